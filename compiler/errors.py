@@ -1,0 +1,25 @@
+"""The errors that Gradloom raises about a user's program or files."""
+
+
+class GradloomError(Exception):
+    """A fault in the input, as opposed to a bug in Gradloom. The message stands on its own."""
+
+
+class OpError(GradloomError, ValueError):
+    """An op was given operands or attributes that break its type rule."""
+
+
+class OpTypeError(OpError, TypeError):
+    """An op was given the wrong element type."""
+
+
+class IRError(GradloomError, ValueError):
+    """IR text does not parse, or a graph is not well formed."""
+
+
+class UnsupportedError(GradloomError, NotImplementedError):
+    """The program asks for something that Gradloom does not implement."""
+
+
+class CheckError(GradloomError, ValueError):
+    """A `check` op found bad data while a graph ran."""

@@ -1,0 +1,31 @@
+"""The dataflow IR: typed SSA graphs with regions, explicit state and script locations."""
+
+from gradloom.compiler.ir.builder import Builder, build_region, current_builder, inline
+from gradloom.compiler.ir.graph import Graph, Location, Node, Value, located
+from gradloom.compiler.ir.op import CompositeOp, Gradients, Op, register_op
+from gradloom.compiler.ir.printer import print_graph
+from gradloom.compiler.ir.types import Array, DType, Layout, Shape, TensorType
+from gradloom.compiler.ir.verifier import verify
+
+__all__ = [
+    "Array",
+    "Builder",
+    "CompositeOp",
+    "DType",
+    "Gradients",
+    "Graph",
+    "Layout",
+    "Location",
+    "Node",
+    "Op",
+    "Shape",
+    "TensorType",
+    "Value",
+    "build_region",
+    "current_builder",
+    "inline",
+    "located",
+    "print_graph",
+    "register_op",
+    "verify",
+]

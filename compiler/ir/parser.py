@@ -1,0 +1,219 @@
+"""Reads the text form of a graph, checking each node as it goes."""
+
+import dataclasses
+import json
+import typing
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedInput, UnexpectedToken
+
+from gradloom.compiler.errors import IRError, OpError
+from gradloom.compiler.ir.builder import checked_types
+from gradloom.compiler.ir.graph import OPS, Graph, Location, Node, Value
+from gradloom.compiler.ir.op import Op
+from gradloom.compiler.ir.printer import FORMAT_VERSION
+from gradloom.compiler.ir.types import DType, TensorType
+
+_WORDS: dict[str, object] = {"true": True, "false": False, "inf": float("inf"), "nan": float("nan")}
+_WORDS.update({dtype.value: dtype for dtype in DType})
+
+
+def parse_graph(text: str, source: str = "<text>") -> Graph:
+    """Parse IR text. An IRError gives `source`, the line and the column of the first fault."""
+    return _Reader(source).read(text.removeprefix("\ufeff"))
+
+
+def load_graph(path: Path) -> Graph:
+    data = path.read_bytes()
+    encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8"
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise IRError(f"{path}:{line}: not {encoding.upper()} text") from None
+    return parse_graph(text, str(path))
+
+
+@cache
+def _grammar() -> Lark:
+    return Lark.open("grammar.lark", rel_to=__file__, parser="lalr", maybe_placeholders=True)
+
+
+def _syntax_fault(error: UnexpectedInput) -> str:
+    if isinstance(error, UnexpectedCharacters):
+        return f"unexpected character {error.char!r}"
+    assert isinstance(error, UnexpectedToken)
+    found = "end of text" if error.token.type == "$END" else repr(error.token[:40])
+    wanted = sorted(_describe(name) for name in error.accepts or error.expected)
+    return f"unexpected {found}; expected {' or '.join(wanted)}"
+
+
+def _describe(terminal: str) -> str:
+    if terminal == "$END":
+        return "the end"
+    pattern = _grammar().get_terminal(terminal).pattern
+    return repr(pattern.value) if pattern.type == "str" else terminal.lower().replace("_", " ")
+
+
+class _Reader:
+    def __init__(self, source: str) -> None:
+        self._source = source
+
+    def read(self, text: str) -> Graph:
+        try:
+            tree: Any = _grammar().parse(text)
+        except UnexpectedInput as error:
+            place = f"{self._source}:{max(error.line, 1)}:{max(error.column, 1)}"
+            raise IRError(f"{place}: {_syntax_fault(error)}") from None
+        version, graph = tree.children
+        if version and not 1 <= int(number := version.children[0]) <= FORMAT_VERSION:
+            raise self._error(number, f"IR version {number}; this release reads {FORMAT_VERSION}")
+        return self._graph(graph, outermost=True)
+
+    def _error(self, token: Token, message: str) -> IRError:
+        return IRError(f"{self._source}:{token.line}:{token.column}: {message}")
+
+    def _graph(self, tree: Any, *, outermost: bool = False) -> Graph:
+        name, *params, nodes, exits = tree.children
+        graph = Graph(name[1:])
+        scope: dict[str, Value] = {}
+        for state, token, stored_type in (param.children for param in params):
+            graph.params.append(self._define(token, stored_type, scope))
+            if state and not outermost:
+                raise self._error(state, "a region cannot have state")
+            if state:
+                graph.state.add(graph.params[-1])
+        graph.nodes = [self._node(node, scope) for node in nodes.children]
+        for token, target in (exit.children for exit in exits.children):
+            if target is None:
+                graph.results.append(self._use(token, scope))
+            else:
+                self._tie(graph, self._use(token, scope), target, scope)
+        return graph
+
+    def _tie(self, graph: Graph, new: Value, target: Token, scope: dict[str, Value]) -> None:
+        param = self._use(target, scope)
+        if param not in graph.state:
+            raise self._error(target, f"{target} is updated, but is not marked `state`")
+        if param in graph.updates:
+            raise self._error(target, f"{target} is updated twice")
+        if new.type != param.type:
+            raise self._error(target, f"{target} is {param.type}, but is updated with {new.type}")
+        graph.updates[param] = new
+
+    def _node(self, tree: Any, scope: dict[str, Value]) -> Node:
+        names, name, operands, attributes, types, location, regions = tree.children
+        names, operands, types = (
+            part.children if part else [] for part in (names, operands, types)
+        )
+        if len(names) != len(types):
+            raise self._error(name, f"{len(names)} results are given {len(types)} types")
+        inputs = [self._use(token, scope) for token in operands]
+        outputs = [self._define(*pair, scope) for pair in zip(names, types, strict=True)]
+        declared = [value.type for value in outputs]
+        graphs = [self._graph(region) for region in regions.children]
+        try:
+            op = self._op(name, attributes.children if attributes else [], declared)
+            inferred = list(checked_types(op, inputs, graphs, None))
+        except OpError as error:
+            raise self._error(name, str(error)) from None
+        node = Node(op, inputs, outputs, graphs, self._location(location) if location else None)
+        if inferred != declared:
+            gives, marked = (", ".join(map(str, side)) for side in (inferred, declared))
+            raise self._error(name, f"{node} gives ({gives}), but is marked ({marked})")
+        return node
+
+    def _op(self, name: Token, attributes: Sequence[Any], results: Sequence[TensorType]) -> Op:
+        if name not in OPS:
+            raise self._error(name, f"unsupported op '{name}'")
+        cls = OPS[name]
+        fields = {field.name: field for field in dataclasses.fields(cls)}
+        given: dict[str, Any] = {}
+        for key, literal in (attribute.children for attribute in attributes):
+            if key not in fields:
+                known = ", ".join(fields) or "none"
+                raise self._error(key, f"{name} has no attribute '{key}' (it has {known})")
+            if key in given:
+                raise self._error(key, f"attribute '{key}' is given twice")
+            try:
+                given[str(key)] = _conform(self._literal(literal), _hints(cls)[key])
+            except TypeError as error:
+                raise self._error(key, f"attribute '{key}' of {name}: {error}") from None
+        for key, field in fields.items():
+            if field.default is dataclasses.MISSING and key not in given:
+                raise self._error(name, f"{name} needs the attribute '{key}'")
+        return cls.from_text(given, results)
+
+    def _literal(self, tree: Tree[Any]) -> object:
+        if tree.data == "type":
+            return self._type(tree)
+        if tree.data == "sequence":
+            return tuple(self._literal(child) for child in tree.children)
+        token: Any = tree.children[0]
+        if tree.data == "string":
+            return self._string(token)
+        if tree.data == "number":
+            return int(token) if token.lstrip("-").isdigit() and len(token) < 22 else float(token)
+        if token not in _WORDS:
+            raise self._error(token, f"unknown word '{token}'")
+        return _WORDS[token]
+
+    def _string(self, token: Token) -> str:
+        try:
+            return str(json.loads(token))
+        except json.JSONDecodeError as error:
+            raise self._error(token, f"bad string: {error.msg}") from None
+
+    def _type(self, tree: Any) -> TensorType:
+        name, *extents = tree.children
+        dtype = _WORDS.get(name)
+        if not isinstance(dtype, DType):
+            raise self._error(name, f"unknown element type '{name}'")
+        return TensorType(dtype, tuple(map(int, extents)))
+
+    def _location(self, tree: Any) -> Location:
+        file, line, scope = tree.children
+        return Location(self._string(file), int(line), self._string(scope) if scope else "")
+
+    def _define(self, token: Token, stored_type: Any, scope: dict[str, Value]) -> Value:
+        if token in scope:
+            raise self._error(token, f"{token} is defined twice")
+        type, layout = stored_type.children
+        value = Value(self._type(type), None if token[1:].isdigit() else token[1:])
+        if layout:
+            value.layout = tuple(map(int, layout.children))
+            if sorted(value.layout) != list(range(value.rank)):
+                raise self._error(token, f"the layout of {token} is not an order of its axes")
+        scope[token] = value
+        return value
+
+    def _use(self, token: Token, scope: dict[str, Value]) -> Value:
+        if token not in scope:
+            raise self._error(token, f"{token} is not defined")
+        return scope[token]
+
+
+@cache
+def _hints(op: type[Op]) -> dict[str, Any]:
+    return typing.get_type_hints(op)
+
+
+def _conform(value: object, hint: Any) -> object:
+    """Check a parsed literal against an attribute's annotation."""
+    if typing.get_origin(hint) is tuple:
+        items = typing.get_args(hint)
+        if not isinstance(value, tuple):
+            raise TypeError(f"expected a list, not {value}")
+        if items[-1] is Ellipsis:
+            items = items[:1] * len(value)
+        if len(items) != len(value):
+            raise TypeError(f"expected {len(items)} entries, not {len(value)}")
+        return tuple(_conform(*pair) for pair in zip(value, items, strict=True))
+    if hint is float and type(value) is int:
+        return float(value)
+    if hint in (bool, int, float, str, DType, TensorType) and type(value) is not hint:
+        raise TypeError(f"expected {hint.__name__}, not {value}")
+    return value

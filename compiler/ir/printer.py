@@ -1,0 +1,117 @@
+"""The text form of a graph. `parser` reads it back."""
+
+import base64
+import dataclasses
+import json
+import re
+from collections.abc import Iterator
+from itertools import count
+
+import numpy as np
+
+from gradloom.compiler.ir.graph import Graph, Location, Node, Value
+from gradloom.compiler.ir.op import Op
+from gradloom.compiler.ir.types import Array, row_major
+
+FORMAT_VERSION = 1
+_LONGEST_LISTED_ARRAY = 64
+
+
+def print_graph(graph: Graph) -> str:
+    first, *rest = _GraphPrinter(details=True).lines(graph)
+    return "\n".join([f"gradloom-ir {FORMAT_VERSION}", f"graph {first}", *rest, ""])
+
+
+def structure(graph: Graph) -> str:
+    """Text without names or locations: equal for graphs that compute the same in the same way."""
+    return "\n".join(_GraphPrinter(details=False).lines(graph))
+
+
+class _GraphPrinter:
+    def __init__(self, *, details: bool) -> None:
+        self._details = details
+        self._names: dict[Value, str] = {}
+        self._taken: dict[str, int] = {}
+        self._numbers = count()
+
+    def lines(self, graph: Graph) -> Iterator[str]:
+        params = ", ".join(
+            f"{'state ' * (param in graph.state)}{self._define(param)}: {_type(param)}"
+            for param in graph.params
+        )
+        yield f"@{_identifier(graph.name) if self._details else 'graph'}({params}) {{"
+        for node in graph.nodes:
+            yield from (f"  {line}" for line in self._node(node))
+        exits = [self._names[value] for value in graph.results]
+        exits += [f"{self._names[new]} -> {self._names[old]}" for old, new in graph.updates.items()]
+        yield f"  return {', '.join(exits)}".rstrip()
+        yield "}"
+
+    def _node(self, node: Node) -> Iterator[str]:
+        line = f"{node.op.name}({', '.join(self._names[value] for value in node.inputs)})"
+        line += _attributes(node.op)
+        if node.outputs:
+            line = f"{', '.join(map(self._define, node.outputs))} = {line}"
+            line += f" : {', '.join(map(_type, node.outputs))}"
+        if node.location and self._details:
+            line += _location(node.location)
+        yield line
+        for region in node.regions:
+            first, *rest = _GraphPrinter(details=self._details).lines(region)
+            yield f"with {first}"
+            yield from rest
+
+    def _define(self, value: Value) -> str:
+        name = _identifier(value.name) if value.name and self._details else ""
+        if not name or name.isdigit():
+            name = str(next(self._numbers))
+        stem = name
+        while name in self._taken:
+            self._taken[stem] += 1
+            name = f"{stem}_{self._taken[stem]}"
+        self._taken[name] = 0
+        self._names[value] = f"%{name}"
+        return f"%{name}"
+
+
+def _identifier(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_.]", "_", name)
+
+
+def _type(value: Value) -> str:
+    if value.layout == row_major(value.rank):
+        return str(value.type)
+    return f"{value.type}{{{','.join(map(str, value.layout))}}}"
+
+
+def _location(location: Location) -> str:
+    scope = f", {json.dumps(location.scope)}" if location.scope else ""
+    return f" loc({json.dumps(location.file)}:{location.line}{scope})"
+
+
+def _attributes(op: Op) -> str:
+    shown = [
+        f"{field.name} = {_attribute(getattr(op, field.name))}"
+        for field in dataclasses.fields(op)
+        if field.default is dataclasses.MISSING or getattr(op, field.name) != field.default
+    ]
+    return f" {{{', '.join(shown)}}}" if shown else ""
+
+
+def _attribute(value: object) -> str:
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    if isinstance(value, str):
+        return json.dumps(value)
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(_attribute, value))}]"
+    if isinstance(value, np.ndarray):
+        return _array(value)
+    return str(value)
+
+
+def _array(array: Array) -> str:
+    if array.size > _LONGEST_LISTED_ARRAY:
+        little_endian = array.astype(array.dtype.newbyteorder("<"))
+        return f'"{base64.b64encode(little_endian.tobytes()).decode()}"'
+    return _attribute(array[()] if array.ndim == 0 else tuple(array.ravel()))

@@ -1,0 +1,78 @@
+"""Ops without operands."""
+
+import base64
+import binascii
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from gradloom.compiler.errors import OpError
+from gradloom.compiler.ir import Array, DType, Op, TensorType, Value, register_op
+from gradloom.compiler.ops.rules import require
+
+
+@register_op("constant", eq=False)
+class Constant(Op):
+    """A tensor known at compile time. Constants are equal when their bits are."""
+
+    value: Array
+
+    @cached_property
+    def _key(self) -> tuple[TensorType, bytes]:
+        return TensorType.of(self.value), self.value.tobytes()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Constant) and self._key == other._key
+
+    def __hash__(self) -> int:
+        return hash(self._key)
+
+    def infer(self) -> TensorType:
+        return TensorType.of(self.value)
+
+    def reference(self) -> Array:
+        return self.value
+
+    @classmethod
+    def from_text(cls, attributes: dict[str, Any], results: Sequence[TensorType]) -> Self:
+        require(len(results) == 1, "constant has one result")
+        type, literal = results[0], attributes["value"]
+        try:
+            flat = _decode(literal, type.dtype)
+        except (ValueError, TypeError, OverflowError, binascii.Error):
+            raise OpError(f"the value of this constant is not a list of {type.dtype}") from None
+        require(flat.size == type.size, f"{flat.size} elements cannot fill {type}")
+        return cls(flat.reshape(type.shape))
+
+
+def _decode(literal: Any, dtype: DType) -> Array:
+    if isinstance(literal, str):
+        data = base64.b64decode(literal, validate=True)
+        return np.frombuffer(data, dtype.numpy.newbyteorder("<")).astype(dtype.numpy)
+    array = np.array(literal, dtype.numpy)
+    if not dtype.is_float and (array != np.array(literal, object)).any():
+        raise ValueError
+    return array
+
+
+@register_op("iota")
+class Iota(Op):
+    """0, 1, 2 and so on."""
+
+    length: int
+    dtype: DType = DType.I32
+
+    def infer(self) -> TensorType:
+        require(self.length >= 0, "the length is negative")
+        require(self.dtype.is_integer, "iota counts in integers")
+        return TensorType(self.dtype, (self.length,))
+
+    def reference(self) -> Array:
+        return np.arange(self.length).astype(self.dtype.numpy)
+
+
+def constant(value: Any, dtype: DType | None = None) -> Value:
+    with np.errstate(over="ignore"):
+        return Constant(np.array(value, dtype.numpy if dtype else None, order="C"))()

@@ -1,0 +1,124 @@
+"""Ops that meet the world outside the graph: the dataset queue, data checks and the tape."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gradloom.compiler.errors import CheckError, UnsupportedError
+from gradloom.compiler.ir import Array, DType, Node, Op, TensorType, located, register_op
+from gradloom.compiler.ir.op import Gradients
+from gradloom.compiler.ops.rules import require
+
+if TYPE_CHECKING:
+    from gradloom.compiler.interpreter import Interpreter
+
+FLAG = TensorType(DType.BOOL)
+TAPE = TensorType(DType.I64)
+
+
+@register_op("queue_has")
+class QueueHas(Op):
+    """If its operand is true, waits for the next batch and says whether it has these types."""
+
+    types: tuple[TensorType, ...]
+    effectful = True
+
+    def infer(self, wanted: TensorType) -> TensorType:
+        require(wanted == FLAG, f"the operand must be {FLAG}")
+        return FLAG
+
+    def evaluate(
+        self, node: Node, inputs: Sequence[Array], interpreter: Interpreter
+    ) -> list[Array]:
+        return [np.array(bool(inputs[0]) and interpreter.queue.next_types() == self.types)]
+
+
+@register_op("dequeue")
+class Dequeue(Op):
+    """Takes the next batch, which must have these types."""
+
+    types: tuple[TensorType, ...]
+    effectful = True
+
+    def infer(self) -> Sequence[TensorType]:
+        return self.types
+
+    def require_match(self, node: Node, found: Sequence[TensorType]) -> None:
+        if tuple(found) != self.types:
+            wanted, got = (", ".join(map(str, types)) for types in (self.types, found))
+            raise CheckError(located(node.location, f"the batch is ({got}), not ({wanted})"))
+
+    def evaluate(
+        self, node: Node, inputs: Sequence[Array], interpreter: Interpreter
+    ) -> Sequence[Array]:
+        self.require_match(node, interpreter.queue.next_types())
+        return interpreter.queue.take()
+
+
+@dataclass(frozen=True)
+class HostOp(Op):
+    """An op that every device runs by returning to Python."""
+
+    needs_runtime = True
+
+
+@register_op("check")
+class Check(HostOp):
+    """Reports a message if its operand is false: as an error if fatal, else as a notice."""
+
+    message: str
+    fatal: bool = True
+    effectful = True
+
+    def infer(self, holds: TensorType) -> Sequence[TensorType]:
+        require(holds == FLAG, f"the operand must be {FLAG}")
+        return ()
+
+    def evaluate(
+        self, node: Node, inputs: Sequence[Array], interpreter: Interpreter
+    ) -> list[Array]:
+        if not inputs[0]:
+            if self.fatal:
+                raise CheckError(located(node.location, self.message))
+            interpreter.notify(located(node.location, self.message))
+        return []
+
+
+@dataclass(frozen=True)
+class TapeOp(HostOp):
+    """A tape is a stack outside the arena, named by an integer. 0 is the empty one."""
+
+    def gradient(self, node: Node, *grads: object) -> Gradients:
+        raise UnsupportedError("the gradient of a loop cannot be differentiated again")
+
+
+@register_op("tape_push")
+class TapePush(TapeOp):
+    def infer(self, *inputs: TensorType) -> TensorType:
+        require(inputs[:1] == (TAPE,), f"the first operand must be a tape, {TAPE}")
+        return TAPE
+
+    def evaluate(
+        self, node: Node, inputs: Sequence[Array], interpreter: Interpreter
+    ) -> list[Array]:
+        return [np.array(interpreter.tape.push([np.array(value) for value in inputs]), np.int64)]
+
+
+@register_op("tape_pop")
+class TapePop(TapeOp):
+    """The tape under the top entry, and that entry's values. The entry is freed."""
+
+    types: tuple[TensorType, ...]
+
+    def infer(self, tape: TensorType) -> Sequence[TensorType]:
+        require(tape == TAPE, f"the operand must be a tape, {TAPE}")
+        return (TAPE, *self.types)
+
+    def evaluate(
+        self, node: Node, inputs: Sequence[Array], interpreter: Interpreter
+    ) -> Sequence[Array]:
+        return interpreter.tape.pop(int(inputs[0]))

@@ -1,0 +1,388 @@
+"""Ops whose every element depends on the matching element of each operand, after broadcasting."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from gradloom.compiler.errors import OpTypeError
+from gradloom.compiler.ir import Array, DType, Gradients, Node, Op, TensorType, Value, register_op
+from gradloom.compiler.ops.constants import constant
+from gradloom.compiler.ops.rules import broadcast_shapes, common_dtype, require
+from gradloom.compiler.ops.shape import sum_to
+
+_KINDS = {"f": "floating-point", "fiu": "numeric", "iu": "integer", "biu": "boolean or integer"}
+
+
+@dataclass(frozen=True)
+class Elementwise(Op):
+    function: ClassVar[Callable[..., Any]]
+    arity: ClassVar[int] = 1
+    kinds: ClassVar[str] = "f"
+    """The NumPy kinds of element that the op takes."""
+    cost: ClassVar[int] = 1
+    """Rough vector instructions per element, for deciding what to recompute."""
+
+    def infer(self, *inputs: TensorType) -> TensorType:
+        require(len(inputs) == self.arity, f"takes {self.arity} operands, not {len(inputs)}")
+        return TensorType(self.result_dtype(*inputs), broadcast_shapes(*(x.shape for x in inputs)))
+
+    def result_dtype(self, *inputs: TensorType) -> DType:
+        dtype = common_dtype(*inputs)
+        if dtype.numpy.kind not in self.kinds:
+            raise OpTypeError(f"needs {_KINDS[self.kinds]} operands")
+        return dtype
+
+    def reference(self, *inputs: Array) -> Array:
+        return np.asarray(type(self).function(*inputs))
+
+    def gradient(self, node: Node, grad: Value) -> Gradients:
+        partials = self.backward(grad, node.output, *node.inputs)
+        partials = [partials] if isinstance(partials, Value) else partials
+        pairs = zip(partials, node.inputs, strict=True)
+        return [None if partial is None else sum_to(partial, x.shape) for partial, x in pairs]
+
+    def backward(self, *values: Any, **_: Any) -> Value | Gradients:
+        """From (gradient, result, *operands), the operands' gradients in the result's shape.
+
+        The default suits ops that are constant almost everywhere.
+        """
+        return [None] * self.arity
+
+    def __call__(self, *inputs: Value | float) -> Value:
+        """Python numbers take the element type of the last operand that has one."""
+        dtype = next(x.dtype for x in reversed(inputs) if isinstance(x, Value))
+        return self.emit(*(x if isinstance(x, Value) else constant(x, dtype) for x in inputs))[0]
+
+
+@dataclass(frozen=True)
+class Binary(Elementwise):
+    arity = 2
+    kinds = "fiu"
+
+
+@dataclass(frozen=True)
+class Comparison(Binary):
+    kinds = "bfiu"
+
+    def result_dtype(self, *inputs: TensorType) -> DType:
+        super().result_dtype(*inputs)
+        return DType.BOOL
+
+
+@register_op("add")
+class Add(Binary):
+    function = np.add
+
+    def backward(self, grad: Value, y: Value, a: Value, b: Value) -> Gradients:
+        return grad, grad
+
+
+@register_op("sub")
+class Sub(Binary):
+    function = np.subtract
+
+    def backward(self, grad: Value, y: Value, a: Value, b: Value) -> Gradients:
+        return grad, -grad
+
+
+@register_op("mul")
+class Mul(Binary):
+    function = np.multiply
+
+    def backward(self, grad: Value, y: Value, a: Value, b: Value) -> Gradients:
+        return grad * b, grad * a
+
+
+@register_op("div")
+class Div(Binary):
+    function = np.divide
+    kinds = "f"
+    cost = 8
+
+    def backward(self, grad: Value, y: Value, a: Value, b: Value) -> Gradients:
+        share = grad / b
+        return share, -(share * y)
+
+
+@register_op("floor_div")
+class FloorDiv(Binary):
+    """Integer division that rounds down. Dividing by zero gives zero."""
+
+    function = np.floor_divide
+    kinds = "iu"
+    cost = 30
+
+
+@register_op("pow")
+class Pow(Binary):
+    function = np.power
+    kinds = "f"
+    cost = 100
+
+    def backward(self, grad: Value, y: Value, a: Value, b: Value) -> Gradients:
+        by_base = select(equal(b, 0), 0, b * self(a, b - 1))
+        return grad * by_base, grad * y * Log()(select(a > 0, a, 1))
+
+
+@register_op("maximum")
+class Maximum(Binary):
+    """On a tie the first operand takes the gradient."""
+
+    function = np.maximum
+
+    def backward(self, grad: Value, y: Value, a: Value, b: Value) -> Gradients:
+        return select(a >= b, grad, 0), select(a >= b, 0, grad)
+
+
+@register_op("minimum")
+class Minimum(Binary):
+    """On a tie the first operand takes the gradient."""
+
+    function = np.minimum
+
+    def backward(self, grad: Value, y: Value, a: Value, b: Value) -> Gradients:
+        return select(a <= b, grad, 0), select(a <= b, 0, grad)
+
+
+@register_op("equal")
+class Equal(Comparison):
+    function = np.equal
+
+
+@register_op("less")
+class Less(Comparison):
+    function = np.less
+
+
+@register_op("less_equal")
+class LessEqual(Comparison):
+    function = np.less_equal
+
+
+@register_op("and")
+class And(Binary):
+    function = np.bitwise_and
+    kinds = "biu"
+
+
+@register_op("or")
+class Or(Binary):
+    function = np.bitwise_or
+    kinds = "biu"
+
+
+@register_op("xor")
+class Xor(Binary):
+    function = np.bitwise_xor
+    kinds = "biu"
+
+
+@register_op("not")
+class Not(Elementwise):
+    function = np.invert
+    kinds = "biu"
+
+
+@register_op("shift_right")
+class ShiftRight(Binary):
+    """The distance is taken modulo the number of bits."""
+
+    kinds = "iu"
+
+    def reference(self, *inputs: Array) -> Array:
+        x, distance = inputs
+        return np.asarray(x >> (distance & x.dtype.type(8 * x.itemsize - 1)))
+
+
+@register_op("select")
+class Select(Elementwise):
+    function = np.where
+    arity = 3
+
+    def result_dtype(self, *inputs: TensorType) -> DType:
+        if inputs[0].dtype is not DType.BOOL:
+            raise OpTypeError("the condition must be boolean")
+        return common_dtype(*inputs[1:])
+
+    def backward(self, grad: Value, y: Value, condition: Value, a: Value, b: Value) -> Gradients:
+        return None, self(condition, grad, 0), self(condition, 0, grad)
+
+
+@register_op("cast")
+class Cast(Elementwise):
+    """Floats become integers by truncating and saturating, NaN becoming 0. Integers wrap."""
+
+    to: DType
+
+    def result_dtype(self, *inputs: TensorType) -> DType:
+        return self.to
+
+    def reference(self, *inputs: Array) -> Array:
+        (x,) = inputs
+        if x.dtype.kind != "f" or not self.to.is_integer:
+            return x.astype(self.to.numpy)
+        limits, wide = np.iinfo(self.to.numpy), np.nan_to_num(x.astype(np.float64))
+        too_high = wide >= limits.max
+        inside = np.where(too_high, 0, np.maximum(wide, limits.min)).astype(self.to.numpy)
+        return np.where(too_high, self.to.numpy.type(limits.max), inside)
+
+    def backward(self, grad: Value, y: Value, x: Value) -> Value:
+        return cast(grad, x.dtype)
+
+
+@register_op("stop_gradient")
+class StopGradient(Elementwise):
+    function = np.asarray
+    kinds = "bfiu"
+
+
+@register_op("neg")
+class Neg(Elementwise):
+    function = np.negative
+    kinds = "fiu"
+
+    def backward(self, grad: Value, y: Value, x: Value) -> Value:
+        return -grad
+
+
+@register_op("abs")
+class Abs(Elementwise):
+    function = np.abs
+    kinds = "fiu"
+
+    def backward(self, grad: Value, y: Value, x: Value) -> Value:
+        return grad * sign(x)
+
+
+@register_op("floor")
+class Floor(Elementwise):
+    function = np.floor
+
+
+@register_op("round")
+class Round(Elementwise):
+    """To the nearest integer, and to the even one on a tie."""
+
+    function = np.rint
+
+
+@register_op("relu")
+class Relu(Elementwise):
+    """x clamped to [0, limit]. The slope at both corners is zero."""
+
+    limit: float = math.inf
+
+    def reference(self, *inputs: Array) -> Array:
+        return np.asarray(np.clip(inputs[0], 0, self.limit), inputs[0].dtype)
+
+    def backward(self, grad: Value, y: Value, x: Value) -> Value:
+        # Testing the result lets the operand die: the next layer keeps the result anyway.
+        return select(y > 0 if self.limit == math.inf else (y > 0) & (y < self.limit), grad, 0)
+
+
+@register_op("sqrt")
+class Sqrt(Elementwise):
+    function = np.sqrt
+    cost = 10
+
+    def backward(self, grad: Value, y: Value, x: Value) -> Value:
+        return grad * 0.5 / y
+
+
+@dataclass(frozen=True)
+class Transcendental(Elementwise):
+    cost = 20
+
+
+@register_op("exp")
+class Exp(Transcendental):
+    function = np.exp
+
+    def backward(self, grad: Value, y: Value, x: Value) -> Value:
+        return grad * y
+
+
+@register_op("expm1")
+class Expm1(Transcendental):
+    function = np.expm1
+
+    def backward(self, grad: Value, y: Value, x: Value) -> Value:
+        return grad * (y + 1)
+
+
+@register_op("log")
+class Log(Transcendental):
+    function = np.log
+
+    def backward(self, grad: Value, y: Value, x: Value) -> Value:
+        return grad / x
+
+
+@register_op("log1p")
+class Log1p(Transcendental):
+    function = np.log1p
+
+    def backward(self, grad: Value, y: Value, x: Value) -> Value:
+        return grad / (x + 1)
+
+
+@register_op("tanh")
+class Tanh(Transcendental):
+    function = np.tanh
+
+    def backward(self, grad: Value, y: Value, x: Value) -> Value:
+        return grad * (1 - y * y)
+
+
+@register_op("sigmoid")
+class Sigmoid(Transcendental):
+    def reference(self, *inputs: Array) -> Array:
+        (x,) = inputs
+        return np.asarray(1 / (1 + np.exp(-x.astype(np.float64))), x.dtype)
+
+    def backward(self, grad: Value, y: Value, x: Value) -> Value:
+        return grad * (y * (1 - y))
+
+
+@register_op("erf")
+class Erf(Transcendental):
+    def reference(self, *inputs: Array) -> Array:
+        return np.asarray(np.frompyfunc(math.erf, 1, 1)(inputs[0]), inputs[0].dtype)
+
+    def backward(self, grad: Value, y: Value, x: Value) -> Value:
+        return grad * (2 / math.sqrt(math.pi)) * exp(-(x * x))
+
+
+@register_op("sin")
+class Sin(Transcendental):
+    function = np.sin
+
+    def backward(self, grad: Value, y: Value, x: Value) -> Value:
+        return grad * Cos()(x)
+
+
+@register_op("cos")
+class Cos(Transcendental):
+    function = np.cos
+
+    def backward(self, grad: Value, y: Value, x: Value) -> Value:
+        return -(grad * Sin()(x))
+
+
+select, equal, maximum, minimum = Select(), Equal(), Maximum(), Minimum()
+exp, log, sqrt, stop_gradient = Exp(), Log(), Sqrt(), StopGradient()
+
+
+def cast(x: Value, to: DType) -> Value:
+    return x if x.dtype is to else Cast(to)(x)
+
+
+def sign(x: Value) -> Value:
+    return cast(x > 0, x.dtype) - cast(x < 0, x.dtype)
+
+
+def rsqrt(x: Value) -> Value:
+    return 1 / sqrt(x)

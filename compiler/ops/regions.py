@@ -1,0 +1,118 @@
+"""Ops with regions, other than loops and branches."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from gradloom.compiler.errors import UnsupportedError
+from gradloom.compiler.ir import (
+    Array,
+    Gradients,
+    Graph,
+    Node,
+    Op,
+    TensorType,
+    Value,
+    inline,
+    register_op,
+)
+from gradloom.compiler.ops.rules import require
+from gradloom.compiler.ops.shape import full
+
+if TYPE_CHECKING:
+    from gradloom.compiler.interpreter import Interpreter
+
+
+def types_of(values: Sequence[Value]) -> list[TensorType]:
+    return [value.type for value in values]
+
+
+def require_types(values: Sequence[Value], types: Sequence[TensorType], what: str) -> None:
+    if types_of(values) != list(types):
+        found, wanted = (", ".join(map(str, side)) for side in (types_of(values), types))
+        require(False, f"{what} ({found}), not ({wanted})")
+
+
+def zeros_for_none(grads: Gradients, like: Sequence[Value]) -> list[Value]:
+    return [grad or full(value.type, 0) for grad, value in zip(grads, like, strict=True)]
+
+
+@dataclass(frozen=True)
+class RegionOp(Op):
+    """`infer` takes the operand types as one list, then each region."""
+
+    region_count: ClassVar[int] = 1
+
+    def result_types(
+        self, inputs: Sequence[TensorType], regions: Sequence[Graph] = ()
+    ) -> Sequence[TensorType]:
+        count = self.region_count
+        require(len(regions) == count, f"takes {count} region{'s' * (count != 1)}")
+        types: Any = self.infer(inputs, *regions)
+        return list(types)
+
+    def evaluate(
+        self, node: Node, inputs: Sequence[Array], interpreter: Interpreter
+    ) -> Sequence[Array]:
+        return interpreter.run(node.regions[0], inputs)
+
+
+@register_op("fused")
+class Fused(RegionOp):
+    """A region that becomes one kernel."""
+
+    def infer(self, inputs: Sequence[TensorType], body: Graph) -> list[TensorType]:
+        require_types(body.params, inputs, "the region takes")
+        return types_of(body.results)
+
+
+@register_op("grad")
+class Grad(RegionOp):
+    """A request for gradients, which the autodiff pass expands.
+
+    The operands are the region's arguments, then a seed for each of its first results. The results
+    are the region's, then the gradient of each parameter numbered in `wrt`.
+    """
+
+    wrt: tuple[int, ...]
+
+    def infer(self, inputs: Sequence[TensorType], body: Graph) -> list[TensorType]:
+        arguments, seeds = inputs[: len(body.params)], inputs[len(body.params) :]
+        require_types(body.params, arguments, "the region takes")
+        require_types(body.results[: len(seeds)], seeds, "the seeds must match the results")
+        require(all(0 <= n < len(arguments) for n in self.wrt), "wrt names no parameter")
+        return [*types_of(body.results), *(arguments[n] for n in self.wrt)]
+
+    def evaluate(
+        self, node: Node, inputs: Sequence[Array], interpreter: Interpreter
+    ) -> Sequence[Array]:
+        raise UnsupportedError("a grad op runs only after the autodiff pass has expanded it")
+
+
+def pull_back(body: Graph, arguments: Sequence[Value], seeds: Sequence[Value]) -> list[Value]:
+    """The gradient of each of a region's arguments, given that of each result."""
+    request = Grad(tuple(range(len(arguments))))
+    return request.emit(*arguments, *seeds, regions=[body.clone()])[len(body.results) :]
+
+
+@register_op("custom_gradient")
+class CustomGradient(RegionOp):
+    """Runs its first region, and takes its gradient from the second.
+
+    That one maps the arguments, the results and the results' gradients to the arguments' gradients.
+    """
+
+    region_count = 2
+
+    def infer(self, inputs: Sequence[TensorType], forward: Graph, backward: Graph) -> Any:
+        results = types_of(forward.results)
+        require_types(forward.params, inputs, "the forward region takes")
+        require_types(backward.params, [*inputs, *results, *results], "the backward region takes")
+        require_types(backward.results, inputs, "the backward region gives")
+        return results
+
+    def gradient(self, node: Node, *grads: Value | None) -> Gradients:
+        seeds = zeros_for_none(grads, node.outputs)
+        return inline(node.regions[1], [*node.inputs, *node.outputs, *seeds])

@@ -1,0 +1,1 @@
+"""Graph passes. Each takes a graph and a context, and edits the graph in place."""

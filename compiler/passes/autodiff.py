@@ -1,0 +1,73 @@
+"""Reverse-mode differentiation: expands each `grad` op into ordinary nodes."""
+
+from collections.abc import Iterable, Sequence
+
+from gradloom.compiler import ops
+from gradloom.compiler.errors import UnsupportedError
+from gradloom.compiler.ir import Builder, Graph, Node, Value, inline, located
+from gradloom.compiler.passes.context import PassContext
+from gradloom.compiler.passes.rewrite import Outcome, RuleSet
+
+_expand_requests = RuleSet()
+_remove_markers = RuleSet()
+
+
+def autodiff(graph: Graph, context: PassContext) -> None:
+    """Expand gradient requests, innermost first, so that a gradient can be differentiated."""
+    _expand_requests(graph, context)
+    _remove_markers(graph, context)
+
+
+@_expand_requests.on(ops.Grad)
+def expand(op: ops.Grad, node: Node) -> Outcome:
+    # Differentiate inside the region, where two arguments stay distinct even if they are one value.
+    body = node.regions[0]
+    wanted = [body.params[number] for number in op.wrt]
+    seeds = [body.add_param(seed.type) for seed in node.inputs[len(body.params) :]]
+    with Builder(body, node.location) as builder:
+        body.results += _backward(builder, seeds, wanted)
+    return inline(body, node.inputs)
+
+
+@_remove_markers.on(ops.StopGradient)
+def remove_stop(op: ops.StopGradient, node: Node) -> Outcome:
+    return node.inputs[0]
+
+
+@_remove_markers.on(ops.CustomGradient)
+def keep_forward(op: ops.CustomGradient, node: Node) -> Outcome:
+    return inline(node.regions[0], node.inputs)
+
+
+def _backward(builder: Builder, seeds: Sequence[Value], wanted: Sequence[Value]) -> list[Value]:
+    forward, request = list(builder.graph.nodes), builder.location
+    active = _influenced(forward, wanted)
+    grads: dict[Value, Value] = {}
+
+    def accumulate(values: Iterable[Value], parts: Iterable[Value | None]) -> None:
+        for value, part in zip(values, parts, strict=True):
+            if part is not None and value in active:
+                grads[value] = grads[value] + part if value in grads else part
+
+    accumulate(builder.graph.results[: len(seeds)], seeds)
+    for node in reversed(forward):
+        incoming = [grads.get(value) for value in node.outputs]
+        if any(incoming):
+            builder.location = node.location
+            try:
+                accumulate(node.inputs, node.op.gradient(node, *incoming))
+            except UnsupportedError as error:
+                raise UnsupportedError(located(node.location, str(error))) from None
+    builder.location = request
+    return [grads.get(param) or ops.full(param.type, 0) for param in wanted]
+
+
+def _influenced(nodes: Sequence[Node], sources: Sequence[Value]) -> set[Value]:
+    """The values that vary smoothly with the sources."""
+    active = {value for value in sources if value.dtype.is_float}
+    for node in nodes:
+        if not active.isdisjoint(node.inputs):
+            # A tape is an integer, but it carries floats, whose gradient must not be lost silently.
+            carries = node.op.needs_runtime or isinstance(node.op, ops.While)
+            active.update(value for value in node.outputs if value.dtype.is_float or carries)
+    return active

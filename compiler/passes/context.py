@@ -1,0 +1,20 @@
+"""What a pass is given besides its graph."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from gradloom.compiler.ir import Graph, Node, located
+
+
+@dataclass
+class PassContext:
+    remarks: list[str] = field(default_factory=list)
+    """Why the pass left things as they were."""
+
+    def remark(self, node: Node, reason: str) -> None:
+        names = ", ".join(f"%{value.name}" for value in node.outputs if value.name)
+        subject = f"{names} = {node}" if names else str(node)
+        self.remarks.append(located(node.location, f"{subject}: {reason}"))
+
+
+Pass = Callable[[Graph, PassContext], None]

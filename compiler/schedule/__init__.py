@@ -1,0 +1,1 @@
+"""The order of execution, and where each value lives."""

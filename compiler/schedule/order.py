@@ -1,0 +1,60 @@
+"""The order in which a graph's nodes run."""
+
+from collections.abc import Hashable, Iterable
+from typing import TypeVar
+
+import networkx as nx
+
+from gradloom.compiler import ops
+from gradloom.compiler.ir import Graph, Node, Value
+from gradloom.compiler.passes.context import PassContext
+
+_Item = TypeVar("_Item", bound=Hashable)
+
+
+def eager_order(dag: "nx.DiGraph[_Item]") -> list[_Item]:
+    """A topological order that keeps to the order of insertion, but never makes an item wait.
+
+    What an early item needs is pulled forward, instead of that item being put off. Putting off a
+    weight's gradient until its learning rate is computed would keep every activation alive.
+    """
+    position = {item: number for number, item in enumerate(dag)}
+    urgency = dict(position)
+    for item in reversed(list(nx.topological_sort(dag))):
+        urgency[item] = min([urgency[item], *(urgency[after] for after in dag.successors(item))])
+    return list(nx.lexicographical_topological_sort(dag, lambda x: (urgency[x], position[x])))
+
+
+def schedule(graph: Graph, context: PassContext) -> None:
+    """Order the nodes so that state is read before it is overwritten, and needs no second copy."""
+    _reorder(graph, graph.updates.items(), context)
+
+
+def _reorder(graph: Graph, ties: Iterable[tuple[Value, Value]], context: PassContext) -> None:
+    for node in graph.nodes:
+        if isinstance(node.op, ops.While):
+            body = node.regions[1]
+            _reorder(body, zip(body.params, body.results, strict=False), context)
+        elif isinstance(node.op, ops.If):
+            for branch in node.regions:
+                _reorder(branch, [], context)
+    dag: nx.DiGraph[Node] = nx.DiGraph()
+    dag.add_nodes_from(graph.nodes)
+    dag.add_edges_from((x.node, node) for node in graph.nodes for x in node.inputs if x.node)
+    nx.add_path(dag, [node for node in graph.nodes if node.effectful])
+    users = graph.users()
+    wishes = dict.fromkeys(
+        (reader, new.node)
+        for old, new in ties
+        for reader in users[old]
+        if new.node and reader is not new.node and not dag.has_edge(reader, new.node)
+    )
+    dag.add_edges_from(wishes)
+    cycle = {
+        node: n for n, part in enumerate(nx.strongly_connected_components(dag)) for node in part
+    }
+    for reader, writer in wishes:
+        if cycle[reader] == cycle[writer]:
+            dag.remove_edge(reader, writer)
+            context.remark(writer, f"cannot wait for {reader} to read the state that it replaces")
+    graph.nodes = eager_order(dag)
