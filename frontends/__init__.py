@@ -1,1 +1,1 @@
-"""x"""
+"""Frontends: they trace other frameworks' scripts into the IR."""

@@ -1,1 +1,1 @@
-"""x"""
+"""The `gradloom` command, a file per subcommand."""

@@ -1,0 +1,42 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PACKAGES := compiler runtime frontends tools
+
+.PHONY: demo test lint typecheck pytest bench clean
+
+demo: $(VENV)/.run-installed
+	$(BIN)/gradloom run examples/fashion_mnist/train.py
+
+test: lint typecheck pytest
+
+lint: $(VENV)/.dev-installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+
+# mypy wants the folders under their installed name.
+typecheck: $(VENV)/.dev-installed
+	mkdir -p build/typecheck/gradloom
+	touch build/typecheck/gradloom/__init__.py
+	$(foreach p,$(PACKAGES),ln -sfn ../../../$(p) build/typecheck/gradloom/$(p);)
+	cd build/typecheck && $(abspath $(BIN))/mypy --config-file ../../pyproject.toml --strict -p gradloom
+
+pytest: $(VENV)/.dev-installed
+	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+bench: $(VENV)/.run-installed
+	$(BIN)/python benchmarks/compare --with '$(abspath $(BIN))/gradloom run' $(BENCH)
+
+clean:
+	rm -rf build dist $(VENV) *.egg-info
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.run-installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+$(VENV)/.dev-installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e '.[dev]'
+	touch $@ $(VENV)/.run-installed

@@ -1,0 +1,39 @@
+"""From a traced graph to something that runs."""
+
+from collections.abc import Sequence
+
+from gradloom.compiler.errors import OpError
+from gradloom.compiler.ir import Graph
+from gradloom.compiler.pipeline import graph_passes, run_passes
+from gradloom.runtime import settings
+from gradloom.runtime.devices import get_device
+from gradloom.runtime.devices.interface import Executable
+from gradloom.runtime.dump import Dump
+from gradloom.runtime.state import State
+
+
+def compile_graph(
+    graph: Graph, state: Sequence[State] = (), *, sink: bool = False, device: str | None = None
+) -> Executable:
+    """Compile for a device, by default the selected one, with a State for each state parameter.
+
+    With `sink`, the executable's one input is a number of steps, and it reads the graph's inputs
+    from a queue. Its results are the number of steps that it ran, then the last step's results.
+    """
+    wanted, given = [x.type for x in graph.state_params], [x.type for x in state]
+    if wanted != given:
+        shown = [", ".join(map(str, types)) for types in (wanted, given)]
+        raise OpError(f"@{graph.name} has state ({shown[0]}), but was given ({shown[1]})")
+    if len(set(state)) < len(state):
+        raise OpError(f"@{graph.name} was given one State for two parameters")
+    chosen = get_device(device or settings.device_name())
+    folder = settings.dump_folder()
+    dump = Dump(folder, graph) if folder else None
+    passes = [*graph_passes(sink=sink), *chosen.lowering]
+    lowered = run_passes(graph, passes, dump.after_pass if dump else None)
+    executable = chosen.load(lowered, state)
+    if dump:
+        for name, text in executable.listings().items():
+            dump.write(name, text)
+    chosen.statistics.graphs_compiled += 1
+    return executable

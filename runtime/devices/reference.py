@@ -1,0 +1,30 @@
+"""The device that interprets a graph with the ops' NumPy meanings."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gradloom.compiler.interpreter import Interpreter
+from gradloom.compiler.ir import Array, Graph
+from gradloom.runtime.devices.interface import Device, Executable
+from gradloom.runtime.queue import BatchQueue
+from gradloom.runtime.state import State
+
+
+class ReferenceDevice(Device):
+    def load(self, graph: Graph, state: Sequence[State]) -> Executable:
+        return _Interpreted(graph, state, self.statistics)
+
+
+class _Interpreted(Executable):
+    def _run(self, inputs: Sequence[Array], queue: BatchQueue | None) -> list[Array]:
+        graph = self.graph
+        state = dict(zip(graph.state_params, self._state, strict=True))
+        values = dict(zip(graph.inputs, inputs, strict=True))
+        values.update((param, held.view) for param, held in state.items())
+        exits = Interpreter(queue).run(graph, [values[param] for param in graph.params])
+        # Any exit may be a view of state or of an input, so all are copied before any is written.
+        exits = [np.array(array, order="C") for array in exits]
+        for param, array in zip(graph.updates, exits[len(graph.results) :], strict=True):
+            state[param].write(array)
+        return exits[: len(graph.results)]
