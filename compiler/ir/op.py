@@ -49,7 +49,7 @@ class Op:
     ) -> Sequence[TensorType]:
         if regions:
             raise OpError("takes no region")
-        arity = _arity(type(self))
+        arity = _arity(type(self).infer)
         if arity is not None and len(inputs) != arity:
             raise OpError(f"takes {arity} operand{'s' * (arity != 1)}, not {len(inputs)}")
         types = self.infer(*inputs)
@@ -60,7 +60,7 @@ class Op:
     ) -> Sequence[Array]:
         """Like `reference`, for ops that also need their regions or the outside world."""
         results = self.reference(*inputs)
-        return results if isinstance(results, tuple | list) else (results,)  # type: ignore[return-value]
+        return results if isinstance(results, tuple | list) else (results,)
 
     @classmethod
     def from_text(cls, attributes: dict[str, Any], results: Sequence[TensorType]) -> Self:
@@ -84,8 +84,8 @@ class CompositeOp(Op):
 
 
 @cache
-def _arity(op: type[Op]) -> int | None:
-    parameters = list(inspect.signature(op.infer).parameters.values())[1:]
+def _arity(infer: Callable[..., object]) -> int | None:
+    parameters = list(inspect.signature(infer).parameters.values())[1:]
     return None if any(p.kind is p.VAR_POSITIONAL for p in parameters) else len(parameters)
 
 

@@ -139,7 +139,7 @@ class _Reader:
             if key in given:
                 raise self._error(key, f"attribute '{key}' is given twice")
             try:
-                given[str(key)] = _conform(self._literal(literal), _hints(cls)[key])
+                given[str(key)] = _conform(self._literal(literal), _hints(str(name))[key])
             except TypeError as error:
                 raise self._error(key, f"attribute '{key}' of {name}: {error}") from None
         for key, field in fields.items():
@@ -197,8 +197,8 @@ class _Reader:
 
 
 @cache
-def _hints(op: type[Op]) -> dict[str, Any]:
-    return typing.get_type_hints(op)
+def _hints(op_name: str) -> dict[str, Any]:
+    return typing.get_type_hints(OPS[op_name])
 
 
 def _conform(value: object, hint: Any) -> object:

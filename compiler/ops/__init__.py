@@ -4,7 +4,7 @@ from gradloom.compiler.ops.constants import Constant, Iota, constant
 from gradloom.compiler.ops.control import If, While
 from gradloom.compiler.ops.convolution import Conv, ConvGradFilter, ConvGradInput, Convolution
 from gradloom.compiler.ops.cross_entropy import LogSoftmax, SoftmaxCrossEntropy, softmax
-from gradloom.compiler.ops.effects import FLAG, Check, Dequeue, HostOp, QueueHas
+from gradloom.compiler.ops.effects import FLAG, Check, Dequeue, HostOp, QueueHas, TapePop, TapePush
 from gradloom.compiler.ops.elementwise import (
     Abs,
     Add,
@@ -99,10 +99,11 @@ from gradloom.compiler.ops.shape import (
     sum_to,
     transpose,
 )
-from gradloom.compiler.ops.window import Padding, Pair, Window, same_padding
+from gradloom.compiler.ops.window import NO_PADDING, Padding, Pair, Window, same_padding
 
 __all__ = [
     "FLAG",
+    "NO_PADDING",
     "Abs",
     "Add",
     "And",
@@ -181,6 +182,8 @@ __all__ = [
     "SumPool",
     "SumUnpool",
     "Tanh",
+    "TapePop",
+    "TapePush",
     "Transpose",
     "Unpool",
     "While",
