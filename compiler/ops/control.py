@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from gradloom.compiler.errors import UnsupportedError
 from gradloom.compiler.ir import (
     Array,
     Gradients,
@@ -17,7 +18,7 @@ from gradloom.compiler.ir import (
     register_op,
 )
 from gradloom.compiler.ops.constants import constant
-from gradloom.compiler.ops.effects import FLAG, TAPE, TapePop, TapePush
+from gradloom.compiler.ops.effects import FLAG, TAPE, Dequeue, TapePop, TapePush
 from gradloom.compiler.ops.regions import (
     RegionOp,
     pull_back,
@@ -30,6 +31,14 @@ from gradloom.compiler.ops.shape import full
 
 if TYPE_CHECKING:
     from gradloom.compiler.interpreter import Interpreter
+
+
+def _require_repeatable(node: Node) -> None:
+    """The gradients below run their regions a second time, which must give the same values."""
+    if any(isinstance(inner.op, Dequeue) for region in node.regions for inner in region.walk()):
+        raise UnsupportedError(f"{node.op.name} has no gradient when it reads the dataset queue")
+    if any(isinstance(inner.op, TapePop) for region in node.regions for inner in region.nodes):
+        raise UnsupportedError("the gradient of a loop cannot be differentiated again")
 
 
 @register_op("if")
@@ -53,6 +62,7 @@ class If(RegionOp):
         return interpreter.run(node.regions[0 if inputs[0] else 1], inputs[1:])
 
     def gradient(self, node: Node, *grads: Value | None) -> Gradients:
+        _require_repeatable(node)
         condition, *arguments = node.inputs
         operands, count = [*arguments, *zeros_for_none(grads, node.outputs)], len(arguments)
 
@@ -91,6 +101,7 @@ class While(RegionOp):
 
     def gradient(self, node: Node, *grads: Value | None) -> Gradients:
         """Run the loop again, recording each iteration's start, then unwind the record."""
+        _require_repeatable(node)
         count, body = self.carried, node.regions[1]
         fixed = node.inputs[count:]
         totals = [*zeros_for_none(grads, node.outputs), *(full(x.type, 0) for x in fixed)]

@@ -121,4 +121,7 @@ class TapePop(TapeOp):
     def evaluate(
         self, node: Node, inputs: Sequence[Array], interpreter: Interpreter
     ) -> Sequence[Array]:
-        return interpreter.tape.pop(int(inputs[0]))
+        entry = interpreter.tape.pop(int(inputs[0]))
+        if [array.shape for array in entry] != [value.shape for value in node.outputs]:
+            raise CheckError(located(node.location, "the tape's top entry has other shapes"))
+        return entry

@@ -26,7 +26,8 @@ class Elementwise(Op):
     """Rough vector instructions per element, for deciding what to recompute."""
 
     def infer(self, *inputs: TensorType) -> TensorType:
-        require(len(inputs) == self.arity, f"takes {self.arity} operands, not {len(inputs)}")
+        operands = f"{self.arity} operand{'s' * (self.arity != 1)}"
+        require(len(inputs) == self.arity, f"takes {operands}, not {len(inputs)}")
         return TensorType(self.result_dtype(*inputs), broadcast_shapes(*(x.shape for x in inputs)))
 
     def result_dtype(self, *inputs: TensorType) -> DType:
@@ -274,6 +275,10 @@ class Relu(Elementwise):
     """x clamped to [0, limit]. The slope at both corners is zero."""
 
     limit: float = math.inf
+
+    def infer(self, *inputs: TensorType) -> TensorType:
+        require(self.limit >= 0, f"the limit is {self.limit}, and must be zero or more")
+        return super().infer(*inputs)
 
     def reference(self, *inputs: Array) -> Array:
         return np.asarray(np.clip(inputs[0], 0, self.limit), inputs[0].dtype)

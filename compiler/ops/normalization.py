@@ -80,7 +80,9 @@ class BatchNorm(Normalization):
 
     def reference(self, x: Array, gamma: Array, beta: Array) -> list[Array]:
         axes = other_axes(x.ndim, self.axis)
-        mean, variance = widened(x).mean(axes), widened(x).var(axes)
+        wide, count = widened(x), math.prod(x.shape[axis] for axis in axes)
+        mean = wide.sum(axes) / count
+        variance = np.square(wide - np.expand_dims(mean, axes)).sum(axes) / count
         normalized = self._normalized(x, gamma, beta, mean, variance)
         return [normalized, mean.astype(x.dtype), variance.astype(x.dtype)]
 

@@ -36,6 +36,7 @@ class Pool(Op):
 
     def _pooled(self, image: TensorType) -> TensorType:
         require(image.rank == 4, "needs an operand of rank 4")
+        require(min(image.shape[2:]) > 0, "the image has no pixels")
         size = self.window.output_size(image.shape[2:])
         touches = all(max(self.padding[axis]) < self.kernel[axis] for axis in (0, 1))
         require(touches, "the padding must be smaller than the kernel")

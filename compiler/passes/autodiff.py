@@ -8,17 +8,17 @@ from gradloom.compiler.ir import Builder, Graph, Node, Value, inline, located
 from gradloom.compiler.passes.context import PassContext
 from gradloom.compiler.passes.rewrite import Outcome, RuleSet
 
-_expand_requests = RuleSet()
+expand_requests = RuleSet()
 _remove_markers = RuleSet()
 
 
 def autodiff(graph: Graph, context: PassContext) -> None:
     """Expand gradient requests, innermost first, so that a gradient can be differentiated."""
-    _expand_requests(graph, context)
+    expand_requests(graph, context)
     _remove_markers(graph, context)
 
 
-@_expand_requests.on(ops.Grad)
+@expand_requests.on(ops.Grad)
 def expand(op: ops.Grad, node: Node) -> Outcome:
     # Differentiate inside the region, where two arguments stay distinct even if they are one value.
     body = node.regions[0]
@@ -46,7 +46,7 @@ def _backward(builder: Builder, seeds: Sequence[Value], wanted: Sequence[Value])
 
     def accumulate(values: Iterable[Value], parts: Iterable[Value | None]) -> None:
         for value, part in zip(values, parts, strict=True):
-            if part is not None and value in active:
+            if part is not None and value in active and value.dtype.is_float:
                 grads[value] = grads[value] + part if value in grads else part
 
     accumulate(builder.graph.results[: len(seeds)], seeds)
@@ -67,7 +67,8 @@ def _influenced(nodes: Sequence[Node], sources: Sequence[Value]) -> set[Value]:
     active = {value for value in sources if value.dtype.is_float}
     for node in nodes:
         if not active.isdisjoint(node.inputs):
-            # A tape is an integer, but it carries floats, whose gradient must not be lost silently.
-            carries = node.op.needs_runtime or isinstance(node.op, ops.While)
+            # A loop's tape is an integer, but it holds floats, whose gradient must not be lost
+            # silently.
+            carries = isinstance(node.op, ops.While | ops.TapePush)
             active.update(value for value in node.outputs if value.dtype.is_float or carries)
     return active
