@@ -23,3 +23,7 @@ class UnsupportedError(GradloomError, NotImplementedError):
 
 class CheckError(GradloomError, ValueError):
     """A `check` op found bad data while a graph ran."""
+
+
+class MismatchError(GradloomError):
+    """Two forms of a graph, which should compute the same, do not."""

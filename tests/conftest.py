@@ -1,0 +1,14 @@
+"""Keeps the tests apart from the settings and the kernel cache of whoever runs them."""
+
+import os
+import shutil
+import tempfile
+
+
+def pytest_configure(config):
+    if hasattr(config, "workerinput"):
+        return  # An xdist worker inherits the environment that its controller prepared.
+    for name in [name for name in os.environ if name.startswith("GRADLOOM_")]:
+        del os.environ[name]
+    cache = os.environ["GRADLOOM_CACHE"] = tempfile.mkdtemp(prefix="gradloom-test-cache-")
+    config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))

@@ -1,0 +1,1 @@
+"""Aids that tests of several folders share."""
