@@ -1,5 +1,6 @@
 """Host memory that generated kernels may read and write."""
 
+import ctypes
 import mmap
 from contextlib import suppress
 
@@ -48,3 +49,8 @@ def stored(array: Array, layout: Layout) -> Array:
 
 def address(array: Array) -> int:
     return array.ctypes.data
+
+
+def keep_forever(thing: object) -> None:
+    """For what native threads use until the process ends, after the interpreter has."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(thing))

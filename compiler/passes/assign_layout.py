@@ -124,7 +124,7 @@ class _Assigner:
         if x in self._free:
             self._free.add(node.output)
             return
-        runs = _matching_runs(x.shape, node.output.shape)
+        runs = matching_runs(x.shape, node.output.shape)
         runs.sort(key=lambda run: max(map(x.layout.index, run[0])))
         before = _completed(x.shape, [axis for run in runs for axis in run[0]])
         node.inputs = [self.convert(x, before)]
@@ -157,7 +157,7 @@ def _assign_region(
         region.results = [assigner.convert(*p) for p in zip(region.results, results, strict=True)]
 
 
-def _matching_runs(before: Shape, after: Shape) -> list[tuple[list[int], list[int]]]:
+def matching_runs(before: Shape, after: Shape) -> list[tuple[list[int], list[int]]]:
     """Split the axes longer than one into the shortest runs that hold the same elements."""
     if 0 in before:
         return []

@@ -1,0 +1,1 @@
+"""Kernels for CPUs: tiled loop nests, and their translation to LLVM."""

@@ -1,0 +1,38 @@
+"""Picks the generator for a fused region."""
+
+from gradloom.compiler import ops
+from gradloom.compiler.codegen.cpu.assembly import Assembly
+from gradloom.compiler.codegen.cpu.correlation import describe
+from gradloom.compiler.codegen.cpu.depthwise import depthwise, is_depthwise
+from gradloom.compiler.codegen.cpu.direct import direct
+from gradloom.compiler.codegen.cpu.loop_nest import loop_nest
+from gradloom.compiler.codegen.cpu.scatter import scatter_add
+from gradloom.compiler.codegen.cpu.target import Machine
+from gradloom.compiler.codegen.cpu.transpose import suits_transposition, transposing_copy
+from gradloom.compiler.codegen.cpu.weight_gradient import weight_gradient
+from gradloom.compiler.codegen.loops import Kernel
+from gradloom.compiler.ir import Graph
+from gradloom.compiler.passes.materialize import ANCHORS
+
+
+def generate(body: Graph, machine: Machine) -> Kernel:
+    assembly = Assembly(body, machine)
+    if not any(value.type.size for value in body.results):
+        return assembly.kernel
+    anchor = next((node for node in body.nodes if isinstance(node.op, ANCHORS)), None)
+    last = body.nodes[-1]
+    if anchor:
+        problem = describe(anchor)
+        if is_depthwise(problem):
+            depthwise(assembly, problem)
+        elif problem.locate_weight:
+            weight_gradient(assembly, problem)
+        else:
+            direct(assembly, problem)
+    elif isinstance(last.op, ops.ScatterAdd):
+        scatter_add(assembly, last, last.op)
+    elif isinstance(last.op, ops.Copy) and suits_transposition(last.inputs[0], last.output):
+        transposing_copy(assembly, last.inputs[0], last.output)
+    else:
+        loop_nest(assembly)
+    return assembly.kernel

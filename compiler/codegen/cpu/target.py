@@ -1,0 +1,42 @@
+"""The instruction sets that kernels are generated for, and the machine that they are tuned to."""
+
+from dataclasses import dataclass
+
+from gradloom.compiler.ir import DType
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    architecture: str
+    vector_bytes: int
+    registers: int
+    features: tuple[str, ...]
+    """What LLVM may use, and so what the processor must have."""
+
+    def lanes(self, dtype: DType = DType.F32) -> int:
+        return self.vector_bytes // dtype.itemsize
+
+
+_AVX2 = ("avx2", "fma", "f16c", "bmi2")
+_AVX512 = (*_AVX2, "avx512f", "avx512vl", "avx512bw", "avx512dq")
+
+TARGETS = {
+    target.name: target
+    for target in (
+        Target("avx512", "x86_64", 64, 32, _AVX512),
+        Target("avx2", "x86_64", 32, 16, _AVX2),
+        Target("sse4", "x86_64", 16, 16, ("sse4.2",)),
+        Target("neon", "aarch64", 16, 32, ("neon",)),
+    )
+}
+"""Best first."""
+
+
+@dataclass(frozen=True)
+class Machine:
+    target: Target
+    threads: int
+    l1_bytes: int = 32 << 10
+    l2_bytes: int = 1 << 20
+    """Each core's own data caches."""

@@ -1,0 +1,92 @@
+"""Loads and stores at an index. How the lanes lie in memory picks the instruction."""
+
+from dataclasses import dataclass
+
+from gradloom.compiler.codegen.builder import Integer, LoopBuilder
+from gradloom.compiler.codegen.index import Guards, Index, Lane
+from gradloom.compiler.codegen.loops import Expr, Place
+from gradloom.compiler.ir import DType
+
+
+@dataclass(frozen=True)
+class Memory:
+    base: Expr
+    constant: bool = False
+    """Nothing is read after it is written, so loads may be shared and may leave loops."""
+
+    @staticmethod
+    def at(k: LoopBuilder, place: Place, dtype: DType, *, constant: bool = False) -> "Memory":
+        return Memory(k.pointer(place, dtype), constant)
+
+    @staticmethod
+    def scratch(k: LoopBuilder, dtype: DType, elements: int) -> "Memory":
+        return Memory(k.scratch(dtype, elements))
+
+    def load(self, offset: Index, guards: Guards = ()) -> Expr:
+        """Where a guard fails, the value is arbitrary and nothing outside the buffer is read."""
+        k, lane = self.base.builder, offset.lane
+        if guards:
+            variables = offset.leaves()
+            guards = tuple(g for g in guards if not variables.isdisjoint(g.leaves()))
+        holds = k.holds(guards)
+        if lane is None:
+            return self._load_scalar(offset, holds)
+        step, mask = offset.lane_step(lane), k.mask(lane)
+        k.has_scattered_lanes |= step != 1
+        if holds is None and step not in (1, None) and not lane.active.terms:
+            return self._load_strided(offset.without(lane), step or 0, lane)
+        if holds is not None:
+            mask = k.splat(holds, lane.width) if mask is None else holds & mask
+        return self._read(self._address(offset.without(lane) if step == 1 else offset), lane, mask)
+
+    def store(self, offset: Index, value: Expr) -> None:
+        k, lane = self.base.builder, offset.lane
+        if lane is None:
+            k.emit("store", value.dtype, 1, self._address(offset), k.first_lane(value))
+            return
+        adjacent = offset.lane_step(lane) == 1
+        k.has_scattered_lanes |= not adjacent
+        address = self._address(offset.without(lane) if adjacent else offset)
+        masks = [mask] if (mask := k.mask(lane)) else []
+        k.emit("store", value.dtype, lane.width, address, k.splat(value, lane.width), *masks)
+
+    def prefetch(self, offset: Index, *, level: int = 1) -> None:
+        """Starts to bring the first lane's line into that level of cache. Any address is safe."""
+        lane = offset.lane
+        if lane is None or offset.lane_step(lane) == 1:
+            address = self._address(offset.without(lane) if lane else offset)
+            self.base.builder.emit("prefetch", self.base.dtype, 1, address, detail=level)
+
+    def _address(self, offset: Integer) -> Expr:
+        """The constant part is added last, where it becomes the instruction's displacement."""
+        k, offset, address = self.base.builder, Index.of(offset), self.base
+        for part in (Index(offset.terms), Index.of(offset.constant)):
+            if part.terms or part.constant:
+                amount = k.value(part)
+                lanes = max(address.lanes, amount.lanes)
+                address = k.pure("address", address.dtype, lanes, address, amount)
+        return address
+
+    def _read(self, address: Expr, lane: Lane | None = None, mask: Expr | None = None) -> Expr:
+        k = self.base.builder
+        make = k.speculative if self.constant else k.emit
+        return make(
+            "load", address.dtype, lane.width if lane else 1, address, *filter(None, [mask])
+        )
+
+    def _load_scalar(self, offset: Index, holds: Expr | None) -> Expr:
+        k = self.base.builder
+        if holds is None:
+            return self._read(self._address(offset))
+        if holds.lanes > 1:
+            # The lanes share an element but not the condition, which only a mask can express.
+            spread = k.splat(k.value(offset), holds.lanes)
+            address = k.pure("address", self.base.dtype, holds.lanes, self.base, spread)
+            return self._read(address, Lane(holds.lanes, Index.of(holds.lanes)), holds)
+        return self._read(self._address(k.index(k.select(holds, k.value(offset), 0))))
+
+    def _load_strided(self, first: Index, step: int, lane: Lane) -> Expr:
+        """One load a lane, which beats the gather instruction on most processors."""
+        count = min(lane.active.constant, lane.width)
+        parts = [self._read(self._address(first + n * step)) for n in range(count)]
+        return self.base.builder.pure("pack", self.base.dtype, lane.width, *parts)

@@ -1,0 +1,1 @@
+"""The device that runs generated machine code on a pool of threads."""

@@ -1,0 +1,124 @@
+"""Plans a lowered graph, generates and loads its kernels, and runs it."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gradloom.compiler import ops
+from gradloom.compiler.codegen.cpu.kernels import generate
+from gradloom.compiler.codegen.cpu.llvm import to_llvm
+from gradloom.compiler.codegen.cpu.target import Machine
+from gradloom.compiler.codegen.loops import print_launch
+from gradloom.compiler.interpreter import Interpreter
+from gradloom.compiler.ir import Array, Graph, Node
+from gradloom.compiler.ir.printer import structure
+from gradloom.compiler.pipeline import LOWERING
+from gradloom.compiler.schedule.buffers import plan_memory
+from gradloom.compiler.schedule.plan import Buffer, Run, print_plan, title
+from gradloom.runtime import memory
+from gradloom.runtime.devices.cpu import host
+from gradloom.runtime.devices.cpu.executor import Executor
+from gradloom.runtime.devices.cpu.loader import Loader
+from gradloom.runtime.devices.cpu.program import Call, Code, Program
+from gradloom.runtime.devices.interface import Device, Executable
+from gradloom.runtime.queue import SLOTS, BatchQueue
+from gradloom.runtime.state import State
+
+
+class CpuDevice(Device):
+    lowering = LOWERING
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.loader = Loader(self.statistics)
+        self._executors: dict[int, Executor] = {}
+
+    def executor(self, machine: Machine) -> Executor:
+        if machine.threads not in self._executors:
+            self._executors[machine.threads] = Executor(self.loader, machine, self.statistics)
+        return self._executors[machine.threads]
+
+    def load(self, graph: Graph, state: Sequence[State]) -> Executable:
+        return CpuExecutable(self, graph, state)
+
+
+def _kernel_nodes(graph: Graph) -> dict[str, list[Node]]:
+    """Repeated layers give equal regions, which share a kernel."""
+    alike: dict[str, list[Node]] = {}
+    for node in graph.walk():
+        if isinstance(node.op, ops.Fused):
+            alike.setdefault(structure(node.regions[0]), []).append(node)
+    return alike
+
+
+class CpuExecutable(Executable):
+    def __init__(self, device: CpuDevice, graph: Graph, state: Sequence[State]) -> None:
+        super().__init__(graph, state, device.statistics)
+        self._machine = host.machine()
+        self._executor = device.executor(self._machine)
+        self._plan = plan = plan_memory(graph)
+        calls, workspace_bytes = self._load_kernels(device.loader)
+        self._arena = memory.allocate(plan.arena_bytes + workspace_bytes)
+        self._views = {buffer: held.view for buffer, held in zip(plan.state, state, strict=True)}
+        self._views.update((b, memory.stored(x, b.layout)) for b, x in plan.constants.items())
+        workspace = memory.address(self._arena) + plan.arena_bytes
+        self._program = Program(plan.steps, calls, self._address, workspace)
+        self._program_address = memory.address(self._program.commands)
+
+    def _load_kernels(self, loader: Loader) -> tuple[dict[Node, list[Call]], int]:
+        groups = list(_kernel_nodes(self.graph).values())
+        kernels = [generate(nodes[0].regions[0], self._machine) for nodes in groups]
+        launches = [launch for kernel in kernels for launch in kernel.launches]
+        functions = iter(loader.load([to_llvm(launch) for launch in launches], self._machine))
+        calls: dict[Node, list[Call]] = {}
+        for nodes, kernel in zip(groups, kernels, strict=True):
+            loaded = [Call(next(functions), x.arguments, x.tasks) for x in kernel.launches]
+            calls.update(dict.fromkeys(nodes, loaded))
+        self._executor.reserve_scratch(max((x.scratch_bytes for x in launches), default=0))
+        return calls, max((kernel.workspace_bytes for kernel in kernels), default=0)
+
+    def _view(self, buffer: Buffer) -> Array:
+        if buffer not in self._views:
+            offset = buffer.offset or 0
+            self._views[buffer] = memory.view(self._arena, buffer.type, buffer.layout, offset)
+        return self._views[buffer]
+
+    def _address(self, buffer: Buffer) -> int:
+        if buffer.offset is None:
+            return memory.address(self._views[buffer])
+        return memory.address(self._arena) + buffer.offset
+
+    def _run(self, inputs: Sequence[Array], queue: BatchQueue | None) -> list[Array]:
+        for buffer, array in zip(self._plan.inputs, inputs, strict=True):
+            self._view(buffer)[...] = array
+        interpreter, program = Interpreter(queue), self._program
+        ring = memory.address(queue.ring if queue else _EMPTY_RING)
+        command = 0
+        while (command := self._executor.run(self._program_address, command, ring)) != program.end:
+            if program.commands[command, 0] == Code.PEEK:
+                interpreter.queue.next_types()
+                continue
+            if command in program.host_steps:
+                self._run_on_host(program.host_steps[command], interpreter)
+            elif queue:
+                queue.raise_old_error()
+            command += 1
+        return [np.array(self._view(buffer), order="C") for buffer in self._plan.results]
+
+    def _run_on_host(self, step: Run, interpreter: Interpreter) -> None:
+        results = interpreter.run_node(step.node, [self._view(buffer) for buffer in step.inputs])
+        for buffer, array in zip(step.outputs, results, strict=True):
+            self._view(buffer)[...] = array
+
+    def listings(self) -> dict[str, str]:
+        parts = []
+        for nodes in _kernel_nodes(self.graph).values():
+            parts.append(
+                f"// {title(nodes[0])}, {len(nodes)} of them, first at {nodes[0].location}\n"
+            )
+            parts += map(print_launch, generate(nodes[0].regions[0], self._machine).launches)
+        return {"plan.txt": print_plan(self._plan), "kernels.txt": "".join(parts)}
+
+
+_EMPTY_RING = np.zeros(SLOTS, np.int64)
+"""Stands in for a missing queue. A graph that reads it returns to Python, and is refused there."""

@@ -1,0 +1,62 @@
+"""Turns LLVM IR into functions in this process, compiling each distinct one at most once."""
+
+import hashlib
+import threading
+from collections.abc import Sequence
+
+import llvmlite
+from llvmlite import binding as llvm
+
+from gradloom.compiler.codegen.cpu.llvm import ENTRY
+from gradloom.compiler.codegen.cpu.target import Machine, Target
+from gradloom.runtime import memory, settings
+from gradloom.runtime.devices.cpu.assembler import Processor, assemble_all
+from gradloom.runtime.devices.cpu.cache import DiskCache
+from gradloom.runtime.devices.interface import Statistics
+
+_REVISION = 1
+"""Raise it when the same IR should give other object code."""
+
+
+def processor_for(target: Target) -> Processor:
+    system = llvm.get_process_triple().partition("-")[2]
+    features = ",".join(f"+{feature}" for feature in target.features)
+    return Processor(f"{target.architecture}-{system}", features)
+
+
+class Loader:
+    def __init__(self, statistics: Statistics) -> None:
+        self._statistics = statistics
+        self._addresses: dict[str, int] = {}
+        self._lock = threading.Lock()
+        llvm.initialize_native_target()
+        llvm.initialize_native_asmprinter()
+        host = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine()
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), host)
+        memory.keep_forever(self._engine)
+
+    def load(self, texts: Sequence[str], machine: Machine) -> list[int]:
+        """The address of each module's entry function."""
+        processor = processor_for(machine.target)
+        salt = f"{_REVISION} {llvmlite.__version__} {processor}\n"
+        names = ["k" + hashlib.sha256((salt + text).encode()).hexdigest()[:40] for text in texts]
+        with self._lock:
+            new = {
+                n: text for n, text in zip(names, texts, strict=True) if n not in self._addresses
+            }
+            for code in self._object_code(new, processor, machine.threads):
+                self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+            self._engine.finalize_object()
+            self._addresses.update((name, self._engine.get_function_address(name)) for name in new)
+        return [self._addresses[name] for name in names]
+
+    def _object_code(self, texts: dict[str, str], processor: Processor, cores: int) -> list[bytes]:
+        cache = DiskCache(settings.cache_folder())
+        cached = {name: cache.get(name) for name in texts}
+        missing = [name for name, code in cached.items() if code is None]
+        renamed = [texts[name].replace(f"{ENTRY}(", f"@{name}(") for name in missing]
+        fresh = assemble_all(renamed, processor, cores)
+        for name, code in zip(missing, fresh, strict=True):
+            cache.put(name, code)
+        self._statistics.kernels_compiled += len(missing)
+        return [*filter(None, cached.values()), *fresh]

@@ -1,0 +1,145 @@
+"""Encodes a plan as the commands that executor.ll runs."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from gradloom.compiler import ops
+from gradloom.compiler.codegen.loops import Argument, Operand, Result, Workspace
+from gradloom.compiler.ir import Array, Node
+from gradloom.compiler.schedule.plan import Branch, Buffer, Loop, Move, Run, Step
+from gradloom.runtime import memory
+from gradloom.runtime.queue import signature
+
+
+class Code(IntEnum):
+    """A command is one of these and three operands: a, b and c."""
+
+    LEAVE = 0
+    """Return to Python, for a host op or because the program is over."""
+    LAUNCH = 1
+    """Run function a with the arguments at b, for c tasks."""
+    COPY = 2
+    """To a, from b, c bytes."""
+    JUMP = 3
+    """To command c."""
+    TEST = 4
+    """Jump to c if the flag at a equals b."""
+    POLL = 5
+    """Return to Python if the time slice is over."""
+    PEEK = 6
+    """Set the flag at a to whether the next batch has signature b. Return if none has come."""
+    READ = 7
+    """To a, from the next batch's column b, c bytes."""
+    POP = 8
+    STAMP = 9
+    """Store the time at a."""
+
+
+@dataclass(frozen=True)
+class Call:
+    """A launch whose code is loaded."""
+
+    function: int
+    arguments: Sequence[Argument]
+    tasks: int
+
+
+class Program:
+    def __init__(
+        self,
+        steps: Sequence[Step],
+        calls: Mapping[Node, Sequence[Call]],
+        address: Callable[[Buffer], int],
+        workspace: int,
+    ) -> None:
+        self._calls = calls
+        self._address = address
+        self._workspace = workspace
+        self._commands: list[list[int]] = []
+        self._tables: list[Array] = []
+        self._flag = np.zeros(1, np.bool_)
+        self.host_steps: dict[int, Run] = {}
+        """What Python must do at a LEAVE, by command number."""
+        self._steps(steps)
+        self.end = self._add(Code.LEAVE)
+        self.commands = np.array(self._commands, np.int64)
+
+    def _add(self, code: Code, a: int = 0, b: int = 0, c: int = 0) -> int:
+        self._commands.append([code, a, b, c])
+        return len(self._commands) - 1
+
+    def _land(self, jump: int) -> None:
+        """Aim an earlier jump at the next command."""
+        self._commands[jump][3] = len(self._commands)
+
+    def _steps(self, steps: Sequence[Step]) -> None:
+        for step in steps:
+            if isinstance(step, Move):
+                self._copy(step.source, step.target)
+            elif isinstance(step, Branch):
+                self._branch(step)
+            elif isinstance(step, Loop):
+                self._loop(step)
+            else:
+                self._run(step)
+
+    def _copy(self, source: Buffer, target: Buffer) -> None:
+        self._add(Code.COPY, self._address(target), self._address(source), source.type.nbytes)
+
+    def _branch(self, branch: Branch) -> None:
+        to_otherwise = self._add(Code.TEST, self._address(branch.flag), False)
+        self._steps(branch.then)
+        to_end = self._add(Code.JUMP)
+        self._land(to_otherwise)
+        self._steps(branch.otherwise)
+        self._land(to_end)
+
+    def _loop(self, loop: Loop) -> None:
+        start = self._add(Code.POLL)
+        self._steps(loop.test)
+        to_end = self._add(Code.TEST, self._address(loop.flag), False)
+        self._steps(loop.body)
+        self._add(Code.JUMP, c=start)
+        self._land(to_end)
+
+    def _run(self, step: Run) -> None:
+        op = step.node.op
+        if isinstance(op, ops.Fused):
+            for call in self._calls[step.node]:
+                table = np.array([self._resolve(x, step) for x in call.arguments], np.int64)
+                self._tables.append(table)
+                self._add(Code.LAUNCH, call.function, memory.address(table), call.tasks)
+        elif isinstance(op, ops.QueueHas):
+            self._copy(step.inputs[0], step.outputs[0])
+            unwanted = self._add(Code.TEST, self._address(step.outputs[0]), False)
+            self._add(Code.PEEK, self._address(step.outputs[0]), signature(op.types))
+            self._land(unwanted)
+        elif isinstance(op, ops.Dequeue):
+            self._add(Code.PEEK, memory.address(self._flag), signature(op.types))
+            self._leave_unless(memory.address(self._flag), step)
+            for column, buffer in enumerate(step.outputs):
+                self._add(Code.READ, self._address(buffer), column, buffer.type.nbytes)
+            self._add(Code.POP)
+        elif isinstance(op, ops.Check):
+            self._leave_unless(self._address(step.inputs[0]), step)
+        else:
+            self.host_steps[self._add(Code.LEAVE)] = step
+
+    def _leave_unless(self, flag: int, step: Run) -> None:
+        """Python is needed only to report the fault."""
+        holds = self._add(Code.TEST, flag, True)
+        self.host_steps[self._add(Code.LEAVE)] = step
+        self._land(holds)
+
+    def _resolve(self, argument: Argument, step: Run) -> int:
+        match argument:
+            case Operand(number):
+                return self._address(step.inputs[number])
+            case Result(number):
+                return self._address(step.outputs[number])
+            case Workspace(offset):
+                return self._workspace + offset
+        return argument
