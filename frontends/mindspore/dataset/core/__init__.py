@@ -1,0 +1,1 @@
+"""Where `config` is defined in MindSpore."""

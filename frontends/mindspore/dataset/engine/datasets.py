@@ -1,0 +1,49 @@
+"""Every kind of dataset, in the one module where releases before 1.6 have them."""
+
+from gradloom.frontends.mindspore.dataset.engine.batching import BatchInfo
+from gradloom.frontends.mindspore.dataset.engine.datasets_user_defined import (
+    GeneratorDataset,
+    NumpySlicesDataset,
+    PaddedDataset,
+)
+from gradloom.frontends.mindspore.dataset.engine.datasets_vision import (
+    Cifar10Dataset,
+    Cifar100Dataset,
+    FashionMnistDataset,
+    ImageFolderDataset,
+    ImageFolderDatasetV2,
+    KMnistDataset,
+    MnistDataset,
+)
+from gradloom.frontends.mindspore.dataset.engine.mappable import MappableDataset, Shuffle
+from gradloom.frontends.mindspore.dataset.engine.pipeline import (
+    BatchDataset,
+    ConcatDataset,
+    Dataset,
+    MapDataset,
+    RepeatDataset,
+)
+from gradloom.frontends.mindspore.dataset.engine.pipeline import zip_datasets as zip
+from gradloom.frontends.mindspore.dataset.engine.refused import __getattr__ as __getattr__
+
+__all__ = [
+    "BatchDataset",
+    "BatchInfo",
+    "Cifar10Dataset",
+    "Cifar100Dataset",
+    "ConcatDataset",
+    "Dataset",
+    "FashionMnistDataset",
+    "GeneratorDataset",
+    "ImageFolderDataset",
+    "ImageFolderDatasetV2",
+    "KMnistDataset",
+    "MapDataset",
+    "MappableDataset",
+    "MnistDataset",
+    "NumpySlicesDataset",
+    "PaddedDataset",
+    "RepeatDataset",
+    "Shuffle",
+    "zip",
+]

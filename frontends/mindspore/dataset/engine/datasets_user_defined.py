@@ -1,0 +1,192 @@
+"""Sources that are made from a script's own arrays and code."""
+
+import copy
+import itertools
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence, Sized
+from typing import Any
+
+import numpy as np
+
+from gradloom.compiler.ir import Array
+from gradloom.frontends.mindspore.common.dtype import dtype_to_nptype
+from gradloom.frontends.mindspore.dataset import arguments, config
+from gradloom.frontends.mindspore.dataset.arguments import Names
+from gradloom.frontends.mindspore.dataset.engine.columns import to_column
+from gradloom.frontends.mindspore.dataset.engine.mappable import MappableDataset, Selection
+from gradloom.frontends.mindspore.dataset.engine.pipeline import Dataset
+from gradloom.frontends.mindspore.dataset.transforms.base import name_of
+from gradloom.runtime.data.errors import DataError, failure
+from gradloom.runtime.data.stream import Generated, Slice, Stream, Sweep
+from gradloom.runtime.data.tables import Arrays, Row, Table
+
+
+class GeneratorDataset(MappableDataset):
+    """Rows from something that can be indexed, from an iterable, or from a generator function."""
+
+    def __init__(
+        self,
+        source: Any,
+        column_names: Names | None = None,
+        column_types: Sequence[Any] | None = None,
+        schema: Any = None,
+        num_samples: int | None = None,
+        num_parallel_workers: int | None = 1,
+        shuffle: bool | None = None,
+        sampler: Any = None,
+        num_shards: int | None = None,
+        shard_id: int | None = None,
+        python_multiprocessing: bool = True,
+        max_rowsize: Any = None,
+        batch_sampler: Any = None,
+        collate_fn: Any = None,
+    ) -> None:
+        arguments.refuse(
+            "GeneratorDataset", schema=schema, batch_sampler=batch_sampler, collate_fn=collate_fn
+        )
+        if column_names is None:
+            raise ValueError("GeneratorDataset needs column_names")
+        self.source = source
+        self.column_names = list(arguments.names("column_names", column_names))
+        to_row = _row_maker(self.column_names, column_types)
+        selection = Selection(num_samples, shuffle, sampler, num_shards, shard_id)
+        workers = config.workers(
+            num_parallel_workers, user_code=True, processes=python_multiprocessing
+        )
+        if hasattr(source, "__getitem__") and isinstance(source, Sized):
+            super().__init__(_Indexed(source, to_row), self.column_names, selection, workers)
+        elif sampler is not None or (num_shards or 1) > 1:
+            raise ValueError("sampler and num_shards need a source with __getitem__ and __len__")
+        else:
+            stream = Slice(_in_order(source, to_row), 0, selection.num_samples)
+            Dataset.__init__(self, stream, self.column_names)
+
+
+class _Indexed(Table):
+    def __init__(self, source: Any, to_row: Callable[[Any], Row]) -> None:
+        self.name = f"the source {name_of(source)}"
+        self._source, self._to_row = source, to_row
+
+    def __len__(self) -> int:
+        return len(self._source)
+
+    def row(self, index: int) -> Row:
+        return self._to_row(self._source[index])
+
+
+def _in_order(source: Any, to_row: Callable[[Any], Row]) -> Stream[Row]:
+    iterable = isinstance(source, Iterable) or hasattr(source, "__getitem__")
+    if not iterable and not callable(source):
+        raise TypeError(f"source must be iterable, indexable or callable, not {source!r}")
+
+    def rows(items: Callable[[], Iterable[Any]]) -> Iterator[Row]:
+        position = 0
+        try:
+            for item in items():
+                yield to_row(item)
+                position += 1
+        except Exception as error:
+            raise failure(f"row {position} of the source {name_of(source)}", error) from error
+
+    def start(sweep: Sweep) -> Iterator[Row]:
+        return rows(source if callable(source) and not iterable else lambda: source)
+
+    if isinstance(source, Generator):
+        # It can be run only once, so its rows are kept for later epochs.
+        return Generated(_Recording(start(Sweep())).play)
+    return Generated(start, len(source) if isinstance(source, Sized) else None)
+
+
+class _Recording:
+    def __init__(self, rows: Iterator[Row]) -> None:
+        self._rows = rows
+        self._kept: list[Row] = []
+        self._error: DataError | None = None
+
+    def play(self, sweep: Sweep) -> Iterator[Row]:
+        for position in itertools.count():
+            if position == len(self._kept) and not self._record_one():
+                return
+            yield copy.deepcopy(self._kept[position])
+
+    def _record_one(self) -> bool:
+        # A generator that has raised looks finished, which would pass for a shorter dataset.
+        if self._error:
+            raise self._error
+        try:
+            self._kept.append(next(self._rows))
+        except StopIteration:
+            return False
+        except DataError as error:
+            self._error = error
+            raise
+        return True
+
+
+def _row_maker(names: Sequence[str], types: Sequence[Any] | None) -> Callable[[Any], Row]:
+    dtypes = [np.dtype(dtype_to_nptype(kind)) for kind in types or ()]
+    if dtypes and len(dtypes) != len(names):
+        raise ValueError(f"there are {len(dtypes)} column_types for the columns {names}")
+
+    def to_row(item: Any) -> Row:
+        values = item if isinstance(item, tuple | list) else (item,)
+        if len(values) != len(names):
+            raise DataError(f"got {len(values)} values for the columns {names}")
+        row = tuple([to_column(value) for value in values])
+        for at, dtype in enumerate(dtypes):
+            if row[at].dtype != dtype:
+                raise DataError(f"'{names[at]}' is {row[at].dtype}, but column_types says {dtype}")
+        return row
+
+    return to_row
+
+
+class NumpySlicesDataset(MappableDataset):
+    """Slices along the first axis of a tuple or dict of columns, or of a single list or array."""
+
+    def __init__(
+        self,
+        data: Any,
+        column_names: Names | None = None,
+        num_samples: int | None = None,
+        num_parallel_workers: int | None = 1,
+        shuffle: bool | None = None,
+        sampler: Any = None,
+        num_shards: int | None = None,
+        shard_id: int | None = None,
+    ) -> None:
+        if isinstance(data, Mapping):
+            values, default_names = list(data.values()), list(data)
+        else:
+            values = list(data) if isinstance(data, tuple) else [data]
+            default_names = [f"column_{at}" for at in range(len(values))]
+        names = arguments.names("column_names", column_names or default_names)
+        if len(names) != len(values):
+            raise ValueError(f"there are {len(names)} column_names for {len(values)} columns")
+        columns = tuple(_snapshot(value) for value in values)
+        lengths = [len(column) if column.ndim else 0 for column in columns]
+        if len(set(lengths)) > 1 or not lengths[0]:
+            raise ValueError(
+                f"the columns must be equally long and not empty, but have {lengths} rows"
+            )
+        super().__init__(
+            Arrays("the arrays", [columns]),
+            names,
+            Selection(num_samples, shuffle, sampler, num_shards, shard_id),
+            config.workers(num_parallel_workers, user_code=False),
+        )
+
+
+def _snapshot(value: Any) -> Array:
+    """A mapped file stays mapped: it may well be larger than memory."""
+    return np.asarray(value) if isinstance(value, np.memmap) else to_column(value)
+
+
+class PaddedDataset(GeneratorDataset):
+    """A few rows given as dicts, to `concat` to a dataset so that its shards come out even."""
+
+    def __init__(self, padded_samples: Sequence[Mapping[str, Any]]) -> None:
+        if not padded_samples:
+            raise ValueError("padded_samples must not be empty")
+        names = list(padded_samples[0])
+        rows = [[sample[name] for name in names] for sample in padded_samples]
+        super().__init__(rows, names, shuffle=False)

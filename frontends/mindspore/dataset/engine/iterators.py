@@ -1,0 +1,77 @@
+"""What `create_tuple_iterator` and `create_dict_iterator` return."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore.dataset import arguments, config
+from gradloom.runtime.data.errors import DataError
+from gradloom.runtime.data.stream import Reading, Stream, Sweep
+from gradloom.runtime.data.tables import Row
+
+
+class Iterator:
+    """Stops at the end of each epoch, and goes on with the next when it is looped over again.
+
+    Dropping it stops its workers, as `close` does.
+    """
+
+    def __init__(
+        self, stream: Stream[Row], columns: Sequence[str], num_epochs: int, output_numpy: bool
+    ) -> None:
+        if arguments.integer("num_epochs", num_epochs, -1) == 0:
+            raise ValueError("num_epochs must be positive, or -1 for no limit")
+        self._stream, self._columns, self._num_epochs = stream, columns, num_epochs
+        self._output_numpy = arguments.flag("output_numpy", output_numpy)
+        self._seed = config.settings.seed
+        self._epochs_begun = 0
+        self._reading: Reading[Row] | None = None
+
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        if self._reading is None:
+            if self._epochs_begun == self._num_epochs:
+                raise DataError(
+                    f"the iterator was made for {self._num_epochs} epochs, which are over"
+                )
+            self._reading = self._stream.read(Sweep(self._seed, self._epochs_begun))
+            self._epochs_begun += 1
+        try:
+            row = next(self._reading)
+        except BaseException:
+            self.close()
+            raise
+        arrays = [np.asarray(column, order="C") for column in row]
+        if self._output_numpy:
+            return self._pack(arrays)
+        return self._pack([a if a.dtype.kind in "SU" else Tensor(a) for a in arrays])
+
+    def get_next(self) -> Any:
+        return next(self)
+
+    def get_col_names(self) -> list[str]:
+        return list(self._columns)
+
+    def close(self) -> None:
+        """Give up the current epoch."""
+        reading, self._reading = self._reading, None
+        if reading:
+            reading.close()
+
+    stop = release = close
+
+    def _pack(self, values: list[Any]) -> Any:
+        return values
+
+
+class TupleIterator(Iterator):
+    """Yields a list with a value for each column."""
+
+
+class DictIterator(Iterator):
+    def _pack(self, values: list[Any]) -> dict[str, Any]:
+        return dict(zip(self._columns, values, strict=True))

@@ -1,0 +1,115 @@
+"""What all built-in transforms share, and how a list of transforms is applied."""
+
+import random
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from gradloom.compiler.ir import Array
+from gradloom.frontends.mindspore.dataset import arguments
+from gradloom.runtime.data import draws
+
+Operation = Callable[..., Any]
+
+
+class Transform(ABC):
+    """Works in `map`, or when called. Given several columns, it does the same to each."""
+
+    def __call__(self, *values: Any) -> Any:
+        if len(values) == 1:
+            return _tidy(self.apply(_plain(values[0])))
+        start, results = self.random.getstate(), []
+        for value in values:
+            self.random.setstate(start)
+            results.append(self(value))
+        return tuple(results)
+
+    @abstractmethod
+    def apply(self, value: Any) -> Any:
+        """Transform an array or a Pillow image, without writing to it."""
+
+    @property
+    def random(self) -> random.Random:
+        return draws.generator(type(self).__name__)
+
+
+class StackTransform(Transform):
+    """One that draws nothing and can do a stack of rows at once, on a leading axis."""
+
+    def apply(self, value: Any) -> Any:
+        return self.on_stack(np.asarray(value)[np.newaxis])[0, ...]
+
+    @abstractmethod
+    def on_stack(self, stack: Array) -> Array: ...
+
+
+class Container(Transform):
+    """One that applies some of a list of others, which may be the user's own."""
+
+    def __init__(self, transforms: Sequence[Operation]) -> None:
+        if not isinstance(transforms, list | tuple):
+            raise TypeError(f"transforms must be a list, not {transforms!r}")
+        self.transforms = arguments.callables("transforms", transforms)
+
+    def __call__(self, *values: Any) -> Any:
+        results = apply_all(self.choose(), values)
+        return results[0] if len(results) == 1 else tuple(results)
+
+    def apply(self, value: Any) -> Any:
+        return self(value)
+
+    @abstractmethod
+    def choose(self) -> Sequence[Operation]: ...
+
+
+class Compose(Container):
+    def __call__(self, *values: Any) -> Any:
+        # Before 1.0, `map` was given the result of calling it with nothing.
+        return super().__call__(*values) if values else self
+
+    def choose(self) -> Sequence[Operation]:
+        return self.transforms
+
+
+def apply_all(operations: Sequence[Operation], values: Sequence[Any]) -> Sequence[Any]:
+    for operation in operations:
+        result = operation(*values)
+        values = result if isinstance(result, tuple) else (result,)
+    return values
+
+
+def flatten(operations: Sequence[Operation]) -> list[Any]:
+    """Open each `Compose`, so that `map` can see what is in it."""
+    flat: list[Any] = []
+    for operation in operations:
+        flat += flatten(operation.transforms) if type(operation) is Compose else [operation]
+    return flat
+
+
+def is_built_in(operation: Operation) -> bool:
+    if not type(operation).__module__.startswith("gradloom."):
+        return False
+    inner = operation.transforms if isinstance(operation, Container) else ()
+    return isinstance(operation, Transform) and all(map(is_built_in, inner))
+
+
+def name_of(code: Any) -> str:
+    return str(getattr(code, "__qualname__", type(code).__name__))
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | Image.Image):
+        return value
+    if isinstance(value, bytes):
+        return np.frombuffer(value, np.uint8)
+    return value.asnumpy() if hasattr(value, "asnumpy") else np.asarray(value)
+
+
+def _tidy(result: Any) -> Any:
+    """A user's next step may write to an array, or hand it to a library that needs it dense."""
+    if isinstance(result, np.ndarray) and not result.flags.carray:
+        return result.copy()
+    return result

@@ -1,0 +1,31 @@
+"""From a file's bytes to RGB pixels."""
+
+import io
+
+import numpy as np
+from PIL import Image
+
+from gradloom.compiler.ir import Array
+from gradloom.runtime.data.errors import DataError
+
+FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000")
+"""Pillow knows more, but some of its other readers run an interpreter on the file."""
+
+
+def decode(content: bytes | Array) -> Image.Image:
+    """Grey, palette, transparent, CMYK and 16-bit images all become 8-bit RGB."""
+    if isinstance(content, np.ndarray) and content.dtype.kind != "S" and content.ndim != 1:
+        raise DataError(f"expected an image file's bytes, not an array of shape {content.shape}")
+    try:
+        image: Image.Image = Image.open(io.BytesIO(memoryview(content)), formats=FORMATS)
+        image.load()
+    except Image.UnidentifiedImageError:
+        raise DataError("cannot decode the image: it is in no known format") from None
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        raise DataError(f"cannot decode the image: {error}") from None
+    if image.mode.startswith("I"):
+        # Pillow's own conversion clips at 255 instead of scaling.
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    elif "transparency" in image.info:
+        image = image.convert("RGBA")
+    return image if image.mode == "RGB" else image.convert("RGB")
