@@ -1,0 +1,113 @@
+"""A benchmark workload as a MindSpore script: on_mindspore.py WORKLOAD."""
+
+import sys
+import time
+
+import mindspore.dataset as ds
+from mindspore import Model, Tensor, context, nn
+from mindspore.ops import operations as P
+from mindspore.train.callback import Callback
+
+import workloads as w
+
+
+class Residual(nn.Cell):
+    def __init__(self, layer):
+        super().__init__()
+        self.body = build(layer.body)
+        self.shortcut = build(layer.shortcut) if layer.shortcut else None
+        self.add = P.Add()
+
+    def construct(self, x):
+        return self.add(self.body(x), x if self.shortcut is None else self.shortcut(x))
+
+
+class GlobalPool(nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.mean = P.ReduceMean()
+
+    def construct(self, x):
+        return self.mean(x, (2, 3))
+
+
+class Timer(Callback):
+    def __init__(self):
+        super().__init__()
+        self.seconds, self.losses, self.distances, self.start = [], [], [], time.perf_counter()
+
+    def epoch_end(self, run_context):
+        self.losses.append(run_context.original_args().net_outputs.asnumpy())
+        self.seconds.append(time.perf_counter() - self.start)
+        self.distances.append(w.moved(workload, first_weight()))
+        self.start = time.perf_counter()
+
+
+def cells(layer):
+    if isinstance(layer, w.MaxPool):
+        return [nn.MaxPool2d(layer.size, layer.size)]
+    if isinstance(layer, w.GlobalPool):
+        return [GlobalPool()]
+    if isinstance(layer, w.Residual):
+        return [Residual(layer)] + ([nn.get_activation(layer.act)] if layer.act else [])
+    if isinstance(layer, w.Dense):
+        return [
+            nn.Flatten(),
+            nn.DenseBnAct(
+                *layer.weight.shape[::-1],
+                weight_init=Tensor(layer.weight.copy()),
+                bias_init="zeros",
+                activation=layer.act,
+            ),
+        ]
+    cout, cin, kernel, _ = layer.weight.shape
+    return [
+        nn.Conv2dBnAct(
+            cin * layer.groups,
+            cout,
+            kernel,
+            layer.stride,
+            "pad",
+            kernel // 2,
+            group=layer.groups,
+            weight_init=Tensor(layer.weight.copy()),
+            has_bn=layer.norm,
+            momentum=0.9,
+            activation=layer.act,
+        )
+    ]
+
+
+def build(layers):
+    return nn.SequentialCell([cell for layer in layers for cell in cells(layer)])
+
+
+def first_weight():
+    return network.trainable_params()[0].asnumpy()
+
+
+context.set_context(mode=context.GRAPH_MODE)
+workload = w.ALL[sys.argv[1]]()
+network = build(workload.layers)
+if workload.quantized:
+    from mindspore.train.quant import quant
+
+    network = quant.convert_quant_network(
+        network, bn_fold=True, freeze_bn=1000000, per_channel=[True, False], symmetric=[True, False]
+    )
+loss = nn.SoftmaxCrossEntropyWithLogits(sparse=True, reduction="mean")
+optimizer = nn.Momentum(network.trainable_params(), w.LEARNING_RATE, w.MOMENTUM)
+images, labels = w.samples(workload)
+
+if workload.sink:
+    dataset = ds.NumpySlicesDataset({"image": images, "label": labels}, shuffle=False).batch(
+        workload.batch
+    )
+    timer = Timer()
+    Model(network, loss, optimizer).train(
+        workload.steps + 2, dataset, [timer], dataset_sink_mode=True
+    )
+    w.report(timer.seconds, timer.losses, timer.distances)
+else:
+    train = nn.TrainOneStepCell(nn.WithLossCell(network, loss), optimizer).set_train()
+    w.measure(workload, lambda: train(Tensor(images), Tensor(labels)).asnumpy(), first_weight)

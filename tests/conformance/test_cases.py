@@ -1,0 +1,77 @@
+"""Runs each conformance case as a user would, and compares it with the recorded values."""
+
+import json
+import re
+import shlex
+import subprocess
+import sys
+from fnmatch import fnmatch
+from pathlib import Path
+
+import pytest
+
+HERE = Path(__file__).parent
+
+NOT_IMPLEMENTED = [
+    "cntk/*",
+    "mindspore/quant_*",
+    "mindspore/sparse_*",
+    "mindspore/parallel_loss_scale",
+    "mindspore/parallel_semi_auto_compile",
+    "mindspore/parallel_split_indices",
+]
+"""Cases for features that Gradloom does not have. `check` runs them by name."""
+
+ON_BOTH_DEVICES = [
+    "mindspore/cell_train_one_step",
+    "mindspore/layers_batchnorm",
+    "mindspore/layers_conv",
+    "mindspore/layers_pool",
+    "mindspore/model_lenet",
+    "mindspore/sink_train",
+]
+
+WITHOUT_KERNELS = ["mindspore/cell_naming", "mindspore/dataset_*", "mindspore/parallel_context"]
+"""Cases that run no network."""
+
+ALL_CASES = [
+    f"{path.parent.name}/{path.stem}"
+    for path in sorted(HERE.glob("*/*.py"))
+    if re.search(r"^# reference: ", path.read_text(), re.MULTILINE)
+]
+
+
+def is_among(case, patterns):
+    return any(fnmatch(case, pattern) for pattern in patterns)
+
+
+def kernels_launched_by(case, device, tmp_path):
+    """Fails unless the case reports its recorded values."""
+    report = tmp_path / "statistics.json"
+    gradloom = [sys.executable, "-m", "gradloom.tools.main"]
+    runner = [*gradloom, "run", "--device", device, HERE / "counting_runner.py", report]
+    command = [sys.executable, HERE / "check", "--with", shlex.join(map(str, runner))]
+    done = subprocess.run([*command, HERE / f"{case}.py"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return json.loads(report.read_text())["kernels_launched"]
+
+
+@pytest.mark.parametrize("case", [x for x in ALL_CASES if not is_among(x, NOT_IMPLEMENTED)])
+def test_on_the_cpu_device(case, tmp_path):
+    launched = kernels_launched_by(case, "cpu", tmp_path)
+    assert launched > 0 or is_among(case, WITHOUT_KERNELS)
+
+
+@pytest.mark.parametrize("case", ON_BOTH_DEVICES)
+def test_on_the_reference_device(case, tmp_path):
+    assert kernels_launched_by(case, "reference", tmp_path) == 0
+
+
+def test_every_case_has_recorded_values():
+    recorded = [f"{path.parent.name}/{path.stem}" for path in HERE.glob("*/*.npz")]
+    assert sorted(recorded) == sorted(ALL_CASES)
+
+
+@pytest.mark.parametrize("pattern", NOT_IMPLEMENTED + ON_BOTH_DEVICES + WITHOUT_KERNELS)
+def test_the_lists_name_cases_that_exist(pattern):
+    assert any(fnmatch(case, pattern) for case in ALL_CASES)
