@@ -46,22 +46,22 @@ def difference(found: Array, expected: Array, strictness: float = 1) -> str | No
     return f"{found[first]!s} at {list(first)}, not {expected[first]!s} ({count})"
 
 
-def check_same_values(before: Graph, after: Graph) -> list[str]:
+def check_same_values(before: Graph, after: Graph, *, gradients: bool = True) -> list[str]:
     """Raise MismatchError if the graphs differ. Returns notes on what could not be checked.
 
-    Gradient requests in `before` are checked against finite differences. If `after` reads the
-    dataset queue and `before` does not, one call of it is compared with several plain steps.
+    With `gradients`, the requests in `before` are checked against finite differences. If only
+    `after` reads the dataset queue, one call of it is compared with several plain steps.
     """
     sunk = _batch_types(after) is not None and _batch_types(before) is None
     notes: dict[str, None] = {}
     for mirrored in (False, True):
         for draw in _draws(mirrored):
-            expected = _run_steps(before, draw, _SUNK_STEPS if sunk else 1, notes, counted=sunk)
+            expected = _run_plain(before, draw, notes if gradients else None, sunk=sunk)
             if expected.usable:
                 break
         else:
             notes[expected.failure or "some values are not finite for any inputs tried"] = None
-        _compare(_run_sunk(after, draw) if sunk else _run_steps(after, draw, 1, None), expected)
+        _compare(_run_sunk(after, draw) if sunk else _run_plain(after, draw, None), expected)
     return list(notes)
 
 
@@ -167,16 +167,17 @@ class _Run(Interpreter):
             notes[reason] = None
 
 
-def _run_steps(
-    graph: Graph, draw: _Draw, steps: int, notes: dict[str, None] | None, *, counted: bool = False
+def _run_plain(
+    graph: Graph, draw: _Draw, notes: dict[str, None] | None, *, sunk: bool = False
 ) -> _Run:
+    """One step, or with `sunk` as many as a sunk call takes, reported as that call would."""
     run = _Run(graph, draw, notes)
     inputs = _Batches(tuple(value.type for value in graph.inputs), draw)
-    for _ in range(steps):
+    for _ in range(_SUNK_STEPS if sunk else 1):
         run.step(inputs.take())
-    if counted:
-        run.results.insert(0, np.array(steps, np.int64))
-        run.batches.taken = steps
+    if sunk:
+        run.results.insert(0, np.array(_SUNK_STEPS, np.int64))
+        run.batches.taken = _SUNK_STEPS
     return run
 
 

@@ -1,7 +1,10 @@
 """Reads the text form of a graph, checking each node as it goes."""
 
 import dataclasses
+import difflib
 import json
+import math
+import re
 import typing
 from collections.abc import Sequence
 from functools import cache
@@ -19,22 +22,32 @@ from gradloom.compiler.ir.types import DType, TensorType
 
 _WORDS: dict[str, object] = {"true": True, "false": False, "inf": float("inf"), "nan": float("nan")}
 _WORDS.update({dtype.value: dtype for dtype in DType})
+_HEADER = re.compile(r"(?:\s|//.*+)*+gradloom-ir\s+([0-9]{1,18})")
+_DEEPEST_NESTING = 200
+"""Levels of the parse tree, about fifty of regions. Passes recurse, and so does this reader."""
+_MOST_AXES = 32
 
 
-def parse_graph(text: str, source: str = "<text>") -> Graph:
-    """Parse IR text. An IRError gives `source`, the line and the column of the first fault."""
-    return _Reader(source).read(text.removeprefix("\ufeff"))
+def parse_graph(text: str, source: str = "<text>", *, locate: bool = False) -> Graph:
+    """Parse IR text. An IRError gives `source`, the line and the column of the first fault.
+
+    With `locate`, a node that names no script line is located at its own line of the text.
+    """
+    return _Reader(source, locate).read(re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")))
 
 
-def load_graph(path: Path) -> Graph:
-    data = path.read_bytes()
+def load_graph(path: Path, *, locate: bool = False) -> Graph:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise IRError(f"{path}: {error.strerror}") from None
     encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8"
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise IRError(f"{path}:{line}: not {encoding.upper()} text") from None
-    return parse_graph(text, str(path))
+    return parse_graph(text, str(path), locate=locate)
 
 
 @cache
@@ -59,19 +72,34 @@ def _describe(terminal: str) -> str:
 
 
 class _Reader:
-    def __init__(self, source: str) -> None:
-        self._source = source
+    def __init__(self, source: str, locate: bool) -> None:
+        self._source, self._locate = source, locate
 
     def read(self, text: str) -> Graph:
+        self._check_version(text)
         try:
             tree: Any = _grammar().parse(text)
         except UnexpectedInput as error:
             place = f"{self._source}:{max(error.line, 1)}:{max(error.column, 1)}"
             raise IRError(f"{place}: {_syntax_fault(error)}") from None
-        version, graph = tree.children
-        if version and not 1 <= int(number := version.children[0]) <= FORMAT_VERSION:
-            raise self._error(number, f"IR version {number}; this release reads {FORMAT_VERSION}")
-        return self._graph(graph, outermost=True)
+        self._check_nesting(tree)
+        return self._graph(tree.children[-1], outermost=True)
+
+    def _check_version(self, text: str) -> None:
+        """Before parsing, because a later version may have another grammar."""
+        if (header := _HEADER.match(text)) and not 1 <= int(header[1]) <= FORMAT_VERSION:
+            line = text.count("\n", 0, header.end()) + 1
+            message = f"IR version {header[1]}; this release reads version {FORMAT_VERSION}"
+            raise IRError(f"{self._source}:{line}: {message}")
+
+    def _check_nesting(self, tree: Tree[Any]) -> None:
+        level, last_token = [tree], None
+        for _ in range(_DEEPEST_NESTING):
+            children = [child for parent in level for child in parent.children]
+            last_token = next((x for x in children if isinstance(x, Token)), last_token)
+            level = [child for child in children if isinstance(child, Tree)]
+        if level and last_token:
+            raise self._error(last_token, "regions or lists are nested too deeply")
 
     def _error(self, token: Token, message: str) -> IRError:
         return IRError(f"{self._source}:{token.line}:{token.column}: {message}")
@@ -110,7 +138,8 @@ class _Reader:
             part.children if part else [] for part in (names, operands, types)
         )
         if len(names) != len(types):
-            raise self._error(name, f"{len(names)} results are given {len(types)} types")
+            counts = f"{len(names)} named, {len(types)} typed"
+            raise self._error(name, f"each result of {name} needs one type ({counts})")
         inputs = [self._use(token, scope) for token in operands]
         outputs = [self._define(*pair, scope) for pair in zip(names, types, strict=True)]
         declared = [value.type for value in outputs]
@@ -120,7 +149,8 @@ class _Reader:
             inferred = list(checked_types(op, inputs, graphs, None))
         except OpError as error:
             raise self._error(name, str(error)) from None
-        node = Node(op, inputs, outputs, graphs, self._location(location) if location else None)
+        here = Location(self._source, name.line) if self._locate else None
+        node = Node(op, inputs, outputs, graphs, self._location(location) if location else here)
         if inferred != declared:
             gives, marked = (", ".join(map(str, side)) for side in (inferred, declared))
             raise self._error(name, f"{node} gives ({gives}), but is marked ({marked})")
@@ -128,7 +158,10 @@ class _Reader:
 
     def _op(self, name: Token, attributes: Sequence[Any], results: Sequence[TensorType]) -> Op:
         if name not in OPS:
-            raise self._error(name, f"unsupported op '{name}'")
+            hints = [
+                f"; did you mean '{near}'?" for near in difflib.get_close_matches(name, OPS, 1)
+            ]
+            raise self._error(name, f"unsupported op '{name}'{''.join(hints)}")
         cls = OPS[name]
         fields = {field.name: field for field in dataclasses.fields(cls)}
         given: dict[str, Any] = {}
@@ -172,7 +205,12 @@ class _Reader:
         dtype = _WORDS.get(name)
         if not isinstance(dtype, DType):
             raise self._error(name, f"unknown element type '{name}'")
-        return TensorType(dtype, tuple(map(int, extents)))
+        shape = tuple(map(int, extents))
+        if len(shape) > _MOST_AXES:
+            raise self._error(name, f"a tensor has at most {_MOST_AXES} axes, not {len(shape)}")
+        if math.prod(max(extent, 1) for extent in shape) >= 2**59:
+            raise self._error(name, f"{TensorType(dtype, shape)} is too large to address")
+        return TensorType(dtype, shape)
 
     def _location(self, tree: Any) -> Location:
         file, line, scope = tree.children

@@ -39,7 +39,8 @@ class _GraphPrinter:
             f"{'state ' * (param in graph.state)}{self._define(param)}: {_type(param)}"
             for param in graph.params
         )
-        yield f"@{_identifier(graph.name) if self._details else 'graph'}({params}) {{"
+        name = _identifier(graph.name) if self._details and graph.name else "graph"
+        yield f"@{name}({params}) {{"
         for node in graph.nodes:
             yield from (f"  {line}" for line in self._node(node))
         exits = [self._names[value] for value in graph.results]
@@ -91,9 +92,10 @@ def _location(location: Location) -> str:
 
 def _attributes(op: Op) -> str:
     shown = [
-        f"{field.name} = {_attribute(getattr(op, field.name))}"
+        f"{field.name} = {_attribute(float(value) if field.type in (float, 'float') else value)}"
         for field in dataclasses.fields(op)
-        if field.default is dataclasses.MISSING or getattr(op, field.name) != field.default
+        for value in [getattr(op, field.name)]
+        if field.default is dataclasses.MISSING or value != field.default
     ]
     return f" {{{', '.join(shown)}}}" if shown else ""
 

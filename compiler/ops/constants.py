@@ -1,7 +1,6 @@
 """Ops without operands."""
 
 import base64
-import binascii
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Self
@@ -41,8 +40,10 @@ class Constant(Op):
         type, literal = results[0], attributes["value"]
         try:
             flat = _decode(literal, type.dtype)
-        except (ValueError, TypeError, OverflowError, binascii.Error):
+        except (ValueError, TypeError, ArithmeticError):
             raise OpError(f"the value of this constant is not a list of {type.dtype}") from None
+        nested_right = flat.ndim < 2 or flat.shape == type.shape
+        require(nested_right, f"lists of shape {list(flat.shape)} cannot fill {type}")
         require(flat.size == type.size, f"{flat.size} elements cannot fill {type}")
         return cls(flat.reshape(type.shape))
 
@@ -50,9 +51,14 @@ class Constant(Op):
 def _decode(literal: Any, dtype: DType) -> Array:
     if isinstance(literal, str):
         data = base64.b64decode(literal, validate=True)
-        return np.frombuffer(data, dtype.numpy.newbyteorder("<")).astype(dtype.numpy)
-    array = np.array(literal, dtype.numpy)
-    if not dtype.is_float and (array != np.array(literal, object)).any():
+        stored = np.uint8 if dtype is DType.BOOL else dtype.numpy.newbyteorder("<")
+        return np.frombuffer(data, stored).astype(dtype.numpy)
+    given = np.array(literal, object)
+    if given.ndim > 32 or not all(isinstance(element, int | float) for element in given.flat):
+        raise TypeError
+    with np.errstate(over="raise"):
+        array = np.array(literal, dtype.numpy)
+    if not dtype.is_float and (array != given).any():
         raise ValueError
     return array
 
