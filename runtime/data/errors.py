@@ -8,5 +8,5 @@ class DataError(GradloomError, RuntimeError):
 
 
 def failure(what: str, error: Exception) -> DataError:
-    cause = str(error) if isinstance(error, DataError) else f"{type(error).__name__}: {error}"
+    cause = str(error) if isinstance(error, GradloomError) else f"{type(error).__name__}: {error}"
     return DataError(f"{what}: {cause}")

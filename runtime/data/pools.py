@@ -1,5 +1,6 @@
 """Threads and forked processes that call one function, and that can be stopped at any moment."""
 
+import gc
 import multiprocessing
 import queue
 import random
@@ -110,6 +111,8 @@ class _Child:
         # With the parent's end closed here, the parent's death ends this loop.
         self._pipe.close()
         signal.signal(signal.SIGINT, signal.SIG_IGN)
+        # The parent's garbage is the parent's to finalize.
+        gc.freeze()
         # Otherwise every child would repeat the others' augmentations.
         random.seed()
         np.random.seed()

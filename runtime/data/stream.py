@@ -27,6 +27,8 @@ class Sweep:
     seed: int | None = None
     number: int = 0
     order_is_pinned: bool = False
+    peeking: bool = False
+    """Whether any one item will do, so that no buffer need be filled."""
 
     def ordering(self, purpose: bytes, *, agreed: bool = False) -> np.random.Generator:
         """A generator for shuffling. An `agreed` one is the same in every process."""
@@ -95,7 +97,7 @@ class Shuffle(Step[T]):
     def read(self, sweep: Sweep) -> Reading[T]:
         random = sweep.ordering(b"shuffle")
         with closing(self.source.read(sweep)) as items:
-            held = list(itertools.islice(items, self._capacity))
+            held = list(itertools.islice(items, 1 if sweep.peeking else self._capacity))
             for item, slot in zip(items, _slots(random, len(held)), strict=False):
                 yield held[slot]
                 held[slot] = item

@@ -2,31 +2,31 @@
 
 import numbers
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
-from gradloom.frontends.common.script import unsupported
+from gradloom.frontends.common.script import bad_type, bad_value, unsupported
 
 Names = str | Sequence[str]
 
 
 def integer(name: str, value: Any, low: int = 1, high: int | None = None) -> int:
     if isinstance(value, bool) or not isinstance(value, int | np.integer):
-        raise TypeError(f"{name} must be an int, not {value!r}")
+        raise bad_type(f"{name} must be an int, not {value!r}")
     return int(number(name, value, low, high))
 
 
 def number(name: str, value: Any, low: float | None = None, high: float | None = None) -> Any:
     if not isinstance(value, numbers.Real):
-        raise TypeError(f"{name} must be a number, not {value!r}")
+        raise bad_type(f"{name} must be a number, not {value!r}")
     given: Any = value
     if low is not None and not given >= low:
-        raise ValueError(f"{name} must be at least {low}, not {value}")
+        raise bad_value(f"{name} must be at least {low}, not {value}")
     if high is not None and not given <= high:
-        raise ValueError(f"{name} must be at most {high}, not {value}")
+        raise bad_value(f"{name} must be at most {high}, not {value}")
     return given
 
 
@@ -36,7 +36,7 @@ def probability(value: Any) -> float:
 
 def flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
-        raise TypeError(f"{name} must be a bool, not {value!r}")
+        raise bad_type(f"{name} must be a bool, not {value!r}")
     return bool(value)
 
 
@@ -44,7 +44,7 @@ def span(
     name: str, value: Any, low: float | None = None, high: float | None = None
 ) -> tuple[Any, Any]:
     if not isinstance(value, list | tuple) or len(value) != 2:
-        raise TypeError(f"{name} must be a (least, most) pair, not {value!r}")
+        raise bad_type(f"{name} must be a (least, most) pair, not {value!r}")
     least = number(name, value[0], low, high)
     return least, number(f"the end of {name}", value[1], least, high)
 
@@ -52,11 +52,11 @@ def span(
 def names(argument: str, value: Any, *, distinct: bool = True) -> tuple[str, ...]:
     listed = [value] if isinstance(value, str) else value
     if not isinstance(listed, list | tuple) or not all(isinstance(name, str) for name in listed):
-        raise TypeError(f"{argument} must be a column's name or a list of them, not {value!r}")
+        raise bad_type(f"{argument} must be a column's name or a list of them, not {value!r}")
     if not listed or not all(listed):
-        raise ValueError(f"{argument} must not be empty")
+        raise bad_value(f"{argument} must not be empty")
     if distinct and len(set(listed)) < len(listed):
-        raise ValueError(f"{argument} names a column twice: {list(listed)}")
+        raise bad_value(f"{argument} names a column twice: {list(listed)}")
     return tuple(listed)
 
 
@@ -64,15 +64,20 @@ def callables(name: str, value: Any) -> list[Any]:
     listed = list(value) if isinstance(value, list | tuple) else [value]
     for item in listed:
         if not callable(item):
-            raise TypeError(f"{name} must be callable, but {item!r} is not")
+            raise bad_type(f"{name} must be callable, but {item!r} is not")
     return listed
+
+
+def runs_once(source: Any) -> TypeGuard[Iterator[Any]]:
+    """A generator, `zip` or the like. A user's own iterator may start over in its `__iter__`."""
+    return isinstance(source, Iterator) and type(source).__module__ in ("builtins", "itertools")
 
 
 def folder(value: str | os.PathLike[str]) -> Path:
     # Absolute, because scripts change directory between building a dataset and reading it.
     path = Path(value).absolute()
     if not path.is_dir():
-        raise ValueError(f"the folder {path} does not exist or is not a directory")
+        raise bad_value(f"the folder {path} does not exist or is not a directory")
     return path
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gradloom.frontends.common.script import missing_name
 from gradloom.frontends.mindspore.dataset import arguments
 from gradloom.runtime.data import draws
 from gradloom.runtime.data.parallel import Workers
@@ -91,7 +92,7 @@ def workers(count: int | None, *, user_code: bool, processes: bool = False) -> W
 def __getattr__(name: str) -> Any:
     verb, _, setting = name.partition("_")
     if verb not in ("get", "set") or setting not in _TUNING:
-        raise AttributeError(f"module 'mindspore.dataset.config' has no attribute '{name}'")
+        raise missing_name("mindspore.dataset.config", name)
 
     def remember(*values: Any, **named: Any) -> None:
         settings.tuning[setting] = [*values, *named.values()][0]

@@ -1,9 +1,10 @@
 """From a file's bytes to RGB pixels."""
 
+import functools
 import io
 
 import numpy as np
-from PIL import Image
+from PIL import Image, UnidentifiedImageError
 
 from gradloom.compiler.ir import Array
 from gradloom.runtime.data.errors import DataError
@@ -12,14 +13,32 @@ FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000")
 """Pillow knows more, but some of its other readers run an interpreter on the file."""
 
 
-def decode(content: bytes | Array) -> Image.Image:
+@functools.cache
+def _endings() -> tuple[str, ...]:
+    return tuple(
+        ending for ending, kind in Image.registered_extensions().items() if kind in FORMATS
+    )
+
+
+def is_image(path: str) -> bool:
+    """By its name, or failing that by its header."""
+    if path.lower().endswith(_endings()):
+        return True
+    try:
+        with Image.open(path, formats=FORMATS):
+            return True
+    except (OSError, ValueError, Image.DecompressionBombError):
+        return False
+
+
+def decode(content: Array) -> Image.Image:
     """Grey, palette, transparent, CMYK and 16-bit images all become 8-bit RGB."""
-    if isinstance(content, np.ndarray) and content.dtype.kind != "S" and content.ndim != 1:
+    if content.dtype.kind != "S" and content.ndim != 1:
         raise DataError(f"expected an image file's bytes, not an array of shape {content.shape}")
     try:
-        image: Image.Image = Image.open(io.BytesIO(memoryview(content)), formats=FORMATS)
+        image: Image.Image = Image.open(io.BytesIO(content.tobytes()), formats=FORMATS)
         image.load()
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise DataError("cannot decode the image: it is in no known format") from None
     except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
         raise DataError(f"cannot decode the image: {error}") from None

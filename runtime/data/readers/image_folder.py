@@ -5,10 +5,9 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from gradloom.runtime.data.errors import DataError
-from gradloom.runtime.data.images.decode import FORMATS
+from gradloom.runtime.data.images.decode import is_image
 from gradloom.runtime.data.tables import Row, Table
 
 
@@ -27,8 +26,8 @@ class FileBytes(np.ndarray):
 class ImageFolder(Table):
     """Rows of undecoded bytes and an int32 label. Classes and files are sorted as text.
 
-    `classes` maps the subfolders to keep to their labels. Without `extensions`, every file that
-    is named like an image is taken.
+    `classes` maps the subfolders to keep to their labels. Without `extensions`, every image
+    is taken and other files are passed over.
     """
 
     def __init__(
@@ -43,12 +42,13 @@ class ImageFolder(Table):
             self.classes = {name: classes[name] for name in present if name in classes}
         else:
             self.classes = {name: label for label, name in enumerate(present)}
-        endings = tuple(ending.lower() for ending in extensions or _image_extensions())
+        endings = tuple(ending.lower() for ending in extensions or ())
+        wanted = (lambda path: path.lower().endswith(endings)) if endings else is_image
         self._paths: list[str] = []
         labels: list[int] = []
         for name, label in self.classes.items():
-            files = (entry for entry in _visible(folder / name) if not entry.is_dir())
-            paths = [entry.path for entry in files if entry.name.lower().endswith(endings)]
+            files = (entry.path for entry in _visible(folder / name) if entry.is_file())
+            paths = list(filter(wanted, files))
             self._paths += paths
             labels += [label] * len(paths)
         if not labels:
@@ -69,7 +69,3 @@ def _visible(folder: Path) -> list[os.DirEntry[str]]:
     except OSError as error:
         raise DataError(f"cannot list {folder}: {error.strerror}") from None
     return sorted(kept, key=lambda entry: entry.name)
-
-
-def _image_extensions() -> list[str]:
-    return [ending for ending, kind in Image.registered_extensions().items() if kind in FORMATS]

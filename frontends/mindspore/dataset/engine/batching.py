@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gradloom.compiler.ir import Array
+from gradloom.frontends.common.script import bad_value
 from gradloom.frontends.mindspore.dataset import arguments, config
 from gradloom.frontends.mindspore.dataset.engine.columns import (
     Exchange,
@@ -57,7 +58,7 @@ def batch(
     drop = arguments.flag("drop_remainder", drop_remainder)
     workers = config.workers(num_parallel_workers, user_code=True, processes=python_multiprocessing)
     if per_batch_map is None and (input_columns or output_columns or column_order):
-        raise ValueError(
+        raise bad_value(
             "batch takes input_columns, output_columns and column_order only with per_batch_map"
         )
     if per_batch_map is None and pad_info is None:
@@ -123,16 +124,16 @@ def bucket_by_length(
     measured = positions(columns, arguments.names("column_names", column_names))
     sizes = [arguments.integer("bucket_batch_sizes", size) for size in bucket_batch_sizes]
     if sorted(set(bucket_boundaries)) != list(bucket_boundaries):
-        raise ValueError(f"bucket_boundaries must increase: {bucket_boundaries}")
+        raise bad_value(f"bucket_boundaries must increase: {bucket_boundaries}")
     if len(sizes) != len(bucket_boundaries) + 1:
-        raise ValueError("bucket_batch_sizes needs one entry more than bucket_boundaries")
+        raise bad_value("bucket_batch_sizes needs one entry more than bucket_boundaries")
     measure: Callable[..., int] = element_length_function or len
 
     def emptied(bucket: list[Row], number: int) -> Row:
         padding = dict(pad_info or {})
         if pad_to_bucket_boundary:
             if number == len(bucket_boundaries):
-                raise ValueError("pad_to_bucket_boundary needs a boundary above every length")
+                raise bad_value("pad_to_bucket_boundary needs a boundary above every length")
             for name, (shape, fill) in ((n, info) for n, info in padding.items() if info):
                 longest = bucket_boundaries[number] - 1
                 padding[name] = shape and [longest if n is None else n for n in shape], fill

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gradloom.compiler.ir import Array
+from gradloom.frontends.common.script import bad_usage
 from gradloom.frontends.mindspore.dataset import arguments
 from gradloom.frontends.mindspore.dataset.arguments import Names
 from gradloom.runtime.data.errors import DataError
@@ -15,7 +16,7 @@ from gradloom.runtime.data.readers.image_folder import FileBytes
 def positions(columns: Sequence[str], wanted: Sequence[str]) -> list[int]:
     for name in wanted:
         if name not in columns:
-            raise DataError(f"the dataset has no column '{name}'; its columns are {list(columns)}")
+            raise bad_usage(f"the dataset has no column '{name}'; its columns are {list(columns)}")
     return [columns.index(name) for name in wanted]
 
 

@@ -1,5 +1,6 @@
 """Every kind of dataset, in the one module where releases before 1.6 have them."""
 
+from gradloom.frontends.mindspore.dataset import refused
 from gradloom.frontends.mindspore.dataset.engine.batching import BatchInfo
 from gradloom.frontends.mindspore.dataset.engine.datasets_user_defined import (
     GeneratorDataset,
@@ -24,7 +25,6 @@ from gradloom.frontends.mindspore.dataset.engine.pipeline import (
     RepeatDataset,
 )
 from gradloom.frontends.mindspore.dataset.engine.pipeline import zip_datasets as zip
-from gradloom.frontends.mindspore.dataset.engine.refused import __getattr__ as __getattr__
 
 __all__ = [
     "BatchDataset",
@@ -47,3 +47,5 @@ __all__ = [
     "Shuffle",
     "zip",
 ]
+
+__getattr__ = refused.sources

@@ -2,12 +2,13 @@
 
 import copy
 import itertools
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from typing import Any
 
 import numpy as np
 
 from gradloom.compiler.ir import Array
+from gradloom.frontends.common.script import bad_type, bad_value
 from gradloom.frontends.mindspore.common.dtype import dtype_to_nptype
 from gradloom.frontends.mindspore.dataset import arguments, config
 from gradloom.frontends.mindspore.dataset.arguments import Names
@@ -44,7 +45,7 @@ class GeneratorDataset(MappableDataset):
             "GeneratorDataset", schema=schema, batch_sampler=batch_sampler, collate_fn=collate_fn
         )
         if column_names is None:
-            raise ValueError("GeneratorDataset needs column_names")
+            raise bad_value("GeneratorDataset needs column_names")
         self.source = source
         self.column_names = list(arguments.names("column_names", column_names))
         to_row = _row_maker(self.column_names, column_types)
@@ -55,7 +56,7 @@ class GeneratorDataset(MappableDataset):
         if hasattr(source, "__getitem__") and isinstance(source, Sized):
             super().__init__(_Indexed(source, to_row), self.column_names, selection, workers)
         elif sampler is not None or (num_shards or 1) > 1:
-            raise ValueError("sampler and num_shards need a source with __getitem__ and __len__")
+            raise bad_value("sampler and num_shards need a source with __getitem__ and __len__")
         else:
             stream = Slice(_in_order(source, to_row), 0, selection.num_samples)
             Dataset.__init__(self, stream, self.column_names)
@@ -76,7 +77,7 @@ class _Indexed(Table):
 def _in_order(source: Any, to_row: Callable[[Any], Row]) -> Stream[Row]:
     iterable = isinstance(source, Iterable) or hasattr(source, "__getitem__")
     if not iterable and not callable(source):
-        raise TypeError(f"source must be iterable, indexable or callable, not {source!r}")
+        raise bad_type(f"source must be iterable, indexable or callable, not {source!r}")
 
     def rows(items: Callable[[], Iterable[Any]]) -> Iterator[Row]:
         position = 0
@@ -90,7 +91,7 @@ def _in_order(source: Any, to_row: Callable[[Any], Row]) -> Stream[Row]:
     def start(sweep: Sweep) -> Iterator[Row]:
         return rows(source if callable(source) and not iterable else lambda: source)
 
-    if isinstance(source, Generator):
+    if arguments.runs_once(source):
         # It can be run only once, so its rows are kept for later epochs.
         return Generated(_Recording(start(Sweep())).play)
     return Generated(start, len(source) if isinstance(source, Sized) else None)
@@ -125,7 +126,7 @@ class _Recording:
 def _row_maker(names: Sequence[str], types: Sequence[Any] | None) -> Callable[[Any], Row]:
     dtypes = [np.dtype(dtype_to_nptype(kind)) for kind in types or ()]
     if dtypes and len(dtypes) != len(names):
-        raise ValueError(f"there are {len(dtypes)} column_types for the columns {names}")
+        raise bad_value(f"there are {len(dtypes)} column_types for the columns {names}")
 
     def to_row(item: Any) -> Row:
         values = item if isinstance(item, tuple | list) else (item,)
@@ -161,11 +162,11 @@ class NumpySlicesDataset(MappableDataset):
             default_names = [f"column_{at}" for at in range(len(values))]
         names = arguments.names("column_names", column_names or default_names)
         if len(names) != len(values):
-            raise ValueError(f"there are {len(names)} column_names for {len(values)} columns")
+            raise bad_value(f"there are {len(names)} column_names for {len(values)} columns")
         columns = tuple(_snapshot(value) for value in values)
         lengths = [len(column) if column.ndim else 0 for column in columns]
         if len(set(lengths)) > 1 or not lengths[0]:
-            raise ValueError(
+            raise bad_value(
                 f"the columns must be equally long and not empty, but have {lengths} rows"
             )
         super().__init__(
@@ -186,7 +187,7 @@ class PaddedDataset(GeneratorDataset):
 
     def __init__(self, padded_samples: Sequence[Mapping[str, Any]]) -> None:
         if not padded_samples:
-            raise ValueError("padded_samples must not be empty")
+            raise bad_value("padded_samples must not be empty")
         names = list(padded_samples[0])
         rows = [[sample[name] for name in names] for sample in padded_samples]
         super().__init__(rows, names, shuffle=False)

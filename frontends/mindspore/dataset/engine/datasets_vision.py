@@ -1,11 +1,13 @@
 """Sources that read the files of well-known image data sets."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
+from gradloom.frontends.common.script import bad_value
 from gradloom.frontends.mindspore.dataset import arguments, config
 from gradloom.frontends.mindspore.dataset.engine.mappable import MappableDataset, Selection
 from gradloom.runtime.data.errors import failure
@@ -16,7 +18,7 @@ from gradloom.runtime.data.readers.image_folder import FileBytes, ImageFolder
 from gradloom.runtime.data.tables import Arrays, Row
 
 
-class _PackedDataset(MappableDataset):
+class _PackedDataset(MappableDataset, ABC):
     """A training set and a test set, each packed into a few files."""
 
     _COLUMNS: ClassVar[Sequence[str]] = ("image", "label")
@@ -36,7 +38,7 @@ class _PackedDataset(MappableDataset):
     ) -> None:
         arguments.refuse(type(self).__name__, cache=cache)
         if usage not in (None, "all", "train", "test"):
-            raise ValueError(f"usage must be 'train', 'test' or 'all', not {usage!r}")
+            raise bad_value(f"usage must be 'train', 'test' or 'all', not {usage!r}")
         self.dataset_dir, self.usage = dataset_dir, usage
         selection = Selection(num_samples, shuffle, sampler, num_shards, shard_id)
         files = [name for part, name in self._FILES.items() if usage in (None, "all", part)]
@@ -45,8 +47,8 @@ class _PackedDataset(MappableDataset):
         super().__init__(table, self._COLUMNS, selection, workers, table.column(-1))
 
     @staticmethod
-    def _read(folder: Path, files: Sequence[str]) -> Arrays:
-        raise NotImplementedError
+    @abstractmethod
+    def _read(folder: Path, files: Sequence[str]) -> Arrays: ...
 
 
 class MnistDataset(_PackedDataset):

@@ -5,9 +5,9 @@ from typing import Any, Self
 
 import numpy as np
 
+from gradloom.frontends.common.script import bad_usage, bad_value
 from gradloom.frontends.mindspore.common.tensor import Tensor
 from gradloom.frontends.mindspore.dataset import arguments, config
-from gradloom.runtime.data.errors import DataError
 from gradloom.runtime.data.stream import Reading, Stream, Sweep
 from gradloom.runtime.data.tables import Row
 
@@ -22,7 +22,7 @@ class Iterator:
         self, stream: Stream[Row], columns: Sequence[str], num_epochs: int, output_numpy: bool
     ) -> None:
         if arguments.integer("num_epochs", num_epochs, -1) == 0:
-            raise ValueError("num_epochs must be positive, or -1 for no limit")
+            raise bad_value("num_epochs must be positive, or -1 for no limit")
         self._stream, self._columns, self._num_epochs = stream, columns, num_epochs
         self._output_numpy = arguments.flag("output_numpy", output_numpy)
         self._seed = config.settings.seed
@@ -35,7 +35,7 @@ class Iterator:
     def __next__(self) -> Any:
         if self._reading is None:
             if self._epochs_begun == self._num_epochs:
-                raise DataError(
+                raise bad_usage(
                     f"the iterator was made for {self._num_epochs} epochs, which are over"
                 )
             self._reading = self._stream.read(Sweep(self._seed, self._epochs_begun))
@@ -48,7 +48,7 @@ class Iterator:
         arrays = [np.asarray(column, order="C") for column in row]
         if self._output_numpy:
             return self._pack(arrays)
-        return self._pack([a if a.dtype.kind in "SU" else Tensor(a) for a in arrays])
+        return self._pack([a if a.dtype.kind in "SU" else Tensor.from_numpy(a) for a in arrays])
 
     def get_next(self) -> Any:
         return next(self)

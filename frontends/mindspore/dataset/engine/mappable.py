@@ -6,11 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from gradloom.compiler.ir import Array
-from gradloom.frontends.common.script import unsupported
+from gradloom.frontends.common.script import bad_usage, bad_value, unsupported
 from gradloom.frontends.mindspore.dataset import arguments
 from gradloom.frontends.mindspore.dataset.engine import samplers
 from gradloom.frontends.mindspore.dataset.engine.pipeline import Dataset
-from gradloom.runtime.data.errors import DataError
 from gradloom.runtime.data.parallel import Workers
 from gradloom.runtime.data.stream import Slice
 from gradloom.runtime.data.tables import Lookup, Table
@@ -40,13 +39,13 @@ class Selection:
         elif self.shuffle is not None:
             arguments.flag("shuffle", self.shuffle)
         if (self.num_shards is None) != (self.shard_id is None):
-            raise ValueError("num_shards and shard_id must be given together")
+            raise bad_value("num_shards and shard_id must be given together")
 
     def as_sampler(self) -> Any:
         if self.sampler is not None:
             built_in = isinstance(self.sampler, samplers.BuiltinSampler)
             if (self.num_shards or 1) > 1 or (built_in and self.shuffle):
-                raise DataError("a sampler cannot be combined with shuffle or num_shards")
+                raise bad_usage("a sampler cannot be combined with shuffle or num_shards")
             return self.sampler
         shuffle = self.shuffle is None or bool(self.shuffle)
         if self.num_shards is not None and self.shard_id is not None:

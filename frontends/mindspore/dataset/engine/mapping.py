@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from gradloom.frontends.common.script import bad_type
 from gradloom.frontends.mindspore.dataset import arguments, config
 from gradloom.frontends.mindspore.dataset.engine.columns import Exchange, to_column
 from gradloom.frontends.mindspore.dataset.transforms.base import (
@@ -31,7 +32,7 @@ def name_arguments(given: Sequence[Any], named: dict[str, Any]) -> dict[str, Any
     if "columns_order" in named:
         named["column_order"] = named.pop("columns_order")
     if len(given) > len(order):
-        raise TypeError(f"map takes at most {len(order)} arguments")
+        raise bad_type(f"map takes at most {len(order)} arguments")
     return dict(**dict(zip(order, given, strict=False)), **named)
 
 

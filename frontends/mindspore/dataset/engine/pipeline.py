@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from gradloom.frontends.common.script import unsupported
+from gradloom.frontends.common.script import bad_type, bad_usage, bad_value, unsupported
 from gradloom.frontends.mindspore.dataset import arguments, config
 from gradloom.frontends.mindspore.dataset.arguments import Names
 from gradloom.frontends.mindspore.dataset.engine import batching, mapping
@@ -16,7 +16,6 @@ from gradloom.frontends.mindspore.dataset.engine.columns import positions
 from gradloom.frontends.mindspore.dataset.engine.iterators import DictIterator, TupleIterator
 from gradloom.frontends.mindspore.dataset.engine.samplers import DistributedSampler
 from gradloom.frontends.mindspore.dataset.transforms.base import name_of
-from gradloom.runtime.data.errors import DataError
 from gradloom.runtime.data.parallel import Map, Workers
 from gradloom.runtime.data.rows import Filter, FlatMap, Zip, map_rows
 from gradloom.runtime.data.stream import Concat, Part, Repeat, Shuffle, Slice, Stream, Sweep
@@ -119,7 +118,7 @@ class Dataset:
         old = self._positions("input_columns", input_columns)
         new = arguments.names("output_columns", output_columns)
         if len(old) != len(new):
-            raise ValueError(f"rename got {len(old)} old names and {len(new)} new ones")
+            raise bad_value(f"rename got {len(old)} old names and {len(new)} new ones")
         renamed = dict(enumerate(self._columns)) | dict(zip(old, new, strict=True))
         return Dataset(self._stream, arguments.names("rename", [*renamed.values()]), [self])
 
@@ -130,7 +129,7 @@ class Dataset:
         parts = [self, *_several(datasets)]
         for part in parts:
             if set(part._columns) != set(self._columns):
-                raise DataError(
+                raise bad_usage(
                     f"cannot concat the columns {part.get_col_names()} to {self.get_col_names()}"
                 )
         alike = [p if p._columns == self._columns else p.project(self._columns) for p in parts]
@@ -141,7 +140,7 @@ class Dataset:
     def split(self, sizes: Sequence[float], randomize: bool = True) -> tuple["Dataset", ...]:
         """Parts that never share a row. Random ones keep their rows, and shuffle every epoch."""
         if self.is_sharded():
-            raise DataError("a dataset must be split before it is sharded")
+            raise bad_usage("a dataset must be split before it is sharded")
         total = self.get_dataset_size()
         owners = np.repeat(np.arange(len(sizes)), _split_sizes(sizes, total))
         if arguments.flag("randomize", randomize):
@@ -226,10 +225,10 @@ class Dataset:
 
     @cached_property
     def _first_row(self) -> Row:
-        with closing(self._stream.read(Sweep(config.get_seed()))) as rows:
+        with closing(self._stream.read(Sweep(config.get_seed(), peeking=True))) as rows:
             for row in rows:
                 return row
-        raise DataError("the dataset is empty; is it smaller than one batch, with drop_remainder?")
+        raise bad_usage("the dataset is empty; is it smaller than one batch, with drop_remainder?")
 
     def _then(self, stream: Stream[Row]) -> "Dataset":
         return Dataset(stream, self._columns, [self])
@@ -262,7 +261,7 @@ class ConcatDataset(Dataset):
         if not isinstance(sampler, DistributedSampler):
             raise unsupported(f"{type(sampler).__name__} on a concatenated dataset")
         if sampler.shuffle or sampler.num_samples:
-            raise ValueError("a concatenated dataset's sampler cannot shuffle or set num_samples")
+            raise bad_value("a concatenated dataset's sampler cannot shuffle or set num_samples")
         owners = np.arange(self.get_dataset_size()) % sampler.num_shards
         self._stream = Part(self._stream, owners == sampler.shard_id)
 
@@ -270,10 +269,10 @@ class ConcatDataset(Dataset):
 def zip_datasets(datasets: Sequence[Dataset]) -> Dataset:
     parts = _several(datasets)
     if len(parts) < 2:
-        raise ValueError("zip needs at least two datasets")
+        raise bad_value("zip needs at least two datasets")
     columns = [name for part in parts for name in part._columns]
     if len(set(columns)) < len(columns):
-        raise DataError(f"cannot zip datasets that share a column's name: {columns}")
+        raise bad_usage(f"cannot zip datasets that share a column's name: {columns}")
     return Dataset(Zip([part._stream for part in parts]), columns, parts)
 
 
@@ -284,7 +283,7 @@ def _several(datasets: Dataset | Sequence[Dataset]) -> list[Dataset]:
 
 def _checked_dataset(what: str, value: Any) -> Dataset:
     if not isinstance(value, Dataset):
-        raise TypeError(f"expected a Dataset from {what}, not {type(value).__name__}")
+        raise bad_type(f"expected a Dataset from {what}, not {type(value).__name__}")
     return value
 
 
@@ -296,13 +295,13 @@ def _split_sizes(sizes: Sequence[float], total: int) -> list[int]:
     if all(isinstance(size, int | np.integer) for size in sizes):
         counts = [arguments.integer("sizes", size) for size in sizes]
         if sum(counts) != total:
-            raise DataError(f"the sizes {counts} do not add up to the dataset's {total}")
+            raise bad_usage(f"the sizes {counts} do not add up to the dataset's {total}")
         return counts
     if abs(sum(arguments.number("sizes", size, 0, 1) for size in sizes) - 1) > 1e-5:
-        raise ValueError(f"the fractions {list(sizes)} do not add up to 1")
+        raise bad_value(f"the fractions {list(sizes)} do not add up to 1")
     counts = [round(size * total) for size in sizes]
     spare = total - sum(counts)
     counts[next((at for at, count in enumerate(counts) if count + spare > 0), 0)] += spare
     if min(counts) < 1:
-        raise DataError(f"splitting {total} rows by {list(sizes)} leaves a part empty")
+        raise bad_usage(f"splitting {total} rows by {list(sizes)} leaves a part empty")
     return counts

@@ -3,13 +3,13 @@
 import itertools
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable, Iterator, Sequence, Sized
+from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import Any
 
 import numpy as np
 
 from gradloom.compiler.ir import Array
-from gradloom.frontends.common.script import unsupported
+from gradloom.frontends.common.script import bad_type, bad_value, unsupported
 from gradloom.frontends.mindspore.dataset import arguments
 from gradloom.runtime.data.errors import DataError
 from gradloom.runtime.data.stream import Generated, Stream, Sweep
@@ -131,7 +131,7 @@ class WeightedRandomSampler(BuiltinSampler):
         self.weights = np.array(weights, np.float64, ndmin=1)
         self.replacement = arguments.flag("replacement", replacement)
         if not (self.weights >= 0).all() or not 0 < self.weights.sum() < math.inf:
-            raise ValueError("weights must be finite, not negative, and not all zero")
+            raise bad_value("weights must be finite, not negative, and not all zero")
 
     def order(self, count: int, labels: Array | None, sweep: Sweep) -> Array:
         _checked_index(len(self.weights) - 1, count)
@@ -180,8 +180,8 @@ def is_sharding(sampler: Any) -> bool:
 def index_stream(sampler: Any, count: int, labels: Array | None) -> Stream[int]:
     """The indices that a built-in sampler, a user's, or any iterable of numbers gives."""
     if not isinstance(sampler, BuiltinSampler | Iterable):
-        raise TypeError(f"sampler must be a Sampler or an iterable of indices, not {sampler!r}")
-    if isinstance(sampler, Generator):
+        raise bad_type(f"sampler must be a Sampler or an iterable of indices, not {sampler!r}")
+    if arguments.runs_once(sampler):
         sampler = list(sampler)
     child = sampler.child_sampler if isinstance(sampler, Sampler) else None
     if child is None:

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from gradloom.compiler.ir import Array
+from gradloom.frontends.common.script import bad_type
 from gradloom.frontends.mindspore.dataset import arguments
 from gradloom.runtime.data import draws
 
@@ -46,12 +47,23 @@ class StackTransform(Transform):
     def on_stack(self, stack: Array) -> Array: ...
 
 
+class Sometimes(Transform):
+    """Makes the transform that follows it among a class's bases happen with probability `prob`."""
+
+    def __init__(self, prob: float = 0.5) -> None:
+        self.prob = arguments.probability(prob)
+
+    def apply(self, value: Any) -> Any:
+        following: Any = super()
+        return following.apply(value) if self.random.random() < self.prob else value
+
+
 class Container(Transform):
     """One that applies some of a list of others, which may be the user's own."""
 
     def __init__(self, transforms: Sequence[Operation]) -> None:
         if not isinstance(transforms, list | tuple):
-            raise TypeError(f"transforms must be a list, not {transforms!r}")
+            raise bad_type(f"transforms must be a list, not {transforms!r}")
         self.transforms = arguments.callables("transforms", transforms)
 
     def __call__(self, *values: Any) -> Any:

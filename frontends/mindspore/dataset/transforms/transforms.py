@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gradloom.compiler.ir import Array
+from gradloom.frontends.common.script import bad_value
 from gradloom.frontends.mindspore.common.dtype import dtype_to_nptype
 from gradloom.frontends.mindspore.dataset import arguments
 from gradloom.frontends.mindspore.dataset.transforms.base import (
@@ -17,6 +18,7 @@ from gradloom.frontends.mindspore.dataset.transforms.base import (
     StackTransform,
     Transform,
 )
+from gradloom.runtime.data.errors import DataError
 from gradloom.runtime.data.rows import pad_end
 
 __all__ = [
@@ -61,10 +63,10 @@ class OneHot(StackTransform):
 
     def on_stack(self, stack: Array) -> Array:
         if stack.dtype.kind not in "iu":
-            raise TypeError(f"OneHot needs integer labels, not {stack.dtype}")
+            raise DataError(f"OneHot needs integer labels, not {stack.dtype}")
         wrong = stack[(stack < 0) | (stack >= self.num_classes)]
         if wrong.size:
-            raise ValueError(
+            raise bad_value(
                 f"the label {wrong[0]} is not among OneHot's {self.num_classes} classes"
             )
         labels = stack.reshape(len(stack), *(n for n in stack.shape[1:] if n != 1), 1)

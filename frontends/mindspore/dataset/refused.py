@@ -1,0 +1,46 @@
+"""Parts of MindSpore that a script may import, and that say what is missing when it uses one."""
+
+import re
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from gradloom.frontends.common.script import missing_name, unsupported
+
+_FORMATS = {
+    "MindDataset": "MindRecord files",
+    "OBSMindDataset": "MindRecord files",
+    "TFRecordDataset": "TFRecord files",
+    "CSVDataset": "CSV files",
+    "CLUEDataset": "CLUE files",
+    "ManifestDataset": "manifest files",
+    "TextFileDataset": "text files",
+    "CocoDataset": "COCO annotations",
+    "VOCDataset": "VOC annotations",
+    "CelebADataset": "CelebA annotations",
+}
+
+
+def _refusing(module: str, names: str) -> Callable[[str], Any]:
+    """A module's `__getattr__`, given a pattern for the names to refuse."""
+
+    def look_up(name: str) -> Any:
+        if not re.fullmatch(names, name):
+            raise missing_name(module, name)
+        reads = f" (reading {_FORMATS[name]})" if name in _FORMATS else ""
+
+        def refuse(*args: Any, **kwargs: Any) -> NoReturn:
+            raise unsupported(f"{module}.{name}{reads}")
+
+        return type(name, (), {"__init__": refuse})
+
+    return look_up
+
+
+sources = _refusing(
+    "mindspore.dataset", r"[A-Z]\w*Dataset|DatasetCache|GraphData|Schema|(de)?serialize"
+)
+image_transforms = _refusing(
+    "mindspore.dataset.vision",
+    r"\w+WithBBox|SoftDvpp\w+|\w+Augment(Wide)?|ConvertColor|Erase|LinearTransformation|MixUp"
+    r"|PadToSize|RandomLighting|SlicePatches",
+)

@@ -1,0 +1,27 @@
+"""Every image transform, in its 2.x form. Each takes an array or a Pillow image."""
+
+from gradloom.frontends.mindspore.dataset import refused
+from gradloom.frontends.mindspore.dataset.vision import (
+    augment,
+    colors,
+    conversions,
+    framing,
+    utils,
+    warps,
+)
+from gradloom.frontends.mindspore.dataset.vision.augment import *  # noqa: F403
+from gradloom.frontends.mindspore.dataset.vision.colors import *  # noqa: F403
+from gradloom.frontends.mindspore.dataset.vision.conversions import *  # noqa: F403
+from gradloom.frontends.mindspore.dataset.vision.framing import *  # noqa: F403
+from gradloom.frontends.mindspore.dataset.vision.utils import *  # noqa: F403
+from gradloom.frontends.mindspore.dataset.vision.warps import *  # noqa: F403
+
+__all__ = []
+__all__ += augment.__all__
+__all__ += colors.__all__
+__all__ += conversions.__all__
+__all__ += framing.__all__
+__all__ += utils.__all__
+__all__ += warps.__all__
+
+__getattr__ = refused.image_transforms
