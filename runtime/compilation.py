@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from gradloom.compiler.errors import OpError
 from gradloom.compiler.ir import Graph
 from gradloom.compiler.pipeline import graph_passes, run_passes
-from gradloom.runtime import settings
+from gradloom.runtime import profile, settings
 from gradloom.runtime.devices import get_device
 from gradloom.runtime.devices.interface import Executable
 from gradloom.runtime.dump import Dump
@@ -30,8 +30,9 @@ def compile_graph(
     folder = settings.dump_folder()
     dump = Dump(folder, graph) if folder else None
     passes = [*graph_passes(sink=sink), *chosen.lowering]
-    lowered = run_passes(graph, passes, dump.after_pass if dump else None)
-    executable = chosen.load(lowered, state)
+    with profile.activity("compiling"):
+        lowered = run_passes(graph, passes, dump.after_pass if dump else None)
+        executable = chosen.load(lowered, state)
     if dump:
         for name, text in executable.listings().items():
             dump.write(name, text)

@@ -9,6 +9,7 @@ from gradloom.compiler.errors import GradloomError
 DEVICE = "GRADLOOM_DEVICE"
 DUMP_IR = "GRADLOOM_DUMP_IR"
 CACHE = "GRADLOOM_CACHE"
+PROFILE = "GRADLOOM_PROFILE"
 THREADS = "GRADLOOM_THREADS"
 TARGET = "GRADLOOM_CPU_TARGET"
 
@@ -19,6 +20,10 @@ def device_name() -> str:
 
 def dump_folder() -> Path | None:
     return Path(os.environ[DUMP_IR]) if os.environ.get(DUMP_IR) else None
+
+
+def profiling() -> bool:
+    return os.environ.get(PROFILE, "") not in ("", "0")
 
 
 def cache_folder() -> Path:

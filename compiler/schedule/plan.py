@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from gradloom.compiler import ops
+from gradloom.compiler.cost import flops
 from gradloom.compiler.ir import Array, Layout, Node, TensorType
 
 
@@ -102,3 +104,11 @@ def title(node: Node) -> str:
         return node.op.name
     names = dict.fromkeys(inner.op.name for inner in node.regions[0].nodes)
     return "+".join([name for name in names if name not in ("constant", "reshape")] or names)
+
+
+def headline(node: Node) -> str:
+    """A kernel's main op with its shapes, and how many ops it has in all."""
+    nodes = [inner for inner in node.regions[0].nodes if inner.inputs] or node.regions[0].nodes
+    main = max(reversed(nodes), key=lambda n: (flops(n), isinstance(n.op, ops.Pool | ops.Reduce)))
+    shapes = " ".join("x".join(map(str, x.shape)) or "scalar" for x in main.inputs[:2])
+    return f"{main.op.name} {shapes}" + (f" +{len(nodes) - 1} ops" if len(nodes) > 1 else "")

@@ -7,11 +7,12 @@ from gradloom.compiler.codegen.cpu.depthwise import depthwise, is_depthwise
 from gradloom.compiler.codegen.cpu.direct import direct
 from gradloom.compiler.codegen.cpu.loop_nest import loop_nest
 from gradloom.compiler.codegen.cpu.scatter import scatter_add
-from gradloom.compiler.codegen.cpu.target import Machine
+from gradloom.compiler.codegen.cpu.target import Machine, Target
 from gradloom.compiler.codegen.cpu.transpose import suits_transposition, transposing_copy
 from gradloom.compiler.codegen.cpu.weight_gradient import weight_gradient
 from gradloom.compiler.codegen.loops import Kernel
-from gradloom.compiler.ir import Graph
+from gradloom.compiler.errors import UnsupportedError
+from gradloom.compiler.ir import DType, Graph, located
 from gradloom.compiler.passes.materialize import ANCHORS
 
 
@@ -19,6 +20,7 @@ def generate(body: Graph, machine: Machine) -> Kernel:
     assembly = Assembly(body, machine)
     if not any(value.type.size for value in body.results):
         return assembly.kernel
+    _require_types(body, machine.target)
     anchor = next((node for node in body.nodes if isinstance(node.op, ANCHORS)), None)
     last = body.nodes[-1]
     if anchor:
@@ -36,3 +38,10 @@ def generate(body: Graph, machine: Machine) -> Kernel:
     else:
         loop_nest(assembly)
     return assembly.kernel
+
+
+def _require_types(body: Graph, target: Target) -> None:
+    for node in () if target.converts_halves else body.nodes:
+        if any(value.dtype is DType.F16 for value in (*node.inputs, *node.outputs)):
+            message = f"{node}: {target.name} processors have no float16 instructions"
+            raise UnsupportedError(located(node.location, message))

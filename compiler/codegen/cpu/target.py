@@ -13,6 +13,7 @@ class Target:
     registers: int
     features: tuple[str, ...]
     """What LLVM may use, and so what the processor must have."""
+    converts_halves: bool = True
 
     def lanes(self, dtype: DType = DType.F32) -> int:
         return self.vector_bytes // dtype.itemsize
@@ -26,8 +27,9 @@ TARGETS = {
     for target in (
         Target("avx512", "x86_64", 64, 32, _AVX512),
         Target("avx2", "x86_64", 32, 16, _AVX2),
-        Target("sse4", "x86_64", 16, 16, ("sse4.2",)),
-        Target("neon", "aarch64", 16, 32, ("neon",)),
+        Target("sse4", "x86_64", 16, 16, ("sse4.2",), converts_halves=False),
+        # NEON has 32 registers, but needs some of them to load scalars ahead.
+        Target("neon", "aarch64", 16, 28, ("neon",)),
     )
 }
 """Best first."""

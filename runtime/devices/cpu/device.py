@@ -1,10 +1,13 @@
 """Plans a lowered graph, generates and loads its kernels, and runs it."""
 
+import mmap
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from gradloom.compiler import ops
+from gradloom.compiler import cost, ops
 from gradloom.compiler.codegen.cpu.kernels import generate
 from gradloom.compiler.codegen.cpu.llvm import to_llvm
 from gradloom.compiler.codegen.cpu.target import Machine
@@ -14,11 +17,12 @@ from gradloom.compiler.ir import Array, Graph, Node
 from gradloom.compiler.ir.printer import structure
 from gradloom.compiler.pipeline import LOWERING
 from gradloom.compiler.schedule.buffers import plan_memory
-from gradloom.compiler.schedule.plan import Buffer, Run, print_plan, title
-from gradloom.runtime import memory
+from gradloom.compiler.schedule.plan import Buffer, Run, headline, print_plan, title
+from gradloom.runtime import memory, profile
 from gradloom.runtime.devices.cpu import host
 from gradloom.runtime.devices.cpu.executor import Executor
 from gradloom.runtime.devices.cpu.loader import Loader
+from gradloom.runtime.devices.cpu.peaks import measure_peaks
 from gradloom.runtime.devices.cpu.program import Call, Code, Program
 from gradloom.runtime.devices.interface import Device, Executable
 from gradloom.runtime.queue import SLOTS, BatchQueue
@@ -51,6 +55,15 @@ def _kernel_nodes(graph: Graph) -> dict[str, list[Node]]:
     return alike
 
 
+def _timed(calls: Sequence[Call], nodes: Sequence[Node], report: profile.Profile) -> list[Call]:
+    node, counters = nodes[0], np.zeros((len(calls), 2), np.int64)
+    scope = node.location.scope if node.location else ""
+    costs = cost.flops(node), cost.traffic(node)
+    report.kernels.append(profile.KernelTimes(headline(node), scope, len(nodes), *costs, counters))
+    pairs = zip(calls, counters, strict=True)
+    return [replace(call, counter=memory.address(counter)) for call, counter in pairs]
+
+
 class CpuExecutable(Executable):
     def __init__(self, device: CpuDevice, graph: Graph, state: Sequence[State]) -> None:
         super().__init__(graph, state, device.statistics)
@@ -59,6 +72,9 @@ class CpuExecutable(Executable):
         self._plan = plan = plan_memory(graph)
         calls, workspace_bytes = self._load_kernels(device.loader)
         self._arena = memory.allocate(plan.arena_bytes + workspace_bytes)
+        if profile.current():
+            # The first touch of a page is slow, and would be charged to whichever kernel made it.
+            self._arena[:: mmap.PAGESIZE] = 0
         self._views = {buffer: held.view for buffer, held in zip(plan.state, state, strict=True)}
         self._views.update((b, memory.stored(x, b.layout)) for b, x in plan.constants.items())
         workspace = memory.address(self._arena) + plan.arena_bytes
@@ -73,6 +89,9 @@ class CpuExecutable(Executable):
         calls: dict[Node, list[Call]] = {}
         for nodes, kernel in zip(groups, kernels, strict=True):
             loaded = [Call(next(functions), x.arguments, x.tasks) for x in kernel.launches]
+            if report := profile.current():
+                loaded = _timed(loaded, nodes, report)
+                report.measure_peaks = partial(measure_peaks, loader, self._executor, self._machine)
             calls.update(dict.fromkeys(nodes, loaded))
         self._executor.reserve_scratch(max((x.scratch_bytes for x in launches), default=0))
         return calls, max((kernel.workspace_bytes for kernel in kernels), default=0)
@@ -96,7 +115,8 @@ class CpuExecutable(Executable):
         command = 0
         while (command := self._executor.run(self._program_address, command, ring)) != program.end:
             if program.commands[command, 0] == Code.PEEK:
-                interpreter.queue.next_types()
+                with profile.activity("waiting for data"):
+                    interpreter.queue.next_types()
                 continue
             if command in program.host_steps:
                 self._run_on_host(program.host_steps[command], interpreter)

@@ -371,7 +371,10 @@ pop:
   br label %next
 stamp:
   %moment = call i64 @now(i64 %clock)
-  store i64 %moment, ptr %a.address
+  %signed = mul i64 %moment, %b
+  atomicrmw add ptr %a.address, i64 %signed monotonic
+  %calls = getelementptr i64, ptr %a.address, i64 1
+  atomicrmw add ptr %calls, i64 %c monotonic
   br label %next
 next:
   br label %fetch

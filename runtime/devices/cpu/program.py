@@ -35,7 +35,7 @@ class Code(IntEnum):
     """To a, from the next batch's column b, c bytes."""
     POP = 8
     STAMP = 9
-    """Store the time at a."""
+    """Add b times the clock to the word at a, and c to the next."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,8 @@ class Call:
     function: int
     arguments: Sequence[Argument]
     tasks: int
+    counter: int | None = None
+    """The address of two words that add up its time and count its runs."""
 
 
 class Program:
@@ -109,9 +111,7 @@ class Program:
         op = step.node.op
         if isinstance(op, ops.Fused):
             for call in self._calls[step.node]:
-                table = np.array([self._resolve(x, step) for x in call.arguments], np.int64)
-                self._tables.append(table)
-                self._add(Code.LAUNCH, call.function, memory.address(table), call.tasks)
+                self._launch(call, step)
         elif isinstance(op, ops.QueueHas):
             self._copy(step.inputs[0], step.outputs[0])
             unwanted = self._add(Code.TEST, self._address(step.outputs[0]), False)
@@ -127,6 +127,15 @@ class Program:
             self._leave_unless(self._address(step.inputs[0]), step)
         else:
             self.host_steps[self._add(Code.LEAVE)] = step
+
+    def _launch(self, call: Call, step: Run) -> None:
+        table = np.array([self._resolve(x, step) for x in call.arguments], np.int64)
+        self._tables.append(table)
+        if call.counter:
+            self._add(Code.STAMP, call.counter, -1, 0)
+        self._add(Code.LAUNCH, call.function, memory.address(table), call.tasks)
+        if call.counter:
+            self._add(Code.STAMP, call.counter, 1, 1)
 
     def _leave_unless(self, flag: int, step: Run) -> None:
         """Python is needed only to report the fault."""

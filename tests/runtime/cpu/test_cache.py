@@ -1,0 +1,71 @@
+import numpy as np
+import pytest
+from support.compare import trace
+
+from gradloom.compiler import ops
+from gradloom.compiler.pipeline import graph_passes, run_passes
+from gradloom.runtime import settings
+from gradloom.runtime.devices.cpu import assembler, host
+from gradloom.runtime.devices.cpu.device import CpuDevice
+from gradloom.runtime.devices.cpu.loader import processor_for
+
+X = np.linspace(-1, 1, 40, dtype=np.float32)
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setenv(settings.CACHE, str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+def compilations():
+    """How many modules a new device must compile to run a small graph correctly."""
+    device = CpuDevice()
+    graph = run_passes(trace(ops.Tanh(), X), [*graph_passes(), *device.lowering])
+    np.testing.assert_allclose(device.load(graph, []).run([X])[0], np.tanh(X), rtol=1e-6)
+    return device.statistics.kernels_compiled
+
+
+def test_a_warm_cache_compiles_nothing(folder):
+    assert compilations() > 0
+    assert compilations() == 0
+    assert folder.stat().st_mode & 0o077 == 0
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda data: b"",
+        lambda data: data[: len(data) // 2],
+        lambda data: data[:100] + bytes([data[100] ^ 1]) + data[101:],
+    ],
+)
+def test_a_damaged_entry_is_rebuilt(folder, damage):
+    cold = compilations()
+    for entry in folder.iterdir():
+        entry.write_bytes(damage(entry.read_bytes()))
+    assert compilations() == cold
+    assert compilations() == 0
+
+
+def test_an_entry_that_anyone_can_write_is_not_run(folder):
+    cold = compilations()
+    for entry in folder.iterdir():
+        entry.chmod(0o666)
+    assert compilations() == cold
+
+
+def test_an_unwritable_cache_costs_only_time(folder, capsys):
+    folder.write_text("a file where the folder should be")
+    assert compilations() == compilations() > 0
+    assert capsys.readouterr().err.count("kernels are not cached") == 1
+
+
+@pytest.mark.parametrize("python", [None, "/no/such/python"])
+def test_workers_give_the_same_code_and_are_not_needed(monkeypatch, python):
+    if python:
+        monkeypatch.setattr(assembler.sys, "executable", python)
+    processor = processor_for(host.machine().target)
+    texts = [f"define i64 @kernel() {{\n  ret i64 {number}\n}}" for number in range(30)]
+    alone = [assembler.assemble(text, processor) for text in texts]
+    assert assembler.assemble_all(texts, processor, cores=3) == alone

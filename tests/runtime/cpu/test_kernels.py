@@ -1,0 +1,119 @@
+"""Generated kernels against the reference device."""
+
+import numpy as np
+import pytest
+from support.compare import assert_devices_agree, run_on, trace
+from support.random_graphs import random_case
+from support.random_layers import convolution, random_convolution, random_matmul, with_gradients
+
+from gradloom.compiler import ops
+from gradloom.compiler.codegen.cpu.kernels import generate
+from gradloom.compiler.codegen.cpu.target import TARGETS, Machine
+from gradloom.compiler.errors import UnsupportedError
+from gradloom.compiler.ir import DType, TensorType
+
+SAME = ((1, 1), (1, 1))
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_random_graphs(machine, seed):
+    dtypes = [dtype for dtype in DType if dtype is not DType.F16 or machine != "sse4"]
+    assert_devices_agree(*random_case(f"{machine}{seed}", dtypes=dtypes))
+
+
+def test_halves_are_refused_where_the_processor_lacks_them():
+    graph = trace(ops.Neg(), TensorType(DType.F16, (3,)))
+    with pytest.raises(UnsupportedError, match="float16"):
+        generate(graph, Machine(TARGETS["sse4"], 1))
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_random_convolutions(machine, seed):
+    assert_devices_agree(random_convolution(f"{machine}{seed}"))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_random_matrix_products(machine, seed):
+    assert_devices_agree(random_matmul(f"{machine}{seed}"))
+
+
+@pytest.mark.parametrize(
+    ("image", "filter", "geometry"),
+    [
+        ((2, 3, 37, 41), (24, 3, 7, 7), {"stride": (2, 2), "padding": ((3, 3), (3, 3))}),
+        ((1, 1, 28, 28), (6, 1, 5, 5), {}),
+        ((2, 600, 3, 3), (700, 600, 1, 1), {}),
+        ((3, 200, 7, 7), (136, 200, 3, 3), {"padding": SAME}),
+        ((2, 32, 9, 9), (48, 32, 1, 1), {"stride": (2, 2)}),
+        ((2, 72, 15, 15), (72, 1, 3, 3), {"stride": (2, 2), "padding": SAME, "groups": 72}),
+        ((1, 4, 12, 12), (4, 1, 11, 11), {"groups": 4}),
+    ],
+)
+def test_typical_layers(image, filter, geometry):
+    assert_devices_agree(convolution(image, filter, **geometry))
+
+
+@pytest.mark.parametrize("kernel", [(2, 2), (3, 3), (5, 6)])
+def test_pools_with_gradients(machine, kernel):
+    def pools(x):
+        pooled = ops.MaxPool(kernel, (2, 2), SAME).emit(x)[0]
+        return pooled + ops.average_pool(x, kernel, (2, 2), SAME)
+
+    assert_devices_agree(with_gradients(pools, (2, 19, 11, 12)))
+
+
+@pytest.mark.parametrize("axes", [(0,), (1,), (2,), (0, 2), (0, 1), (0, 1, 2)])
+def test_reductions_that_several_tasks_share(machine, axes):
+    def reductions(x):
+        return ops.reduce_mean(x * x, axes), ops.ReduceMax(axes)(x)
+
+    assert_devices_agree(trace(reductions, TensorType(DType.F32, (37, 50, 301))))
+
+
+def test_a_long_sum_keeps_its_digits():
+    x = np.full(1 << 24, 0.1, np.float32)
+    (total,) = run_on("cpu", trace(ops.reduce_sum, x), [x])
+    assert total == pytest.approx(x.size * float(x[0]), rel=1e-6)
+
+
+def test_batch_statistics_survive_a_large_mean():
+    x = np.random.default_rng(0).normal(1000, 0.5, (16, 5, 30, 30)).astype(np.float32)
+    ones = np.ones(5, np.float32)
+    _, _, variance = run_on("cpu", trace(ops.BatchNorm().emit, x, ones, ones), [x, ones, ones])
+    np.testing.assert_allclose(variance, x.astype(np.float64).var(axis=(0, 2, 3)), rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    "op", [ops.Exp, ops.Expm1, ops.Log, ops.Log1p, ops.Tanh, ops.Sigmoid, ops.Erf]
+)
+def test_transcendentals_are_within_a_few_ulps(machine, op):
+    magnitudes = np.concatenate([np.geomspace(1e-30, 1e38, 2000), np.linspace(0, 90, 3001)])
+    x = np.concatenate([magnitudes, -magnitudes, [np.inf, -np.inf, np.nan, -1]]).astype(np.float32)
+    (found,) = run_on("cpu", trace(op(), x), [x])
+    with np.errstate(all="ignore"):
+        expected = op().reference(x.astype(np.float64)).astype(np.float32)
+    np.testing.assert_allclose(found, expected, rtol=6e-7, atol=2e-38)
+
+
+def test_nan_passes_through_comparing_ops(machine):
+    x = np.array([1, np.nan, -2, 3] * 5, np.float32).reshape(1, 1, 2, 10)
+
+    def function(x):
+        pooled = ops.MaxPool((2, 2), (2, 2)).emit(x)
+        clamped = [ops.Relu(6.0)(x), ops.maximum(x, 0), ops.minimum(0, x)]
+        return [*pooled, *clamped, ops.ReduceMax((3,))(x), ops.cast(x, DType.I32)]
+
+    graph = trace(function, x)
+    for found, expected in zip(*(run_on(d, graph, [x]) for d in ("cpu", "reference")), strict=True):
+        np.testing.assert_array_equal(found, expected)
+
+
+def test_indices_outside_the_table_touch_nothing(machine):
+    table = np.arange(60, dtype=np.float32).reshape(3, 20)
+    indices = np.array([2, -1, 3, 2**62, -(2**63), 0], np.int64)
+
+    def function(table, indices):
+        rows, elements = (ops.Gather(axis)(table, indices) for axis in (0, 1))
+        return rows, elements, ops.ScatterAdd(3)(rows, indices)
+
+    assert_devices_agree(trace(function, table, indices), [table, indices])
