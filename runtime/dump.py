@@ -15,7 +15,7 @@ class Dump:
 
     def __init__(self, root: Path, graph: Graph) -> None:
         try:
-            self._folder = _new_folder(root, re.sub(r"[^\w.]", "_", graph.name)[:80])
+            self._folder = _new_folder(root, re.sub(r"[^\w.]", "_", graph.name)[:60])
         except OSError as error:
             raise GradloomError(f"cannot dump IR to {root}: {error.strerror}") from None
         self._stages = itertools.count()
@@ -34,7 +34,8 @@ class Dump:
 def _new_folder(root: Path, name: str) -> Path:
     """Numbered after those that are there, which other runs or processes may have made."""
     root.mkdir(parents=True, exist_ok=True)
-    number = len(list(root.iterdir()))
+    taken = (re.match(r"([0-9]+)-", path.name) for path in root.iterdir())
+    number = 1 + max((int(found[1]) for found in taken if found), default=-1)
     while True:
         folder = root / f"{number:03}-{name}"
         try:

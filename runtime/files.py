@@ -11,7 +11,7 @@ from typing import BinaryIO
 @contextmanager
 def atomic_writer(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     """Replaces `path` when the block ends without error. `durable` also waits for the disk."""
-    temporary = path.with_name(f".{path.name[:100]}.{secrets.token_hex(6)}.part")
+    temporary = path.with_name(f".{path.name[:50]}.{secrets.token_hex(6)}.part")
     try:
         with temporary.open("xb") as file:
             yield file
