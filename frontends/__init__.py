@@ -1,1 +1,5 @@
-"""Frontends: they trace other frameworks' scripts into the IR."""
+"""The frontends: other frameworks' APIs on Gradloom's compiler."""
+
+from gradloom.frontends.common.aliases import install
+
+__all__ = ["install"]

@@ -1,0 +1,1 @@
+"""What the frontends share: import aliasing, tracing, update rules and initializers."""

@@ -1,0 +1,181 @@
+"""Calls Python functions as compiled graphs, tracing each once for as long as its guards hold."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gradloom.compiler.ir import Array, Graph, Value
+from gradloom.compiler.notices import notice
+from gradloom.frontends.common import trees
+from gradloom.frontends.common.executables import contents, executable_for
+from gradloom.frontends.common.guards import Conditions
+from gradloom.frontends.common.rewriting import traceable
+from gradloom.frontends.common.script import at_script
+from gradloom.frontends.common.tensor import BaseTensor, is_tensor
+from gradloom.frontends.common.tracing import Known, Restart, Strategy, Trace, escaped
+from gradloom.runtime import Executable, State, settings
+
+_MOST_VARIANTS = 16
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """What differs between frontends."""
+
+    wrap: Callable[[Value], Any]
+    repeats_side_effects: Callable[[], bool]
+    """Whether code that changes Python objects must run again on every call."""
+
+
+@dataclass(eq=False)
+class Variant:
+    """One trace of a function."""
+
+    key: Hashable
+    graph: Graph
+    states: list[State]
+    results: trees.Structure
+    conditions: Conditions | None
+    """None if the trace holds only for the call that made it."""
+    wrap: Callable[[Value], Any]
+    keep: bool
+
+    def __post_init__(self) -> None:
+        self._executables: dict[bool, Executable] = {}
+
+    def executable(self, *, sink: bool = False) -> Executable:
+        if sink not in self._executables:
+            self._executables[sink] = executable_for(
+                self.graph, self.states, sink=sink, keep=self.keep
+            )
+        return self._executables[sink]
+
+    def outputs(self, arrays: Sequence[Array]) -> Any:
+        return trees.unflatten(self.results, [self.wrap(Known(array)) for array in arrays])
+
+
+class TraceCache:
+    """The recent variants of the functions that belong to one owner, such as a cell."""
+
+    def __init__(self, dialect: Dialect, name: str, *, short_lived: bool = False) -> None:
+        """`short_lived` says that an equal owner may soon take this one's place."""
+        self._dialect, self._name, self._short_lived = dialect, name, short_lived
+        self._variants: list[Variant] = []
+        self._strategy = Strategy.PLAIN
+        self._floats: dict[Hashable, list[float]] = {}
+        self._floats_vary = False
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A copy of the owner has parameters of its own, which these graphs do not use.
+        return TraceCache, (self._dialect, self._name)
+
+    def call(self, function: Callable[..., Any], arguments: Any, purpose: Hashable = None) -> Any:
+        """`arguments` is (args, kwargs). `purpose` tells apart the functions of one owner."""
+        variant, inputs = self.variant(function, arguments, purpose)
+        return variant.outputs(variant.executable().run(inputs))
+
+    def variant(
+        self, function: Callable[..., Any], arguments: Any, purpose: Hashable = None
+    ) -> tuple[Variant, list[Array]]:
+        leaves, structure = trees.flatten(arguments, self._is_input)
+        inputs = [_known(leaf) for leaf in leaves]
+        key = purpose, structure, [value.type for value in inputs], settings.device_name()
+        arrays = [value.array for value in inputs]
+        for variant in self._variants:
+            if variant.key == key and variant.conditions and variant.conditions.hold():
+                if variant is not self._variants[0]:
+                    self._variants.sort(key=lambda other: other is not variant)
+                return variant, arrays
+        if self._floats_begin_to_vary(arguments, purpose):
+            return self.variant(function, arguments, purpose)
+        variant = self._trace(function, structure, inputs, key)
+        self._variants[:] = [variant, *self._variants[: _MOST_VARIANTS - 1]]
+        return variant, arrays
+
+    def _is_input(self, item: Any) -> bool:
+        if isinstance(item, BaseTensor):
+            return item._state is None
+        return isinstance(item, np.ndarray) or (self._floats_vary and isinstance(item, float))
+
+    def _floats_begin_to_vary(self, arguments: Any, purpose: Hashable) -> bool:
+        """A float argument is a constant until it is seen to change, as a learning rate does."""
+        floats, _ = trees.flatten(arguments, lambda item: isinstance(item, float))
+        if self._floats_vary or not floats:
+            return False
+        self._floats_vary = self._floats.setdefault((purpose, len(floats)), floats) != floats
+        return self._floats_vary
+
+    def _trace(
+        self,
+        function: Callable[..., Any],
+        structure: trees.Structure,
+        inputs: list[Known],
+        key: Any,
+    ) -> Variant:
+        while True:
+            trace = Trace(self._name, self._strategy)
+            try:
+                results, layout = self._run(trace, function, structure, inputs)
+                graph, states = trace.finish(results)
+                break
+            except BaseException as error:
+                for undo in reversed(trace.undo):
+                    undo()
+                if not isinstance(error, Restart):
+                    raise
+                self._strategy = error.strategy
+                if error.strategy is Strategy.STEPWISE:
+                    _tell_of_retracing(error.reason)
+        reason = trace.single_use
+        if trace.side_effect and self._dialect.repeats_side_effects():
+            reason = reason or trace.side_effect
+        if reason and self._strategy is not Strategy.STEPWISE and self._variants:
+            _tell_of_retracing(reason)
+        conditions = None if reason else trace.guards.seal()
+        return Variant(
+            key, graph, states, layout, conditions, self._dialect.wrap, self._short_lived
+        )
+
+    def _run(
+        self,
+        trace: Trace,
+        function: Callable[..., Any],
+        structure: trees.Structure,
+        inputs: list[Known],
+    ) -> tuple[list[Value], trees.Structure]:
+        generators = _random_states()
+        with trace.root as root:
+            params = [root.parameter(value.type, "input", value) for value in inputs]
+            args, kwargs = trees.unflatten(structure, list(map(self._dialect.wrap, params)))
+            trace.guards.contents((function, args, tuple(kwargs.values())))
+            leaves, layout = trees.flatten(traceable(function)(*args, **kwargs), is_tensor)
+            results = [leaf._read() for leaf in leaves]
+            for tensor in trace.escapees:
+                tensor._value, tensor._birthplace = Known(contents(tensor._value)), None
+        if generators != _random_states():
+            trace.side_effect = at_script("this call draws random numbers in Python")
+        elif trace.guards.disturbed():
+            trace.side_effect = at_script("this call changes a Python list or dict")
+        return results, layout
+
+
+def _known(leaf: Any) -> Known:
+    if not isinstance(leaf, BaseTensor):
+        return Known(np.asarray(leaf, np.float32 if isinstance(leaf, float) else None))
+    if not isinstance(leaf._value, Known):
+        raise escaped()
+    return leaf._value
+
+
+def _random_states() -> Hashable:
+    state: Any = np.random.get_state()
+    return random.getstate(), state[1].tobytes(), state[2:]
+
+
+def _tell_of_retracing(reason: str) -> None:
+    notice(f"{reason}, so the code around it is traced again on every call, which is slower")

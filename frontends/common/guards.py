@@ -1,0 +1,205 @@
+"""What a trace read from Python, so that no stale graph runs."""
+
+import dis
+import functools
+import operator
+from collections.abc import Callable, Iterator
+from itertools import repeat
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from gradloom.frontends.common.script import is_standard_library
+
+_MISSING = object()
+_PLAIN = (int, float, str, bytes, type(None))
+_LARGEST_COMPARED = 4096
+"""Elements. The contents of a larger list or array would take too long to check on every call."""
+
+
+class SelfGuarding:
+    """An object that reports its own reads, and so is not searched."""
+
+
+class Guards:
+    """Collects reads during a trace, and takes their values when it ends.
+
+    So what the traced code itself changes does not invalidate its trace; `disturbed` tells of that.
+    """
+
+    def __init__(self) -> None:
+        self._entries: dict[tuple[int, Any], tuple[dict[Any, Any], Any]] = {}
+        self._seen: dict[int, Any] = {}
+        self._containers: list[tuple[Any, list[Any]]] = []
+        self._objects: list[Any] = []
+        self._getters: list[Callable[[], Any]] = []
+        self._arrays: list[Any] = []
+        self._names: set[str] = set()
+
+    def entry(self, mapping: dict[Any, Any], key: Any) -> None:
+        """Depend on one entry of a dict, such as an attribute or a global, and on what it holds."""
+        if (id(mapping), key) not in self._entries:
+            self._entries[id(mapping), key] = mapping, key
+            self.contents(mapping.get(key))
+
+    def getter(self, read: Callable[[], Any]) -> None:
+        self._getters.append(read)
+        self.contents(read())
+
+    def contents(self, item: Any) -> None:
+        """Depend on whatever can change inside an object."""
+        if isinstance(item, (*_PLAIN, SelfGuarding)) or id(item) in self._seen:
+            return
+        self._seen[id(item)] = item
+        if isinstance(item, tuple | list | dict):
+            self._container(item)
+        elif isinstance(item, np.ndarray):
+            self._arrays += [item] * (item.size <= _LARGEST_COMPARED)
+        elif isinstance(item, MethodType):
+            self.contents((item.__func__, item.__self__))
+        elif isinstance(item, functools.partial):
+            self.contents((item.func, item.args, item.keywords))
+        elif isinstance(item, FunctionType):
+            self._function(item)
+        elif hasattr(item, "__dict__") and is_users(item):
+            self._objects.append(item)
+
+    def _container(self, item: Any) -> None:
+        if len(item) <= _LARGEST_COMPARED:
+            members = list(_members(item))
+            if not isinstance(item, tuple):
+                self._containers.append((item, members))
+            for member in members:
+                self.contents(member)
+
+    def _function(self, function: FunctionType) -> None:
+        self.contents(getattr(function, "__wrapped__", None))
+        if not is_users(function):
+            return
+        global_names, names = _names_in(function.__code__)
+        self._names |= names
+        for name in global_names:
+            self.entry(function.__globals__, name)
+        for cell in function.__closure__ or ():
+            self.getter(functools.partial(_cell_contents, cell))
+
+    def disturbed(self) -> bool:
+        """Whether a list or dict has changed since it was first read."""
+        return not all(_unchanged(*pair) for pair in self._containers)
+
+    def seal(self) -> "Conditions":
+        self._follow_attributes()
+        return Conditions(
+            list(self._entries.values()),
+            [item for item, _ in self._containers],
+            self._getters,
+            self._arrays,
+        )
+
+    def _follow_attributes(self) -> None:
+        """Of a plain object, such as a configuration, guard the attributes that the code names."""
+        done: set[tuple[int, str]] = set()
+        while pending := [
+            (item, name)
+            for item in self._objects
+            for name in self._names.intersection(dir(item))
+            if (id(item), name) not in done and not name.startswith("__")
+        ]:
+            for item, name in pending:
+                done.add((id(item), name))
+                if isinstance(item, type):
+                    self.class_attribute(item, name)
+                else:
+                    self.entry(vars(item), name)
+                    self.class_attribute(type(item), name)
+
+    def class_attribute(self, kind: type, name: str) -> None:
+        owner = next((base for base in kind.__mro__ if name in vars(base)), None)
+        if owner and (id(owner), name) not in self._entries and is_users(owner):
+            self._entries[id(owner), name] = {}, name
+            self.getter(functools.partial(vars(owner).get, name))
+
+
+class Conditions:
+    """A finished trace's guards, arranged so that the usual check runs in C."""
+
+    def __init__(
+        self,
+        entries: list[tuple[dict[Any, Any], Any]],
+        containers: list[Any],
+        getters: list[Callable[[], Any]],
+        arrays: list[Any],
+    ) -> None:
+        self._mappings = [mapping for mapping, _ in entries]
+        self._keys = [key for _, key in entries]
+        self._getters = getters
+        self._values = list(self._current())
+        self._containers = [(item, list(_members(item))) for item in containers]
+        self._arrays = [(array, array.tobytes()) for array in arrays]
+
+    def _current(self) -> Iterator[Any]:
+        yield from map(dict.get, self._mappings, self._keys, repeat(_MISSING))
+        yield from map(operator.call, self._getters)
+
+    def hold(self) -> bool:
+        current = list(self._current())
+        return (
+            (
+                all(map(operator.is_, current, self._values))
+                or all(map(_same, current, self._values))
+            )
+            and all(_unchanged(*pair) for pair in self._containers)
+            and all(array.tobytes() == data for array, data in self._arrays)
+        )
+
+
+def _same(now: Any, then: Any) -> bool:
+    if now is then or type(now) is not type(then):
+        return now is then
+    if isinstance(now, tuple):
+        return len(now) == len(then) and all(map(_same, now, then))
+    return isinstance(now, _PLAIN) and now == then
+
+
+def _members(container: Any) -> Any:
+    return [*container, *container.values()] if isinstance(container, dict) else container
+
+
+def _unchanged(container: Any, members: list[Any]) -> bool:
+    now = _members(container)
+    return len(now) == len(members) and (
+        all(map(operator.is_, now, members)) or all(map(_same, now, members))
+    )
+
+
+def _cell_contents(cell: Any) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:
+        return _MISSING
+
+
+def is_users(item: Any) -> bool:
+    """Whether a function, module, class or object is neither Gradloom's, NumPy's nor Python's."""
+    if isinstance(item, FunctionType):
+        name, file = str(item.__globals__.get("__name__")), item.__code__.co_filename
+    elif isinstance(item, ModuleType):
+        name, file = item.__name__, vars(item).get("__file__") or "<frozen module>"
+    else:
+        name, file = str((item if isinstance(item, type) else type(item)).__module__), ""
+    library = name.partition(".")[0] in ("gradloom", "numpy", "builtins", "logging")
+    return not library and not is_standard_library(file)
+
+
+@functools.lru_cache(maxsize=1024)
+def _names_in(code: CodeType) -> tuple[frozenset[str], frozenset[str]]:
+    """The globals that code loads, and every name that it might use as an attribute."""
+    loads = {step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"}
+    names = {*code.co_names, *(text for text in code.co_consts if isinstance(text, str))}
+    for inner in code.co_consts:
+        if isinstance(inner, CodeType):
+            inner_loads, inner_names = _names_in(inner)
+            loads |= inner_loads
+            names |= inner_names
+    return frozenset(loads), frozenset(names)

@@ -1,0 +1,1 @@
+"""Tensors, parameters, types and initializers."""

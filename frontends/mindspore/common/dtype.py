@@ -1,0 +1,103 @@
+"""Element types."""
+
+from typing import Any
+
+import numpy as np
+
+from gradloom.compiler.ir import DType
+from gradloom.frontends.common.script import bad_type, missing_name
+
+
+class Type:
+    """There is one object for each type, so `is` and `==` agree."""
+
+    def __init__(self, name: str, element: DType | None = None) -> None:
+        self._name, self._element = name, element
+        _BY_NAME[name] = self
+        if element:
+            _BY_ELEMENT[element] = self
+
+    def __str__(self) -> str:
+        return self._name
+
+    def __repr__(self) -> str:
+        return f"mindspore.{self._name.lower()}"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _named, (self._name,)
+
+    def element_type(self) -> "Type":
+        return self
+
+
+_BY_NAME: dict[str, Type] = {}
+_BY_ELEMENT: dict[DType, Type] = {}
+
+bool_ = Type("Bool", DType.BOOL)
+int8 = byte = Type("Int8", DType.I8)
+int16 = short = Type("Int16", DType.I16)
+int32 = intc = Type("Int32", DType.I32)
+int64 = intp = long = int_ = Type("Int64", DType.I64)
+uint8 = ubyte = Type("UInt8", DType.U8)
+uint16 = ushort = Type("UInt16", DType.U16)
+uint32 = uintc = Type("UInt32", DType.U32)
+uint64 = uintp = Type("UInt64", DType.U64)
+float16 = half = Type("Float16", DType.F16)
+float32 = single = Type("Float32", DType.F32)
+float64 = double = float_ = Type("Float64", DType.F64)
+string = Type("String")
+tensor = tensor_type = Type("Tensor")
+
+int_type = (int8, int16, int32, int64)
+uint_type = (uint8, uint16, uint32, uint64)
+float_type = (float16, float32, float64)
+number_type = (*int_type, *uint_type, *float_type)
+
+
+def _named(name: str) -> Type:
+    return _BY_NAME[name]
+
+
+def _of(element: DType) -> Type:
+    return _BY_ELEMENT[element]
+
+
+def _element(dtype: Any) -> DType:
+    """The IR's type for one of these, or for anything that NumPy takes as a type."""
+    if isinstance(dtype, DType):
+        return dtype
+    if isinstance(dtype, Type):
+        if dtype._element:
+            return dtype._element
+    elif dtype is not None:
+        try:
+            return DType.of(dtype)
+        except TypeError:
+            pass
+    raise bad_type(f"{dtype!r} is not an element type that tensors can have")
+
+
+def dtype_to_nptype(type_: Type) -> type[np.generic]:
+    return np.str_ if type_ is string else _element(type_).numpy.type
+
+
+def dtype_to_pytype(type_: Type) -> type:
+    return type(dtype_to_nptype(type_)().item())
+
+
+def pytype_to_dtype(obj: Any) -> Type:
+    if isinstance(obj, Type):
+        return obj
+    return string if np.dtype(obj).kind in "US" else _of(_element(obj))
+
+
+def get_py_obj_dtype(obj: Any) -> Type:
+    return tensor if hasattr(obj, "asnumpy") else pytype_to_dtype(type(obj))
+
+
+def issubclass_(type_: Type, dtype: Type) -> bool:
+    return type_ is dtype
+
+
+def __getattr__(name: str) -> Any:
+    raise missing_name(__name__, name)

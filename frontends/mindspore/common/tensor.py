@@ -1,0 +1,294 @@
+"""Tensor, and the bridge between it and the values that the IR's ops work on."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Iterator
+from types import MethodType
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+from gradloom.compiler import ops
+from gradloom.compiler.ir import Array, Shape, Value
+from gradloom.frontends.common import indexing, numeric
+from gradloom.frontends.common.executables import contents
+from gradloom.frontends.common.script import bad_type, bad_value, missing_name
+from gradloom.frontends.common.tensor import BaseTensor
+from gradloom.frontends.common.tracing import Known, building
+from gradloom.frontends.mindspore import _release
+from gradloom.frontends.mindspore.common import dtype as mstype
+
+
+def wrap(value: Value) -> Tensor:
+    tensor = object.__new__(Tensor)
+    tensor._hold(value)
+    return tensor
+
+
+def _unwrapped(item: Any) -> Any:
+    if isinstance(item, BaseTensor):
+        return item._read()
+    if isinstance(item, tuple | list):
+        parts = [_unwrapped(part) for part in item]
+        return parts if isinstance(item, list) else tuple(parts)
+    if isinstance(item, np.ndarray):
+        return Known(item)
+    return item.item() if isinstance(item, np.generic) else item
+
+
+def _wrapped(item: Any) -> Any:
+    if isinstance(item, tuple | list):
+        return tuple(map(_wrapped, item))
+    return wrap(item) if isinstance(item, Value) else item
+
+
+def operation(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Make a function on graph values take and give tensors, inside a trace or outside one."""
+
+    @functools.wraps(function)
+    def apply(*args: Any, **kwargs: Any) -> Any:
+        with building():
+            keywords = {name: _unwrapped(item) for name, item in kwargs.items()}
+            return _wrapped(function(*map(_unwrapped, args), **keywords))
+
+    return apply
+
+
+def _operators(function: Callable[[Value, Value], Value], promote: Any) -> tuple[Any, Any]:
+    """A binary operator's method, and the reflected one."""
+    apply = operation(lambda a, b: function(*promote(a, b)))
+
+    def forward(tensor: Tensor, other: Any, swap: bool = False) -> Any:
+        if isinstance(other, tuple | list):
+            other = Tensor(other, tensor.dtype if tensor._type.dtype.is_float else None)
+        elif not isinstance(other, BaseTensor | int | float | np.ndarray | np.generic):
+            return NotImplemented
+        return apply(other, tensor) if swap else apply(tensor, other)
+
+    return forward, lambda tensor, other: forward(tensor, other, swap=True)
+
+
+class _Size(int):
+    """`size` is a method in MindSpore 1.0 and a number later."""
+
+    def __call__(self) -> int:
+        return int(self)
+
+
+class Tensor(BaseTensor):
+    """An array. Methods that mirror a function of `mindspore.ops` come from a table there."""
+
+    _methods: ClassVar[dict[str, Callable[..., Any]]] = {}
+    _wrap = staticmethod(wrap)
+    __array_priority__ = 100
+
+    def __init__(
+        self,
+        input_data: Any = None,
+        dtype: Any = None,
+        shape: Any = None,
+        init: Any = None,
+        const_arg: bool = False,
+    ) -> None:
+        if init is not None:
+            input_data = init._sample(shape, dtype or mstype.float32)
+        element = None if dtype is None else mstype._element(dtype)
+        if isinstance(input_data, BaseTensor) or _holds_tensors(input_data):
+            value = _stacked(input_data, element)._value
+            self._hold(Known(value.array.copy()) if isinstance(value, Known) else value)
+        else:
+            self._hold(Known(_array_of(input_data, element and element.numpy)))
+
+    @staticmethod
+    def from_numpy(array: Array) -> Tensor:
+        """A tensor that shares the array's memory."""
+        return wrap(Known(np.asarray(array)))
+
+    @property
+    def shape(self) -> Shape:
+        return self._type.shape
+
+    @property
+    def dtype(self) -> mstype.Type:
+        return mstype._of(self._type.dtype)
+
+    @property
+    def ndim(self) -> int:
+        return self._type.rank
+
+    @property
+    def size(self) -> _Size:
+        return _Size(self._type.size)
+
+    @property
+    def itemsize(self) -> int:
+        return self._type.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        return self._type.nbytes
+
+    @property
+    def T(self) -> Any:
+        return self.transpose()
+
+    def dim(self) -> int:
+        return self.ndim
+
+    def numel(self) -> int:
+        return self._type.size
+
+    def asnumpy(self) -> Array:
+        value = self._read()
+        array = contents(value)
+        if isinstance(value, Known) and not array.flags.writeable:
+            array = value.array = array.copy()
+        return array
+
+    def item(self, *index: Any) -> Any:
+        return self.asnumpy().item(*index)
+
+    def tolist(self) -> Any:
+        return self.asnumpy().tolist()
+
+    def copy(self) -> Any:
+        return Tensor(self)
+
+    def init_data(self, *layout: Any, **options: Any) -> Self:
+        """Initial values are drawn when a tensor is made, so there is nothing left to do."""
+        return self
+
+    def assign_value(self, value: Tensor) -> Self:
+        self._write(Tensor(value, self.dtype)._value)
+        return self
+
+    def set_dtype(self, dtype: Any) -> Any:
+        self._write(Tensor(self, dtype)._value)
+        return dtype
+
+    numpy, to_tensor, ndimension, nelement = asnumpy, init_data, dim, numel
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self._methods:
+            raise missing_name("Tensor", name)
+        return MethodType(self._methods[name], self)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return np.array(self.asnumpy(), dtype) if copy else np.asarray(self.asnumpy(), dtype)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: item for name, item in vars(self).items() if name != "_birthplace"}
+
+    def _scalar(self) -> Any:
+        if self._type.size != 1:
+            raise bad_value(f"only a tensor of one element is a number; this one is {self._type}")
+        return self.asnumpy().item()
+
+    def __bool__(self) -> bool:
+        if self._type.size != 1:
+            raise bad_value(f"the truth of a tensor of type {self._type} is ambiguous")
+        return self._truth()
+
+    def __int__(self) -> int:
+        return int(self._scalar())
+
+    def __float__(self) -> float:
+        return float(self._scalar())
+
+    def __index__(self) -> int:
+        if self._type.dtype.is_float or self._type.size != 1:
+            raise bad_type(f"a tensor of type {self._type} cannot be used as an integer")
+        return int(self)
+
+    def __round__(self, digits: int | None = None) -> Any:
+        return round(self._scalar(), digits)
+
+    def __len__(self) -> int:
+        if not self.shape:
+            raise bad_type("a tensor of rank 0 has no length")
+        return self.shape[0]
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return (self[index] for index in range(len(self)))
+
+    def __str__(self) -> str:
+        return str(self.asnumpy())
+
+    def __repr__(self) -> str:
+        lead = "\n" if self.ndim > 1 else " "
+        return f"Tensor(shape={list(self.shape)}, dtype={self.dtype}, value={lead}{self.asnumpy()})"
+
+    def __format__(self, spec: str) -> str:
+        return format(self._scalar(), spec) if spec else str(self)
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    def __getitem__(self, key: Any) -> Any:
+        return _get_item(self, _subscript(key))
+
+    def __setitem__(self, key: Any, new: Any) -> None:
+        self._write(_set_item(self, _subscript(key), Tensor(new, self.dtype))._value)
+
+    __add__, __radd__ = _operators(operator.add, numeric.numbers)
+    __sub__, __rsub__ = _operators(operator.sub, numeric.numbers)
+    __mul__, __rmul__ = _operators(operator.mul, numeric.numbers)
+    __truediv__, __rtruediv__ = _operators(operator.truediv, numeric.floats)
+    __floordiv__, __rfloordiv__ = _operators(numeric.floor_divide, numeric.numbers)
+    __mod__, __rmod__ = _operators(lambda a, b: a - numeric.floor_divide(a, b) * b, numeric.numbers)
+    __pow__, __rpow__ = _operators(numeric.power, numeric.numbers)
+    __matmul__, __rmatmul__ = _operators(numeric.matmul, numeric.numbers)
+    __and__, __rand__ = _operators(operator.and_, numeric.promote)
+    __or__, __ror__ = _operators(operator.or_, numeric.promote)
+    __xor__, __rxor__ = _operators(operator.xor, numeric.promote)
+    __lt__, __gt__ = _operators(operator.lt, numeric.promote)
+    __le__, __ge__ = _operators(operator.le, numeric.promote)
+    __eq__ = _operators(ops.equal, numeric.promote)[0]
+    __ne__ = _operators(lambda a, b: ~ops.equal(a, b), numeric.promote)[0]
+    __neg__ = operation(operator.neg)
+    __abs__ = operation(lambda x: ops.Abs()(x))
+    __invert__ = operation(operator.invert)
+
+    def __pos__(self) -> Self:
+        return self
+
+
+_get_item, _set_item = operation(indexing.get_item), operation(indexing.set_item)
+
+
+def _subscript(key: Any) -> Any:
+    if isinstance(key, tuple):
+        return tuple(map(_subscript, key))
+    return Tensor(key) if isinstance(key, list) and _holds_tensors(key) else key
+
+
+def _holds_tensors(data: Any) -> bool:
+    return isinstance(data, tuple | list) and any(
+        isinstance(part, BaseTensor) or _holds_tensors(part) for part in data
+    )
+
+
+@operation
+def _stacked(data: Any, element: Any) -> Value:
+    def stack(part: Any) -> Any:
+        if not isinstance(part, tuple | list):
+            return part
+        return ops.Concat(0)(*(numeric.expand(x, 0) for x in numeric.promote(*map(stack, part))))
+
+    value = stack(data)
+    return ops.cast(value, element or value.dtype)
+
+
+def _array_of(data: Any, dtype: Any) -> Array:
+    try:
+        array = np.array(data, order="C")
+    except ValueError:
+        raise bad_value("the rows of a tensor must all have the same length") from None
+    if array.dtype.kind not in "biuf":
+        raise bad_type(f"a tensor cannot be made from {type(data).__name__} of {array.dtype}")
+    from_python = not isinstance(data, np.ndarray | np.generic)
+    if dtype is None and from_python and array.dtype == np.float64 and _release.is_2():
+        dtype = np.float32
+    return array.astype(dtype or array.dtype.newbyteorder("="), copy=False)
