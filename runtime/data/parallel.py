@@ -25,6 +25,8 @@ U = TypeVar("U")
 _TRIAL_ITEMS = 3
 _WORTH_A_THREAD, _WORTH_A_PROCESS = 200e-6, 1e-3
 """Seconds that a call must take before handing it over costs less than it saves."""
+_BUDGET = 128 << 20
+"""Bytes in flight, though never fewer than two items."""
 
 
 @dataclass(frozen=True)
@@ -65,32 +67,32 @@ class Map(Step[U], Generic[T, U]):
 
         with ExitStack() as stack:
             tasks = enumerate(stack.enter_context(closing(self.source.read(sweep))))
-            trial = _Trial(call)
+            trial = _Trial(call, watch_draws=self._workers.count > 1 and sweep.seed is not None)
             for task in itertools.islice(tasks, _TRIAL_ITEMS):
-                yield self._result(trial if self._workers.count > 1 else call, task)
-            if pool := self._pool(call, trial, sweep):
+                yield self._result(trial, task)
+            ahead = min(self._workers.ahead, max(_BUDGET // trial.most_bytes, 2))
+            if pool := self._pool(call, trial, min(self._workers.count, ahead + 1)):
                 stack.callback(pool.close)
-                yield from self._shared_out(pool, tasks)
+                yield from self._shared_out(pool, tasks, ahead)
             else:
-                for task in _read_ahead(tasks, self._workers.ahead):
+                for task in _read_ahead(tasks, ahead):
                     yield self._result(call, task)
 
     def _pool(
-        self, call: Callable[[tuple[int, T]], U], trial: "_Trial", sweep: Sweep
+        self, call: Callable[[tuple[int, T]], U], trial: "_Trial", count: int
     ) -> ThreadPool[tuple[int, T], U] | None:
-        count = min(self._workers.count, self._workers.ahead + 1)
-        if count == 1 or trial.calls < _TRIAL_ITEMS or (trial.drew and sweep.seed is not None):
+        if count == 1 or trial.calls < _TRIAL_ITEMS or trial.drew:
             return None
         if self._workers.processes and ProcessPool.available():
             return ProcessPool(call, count) if trial.seconds > _WORTH_A_PROCESS else None
         return ThreadPool(call, count) if trial.seconds > _WORTH_A_THREAD else None
 
     def _shared_out(
-        self, pool: ThreadPool[tuple[int, T], U], tasks: Iterator[tuple[int, T]]
+        self, pool: ThreadPool[tuple[int, T], U], tasks: Iterator[tuple[int, T]], ahead: int
     ) -> Reading[U]:
         started: Iterator[tuple[tuple[int, T], Future[U]]]
         started = ((task, pool.submit(task)) for task in tasks)
-        for (position, item), future in _read_ahead(started, self._workers.ahead):
+        for (position, item), future in _read_ahead(started, ahead):
             try:
                 result = future.result()
             except Exception as error:
@@ -105,19 +107,27 @@ class Map(Step[U], Generic[T, U]):
 
 
 class _Trial:
-    """Calls a function, and notes its best time and whether it used a global generator."""
+    """Calls a function, and notes its time, its data's size and its use of global generators."""
 
-    def __init__(self, function: Callable[[Any], Any]) -> None:
+    def __init__(self, function: Callable[[Any], Any], *, watch_draws: bool) -> None:
         self._function = function
-        self.calls, self.seconds, self.drew = 0, math.inf, False
+        self._random_state = _global_random_state if watch_draws else lambda: None
+        self.calls, self.seconds, self.most_bytes, self.drew = 0, math.inf, 1, False
 
     def __call__(self, item: Any) -> Any:
-        before, start = _global_random_state(), time.perf_counter()
+        before, start = self._random_state(), time.perf_counter()
         result = self._function(item)
         self.seconds = min(self.seconds, time.perf_counter() - start)
-        self.drew |= _global_random_state() != before
+        self.drew |= self._random_state() != before
+        self.most_bytes = max(self.most_bytes, _bytes_in((item, result)))
         self.calls += 1
         return result
+
+
+def _bytes_in(value: Any) -> int:
+    if isinstance(value, tuple | list):
+        return sum(map(_bytes_in, value))
+    return value.nbytes if isinstance(value, np.ndarray) else 0
 
 
 def _global_random_state() -> object:

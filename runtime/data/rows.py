@@ -3,8 +3,7 @@
 import itertools
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -91,8 +90,7 @@ class Zip(Stream[Row]):
         return min(source.size for source in self._sources if source.endless == self.endless)
 
 
-@dataclass
-class Group(Generic[T]):
+class Group(NamedTuple, Generic[T]):
     """The items of a batch, and its place."""
 
     items: list[T]

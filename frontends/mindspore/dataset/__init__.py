@@ -2,8 +2,9 @@
 
 from gradloom.frontends.mindspore.dataset import config, engine, refused, transforms, vision
 from gradloom.frontends.mindspore.dataset.engine import *  # noqa: F403
+from gradloom.frontends.mindspore.dataset.engine import samplers
 
-__all__ = ["config", "engine", "transforms", "vision"]
+__all__ = ["config", "engine", "samplers", "transforms", "vision"]
 __all__ += engine.__all__
 
 __getattr__ = refused.sources

@@ -41,6 +41,6 @@ sources = _refusing(
 )
 image_transforms = _refusing(
     "mindspore.dataset.vision",
-    r"\w+WithBBox|SoftDvpp\w+|\w+Augment(Wide)?|ConvertColor|Erase|LinearTransformation|MixUp"
+    r"\w+WithBBox|SoftDvpp\w+|AutoAugment|BoundingBoxAugment|ConvertColor|Erase|LinearTransformation|MixUp"
     r"|PadToSize|RandomLighting|SlicePatches",
 )

@@ -3,7 +3,7 @@
 import bisect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -76,7 +76,6 @@ def batch(
         return _stack_all(exchange.columns, lists, pad_info)
 
     what = f"per_batch_map {name_of(per_batch_map)}" if per_batch_map else "padding"
-    workers = replace(workers, ahead=max(workers.ahead // 4, 1))
     stream = Map(
         Groups(source, length, drop), collate, lambda _, at: f"{what} failed on batch {at}", workers
     )

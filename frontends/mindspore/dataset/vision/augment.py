@@ -1,4 +1,4 @@
-"""Transforms that erase, mix samples, or choose among other transforms."""
+"""Transforms that erase part of an image, or mix it with another."""
 
 import math
 from abc import abstractmethod
@@ -10,7 +10,7 @@ import numpy as np
 from gradloom.compiler.ir import Array
 from gradloom.frontends.common.script import bad_value
 from gradloom.frontends.mindspore.dataset import arguments
-from gradloom.frontends.mindspore.dataset.transforms.base import Container, Operation, Transform
+from gradloom.frontends.mindspore.dataset.transforms.base import Transform
 from gradloom.frontends.mindspore.dataset.vision.utils import ImageBatchFormat
 from gradloom.runtime.data.images import geometry
 from gradloom.runtime.data.images.geometry import Box
@@ -21,8 +21,6 @@ __all__ = [
     "CutOut",
     "MixUpBatch",
     "RandomErasing",
-    "RandomSelectSubpolicy",
-    "UniformAugment",
 ]
 
 
@@ -134,27 +132,3 @@ class CutMixBatch(_BatchMixer):
         height, width = (int(side * share) for side in size)
         row, column = (self.random.randrange(side) for side in size)
         return Box(row - height // 2, column - width // 2, height, width)
-
-
-class UniformAugment(Container):
-    """Picks `num_ops` transforms, and applies each half of the time."""
-
-    def __init__(self, transforms: Sequence[Operation], num_ops: int = 2) -> None:
-        super().__init__(transforms)
-        self.num_ops = arguments.integer("num_ops", num_ops, 1, len(transforms))
-
-    def choose(self) -> Sequence[Operation]:
-        picked = self.random.sample(self.transforms, self.num_ops)
-        return [transform for transform in picked if self.random.random() < 0.5]
-
-
-class RandomSelectSubpolicy(Container):
-    """Picks one list of (transform, probability) pairs."""
-
-    def __init__(self, policy: Sequence[Sequence[tuple[Operation, float]]]) -> None:
-        super().__init__([transform for steps in policy for transform, _ in steps])
-        self.policy = [[(t, arguments.probability(prob)) for t, prob in steps] for steps in policy]
-
-    def choose(self) -> Sequence[Operation]:
-        steps = self.random.choice(self.policy)
-        return [transform for transform, prob in steps if self.random.random() < prob]

@@ -6,6 +6,7 @@ from gradloom.frontends.mindspore.dataset.vision import (
     colors,
     conversions,
     framing,
+    policies,
     utils,
     warps,
 )
@@ -13,6 +14,7 @@ from gradloom.frontends.mindspore.dataset.vision.augment import *  # noqa: F403
 from gradloom.frontends.mindspore.dataset.vision.colors import *  # noqa: F403
 from gradloom.frontends.mindspore.dataset.vision.conversions import *  # noqa: F403
 from gradloom.frontends.mindspore.dataset.vision.framing import *  # noqa: F403
+from gradloom.frontends.mindspore.dataset.vision.policies import *  # noqa: F403
 from gradloom.frontends.mindspore.dataset.vision.utils import *  # noqa: F403
 from gradloom.frontends.mindspore.dataset.vision.warps import *  # noqa: F403
 
@@ -21,6 +23,7 @@ __all__ += augment.__all__
 __all__ += colors.__all__
 __all__ += conversions.__all__
 __all__ += framing.__all__
+__all__ += policies.__all__
 __all__ += utils.__all__
 __all__ += warps.__all__
 
