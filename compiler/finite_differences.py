@@ -17,6 +17,7 @@ from gradloom.compiler.passes.autodiff import expand_requests
 from gradloom.compiler.passes.context import PassContext
 
 _STEP = 1e-7
+_NUDGE = 1e-3
 _TOLERANCE = 1e-4
 _HALF_TOLERANCE = 1e-2
 """For regions with float16 values, whose gradients use constants rounded to that type."""
@@ -34,25 +35,20 @@ def expansion(node: Node) -> Graph:
 
 def check_gradient(node: Node, inputs: Sequence[Array]) -> str | None:
     """Raise MismatchError if a gradient is wrong. Returns why it could not be judged, if so."""
-    assert isinstance(node.op, ops.Grad)
-    body, inputs = node.regions[0], [widened(array) for array in inputs]
-    gradients = _Wide().run(expansion(node), inputs)[len(body.results) :]
-    function = _Projection(body, inputs[: len(body.params)], inputs[len(body.params) :])
     rng = np.random.default_rng(0)
-    for number, gradient in zip(node.op.wrt, gradients, strict=True):
-        if gradient.dtype.kind != "f" or not np.isfinite(function.value + gradient.sum()):
+    inputs = [widened(array) for array in inputs]
+    here = _Point(node, inputs)
+    for number in here.gradients:
+        if here.fault(number, rng) is None:
             continue
-        direction = rng.standard_normal(gradient.shape)
-        claimed = float(np.sum(gradient * direction))
-        # At a corner the two one-sided slopes differ, and anything between them is right.
-        low, high = sorted(function.slope(number, direction, step) for step in (-_STEP, _STEP))
-        slack = function.tolerance * float(np.linalg.norm(gradient)) + function.rounding / _STEP
-        if claimed < low - slack or claimed > high + slack:
-            if function.excuse:
-                return located(node.location, f"finite differences differ, {function.excuse}")
-            message = f"the gradient of {body.params[number]} has slope {claimed:.6g}"
-            message += f", but finite differences give {(low + high) / 2:.6g}"
-            raise MismatchError(located(node.location, message))
+        # Where elements tie there is no slope, and the gradient is a convention. A wrong rule is
+        # wrong next to the tie as well.
+        nudged = list(inputs)
+        nudged[number] = np.asarray(inputs[number] + rng.normal(0, _NUDGE, inputs[number].shape))
+        if fault := _Point(node, nudged).fault(number, rng):
+            if here.excuse:
+                return located(node.location, f"finite differences differ, {here.excuse}")
+            raise MismatchError(located(node.location, fault))
     return None
 
 
@@ -81,28 +77,49 @@ class _Wide(Interpreter):
         return [widened(result) for result in super().run_node(node, inputs)]
 
 
-class _Projection:
-    """The sum of a region's results times their seeds: the scalar whose gradient is asked for."""
+class _Point:
+    """A request at given operands. Its function is the sum of the results times their seeds."""
 
-    def __init__(self, body: Graph, arguments: Sequence[Array], seeds: Sequence[Array]) -> None:
-        self._body, self._arguments, self._seeds = body.clone(), arguments, seeds
-        expand_requests(self._body, PassContext())
-        self._base = _Wide()
-        terms = self._terms(self._base, arguments)
-        self.value = float(terms.sum())
-        self.rounding = 1e-14 * (1 + float(np.abs(terms).sum()))
-        self.excuse = self._base.excuse
-        halves = any(x.dtype is DType.F16 for node in body.walk() for x in node.outputs)
-        self.tolerance = _HALF_TOLERANCE if halves else _TOLERANCE
+    def __init__(self, node: Node, inputs: Sequence[Array]) -> None:
+        assert isinstance(node.op, ops.Grad)
+        self._body = body = node.regions[0].clone()
+        expand_requests(body, PassContext())
+        self._arguments, self._seeds = inputs[: len(body.params)], inputs[len(body.params) :]
+        gradients = _Wide().run(expansion(node), inputs)[len(body.results) :]
+        self.gradients = dict(zip(node.op.wrt, gradients, strict=True))
+        base = _Wide()
+        self._terms = self._evaluate(base, self._arguments)
+        self._stopped, self.excuse = base.stopped, base.excuse
+        halves = any(x.dtype is DType.F16 for inner in body.walk() for x in inner.outputs)
+        self._tolerance = _HALF_TOLERANCE if halves else _TOLERANCE
 
-    def slope(self, number: int, direction: Array, step: float) -> float:
+    def fault(self, number: int, rng: np.random.Generator) -> str | None:
+        """How one argument's gradient differs from the slope, if it does."""
+        gradient = self.gradients[number]
+        if gradient.dtype.kind != "f" or not np.isfinite(self._terms).all():
+            return None
+        direction = rng.standard_normal(gradient.shape)
+        low, high = sorted(self._slope(number, direction, step) for step in (-_STEP, _STEP))
+        if not np.isfinite([low, high]).all() or not np.isfinite(gradient).all():
+            return None
+        claimed = float(np.sum(gradient * direction))
+        rounding = 1e-14 * (1 + float(np.abs(self._terms).sum())) / _STEP
+        slack = self._tolerance * float(np.linalg.norm(gradient)) + rounding
+        if low - slack <= claimed <= high + slack:
+            return None
+        return (
+            f"the gradient of {self._body.params[number]} has slope {claimed:.6g},"
+            f" but finite differences give {(low + high) / 2:.6g}"
+        )
+
+    def _slope(self, number: int, direction: Array, step: float) -> float:
         moved = list(self._arguments)
         moved[number] = np.asarray(moved[number] + step * direction)
-        return (
-            float(self._terms(_Wide(iter(self._base.stopped)), moved).sum()) - self.value
-        ) / step
+        terms = self._evaluate(_Wide(iter(self._stopped)), moved)
+        return float((terms - self._terms).sum()) / step
 
-    def _terms(self, interpreter: _Wide, arguments: Sequence[Array]) -> Array:
+    def _evaluate(self, interpreter: _Wide, arguments: Sequence[Array]) -> Array:
         pairs = zip(interpreter.run(self._body, arguments), self._seeds, strict=False)
-        products = [(result * seed).ravel() for result, seed in pairs if seed.dtype.kind == "f"]
+        with np.errstate(all="ignore"):
+            products = [np.ravel(y * seed) for y, seed in pairs if seed.dtype.kind == "f"]
         return np.concatenate([np.zeros(1), *products])

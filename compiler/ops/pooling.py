@@ -1,4 +1,4 @@
-"""2-D pooling of NCHW images. Padding is never chosen as a maximum, nor counted in a mean."""
+"""2-D pooling of NCHW images. Padding is -inf to a maximum, and is not counted in a mean."""
 
 from dataclasses import dataclass
 from typing import Any

@@ -129,6 +129,20 @@ def test_a_gradient_that_is_one_percent_off_is_caught(opt, monkeypatch):
     assert_fails(outcome, "in.ir:4: the gradient of %a: f32[4] has slope")
 
 
+def test_a_gradient_at_a_tie_is_not_taken_for_wrong(opt):
+    text = """graph @main(%x: f32[40], %seed: f32[40]) {
+      %y, %dx = grad(%x, %x, %seed) {wrt = [0]} : f32[40], f32[40]
+      with @forward(%a: f32[40], %b: f32[40]) {
+        %same = equal(%a, %b) : bool[40]
+        %c = select(%same, %a, %b) : f32[40]
+        return %c
+      }
+      return %dx
+    }"""
+    status, _, messages = opt(text, "--passes autodiff --check-values")
+    assert (status, messages) == (0, "")
+
+
 def test_a_dropped_effect_is_caught_whichever_way_its_flag_goes(opt, monkeypatch):
     monkeypatch.setitem(PASSES, "broken", drop_first_node)
     for fatal in ("true", "false"):
