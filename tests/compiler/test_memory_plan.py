@@ -170,3 +170,22 @@ def test_loop_variables_that_rotate():
       return %c, %d
     }""")
     assert moves(plan)
+
+
+def test_a_loop_variable_does_not_take_the_place_of_a_fixed_operand():
+    plan = plan_of("""graph @main(%go: bool[], %start: f32[3]) {
+      %step = exp(%start) : f32[3]
+      %stopped, %end = while(%go, %start, %step) {carried = 2} : bool[], f32[3]
+      with @test(%done: bool[], %x: f32[3], %dx: f32[3]) {
+        %total = reduce_sum(%x) {axes = [0]} : f32[]
+        %limit = constant() {value = 20} : f32[]
+        %more = less(%total, %limit) : bool[]
+        return %more
+      }
+      with @body(%done: bool[], %x: f32[3], %dx: f32[3]) {
+        %next = add(%x, %dx) : f32[3]
+        return %done, %next
+      }
+      return %end
+    }""")
+    assert plan.results[0] is not plan.steps[0].outputs[0]
