@@ -19,8 +19,12 @@ _row = _Row()
 _outside_pipelines = random.Random()
 
 
-def seed_outside_pipelines(seed: int) -> None:
-    _outside_pipelines.seed(seed)
+def reseed(seed: int) -> None:
+    """Start the draws over: those of the current row if there is one, else those outside."""
+    if _row.key is None:
+        _outside_pipelines.seed(seed)
+    else:
+        _row.key, _row.generators = seed, None
 
 
 def call_with_key(key: int, function: Callable[[T], U], item: T) -> U:

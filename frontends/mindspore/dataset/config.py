@@ -56,7 +56,7 @@ settings = Settings()
 def set_seed(seed: int) -> None:
     """Fix the datasets' randomness, and Python's and NumPy's, which users' transforms draw on."""
     settings.seed = arguments.integer("seed", seed, 0, 2**32 - 1)
-    draws.seed_outside_pipelines(settings.seed)
+    draws.reseed(settings.seed)
     random.seed(settings.seed)
     np.random.seed(settings.seed)
 

@@ -10,7 +10,8 @@ from gradloom.compiler.ir import Array
 from gradloom.runtime.data.errors import DataError
 from gradloom.runtime.data.images.pictures import Picture, like, size_of, with_pillow
 
-_LUMA = np.array([0.299, 0.587, 0.114], np.float32)
+_LUMA = np.array([9798, 19235, 3735], np.float32) / (1 << 15)
+"""0.299, 0.587 and 0.114, as OpenCV's fixed point has them."""
 
 
 def brightness(picture: Picture, factor: float) -> Picture:
@@ -157,7 +158,8 @@ def hsv_to_rgb(hsv: Array, /) -> Array:
 def _grey(pixels: Array) -> Array:
     if pixels.shape[2:] != (3,):
         raise DataError(f"expected an RGB image, but got an array of shape {pixels.shape}")
-    return like(pixels, np.einsum("hwc,c->hw", pixels.astype(np.float32), _LUMA))
+    grey: Array = np.einsum("hwc,c->hw", pixels.astype(np.float32), _LUMA)
+    return grey if pixels.dtype.kind == "f" else np.floor(grey + 0.5)
 
 
 def _pointwise(pixels: Array, change: Callable[[Array], Array]) -> Picture:

@@ -163,18 +163,26 @@ class NumpySlicesDataset(MappableDataset):
         names = arguments.names("column_names", column_names or default_names)
         if len(names) != len(values):
             raise bad_value(f"there are {len(names)} column_names for {len(values)} columns")
-        columns = tuple(_snapshot(value) for value in values)
-        lengths = [len(column) if column.ndim else 0 for column in columns]
+        lengths = [len(value) for value in values]
         if len(set(lengths)) > 1 or not lengths[0]:
             raise bad_value(
                 f"the columns must be equally long and not empty, but have {lengths} rows"
             )
         super().__init__(
-            Arrays("the arrays", [columns]),
+            _table_of(values, names),
             names,
             Selection(num_samples, shuffle, sampler, num_shards, shard_id),
             config.workers(num_parallel_workers, user_code=False),
         )
+
+
+def _table_of(values: Sequence[Any], names: Sequence[str]) -> Table:
+    try:
+        return Arrays("the arrays", [tuple(_snapshot(value) for value in values)])
+    except (ValueError, DataError):
+        # Rows of different shapes make no array, but can still be padded or resized one by one.
+        to_row = _row_maker(names, None)
+        return _Indexed([to_row(row) for row in zip(*values, strict=True)], to_row)
 
 
 def _snapshot(value: Any) -> Array:

@@ -69,7 +69,8 @@ def map(
     def on_stack(row: Row) -> Row:
         stack = row[exchange.taken[0]]
         for step in steps:
-            stack = step.on_stack(stack)
+            has_frames = step.takes_frames and stack.ndim > 4
+            stack = step(stack) if has_frames else step.on_stack(stack)
         return exchange.merge(row, [np.ascontiguousarray(stack)])
 
     stacks = len(exchange.inputs) == 1 and all(isinstance(s, StackTransform) for s in steps)

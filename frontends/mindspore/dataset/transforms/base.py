@@ -2,7 +2,7 @@
 
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -19,9 +19,20 @@ Operation = Callable[..., Any]
 class Transform(ABC):
     """Works in `map`, or when called. Given several columns, it does the same to each."""
 
+    needs_python = False
+    """Whether MindSpore has it only in its Python flavour, which changes what `Compose` returns."""
+    takes_frames = False
+    """Whether axes before an image's three count frames, which are all treated alike."""
+
     def __call__(self, *values: Any) -> Any:
         if len(values) == 1:
-            return _tidy(self.apply(_plain(values[0])))
+            value = _plain(values[0])
+            if self.takes_frames and isinstance(value, np.ndarray) and value.ndim > 3:
+                return np.array(self._on_each(value))
+            return _tidy(self.apply(value))
+        return self._on_each(values)
+
+    def _on_each(self, values: Iterable[Any]) -> tuple[Any, ...]:
         start, results = self.random.getstate(), []
         for value in values:
             self.random.setstate(start)
@@ -77,11 +88,7 @@ class Container(Transform):
     def choose(self) -> Sequence[Operation]: ...
 
 
-class Compose(Container):
-    def __call__(self, *values: Any) -> Any:
-        # Before 1.0, `map` was given the result of calling it with nothing.
-        return super().__call__(*values) if values else self
-
+class Chain(Container):
     def choose(self) -> Sequence[Operation]:
         return self.transforms
 
@@ -94,18 +101,25 @@ def apply_all(operations: Sequence[Operation], values: Sequence[Any]) -> Sequenc
 
 
 def flatten(operations: Sequence[Operation]) -> list[Any]:
-    """Open each `Compose`, so that `map` can see what is in it."""
+    """Open each chain, so that `map` can see what is in it."""
     flat: list[Any] = []
     for operation in operations:
-        flat += flatten(operation.transforms) if type(operation) is Compose else [operation]
+        flat += (
+            flatten(operation.transforms)
+            if isinstance(operation, Chain) and _is_ours(operation)
+            else [operation]
+        )
     return flat
 
 
 def is_built_in(operation: Operation) -> bool:
-    if not type(operation).__module__.startswith("gradloom."):
-        return False
     inner = operation.transforms if isinstance(operation, Container) else ()
-    return isinstance(operation, Transform) and all(map(is_built_in, inner))
+    return isinstance(operation, Transform) and _is_ours(operation) and all(map(is_built_in, inner))
+
+
+def _is_ours(operation: Operation) -> bool:
+    """A user's subclass may do anything."""
+    return type(operation).__module__.startswith("gradloom.")
 
 
 def name_of(code: Any) -> str:

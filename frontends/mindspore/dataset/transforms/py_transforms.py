@@ -1,7 +1,9 @@
 """The Python flavour of the general transforms, before 2.0."""
 
+from typing import Any
+
 from gradloom.compiler.ir import Array
-from gradloom.frontends.mindspore.dataset.transforms.base import Compose
+from gradloom.frontends.mindspore.dataset.transforms.base import Chain
 from gradloom.frontends.mindspore.dataset.transforms.transforms import (
     OneHot,
     RandomApply,
@@ -10,6 +12,12 @@ from gradloom.frontends.mindspore.dataset.transforms.transforms import (
 )
 
 __all__ = ["Compose", "OneHotOp", "RandomApply", "RandomChoice", "RandomOrder"]
+
+
+class Compose(Chain):
+    def __call__(self, *values: Any) -> Any:
+        # Before 1.0, `map` was given the result of calling it with nothing.
+        return super().__call__(*values) if values else self
 
 
 class OneHotOp(OneHot):

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from gradloom.compiler.ir import Array
 from gradloom.frontends.common.script import bad_value
 from gradloom.frontends.mindspore.common.dtype import dtype_to_nptype
 from gradloom.frontends.mindspore.dataset import arguments
 from gradloom.frontends.mindspore.dataset.transforms.base import (
-    Compose,
+    Chain,
     Container,
     Operation,
     StackTransform,
@@ -151,6 +152,20 @@ class Unique(Transform):
         order = np.argsort(first)
         indices = np.argsort(order)[inverse].reshape(np.shape(value))
         return values[order], indices.astype(np.int32), counts[order].astype(np.int32)
+
+
+class Compose(Chain):
+    """Called directly, it returns a tuple even for one result wherever Pillow is involved.
+
+    MindSpore 2 does that, and scripts take `[0]` of it.
+    """
+
+    def __call__(self, *values: Any) -> Any:
+        result = super().__call__(*values)
+        needs_python = any(getattr(step, "needs_python", False) for step in self.transforms)
+        if needs_python or any(isinstance(value, Image.Image) for value in values):
+            return result if isinstance(result, tuple) else (result,)
+        return result
 
 
 class RandomApply(Container):

@@ -44,6 +44,8 @@ class CutOut(Transform):
 class RandomErasing(Transform):
     """Fills a box of a channels-first array. It returns a new array, whatever `inplace` says."""
 
+    needs_python = True
+
     def __init__(
         self,
         prob: float = 0.5,

@@ -195,6 +195,8 @@ class RandomSolarize(Solarize):
 class Grayscale(Transform):
     """Gives a Pillow image."""
 
+    needs_python = True
+
     def __init__(self, num_output_channels: int = 1) -> None:
         if num_output_channels not in (1, 3):
             raise bad_value(f"num_output_channels must be 1 or 3, not {num_output_channels}")
@@ -207,6 +209,8 @@ class Grayscale(Transform):
 
 class RandomGrayscale(Transform):
     """Gives a Pillow image, with as many channels as before."""
+
+    needs_python = True
 
     def __init__(self, prob: float = 0.1) -> None:
         self.prob = arguments.probability(prob)

@@ -32,18 +32,22 @@ __all__ = [
 
 class Decode(Transform):
     def __init__(self, to_pil: bool = False) -> None:
-        self.to_pil = arguments.flag("to_pil", to_pil)
+        self.to_pil = self.needs_python = arguments.flag("to_pil", to_pil)
 
     def apply(self, value: Any) -> Picture:
         return decode(value) if self.to_pil else np.array(decode(value))
 
 
 class ToPIL(Transform):
+    needs_python = True
+
     def apply(self, value: Picture) -> Image.Image:
         return to_pillow(value)
 
 
 class ToNumpy(StackTransform):
+    needs_python = True
+
     def on_stack(self, stack: Array) -> Array:
         return stack
 
@@ -65,6 +69,8 @@ class Rescale(StackTransform):
 
 
 class Normalize(StackTransform):
+    takes_frames = True
+
     def __init__(self, mean: Sequence[float], std: Sequence[float], is_hwc: bool = True) -> None:
         self.mean = np.array(mean, np.float32, ndmin=1)
         self.std = np.array(std, np.float32, ndmin=1)
@@ -117,6 +123,7 @@ class ToTensor(StackTransform):
 class RgbToHsv(StackTransform):
     """For an image or a batch of them, with values from 0 to 1."""
 
+    needs_python = True
     _convert = staticmethod(color.rgb_to_hsv)
 
     def __init__(self, is_hwc: bool = False) -> None:

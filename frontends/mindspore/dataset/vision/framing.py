@@ -46,6 +46,7 @@ Size = int | Sequence[int]
 class Resize(StackTransform):
     """To (height, width), or so that the shorter side has the one size given."""
 
+    takes_frames = True
     _round_longer_side = False
 
     def __init__(self, size: Size, interpolation: Inter = Inter.LINEAR) -> None:
@@ -107,6 +108,8 @@ class ResizedCrop(Crop):
 class CenterCrop(Transform):
     """An image that is too small is padded with zeros."""
 
+    takes_frames = True
+
     def __init__(self, size: Size) -> None:
         self.size = utils.pair("size", size)
 
@@ -167,6 +170,8 @@ class Pad(Transform):
 
 
 class RandomCrop(Pad):
+    takes_frames = True
+
     def __init__(
         self,
         size: Size,
@@ -189,6 +194,8 @@ class RandomCrop(Pad):
 
 
 class RandomResizedCrop(Transform):
+    takes_frames = True
+
     def __init__(
         self,
         size: Size,
@@ -220,11 +227,15 @@ class RandomCropDecodeResize(RandomResizedCrop):
 
 
 class HorizontalFlip(Transform):
+    takes_frames = True
+
     def apply(self, value: Picture) -> Picture:
         return geometry.flip(value, horizontal=True)
 
 
 class VerticalFlip(Transform):
+    takes_frames = True
+
     def apply(self, value: Picture) -> Picture:
         return geometry.flip(value, horizontal=False)
 

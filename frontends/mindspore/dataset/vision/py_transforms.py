@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from gradloom.frontends.mindspore.dataset import refused
-from gradloom.frontends.mindspore.dataset.transforms.base import Compose
 from gradloom.frontends.mindspore.dataset.transforms.py_transforms import *  # noqa: F403
+from gradloom.frontends.mindspore.dataset.transforms.py_transforms import Compose
 from gradloom.frontends.mindspore.dataset.vision import augment, conversions
 from gradloom.frontends.mindspore.dataset.vision.transforms import *  # noqa: F403
 

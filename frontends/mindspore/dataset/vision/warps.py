@@ -118,6 +118,8 @@ class Perspective(Transform):
 class RandomPerspective(Transform):
     """Pulls each corner inwards, by up to `distortion_scale` of the way to the middle."""
 
+    needs_python = True
+
     def __init__(
         self, distortion_scale: float = 0.5, prob: float = 0.5, interpolation: Inter = Inter.BICUBIC
     ) -> None:

@@ -81,7 +81,7 @@ def test_per_batch_map_gets_lists_and_its_place():
 
 
 def test_padding_and_buckets():
-    uneven = ds.GeneratorDataset([[[1] * n] for n in (1, 4, 2)], "x", shuffle=False)
+    uneven = ds.NumpySlicesDataset([[1] * n for n in (1, 4, 2)], "x", shuffle=False)
     assert first(uneven.batch(3, pad_info={"x": ([3], 9)})) == [[[1, 9, 9], [1, 1, 1], [1, 1, 9]]]
     assert first(uneven.padded_batch(2, pad_info={})) == [[[1, 0, 0, 0], [1] * 4], [[1, 1]]]
     buckets = uneven.bucket_batch_by_length(["x"], [3], [2, 2], pad_info={"x": (None, 9)})

@@ -1,4 +1,4 @@
-"""The deterministic transforms' values are compared with MindSpore's in the conformance cases."""
+"""Values of deterministic transforms are compared with MindSpore's in test_recorded.py."""
 
 import io
 
@@ -118,6 +118,23 @@ def test_an_image_and_its_mask_get_the_same_draws(together):
         pairs = pairs.map([vision.RandomCrop(5), vision.RandomHorizontalFlip()], names)
     images, masks = columns(pairs)
     np.testing.assert_array_equal(images[..., 0], masks)
+
+
+def test_a_users_step_can_replay_draws_by_setting_the_seed():
+    def crop(image):
+        ds.config.set_seed(int(image.sum()))
+        return vision.RandomCrop(5)(image)
+
+    twice = ds.NumpySlicesDataset(IMAGES).map(lambda x: (crop(x), crop(x)), None, ["a", "b"])
+    np.testing.assert_array_equal(*columns(twice))
+
+
+def test_the_frames_of_a_clip_get_the_same_draws():
+    clips = ds.NumpySlicesDataset(np.broadcast_to(IMAGE, (8, 3, *IMAGE.shape)))
+    steps = [vision.RandomCrop(4), vision.RandomHorizontalFlip()]
+    (results,) = columns(clips.map(vision.Resize(6)).map(steps))
+    assert results.shape == (8, 3, 4, 4, 3)
+    assert (results == results[:, :1]).all() and (results != results[:1]).any()
 
 
 def test_erasing_clears_a_box_of_a_copy():
