@@ -50,6 +50,10 @@ class BatchQueue:
         """Wait for the next batch and describe it."""
         return tuple(TensorType.of(column) for column in self._feeder.wait())
 
+    def peek(self) -> Sequence[Array]:
+        """Wait for the next batch and show it, leaving it in the queue."""
+        return self._feeder.wait()
+
     def take(self) -> Sequence[Array]:
         self.raise_old_error()
         batch = self._feeder.wait()
