@@ -48,6 +48,10 @@ class Variant:
     def __post_init__(self) -> None:
         self._executables: dict[bool, Executable] = {}
 
+    @property
+    def is_compiled(self) -> bool:
+        return bool(self._executables)
+
     def executable(self, *, sink: bool = False) -> Executable:
         if sink not in self._executables:
             self._executables[sink] = executable_for(
@@ -155,11 +159,14 @@ class TraceCache:
             trace.guards.contents((function, args, tuple(kwargs.values())))
             leaves, layout = trees.flatten(traceable(function)(*args, **kwargs), is_tensor)
             results = [leaf._read() for leaf in leaves]
-            for tensor in trace.escapees:
-                tensor._value, tensor._birthplace = Known(contents(tensor._value)), None
+            changed = trace.guards.disturbed()
+            for tensor in trees.flatten([trace.escapees, changed], is_tensor)[0]:
+                if tensor._state is None and not isinstance(tensor._value, Known):
+                    trace.single_use = at_script("this call stores a tensor in a Python object")
+                    tensor._value, tensor._birthplace = Known(contents(tensor._value)), None
         if generators != _random_states():
             trace.side_effect = at_script("this call draws random numbers in Python")
-        elif trace.guards.disturbed():
+        elif changed:
             trace.side_effect = at_script("this call changes a Python list or dict")
         return results, layout
 

@@ -84,9 +84,9 @@ class Guards:
         for cell in function.__closure__ or ():
             self.getter(functools.partial(_cell_contents, cell))
 
-    def disturbed(self) -> bool:
-        """Whether a list or dict has changed since it was first read."""
-        return not all(_unchanged(*pair) for pair in self._containers)
+    def disturbed(self) -> list[Any]:
+        """The lists and dicts that have changed since they were first read."""
+        return [item for item, members in self._containers if not _unchanged(item, members)]
 
     def seal(self) -> "Conditions":
         self._follow_attributes()
@@ -147,18 +147,18 @@ class Conditions:
         return (
             (
                 all(map(operator.is_, current, self._values))
-                or all(map(_same, current, self._values))
+                or all(map(same_value, current, self._values))
             )
             and all(_unchanged(*pair) for pair in self._containers)
             and all(array.tobytes() == data for array, data in self._arrays)
         )
 
 
-def _same(now: Any, then: Any) -> bool:
+def same_value(now: Any, then: Any) -> bool:
     if now is then or type(now) is not type(then):
         return now is then
     if isinstance(now, tuple):
-        return len(now) == len(then) and all(map(_same, now, then))
+        return len(now) == len(then) and all(map(same_value, now, then))
     return isinstance(now, _PLAIN) and now == then
 
 
@@ -169,7 +169,7 @@ def _members(container: Any) -> Any:
 def _unchanged(container: Any, members: list[Any]) -> bool:
     now = _members(container)
     return len(now) == len(members) and (
-        all(map(operator.is_, now, members)) or all(map(_same, now, members))
+        all(map(operator.is_, now, members)) or all(map(same_value, now, members))
     )
 
 

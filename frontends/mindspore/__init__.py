@@ -1,7 +1,35 @@
-"""MindSpore's API on Gradloom."""
+"""MindSpore's API on Gradloom. `gradloom run` makes `import mindspore` load this package."""
+# ruff: noqa: F401, F403
 
+import importlib
+from typing import Any
+
+from gradloom.frontends.common.script import missing_name
+from gradloom.frontends.mindspore import _release, common, communication, context, nn, ops, train
+from gradloom.frontends.mindspore._paths import MOVED as _MOVED
 from gradloom.frontends.mindspore.common import dtype
+from gradloom.frontends.mindspore.common.api import jit, jit_class, ms_class, ms_function
 from gradloom.frontends.mindspore.common.dtype import *
+from gradloom.frontends.mindspore.common.parameter import Parameter, ParameterTuple
+from gradloom.frontends.mindspore.common.seed import get_seed, set_seed
 from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore.context import *
+from gradloom.frontends.mindspore.ops.function.grad_func import grad, value_and_grad
+from gradloom.frontends.mindspore.profiler import Profiler
+from gradloom.frontends.mindspore.train import amp
+from gradloom.frontends.mindspore.train.amp import build_train_network
+from gradloom.frontends.mindspore.train.callback import *
+from gradloom.frontends.mindspore.train.dataset_helper import *
+from gradloom.frontends.mindspore.train.loss_scale_manager import *
+from gradloom.frontends.mindspore.train.model import Model
+from gradloom.frontends.mindspore.train.serialization import *
 
-_MOVED: dict[str, str] = {}
+tensor, from_numpy = Tensor, Tensor.from_numpy
+
+
+def __getattr__(name: str) -> Any:
+    if name == "__version__":
+        return "2.10.0" if _release.is_2() else "1.0.0"
+    if name in ("dataset", "log", "numpy"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise missing_name(__name__, name)

@@ -6,6 +6,7 @@ import numpy as np
 
 from gradloom.compiler.ir import DType
 from gradloom.frontends.common.script import bad_type, missing_name
+from gradloom.frontends.mindspore._exports import defined_in
 
 
 class Type:
@@ -97,6 +98,10 @@ def get_py_obj_dtype(obj: Any) -> Type:
 
 def issubclass_(type_: Type, dtype: Type) -> bool:
     return type_ is dtype
+
+
+# `tensor` is left out, because in the packages that take these names it is a module or a function.
+__all__ = [name for name in defined_in(globals()) if name != "tensor"]
 
 
 def __getattr__(name: str) -> Any:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from types import MethodType
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Self, overload
 
 import numpy as np
 
@@ -44,6 +44,10 @@ def _wrapped(item: Any) -> Any:
     return wrap(item) if isinstance(item, Value) else item
 
 
+@overload
+def operation(function: Callable[..., Value]) -> Callable[..., Tensor]: ...
+@overload
+def operation(function: Callable[..., Sequence[Value]]) -> Callable[..., tuple[Tensor, ...]]: ...
 def operation(function: Callable[..., Any]) -> Callable[..., Any]:
     """Make a function on graph values take and give tensors, inside a trace or outside one."""
 
@@ -56,7 +60,9 @@ def operation(function: Callable[..., Any]) -> Callable[..., Any]:
     return apply
 
 
-def _operators(function: Callable[[Value, Value], Value], promote: Any) -> tuple[Any, Any]:
+def _operators(
+    function: Callable[[Value, Value], Value], promote: Any
+) -> tuple[Callable[[Tensor, Any], Tensor], Callable[[Tensor, Any], Tensor]]:
     """A binary operator's method, and the reflected one."""
     apply = operation(lambda a, b: function(*promote(a, b)))
 
@@ -226,7 +232,7 @@ class Tensor(BaseTensor):
     def __hash__(self) -> int:
         return id(self)
 
-    def __getitem__(self, key: Any) -> Any:
+    def __getitem__(self, key: Any) -> Tensor:
         return _get_item(self, _subscript(key))
 
     def __setitem__(self, key: Any, new: Any) -> None:

@@ -1,0 +1,82 @@
+"""Checks of the arguments that scripts pass. Each returns the value in its normal form."""
+
+import math
+import operator
+from collections.abc import Collection, Iterable
+from typing import Any
+
+import numpy as np
+
+from gradloom.compiler.ir import Value
+from gradloom.frontends.common.executables import contents
+from gradloom.frontends.common.script import bad_type, bad_value, unsupported
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise bad_type(f"'{name}' must be True or False, not {value!r}")
+    return bool(value)
+
+
+def whole(name: str, value: Any, least: float = 1) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer):
+        raise bad_type(f"'{name}' must be an integer, not {value!r}")
+    if value < least:
+        raise bad_value(f"'{name}' must be at least {least}, not {value}")
+    return int(value)
+
+
+def number(name: str, value: Any, least: float = 0, most: float = math.inf) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float | np.number):
+        raise bad_type(f"'{name}' must be a number, not {value!r}")
+    if not least <= float(value) <= most:
+        limits = f"at least {least}" if most == math.inf else f"from {least} to {most}"
+        raise bad_value(f"'{name}' must be {limits}, not {value}")
+    return float(value)
+
+
+def positive(name: str, value: Any, below: float = math.inf) -> float:
+    if not 0 < number(name, value, -math.inf) < below:
+        limit = f" and below {below}" * (below < math.inf)
+        raise bad_value(f"'{name}' must be above 0{limit}, not {value}")
+    return float(value)
+
+
+def choice(name: str, value: Any, options: Collection[str]) -> str:
+    """One of the options, whatever its case."""
+    if not isinstance(value, str):
+        raise bad_type(f"'{name}' must be a string, not {value!r}")
+    for option in options:
+        if option.lower() == value.lower():
+            return option
+    raise bad_value(f"'{name}' must be one of {', '.join(map(repr, options))}, not {value!r}")
+
+
+def pair(name: str, value: Any, least: int = 1) -> tuple[int, int]:
+    """From one number, two, or four whose first two are ones."""
+    items = tuple(value) if isinstance(value, tuple | list) else (value, value)
+    items = items[2:] if len(items) == 4 and items[:2] == (1, 1) else items
+    if len(items) != 2:
+        raise bad_value(f"'{name}' must be one integer or two, not {value!r}")
+    return whole(name, items[0], least), whole(name, items[1], least)
+
+
+def integers(*items: Any) -> tuple[int, ...]:
+    """A shape or a list of axes, given as one sequence, one tensor or several arguments."""
+    found: list[int] = []
+    for item in items:
+        item = contents(item).tolist() if isinstance(item, Value) else item
+        item = item.tolist() if hasattr(item, "tolist") else item
+        try:
+            several = isinstance(item, Iterable) and not isinstance(item, str)
+            found += integers(*item) if several else [operator.index(item)]
+        except TypeError:
+            raise bad_type(f"expected integers, not {item!r}") from None
+    return tuple(found)
+
+
+def only_default(owner: str, **arguments: tuple[Any, Any]) -> None:
+    """Refuse any (given, supported) pair that differs."""
+    for name, (given, supported) in arguments.items():
+        if given is not supported and (supported is None or given != supported):
+            raise unsupported(f"{owner} with {name}={given!r}")

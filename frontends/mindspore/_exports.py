@@ -1,0 +1,24 @@
+"""What a module of the API offers."""
+
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from gradloom.frontends.common.script import missing_name
+
+
+def defined_in(namespace: dict[str, Any]) -> list[str]:
+    """For `__all__`: a module's own public functions and classes, aliases included."""
+    return [
+        name
+        for name, item in namespace.items()
+        if not name.startswith("_") and getattr(item, "__module__", None) == namespace["__name__"]
+    ]
+
+
+def refuse_others(module: str) -> Callable[[str], NoReturn]:
+    """For a module's `__getattr__`: an error that names what is missing and the script's line."""
+
+    def refuse(name: str) -> NoReturn:
+        raise missing_name(module, name)
+
+    return refuse

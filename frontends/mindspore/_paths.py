@@ -1,0 +1,20 @@
+"""MindSpore's modules that have no file here, each with the module that holds its names."""
+
+_GROUPS = {
+    "nn.metrics": """
+        train.metrics train.metrics.metric train.metrics.accuracy train.metrics.topk
+        nn.metrics.metric nn.metrics.accuracy nn.metrics.topk nn.metrics.loss nn.metrics.error
+        nn.metrics.precision nn.metrics.recall nn.metrics.fbeta
+    """,
+    "nn.optim": """
+        nn.optim.momentum nn.optim.sgd nn.optim.adam nn.optim.lazyadam nn.optim.rmsprop
+        nn.optim.lamb nn.optim.lars nn.optim.ftrl nn.optim.ada_grad nn.optim.adadelta
+    """,
+    "nn.layer": "nn.layer.math nn.layer.padding",
+    "ops.composite": "ops.composite.base ops.composite.clip_ops ops.composite.math_ops",
+    "ops.operations": "ops.operations.random_ops ops.operations.other_ops ops.operations.control_ops",
+    "train.amp": "amp",
+    "train.callback": "train.callback._loss_monitor train.callback._time_monitor",
+}
+
+MOVED = {path: home for home, paths in _GROUPS.items() for path in paths.split()}

@@ -1,0 +1,100 @@
+"""Compiling functions, and compiling cells without running them."""
+
+import functools
+from collections.abc import Callable, Hashable
+from types import FunctionType, MethodType
+from typing import Any
+
+from gradloom.frontends.common.compiled import Dialect, TraceCache
+from gradloom.frontends.common.rewriting import traceable
+from gradloom.frontends.common.tracing import current_frame
+from gradloom.frontends.mindspore import context
+from gradloom.frontends.mindspore.common.tensor import wrap
+
+_DIALECT = Dialect(wrap, repeats_side_effects=lambda: not context._asked_for_graph_mode())
+
+
+def _cache_of(function: Any) -> tuple[TraceCache, Hashable]:
+    """Where a callable's traces are kept, and what tells them from the others there.
+
+    They live on the object itself, so `grad(net)` can be spelled out afresh in every step.
+    """
+    owner, part = function, None
+    if isinstance(function, MethodType) and hasattr(function.__self__, "__dict__"):
+        owner, part = function.__self__, function.__func__
+    namespace = getattr(owner, "__dict__", None)
+    store = namespace if isinstance(namespace, dict) else {}
+    if "_gradloom_traces" not in store:
+        name = getattr(owner, "__name__", None) if isinstance(owner, FunctionType) else None
+        # A function may be a closure that the script makes again for every step.
+        short_lived = isinstance(owner, FunctionType | functools.partial)
+        cache = TraceCache(_DIALECT, name or type(owner).__name__, short_lived=short_lived)
+        store["_gradloom_traces"] = cache
+    # A wrapper copies the attributes of the function that it wraps, and so shares its cache.
+    return store["_gradloom_traces"], part or id(owner)
+
+
+def _compiled_call(
+    target: Any, purpose: Hashable, body: Callable[..., Any], args: Any, kwargs: Any
+) -> Any:
+    """Run `body`, which does something with `target`, as part of a trace or as a graph."""
+    if current_frame():
+        return traceable(body)(*args, **kwargs)
+    cache, part = _cache_of(target)
+    return cache.call(body, (args, kwargs), (part, purpose))
+
+
+def jit(
+    fn: Callable[..., Any] | None = None,
+    input_signature: Any = None,
+    hash_args: Any = None,
+    jit_config: Any = None,
+    **options: Any,
+) -> Any:
+    """Compile a function or a method. The other arguments are hints that cannot affect results."""
+    fn = fn or options.pop("function", None)
+    if fn is None:
+        return jit
+
+    @functools.wraps(fn)
+    def compiled(*args: Any, **kwargs: Any) -> Any:
+        if frame := current_frame():
+            frame.trace.guards.contents(fn)
+        return _compiled_call(fn, None, fn, args, kwargs)
+
+    return compiled
+
+
+ms_function = jit
+
+
+def jit_class(cls: type) -> type:
+    """Any object can be used in traced code, so there is nothing to mark."""
+    return cls
+
+
+ms_class = jit_class
+
+
+class _Executor:
+    def compile(
+        self,
+        obj: Any,
+        *args: Any,
+        phase: str = "predict",
+        do_convert: bool = True,
+        auto_parallel_mode: bool = False,
+        **kwargs: Any,
+    ) -> tuple[str, bool]:
+        """Build a cell's graph and run nothing. Gives a key, and whether the graph is new."""
+        context._refuse_partitioning()
+        variant, _ = obj._variant(args, kwargs)
+        is_new = not variant.is_compiled
+        variant.executable()
+        return f"{phase}.{id(variant)}", is_new
+
+    def __call__(self, obj: Any, *args: Any, phase: str = "predict") -> Any:
+        return obj(*args)
+
+
+_executor = _cell_graph_executor = _Executor()

@@ -1,0 +1,228 @@
+"""Rules for parameters' initial values."""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gradloom.compiler.ir import Array, Shape
+from gradloom.frontends.common import initializers as draw
+from gradloom.frontends.common.script import bad_type, bad_value
+from gradloom.frontends.mindspore import _checks
+from gradloom.frontends.mindspore._exports import defined_in, refuse_others
+from gradloom.frontends.mindspore.common import dtype as mstype
+from gradloom.frontends.mindspore.common.tensor import Tensor
+
+_calculate_fan_in_and_fan_out = draw.fans
+_BY_NAME: dict[str, Callable[[], "Initializer"]] = {}
+_Class = TypeVar("_Class", bound=type)
+
+
+def _register(*aliases: str) -> Callable[[_Class], _Class]:
+    def register(kind: _Class) -> _Class:
+        _BY_NAME.update(dict.fromkeys([kind.__name__.lower(), *aliases], kind))
+        return kind
+
+    return register
+
+
+def _assignment(arr: Array, num: Any) -> Array:
+    arr[...] = num
+    return arr
+
+
+def _calculate_in_and_out(arr: Array) -> tuple[int, int]:
+    return draw.fans(arr.shape)
+
+
+def _calculate_correct_fan(shape: Shape, mode: str) -> int:
+    return draw.fans(shape)[_checks.choice("mode", mode, ("fan_in", "fan_out")) == "fan_out"]
+
+
+def _calculate_gain(nonlinearity: str, param: float | None = None) -> float:
+    convolutions = (f"conv{kind}{rank}d" for kind in ("", "_transpose") for rank in (1, 2, 3))
+    gains = dict.fromkeys(("linear", "sigmoid", *convolutions), 1.0)
+    slope = 0.01 if param is None else param
+    gains.update(tanh=5 / 3, relu=math.sqrt(2), leaky_relu=math.sqrt(2 / (1 + slope**2)))
+    return gains[_checks.choice("nonlinearity", nonlinearity, gains)]
+
+
+class Initializer:
+    """A subclass defines `_initialize(arr)`, which fills an array in place."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        self._kwargs = kwargs
+
+    def _initialize(self, arr: Array) -> Any:
+        arr[...] = self._draw(arr.shape)
+
+    def _draw(self, shape: Shape) -> Any:
+        raise bad_type(f"{type(self).__name__} does not define _initialize")
+
+    def __call__(self, arr: Array) -> Any:
+        return self._initialize(arr)
+
+    def _sample(self, shape: Any, dtype: Any) -> Array:
+        extents = _checks.integers(shape)
+        if min(extents, default=0) < 0:
+            raise bad_value(f"shape {list(extents)} has a negative extent")
+        array = np.zeros(extents, mstype._element(dtype).numpy)
+        self._initialize(array)
+        return array
+
+
+@_register()
+class Constant(Initializer):
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def _draw(self, shape: Shape) -> Any:
+        return np.asarray(self.value)
+
+
+@_register("zeros")
+class Zero(Initializer):
+    def _initialize(self, arr: Array) -> None:
+        arr.fill(0)
+
+
+@_register("ones")
+class One(Initializer):
+    def _initialize(self, arr: Array) -> None:
+        arr.fill(1)
+
+
+@_register()
+class Normal(Initializer):
+    def __init__(self, sigma: float = 0.01, mean: float = 0.0) -> None:
+        self.sigma, self.mean = sigma, mean
+
+    def _draw(self, shape: Shape) -> Array:
+        return draw.normal(shape, self.sigma, self.mean)
+
+
+@_register()
+class Uniform(Initializer):
+    def __init__(self, scale: float = 0.07) -> None:
+        self.scale = scale
+
+    def _draw(self, shape: Shape) -> Array:
+        return draw.uniform(shape, self.scale)
+
+
+@_register("truncated_normal")
+class TruncatedNormal(Initializer):
+    def __init__(self, sigma: float = 0.01, mean: float = 0.0, a: float = -2, b: float = 2) -> None:
+        self.sigma, self.mean, self.a, self.b = sigma, mean, a, b
+
+    def _draw(self, shape: Shape) -> Array:
+        return draw.truncated_normal(shape, self.sigma, self.a, self.b) + np.float32(self.mean)
+
+
+class _Xavier(Initializer):
+    def __init__(self, gain: float = 1) -> None:
+        self.gain = gain
+
+    def _deviation(self, shape: Shape) -> float:
+        return self.gain * math.sqrt(2 / sum(draw.fans(shape)))
+
+
+@_register("xavier_uniform")
+class XavierUniform(_Xavier):
+    def _draw(self, shape: Shape) -> Array:
+        return draw.uniform(shape, math.sqrt(3) * self._deviation(shape))
+
+
+@_register("xavier_normal")
+class XavierNormal(_Xavier):
+    def _draw(self, shape: Shape) -> Array:
+        return draw.normal(shape, self._deviation(shape))
+
+
+class _He(Initializer):
+    def __init__(
+        self, negative_slope: float = 0, mode: str = "fan_in", nonlinearity: str = "leaky_relu"
+    ) -> None:
+        self.negative_slope, self.mode, self.nonlinearity = negative_slope, mode, nonlinearity
+
+    def _deviation(self, shape: Shape) -> float:
+        gain = _calculate_gain(self.nonlinearity, self.negative_slope)
+        return gain / math.sqrt(_calculate_correct_fan(shape, self.mode))
+
+
+@_register("he_uniform")
+class HeUniform(_He):
+    def _draw(self, shape: Shape) -> Array:
+        return draw.uniform(shape, math.sqrt(3) * self._deviation(shape))
+
+
+@_register("he_normal")
+class HeNormal(_He):
+    def _draw(self, shape: Shape) -> Array:
+        return draw.normal(shape, self._deviation(shape))
+
+
+@_register()
+class VarianceScaling(Initializer):
+    _TRUNCATED_DEVIATION = 0.8796256610342398
+    """That of a standard normal distribution cut at two."""
+
+    def __init__(
+        self, scale: float = 1.0, mode: str = "fan_in", distribution: str = "truncated_normal"
+    ) -> None:
+        self.scale = _checks.positive("scale", scale)
+        self.mode = _checks.choice("mode", mode, ("fan_in", "fan_out", "fan_avg"))
+        kinds = ("truncated_normal", "untruncated_normal", "uniform")
+        self.distribution = _checks.choice("distribution", distribution, kinds)
+
+    def _draw(self, shape: Shape) -> Array:
+        into, out = draw.fans(shape)
+        fan = {"fan_in": into, "fan_out": out, "fan_avg": (into + out) / 2}[self.mode]
+        deviation = math.sqrt(self.scale / max(fan, 1))
+        if self.distribution == "uniform":
+            return draw.uniform(shape, math.sqrt(3) * deviation)
+        if self.distribution == "untruncated_normal":
+            return draw.normal(shape, deviation)
+        return draw.truncated_normal(shape, deviation / self._TRUNCATED_DEVIATION)
+
+
+@_register()
+class Orthogonal(Initializer):
+    def __init__(self, gain: float = 1.0) -> None:
+        self.gain = gain
+
+    def _draw(self, shape: Shape) -> Array:
+        draw.fans(shape)
+        return draw.orthogonal(shape) * self.gain
+
+
+@_register()
+class Identity(Initializer):
+    def _draw(self, shape: Shape) -> Array:
+        if len(shape) != 2:
+            raise bad_value(f"Identity needs two axes, not shape {list(shape)}")
+        return np.eye(shape[0], shape[1])
+
+
+def _names_a_rule(text: str) -> bool:
+    return text.lower() in _BY_NAME
+
+
+def initializer(init: Any, shape: Any = None, dtype: Any = mstype.float32) -> Tensor:
+    """A tensor from a rule, a rule's name, a number, or a tensor of that shape."""
+    if isinstance(init, Tensor):
+        if shape is not None and init.shape != _checks.integers(shape):
+            raise bad_value(f"the initial value has shape {list(init.shape)}, not {list(shape)}")
+        return init
+    if isinstance(init, str):
+        init = _BY_NAME[_checks.choice("init", init, _BY_NAME)]()
+    elif isinstance(init, int | float | np.number):
+        init = Constant(init)
+    if not isinstance(init, Initializer):
+        raise bad_type(f"an initial value cannot be made from {type(init).__name__}")
+    return Tensor.from_numpy(init._sample(() if shape is None else shape, dtype))
+
+
+__all__ = defined_in(globals())
+__getattr__ = refuse_others(__name__)

@@ -1,0 +1,142 @@
+"""Tensors that hold state."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+
+from gradloom.compiler import ops
+from gradloom.frontends.common.script import bad_type, bad_value
+from gradloom.frontends.common.tracing import Known, building, current_frame
+from gradloom.frontends.mindspore import _checks
+from gradloom.frontends.mindspore.common import dtype as mstype
+from gradloom.frontends.mindspore.common.initializer import _names_a_rule, initializer
+from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.runtime import State
+
+_UNNAMED = "Parameter"
+
+
+class Parameter(Tensor):
+    """Its one buffer is shared by every graph, so setting its data never recompiles."""
+
+    name: str
+    _state: State
+    _sparse_gradient = False
+    """Whether a step touches only the rows that were looked up."""
+    comm_fusion = 0
+    is_param_ps = False
+    is_init = False
+
+    def __init__(
+        self,
+        default_input: Any,
+        name: str | None = None,
+        requires_grad: bool = True,
+        layerwise_parallel: bool = False,
+        parallel_optimizer: bool = True,
+    ) -> None:
+        if not isinstance(name, str | None):
+            raise bad_type(f"a parameter's name must be a string, not {name!r}")
+        if isinstance(default_input, float):
+            default_input = Tensor(default_input, mstype.float32)
+        elif not isinstance(default_input, Tensor):
+            default_input = Tensor(default_input)
+        self._state = State(default_input.asnumpy())
+        self.name = name or _UNNAMED
+        self.requires_grad = _checks.flag("requires_grad", requires_grad)
+        self.layerwise_parallel = _checks.flag("layerwise_parallel", layerwise_parallel)
+        self.parallel_optimizer = parallel_optimizer
+
+    @property
+    def data(self) -> Self:
+        return self
+
+    @data.setter
+    def data(self, value: Any) -> None:
+        self.set_data(value)
+
+    default_input = data
+
+    def value(self) -> Tensor:
+        return Tensor(self)
+
+    def set_data(self, data: Any, slice_shape: bool = False) -> Self:
+        """A number fills the parameter. Anything else must have its shape."""
+        if isinstance(data, int | float):
+            data = np.full(self.shape, data)
+        value = data._read() if isinstance(data, Tensor) else Tensor(data)._value
+        if value.shape != self.shape and not value.type.size == self._type.size == 1:
+            shapes = f"{list(self.shape)}, so it cannot take data of shape {list(value.shape)}"
+            raise bad_value(f"parameter '{self.name}' has shape {shapes}")
+        with building():
+            self._write(ops.cast(ops.reshape(value, self.shape), self._type.dtype))
+        return self
+
+    set_parameter_data = assign_value = set_data
+
+    def set_dtype(self, dtype: Any) -> Any:
+        self._state = State(Tensor(self, dtype).asnumpy())
+        return dtype
+
+    def __setitem__(self, key: Any, new: Any) -> None:
+        changed = Tensor(self)
+        changed[key] = new
+        self.set_data(changed)
+
+    def clone(self, *args: Any, prefix: str | None = None, init: Any = "same") -> Parameter:
+        """Takes `(prefix, init)`, as in 1.0, or `(init)`, as later."""
+        is_prefix = args and isinstance(args[0], str) and args[0] != "same"
+        if len(args) == 2 or (is_prefix and (init != "same" or not _names_a_rule(args[0]))):
+            prefix, *rest = args
+            args = tuple(rest)
+        init = args[0] if args else init
+        twin = copy.copy(self)
+        same = isinstance(init, str) and init == "same"
+        twin._state = State((self if same else initializer(init, self.shape, self.dtype)).asnumpy())
+        twin.name = f"{prefix}.{self.name}" if prefix else self.name
+        return twin
+
+    def copy(self) -> Parameter:
+        return self.clone()
+
+    def __eq__(self, other: object) -> Any:
+        if isinstance(other, Parameter) and current_frame() is None:
+            return _Comparison(self, other)
+        return Tensor.__eq__(self, other)
+
+    def __hash__(self) -> int:
+        return id(self)
+
+    def __repr__(self) -> str:
+        facts = f"shape={self.shape}, dtype={self.dtype}, requires_grad={self.requires_grad}"
+        return f"Parameter (name={self.name}, {facts})"
+
+    __str__ = __repr__
+
+
+class _Comparison(Tensor):
+    """Equality of two parameters, whose truth also answers `parameter in parameters`."""
+
+    def __init__(self, first: Parameter, second: Parameter) -> None:
+        self._identical = first is second
+        alike = first.shape == second.shape
+        self._hold(Known(np.asarray(alike and first.asnumpy() == second.asnumpy())))
+
+    def __bool__(self) -> bool:
+        return self._identical
+
+
+class ParameterTuple(tuple[Parameter, ...]):
+    def __new__(cls, iterable: Iterable[Parameter] = ()) -> Self:
+        items = tuple(iterable)
+        for item in items:
+            if not isinstance(item, Parameter):
+                raise bad_type(f"expected parameters, but one item is {type(item).__name__}")
+        return super().__new__(cls, items)
+
+    def clone(self, prefix: str, init: Any = "same") -> ParameterTuple:
+        return ParameterTuple(item.clone(prefix=prefix, init=init) for item in self)

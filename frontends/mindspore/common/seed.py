@@ -1,0 +1,37 @@
+"""The seed of a whole run."""
+
+import importlib
+
+import numpy as np
+
+from gradloom.frontends.common.randomness import RandomStream
+from gradloom.frontends.mindspore import _checks
+
+_stream = RandomStream()
+_seeded_streams: dict[int, RandomStream] = {}
+_seed: int | None = None
+
+
+def set_seed(seed: int) -> None:
+    """Fix initial values, random ops, NumPy's global generator and the order of datasets."""
+    global _seed
+    _seed = _checks.whole("seed", seed, 0)
+    np.random.seed(_seed % 2**32)
+    _stream.restart(_seed)
+    for own_seed, stream in _seeded_streams.items():
+        stream.restart(own_seed)
+    importlib.import_module("gradloom.frontends.mindspore.dataset").config.set_seed(_seed)
+
+
+def get_seed() -> int | None:
+    return _seed
+
+
+def _stream_for(seed: int | None = None, second: int = 0) -> RandomStream:
+    """An op that is given a seed draws from that seed's stream; any other from the run's."""
+    if not seed and not second:
+        return _stream
+    combined = (seed or 0) * 1_000_003 + second
+    if combined not in _seeded_streams:
+        _seeded_streams[combined] = RandomStream(combined)
+    return _seeded_streams[combined]

@@ -1,0 +1,3 @@
+"""Ranks and groups."""
+
+from gradloom.frontends.mindspore.communication.management import *  # noqa: F403

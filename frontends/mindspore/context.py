@@ -1,0 +1,116 @@
+"""Settings for a whole run."""
+
+import os
+from typing import Any
+
+from gradloom.compiler.notices import notice
+from gradloom.frontends.common.script import bad_value, unsupported
+from gradloom.frontends.mindspore import _checks, _release
+from gradloom.frontends.mindspore._exports import refuse_others
+from gradloom.frontends.mindspore.parallel._auto_parallel_context import (
+    ParallelMode,
+    auto_parallel_context,
+)
+from gradloom.runtime import settings
+
+__all__ = [
+    "GRAPH_MODE",
+    "PYNATIVE_MODE",
+    "ParallelMode",
+    "get_auto_parallel_context",
+    "get_context",
+    "reset_auto_parallel_context",
+    "set_auto_parallel_context",
+    "set_context",
+    "set_device",
+]
+
+GRAPH_MODE, PYNATIVE_MODE = 0, 1
+STRICT, COMPATIBLE, LAX = 0, 1, 2
+
+_SWITCHES = """check_bprop enable_auto_mixed_precision enable_compile_cache enable_dump
+    enable_graph_kernel enable_hccl enable_loop_sink enable_mem_reuse enable_profiling
+    enable_reduce_precision enable_sparse enable_task_sink grad_for_scalar precompile_only
+    pynative_synchronize reserve_class_name_in_scope save_ms_model support_binary"""
+_HINTS = """aoe_config aoe_tune_mode ascend_config auto_tune_mode compile_cache_path debug_level
+    deterministic disable_format_transform env_config_path exec_order gpu_config graph_kernel_flags
+    inter_op_parallel_num jit_config jit_syntax_level max_call_depth max_device_memory
+    memory_offload memory_optimize_level mempool_block_size op_timeout print_file_path
+    profiling_options runtime_num_threads save_dump_path save_ms_model_path
+    variable_memory_max_size"""
+_DEFAULTS: dict[str, Any] = {
+    **dict.fromkeys(_SWITCHES.split(), False),
+    **dict.fromkeys(_HINTS.split()),
+    "device_id": 0,
+    "device_target": "GPU",
+    "mode": GRAPH_MODE,
+    "save_graphs": False,
+    "save_graphs_path": ".",
+}
+_given: dict[str, Any] = {}
+
+
+def _checked(name: str, value: Any) -> Any:
+    if name not in _DEFAULTS:
+        raise bad_value(f"set_context has no setting '{name}'")
+    if name == "mode" and value not in (GRAPH_MODE, PYNATIVE_MODE):
+        raise bad_value(f"'mode' must be GRAPH_MODE or PYNATIVE_MODE, not {value!r}")
+    if name == "precompile_only" and value:
+        raise unsupported("set_context(precompile_only=True)")
+    if name == "device_target":
+        target = _checks.choice(name, value, ("CPU", "GPU", "Ascend", "Davinci"))
+        return "Ascend" if target == "Davinci" else target
+    if name == "device_id":
+        return _checks.whole(name, value, 0)
+    return _checks.flag(name, value) if name in _SWITCHES.split() else value
+
+
+def set_context(**kwargs: Any) -> None:
+    """Only `mode`, `device_target` and `save_graphs` have an effect; the rest tune other systems."""
+    _given.update({name: _checked(name, value) for name, value in kwargs.items()})
+    if _given.get("device_target", "CPU") != "CPU":
+        device = settings.device_name()
+        notice(f"the script asks for {_given['device_target']}; it runs on the {device} device")
+    if _given.get("save_graphs"):
+        os.environ.setdefault(settings.DUMP_IR, os.path.abspath(get_context("save_graphs_path")))
+
+
+def get_context(attr_key: str) -> Any:
+    if attr_key not in _DEFAULTS:
+        raise bad_value(f"get_context has no setting '{attr_key}'")
+    if attr_key == "mode" and _release.is_2():
+        return _given.get("mode", PYNATIVE_MODE)
+    return _given.get(attr_key, _DEFAULTS[attr_key])
+
+
+def set_device(device_target: str, device_id: int | None = None) -> None:
+    set_context(device_target=device_target, device_id=device_id or 0)
+
+
+def set_auto_parallel_context(**kwargs: Any) -> None:
+    auto_parallel_context().update(kwargs)
+
+
+def get_auto_parallel_context(attr_key: str) -> Any:
+    return auto_parallel_context().get(attr_key)
+
+
+def reset_auto_parallel_context() -> None:
+    auto_parallel_context().reset()
+
+
+def _asked_for_graph_mode() -> bool:
+    return _given.get("mode") == GRAPH_MODE
+
+
+def _can_sink() -> bool:
+    return get_context("device_target") != "CPU" and get_context("mode") == GRAPH_MODE  # type: ignore[no-any-return]
+
+
+def _refuse_partitioning() -> None:
+    mode, devices = map(get_auto_parallel_context, ("parallel_mode", "device_num"))
+    if devices > 1 and mode in (ParallelMode.SEMI_AUTO_PARALLEL, ParallelMode.AUTO_PARALLEL):
+        raise unsupported(f"parallel_mode='{mode}' on {devices} devices")
+
+
+__getattr__ = refuse_others(__name__)

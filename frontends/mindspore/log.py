@@ -1,0 +1,12 @@
+"""The logger that scripts share with the framework."""
+
+import logging
+
+_logger = logging.getLogger("mindspore")
+debug, info, warning = _logger.debug, _logger.info, _logger.warning
+error, critical = _logger.error, _logger.critical
+
+
+def get_level() -> str:
+    """From "0" for debugging to "4" for critical messages only."""
+    return str(_logger.getEffectiveLevel() // 10 - 1)

@@ -1,0 +1,101 @@
+"""What happens around a cell's `construct` inside a trace."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+from gradloom.compiler.errors import GradloomError
+from gradloom.compiler.ir import Value
+from gradloom.frontends.common import trees
+from gradloom.frontends.common.gradients import with_gradient
+from gradloom.frontends.common.rewriting import traceable
+from gradloom.frontends.common.script import bad_value, unsupported
+from gradloom.frontends.common.tensor import is_tensor
+from gradloom.frontends.common.tracing import Frame
+from gradloom.frontends.mindspore.common.tensor import Tensor, wrap
+from gradloom.frontends.mindspore.ops import function as F
+
+if TYPE_CHECKING:
+    from gradloom.frontends.mindspore.nn.cell import Cell
+
+
+class NoAttributeError(GradloomError, AttributeError):
+    """A script's own cell lacks an attribute."""
+
+
+class Hook:
+    def __init__(self, cell: Cell, function: Callable[..., Any], *, before: bool) -> None:
+        self.cell, self.function, self.before = cell, function, before
+        cell._hooks = (*cell._hooks, self)
+
+    def remove(self) -> None:
+        self.cell._hooks = tuple(hook for hook in self.cell._hooks if hook is not self)
+
+
+def trace_call(cell: Cell, frame: Frame, args: Any, kwargs: Any) -> Any:
+    trace = frame.trace
+    leaves, layout = trees.flatten((args, kwargs), _is_plain_tensor)
+    call = id(cell), layout, *(trace.source(leaf._value) for leaf in leaves)
+    outer_scope, trace.scope = trace.scope, vars(cell)["_path"]
+    try:
+        with frame.calling(call):
+            if cell._compute_type:
+                args = F.mixed_precision_cast(cell._compute_type, args)
+            return _with_hooks(cell, frame, args, kwargs)
+    finally:
+        trace.scope = outer_scope
+
+
+def _is_plain_tensor(item: Any) -> bool:
+    return isinstance(item, Tensor) and item._state is None
+
+
+def _with_hooks(cell: Cell, frame: Frame, args: Any, kwargs: Any) -> Any:
+    hooks = cell._hooks
+    frame.trace.guards.contents(tuple(hook.function for hook in hooks))
+    for hook in (hook for hook in hooks if hook.before):
+        if (changed := traceable(hook.function)(cell, args)) is not None:
+            args = changed if isinstance(changed, tuple) else (changed,)
+    if hasattr(type(cell), "bprop") or "bprop" in vars(cell):
+        output = _with_bprop(cell, args, kwargs)
+    else:
+        output = traceable(cell.construct)(*args, **kwargs)
+    for hook in (hook for hook in hooks if not hook.before):
+        if (changed := traceable(hook.function)(cell, args, output)) is not None:
+            output = changed
+    return output
+
+
+def _with_bprop(cell: Cell, args: Any, kwargs: Any) -> Any:
+    if cell.trainable_params():
+        raise unsupported(f"a bprop in {cell.cls_name}, a cell with trainable parameters")
+    leaves, layout = trees.flatten(args, is_tensor)
+    results: list[trees.Structure] = []
+
+    def rebuilt(structure: trees.Structure, values: list[Value]) -> Any:
+        return trees.unflatten(structure, list(map(wrap, values)))
+
+    def forward(inputs: list[Value]) -> list[Value]:
+        output = traceable(cell.construct)(*rebuilt(layout, inputs), **kwargs)
+        tensors, structure = trees.flatten(output, is_tensor)
+        results.append(structure)
+        return [tensor._read() for tensor in tensors]
+
+    def backward(inputs: list[Value], outputs: list[Value], seeds: list[Value]) -> list[Value]:
+        given = *rebuilt(layout, inputs), rebuilt(results[0], outputs), rebuilt(results[0], seeds)
+        grads = traceable(cell.bprop)(*given)
+        grads = grads if isinstance(grads, tuple | list) else (grads,)
+        if len(grads) != len(args):
+            raise bad_value(f"bprop gives {len(grads)} gradients for {len(args)} inputs")
+        pairs = zip(grads, args, strict=True)
+        wanted = [grad for grad, arg in pairs if trees.flatten(arg, is_tensor)[0]]
+        flat = trees.flatten(wanted, lambda x: not isinstance(x, tuple | list))[0]
+        return list(map(_fitted, flat, inputs))
+
+    outputs = with_gradient(forward, backward, [leaf._read() for leaf in leaves])
+    return rebuilt(results[0], outputs)
+
+
+def _fitted(grad: Any, like: Value) -> Value:
+    return F.broadcast_to(F.cast(0 if grad is None else grad, like.dtype), like.shape)._value

@@ -1,0 +1,304 @@
+"""Cell: a tree of parameters and other cells, whose `construct` runs as a compiled graph."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import sys
+from collections import OrderedDict
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, Self
+
+from gradloom.compiler.ir import Array
+from gradloom.compiler.notices import notice
+from gradloom.frontends.common import trees
+from gradloom.frontends.common.compiled import Variant
+from gradloom.frontends.common.control_flow import refuse_under_condition
+from gradloom.frontends.common.guards import SelfGuarding, same_value
+from gradloom.frontends.common.script import at_script, bad_type, bad_usage, bad_value, missing_name
+from gradloom.frontends.common.tensor import is_tensor
+from gradloom.frontends.common.tracing import Frame, current_frame
+from gradloom.frontends.mindspore import _checks
+from gradloom.frontends.mindspore.common import dtype as mstype
+from gradloom.frontends.mindspore.common.api import _cache_of, _executor
+from gradloom.frontends.mindspore.common.parameter import _UNNAMED, Parameter, ParameterTuple
+from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore.nn import _calling
+
+_ABSENT = object()
+
+
+def _attributes(cell: Cell) -> dict[str, Any]:
+    """Its dict, read without leaving a guard."""
+    return object.__getattribute__(cell, "__dict__")  # type: ignore[no-any-return]
+
+
+class Cell(SelfGuarding):
+    """Children and parameters live in `_cells` and `_params`, which scripts also edit directly."""
+
+    def __init__(self, auto_prefix: bool = True, flags: dict[str, Any] | None = None) -> None:
+        _attributes(self).update(
+            _params=OrderedDict(),
+            _cells=OrderedDict(),
+            _auto_prefix=auto_prefix,
+            _flags={},
+            _path=type(self).__name__,
+            _compute_type=None,
+            _hooks=(),
+            training=False,
+            requires_grad=False,
+            phase="train",
+        )
+        self.add_flags(**flags or {})
+
+    if TYPE_CHECKING:
+        _params: OrderedDict[str, Parameter]
+        _cells: OrderedDict[str, Cell]
+        _hooks: tuple[_calling.Hook, ...]
+        training: bool
+    else:
+
+        def __getattribute__(self, name):
+            """While tracing, every attribute that is read becomes a guard."""
+            if (frame := current_frame()) and not name.startswith("__"):
+                frame.trace.guards.entry(_attributes(self), name)
+                frame.trace.guards.class_attribute(type(self), name)
+            return object.__getattribute__(self, name)
+
+    def __getattr__(self, name: str) -> Any:
+        for table in ("_params", "_cells"):
+            members = _attributes(self).get(table, ())
+            if name in members:
+                if frame := current_frame():
+                    frame.trace.guards.entry(members, name)
+                return members[name]
+        if type(self).__module__.startswith("gradloom."):
+            raise missing_name(type(self).__name__, name)
+        raise _calling.NoAttributeError(f"'{type(self).__name__}' has no attribute '{name}'")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        attributes = _attributes(self)
+        if "_params" not in attributes:
+            if isinstance(value, Cell | Parameter):
+                raise bad_usage(f"{type(self).__name__} must call super().__init__() first")
+        elif name in attributes["_params"] and type(value) is Tensor:
+            attributes["_params"][name].set_data(value)
+            return
+        elif frame := current_frame():
+            _note_change(self, name, value, frame)
+        if isinstance(getattr(type(self), name, None), property):
+            object.__setattr__(self, name, value)
+        else:
+            self._store(name, value)
+
+    def _store(self, name: str, value: Any) -> None:
+        attributes = _attributes(self)
+        home = "_params" if isinstance(value, Parameter) else "_cells" * isinstance(value, Cell)
+        for table in {"_params", "_cells"} - {home}:
+            attributes.get(table, {}).pop(name, None)
+        if isinstance(value, Cell):
+            if attributes["_auto_prefix"]:
+                value.update_parameters_name(f"{name}.")
+        elif isinstance(value, Parameter):
+            value.name = name if value.name == _UNNAMED else value.name
+        elif isinstance(value, ParameterTuple):
+            self._adopt(name, value)
+        if home:
+            attributes.pop(name, None)
+        (attributes[home] if home else attributes)[name] = value
+
+    def _adopt(self, name: str, parameters: ParameterTuple) -> None:
+        """The members of a tuple are listed under their own names."""
+        for number, parameter in enumerate(parameters):
+            if parameter.name == _UNNAMED:
+                parameter.name = f"{name}.{number}"
+            taken = self._params.get(parameter.name, parameter) is not parameter
+            self._params[f"{name}.{number}" if taken else parameter.name] = parameter
+
+    def __delattr__(self, name: str) -> None:
+        if self._params.pop(name, None) is None and self._cells.pop(name, None) is None:
+            object.__delattr__(self, name)
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        shared = {name: x for name, x in _attributes(self).items() if name != "_gradloom_traces"}
+        tables = {name: copy.copy(shared[name]) for name in ("_params", "_cells")}
+        _attributes(twin).update(shared | tables)
+        return twin
+
+    def construct(self, *args: Any, **kwargs: Any) -> Any:
+        raise bad_usage(f"{type(self).__name__} does not define construct")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if "_params" not in _attributes(self):
+            raise bad_usage(f"{type(self).__name__} must call super().__init__()")
+        if frame := current_frame():
+            return _calling.trace_call(self, frame, args, kwargs)
+        variant, inputs = self._variant(args, kwargs)
+        return variant.outputs(variant.executable().run(inputs))
+
+    def _variant(self, args: Any, kwargs: Any) -> tuple[Variant, list[Array]]:
+        return _cache_of(self)[0].variant(functools.partial(Cell.__call__, self), (args, kwargs))
+
+    def compile(self, *args: Any, **kwargs: Any) -> None:
+        _executor.compile(self, *args, **kwargs)
+
+    def compile_and_run(self, *args: Any, **kwargs: Any) -> Any:
+        return self(*args, **kwargs)
+
+    def insert_child_to_cell(self, child_name: str, child_cell: Cell) -> None:
+        if not isinstance(child_cell, Cell):
+            raise bad_type(f"'{child_name}' must be a Cell, not {type(child_cell).__name__}")
+        _attributes(self).pop(child_name, None)
+        self._cells[child_name] = child_cell
+
+    def insert_param_to_cell(
+        self, param_name: str, param: Parameter, check_name: bool = True
+    ) -> None:
+        if not isinstance(param, Parameter):
+            raise bad_type(f"'{param_name}' must be a Parameter, not {type(param).__name__}")
+        self._store(param_name, param)
+
+    def name_cells(self) -> OrderedDict[str, Cell]:
+        first_names = {id(cell): name for name, cell in reversed(self._cells.items())}
+        return OrderedDict((n, c) for n, c in self._cells.items() if first_names[id(c)] == n)
+
+    def cells(self) -> Any:
+        return self.name_cells().values()
+
+    def cells_and_names(
+        self, cells: set[Cell] | None = None, name_prefix: str = ""
+    ) -> Iterator[tuple[str, Cell]]:
+        seen = set() if cells is None else cells
+        if self not in seen:
+            seen.add(self)
+            yield name_prefix, self
+            for name, cell in list(self._cells.items()):
+                yield from cell.cells_and_names(
+                    seen, f"{name_prefix}.{name}" if name_prefix else name
+                )
+
+    def parameters_and_names(
+        self, name_prefix: str = "", expand: bool = True
+    ) -> Iterator[tuple[str, Parameter]]:
+        seen: set[int] = set()
+        for path, cell in (
+            self.cells_and_names(None, name_prefix) if expand else [(name_prefix, self)]
+        ):
+            for name, parameter in list(cell._params.items()):
+                if id(parameter) not in seen:
+                    seen.add(id(parameter))
+                    yield f"{path}.{name}" if path else name, parameter
+
+    def get_parameters(self, expand: bool = True) -> Iterator[Parameter]:
+        return (parameter for _, parameter in self.parameters_and_names(expand=expand))
+
+    def trainable_params(self, recurse: bool = True) -> list[Parameter]:
+        return [x for x in self.get_parameters(recurse) if x.requires_grad]
+
+    def untrainable_params(self, recurse: bool = True) -> list[Parameter]:
+        return [x for x in self.get_parameters(recurse) if not x.requires_grad]
+
+    def parameters_dict(self, recurse: bool = True) -> OrderedDict[str, Parameter]:
+        return OrderedDict((x.name, x) for x in self.get_parameters(recurse))
+
+    def init_parameters_data(self, auto_parallel_mode: bool = False) -> dict[Parameter, Parameter]:
+        """Parameters have their values from the start, so each stands for itself."""
+        return {parameter: parameter for parameter in self.get_parameters()}
+
+    def update_parameters_name(self, prefix: str = "", recurse: bool = True) -> None:
+        for path, parameter in self.parameters_and_names(expand=recurse):
+            parameter.name = prefix + path
+        for path, cell in self.cells_and_names():
+            _attributes(cell)["_path"] = (prefix + path).rstrip(".")
+
+    def update_cell_prefix(self) -> None:
+        for path, cell in self.cells_and_names():
+            cell.param_prefix = path
+
+    def apply(self, fn: Callable[[Cell], Any]) -> Self:
+        for cell in self.cells():
+            cell.apply(fn)
+        fn(self)
+        return self
+
+    @property
+    def cls_name(self) -> str:
+        return type(self).__name__
+
+    def set_train(self, mode: bool = True) -> Self:
+        self.phase = "train" if mode else "predict"
+        return self.add_flags_recursive(training=mode)
+
+    def set_grad(self, requires_grad: bool = True) -> Self:
+        self.requires_grad = requires_grad
+        return self
+
+    def add_flags(self, **flags: Any) -> Self:
+        _attributes(self)["_flags"].update(flags)
+        for name, value in flags.items():
+            setattr(self, name, value)
+        if flags.get("fp16") or flags.get("fp32"):
+            self.to_float(mstype.float16 if flags.get("fp16") else mstype.float32)
+        return self
+
+    def add_flags_recursive(self, **flags: Any) -> Self:
+        for _, cell in self.cells_and_names():
+            cell.add_flags(**flags)
+        return self
+
+    def get_flags(self) -> dict[str, Any]:
+        return dict(self._flags)
+
+    def to_float(self, dst_type: mstype.Type) -> Self:
+        if dst_type not in (mstype.float16, mstype.float32):
+            raise bad_value(f"to_float takes float16 or float32, not {dst_type!r}")
+        if dst_type is mstype.float16:
+            _announce_float32()
+        for _, cell in self.cells_and_names():
+            cell._compute_type = mstype.float32
+        return self
+
+    def set_comm_fusion(self, fusion_type: int, recurse: bool = True) -> Self:
+        for parameter in self.trainable_params(recurse):
+            parameter.comm_fusion = _checks.whole("fusion_type", fusion_type, 0)
+        return self
+
+    def _hint(self, *args: Any, **kwargs: Any) -> Self:
+        """Advice on scheduling or placement, which leaves results as they are."""
+        return self
+
+    recompute = set_auto_parallel = set_broadcast_flag = set_jit_config = set_inputs = _hint
+
+    def register_forward_pre_hook(self, hook_fn: Callable[..., Any]) -> _calling.Hook:
+        return _calling.Hook(self, hook_fn, before=True)
+
+    def register_forward_hook(self, hook_fn: Callable[..., Any]) -> _calling.Hook:
+        return _calling.Hook(self, hook_fn, before=False)
+
+    def extend_repr(self) -> str:
+        return ""
+
+    def __repr__(self) -> str:
+        lines = [f"({name}): {cell!r}".replace("\n", "\n  ") for name, cell in self._cells.items()]
+        children = "".join(f"\n  {line}" for line in lines) + "\n" * bool(lines)
+        return f"{self.cls_name}<{self.extend_repr()}{children}>"
+
+
+def _announce_float32() -> None:
+    notice("float16 and mixed precision are computed in float32 on this device")
+
+
+def _note_change(cell: Cell, name: str, value: Any, frame: Frame) -> None:
+    """Traced code sets an attribute. Running the graph would not set it again."""
+    trace, attributes = frame.trace, _attributes(cell)
+    old = attributes.get(name, _ABSENT)
+    building = sys._getframe(2).f_code.co_name == "__init__"
+    if building or isinstance(value, Cell | Parameter) or same_value(value, old):
+        return
+    refuse_under_condition(f"the attribute '{name}' is set")
+    trace.side_effect = at_script(f"the attribute '{name}' is set")
+    trace.escapees += trees.flatten(value, is_tensor)[0]
+    trace.undo.append(
+        lambda: attributes.pop(name, None) if old is _ABSENT else attributes.update({name: old})
+    )

@@ -1,0 +1,11 @@
+"""Layers."""
+# ruff: noqa: F403
+
+from gradloom.frontends.mindspore.nn.layer.activation import *
+from gradloom.frontends.mindspore.nn.layer.basic import *
+from gradloom.frontends.mindspore.nn.layer.combined import *
+from gradloom.frontends.mindspore.nn.layer.container import *
+from gradloom.frontends.mindspore.nn.layer.conv import *
+from gradloom.frontends.mindspore.nn.layer.embedding import *
+from gradloom.frontends.mindspore.nn.layer.normalization import *
+from gradloom.frontends.mindspore.nn.layer.pooling import *

@@ -1,0 +1,220 @@
+"""Dense, dropout, and layers that only rearrange."""
+
+from typing import Any
+
+from gradloom.frontends.common.script import bad_value
+from gradloom.frontends.mindspore import _checks
+from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore.common import dtype as mstype
+from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore.nn.cell import Cell
+from gradloom.frontends.mindspore.nn.layer._base import stateless_layer, weight_and_bias
+from gradloom.frontends.mindspore.nn.layer.activation import _activation
+from gradloom.frontends.mindspore.ops import function as F
+from gradloom.frontends.mindspore.ops.function import array_func, nn_func, random_func, reduce_func
+from gradloom.frontends.mindspore.ops.operations.math_ops import MatMul as _MatMul
+from gradloom.frontends.mindspore.ops.operations.nn_ops import BiasAdd
+
+
+class Dense(Cell):
+    def __init__(
+        self,
+        in_channels: int,
+        out_channels: int,
+        weight_init: Any = None,
+        bias_init: Any = None,
+        has_bias: bool = True,
+        activation: Any = None,
+        dtype: Any = mstype.float32,
+    ) -> None:
+        super().__init__()
+        self.in_channels = _checks.whole("in_channels", in_channels)
+        self.out_channels = _checks.whole("out_channels", out_channels)
+        self.has_bias = _checks.flag("has_bias", has_bias)
+        self.weight, self.bias = weight_and_bias(
+            (out_channels, in_channels),
+            out_channels if has_bias else None,
+            weight_init,
+            bias_init,
+            dtype,
+        )
+        # Scripts reach for these two to shard or place the work.
+        self.matmul, self.bias_add = _MatMul(transpose_b=True), BiasAdd()
+        self.activation = _activation(activation)
+        self.activation_flag = self.activation is not None
+
+    def construct(self, x: Tensor) -> Any:
+        y = F.dense(x, self.weight, self.bias if self.has_bias else None)
+        return y if self.activation is None else self.activation(y)
+
+    def extend_repr(self) -> str:
+        channels = f"input_channels={self.in_channels}, output_channels={self.out_channels}"
+        return f"{channels}, has_bias={self.has_bias}"
+
+
+class Dropout(Cell):
+    """The first argument is the share that is kept. `p`, the share dropped, overrides it."""
+
+    def __init__(
+        self,
+        keep_prob: float = 0.5,
+        p: float | None = None,
+        dtype: Any = None,
+        seed0: int = 0,
+        seed1: int = 0,
+    ) -> None:
+        super().__init__()
+        self.keep_prob = keep_prob if p is None else 1 - _checks.number("p", p, 0, 1)
+        self.p, self.seed0, self.seed1 = p, seed0, seed1
+        _checks.positive("keep_prob", _checks.number("keep_prob", self.keep_prob, 0, 1))
+
+    def construct(self, x: Tensor) -> Tensor:
+        keep = self.keep_prob if self.p is None else 1 - self.p
+        if not self.training or keep == 1:
+            return x
+        return random_func._dropped(x, keep, x.shape, self.seed0, self.seed1)[0]
+
+    def extend_repr(self) -> str:
+        return f"keep_prob={self.keep_prob}"
+
+
+class Dropout2d(Cell):
+    def __init__(self, p: float = 0.5) -> None:
+        super().__init__()
+        self.p = _checks.number("p", p, 0, 1)
+
+    def construct(self, x: Tensor) -> Tensor:
+        return F.dropout2d(x, self.p, self.training)
+
+
+@stateless_layer
+def Identity(x: Any) -> Any:
+    return x
+
+
+@stateless_layer
+def Flatten(x: Tensor, *, start_dim: int = 1, end_dim: int = -1) -> Tensor:
+    return F.flatten(x, start_dim=start_dim, end_dim=end_dim)
+
+
+@stateless_layer
+def Unflatten(x: Tensor, *, axis: int, unflattened_size: Any) -> Tensor:
+    return F.reshape(x, x.shape[:axis], unflattened_size, x.shape[axis:][1:])
+
+
+@stateless_layer
+def Pad(x: Tensor, *, paddings: Any, mode: str = "CONSTANT") -> Tensor:
+    chosen = _checks.choice("mode", mode, ("constant", "reflect", "symmetric"))
+    return array_func._padded(x, paddings, chosen)
+
+
+def _sides(padding: Any, count: int) -> Any:
+    return (padding,) * count if isinstance(padding, int) else padding
+
+
+@stateless_layer
+def ZeroPad2d(x: Tensor, *, padding: Any) -> Tensor:
+    return F.pad(x, _sides(padding, 4))
+
+
+@stateless_layer
+def ConstantPad1d(x: Tensor, *, padding: Any, value: float) -> Tensor:
+    return F.pad(x, _sides(padding, 2), value=value)
+
+
+@stateless_layer
+def ConstantPad2d(x: Tensor, *, padding: Any, value: float) -> Tensor:
+    return F.pad(x, _sides(padding, 4), value=value)
+
+
+@stateless_layer
+def ReflectionPad2d(x: Tensor, *, padding: Any) -> Tensor:
+    return F.pad(x, _sides(padding, 4), "reflect")
+
+
+@stateless_layer
+def ReplicationPad2d(x: Tensor, *, padding: Any) -> Tensor:
+    return F.pad(x, _sides(padding, 4), "replicate")
+
+
+@stateless_layer
+def OneHot(
+    indices: Tensor,
+    *,
+    axis: int = -1,
+    depth: int = 1,
+    on_value: Any = 1.0,
+    off_value: Any = 0.0,
+    dtype: Any = mstype.float32,
+) -> Tensor:
+    return F.one_hot(indices, depth, F.cast(on_value, dtype), F.cast(off_value, dtype), axis)
+
+
+@stateless_layer
+def ClipByNorm(x: Tensor, clip_norm: Any, *, axis: Any = None) -> Tensor:
+    return x * clip_norm / F.maximum(reduce_func._vector_norm(x, 2, axis, True), clip_norm)
+
+
+@stateless_layer
+def Norm(x: Tensor, *, axis: Any = (), keep_dims: bool = False) -> Tensor:
+    return reduce_func._vector_norm(x, 2, axis, keep_dims)
+
+
+@stateless_layer
+def Moments(x: Tensor, *, axis: Any = None, keep_dims: bool = False) -> tuple[Tensor, Tensor]:
+    return F.mean(x, axis, keep_dims), F.var(x, axis, 0, keep_dims)
+
+
+@stateless_layer
+def MatMul(
+    a: Tensor, b: Tensor, *, transpose_x1: bool = False, transpose_x2: bool = False
+) -> Tensor:
+    a = F.swapaxes(a, -1, -2) if transpose_x1 else a
+    return F.matmul(a, F.swapaxes(b, -1, -2) if transpose_x2 else b)
+
+
+@stateless_layer
+def ResizeBilinear(
+    x: Tensor,
+    size: Any = None,
+    scale_factor: int | None = None,
+    align_corners: bool = False,
+    *,
+    half_pixel_centers: bool = False,
+) -> Tensor:
+    if (size is None) == (scale_factor is None):
+        raise bad_value("give exactly one of 'size' and 'scale_factor'")
+    size = [extent * scale_factor for extent in x.shape[2:]] if scale_factor else size
+    rule = "corners" if align_corners else "centres" if half_pixel_centers else "origins"
+    return nn_func._resized(x, size, True, rule)
+
+
+@stateless_layer
+def Upsample(
+    x: Tensor,
+    *,
+    size: Any = None,
+    scale_factor: Any = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+) -> Tensor:
+    return F.interpolate(x, size, scale_factor, mode, align_corners, recompute_scale_factor)
+
+
+@stateless_layer
+def PixelShuffle(x: Tensor, *, upscale_factor: int) -> Tensor:
+    return F.pixel_shuffle(x, upscale_factor)
+
+
+@stateless_layer
+def PixelUnshuffle(x: Tensor, *, downscale_factor: int) -> Tensor:
+    return F.pixel_unshuffle(x, downscale_factor)
+
+
+@stateless_layer
+def ChannelShuffle(x: Tensor, *, groups: int) -> Tensor:
+    return F.channel_shuffle(x, groups)
+
+
+__all__ = defined_in(globals())

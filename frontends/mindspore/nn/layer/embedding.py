@@ -1,0 +1,81 @@
+"""Tables of vectors."""
+
+from typing import Any
+
+from gradloom.frontends.common.script import bad_value
+from gradloom.frontends.mindspore import _checks
+from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore.common import dtype as mstype
+from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore.nn.cell import Cell
+from gradloom.frontends.mindspore.nn.layer._base import parameter
+from gradloom.frontends.mindspore.ops import function as F
+from gradloom.frontends.mindspore.ops import operations as P
+
+
+class Embedding(Cell):
+    def __init__(
+        self,
+        vocab_size: int,
+        embedding_size: int,
+        use_one_hot: bool = False,
+        embedding_table: Any = "normal",
+        dtype: Any = mstype.float32,
+        padding_idx: int | None = None,
+    ) -> None:
+        """A product with one-hot rows gives the same as a look-up, so `use_one_hot` is not needed."""
+        super().__init__()
+        self.vocab_size = _checks.whole("vocab_size", vocab_size)
+        self.embedding_size = _checks.whole("embedding_size", embedding_size)
+        self.use_one_hot, self.padding_idx = use_one_hot, padding_idx
+        shape = vocab_size, embedding_size
+        self.embedding_table = parameter("embedding_table", embedding_table, shape, dtype)
+        if padding_idx is not None:
+            self.embedding_table[padding_idx] = 0
+
+    def construct(self, ids: Tensor) -> Tensor:
+        return F.embedding(ids, self.embedding_table)
+
+    def extend_repr(self) -> str:
+        return f"vocab_size={self.vocab_size}, embedding_size={self.embedding_size}"
+
+
+class EmbeddingLookup(Cell):
+    BATCH_SLICE, FIELD_SLICE = "batch_slice", "field_slice"
+    TABLE_ROW_SLICE, TABLE_COLUMN_SLICE = "table_row_slice", "table_column_slice"
+
+    def __init__(
+        self,
+        vocab_size: int,
+        embedding_size: int,
+        param_init: Any = "normal",
+        target: str = "CPU",
+        slice_mode: str = "batch_slice",
+        manual_shapes: Any = None,
+        max_norm: float | None = None,
+        sparse: bool | None = None,
+        vocab_cache_size: int = 0,
+        dtype: Any = mstype.float32,
+    ) -> None:
+        super().__init__()
+        self.target = _checks.choice("target", target, ("CPU", "DEVICE"))
+        self.sparse = self.target == "CPU" if sparse is None else _checks.flag("sparse", sparse)
+        if self.target == "CPU" and not self.sparse:
+            raise bad_value("sparse=False needs target='DEVICE'")
+        self.vocab_size = _checks.whole("vocab_size", vocab_size)
+        self.embedding_size = _checks.whole("embedding_size", embedding_size)
+        self.max_norm = max_norm and _checks.positive("max_norm", max_norm)
+        shape = vocab_size, embedding_size
+        self.embedding_table = parameter("embedding_table", param_init, shape, dtype)
+        self.embedding_table._sparse_gradient = self.sparse
+        # Scripts reach for these two to shard or place the work.
+        self.embeddinglookup, self.gatherv2 = P.EmbeddingLookup(), P.Gather()
+
+    def construct(self, indices: Tensor) -> Tensor:
+        rows = F.embedding(indices, self.embedding_table)
+        if self.max_norm is None:
+            return rows
+        return rows * self.max_norm / F.maximum(F.norm(rows, dim=-1, keepdim=True), self.max_norm)
+
+
+__all__ = defined_in(globals())

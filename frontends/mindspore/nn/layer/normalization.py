@@ -1,0 +1,127 @@
+"""Normalization layers."""
+
+from typing import Any
+
+from gradloom.frontends.common.script import bad_value
+from gradloom.frontends.mindspore import _checks
+from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore.common import dtype as mstype
+from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore.nn.cell import Cell
+from gradloom.frontends.mindspore.nn.layer._base import parameter
+from gradloom.frontends.mindspore.ops import function as F
+from gradloom.frontends.mindspore.ops.function import nn_func
+
+
+class _BatchNorm(Cell):
+    _ranks: tuple[int, ...] = (2, 3, 4, 5)
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float = 0.9,
+        affine: bool = True,
+        gamma_init: Any = "ones",
+        beta_init: Any = "zeros",
+        moving_mean_init: Any = "zeros",
+        moving_var_init: Any = "ones",
+        use_batch_statistics: bool | None = None,
+        data_format: str = "NCHW",
+        dtype: Any = mstype.float32,
+    ) -> None:
+        super().__init__()
+        _checks.only_default(self.cls_name, data_format=(data_format, "NCHW"))
+        self.num_features, self.eps = _checks.whole("num_features", num_features), eps
+        # As in MindSpore, the attribute holds the batch's share, not the argument.
+        self.momentum = 1 - _checks.number("momentum", momentum, 0, 1)
+        self.use_batch_statistics = use_batch_statistics
+        shape = (self.num_features,)
+        self.moving_mean = parameter("mean", moving_mean_init, shape, dtype, False)
+        self.moving_variance = parameter("variance", moving_var_init, shape, dtype, False)
+        self.gamma = parameter("gamma", gamma_init, shape, dtype, affine)
+        self.beta = parameter("beta", beta_init, shape, dtype, affine)
+
+    def construct(self, x: Tensor) -> Tensor:
+        if x.ndim not in self._ranks:
+            ranks = " or ".join(map(str, self._ranks))
+            raise bad_value(f"{self.cls_name} needs an input of rank {ranks}, not {x._type}")
+        by_batch = self.training if self.use_batch_statistics is None else self.use_batch_statistics
+        vectors = self.moving_mean, self.moving_variance, self.gamma, self.beta
+        return F.batch_norm(x, *vectors, by_batch, self.momentum, self.eps)
+
+    def extend_repr(self) -> str:
+        return f"num_features={self.num_features}, eps={self.eps}, momentum={1 - self.momentum:g}"
+
+
+class BatchNorm1d(_BatchNorm):
+    _ranks = (2, 3)
+
+
+class BatchNorm2d(_BatchNorm):
+    _ranks = (4,)
+
+
+class BatchNorm3d(_BatchNorm):
+    _ranks = (5,)
+
+
+class SyncBatchNorm(_BatchNorm):
+    """Over the one rank of a lone process, the same as batch norm."""
+
+    def __init__(self, *args: Any, process_groups: Any = None, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+
+
+class GlobalBatchNorm(_BatchNorm):
+    def __init__(self, *args: Any, device_num_each_group: int = 1, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+
+
+class LayerNorm(Cell):
+    def __init__(
+        self,
+        normalized_shape: Any,
+        begin_norm_axis: int = -1,
+        begin_params_axis: int = -1,
+        gamma_init: Any = "ones",
+        beta_init: Any = "zeros",
+        epsilon: float = 1e-7,
+        dtype: Any = mstype.float32,
+    ) -> None:
+        super().__init__()
+        self.normalized_shape, self.epsilon = _checks.integers(normalized_shape), epsilon
+        self.begin_norm_axis, self.begin_params_axis = begin_norm_axis, begin_params_axis
+        self.gamma = parameter("gamma", gamma_init, self.normalized_shape, dtype)
+        self.beta = parameter("beta", beta_init, self.normalized_shape, dtype)
+
+    def construct(self, x: Tensor) -> Tensor:
+        if x.shape[self.begin_params_axis :] != self.normalized_shape:
+            raise bad_value(f"{x._type} does not end in shape {list(self.normalized_shape)}")
+        y = nn_func._standardized(x, self.begin_norm_axis, self.epsilon)[0]
+        return y * self.gamma + self.beta
+
+
+class GroupNorm(Cell):
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        eps: float = 1e-5,
+        affine: bool = True,
+        gamma_init: Any = "ones",
+        beta_init: Any = "zeros",
+        dtype: Any = mstype.float32,
+    ) -> None:
+        super().__init__()
+        if _checks.whole("num_channels", num_channels) % _checks.whole("num_groups", num_groups):
+            raise bad_value(f"{num_groups} groups do not divide {num_channels} channels")
+        self.num_groups, self.num_channels, self.eps = num_groups, num_channels, eps
+        self.gamma = parameter("gamma", gamma_init, (num_channels,), dtype, affine)
+        self.beta = parameter("beta", beta_init, (num_channels,), dtype, affine)
+
+    def construct(self, x: Tensor) -> Tensor:
+        return F.group_norm(x, self.num_groups, self.gamma, self.beta, self.eps)
+
+
+__all__ = defined_in(globals())

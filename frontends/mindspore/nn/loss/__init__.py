@@ -1,0 +1,3 @@
+"""Losses."""
+
+from gradloom.frontends.mindspore.nn.loss.loss import *  # noqa: F403

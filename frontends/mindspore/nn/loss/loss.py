@@ -1,0 +1,191 @@
+"""Loss cells."""
+
+from collections.abc import Callable
+from typing import Any
+
+from gradloom.frontends.common.script import bad_type
+from gradloom.frontends.mindspore import _checks
+from gradloom.frontends.mindspore._exports import defined_in, refuse_others
+from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore.nn.cell import Cell
+from gradloom.frontends.mindspore.nn.layer._base import stateless_layer
+from gradloom.frontends.mindspore.ops import function as F
+from gradloom.frontends.mindspore.ops import operations as P
+from gradloom.frontends.mindspore.ops.function import loss_func
+
+
+class LossBase(Cell):
+    _reductions: tuple[str, ...] = loss_func._REDUCTIONS
+
+    def __init__(self, reduction: str | None = "mean") -> None:
+        super().__init__()
+        self.reduction = _checks.choice("reduction", reduction or "none", self._reductions)
+        self.average, self.reduce = self.reduction != "sum", self.reduction != "none"
+        # Subclasses in scripts use these without making their own.
+        self.reduce_mean, self.reduce_sum = P.ReduceMean(), P.ReduceSum()
+        self.mul, self.cast = P.Mul(), P.Cast()
+
+    def get_axis(self, x: Tensor) -> tuple[int, ...]:
+        return tuple(range(x.ndim))
+
+    def get_loss(self, x: Tensor, weights: Any = 1.0) -> Tensor:
+        weighted = x * weights
+        return (F.mean if self.average else F.sum)(weighted) if self.reduce else weighted
+
+
+_Loss = LossBase
+
+
+def _loss(function: Callable[..., Tensor]) -> type[Cell]:
+    return stateless_layer(function, base=LossBase)
+
+
+class SoftmaxCrossEntropyWithLogits(LossBase):
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        """Takes (sparse, reduction), or 0.x's (is_grad, sparse, reduction, and the smoothing)."""
+        starts_with_is_grad = len(args) > 1 and isinstance(args[1], bool)
+        if starts_with_is_grad or (len(args) == 1 and "sparse" in kwargs):
+            args = args[1:]
+        kwargs.pop("is_grad", None)
+        self._configure(*args, **kwargs)
+
+    def _configure(
+        self,
+        sparse: bool = False,
+        reduction: str | None = "none",
+        smooth_factor: float = 0,
+        num_classes: int = 2,
+    ) -> None:
+        super().__init__(reduction)
+        self.sparse = _checks.flag("sparse", sparse)
+        self.smooth_factor = _checks.number("smooth_factor", smooth_factor, 0, 1)
+        self.num_classes = _checks.whole("num_classes", num_classes, 2 if smooth_factor else 1)
+
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
+        if not isinstance(logits, Tensor) or not isinstance(labels, Tensor):
+            given = f"{type(logits).__name__} and {type(labels).__name__}"
+            raise bad_type(f"{self.cls_name} needs two tensors, not {given}")
+        if self.sparse:
+            labels = loss_func._class_targets(logits, labels, -1)
+        if self.sparse and self.smooth_factor:
+            off = self.smooth_factor / (self.num_classes - 1)
+            labels = labels * (1 - self.smooth_factor - off) + off
+        return self.get_loss(loss_func._softmax_cross_entropy(logits, labels))
+
+
+@_loss
+def SoftmaxCrossEntropyExpand(logits: Tensor, labels: Tensor, *, sparse: bool = False) -> Tensor:
+    targets = loss_func._class_targets(logits, labels, -1) if sparse else labels
+    return F.mean(loss_func._softmax_cross_entropy(logits, targets))
+
+
+@_loss
+def CrossEntropyLoss(
+    logits: Tensor,
+    labels: Tensor,
+    *,
+    weight: Tensor | None = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    return F.cross_entropy(logits, labels, weight, ignore_index, reduction, label_smoothing)
+
+
+@_loss
+def NLLLoss(
+    logits: Tensor,
+    labels: Tensor,
+    *,
+    weight: Tensor | None = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+) -> Tensor:
+    return F.nll_loss(logits, labels, weight, ignore_index, reduction)
+
+
+@_loss
+def MSELoss(logits: Tensor, labels: Tensor, *, reduction: str = "mean") -> Tensor:
+    return F.mse_loss(logits, labels, reduction)
+
+
+@_loss
+def RMSELoss(logits: Tensor, labels: Tensor) -> Tensor:
+    return F.sqrt(F.mse_loss(logits, labels))
+
+
+@_loss
+def L1Loss(logits: Tensor, labels: Tensor, *, reduction: str = "mean") -> Tensor:
+    return F.l1_loss(logits, labels, reduction)
+
+
+MAELoss = L1Loss
+
+
+@_loss
+def SmoothL1Loss(
+    logits: Tensor, labels: Tensor, *, beta: float = 1.0, reduction: str = "none"
+) -> Tensor:
+    return F.smooth_l1_loss(logits, labels, beta, reduction)
+
+
+@_loss
+def HuberLoss(
+    logits: Tensor, labels: Tensor, *, reduction: str = "mean", delta: float = 1.0
+) -> Tensor:
+    return F.huber_loss(logits, labels, reduction, delta)
+
+
+@_loss
+def BCELoss(
+    logits: Tensor, labels: Tensor, *, weight: Tensor | None = None, reduction: str = "mean"
+) -> Tensor:
+    return F.binary_cross_entropy(logits, labels, weight, reduction)
+
+
+@_loss
+def BCEWithLogitsLoss(
+    logits: Tensor,
+    labels: Tensor,
+    *,
+    reduction: str = "mean",
+    weight: Tensor | None = None,
+    pos_weight: Tensor | None = None,
+) -> Tensor:
+    return F.binary_cross_entropy_with_logits(logits, labels, weight, pos_weight, reduction)
+
+
+class KLDivLoss(LossBase):
+    _reductions = (*loss_func._REDUCTIONS, "batchmean")
+
+    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return F.kl_div(logits, labels, self.reduction)
+
+
+@_loss
+def DiceLoss(logits: Tensor, label: Tensor, *, smooth: float = 1e-5) -> Tensor:
+    sizes = F.sum(logits * logits) + F.sum(label * label)
+    return 1 - 2 * F.sum(logits * label) / (sizes + smooth)
+
+
+@_loss
+def CosineEmbeddingLoss(
+    x1: Tensor, x2: Tensor, labels: Tensor, *, margin: float = 0.0, reduction: str = "mean"
+) -> Tensor:
+    return F.cosine_embedding_loss(x1, x2, labels, margin, reduction)
+
+
+@_loss
+def MarginRankingLoss(
+    x1: Tensor, x2: Tensor, target: Tensor, *, margin: float = 0.0, reduction: str = "mean"
+) -> Tensor:
+    return F.margin_ranking_loss(x1, x2, target, margin, reduction)
+
+
+@_loss
+def SoftMarginLoss(logits: Tensor, labels: Tensor, *, reduction: str = "mean") -> Tensor:
+    return F.soft_margin_loss(logits, labels, reduction)
+
+
+__all__ = defined_in(globals())
+__getattr__ = refuse_others(__name__)

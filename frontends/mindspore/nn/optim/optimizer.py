@@ -1,0 +1,285 @@
+"""What all optimizers share: parameter groups, learning rates, decay and loss scale."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gradloom.compiler import ops
+from gradloom.compiler.errors import GradloomError
+from gradloom.compiler.ir import Value
+from gradloom.frontends.common.script import bad_type, bad_usage, bad_value, unsupported
+from gradloom.frontends.common.tracing import current_frame
+from gradloom.frontends.mindspore import _checks, _release
+from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore.common import dtype as mstype
+from gradloom.frontends.mindspore.common.parameter import Parameter, ParameterTuple
+from gradloom.frontends.mindspore.common.tensor import Tensor, operation
+from gradloom.frontends.mindspore.nn.cell import Cell
+from gradloom.frontends.mindspore.nn.layer.container import CellList
+from gradloom.frontends.mindspore.ops import function as F
+from gradloom.frontends.mindspore.ops import operations as P
+from gradloom.frontends.mindspore.ops.composite import HyperMap, Map
+
+_GROUP_KEYS = ("params", "lr", "weight_decay", "order_params", "grad_centralization")
+
+
+@operation
+def _rate_at(rates: Value, step: Value) -> Value:
+    last, index = rates.shape[0] - 1, ops.reshape(step, ())
+    message = f"the learning-rate schedule has only {last + 1} steps; its last rate is kept"
+    ops.Check(message, fatal=False).emit(index <= last)
+    return ops.Gather()(rates, ops.minimum(index, last))
+
+
+class _IteratorLearningRate(Cell):
+    """A rate for each step."""
+
+    def __init__(self, rates: Tensor, name: str) -> None:
+        super().__init__()
+        self.learning_rate = Parameter(rates, name, requires_grad=False)
+
+    def construct(self, global_step: Tensor) -> Tensor:
+        return _rate_at(self.learning_rate, global_step)
+
+
+def _rate(given: Any, name: str) -> Parameter | Cell:
+    """A parameter for a constant rate, and a cell for one that depends on the step."""
+    if isinstance(given, Cell):
+        return given
+    if isinstance(given, str) or not isinstance(given, Iterable | int | float | np.number):
+        raise bad_type(f"a learning rate cannot be made from {type(given).__name__}")
+    scalar = not isinstance(given, Iterable) or isinstance(given, Tensor | np.ndarray)
+    rates = Tensor(given if scalar else [float(rate) for rate in given], mstype.float32)
+    if rates.ndim > 1 or not rates.numel():
+        raise bad_value(f"a learning rate must be a number or a list of them, not {rates._type}")
+    if rates.ndim:
+        return _IteratorLearningRate(rates, name)
+    _checks.number("learning_rate", float(rates))
+    return Parameter(rates, name, requires_grad=False)
+
+
+def _as_groups(items: list[Any]) -> tuple[list[dict[str, Any]], list[Parameter]]:
+    """Checked groups with lists for their parameters, and the parameters in order."""
+    groups, order = [], None
+    for item in items:
+        if not isinstance(item, dict):
+            raise bad_type("give an optimizer either parameters or groups, not both")
+        if unknown := [key for key in item if key not in _GROUP_KEYS]:
+            raise _UnknownKeyError(f"a parameter group cannot have the key '{unknown[0]}'")
+        if "order_params" in item:
+            order = list(ParameterTuple(item["order_params"]))
+        elif members := list(ParameterTuple(item.get("params", ()))):
+            groups.append({**item, "params": members})
+        else:
+            raise bad_value("a parameter group is empty")
+    listed = [parameter for group in groups for parameter in group["params"]]
+    if order is not None and sorted(map(id, order)) != sorted(map(id, listed)):
+        raise bad_value("'order_params' must hold exactly the parameters of the groups")
+    return groups, listed if order is None else order
+
+
+class _UnknownKeyError(GradloomError, KeyError):
+    __str__ = Exception.__str__
+
+
+class Optimizer(Cell):
+    """A script's subclass writes `construct`. The built-in ones give `_update` instead."""
+
+    def __init__(
+        self, learning_rate: Any, parameters: Any, weight_decay: Any = 0.0, loss_scale: float = 1.0
+    ) -> None:
+        super().__init__(auto_prefix=False)
+        if not isinstance(parameters, Iterable) or isinstance(parameters, Tensor):
+            raise bad_type(f"an optimizer needs a list of parameters, not {parameters!r}")
+        items = list(parameters)
+        if not items:
+            raise bad_value("an optimizer needs at least one parameter")
+        self.is_group = isinstance(items[0], dict)
+        groups, ordered = _as_groups(items) if self.is_group else ([{"params": items}], items)
+        group_of = {id(p): group for group in groups for p in group["params"]}
+        if self.is_group and len(group_of) < sum(len(group["params"]) for group in groups):
+            raise bad_usage("a parameter is in more than one group")
+        weights = ParameterTuple(ordered)
+        self.loss_scale = _checks.positive("loss_scale", loss_scale)
+        self.global_step = Parameter(np.zeros(1, np.int32), "global_step", requires_grad=False)
+        self._set_rates(learning_rate, groups, [group_of[id(p)] for p in weights])
+        self.parameters = self._parameters = weights
+        self.param_length = len(weights)
+        decays = [group_of[id(p)].get("weight_decay", weight_decay) for p in weights]
+        self.weight_decay = tuple(decays) if self.is_group else weight_decay
+        self.decay_flags = tuple(
+            isinstance(decay, Cell) or _checks.number("weight_decay", decay) > 0 for decay in decays
+        )
+        if not self.is_group:
+            self.decay_flags = tuple(not _is_norm_vector(p) for p in weights)
+        self._centralized = tuple(bool(group_of[id(p)].get("grad_centralization")) for p in weights)
+        self._target = "CPU"
+        # Subclasses in scripts use these without making their own.
+        self.hyper_map, self.map_, self.assignadd = HyperMap(), Map(), P.AssignAdd()
+        self.global_step_increase_tensor = Tensor(1, mstype.int32)
+
+    def _set_rates(self, default: Any, groups: list[Any], group_of: list[Any]) -> None:
+        shared = _rate(default, "learning_rate")
+        own = {
+            id(group): _rate(group["lr"], f"learning_rate_group_{number}")
+            for number, group in enumerate(groups)
+            if "lr" in group
+        }
+        self.is_group_lr = bool(own)
+        rates = [own.get(id(group), shared) for group in group_of]
+        self.dynamic_lr = any(isinstance(rate, Cell) for rate in rates)
+        if not own:
+            self.learning_rate = shared
+        elif self.dynamic_lr:
+            cells = {
+                id(rate): rate if isinstance(rate, Cell) else _Constant(rate) for rate in rates
+            }
+            self.learning_rate = CellList([cells[id(rate)] for rate in rates], auto_prefix=False)
+        else:
+            self.learning_rate = ParameterTuple(rates)  # type: ignore[arg-type]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        """Setting a rate or a momentum to a number changes the parameter that holds it."""
+        held = vars(self).get("_params", {}).get(name)
+        if held is not None and isinstance(value, int | float | np.number):
+            held.set_data(float(value))
+        else:
+            super().__setattr__(name, value)
+
+    @property
+    def target(self) -> str:
+        return self._target
+
+    @target.setter
+    def target(self, value: str) -> None:
+        self._target = _checks.choice("target", value, ("CPU", "GPU", "Ascend"))
+
+    def _rates(self) -> list[Any]:
+        """This step's rate for each parameter."""
+        sources = (
+            self.learning_rate if self.is_group_lr else [self.learning_rate] * self.param_length
+        )
+        step = F.reshape(self.global_step, ())
+        distinct = {id(source): source for source in sources}
+        rates = {key: x(step) if isinstance(x, Cell) else x for key, x in distinct.items()}
+        return [rates[id(source)] for source in sources]
+
+    def get_lr(self) -> Any:
+        """In MindSpore 1.x this also counts the step, and optimizers of that time rely on it."""
+        rates = self._rates()
+        if self.dynamic_lr and not _release.is_2() and current_frame():
+            F.assign_add(self.global_step, 1)
+        return tuple(rates) if self.is_group_lr else rates[0]
+
+    def get_lr_parameter(self, param: Any) -> Any:
+        if not isinstance(param, Parameter):
+            return [self.get_lr_parameter(one) for one in param]
+        number = next((n for n, p in enumerate(self.parameters) if p is param), None)
+        if number is None:
+            raise bad_value(f"parameter '{param.name}' is not in this optimizer")
+        source = self.learning_rate[number] if self.is_group_lr else self.learning_rate
+        return (
+            source.learning_rate
+            if isinstance(source, _IteratorLearningRate | _Constant)
+            else source
+        )
+
+    def get_weight_decay(self) -> Any:
+        def now(decay: Any) -> Any:
+            return decay(F.reshape(self.global_step, ())) if isinstance(decay, Cell) else decay
+
+        return tuple(map(now, self.weight_decay)) if self.is_group else now(self.weight_decay)
+
+    def _decays(self) -> list[Any]:
+        """Each parameter's decay, or None."""
+        decay = self.get_weight_decay()
+        decays = decay if self.is_group else [decay] * self.param_length
+        pairs = zip(decays, self.decay_flags, strict=True)
+        return [x if flag and (isinstance(x, Tensor) or x) else None for x, flag in pairs]
+
+    def _decayed(self, gradients: Sequence[Tensor], scale: float) -> tuple[Tensor, ...]:
+        results = []
+        for grad, weight, decay in zip(gradients, self.parameters, self._decays(), strict=True):
+            if decay is not None and weight._sparse_gradient:
+                raise unsupported(f"weight decay on '{weight.name}', whose gradient is sparse")
+            results.append(grad if decay is None else grad + weight * (decay * scale))
+        return tuple(results)
+
+    def decay_weight(self, gradients: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        """For gradients that still carry the loss scale."""
+        return self._decayed(gradients, self.loss_scale)
+
+    def scale_grad(self, gradients: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        return tuple(x if self.loss_scale == 1 else x * (1 / self.loss_scale) for x in gradients)
+
+    def gradients_centralization(self, gradients: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        return tuple(
+            x - F.mean(x, tuple(range(1, x.ndim)), True) if wanted and x.ndim > 1 else x
+            for x, wanted in zip(gradients, self._centralized, strict=True)
+        )
+
+    def flatten_gradients(self, gradients: Sequence[Tensor]) -> Sequence[Tensor]:
+        return gradients
+
+    def construct(self, gradients: Sequence[Tensor]) -> Any:
+        self._check(gradients)
+        rates = self._step_sizes([F.cast(F.reshape(x, ()), mstype.float32) for x in self._rates()])
+        update = operation(self._update)
+        for number, grad in enumerate(self._prepared(gradients)):
+            weight = self.parameters[number]
+            held = [weight, *(slots[number] for slots in self._slots())]
+            grad, rate = F.cast(grad, weight.dtype), F.cast(rates[number], weight.dtype)
+            news = update(number, rate, weight, grad, *held[1:])
+            if weight._sparse_gradient and self._lazy:
+                touched = F.any(grad != 0, -1, True)
+                news = tuple(
+                    F.select(touched, new, old) for new, old in zip(news, held, strict=True)
+                )
+            for target, new in zip(held, news, strict=True):
+                target.set_data(new)
+        F.assign_add(self.global_step, 1)
+        return True
+
+    def _check(self, gradients: Sequence[Tensor]) -> None:
+        if not isinstance(gradients, tuple | list) or len(gradients) != self.param_length:
+            raise bad_value(f"this optimizer needs a tuple of {self.param_length} gradients")
+        for grad, weight in zip(gradients, self.parameters, strict=True):
+            if grad.shape != weight.shape:
+                raise bad_value(f"'{weight.name}' is {weight._type}, but its gradient {grad._type}")
+
+    _lazy = False
+    """Whether the rows of a sparse table that a step did not touch stay as they are."""
+
+    def _prepared(self, gradients: Sequence[Tensor]) -> Sequence[Tensor]:
+        return self.gradients_centralization(self._decayed(self.scale_grad(gradients), 1))
+
+    def _step_sizes(self, rates: list[Tensor]) -> list[Tensor]:
+        """Called once a step, before any update."""
+        return rates
+
+    def _slots(self) -> Sequence[ParameterTuple]:
+        """The accumulators, in the order in which `_update` takes and gives them."""
+        return ()
+
+    def _update(self, *args: Any, **_: Any) -> Sequence[Value]:
+        """From (position, rate, weight, gradient, *accumulators), the new weight and accumulators."""
+        raise bad_usage(f"{self.cls_name} does not define construct")
+
+
+class _Constant(Cell):
+    """A constant rate among scheduled ones."""
+
+    def __init__(self, rate: Parameter) -> None:
+        super().__init__()
+        self.learning_rate = rate
+
+    def construct(self, global_step: Tensor) -> Tensor:
+        return self.learning_rate
+
+
+def _is_norm_vector(parameter: Parameter) -> bool:
+    return "beta" in parameter.name or "gamma" in parameter.name
+
+
+__all__ = defined_in(globals())

@@ -1,0 +1,14 @@
+"""Primitives, functional forms and composites, all under one name."""
+# ruff: noqa: F401, F403
+
+from gradloom.frontends.mindspore._exports import refuse_others
+from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore.ops import _tensor_methods, composite, functional, operations
+from gradloom.frontends.mindspore.ops.composite import HyperMap, Map, MultitypeFuncGraph, add_flags
+from gradloom.frontends.mindspore.ops.function import *
+from gradloom.frontends.mindspore.ops.operations import *
+from gradloom.frontends.mindspore.ops.primitive import *
+
+Tensor._methods.update(_tensor_methods.METHODS)
+
+__getattr__ = refuse_others(__name__)

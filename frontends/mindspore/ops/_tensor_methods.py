@@ -1,0 +1,89 @@
+"""The methods of Tensor that mirror a function."""
+
+from collections.abc import Callable
+from typing import Any
+
+from gradloom.frontends.mindspore.common import dtype as mstype
+from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore.ops import function as F
+
+_AS_THE_FUNCTION = """
+    abs absolute acos add all amax amin any argmax argmin argsort asin atan atan2 bitwise_and
+    bitwise_or bitwise_xor bmm broadcast_to ceil chunk clamp clip cos cosh count_nonzero cumprod
+    cumsum div divide dot eq equal erf erfc exp expand_dims expm1 flip floor floor_divide fmod
+    gather gather_elements gather_nd ge greater greater_equal gt index_select isclose isfinite isinf
+    isnan le lerp less less_equal log log10 log1p log2 log_softmax logical_and logical_not logical_or
+    logical_xor logsumexp lt masked_fill masked_select matmul maximum mean minimum mm moveaxis movedim
+    mul multiply nan_to_num narrow ne neg negative nonzero norm not_equal outer permute pow prod
+    reciprocal remainder repeat_interleave reshape roll round rsqrt scatter sigmoid sign sin sinh
+    softmax sort split sqrt square squeeze std sub subtract swapaxes swapdims tan tanh tile topk
+    transpose tril triu true_divide trunc unbind unsqueeze var xlogy
+"""
+
+
+def _extreme(alone: Callable[..., Tensor], with_position: Callable[..., Any]) -> Any:
+    def method(
+        x: Tensor, axis: Any = None, keepdims: bool = False, *, return_indices: bool = False
+    ) -> Any:
+        return (with_position if return_indices else alone)(x, axis, keepdims)
+
+    return method
+
+
+def _sum(
+    x: Tensor, axis: Any = None, dtype: Any = None, keepdims: bool = False, **named: Any
+) -> Tensor:
+    return F.sum(x, axis, keepdims, dtype=dtype, **named)
+
+
+def _astype(x: Tensor, dtype: Any, copy: bool = True) -> Tensor:
+    return F.cast(x, dtype)
+
+
+def _flatten(x: Tensor, order: str = "C", *, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+    return F.flatten(x, order, start_dim=start_dim, end_dim=end_dim)
+
+
+def _take(x: Tensor, indices: Any, axis: int | None = None) -> Tensor:
+    x = F.reshape(x, -1) if axis is None else x
+    return F.gather(x, F.clamp(Tensor(indices), 0, x.shape[axis or 0] - 1), axis or 0)
+
+
+def _converter(dtype: mstype.Type) -> Callable[[Tensor], Tensor]:
+    return lambda x: F.cast(x, dtype)
+
+
+METHODS: dict[str, Callable[..., Any]] = {
+    **{name: getattr(F, name) for name in _AS_THE_FUNCTION.split()},
+    "astype": _astype,
+    "to": _astype,
+    "type_as": lambda x, other: F.cast(x, other.dtype),
+    "bool": _converter(mstype.bool_),
+    "int": _converter(mstype.int32),
+    "long": _converter(mstype.int64),
+    "half": _converter(mstype.float16),
+    "float": _converter(mstype.float32),
+    "double": _converter(mstype.float64),
+    "is_floating_point": lambda x: x.dtype in mstype.float_type,
+    "clone": F.identity,
+    "contiguous": F.identity,
+    "detach": F.stop_gradient,
+    "view": F.reshape,
+    "view_as": lambda x, other: F.reshape(x, other.shape),
+    "reshape_as": lambda x, other: F.reshape(x, other.shape),
+    "ravel": _flatten,
+    "flatten": _flatten,
+    "t": F.transpose,
+    "expand": lambda x, *size: F.broadcast_to(x, size),
+    "expand_as": lambda x, other: F.broadcast_to(x, other.shape),
+    "repeat": F.repeat_interleave,
+    "take": _take,
+    "fill": F.full_like,
+    "new_ones": lambda x, size, dtype=None: F.ones(size, dtype or x.dtype),
+    "new_zeros": lambda x, size, dtype=None: F.zeros(size, dtype or x.dtype),
+    "select": lambda x, condition, y: F.select(condition, x, y),
+    "where": lambda x, condition, y: F.select(condition, x, y),
+    "sum": _sum,
+    "max": _extreme(F.amax, F.max),
+    "min": _extreme(F.amin, F.min),
+}

@@ -1,0 +1,34 @@
+"""Limiting values and norms."""
+
+from typing import Any
+
+from gradloom.frontends.common import trees
+from gradloom.frontends.common.tensor import is_tensor
+from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore.ops.function.math_func import addn, clamp, maximum, sqrt
+from gradloom.frontends.mindspore.ops.function.reduce_func import _vector_norm, reduce_sum
+
+
+def clip_by_value(x: Any, clip_value_min: Any = None, clip_value_max: Any = None) -> Any:
+    return trees.map_leaves(lambda t: clamp(t, clip_value_min, clip_value_max), x, is_tensor)
+
+
+def _global_norm(x: Any) -> Tensor:
+    return sqrt(addn([reduce_sum(t * t) for t in trees.flatten(x, is_tensor)[0]]))
+
+
+def clip_by_global_norm(x: Any, clip_norm: Any = 1.0, use_norm: Any = None) -> Any:
+    factor = clip_norm / maximum(_global_norm(x) if use_norm is None else use_norm, clip_norm)
+    return trees.map_leaves(lambda t: t * factor, x, is_tensor)
+
+
+def clip_by_norm(x: Any, max_norm: Any, norm_type: float = 2.0) -> Any:
+    norms = Tensor(
+        [_vector_norm(t, norm_type, None, False) for t in trees.flatten(x, is_tensor)[0]]
+    )
+    factor = clamp(max_norm / (_vector_norm(norms, norm_type, None, False) + 1e-6), max=1.0)
+    return trees.map_leaves(lambda t: t * factor, x, is_tensor)
+
+
+__all__ = defined_in(globals())

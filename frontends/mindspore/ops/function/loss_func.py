@@ -1,0 +1,171 @@
+"""Losses."""
+
+from typing import Any
+
+from gradloom.compiler import ops
+from gradloom.compiler.ir import DType, Value
+from gradloom.frontends.common import numeric
+from gradloom.frontends.common.script import bad_value
+from gradloom.frontends.mindspore import _checks
+from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore.common.tensor import Tensor, operation
+from gradloom.frontends.mindspore.ops.function import math_func, reduce_func
+from gradloom.frontends.mindspore.ops.function.activation_func import log_softmax, relu, softplus
+from gradloom.frontends.mindspore.ops.function.array_func import reshape, select
+
+_REDUCTIONS = ("none", "mean", "sum")
+
+
+def _reduced(loss: Tensor, reduction: str) -> Tensor:
+    chosen = _checks.choice("reduction", reduction, _REDUCTIONS)
+    return loss if chosen == "none" else getattr(reduce_func, chosen)(loss)  # type: ignore[no-any-return]
+
+
+@operation
+def _class_targets(logits: Value, labels: Value, axis: int, ignored: int | None = None) -> Value:
+    """One-hot labels in the logits' shape. A label past the last class stops the run."""
+    axis = numeric.axis_of(axis, logits.rank)
+    classes = logits.shape[axis]
+    if labels.shape != logits.shape[:axis] + logits.shape[axis + 1 :]:
+        raise bad_value(f"labels of {labels.type} do not match logits of {logits.type}")
+    hot, wide = ops.one_hot(labels, classes, axis), ops.cast(labels, DType.I64)
+    valid = wide < classes
+    if ignored is not None:
+        valid = valid | ops.equal(wide, ignored)
+        hot = hot & ~numeric.expand(ops.equal(wide, ignored), axis)
+    message = f"a label is {classes} or more, but the network gives {classes} classes"
+    ops.Check(message).emit(ops.reduce_all(valid))
+    return ops.cast(hot, logits.dtype)
+
+
+@operation
+def _softmax_cross_entropy(logits: Value, targets: Value) -> Value:
+    wide = numeric.widened(logits)
+    targets = ops.cast(targets, wide.dtype)
+    if (
+        targets.rank == logits.rank
+        and targets.shape[1:] == logits.shape[1:]
+        and targets.shape[:1] == (1,)
+    ):
+        targets = ops.broadcast(targets, logits.shape)
+    return ops.cast(ops.SoftmaxCrossEntropy(logits.rank - 1)(wide, targets), logits.dtype)
+
+
+def _class_loss(
+    logarithms: Tensor,
+    target: Tensor,
+    weight: Tensor | None,
+    ignore_index: int,
+    reduction: str,
+    smoothing: float,
+) -> Tensor:
+    axis = min(1, logarithms.ndim - 1)
+    weights = 1 if weight is None else reshape(weight, -1, (1,) * (logarithms.ndim - axis - 1))
+    soft = target.shape == logarithms.shape and target._type.dtype.is_float
+    shares = target if soft else _class_targets(logarithms, target, axis, ignore_index)
+    spread = 1 if soft else reduce_func.sum(shares, axis, True)
+    smoothed = shares * (1 - smoothing) + spread * (smoothing / logarithms.shape[axis])
+    # A class without a share must not turn a logarithm of minus infinity into NaN.
+    losses = -reduce_func.sum(select(smoothed == 0, 0, logarithms) * smoothed * weights, axis)
+    if soft or reduction != "mean":
+        return _reduced(losses, reduction)
+    total = reduce_func.sum(shares * weights)
+    return reduce_func.sum(losses) / select(total == 0, 1, total)
+
+
+def cross_entropy(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    logarithms = log_softmax(input, min(1, input.ndim - 1))
+    return _class_loss(logarithms, target, weight, ignore_index, reduction, label_smoothing)
+
+
+def nll_loss(
+    inputs: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    return _class_loss(inputs, target, weight, ignore_index, reduction, label_smoothing)
+
+
+def mse_loss(input: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
+    return _reduced(math_func.square(input - target), reduction)
+
+
+def l1_loss(input: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
+    return _reduced(abs(input - target), reduction)
+
+
+def smooth_l1_loss(
+    input: Tensor, target: Tensor, beta: float = 1.0, reduction: str = "none"
+) -> Tensor:
+    gap = abs(input - target)
+    return _reduced(select(gap < beta, gap * gap * (0.5 / beta), gap - 0.5 * beta), reduction)
+
+
+def huber_loss(
+    input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0
+) -> Tensor:
+    return smooth_l1_loss(input, target, delta, reduction) * delta
+
+
+def binary_cross_entropy(
+    logits: Tensor, labels: Tensor, weight: Tensor | None = None, reduction: str = "mean"
+) -> Tensor:
+    """The first argument holds probabilities, whatever its name."""
+    true, false = (math_func.log(x + 1e-12) for x in (logits, 1 - logits))
+    losses = -(labels * true + (1 - labels) * false)
+    return _reduced(losses if weight is None else losses * weight, reduction)
+
+
+def binary_cross_entropy_with_logits(
+    input: Tensor,
+    target: Tensor,
+    weight: Tensor | None = None,
+    pos_weight: Any = None,
+    reduction: str = "mean",
+) -> Tensor:
+    positive = target if pos_weight is None else target * pos_weight
+    losses = positive * softplus(-input) + (1 - target) * softplus(input)
+    return _reduced(losses if weight is None else losses * weight, reduction)
+
+
+def kl_div(logits: Tensor, labels: Tensor, reduction: str = "mean") -> Tensor:
+    losses = math_func.xlogy(labels, labels) - labels * logits
+    if reduction == "batchmean":
+        return reduce_func.sum(losses) / logits.shape[0]
+    return _reduced(losses, reduction)
+
+
+def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
+    lengths = reduce_func.norm(x1, dim=dim) * reduce_func.norm(x2, dim=dim)
+    return reduce_func.sum(x1 * x2, dim) / math_func.maximum(lengths, eps)
+
+
+def cosine_embedding_loss(
+    input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0, reduction: str = "mean"
+) -> Tensor:
+    cosine = cosine_similarity(input1, input2)
+    apart = select(target == -1, relu(cosine - margin), 0)
+    return _reduced(select(target == 1, 1 - cosine, apart), reduction)
+
+
+def margin_ranking_loss(
+    input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0, reduction: str = "mean"
+) -> Tensor:
+    return _reduced(relu(margin - target * (input1 - input2)), reduction)
+
+
+def soft_margin_loss(input: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
+    return _reduced(softplus(-target * input), reduction)
+
+
+__all__ = defined_in(globals())

@@ -1,0 +1,235 @@
+"""Elementwise arithmetic, comparisons and products."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from gradloom.compiler import ops
+from gradloom.compiler.ir import Value
+from gradloom.frontends.common import numeric
+from gradloom.frontends.common.numeric import Operand
+from gradloom.frontends.common.script import bad_value, unsupported
+from gradloom.frontends.mindspore import _checks
+from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore.common.tensor import Tensor, operation
+
+
+def _unary(rule: Callable[[Value], Value], promote: Any = numeric.floats) -> Callable[..., Tensor]:
+    return operation(lambda input: rule(*promote(input)))
+
+
+def _binary(
+    rule: Callable[[Value, Value], Value], promote: Any = numeric.numbers
+) -> Callable[..., Tensor]:
+    return operation(lambda input, other: rule(*promote(input, other)))
+
+
+def _rounding(rule: Callable[[Value], Value]) -> Callable[..., Tensor]:
+    return _unary(lambda x: rule(x) if x.dtype.is_float else x, numeric.promote)
+
+
+def _truths(*operands: Operand) -> list[Value]:
+    return [numeric.truth(x) for x in operands]
+
+
+def _truncated_quotient(a: Value, b: Value) -> Value:
+    if a.dtype.is_float:
+        return numeric.truncate(a / b)
+    return ops.FloorDiv()(ops.Abs()(a), ops.Abs()(b)) * ops.sign(a) * ops.sign(b)
+
+
+def _arctangent(x: Value) -> Value:
+    """Three halvings of the angle leave it small enough for a short series."""
+    far = ops.Abs()(x) > 1
+    t = ops.select(far, -1 / ops.select(far, x, 1), x)
+    for _ in range(3):
+        t = t / (1 + ops.sqrt(1 + t * t))
+    series = functools.reduce(lambda s, n: 1 / n - t * t * s, range(13, 0, -2), t * 0)
+    return 8 * t * series + ops.select(far, ops.sign(x) * (math.pi / 2), 0)
+
+
+def _angle(y: Value, x: Value) -> Value:
+    steep = ops.Abs()(y) > ops.Abs()(x)
+    over, under = ops.select(steep, -x, y), ops.select(steep, y, x)
+    side = 1 - 2 * ops.cast(y < 0, y.dtype)
+    base = ops.select(steep, side * (math.pi / 2), ops.select(x < 0, side * math.pi, 0))
+    return base + _arctangent(over / ops.select(ops.equal(under, 0), 1, under))
+
+
+exp, expm1 = _unary(ops.exp), _unary(ops.Expm1())
+log, log1p = _unary(ops.log), _unary(ops.Log1p())
+log2 = _unary(lambda x: ops.log(x) / math.log(2))
+log10 = _unary(lambda x: ops.log(x) / math.log(10))
+sqrt, rsqrt = _unary(ops.sqrt), _unary(ops.rsqrt)
+reciprocal = inv = _unary(lambda x: 1 / x)
+sin, cos = _unary(ops.Sin()), _unary(ops.Cos())
+tan = _unary(lambda x: ops.Sin()(x) / ops.Cos()(x))
+atan = arctan = _unary(_arctangent)
+asin = arcsin = _unary(lambda x: _angle(x, ops.sqrt((1 - x) * (1 + x))))
+acos = arccos = _unary(lambda x: _angle(ops.sqrt((1 - x) * (1 + x)), x))
+atan2 = arctan2 = _binary(_angle, numeric.floats)
+sinh = _unary(lambda x: (ops.Expm1()(x) - ops.Expm1()(-x)) * 0.5)
+cosh = _unary(lambda x: (ops.exp(x) + ops.exp(-x)) * 0.5)
+tanh, sigmoid = _unary(ops.Tanh()), _unary(ops.Sigmoid())
+erf, erfc = _unary(ops.Erf()), _unary(lambda x: 1 - ops.Erf()(x))
+abs = absolute = _unary(ops.Abs(), numeric.numbers)
+neg = negative = neg_tensor = _unary(operator.neg, numeric.numbers)
+sign = _unary(ops.sign, numeric.numbers)
+square = _unary(lambda x: x * x, numeric.numbers)
+floor, ceil = _rounding(ops.Floor()), _rounding(lambda x: -ops.Floor()(-x))
+round = rint = _rounding(ops.Round())
+trunc = _rounding(numeric.truncate)
+isfinite = _unary(numeric.is_finite)
+isnan = _unary(lambda x: ~ops.equal(x, x))
+isinf = _unary(lambda x: ops.equal(ops.Abs()(x), math.inf))
+
+add = tensor_add = _binary(operator.add)
+sub = subtract = tensor_sub = _binary(operator.sub)
+mul = multiply = tensor_mul = _binary(operator.mul)
+true_divide = tensor_div = _binary(operator.truediv, numeric.floats)
+floor_div = floor_divide = floordiv = tensor_floordiv = _binary(numeric.floor_divide)
+remainder = floor_mod = tensor_mod = _binary(lambda a, b: a - numeric.floor_divide(a, b) * b)
+truncate_div = _binary(_truncated_quotient)
+fmod = truncate_mod = _binary(lambda a, b: a - _truncated_quotient(a, b) * b)
+maximum, minimum = _binary(ops.maximum), _binary(ops.minimum)
+xlogy = _binary(lambda x, y: x * ops.log(ops.select(ops.equal(x, 0), 1, y)), numeric.floats)
+equal = eq = _binary(ops.equal, numeric.promote)
+not_equal = ne = _binary(lambda a, b: ~ops.equal(a, b), numeric.promote)
+less = lt = tensor_lt = _binary(operator.lt, numeric.promote)
+less_equal = le = tensor_le = _binary(operator.le, numeric.promote)
+greater = gt = tensor_gt = _binary(operator.gt, numeric.promote)
+greater_equal = ge = tensor_ge = _binary(operator.ge, numeric.promote)
+logical_and, logical_or = _binary(operator.and_, _truths), _binary(operator.or_, _truths)
+logical_xor, logical_not = _binary(operator.xor, _truths), _unary(operator.invert, _truths)
+bitwise_and = _binary(operator.and_, numeric.promote)
+bitwise_or = _binary(operator.or_, numeric.promote)
+bitwise_xor = _binary(operator.xor, numeric.promote)
+
+
+@operation
+def pow(input: Operand, exponent: Operand) -> Value:
+    return numeric.power(*numeric.numbers(input, exponent))
+
+
+pows = tensor_pow = pow
+
+
+def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
+    if rounding_mode is None:
+        return true_divide(input, other)
+    floors = _checks.choice("rounding_mode", rounding_mode, ("floor", "trunc")) == "floor"
+    return (floor_div if floors else truncate_div)(input, other)
+
+
+divide = div
+
+
+def addn(x: Sequence[Tensor]) -> Tensor:
+    return functools.reduce(add, x)
+
+
+def lerp(input: Tensor, end: Tensor, weight: Any) -> Tensor:
+    return input + (end - input) * weight
+
+
+@operation
+def clamp(input: Value, min: Operand | None = None, max: Operand | None = None) -> Value:
+    if min is None and max is None:
+        raise bad_value("at least one limit is needed")
+    input = input if min is None else ops.maximum(*numeric.numbers(input, min))
+    return input if max is None else ops.minimum(*numeric.numbers(input, max))
+
+
+clip = clamp
+
+
+@operation
+def nan_to_num(
+    input: Value, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
+) -> Value:
+    limit = float(np.finfo(input.dtype.numpy).max)
+    x = ops.select(ops.equal(input, math.inf), limit if posinf is None else posinf, input)
+    x = ops.select(ops.equal(input, -math.inf), -limit if neginf is None else neginf, x)
+    return ops.select(ops.equal(input, input), x, nan or 0.0)
+
+
+def isclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8) -> Tensor:
+    return logical_or(input == other, abs(input - other) <= atol + rtol * abs(other))
+
+
+matmul = mm = bmm = _binary(numeric.matmul)
+
+
+def outer(input: Tensor, vec2: Tensor) -> Tensor:
+    return input[:, None] * vec2
+
+
+@operation
+def tensor_dot(x1: Value, x2: Value, axes: Any) -> Value:
+    if isinstance(axes, int):
+        axes = range(x1.rank - axes, x1.rank), range(axes)
+    first, second = (
+        [numeric.axis_of(axis, x.rank) for axis in _checks.integers(given)]
+        for x, given in zip((x1, x2), axes, strict=True)
+    )
+    summed = [f"s{n}" for n in range(len(first))]
+    left = [summed[first.index(n)] if n in first else f"a{n}" for n in range(x1.rank)]
+    right = [summed[second.index(n)] if n in second else f"b{n}" for n in range(x2.rank)]
+    return _contract(x1, left, x2, right, [n for n in left + right if n not in summed])
+
+
+def dot(input: Tensor, other: Tensor) -> Tensor:
+    return tensor_dot(input, other, (-1, -2 if other.ndim > 1 else -1))
+
+
+def _arranged(x: Value, names: Sequence[str], wanted: Sequence[str]) -> Value:
+    """Sum over the axes that are not wanted, and put the others in order."""
+    dropped = [axis for axis, name in enumerate(names) if name not in wanted]
+    kept = [name for name in names if name in wanted]
+    return ops.transpose(ops.reduce_sum(x, dropped), [kept.index(name) for name in wanted])
+
+
+def _contract(
+    a: Value, left: Sequence[str], b: Value, right: Sequence[str], result: Sequence[str]
+) -> Value:
+    """A product over named axes, as one batched matrix product."""
+    extents = dict(zip([*left, *right], a.shape + b.shape, strict=True))
+    batch = [n for n in left if n in right and n in result]
+    inner = [n for n in left if n in right and n not in result]
+    rows = [n for n in left if n not in right and n in result]
+    columns = [n for n in right if n not in left and n in result]
+
+    def grouped(x: Value, names: Sequence[str], *groups: list[str]) -> Value:
+        x = _arranged(x, names, [name for group in groups for name in group])
+        return ops.reshape(x, [math.prod(extents[name] for name in group) for group in groups])
+
+    product = numeric.matmul(
+        grouped(a, left, batch, rows, inner), grouped(b, right, batch, inner, columns)
+    )
+    names = batch + rows + columns
+    return _arranged(ops.reshape(product, [extents[name] for name in names]), names, result)
+
+
+@operation
+def einsum(equation: str, *operands: Value) -> Value:
+    inputs, arrow, result = equation.replace(" ", "").partition("->")
+    terms = inputs.split(",")
+    if "." in equation or any(len(set(term)) < len(term) for term in terms):
+        raise unsupported(f"einsum with an ellipsis or a diagonal, as in '{equation}'")
+    if [len(term) for term in terms] != [x.rank for x in operands]:
+        raise bad_value(f"'{equation}' does not fit {', '.join(str(x.type) for x in operands)}")
+    if not arrow:
+        result = "".join(sorted(n for n in inputs if n != "," and inputs.count(n) == 1))
+    x, names = operands[0], list(terms[0])
+    for number in range(1, len(terms)):
+        needed = result + "".join(terms[number + 1 :])
+        kept = [name for name in dict.fromkeys([*names, *terms[number]]) if name in needed]
+        x, names = _contract(x, names, operands[number], terms[number], kept), kept
+    return _arranged(x, names, result)
+
+
+__all__ = defined_in(globals())

@@ -1,0 +1,83 @@
+"""Assignment, ordering and other functions that compute nothing."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+from gradloom.compiler import ops
+from gradloom.compiler.ir import Value
+from gradloom.frontends.common import indexing, trees
+from gradloom.frontends.common.script import bad_type
+from gradloom.frontends.common.tensor import is_tensor
+from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore.common.tensor import Tensor, operation
+from gradloom.frontends.mindspore.ops.function.array_func import broadcast_to, cast
+from gradloom.frontends.mindspore.ops.function.reduce_func import unsorted_segment_sum
+
+
+def assign(variable: Tensor, value: Any) -> Tensor:
+    if not isinstance(variable, Tensor):
+        raise bad_type(f"only a parameter can be assigned to, not {type(variable).__name__}")
+    value = cast(value, variable.dtype)
+    spread = value.numel() == 1 and value.ndim <= variable.ndim
+    return Tensor(variable.assign_value(broadcast_to(value, variable.shape) if spread else value))
+
+
+def assign_add(variable: Tensor, value: Any) -> Tensor:
+    return assign(variable, variable + value)
+
+
+def assign_sub(variable: Tensor, value: Any) -> Tensor:
+    return assign(variable, variable - value)
+
+
+def scatter_add(input_x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+    return assign_add(input_x, unsorted_segment_sum(updates, indices, input_x.shape[0]))
+
+
+def scatter_update(input_x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
+    return assign(input_x, operation(indexing.put)(input_x, indices, cast(updates, input_x.dtype)))
+
+
+def depend(value: Any, expr: Any) -> Any:
+    """Assignments already take effect in program order."""
+    return value
+
+
+def control_depend(src: Any, dst: Any) -> bool:
+    return True
+
+
+@operation
+def _stopped(x: Value) -> Value:
+    return ops.stop_gradient(x)
+
+
+def stop_gradient(value: Any) -> Any:
+    return trees.map_leaves(_stopped, value, is_tensor)
+
+
+def mixed_precision_cast(dtype: Any, value: Any) -> Any:
+    def convert(x: Tensor) -> Tensor:
+        return cast(x, dtype) if x._type.dtype.is_float else x
+
+    return trees.map_leaves(convert, value, is_tensor)
+
+
+def partial(func: Callable[..., Any], *args: Any) -> Callable[..., Any]:
+    return functools.partial(func, *args)
+
+
+def make_tuple(*items: Any) -> tuple[Any, ...]:
+    return items
+
+
+def tuple_len(items: Any) -> int:
+    return len(items)
+
+
+def print_(*items: Any) -> None:
+    print(*items, sep="\n")
+
+
+__all__ = defined_in(globals())

@@ -1,0 +1,11 @@
+"""The primitives, which scripts import as `P`."""
+# ruff: noqa: F403
+
+from gradloom.frontends.mindspore._exports import refuse_others
+from gradloom.frontends.mindspore.ops.operations.array_ops import *
+from gradloom.frontends.mindspore.ops.operations.comm_ops import *
+from gradloom.frontends.mindspore.ops.operations.debug_ops import *
+from gradloom.frontends.mindspore.ops.operations.math_ops import *
+from gradloom.frontends.mindspore.ops.operations.nn_ops import *
+
+__getattr__ = refuse_others(__name__)

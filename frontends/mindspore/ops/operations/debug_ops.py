@@ -1,0 +1,24 @@
+"""Primitives that watch a run and leave its results alone."""
+
+from typing import Any
+
+from gradloom.compiler.notices import notice
+from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore.ops.primitive import _plain_primitives
+
+
+def _summary(name: str, value: Any) -> None:
+    notice("summaries for MindInsight are not recorded")
+
+
+globals().update(
+    _plain_primitives(
+        __name__,
+        ScalarSummary=_summary,
+        TensorSummary=_summary,
+        ImageSummary=_summary,
+        HistogramSummary=_summary,
+    )
+)
+
+__all__ = defined_in(globals())

@@ -1,0 +1,102 @@
+"""Operators as objects: attributes are given once, and operands on each call."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from typing import Any, ClassVar, Self
+
+from gradloom.frontends.common.script import bad_type, unsupported
+from gradloom.frontends.common.tracing import current_frame
+
+__all__ = ["Primitive", "PrimitiveWithInfer", "constexpr", "prim_attr_register"]
+
+_OLD_KEYWORDS = {"ksize": "kernel_size", "padding": "pad_mode", "Seed0": "seed", "Seed1": "seed2"}
+
+
+class Primitive:
+    _function: ClassVar[Callable[..., Any] | None] = None
+    _attributes: ClassVar[inspect.Signature] = inspect.Signature()
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        self.name = type(self).__name__
+        if self._function is None:
+            return
+        known = self._attributes.parameters
+        named = {k if k in known else _OLD_KEYWORDS.get(k, k): v for k, v in kwargs.items()}
+        try:
+            bound = self._attributes.bind(*args, **named)
+        except TypeError as error:
+            raise bad_type(f"{self.name}: {error}") from None
+        bound.apply_defaults()
+        vars(self).update(bound.arguments)
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        function = type(self)._function
+        if function is None:
+            raise unsupported(f"the user-defined primitive {type(self).__name__}")
+        attributes = {name: vars(self)[name] for name in self._attributes.parameters}
+        if frame := current_frame():
+            for name in attributes:
+                frame.trace.guards.entry(vars(self), name)
+        return function(*args, **kwargs, **attributes)
+
+    def add_prim_attr(self, name: str, value: Any) -> Self:
+        setattr(self, name, value)
+        return self
+
+    def shard(self, in_strategy: Any = None, out_strategy: Any = None) -> Self:
+        """A strategy says where work is done, and so leaves one device's results as they are."""
+        return self.add_prim_attr("strategy", in_strategy)
+
+    set_strategy = shard
+
+    def set_device(self, device_target: str) -> Self:
+        return self.add_prim_attr("primitive_target", device_target)
+
+    def recompute(self, mode: bool = True) -> Self:
+        """The compiler decides what to recompute."""
+        return self
+
+    def __repr__(self) -> str:
+        shown = ", ".join(f"{name}={vars(self)[name]}" for name in self._attributes.parameters)
+        return f"Prim[{self.name}]<{shown}>"
+
+
+PrimitiveWithInfer = Primitive
+
+
+def _primitive(function: Callable[..., Any], name: str = "", module: str = "") -> type[Primitive]:
+    """A class whose attributes are a function's keyword-only parameters."""
+    parameters = () if name else inspect.signature(function).parameters.values()
+    attributes = [
+        p.replace(kind=p.POSITIONAL_OR_KEYWORD) for p in parameters if p.kind is p.KEYWORD_ONLY
+    ]
+    namespace = {
+        "__doc__": function.__doc__,
+        "__module__": module or function.__module__,
+        "_function": staticmethod(function),
+        "_attributes": inspect.Signature(attributes),
+    }
+    return type(name or function.__name__, (Primitive,), namespace)
+
+
+def _plain_primitives(module: str, **functions: Callable[..., Any]) -> dict[str, type[Primitive]]:
+    """Classes without attributes, each of which applies a function."""
+    return {name: _primitive(function, name, module) for name, function in functions.items()}
+
+
+def prim_attr_register(fn: Callable[..., None]) -> Callable[..., None]:
+    @functools.wraps(fn)
+    def initialize(self: Primitive, *args: Any, **kwargs: Any) -> None:
+        Primitive.__init__(self)
+        fn(self, *args, **kwargs)
+
+    return initialize
+
+
+def constexpr(fn: Callable[..., Any] | None = None, **options: Any) -> Any:
+    """All Python code runs while tracing, so there is nothing to mark."""
+    return fn or constexpr
+
+
+_primexpr = constexpr

@@ -1,0 +1,1 @@
+"""Settings for training on several ranks."""

@@ -1,0 +1,94 @@
+"""What `set_auto_parallel_context` sets."""
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from gradloom.frontends.common.script import bad_type, bad_value, missing_name
+from gradloom.frontends.mindspore import _checks
+
+
+class ParallelMode:
+    STAND_ALONE = "stand_alone"
+    DATA_PARALLEL = "data_parallel"
+    HYBRID_PARALLEL = "hybrid_parallel"
+    SEMI_AUTO_PARALLEL = "semi_auto_parallel"
+    AUTO_PARALLEL = "auto_parallel"
+    MODE_LIST = (STAND_ALONE, DATA_PARALLEL, HYBRID_PARALLEL, SEMI_AUTO_PARALLEL, AUTO_PARALLEL)
+
+
+def _split_indices(name: str, indices: Any) -> list[int]:
+    if not isinstance(indices, list):
+        raise bad_type(f"'{name}' must be a list, not {indices!r}")
+    checked = [_checks.whole(name, index, 0) for index in indices]
+    if not checked or checked != sorted(set(checked)):
+        raise bad_value(f"'{name}' must be a non-empty, increasing list, not {indices}")
+    return checked
+
+
+def _anything(name: str, value: Any) -> Any:
+    return value
+
+
+_SETTINGS: dict[str, tuple[Any, Callable[[str, Any], Any]]] = {
+    "parallel_mode": ("stand_alone", lambda n, v: _checks.choice(n, v, ParallelMode.MODE_LIST)),
+    "device_num": (1, _checks.whole),
+    "global_rank": (0, functools.partial(_checks.whole, least=0)),
+    "gradients_mean": (False, _checks.flag),
+    "gradient_fp32_sync": (True, _checks.flag),
+    "loss_repeated_mean": (True, _checks.flag),
+    "parameter_broadcast": (False, _checks.flag),
+    "full_batch": (False, _checks.flag),
+    "enable_parallel_optimizer": (False, _checks.flag),
+    "enable_all_reduce_fusion": (True, _checks.flag),
+    "enable_alltoall": (False, _checks.flag),
+    "all_reduce_fusion_config": ([], _split_indices),
+    "comm_fusion": ({}, _anything),
+    "search_mode": ("dynamic_programming", _anything),
+    "dataset_strategy": ("data_parallel", _anything),
+    "strategy_ckpt_load_file": ("", _anything),
+    "strategy_ckpt_save_file": ("", _anything),
+}
+_OTHER_NAMES = {
+    "mirror_mean": "gradients_mean",
+    "cast_before_mirror": "gradient_fp32_sync",
+    "auto_parallel_search_mode": "search_mode",
+    "all_reduce_fusion_split_indices": "all_reduce_fusion_config",
+}
+
+
+def _canonical(name: str) -> str:
+    if _OTHER_NAMES.get(name, name) not in _SETTINGS:
+        raise bad_value(f"the auto-parallel context has no setting '{name}'")
+    return _OTHER_NAMES.get(name, name)
+
+
+class _AutoParallelContext:
+    """Every setting also has a `get_` and a `set_` method."""
+
+    def __init__(self) -> None:
+        self._given: dict[str, Any] = {}
+
+    def update(self, settings: Mapping[str, Any]) -> None:
+        named = {_canonical(name): value for name, value in settings.items()}
+        allreduce = named.get("comm_fusion", {}).get("allreduce", {})
+        if allreduce.get("mode") == "index":
+            named["all_reduce_fusion_config"] = allreduce.get("config")
+        self._given.update({name: _SETTINGS[name][1](name, v) for name, v in named.items()})
+
+    def get(self, name: str) -> Any:
+        return self._given.get(_canonical(name), _SETTINGS[_canonical(name)][0])
+
+    def reset(self) -> None:
+        self._given.clear()
+
+    def __getattr__(self, method: str) -> Callable[..., Any]:
+        verb, _, name = method.partition("_")
+        if verb not in ("get", "set") or _OTHER_NAMES.get(name, name) not in _SETTINGS:
+            raise missing_name("auto_parallel_context()", method)
+        if verb == "get":
+            return lambda group="": self.get(name)
+        return lambda value, group="": self.update({name: value})
+
+
+auto_parallel_context = functools.cache(_AutoParallelContext)

@@ -1,0 +1,15 @@
+"""Scripts import the profiler whether or not an option turns it on."""
+
+from typing import Any
+
+from gradloom.compiler.notices import notice
+
+
+class Profiler:
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        notice("profiles for MindInsight are not recorded")
+
+    def start(self) -> None:
+        """Profiling cannot affect results, so the script goes on without it."""
+
+    stop = analyse = start

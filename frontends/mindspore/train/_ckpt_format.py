@@ -1,0 +1,125 @@
+"""The `.ckpt` file: a protobuf message with an entry for each named tensor."""
+
+import functools
+import itertools
+import math
+import zlib
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gradloom.compiler.errors import GradloomError
+from gradloom.compiler.ir import Array, DType
+from gradloom.frontends.mindspore.common import dtype as mstype
+from gradloom.runtime.files import atomic_writer
+
+_LARGEST_ENTRY = 512 << 20
+"""Bytes. A larger tensor is split over entries of one name, as a message is limited to 2 GB."""
+_TEXT = "str"
+_CHECKSUM_MARK, _CHECKSUM_BYTES = b"crc_num", 10
+
+
+class CheckpointError(GradloomError, ValueError):
+    """A checkpoint cannot be read or written."""
+
+
+@functools.cache
+def _message_class() -> Any:
+    # Imported here, so that a script without checkpoints does not wait for protobuf.
+    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+
+    field = descriptor_pb2.FieldDescriptorProto
+    layout: dict[str, list[tuple[str, Any, bool]]] = {
+        "Tensor": [
+            ("dims", field.TYPE_INT64, True),
+            ("type", field.TYPE_STRING, False),
+            ("content", field.TYPE_BYTES, False),
+        ],
+        "Entry": [("name", field.TYPE_STRING, False), ("tensor", "Tensor", False)],
+        "Checkpoint": [("entries", "Entry", True)],
+    }
+    file = descriptor_pb2.FileDescriptorProto(name="checkpoint.proto")
+    for name, fields in layout.items():
+        message = file.message_type.add(name=name)
+        for number, (label, kind, repeats) in enumerate(fields, 1):
+            message.field.add(
+                name=label,
+                number=number,
+                label=field.LABEL_REPEATED if repeats else field.LABEL_OPTIONAL,
+                **{"type_name" if isinstance(kind, str) else "type": kind},
+            )
+    pool = descriptor_pool.DescriptorPool()
+    pool.Add(file)
+    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Checkpoint"))
+
+
+def write(path: Path, entries: Iterable[tuple[str, Array | str]]) -> None:
+    """Messages concatenate, so one tensor at a time is in memory."""
+    try:
+        with atomic_writer(path) as file:
+            for name, value in entries:
+                dims, kind, data = _encoded(value)
+                for start in range(0, max(len(data), 1), _LARGEST_ENTRY):
+                    content = data[start : start + _LARGEST_ENTRY]
+                    tensor = {"dims": dims, "type": kind, "content": content}
+                    message = _message_class()(entries=[{"name": name, "tensor": tensor}])
+                    file.write(message.SerializeToString())
+    except OSError as error:
+        raise CheckpointError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _encoded(value: Array | str) -> tuple[tuple[int, ...], str, bytes]:
+    if isinstance(value, str):
+        return (1,), _TEXT, value.encode("utf-32-le")
+    data = value.astype(value.dtype.newbyteorder("<"), copy=False).tobytes()
+    return value.shape, str(mstype._of(DType.of(value.dtype))), data
+
+
+def read(path: Path) -> dict[str, Array | str]:
+    from google.protobuf.message import DecodeError
+
+    try:
+        message = _message_class().FromString(_without_checksum(path, path.read_bytes()))
+    except OSError as error:
+        raise CheckpointError(f"cannot read {path}: {error.strerror}") from None
+    except DecodeError:
+        raise CheckpointError(f"{path} is cut short, or is not a MindSpore checkpoint") from None
+    if not message.entries:
+        raise CheckpointError(f"{path} holds no parameters, or is not a MindSpore checkpoint")
+    values = {}
+    for name, entries in itertools.groupby(message.entries, lambda entry: entry.name):
+        try:
+            values[name] = _decoded([entry.tensor for entry in entries])
+        except ValueError as error:
+            raise CheckpointError(f"{path} is damaged: the entry {name!r} {error}") from None
+    return values
+
+
+def _without_checksum(path: Path, data: bytes) -> bytes:
+    trailer = len(_CHECKSUM_MARK) + _CHECKSUM_BYTES
+    if data[-trailer:-_CHECKSUM_BYTES] != _CHECKSUM_MARK:
+        return data
+    if zlib.crc32(data[:-trailer]) != int.from_bytes(data[-_CHECKSUM_BYTES:]):
+        raise CheckpointError(f"{path} is damaged: its checksum does not match")
+    return data[:-trailer]
+
+
+def _decoded(parts: list[Any]) -> Array | str:
+    kind, shape = parts[0].type, tuple(parts[0].dims)
+    data = b"".join(part.content for part in parts)
+    if kind == _TEXT:
+        return data.decode("utf-32-le")
+    if kind == "BFloat16":
+        bits = np.frombuffer(data, "<u2").astype("<u4") << 16
+        kind, data = "Float32", bits.tobytes()
+    known = mstype._BY_NAME.get(kind)
+    if known is None or known._element is None:
+        raise ValueError(f"has the unknown type {kind!r}")
+    dtype = known._element.numpy
+    if shape == (0,) and data:
+        shape = ()  # How MindSpore 1.0 writes a scalar.
+    if min(shape, default=0) < 0 or len(data) != math.prod(shape) * dtype.itemsize:
+        raise ValueError(f"has {len(data)} bytes, which is not a {kind} tensor of {list(shape)}")
+    return np.frombuffer(data, dtype.newbyteorder("<")).astype(dtype, copy=False).reshape(shape)

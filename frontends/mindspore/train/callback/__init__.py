@@ -1,0 +1,13 @@
+"""Callbacks."""
+# ruff: noqa: F403
+
+from gradloom.frontends.mindspore._exports import refuse_others
+from gradloom.frontends.mindspore.train.callback._callback import *
+from gradloom.frontends.mindspore.train.callback._callback import (
+    _InternalCallbackParam as _InternalCallbackParam,
+)
+from gradloom.frontends.mindspore.train.callback._checkpoint import *
+from gradloom.frontends.mindspore.train.callback._control import *
+from gradloom.frontends.mindspore.train.callback._monitors import *
+
+__getattr__ = refuse_others(__name__)

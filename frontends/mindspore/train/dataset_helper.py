@@ -1,0 +1,148 @@
+"""Feeding a network from a dataset, a batch at a time or from inside a compiled loop."""
+
+import inspect
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from gradloom.compiler.ir import Array
+from gradloom.frontends.common.script import bad_type, bad_usage, bad_value
+from gradloom.frontends.mindspore import _checks
+from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore.common import dtype as mstype
+from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore.nn.cell import Cell
+from gradloom.runtime import BatchQueue
+
+
+def _check_sinking(dataset_sink_mode: Any, sink_size: Any) -> None:
+    _checks.flag("dataset_sink_mode", dataset_sink_mode)
+    if _checks.whole("sink_size", sink_size, -1) == 0:
+        raise bad_value("'sink_size' must be positive, or -1 for the whole dataset")
+
+
+class _Epochs:
+    """Passes over anything that has a dataset's methods."""
+
+    def __init__(self, dataset: Any) -> None:
+        if not hasattr(dataset, "create_tuple_iterator"):
+            raise bad_type(f"expected a dataset, not {type(dataset).__name__}")
+        self.dataset = dataset
+        self._iterator: Any = None
+
+    def next_pass(self) -> Iterator[tuple[Tensor, ...]]:
+        self.close()
+        if self._iterator is None:
+            create = self.dataset.create_tuple_iterator
+            takes_count = "num_epochs" in inspect.signature(create).parameters
+            self._iterator = create(num_epochs=-1) if takes_count else create()
+        for batch in self._iterator:
+            yield tuple(Tensor.from_numpy(x) if isinstance(x, np.ndarray) else x for x in batch)
+
+    def endless(self) -> Iterator[Sequence[Array]]:
+        try:
+            while True:
+                empty = True
+                for batch in self.next_pass():
+                    empty = False
+                    yield [np.asarray(column) for column in batch]
+                if empty:
+                    raise bad_value("the dataset has no batches")
+                self.dataset.reset()
+        finally:
+            self.close()
+
+    def close(self) -> None:
+        """Give up a pass that is under way, and stop its workers."""
+        if close := getattr(self._iterator, "close", None):
+            close()
+
+
+class DatasetHelper:
+    def __init__(
+        self, dataset: Any, dataset_sink_mode: bool = True, sink_size: int = -1, epoch_num: int = 1
+    ) -> None:
+        """A sinking helper goes on feeding after `epoch_num` epochs, where MindSpore would stall."""
+        _check_sinking(dataset_sink_mode, sink_size)
+        _checks.whole("epoch_num", epoch_num, -1)
+        self._epochs, self._sinks, self._sink_size = _Epochs(dataset), dataset_sink_mode, sink_size
+        self._queue: BatchQueue | None = None
+
+    def __iter__(self) -> Iterator[tuple[Tensor, ...]]:
+        return iter([()]) if self._sinks else self._epochs.next_pass()
+
+    def sink_size(self) -> int:
+        whole = self._sink_size == -1 or not self._sinks
+        return int(self._epochs.dataset.get_dataset_size()) if whole else self._sink_size
+
+    def types_shapes(self) -> tuple[list[mstype.Type], list[Any]]:
+        dataset = self._epochs.dataset
+        return list(map(mstype.pytype_to_dtype, dataset.output_types())), dataset.output_shapes()
+
+    def stop_send(self) -> None:
+        """The queue is bounded, so its reader pauses by itself and goes on when asked for more."""
+
+    continue_send = stop_send
+
+    def release(self) -> None:
+        if self._queue:
+            self._queue.close()
+        else:
+            self._epochs.close()
+        self._queue = None
+
+    def _run(self, network: Cell) -> Any:
+        """Run `sink_size` steps, and give the last one's outputs."""
+        remaining = self.sink_size()
+        if not remaining:
+            raise bad_value("the dataset has no batches")
+        queue = self._queue = self._queue or BatchQueue(self._epochs.endless())
+        try:
+            while remaining:
+                steps, outputs = _run_alike(network, queue, remaining)
+                remaining -= steps
+        except BaseException:
+            self.release()
+            raise
+        return outputs
+
+
+def _run_alike(network: Cell, queue: BatchQueue, most: int) -> tuple[int, Any]:
+    """Run steps for as long as the batches have the next one's shapes."""
+    variant, inputs = network._variant(tuple(map(Tensor.from_numpy, queue.peek())), {})
+    if variant.conditions is None:
+        queue.take()
+        return 1, variant.outputs(variant.executable().run(inputs))
+    steps, *results = variant.executable(sink=True).run([np.array(most, np.int64)], queue)
+    return int(steps), variant.outputs(results)
+
+
+class _Sunk(Cell):
+    def __init__(self, network: Cell, helper: DatasetHelper) -> None:
+        super().__init__(auto_prefix=False)
+        self.network, self._helper = network, helper
+
+    def __call__(self) -> Any:
+        return self._helper._run(self.network)
+
+
+def connect_network_with_dataset(network: Cell, dataset_helper: DatasetHelper) -> Cell:
+    """A cell without arguments, each call of which runs `sink_size` steps."""
+    if not dataset_helper._sinks:
+        raise bad_usage("only a DatasetHelper with dataset_sink_mode=True can be connected")
+    return _Sunk(network, dataset_helper)
+
+
+class _Function(Cell):
+    def __init__(self, function: Any) -> None:
+        super().__init__(auto_prefix=False)
+        self.construct = function  # type: ignore[method-assign]
+
+
+def data_sink(fn: Any, dataset: Any, sink_size: int = 1, jit_config: Any = None) -> Cell:
+    network = fn if isinstance(fn, Cell) else _Function(fn)
+    return connect_network_with_dataset(network, DatasetHelper(dataset, True, sink_size))
+
+
+__all__ = defined_in(globals())

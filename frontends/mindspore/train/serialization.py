@@ -1,0 +1,164 @@
+"""Saving and loading parameters."""
+
+import os
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gradloom.compiler.notices import notice
+from gradloom.frontends.common.script import (
+    bad_type,
+    bad_usage,
+    bad_value,
+    script_unpacks_result,
+    unsupported,
+)
+from gradloom.frontends.mindspore import _checks, _release
+from gradloom.frontends.mindspore._exports import defined_in, refuse_others
+from gradloom.frontends.mindspore.common.parameter import Parameter
+from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore.nn.cell import Cell
+from gradloom.frontends.mindspore.train import _ckpt_format
+
+
+def _named_values(source: Any) -> list[tuple[str, Any]]:
+    if isinstance(source, Cell):
+        return [(parameter.name, parameter) for parameter in source.get_parameters()]
+    if isinstance(source, Mapping):
+        return list(source.items())
+    if isinstance(source, list | tuple):
+        return [(x.name, x) if isinstance(x, Parameter) else (x["name"], x["data"]) for x in source]
+    raise bad_type(
+        f"a checkpoint is made from a Cell, a list or a dict, not {type(source).__name__}"
+    )
+
+
+def save_checkpoint(
+    save_obj: Any,
+    ckpt_file_name: Any,
+    integrated_save: bool = True,
+    async_save: bool = False,
+    append_dict: Mapping[str, Any] | None = None,
+    enc_key: bytes | None = None,
+    enc_mode: str = "AES-GCM",
+    choice_func: Callable[[str], bool] | None = None,
+    format: str = "ckpt",
+) -> None:
+    """The file is complete when this returns, with `async_save` too."""
+    _checks.only_default("save_checkpoint", enc_key=(enc_key, None), format=(format, "ckpt"))
+    chosen = [pair for pair in _named_values(save_obj) if not choice_func or choice_func(pair[0])]
+    values: dict[str, Any] = {}
+    for name, value in chosen:
+        if values.setdefault(name, value) is not value:
+            raise bad_value(f"two parameters are named '{name}', so one would be lost")
+    values.update(append_dict or {})
+    path = os.fspath(ckpt_file_name)
+    arrays = ((n, x if isinstance(x, str) else np.asarray(x)) for n, x in values.items())
+    _ckpt_format.write(Path(path if path.endswith(".ckpt") else f"{path}.ckpt"), arrays)
+
+
+def _prefixes(given: Any) -> tuple[str, ...]:
+    return (given,) if isinstance(given, str) else tuple(given or ())
+
+
+def load_checkpoint(
+    ckpt_file_name: Any,
+    net: Cell | None = None,
+    strict_load: bool = False,
+    filter_prefix: Any = None,
+    dec_key: bytes | None = None,
+    dec_mode: str = "AES-GCM",
+    specify_prefix: Any = None,
+    choice_func: Callable[[str], bool] | None = None,
+    crc_check: bool = False,
+    format: str = "ckpt",
+) -> dict[str, Any]:
+    """A checksum is verified whenever the file has one."""
+    _checks.only_default("load_checkpoint", dec_key=(dec_key, None), format=(format, "ckpt"))
+    if not isinstance(ckpt_file_name, str | os.PathLike):
+        raise bad_type(f"a checkpoint's name must be a path, not {ckpt_file_name!r}")
+    values = {
+        name: value if isinstance(value, str) else Parameter(Tensor.from_numpy(value), name)
+        for name, value in _ckpt_format.read(Path(ckpt_file_name)).items()
+        if name.startswith(_prefixes(specify_prefix) or "")
+        and not name.startswith(_prefixes(filter_prefix))
+        and (not choice_func or choice_func(name))
+    }
+    if net is not None:
+        _load(net, values, strict_load, f"{ckpt_file_name}")
+    return values
+
+
+def _matches(
+    parameters: list[Parameter], values: Mapping[str, Any], strict: bool
+) -> dict[str, str]:
+    """Each parameter's key. Those without an exact one may have it behind a common prefix."""
+    keys = {x.name: x.name for x in parameters if x.name in values}
+    for name in () if strict else [x.name for x in parameters]:
+        found = (key for key in values if key.endswith(f".{name}") and key not in keys.values())
+        if name not in keys and (key := min(found, key=len, default=None)):
+            prefix = key.removesuffix(name)
+            for other in parameters:
+                if prefix + other.name in values:
+                    keys.setdefault(other.name, prefix + other.name)
+    return keys
+
+
+def _fitted(parameter: Parameter, value: Any, strict: bool, source: str) -> Tensor:
+    if not isinstance(value, Tensor):
+        raise bad_type(f"'{parameter.name}' in {source} is {type(value).__name__}, not a Parameter")
+    # Ascend keeps a depthwise filter as (1, channels, height, width).
+    if (
+        value.ndim == 4
+        and value.shape[0] == 1
+        and parameter.shape == (value.shape[1], 1, *value.shape[2:])
+    ):
+        value = Tensor.from_numpy(value.asnumpy().swapaxes(0, 1))
+    fits = value.shape == parameter.shape or value.numel() == parameter.numel() == 1
+    kinds = {x._type.dtype.is_float for x in (value, parameter)}
+    if not fits or len(kinds) > 1 or (strict and value.dtype is not parameter.dtype):
+        types = f"{parameter._type} in the network, but {value._type} in {source}"
+        raise bad_usage(f"parameter '{parameter.name}' is {types}")
+    return value
+
+
+def _load(
+    net: Cell, values: Mapping[str, Any], strict: bool, source: str
+) -> tuple[list[str], list[str]]:
+    """Checks every parameter before it changes any."""
+    if not isinstance(net, Cell) or not isinstance(values, Mapping):
+        raise bad_type("parameters are loaded into a Cell, from a dict")
+    parameters = list(net.get_parameters())
+    keys = _matches(parameters, values, strict)
+    pairs = [
+        (x, _fitted(x, values[keys[x.name]], strict, source)) for x in parameters if x.name in keys
+    ]
+    for parameter, value in pairs:
+        parameter.set_data(value)
+    missing = [x.name for x in parameters if x.name not in keys]
+    if missing:
+        shown = ", ".join(missing[:5]) + ", ..." * (len(missing) > 5)
+        notice(f"{len(missing)} of {len(parameters)} parameters are not in {source}: {shown}")
+    used = set(keys.values())
+    return missing, [key for key in values if key not in used]
+
+
+def load_param_into_net(
+    net: Cell, parameter_dict: Mapping[str, Any], strict_load: bool = False
+) -> Any:
+    """Gives the names not loaded, as 1.0 does. In 2.x's form, also the names not used."""
+    missing, unused = _load(net, parameter_dict, strict_load, "the checkpoint")
+    return (missing, unused) if _release.is_2() or script_unpacks_result() else missing
+
+
+def export(
+    net: Cell, *inputs: Any, file_name: str = "", file_format: str = "AIR", **options: Any
+) -> None:
+    """Scripts that never export import this name all the same."""
+    raise unsupported(f"exporting to {file_format}")
+
+
+__all__ = defined_in(globals())
+__getattr__ = refuse_others(__name__)
