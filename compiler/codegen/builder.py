@@ -222,6 +222,13 @@ class LoopBuilder:
     def max(self, first: Integer, second: Integer) -> Index:
         return -self.min(-first, -second)
 
+    def choose(self, guards: Guards, then: Index, otherwise: Index) -> Index:
+        holds = self.holds(guards)
+        if holds is None:
+            return then
+        bounds = min(then.bounds[0], otherwise.bounds[0]), max(then.bounds[1], otherwise.bounds[1])
+        return self.index(self.select(holds, self.value(then), self.value(otherwise)), bounds)
+
     def product(self, a: Index, b: Index) -> Index:
         """Of two counts."""
         if not a.terms or not b.terms:

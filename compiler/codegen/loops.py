@@ -5,7 +5,7 @@
     and or xor shl shr lt le eq ne select     by the element type: signed, unsigned or float
     convert saturate bitcast                  between element types
     splat pack shuffle extract                between lanes
-    address load store prefetch               memory; a last boolean operand is a mask
+    address bits load store prefetch          memory; a last boolean operand is a mask
     variable get set                          mutable registers
 
 A function runs one task. Everything that varies between uses of it, from addresses to the batch

@@ -50,12 +50,15 @@ class Memory:
         masks = [mask] if (mask := k.mask(lane)) else []
         k.emit("store", value.dtype, lane.width, address, k.splat(value, lane.width), *masks)
 
-    def prefetch(self, offset: Index, *, level: int = 1) -> None:
-        """Starts to bring the first lane's line into that level of cache. Any address is safe."""
+    def address_bits(self, offset: Index) -> Expr:
+        return self.base.builder.pure("bits", DType.I64, 1, self._address(offset))
+
+    def prefetch(self, offset: Index) -> None:
+        """Starts to bring the first lane's line into the cache. Any address is safe."""
         lane = offset.lane
         if lane is None or offset.lane_step(lane) == 1:
-            address = self._address(offset.without(lane) if lane else offset)
-            self.base.builder.emit("prefetch", self.base.dtype, 1, address, detail=level)
+            address = self.address_bits(offset.without(lane) if lane else offset)
+            self.base.builder.emit("prefetch", DType.I64, 1, address)
 
     def _address(self, offset: Integer) -> Expr:
         """The constant part is added last, where it becomes the instruction's displacement."""

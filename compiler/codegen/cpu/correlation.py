@@ -41,10 +41,12 @@ class Axis:
     dilation: int = 1
     padding: int = 0
     backward: bool = False
+    tile: int = 1
+    """Results that Winograd's method makes in one step. It needs a stride of one."""
 
     @property
     def phases(self) -> int:
-        return self.stride if self.backward else 1
+        return self.tile * (self.stride if self.backward else 1)
 
     @property
     def steps(self) -> int:
@@ -53,7 +55,7 @@ class Axis:
     @property
     def advance(self) -> int:
         """Source positions per step."""
-        return 1 if self.backward else self.stride
+        return self.tile * (1 if self.backward else self.stride)
 
     @property
     def before(self) -> int:
@@ -66,8 +68,8 @@ class Axis:
     def span(self) -> int:
         """How many padded positions one step reads."""
         if not self.backward:
-            return (self.taps - 1) * self.dilation + 1
-        return (self.stride - 1 + self.padding) // self.stride + self.before + 1
+            return (self.taps - 1) * self.dilation + self.tile
+        return (self.stride - 1 + self.padding) // self.stride + self.before + self.tile
 
     def padded(self, steps: int | None = None) -> int:
         """The length of the padded copy."""

@@ -15,7 +15,7 @@ from gradloom.compiler.codegen.cpu.correlation import Correlation, Tensor
 from gradloom.compiler.codegen.cpu.stage import Stage, StageLayout
 from gradloom.compiler.codegen.cpu.sweep import Outputs, Total, clear, sweep
 from gradloom.compiler.codegen.cpu.tiling import even_part
-from gradloom.compiler.codegen.cpu.weight_gradient import add_shares
+from gradloom.compiler.codegen.cpu.weight_blocks import add_shares
 from gradloom.compiler.codegen.elements import Elements
 from gradloom.compiler.codegen.index import ZERO, Index, Position, ceil_div, round_up, unflatten
 from gradloom.compiler.codegen.loops import Expr

@@ -1,19 +1,26 @@
 """Picks the generator for a fused region."""
 
 from gradloom.compiler import ops
+from gradloom.compiler.codegen.cpu import winograd
 from gradloom.compiler.codegen.cpu.assembly import Assembly
-from gradloom.compiler.codegen.cpu.correlation import describe
+from gradloom.compiler.codegen.cpu.correlation import Correlation, describe
 from gradloom.compiler.codegen.cpu.depthwise import depthwise, is_depthwise
-from gradloom.compiler.codegen.cpu.direct import direct
+from gradloom.compiler.codegen.cpu.direct_result import DirectResult
+from gradloom.compiler.codegen.cpu.direct_weights import DirectWeights
 from gradloom.compiler.codegen.cpu.loop_nest import loop_nest
+from gradloom.compiler.codegen.cpu.result_blocks import ResultBlocks
 from gradloom.compiler.codegen.cpu.scatter import scatter_add
 from gradloom.compiler.codegen.cpu.target import Machine, Target
 from gradloom.compiler.codegen.cpu.transpose import suits_transposition, transposing_copy
-from gradloom.compiler.codegen.cpu.weight_gradient import weight_gradient
+from gradloom.compiler.codegen.cpu.weight_blocks import WeightBlocks
+from gradloom.compiler.codegen.cpu.winograd_result import WinogradResult
+from gradloom.compiler.codegen.cpu.winograd_weights import WinogradWeights
 from gradloom.compiler.codegen.loops import Kernel
 from gradloom.compiler.errors import UnsupportedError
 from gradloom.compiler.ir import DType, Graph, located
 from gradloom.compiler.passes.materialize import ANCHORS
+
+_WINOGRAD_MARGIN = 0.85
 
 
 def generate(body: Graph, machine: Machine) -> Kernel:
@@ -24,13 +31,7 @@ def generate(body: Graph, machine: Machine) -> Kernel:
     anchor = next((node for node in body.nodes if isinstance(node.op, ANCHORS)), None)
     last = body.nodes[-1]
     if anchor:
-        problem = describe(anchor)
-        if is_depthwise(problem):
-            depthwise(assembly, problem)
-        elif problem.locate_weight:
-            weight_gradient(assembly, problem)
-        else:
-            direct(assembly, problem)
+        _correlation(assembly, describe(anchor))
     elif isinstance(last.op, ops.ScatterAdd):
         scatter_add(assembly, last, last.op)
     elif isinstance(last.op, ops.Copy) and suits_transposition(last.inputs[0], last.output):
@@ -38,6 +39,21 @@ def generate(body: Graph, machine: Machine) -> Kernel:
     else:
         loop_nest(assembly)
     return assembly.kernel
+
+
+def _correlation(assembly: Assembly, problem: Correlation) -> None:
+    if is_depthwise(problem):
+        depthwise(assembly, problem)
+        return
+    methods: list[ResultBlocks | WeightBlocks]
+    methods = [(DirectWeights if problem.locate_weight else DirectResult)(assembly, problem)]
+    if tiled := winograd.tiled(problem):
+        methods.append(
+            (WinogradWeights if problem.locate_weight else WinogradResult)(assembly, tiled)
+        )
+    # The direct method rounds less, so it is kept unless the other is clearly faster.
+    faster = methods[-1].estimate() < _WINOGRAD_MARGIN * methods[0].estimate()
+    methods[-1 if faster else 0].generate()
 
 
 def _require_types(body: Graph, target: Target) -> None:

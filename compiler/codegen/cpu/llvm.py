@@ -275,5 +275,10 @@ class _Emitter:
         return name, [_pair(address), ("i32", str(expr.dtype.itemsize)), lanes]
 
     def _prefetch(self, expr: Expr, address: Expr) -> str:
-        hints = [("i32", str(number)) for number in (0, 4 - expr.detail, 1)]
-        return self._call("void", "llvm.prefetch.p0", [_pair(address), *hints])
+        """For reading, into the second-level cache."""
+        pointer = self._new(f"inttoptr {_use(address)} to ptr")
+        hints = [("i32", str(number)) for number in (0, 2, 1)]
+        return self._call("void", "llvm.prefetch.p0", [("ptr", pointer), *hints])
+
+    def _bits(self, expr: Expr, address: Expr) -> str:
+        return f"ptrtoint {_use(address)} to i64"

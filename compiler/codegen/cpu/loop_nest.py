@@ -46,14 +46,14 @@ class _Nest:
         return k.argument(count) if 0 in axes or flat else Index.of(count)
 
 
-def loop_nest(assembly: Assembly, given: Given | None = None) -> None:
+def loop_nest(assembly: Assembly, given: Given | None = None, given_cycles: int = 0) -> None:
     body = assembly.body
     nest = _choose_nest(assembly, given)
     reduced = _reduced_axes(body)
     across = bool(nest.columns) and nest.columns[0] in reduced
     vectors = ceil_div(nest.count(nest.columns), assembly.machine.target.lanes())
     counts = [nest.count(nest.planes), nest.count(nest.rows), vectors]
-    tasks = assembly.tasks_for(math.prod(counts) * _cycles(body))
+    tasks = assembly.tasks_for(math.prod(counts) * (_cycles(body) + given_cycles))
     # Cutting reduced rows costs a slot of partial results for each cut.
     wide = reduced and not across and vectors >= _BAND * tasks
     parts = _split([counts[0], 1 if wide else counts[1], vectors], tasks)

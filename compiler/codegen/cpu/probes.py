@@ -1,4 +1,4 @@
-"""Launches that do nothing but multiply, or nothing but stream memory, to find a machine's peaks."""
+"""Launches that only multiply, or only stream memory, to find a machine's peaks."""
 
 from functools import reduce
 

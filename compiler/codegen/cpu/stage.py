@@ -5,11 +5,13 @@ the inner loops need no test for the image's edge.
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 from gradloom.compiler.codegen.builder import Integer, LoopBuilder
 from gradloom.compiler.codegen.cpu.correlation import Correlation
+from gradloom.compiler.codegen.cpu.prefetch import Prefetcher, lines_in, streams_into
 from gradloom.compiler.codegen.elements import Elements
-from gradloom.compiler.codegen.index import Index, ceil_div, inside, round_up, unflatten
+from gradloom.compiler.codegen.index import Guards, Index, ceil_div, inside, round_up, unflatten
 from gradloom.compiler.codegen.memory import Memory
 from gradloom.compiler.ir import Graph
 
@@ -51,6 +53,14 @@ class StageLayout:
         image, step = unflatten(row, (self.problem.images, y.steps))
         return image * y.padded() + step * y.advance
 
+    def span(self, first: Index, stop: Index) -> tuple[Index, Index]:
+        """The padded rows that a range of the result's rows reads."""
+        return self.top(first), self.top(stop - 1) + self.problem.y.span
+
+    def corner(self, first: Index, row: Index, step: Index) -> Index:
+        """Where a step starts reading, in a block that begins with the first row."""
+        return self.offset(self.top(row) - self.top(first), step * self.problem.x.advance, 0)
+
     def rows_for(self, rows: int) -> int:
         """The most padded rows that so many consecutive rows of the result read."""
         y = self.problem.y
@@ -64,21 +74,32 @@ class Stage:
     def __init__(self, k: LoopBuilder, body: Graph, layout: StageLayout, rows: int) -> None:
         self._k = k
         self._body = body
-        self._layout = layout
+        self.layout = layout
+        self._streams = (
+            [] if layout.problem.planar else streams_into(body, [layout.problem.source.value])
+        )
+        self.lines_per_row = layout.problem.x.source * lines_in(self._streams, layout.channels)
         # A tile may run past the last channel, and its results for those are dropped.
         slack = 32 * layout.channel_pitch
         self.memory = Memory.scratch(k, layout.problem.dtype, rows * layout.row_pitch + slack)
 
+    def channels_in(self, block: Index) -> Index:
+        size, total = self.layout.channels, self.layout.problem.channels
+        if total % size == 0 or total < size:
+            return Index.of(min(size, total))
+        return self._k.min(size, total - block * size)
+
+    def fill_block(self, first: Index, stop: Index, group: Index, block: Index) -> None:
+        """Copy what a range of the result's rows reads."""
+        top, bottom = self.layout.span(first, stop)
+        for row in self._k.range(top, bottom):
+            self.fill(row, row - top, group, block)
+
     def fill(self, row: Index, slot: Index, group: Index, block: Index) -> None:
         """Copy a padded row to a slot, with the block of channels of that number."""
-        k, layout, problem = self._k, self._layout, self._layout.problem
-        image, padded_y = unflatten(row, (problem.images, problem.y.padded()))
-        y, before, length = padded_y - problem.y.before, problem.x.before, problem.x.padded()
+        k, layout, problem = self._k, self.layout, self.layout.problem
+        (image, y, real), before, length = self._locate(row), problem.x.before, problem.x.padded()
         start, stop = (min(max(edge, 0), length) for edge in (before, before + problem.x.source))
-        has_padding = (
-            problem.y.before > 0 or problem.y.padded() > problem.y.source + problem.y.before
-        )
-        real = inside(y, problem.y.source) if has_padding else ()
 
         def copy(x: Index, channel: Index) -> None:
             at = problem.source.at(group, image, y, x - before, channel)
@@ -94,7 +115,7 @@ class Stage:
         for _ in k.when(real):
             if problem.planar:
                 first = block * layout.channels
-                for channel in k.range(first, k.min(first + layout.channels, problem.channels)):
+                for channel in k.range(first, first + self.channels_in(block)):
                     for x in k.vectors(stop - start):
                         copy(x + start, channel)
             else:
@@ -103,7 +124,29 @@ class Stage:
                     for channel in k.vectors(problem.channels, block * count, (block + 1) * count):
                         copy(x, channel)
 
+    def announce(
+        self, prefetcher: Prefetcher, first: Index, stop: Index, group: Index, block: Index
+    ) -> None:
+        """List what `fill_block` will read."""
+        k, problem, start = self._k, self.layout.problem, block * self.layout.channels
+        channels = start, start + self.channels_in(block)
+        for _ in k.when((stop - first - 1,)) if self._streams else ():
+            for row in k.range(*self.layout.span(first, stop)):
+                image, y, real = self._locate(row)
+                for _ in k.when(real):
+                    for x in k.range(0, problem.x.source):
+                        at = partial(problem.source.at, group, image, y, x)
+                        prefetcher.add(self._streams, channels, at)
+
+    def _locate(self, row: Index) -> tuple[Index, Index, Guards]:
+        """A padded row's image and y, and whether it is more than padding."""
+        axis = self.layout.problem.y
+        image, padded = unflatten(row, (0, axis.padded()))
+        has_padding = axis.before > 0 or axis.padded() > axis.source + axis.before
+        y = padded - axis.before
+        return image, y, inside(y, axis.source) if has_padding else ()
+
     def _clear(self, slot: Index, start: Integer, stop: Integer) -> None:
         k, zero = self._k, self._k.constant(0, self.memory.base.dtype)
         for offset in k.range(start, stop, k.width):
-            self.memory.store(slot * self._layout.row_pitch + offset + k.lane(), zero)
+            self.memory.store(slot * self.layout.row_pitch + offset + k.lane(), zero)

@@ -34,7 +34,7 @@ def tile_cycles(scalars: int, vectors: int) -> float:
     return max(products / 2, loads / 1.7, 5, 2.2 * vectors) + 0.03 * loads + 0.1 * vectors + 0.2
 
 
-def _shapes(target: Target) -> Iterator[tuple[int, int]]:
+def tile_shapes(target: Target) -> Iterator[tuple[int, int]]:
     """Each number of vectors, with the most scalars that the registers then allow."""
     for vectors in range(1, 6):
         yield vectors, min((target.registers - vectors - 1) // vectors, 28)
@@ -64,7 +64,7 @@ def result_tile(problem: Correlation, target: Target) -> ResultTile:
 
     tiles = [
         ResultTile(runs, pixels, vectors)
-        for vectors, scalars in _shapes(target)
+        for vectors, scalars in tile_shapes(target)
         for pixels in range(min(scalars, steps), 0, -1)
         for runs in range(1, scalars // pixels + 1)
         if runs <= _MOST_POINTERS or evenly_spaced
@@ -94,7 +94,7 @@ def weight_tile(problem: Correlation, channels: int, target: Target) -> WeightTi
     total = ceil_div(problem.columns, target.lanes(problem.dtype))
     tiles = [
         WeightTile(taps_y, taps_x, count, vectors)
-        for vectors, scalars in _shapes(target)
+        for vectors, scalars in tile_shapes(target)
         for taps_y in _divisors(problem.y.taps)
         for taps_x in _divisors(problem.x.taps)[::-1]
         for count in range(1, min(scalars // (taps_y * taps_x), channels) + 1)

@@ -29,7 +29,7 @@ def launches(graph, target):
 def test_register_tiles_use_vector_multiplies_and_do_not_spill(name, multiply):
     target = TARGETS[name]
     graph = convolution((2, 64, 14, 14), (64, 64, 1, 3), padding=((0, 0), (1, 1)))
-    tiled = [x for x in launches(graph, target) if x.name in ("direct", "weights")]
+    tiled = [x for x in launches(graph, target) if x.name.startswith("direct")]
     assert len(tiled) == 3
     for launch in tiled:
         processor = processor_for(target)
