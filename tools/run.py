@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 
-from gradloom.frontends.common.aliases import alias_in_children
+from gradloom.frontends.common.aliases import prepare_environment
 
 # Spelled out, because importing the runtime for them would double the start-up time.
 DEVICES = ("cpu", "reference")
@@ -44,5 +44,5 @@ def main(args: argparse.Namespace) -> int:
     for option, variable in VARIABLES.items():
         if value := getattr(args, option):
             os.environ[variable] = value
-    alias_in_children()
+    prepare_environment()
     os.execv(sys.executable, [sys.executable, "-m" if args.module else "--", *program])

@@ -12,13 +12,14 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 _FRONTENDS = {"mindspore": "gradloom.frontends.mindspore"}
+_LONE_RANK = {"RANK_ID": "0", "RANK_SIZE": "1", "DEVICE_ID": "0", "DEVICE_NUM": "1"}
 _STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
 
 
 def install() -> None:
     """Make `import mindspore` load Gradloom, here and in the Python processes started from here."""
     alias_imports()
-    alias_in_children()
+    prepare_environment()
 
 
 def alias_imports() -> None:
@@ -29,7 +30,11 @@ def alias_imports() -> None:
         sys.meta_path.insert(0, _Aliases())
 
 
-def alias_in_children() -> None:
+def prepare_environment() -> None:
+    """Set the variables that make a new Python process load the aliases."""
+    # Scripts read these with no default, even when no launcher has set them.
+    for variable, value in _LONE_RANK.items():
+        os.environ.setdefault(variable, value)
     _put_first("PYTHONPATH", _STARTUP)
     if sys.prefix != sys.base_prefix:
         # Launchers start plain `python`, which has to be the one that Gradloom is installed in.

@@ -36,7 +36,7 @@ class Dialect:
 class Variant:
     """One trace of a function."""
 
-    key: Hashable
+    key: object
     graph: Graph
     states: list[State]
     results: trees.Structure
@@ -78,13 +78,13 @@ class TraceCache:
         # A copy of the owner has parameters of its own, which these graphs do not use.
         return TraceCache, (self._dialect, self._name)
 
-    def call(self, function: Callable[..., Any], arguments: Any, purpose: Hashable = None) -> Any:
+    def call(self, function: Callable[..., Any], arguments: Any, purpose: Any = None) -> Any:
         """`arguments` is (args, kwargs). `purpose` tells apart the functions of one owner."""
         variant, inputs = self.variant(function, arguments, purpose)
         return variant.outputs(variant.executable().run(inputs))
 
     def variant(
-        self, function: Callable[..., Any], arguments: Any, purpose: Hashable = None
+        self, function: Callable[..., Any], arguments: Any, purpose: Any = None
     ) -> tuple[Variant, list[Array]]:
         leaves, structure = trees.flatten(arguments, self._is_input)
         inputs = [_known(leaf) for leaf in leaves]
@@ -106,7 +106,7 @@ class TraceCache:
             return item._state is None
         return isinstance(item, np.ndarray) or (self._floats_vary and isinstance(item, float))
 
-    def _floats_begin_to_vary(self, arguments: Any, purpose: Hashable) -> bool:
+    def _floats_begin_to_vary(self, arguments: Any, purpose: Any) -> bool:
         """A float argument is a constant until it is seen to change, as a learning rate does."""
         floats, _ = trees.flatten(arguments, lambda item: isinstance(item, float))
         if self._floats_vary or not floats:

@@ -208,7 +208,7 @@ class _Statements:
                 break
             if flags and rest:
                 test = _expression(f"_gl_flow.none_of({', '.join(flags)})", rest[0])
-                return result + self._branch(test, self._block(rest, live), [], live)
+                return [*result, *self._branch(test, self._block(rest, live), [], live)]
         return result
 
     def _flags_set_by(self, statements: Sequence[ast.stmt]) -> list[str]:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
-Structure = Hashable
+Structure = Any
 """All that is known of a tree without its leaves. Equal structures compare and hash equal."""
 _LEAF = "leaf"
 

@@ -7,7 +7,7 @@ from gradloom.frontends.common.script import missing_name
 
 
 def defined_in(namespace: dict[str, Any]) -> list[str]:
-    """For `__all__`: a module's own public functions and classes, aliases included."""
+    """A module's own public functions and classes, aliases included."""
     return [
         name
         for name, item in namespace.items()
@@ -15,7 +15,13 @@ def defined_in(namespace: dict[str, Any]) -> list[str]:
     ]
 
 
-def refuse_others(module: str) -> Callable[[str], NoReturn]:
+def publish(namespace: dict[str, Any], *constants: str) -> None:
+    """End a module: `import *` gives its own names, and any other name is refused clearly."""
+    namespace["__all__"] = [*defined_in(namespace), *constants]
+    namespace["__getattr__"] = refuse_others(namespace["__name__"])
+
+
+def refuse_others(module: str) -> Callable[[str], Any]:
     """For a module's `__getattr__`: an error that names what is missing and the script's line."""
 
     def refuse(name: str) -> NoReturn:

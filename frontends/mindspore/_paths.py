@@ -12,7 +12,9 @@ _GROUPS = {
     """,
     "nn.layer": "nn.layer.math nn.layer.padding",
     "ops.composite": "ops.composite.base ops.composite.clip_ops ops.composite.math_ops",
-    "ops.operations": "ops.operations.random_ops ops.operations.other_ops ops.operations.control_ops",
+    "ops.operations": """
+        ops.operations.random_ops ops.operations.other_ops ops.operations.control_ops
+    """,
     "train.amp": "amp",
     "train.callback": "train.callback._loss_monitor train.callback._time_monitor",
 }

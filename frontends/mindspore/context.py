@@ -66,7 +66,7 @@ def _checked(name: str, value: Any) -> Any:
 
 
 def set_context(**kwargs: Any) -> None:
-    """Only `mode`, `device_target` and `save_graphs` have an effect; the rest tune other systems."""
+    """Only `mode`, `device_target` and `save_graphs` matter; the rest tune other systems."""
     _given.update({name: _checked(name, value) for name, value in kwargs.items()})
     if _given.get("device_target", "CPU") != "CPU":
         device = settings.device_name()

@@ -1,6 +1,6 @@
 """Run by Python at start-up in every process under `gradloom run`.
 
-It may meet any interpreter that a script starts, so it keeps to old syntax and the standard library.
+It meets whichever interpreter a script starts, so it keeps to old syntax and the standard library.
 """
 
 import importlib

@@ -35,7 +35,7 @@ def _cache_of(function: Any) -> tuple[TraceCache, Hashable]:
 
 
 def _compiled_call(
-    target: Any, purpose: Hashable, body: Callable[..., Any], args: Any, kwargs: Any
+    target: Any, purpose: Any, body: Callable[..., Any], args: Any, kwargs: Any
 ) -> Any:
     """Run `body`, which does something with `target`, as part of a trace or as a graph."""
     if current_frame():

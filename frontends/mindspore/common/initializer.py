@@ -10,7 +10,7 @@ from gradloom.compiler.ir import Array, Shape
 from gradloom.frontends.common import initializers as draw
 from gradloom.frontends.common.script import bad_type, bad_value
 from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import defined_in, refuse_others
+from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common import dtype as mstype
 from gradloom.frontends.mindspore.common.tensor import Tensor
 
@@ -224,5 +224,4 @@ def initializer(init: Any, shape: Any = None, dtype: Any = mstype.float32) -> Te
     return Tensor.from_numpy(init._sample(() if shape is None else shape, dtype))
 
 
-__all__ = defined_in(globals())
-__getattr__ = refuse_others(__name__)
+publish(globals())

@@ -76,7 +76,10 @@ class Parameter(Tensor):
             self._write(ops.cast(ops.reshape(value, self.shape), self._type.dtype))
         return self
 
-    set_parameter_data = assign_value = set_data
+    set_parameter_data = set_data
+
+    def assign_value(self, value: Tensor) -> Self:
+        return self.set_data(value)
 
     def set_dtype(self, dtype: Any) -> Any:
         self._state = State(Tensor(self, dtype).asnumpy())
@@ -106,7 +109,7 @@ class Parameter(Tensor):
     def __eq__(self, other: object) -> Any:
         if isinstance(other, Parameter) and current_frame() is None:
             return _Comparison(self, other)
-        return Tensor.__eq__(self, other)
+        return Tensor(self) == other
 
     def __hash__(self) -> int:
         return id(self)

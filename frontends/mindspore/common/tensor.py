@@ -251,8 +251,8 @@ class Tensor(BaseTensor):
     __xor__, __rxor__ = _operators(operator.xor, numeric.promote)
     __lt__, __gt__ = _operators(operator.lt, numeric.promote)
     __le__, __ge__ = _operators(operator.le, numeric.promote)
-    __eq__ = _operators(ops.equal, numeric.promote)[0]
-    __ne__ = _operators(lambda a, b: ~ops.equal(a, b), numeric.promote)[0]
+    __eq__: Any = _operators(ops.equal, numeric.promote)[0]
+    __ne__: Any = _operators(lambda a, b: ~ops.equal(a, b), numeric.promote)[0]
     __neg__ = operation(operator.neg)
     __abs__ = operation(lambda x: ops.Abs()(x))
     __invert__ = operation(operator.invert)

@@ -4,7 +4,7 @@ import os
 
 from gradloom.frontends.common.script import bad_type, bad_usage, unsupported
 from gradloom.frontends.mindspore import context
-from gradloom.frontends.mindspore._exports import defined_in, refuse_others
+from gradloom.frontends.mindspore._exports import publish
 
 HCCL_WORLD_COMM_GROUP, NCCL_WORLD_COMM_GROUP = "hccl_world_group", "nccl_world_group"
 _BACKENDS = {"Ascend": "hccl", "GPU": "nccl", "CPU": "mccl"}
@@ -46,5 +46,4 @@ def get_group_size(group: str | None = None) -> int:
 
 get_local_rank, get_local_rank_size = get_rank, get_group_size
 
-__all__ = [*defined_in(globals()), "HCCL_WORLD_COMM_GROUP", "NCCL_WORLD_COMM_GROUP"]
-__getattr__ = refuse_others(__name__)
+publish(globals(), "HCCL_WORLD_COMM_GROUP", "NCCL_WORLD_COMM_GROUP")

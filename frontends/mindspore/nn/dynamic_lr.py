@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from gradloom.frontends.common.script import bad_value
 from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore._exports import publish
 
 
 def _epochs(total_step: int, step_per_epoch: int) -> list[int]:
@@ -94,4 +94,4 @@ def warmup_lr(
     return [learning_rate * min(period, 1) for period in periods]
 
 
-__all__ = defined_in(globals())
+publish(globals())

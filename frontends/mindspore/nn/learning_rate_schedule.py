@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
-from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common.tensor import Tensor
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.layer._base import stateless_layer
@@ -14,7 +15,7 @@ class LearningRateSchedule(Cell):
     """A subclass defines `construct(global_step)`."""
 
 
-def _schedule(function: Callable[..., Tensor]) -> type[Cell]:
+def _schedule(function: Callable[..., Tensor]) -> Any:
     return stateless_layer(function, base=LearningRateSchedule)
 
 
@@ -84,4 +85,4 @@ def WarmUpLR(step: Tensor, *, learning_rate: float, warmup_steps: int) -> Tensor
     return learning_rate * F.minimum(step / warmup_steps, 1)
 
 
-__all__ = defined_in(globals())
+publish(globals())

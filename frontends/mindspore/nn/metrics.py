@@ -9,7 +9,7 @@ import numpy as np
 from gradloom.compiler.ir import Array
 from gradloom.frontends.common.script import bad_type, bad_usage, bad_value
 from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import defined_in, refuse_others
+from gradloom.frontends.mindspore._exports import publish
 
 
 def rearrange_inputs(func: Callable[..., Any]) -> Callable[..., Any]:
@@ -147,7 +147,7 @@ class Dice(_Ratio):
 
 
 class _PerClass(_Ratio):
-    """The hits of each class, over a blend of how often it was predicted and how often it was true."""
+    """Each class's hits, over a blend of how often it was predicted and how often it was true."""
 
     _recall_share: float
 
@@ -218,5 +218,4 @@ def get_metrics(metrics: Any) -> dict[str, Metric] | None:
     return {name: get_metric_fn(name) for name in sorted(metrics)}
 
 
-__all__ = defined_in(globals())
-__getattr__ = refuse_others(__name__)
+publish(globals())

@@ -11,13 +11,13 @@ _AS_THE_FUNCTION = """
     abs absolute acos add all amax amin any argmax argmin argsort asin atan atan2 bitwise_and
     bitwise_or bitwise_xor bmm broadcast_to ceil chunk clamp clip cos cosh count_nonzero cumprod
     cumsum div divide dot eq equal erf erfc exp expand_dims expm1 flip floor floor_divide fmod
-    gather gather_elements gather_nd ge greater greater_equal gt index_select isclose isfinite isinf
-    isnan le lerp less less_equal log log10 log1p log2 log_softmax logical_and logical_not logical_or
-    logical_xor logsumexp lt masked_fill masked_select matmul maximum mean minimum mm moveaxis movedim
-    mul multiply nan_to_num narrow ne neg negative nonzero norm not_equal outer permute pow prod
-    reciprocal remainder repeat_interleave reshape roll round rsqrt scatter sigmoid sign sin sinh
-    softmax sort split sqrt square squeeze std sub subtract swapaxes swapdims tan tanh tile topk
-    transpose tril triu true_divide trunc unbind unsqueeze var xlogy
+    gather gather_elements gather_nd ge greater greater_equal gt index_select isclose isfinite
+    isinf isnan le lerp less less_equal log log10 log1p log2 log_softmax logical_and logical_not
+    logical_or logical_xor logsumexp lt masked_fill masked_select matmul maximum mean minimum mm
+    moveaxis movedim mul multiply nan_to_num narrow ne neg negative nonzero norm not_equal outer
+    permute pow prod reciprocal remainder repeat_interleave reshape roll round rsqrt scatter
+    sigmoid sign sin sinh softmax sort split sqrt square squeeze std sub subtract swapaxes swapdims
+    tan tanh tile topk transpose tril triu true_divide trunc unbind unsqueeze var xlogy
 """
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from gradloom.frontends.common import trees
 from gradloom.frontends.common.tensor import is_tensor
 from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import defined_in, refuse_others
+from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common import dtype as mstype
 from gradloom.frontends.mindspore.common.parameter import Parameter
 from gradloom.frontends.mindspore.common.tensor import Tensor
@@ -81,5 +81,4 @@ class DynamicLossScaler(StaticLossScaler):
         return True
 
 
-__all__ = defined_in(globals())
-__getattr__ = refuse_others(__name__)
+publish(globals())

@@ -9,7 +9,7 @@ import numpy as np
 from gradloom.compiler.ir import Array
 from gradloom.frontends.common.script import bad_type, bad_usage, bad_value
 from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common import dtype as mstype
 from gradloom.frontends.mindspore.common.tensor import Tensor
 from gradloom.frontends.mindspore.nn.cell import Cell
@@ -63,7 +63,7 @@ class DatasetHelper:
     def __init__(
         self, dataset: Any, dataset_sink_mode: bool = True, sink_size: int = -1, epoch_num: int = 1
     ) -> None:
-        """A sinking helper goes on feeding after `epoch_num` epochs, where MindSpore would stall."""
+        """A sinking helper goes on after `epoch_num` epochs, where MindSpore would stall."""
         _check_sinking(dataset_sink_mode, sink_size)
         _checks.whole("epoch_num", epoch_num, -1)
         self._epochs, self._sinks, self._sink_size = _Epochs(dataset), dataset_sink_mode, sink_size
@@ -145,4 +145,4 @@ def data_sink(fn: Any, dataset: Any, sink_size: int = 1, jit_config: Any = None)
     return connect_network_with_dataset(network, DatasetHelper(dataset, True, sink_size))
 
 
-__all__ = defined_in(globals())
+publish(globals())

@@ -16,7 +16,7 @@ from gradloom.frontends.common.script import (
     unsupported,
 )
 from gradloom.frontends.mindspore import _checks, _release
-from gradloom.frontends.mindspore._exports import defined_in, refuse_others
+from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common.parameter import Parameter
 from gradloom.frontends.mindspore.common.tensor import Tensor
 from gradloom.frontends.mindspore.nn.cell import Cell
@@ -106,7 +106,7 @@ def _matches(
     return keys
 
 
-def _fitted(parameter: Parameter, value: Any, strict: bool, source: str) -> Tensor:
+def _fitted(parameter: Parameter, value: object, strict: bool, source: str) -> Tensor:
     if not isinstance(value, Tensor):
         raise bad_type(f"'{parameter.name}' in {source} is {type(value).__name__}, not a Parameter")
     # Ascend keeps a depthwise filter as (1, channels, height, width).
@@ -160,5 +160,4 @@ def export(
     raise unsupported(f"exporting to {file_format}")
 
 
-__all__ = defined_in(globals())
-__getattr__ = refuse_others(__name__)
+publish(globals())

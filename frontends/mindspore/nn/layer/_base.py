@@ -36,7 +36,7 @@ def weight_and_bias(
 
 def stateless_layer(
     function: Callable[..., Any], name: str = "", module: str = "", base: type[Cell] = Cell
-) -> type[Cell]:
+) -> Any:
     """A cell that applies a function, and whose settings are its keyword-only parameters."""
     parameters = inspect.signature(function).parameters.values()
     settings = inspect.Signature(

@@ -6,7 +6,7 @@ import numpy as np
 
 from gradloom.frontends.common.script import bad_type
 from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore._exports import defined_in, publish
 from gradloom.frontends.mindspore.common import dtype as mstype
 from gradloom.frontends.mindspore.common.parameter import Parameter
 from gradloom.frontends.mindspore.common.tensor import Tensor
@@ -97,4 +97,4 @@ def _activation(given: Any, alpha: float | None = None) -> Any:
     return given
 
 
-__all__ = defined_in(globals())
+publish(globals())

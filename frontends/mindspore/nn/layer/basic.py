@@ -4,7 +4,7 @@ from typing import Any
 
 from gradloom.frontends.common.script import bad_value
 from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common import dtype as mstype
 from gradloom.frontends.mindspore.common.tensor import Tensor
 from gradloom.frontends.mindspore.nn.cell import Cell
@@ -152,7 +152,7 @@ def OneHot(
 
 @stateless_layer
 def ClipByNorm(x: Tensor, clip_norm: Any, *, axis: Any = None) -> Tensor:
-    return x * clip_norm / F.maximum(reduce_func._vector_norm(x, 2, axis, True), clip_norm)
+    return F.mul(x, clip_norm) / F.maximum(reduce_func._vector_norm(x, 2, axis, True), clip_norm)
 
 
 @stateless_layer
@@ -217,4 +217,4 @@ def ChannelShuffle(x: Tensor, *, groups: int) -> Tensor:
     return F.channel_shuffle(x, groups)
 
 
-__all__ = defined_in(globals())
+publish(globals())

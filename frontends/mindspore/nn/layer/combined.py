@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common.tensor import Tensor
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.layer.activation import _activation
@@ -79,4 +79,4 @@ class DenseBnAct(_Combined):
         return self._finish(self.dense(x))
 
 
-__all__ = defined_in(globals())
+publish(globals())

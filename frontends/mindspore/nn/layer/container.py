@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
 from gradloom.frontends.common.script import bad_index
-from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.nn.cell import Cell
 
 
@@ -27,7 +27,7 @@ class _Sequence(_Container):
     def _name_at(self, index: Any) -> str:
         if not -len(self) <= int(index) < len(self):
             raise bad_index(f"index {index} is out of range for {len(self)} cells")
-        return list(self._cells)[index]
+        return list(self._cells)[int(index)]
 
     def _renumber(self, cells: Iterable[Cell]) -> None:
         self._cells.clear()
@@ -130,4 +130,4 @@ class CellDict(_Container):
         return self._cells.items()
 
 
-__all__ = defined_in(globals())
+publish(globals())

@@ -4,7 +4,7 @@ from typing import Any
 
 from gradloom.frontends.common.script import bad_value
 from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common import dtype as mstype
 from gradloom.frontends.mindspore.common.tensor import Tensor
 from gradloom.frontends.mindspore.nn.cell import Cell
@@ -23,7 +23,7 @@ class Embedding(Cell):
         dtype: Any = mstype.float32,
         padding_idx: int | None = None,
     ) -> None:
-        """A product with one-hot rows gives the same as a look-up, so `use_one_hot` is not needed."""
+        """`use_one_hot` only chooses a slower way to the same result."""
         super().__init__()
         self.vocab_size = _checks.whole("vocab_size", vocab_size)
         self.embedding_size = _checks.whole("embedding_size", embedding_size)
@@ -78,4 +78,4 @@ class EmbeddingLookup(Cell):
         return rows * self.max_norm / F.maximum(F.norm(rows, dim=-1, keepdim=True), self.max_norm)
 
 
-__all__ = defined_in(globals())
+publish(globals())

@@ -4,7 +4,7 @@ from typing import Any
 
 from gradloom.frontends.common.script import bad_value
 from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common import dtype as mstype
 from gradloom.frontends.mindspore.common.tensor import Tensor
 from gradloom.frontends.mindspore.nn.cell import Cell
@@ -124,4 +124,4 @@ class GroupNorm(Cell):
         return F.group_norm(x, self.num_groups, self.gamma, self.beta, self.eps)
 
 
-__all__ = defined_in(globals())
+publish(globals())

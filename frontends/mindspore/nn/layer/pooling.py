@@ -3,7 +3,7 @@
 from typing import Any
 
 from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common.tensor import Tensor
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.layer._base import stateless_layer
@@ -120,4 +120,4 @@ def AdaptiveMaxPool1d(x: Tensor, *, output_size: int) -> Tensor:
     return F.adaptive_max_pool1d(x, output_size)
 
 
-__all__ = defined_in(globals())
+publish(globals())

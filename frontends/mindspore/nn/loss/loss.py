@@ -5,7 +5,7 @@ from typing import Any
 
 from gradloom.frontends.common.script import bad_type
 from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import defined_in, refuse_others
+from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common.tensor import Tensor
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.layer._base import stateless_layer
@@ -36,7 +36,7 @@ class LossBase(Cell):
 _Loss = LossBase
 
 
-def _loss(function: Callable[..., Tensor]) -> type[Cell]:
+def _loss(function: Callable[..., Tensor]) -> Any:
     return stateless_layer(function, base=LossBase)
 
 
@@ -187,5 +187,4 @@ def SoftMarginLoss(logits: Tensor, labels: Tensor, *, reduction: str = "mean") -
     return F.soft_margin_loss(logits, labels, reduction)
 
 
-__all__ = defined_in(globals())
-__getattr__ = refuse_others(__name__)
+publish(globals())

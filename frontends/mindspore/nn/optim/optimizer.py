@@ -11,7 +11,7 @@ from gradloom.compiler.ir import Value
 from gradloom.frontends.common.script import bad_type, bad_usage, bad_value, unsupported
 from gradloom.frontends.common.tracing import current_frame
 from gradloom.frontends.mindspore import _checks, _release
-from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common import dtype as mstype
 from gradloom.frontends.mindspore.common.parameter import Parameter, ParameterTuple
 from gradloom.frontends.mindspore.common.tensor import Tensor, operation
@@ -49,8 +49,9 @@ def _rate(given: Any, name: str) -> Parameter | Cell:
         return given
     if isinstance(given, str) or not isinstance(given, Iterable | int | float | np.number):
         raise bad_type(f"a learning rate cannot be made from {type(given).__name__}")
-    scalar = not isinstance(given, Iterable) or isinstance(given, Tensor | np.ndarray)
-    rates = Tensor(given if scalar else [float(rate) for rate in given], mstype.float32)
+    if isinstance(given, Iterable) and not isinstance(given, Tensor | np.ndarray):
+        given = [float(rate) for rate in given]
+    rates = Tensor(given, mstype.float32)
     if rates.ndim > 1 or not rates.numel():
         raise bad_value(f"a learning rate must be a number or a list of them, not {rates._type}")
     if rates.ndim:
@@ -130,7 +131,7 @@ class Optimizer(Cell):
         rates = [own.get(id(group), shared) for group in group_of]
         self.dynamic_lr = any(isinstance(rate, Cell) for rate in rates)
         if not own:
-            self.learning_rate = shared
+            self.learning_rate: Any = shared
         elif self.dynamic_lr:
             cells = {
                 id(rate): rate if isinstance(rate, Cell) else _Constant(rate) for rate in rates
@@ -263,7 +264,7 @@ class Optimizer(Cell):
         return ()
 
     def _update(self, *args: Any, **_: Any) -> Sequence[Value]:
-        """From (position, rate, weight, gradient, *accumulators), the new weight and accumulators."""
+        """From (position, rate, weight, gradient, *accumulators), the weight and those, updated."""
         raise bad_usage(f"{self.cls_name} does not define construct")
 
 
@@ -282,4 +283,4 @@ def _is_norm_vector(parameter: Parameter) -> bool:
     return "beta" in parameter.name or "gamma" in parameter.name
 
 
-__all__ = defined_in(globals())
+publish(globals())

@@ -10,7 +10,7 @@ from gradloom.compiler.ir import Value
 from gradloom.frontends.common import update_rules
 from gradloom.frontends.common.script import bad_value
 from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common.parameter import Parameter, ParameterTuple
 from gradloom.frontends.mindspore.common.tensor import Tensor
 from gradloom.frontends.mindspore.nn.optim.optimizer import Optimizer
@@ -343,4 +343,4 @@ class FTRL(Optimizer):
         return update_rules.ftrl(weight, grad, total, linear, rate, self.lr_power, penalties)
 
 
-__all__ = defined_in(globals())
+publish(globals())

@@ -4,7 +4,7 @@ from typing import Any
 
 from gradloom.frontends.common.script import bad_type
 from gradloom.frontends.mindspore import context
-from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common import dtype as mstype
 from gradloom.frontends.mindspore.common.parameter import Parameter, ParameterTuple
 from gradloom.frontends.mindspore.common.tensor import Tensor
@@ -99,4 +99,4 @@ class ParameterUpdate(Cell):
         return F.assign(self._param, x)
 
 
-__all__ = defined_in(globals())
+publish(globals())

@@ -5,7 +5,7 @@ from typing import Any
 
 from gradloom.compiler.notices import notice
 from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common.tensor import Tensor
 from gradloom.frontends.mindspore.communication.management import get_group_size
 from gradloom.frontends.mindspore.nn.cell import Cell
@@ -35,4 +35,4 @@ class DistributedGradReducer(Cell):
         return tuple(self.allreduce(grad) * share if shared else grad for grad, shared in pairs)
 
 
-__all__ = defined_in(globals())
+publish(globals())

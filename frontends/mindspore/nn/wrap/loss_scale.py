@@ -8,7 +8,7 @@ import numpy as np
 from gradloom.frontends.common.gradients import tracing_frame
 from gradloom.frontends.common.script import bad_type, bad_value
 from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common import dtype as mstype
 from gradloom.frontends.mindspore.common.parameter import Parameter
 from gradloom.frontends.mindspore.common.tensor import Tensor
@@ -96,4 +96,4 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
         return loss, overflow, scale
 
 
-__all__ = defined_in(globals())
+publish(globals())

@@ -7,7 +7,7 @@ from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
 from gradloom.frontends.common import numeric
 from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common.tensor import Tensor, operation
 from gradloom.frontends.mindspore.ops.function.math_func import clamp, sigmoid, tanh
 
@@ -113,4 +113,4 @@ def glu(x: Value, axis: int = -1) -> Value:
     return first * ops.Sigmoid()(second)
 
 
-__all__ = defined_in(globals())
+publish(globals())

@@ -17,7 +17,7 @@ from gradloom.frontends.common.script import bad_value
 from gradloom.frontends.common.tracing import Known
 from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore._checks import integers
-from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common import dtype as mstype
 from gradloom.frontends.mindspore.common.tensor import Tensor, operation
 
@@ -372,11 +372,11 @@ def unique(input: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
-    return select(np.tri(*input.shape[-2:], k=diagonal, dtype=bool), input, False)  # type: ignore[misc]
+    return select(np.tri(input.shape[-2], input.shape[-1], diagonal, bool), input, False)
 
 
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
-    return select(np.tri(*input.shape[-2:], k=diagonal - 1, dtype=bool), False, input)  # type: ignore[misc]
+    return select(np.tri(input.shape[-2], input.shape[-1], diagonal - 1, bool), False, input)
 
 
 @operation
@@ -461,4 +461,4 @@ def channel_shuffle(x: Tensor, groups: int) -> Tensor:
     return reshape(swapaxes(reshape(x, x.shape[0], groups, -1, x.shape[2:]), 1, 2), x.shape)
 
 
-__all__ = defined_in(globals())
+publish(globals())

@@ -4,7 +4,7 @@ from typing import Any
 
 from gradloom.frontends.common import trees
 from gradloom.frontends.common.tensor import is_tensor
-from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common.tensor import Tensor
 from gradloom.frontends.mindspore.ops.function.math_func import addn, clamp, maximum, sqrt
 from gradloom.frontends.mindspore.ops.function.reduce_func import _vector_norm, reduce_sum
@@ -31,4 +31,4 @@ def clip_by_norm(x: Any, max_norm: Any, norm_type: float = 2.0) -> Any:
     return trees.map_leaves(lambda t: t * factor, x, is_tensor)
 
 
-__all__ = defined_in(globals())
+publish(globals())

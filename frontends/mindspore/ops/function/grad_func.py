@@ -12,7 +12,7 @@ from gradloom.frontends.common.rewriting import traceable
 from gradloom.frontends.common.script import bad_type, bad_value
 from gradloom.frontends.common.tensor import is_tensor
 from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common.api import _compiled_call
 from gradloom.frontends.mindspore.common.parameter import Parameter, ParameterTuple
 from gradloom.frontends.mindspore.common.tensor import Tensor, wrap
@@ -173,4 +173,4 @@ def value_and_grad(
     return _gradient_function(fn, grad_position, weights, has_aux, with_value=True)
 
 
-__all__ = defined_in(globals())
+publish(globals())

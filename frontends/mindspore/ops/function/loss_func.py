@@ -7,7 +7,7 @@ from gradloom.compiler.ir import DType, Value
 from gradloom.frontends.common import numeric
 from gradloom.frontends.common.script import bad_value
 from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common.tensor import Tensor, operation
 from gradloom.frontends.mindspore.ops.function import math_func, reduce_func
 from gradloom.frontends.mindspore.ops.function.activation_func import log_softmax, relu, softplus
@@ -18,7 +18,9 @@ _REDUCTIONS = ("none", "mean", "sum")
 
 def _reduced(loss: Tensor, reduction: str) -> Tensor:
     chosen = _checks.choice("reduction", reduction, _REDUCTIONS)
-    return loss if chosen == "none" else getattr(reduce_func, chosen)(loss)  # type: ignore[no-any-return]
+    if chosen == "none":
+        return loss
+    return reduce_func.mean(loss) if chosen == "mean" else reduce_func.sum(loss)
 
 
 @operation
@@ -168,4 +170,4 @@ def soft_margin_loss(input: Tensor, target: Tensor, reduction: str = "mean") -> 
     return _reduced(softplus(-target * input), reduction)
 
 
-__all__ = defined_in(globals())
+publish(globals())

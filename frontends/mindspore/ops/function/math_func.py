@@ -1,5 +1,6 @@
 """Elementwise arithmetic, comparisons and products."""
 
+import builtins
 import functools
 import math
 import operator
@@ -14,7 +15,7 @@ from gradloom.frontends.common import numeric
 from gradloom.frontends.common.numeric import Operand
 from gradloom.frontends.common.script import bad_value, unsupported
 from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common.tensor import Tensor, operation
 
 
@@ -122,14 +123,14 @@ def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
     if rounding_mode is None:
         return true_divide(input, other)
     floors = _checks.choice("rounding_mode", rounding_mode, ("floor", "trunc")) == "floor"
-    return (floor_div if floors else truncate_div)(input, other)
+    return floor_div(input, other) if floors else truncate_div(input, other)
 
 
 divide = div
 
 
 def addn(x: Sequence[Tensor]) -> Tensor:
-    return functools.reduce(add, x)
+    return builtins.sum(x[1:], x[0])
 
 
 def lerp(input: Tensor, end: Tensor, weight: Any) -> Tensor:
@@ -232,4 +233,4 @@ def einsum(equation: str, *operands: Value) -> Value:
     return _arranged(x, names, result)
 
 
-__all__ = defined_in(globals())
+publish(globals())

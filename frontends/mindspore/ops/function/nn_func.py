@@ -15,7 +15,7 @@ from gradloom.frontends.common.script import bad_value, unsupported
 from gradloom.frontends.common.tracing import Known
 from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore._checks import integers, pair
-from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common.tensor import Tensor, operation
 from gradloom.frontends.mindspore.ops.function.array_func import _repeated
 
@@ -421,4 +421,4 @@ def embedding(input: Tensor, weight: Tensor) -> Tensor:
     return _looked_up(weight, input)
 
 
-__all__ = defined_in(globals())
+publish(globals())

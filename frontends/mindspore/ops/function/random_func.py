@@ -6,7 +6,7 @@ from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
 from gradloom.frontends.common import numeric
 from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common import dtype as mstype
 from gradloom.frontends.mindspore.common.seed import _stream_for
 from gradloom.frontends.mindspore.common.tensor import Tensor, operation
@@ -93,4 +93,4 @@ def dropout2d(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
     return _dropped(input, keep, _per_channel(input, 2))[0] if training and p else input
 
 
-__all__ = defined_in(globals())
+publish(globals())

@@ -10,7 +10,7 @@ from gradloom.compiler.ir import DType, Value
 from gradloom.frontends.common import numeric
 from gradloom.frontends.common.script import unsupported
 from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common import dtype as mstype
 from gradloom.frontends.mindspore.common.tensor import Tensor, operation
 
@@ -165,4 +165,4 @@ def unsorted_segment_sum(input_x: Value, segment_ids: Value, num_segments: Any) 
     return ops.ScatterAdd(_checks.integers(num_segments)[0])(input_x, segment_ids)
 
 
-__all__ = defined_in(globals())
+publish(globals())

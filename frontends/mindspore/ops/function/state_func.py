@@ -9,7 +9,7 @@ from gradloom.compiler.ir import Value
 from gradloom.frontends.common import indexing, trees
 from gradloom.frontends.common.script import bad_type
 from gradloom.frontends.common.tensor import is_tensor
-from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common.tensor import Tensor, operation
 from gradloom.frontends.mindspore.ops.function.array_func import broadcast_to, cast
 from gradloom.frontends.mindspore.ops.function.reduce_func import unsorted_segment_sum
@@ -80,4 +80,4 @@ def print_(*items: Any) -> None:
     print(*items, sep="\n")
 
 
-__all__ = defined_in(globals())
+publish(globals())

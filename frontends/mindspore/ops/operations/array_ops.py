@@ -7,7 +7,7 @@ import numpy as np
 
 from gradloom.frontends.common.script import bad_type
 from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common.tensor import Tensor
 from gradloom.frontends.mindspore.ops import function as F
 from gradloom.frontends.mindspore.ops.function.array_func import _padded
@@ -194,4 +194,4 @@ def SameTypeShape(x: Tensor, y: Tensor) -> Tensor:
     return x
 
 
-__all__ = defined_in(globals())
+publish(globals())

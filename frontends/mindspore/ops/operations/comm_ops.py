@@ -3,7 +3,7 @@
 from typing import Any
 
 from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common.tensor import Tensor
 from gradloom.frontends.mindspore.ops.primitive import _primitive
 
@@ -29,4 +29,4 @@ def Broadcast(tensors: Any, *, root_rank: int, group: str | None = None) -> tupl
     return tuple(map(Tensor, tensors))
 
 
-__all__ = defined_in(globals())
+publish(globals())

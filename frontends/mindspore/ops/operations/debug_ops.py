@@ -3,7 +3,7 @@
 from typing import Any
 
 from gradloom.compiler.notices import notice
-from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.ops.primitive import _plain_primitives
 
 
@@ -21,4 +21,4 @@ globals().update(
     )
 )
 
-__all__ = defined_in(globals())
+publish(globals())

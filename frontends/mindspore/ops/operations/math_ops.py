@@ -8,7 +8,7 @@ from gradloom.compiler import ops
 from gradloom.frontends.common import numeric
 from gradloom.frontends.common.script import bad_value
 from gradloom.frontends.common.tracing import current_frame
-from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common import dtype as mstype
 from gradloom.frontends.mindspore.common.tensor import Tensor, operation, wrap
 from gradloom.frontends.mindspore.ops import function as F
@@ -181,4 +181,4 @@ def NPUGetFloatStatus(status: Tensor) -> Tensor:
     return F.zeros_like(status)
 
 
-__all__ = defined_in(globals())
+publish(globals())

@@ -5,7 +5,7 @@ from typing import Any
 from gradloom.frontends.common import update_rules
 from gradloom.frontends.common.script import bad_value
 from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common.tensor import Tensor, operation
 from gradloom.frontends.mindspore.ops import function as F
 from gradloom.frontends.mindspore.ops.function import loss_func, nn_func, random_func
@@ -330,7 +330,7 @@ def Dropout2D(x: Tensor, *, keep_prob: float = 0.5) -> tuple[Tensor, Tensor]:
 
 @_primitive
 def DropoutGenMask(shape: Any, keep_prob: Any, *, seed: int = 0, seed2: int = 0) -> Tensor:
-    return random_func._uniform(shape, seed, seed2) < keep_prob
+    return F.less(random_func._uniform(shape, seed, seed2), keep_prob)
 
 
 @_primitive
@@ -380,4 +380,4 @@ def ApplyGradientDescent(variable: Tensor, alpha: Any, delta: Tensor) -> Tensor:
     return F.assign_sub(variable, delta * alpha)
 
 
-__all__ = defined_in(globals())
+publish(globals())

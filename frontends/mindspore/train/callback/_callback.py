@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from typing import Any, Self
 
 from gradloom.frontends.common.script import bad_type
-from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore._exports import publish
 
 
 class _InternalCallbackParam(dict[str, Any]):
@@ -109,4 +109,4 @@ class _CallbackManager(ExitStack):
             getattr(callback, f"on_{phase}_{event}")(self.context)
 
 
-__all__ = defined_in(globals())
+publish(globals())

@@ -9,7 +9,7 @@ from typing import Any
 
 from gradloom.frontends.common.script import bad_type, bad_value
 from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.train.callback._callback import Callback, RunContext
 from gradloom.frontends.mindspore.train.callback._monitors import _step_in_epoch
@@ -139,4 +139,4 @@ def _unused_prefix(prefix: str, directory: Path) -> str:
     return f"{prefix}_{max(runs) + 1}" if runs else prefix
 
 
-__all__ = defined_in(globals())
+publish(globals())

@@ -7,7 +7,7 @@ from typing import Any
 from gradloom.compiler.notices import notice
 from gradloom.frontends.common.script import bad_value
 from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common.parameter import Parameter
 from gradloom.frontends.mindspore.train.callback._callback import Callback, RunContext
 from gradloom.frontends.mindspore.train.callback._monitors import _loss_in
@@ -121,4 +121,4 @@ class ReduceLROnPlateau(_Watcher):
                 print(f"Learning rate lowered to {float(rate):g} after epoch {args.cur_epoch_num}")
 
 
-__all__ = defined_in(globals())
+publish(globals())

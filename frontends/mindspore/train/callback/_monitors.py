@@ -9,7 +9,7 @@ import numpy as np
 from gradloom.compiler.notices import notice
 from gradloom.frontends.common.script import bad_value
 from gradloom.frontends.mindspore import _checks, _release
-from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.train.callback._callback import Callback, RunContext
 
 
@@ -95,4 +95,4 @@ class SummaryCollector(Callback):
         notice("summaries for MindInsight are not recorded")
 
 
-__all__ = defined_in(globals())
+publish(globals())
