@@ -13,7 +13,7 @@ from functools import cache
 from gradloom.compiler.ir import Array
 from gradloom.runtime import settings
 
-_ROWS = int(os.environ.get("T_ROWS", 40))
+_ROWS = 40
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from itertools import product
 from gradloom.compiler import ops
 from gradloom.compiler.codegen.cpu.assembly import Assembly
 from gradloom.compiler.codegen.cpu.correlation import Correlation, Tensor
+from gradloom.compiler.codegen.cpu.prefetch import Stream, streams_after, streams_into
 from gradloom.compiler.codegen.cpu.stage import Stage, StageLayout
 from gradloom.compiler.codegen.cpu.sweep import Outputs, Total, clear, sweep
 from gradloom.compiler.codegen.cpu.tiling import even_part
@@ -100,6 +101,19 @@ class _Depthwise:
             image, step = unflatten(row, (problem.images, problem.y.steps))
             yield image, step, read
 
+    def _prefetch(
+        self, streams: Sequence[Stream], image: Index, y: Index, x: Index, column: Index
+    ) -> None:
+        """While one element of the result is made, fetch for the one a step below it."""
+        problem, down, across = self.problem, self.problem.y, self.problem.x
+        for stream in streams:
+            stream.prefetch(self.k, problem.result.at(ZERO, image, y + down.phases, x, column))
+        top, left = y // down.phases * down.advance, x // across.phases * across.advance
+        for i, j in product(range(down.advance), range(across.advance)):
+            at = problem.source.at(ZERO, image, top + down.span - down.before + i, left + j, column)
+            for stream in self.stage.streams:
+                stream.prefetch(self.k, at)
+
     def result(self) -> None:
         problem, y, x = self.problem, self.problem.y, self.problem.x
         outputs = Outputs(self.assembly, self.row_parts)
@@ -124,7 +138,9 @@ class _Depthwise:
                             k.apply("fma", element, weight, total) if total else element * weight
                         )
                     sums.append(total or k.constant(0, problem.dtype))
-                at = problem.result.at(ZERO, image, row, step * x.phases + phases[1], column)
+                place = image, row, step * x.phases + phases[1], column
+                self._prefetch(streams_after(self.assembly.body), *place)
+                at = problem.result.at(ZERO, *place)
                 return outputs.visit(k, at, {problem.result.value: reduce(Expr.__add__, sums)})
 
             steps = (x.result - phases[1] + x.phases - 1) // x.phases
@@ -153,6 +169,8 @@ class _Depthwise:
         def visit(image: Index, row: Index, read: Reader, step: Index, column: Index) -> list[Expr]:
             at = problem.result.at(ZERO, image, row, step, column)
             grad = Elements(k, self.assembly.body).read(problem.result.value, at)
+            streams = streams_into(self.assembly.body, [problem.result.value])
+            self._prefetch(streams, image, row, step, column)
             left = step * x.advance
             return [grad * read(i * y.dilation, left + j * x.dilation, column) for i, j in taps]
 

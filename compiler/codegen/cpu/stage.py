@@ -75,10 +75,10 @@ class Stage:
         self._k = k
         self._body = body
         self.layout = layout
-        self._streams = (
+        self.streams = (
             [] if layout.problem.planar else streams_into(body, [layout.problem.source.value])
         )
-        self.lines_per_row = layout.problem.x.source * lines_in(self._streams, layout.channels)
+        self.lines_per_row = layout.problem.x.source * lines_in(self.streams, layout.channels)
         # A tile may run past the last channel, and its results for those are dropped.
         slack = 32 * layout.channel_pitch
         self.memory = Memory.scratch(k, layout.problem.dtype, rows * layout.row_pitch + slack)
@@ -130,13 +130,13 @@ class Stage:
         """List what `fill_block` will read."""
         k, problem, start = self._k, self.layout.problem, block * self.layout.channels
         channels = start, start + self.channels_in(block)
-        for _ in k.when((stop - first - 1,)) if self._streams else ():
+        for _ in k.when((stop - first - 1,)) if self.streams else ():
             for row in k.range(*self.layout.span(first, stop)):
                 image, y, real = self._locate(row)
                 for _ in k.when(real):
                     for x in k.range(0, problem.x.source):
                         at = partial(problem.source.at, group, image, y, x)
-                        prefetcher.add(self._streams, channels, at)
+                        prefetcher.add(self.streams, channels, at)
 
     def _locate(self, row: Index) -> tuple[Index, Index, Guards]:
         """A padded row's image and y, and whether it is more than padding."""
