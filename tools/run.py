@@ -12,6 +12,7 @@ VARIABLES = {
     "device": "GRADLOOM_DEVICE",
     "dump_ir": "GRADLOOM_DUMP_IR",
     "mindspore": "GRADLOOM_MINDSPORE",
+    "profile": "GRADLOOM_PROFILE",
 }
 
 
@@ -25,6 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--mindspore",
         choices=("1", "2"),
         help="whose defaults to use where MindSpore 1.0 and 2.x differ (default: 1)",
+    )
+    parser.add_argument(
+        "--profile", action="store_const", const="1", help="report where the time went, at exit"
     )
     parser.add_argument("-m", dest="module", action="store_true", help="run a module as a script")
     parser.add_argument(

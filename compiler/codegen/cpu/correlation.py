@@ -161,8 +161,8 @@ def _convolution(node: Node, op: ops.Convolution) -> Correlation:
     channels, columns = source.shape[1] // op.groups, result.shape[1] // op.groups
 
     def axis(n: int) -> Axis:
-        sizes = (x.shape[2 + n] for x in (source, result, filter))
-        return Axis(*sizes, op.stride[n], op.dilation[n], op.padding[n][0], backward)  # type: ignore[call-arg]
+        sizes = source.shape[2 + n], result.shape[2 + n], filter.shape[2 + n]
+        return Axis(*sizes, op.stride[n], op.dilation[n], op.padding[n][0], backward)
 
     def weight(group: Index, i: Index, j: Index, channel: Index, column: Index) -> Position:
         if backward:
