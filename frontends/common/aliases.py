@@ -82,4 +82,6 @@ class _Aliases:
             vars(module)["__all__"] = getattr(target, "__all__", public)
             vars(module)["__getattr__"] = lambda name: getattr(target, name)
         else:
+            # Only a package can have moved modules under it.
+            vars(target).setdefault("__path__", [])
             sys.modules[module.__name__] = target

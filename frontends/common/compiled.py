@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import random
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -44,6 +43,8 @@ class Variant:
     """None if the trace holds only for the call that made it."""
     wrap: Callable[[Value], Any]
     keep: bool
+    captured: list[Array]
+    """Inputs that follow the arguments."""
 
     def __post_init__(self) -> None:
         self._executables: dict[bool, Executable] = {}
@@ -66,8 +67,11 @@ class Variant:
 class TraceCache:
     """The recent variants of the functions that belong to one owner, such as a cell."""
 
-    def __init__(self, dialect: Dialect, name: str, *, short_lived: bool = False) -> None:
-        """`short_lived` says that an equal owner may soon take this one's place."""
+    def __init__(
+        self, dialect: Dialect, name: str, *, short_lived: bool = False, recurs: bool = False
+    ) -> None:
+        """A `short_lived` owner may be replaced by its like. One that `recurs` has replaced one."""
+        self._recurs = recurs
         self._dialect, self._name, self._short_lived = dialect, name, short_lived
         self._variants: list[Variant] = []
         self._strategy = Strategy.PLAIN
@@ -94,12 +98,12 @@ class TraceCache:
             if variant.key == key and variant.conditions and variant.conditions.hold():
                 if variant is not self._variants[0]:
                     self._variants.sort(key=lambda other: other is not variant)
-                return variant, arrays
+                return variant, arrays + variant.captured
         if self._floats_begin_to_vary(arguments, purpose):
             return self.variant(function, arguments, purpose)
         variant = self._trace(function, structure, inputs, key)
         self._variants[:] = [variant, *self._variants[: _MOST_VARIANTS - 1]]
-        return variant, arrays
+        return variant, arrays + variant.captured
 
     def _is_input(self, item: Any) -> bool:
         if isinstance(item, BaseTensor):
@@ -121,8 +125,11 @@ class TraceCache:
         inputs: list[Known],
         key: Any,
     ) -> Variant:
+        # Two traces for one key are usual, for training and for inference. More suggest that the
+        # code reads tensors that keep changing, and then only a graph without them is reusable.
+        unstable = self._recurs or sum(variant.key == key for variant in self._variants) > 1
         while True:
-            trace = Trace(self._name, self._strategy)
+            trace = Trace(self._name, self._strategy, constants_as_inputs=unstable)
             try:
                 results, layout = self._run(trace, function, structure, inputs)
                 graph, states = trace.finish(results)
@@ -142,7 +149,14 @@ class TraceCache:
             _tell_of_retracing(reason)
         conditions = None if reason else trace.guards.seal()
         return Variant(
-            key, graph, states, layout, conditions, self._dialect.wrap, self._short_lived
+            key,
+            graph,
+            states,
+            layout,
+            conditions,
+            self._dialect.wrap,
+            self._short_lived,
+            trace.captured,
         )
 
     def _run(
@@ -152,7 +166,6 @@ class TraceCache:
         structure: trees.Structure,
         inputs: list[Known],
     ) -> tuple[list[Value], trees.Structure]:
-        generators = _random_states()
         with trace.root as root:
             params = [root.parameter(value.type, "input", value) for value in inputs]
             args, kwargs = trees.unflatten(structure, list(map(self._dialect.wrap, params)))
@@ -164,7 +177,7 @@ class TraceCache:
                 if tensor._state is None and not isinstance(tensor._value, Known):
                     trace.single_use = at_script("this call stores a tensor in a Python object")
                     tensor._value, tensor._birthplace = Known(contents(tensor._value)), None
-        if generators != _random_states():
+        if trace.guards.drew_random_numbers():
             trace.side_effect = at_script("this call draws random numbers in Python")
         elif changed:
             trace.side_effect = at_script("this call changes a Python list or dict")
@@ -177,11 +190,6 @@ def _known(leaf: Any) -> Known:
     if not isinstance(leaf._value, Known):
         raise escaped()
     return leaf._value
-
-
-def _random_states() -> Hashable:
-    state: Any = np.random.get_state()
-    return random.getstate(), state[1].tobytes(), state[2:]
 
 
 def _tell_of_retracing(reason: str) -> None:

@@ -3,6 +3,8 @@
 import dis
 import functools
 import operator
+import pickle
+import random
 from collections.abc import Callable, Iterator
 from itertools import repeat
 from types import CodeType, FunctionType, MethodType, ModuleType
@@ -13,6 +15,7 @@ import numpy as np
 from gradloom.frontends.common.script import is_standard_library
 
 _MISSING = object()
+_GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
 _PLAIN = (int, float, str, bytes, type(None))
 _LARGEST_COMPARED = 4096
 """Elements. The contents of a larger list or array would take too long to check on every call."""
@@ -35,7 +38,9 @@ class Guards:
         self._objects: list[Any] = []
         self._getters: list[Callable[[], Any]] = []
         self._arrays: list[Any] = []
+        self._generators: list[tuple[Any, bytes]] = []
         self._names: set[str] = set()
+        self._class_attributes: set[tuple[type, str]] = set()
 
     def entry(self, mapping: dict[Any, Any], key: Any) -> None:
         """Depend on one entry of a dict, such as an attribute or a global, and on what it holds."""
@@ -56,6 +61,12 @@ class Guards:
             self._container(item)
         elif isinstance(item, np.ndarray):
             self._arrays += [item] * (item.size <= _LARGEST_COMPARED)
+        elif isinstance(item, _GENERATORS) and not isinstance(item, random.SystemRandom):
+            self._generators.append((item, pickle.dumps(item)))
+        elif item is random or item is np.random:
+            self.contents(item.random)
+        elif callable(item) and isinstance(getattr(item, "__self__", None), _GENERATORS):
+            self.contents(item.__self__)
         elif isinstance(item, MethodType):
             self.contents((item.__func__, item.__self__))
         elif isinstance(item, functools.partial):
@@ -75,10 +86,13 @@ class Guards:
 
     def _function(self, function: FunctionType) -> None:
         self.contents(getattr(function, "__wrapped__", None))
-        if not is_users(function):
+        # Following an installed library's globals could mean walking all of it.
+        if not is_users(function) or "site-packages" in function.__code__.co_filename:
             return
         global_names, names = _names_in(function.__code__)
         self._names |= names
+        if "random" in names:
+            self.contents(np.random)
         for name in global_names:
             self.entry(function.__globals__, name)
         for cell in function.__closure__ or ():
@@ -87,6 +101,10 @@ class Guards:
     def disturbed(self) -> list[Any]:
         """The lists and dicts that have changed since they were first read."""
         return [item for item, members in self._containers if not _unchanged(item, members)]
+
+    def drew_random_numbers(self) -> bool:
+        """Only generators that the code can reach count, because data workers use them too."""
+        return any(pickle.dumps(item) != position for item, position in self._generators)
 
     def seal(self) -> "Conditions":
         self._follow_attributes()
@@ -115,10 +133,10 @@ class Guards:
                     self.class_attribute(type(item), name)
 
     def class_attribute(self, kind: type, name: str) -> None:
-        owner = next((base for base in kind.__mro__ if name in vars(base)), None)
-        if owner and (id(owner), name) not in self._entries and is_users(owner):
-            self._entries[id(owner), name] = {}, name
-            self.getter(functools.partial(vars(owner).get, name))
+        if (kind, name) not in self._class_attributes:
+            self._class_attributes.add((kind, name))
+            if is_users(kind) and _inherited(kind, name) is not _MISSING:
+                self.getter(functools.partial(_inherited, kind, name))
 
 
 class Conditions:
@@ -171,6 +189,14 @@ def _unchanged(container: Any, members: list[Any]) -> bool:
     return len(now) == len(members) and (
         all(map(operator.is_, now, members)) or all(map(same_value, now, members))
     )
+
+
+def _inherited(kind: type, name: str) -> Any:
+    """Unlike `getattr`, this runs no descriptor, and so gives the same object every time."""
+    for base in kind.__mro__:
+        if name in base.__dict__:
+            return base.__dict__[name]
+    return _MISSING
 
 
 def _cell_contents(cell: Any) -> Any:

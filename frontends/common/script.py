@@ -1,9 +1,12 @@
 """Where the user's script is, and errors that point there."""
 
 import dis
+import inspect
 import os
 import sys
+from collections.abc import Callable
 from types import FrameType
+from typing import Any
 
 from gradloom.compiler.errors import GradloomError, UnsupportedError
 from gradloom.compiler.ir import Location, located
@@ -58,6 +61,30 @@ def script_unpacks_result() -> bool:
         return False
     later = (step for step in dis.get_instructions(frame.f_code) if step.offset > frame.f_lasti)
     return next(later).opname == "UNPACK_SEQUENCE"
+
+
+def _explained(error: Exception, name: str, function: Any, args: Any, kwargs: Any) -> Exception:
+    """An error inside a frontend's function, restated if the script's call is what caused it."""
+    if isinstance(error, GradloomError):
+        return error
+    try:
+        inspect.signature(function).bind(*args, **kwargs)
+    except TypeError as mismatch:
+        return bad_type(f"{name}: {mismatch}")
+    given = (*args, *kwargs.values())
+    if isinstance(error, AttributeError) and error.name and any(error.obj is x for x in given):
+        return bad_type(f"{name} needs a tensor, not {type(error.obj).__name__}")
+    return error
+
+
+def call_explaining(name: str, function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    try:
+        return function(*args, **kwargs)
+    except (TypeError, AttributeError) as error:
+        restated = _explained(error, name, function, args, kwargs)
+        if restated is error:
+            raise
+        raise restated from None
 
 
 def at_script(message: str) -> str:

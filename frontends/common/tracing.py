@@ -97,8 +97,11 @@ def escaped() -> Exception:
 class Trace:
     """One run of a function on symbolic values."""
 
-    def __init__(self, name: str, strategy: Strategy = Strategy.PLAIN) -> None:
-        self.strategy = strategy
+    def __init__(
+        self, name: str, strategy: Strategy = Strategy.PLAIN, *, constants_as_inputs: bool = False
+    ) -> None:
+        self.strategy, self.constants_as_inputs = strategy, constants_as_inputs
+        self.captured: list[Array] = []
         self.guards = Guards()
         self.scope = ""
         """The path of the cell that is running."""
@@ -194,8 +197,7 @@ class Frame(Builder):
             return value
         if isinstance(value, Known):
             if value not in self._constants:
-                op = ops.Constant(np.array(value.array, order="C"))
-                self._constants[value] = self._append(op, ()).output
+                self._constants[value] = self._embed(value)
             return self._constants[value]
         if self.parent is None:
             if value in self.trace.owner and self.trace.strategy is Strategy.REGIONS:
@@ -205,6 +207,14 @@ class Frame(Builder):
         if outer not in self.captures:
             self.captures[outer] = self.parameter(outer.type, outer.name, outer)
         return self.captures[outer]
+
+    def _embed(self, known: Known) -> Value:
+        if not self.trace.constants_as_inputs or known.type.size <= 1:
+            return self._append(ops.Constant(np.array(known.array, order="C")), ()).output
+        if self.parent:
+            return self.own(self.trace.root.own(known))
+        self.trace.captured.append(known.array)
+        return self.parameter(known.type, "captured", known)
 
     def read(self, state: State, name: str | None = None) -> Value:
         if value := self.written.get(state) or self.bound.get(state):

@@ -5,16 +5,27 @@ import importlib
 from typing import Any
 
 from gradloom.frontends.common.script import missing_name
+from gradloom.frontends.common.tensor import is_tensor
 from gradloom.frontends.mindspore import _release, common, communication, context, nn, ops, train
 from gradloom.frontends.mindspore._paths import MOVED as _MOVED
 from gradloom.frontends.mindspore.common import dtype
-from gradloom.frontends.mindspore.common.api import jit, jit_class, ms_class, ms_function
+from gradloom.frontends.mindspore.common.api import (
+    JitConfig,
+    jit,
+    jit_class,
+    lazy_inline,
+    ms_class,
+    ms_function,
+    mutable,
+)
 from gradloom.frontends.mindspore.common.dtype import *
 from gradloom.frontends.mindspore.common.parameter import Parameter, ParameterTuple
 from gradloom.frontends.mindspore.common.seed import get_seed, set_seed
 from gradloom.frontends.mindspore.common.tensor import Tensor
 from gradloom.frontends.mindspore.context import *
+from gradloom.frontends.mindspore.nn.metrics import *
 from gradloom.frontends.mindspore.ops.function.grad_func import grad, value_and_grad
+from gradloom.frontends.mindspore.ops.primitive import constexpr
 from gradloom.frontends.mindspore.profiler import Profiler
 from gradloom.frontends.mindspore.train import amp
 from gradloom.frontends.mindspore.train.amp import build_train_network
@@ -23,13 +34,17 @@ from gradloom.frontends.mindspore.train.dataset_helper import *
 from gradloom.frontends.mindspore.train.loss_scale_manager import *
 from gradloom.frontends.mindspore.train.model import Model
 from gradloom.frontends.mindspore.train.serialization import *
+from gradloom.frontends.mindspore.train.summary import SummaryRecord
 
-tensor, from_numpy = Tensor, Tensor.from_numpy
+tensor, from_numpy, manual_seed = Tensor, Tensor.from_numpy, set_seed
 
 
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return "2.10.0" if _release.is_2() else "1.0.0"
+    if name in ("bool", "int", "float"):
+        # Not attributes, or `from mindspore import *` would hide Python's own.
+        return {"bool": dtype.bool_, "int": dtype.int32, "float": dtype.float32}[name]
     if name in ("dataset", "log", "numpy"):
         return importlib.import_module(f"{__name__}.{name}")
     raise missing_name(__name__, name)

@@ -1,9 +1,11 @@
 """What a module of the API offers."""
 
+import importlib
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import Any
 
 from gradloom.frontends.common.script import missing_name
+from gradloom.frontends.mindspore._paths import MOVED
 
 
 def defined_in(namespace: dict[str, Any]) -> list[str]:
@@ -18,13 +20,19 @@ def defined_in(namespace: dict[str, Any]) -> list[str]:
 def publish(namespace: dict[str, Any], *constants: str) -> None:
     """End a module: `import *` gives its own names, and any other name is refused clearly."""
     namespace["__all__"] = [*defined_in(namespace), *constants]
+    for name in defined_in(namespace):
+        # Error messages should call what a factory made by the name that scripts know.
+        if "<" in getattr(namespace[name], "__qualname__", ""):
+            namespace[name].__name__ = namespace[name].__qualname__ = name
     namespace["__getattr__"] = refuse_others(namespace["__name__"])
 
 
 def refuse_others(module: str) -> Callable[[str], Any]:
     """For a module's `__getattr__`: an error that names what is missing and the script's line."""
 
-    def refuse(name: str) -> NoReturn:
+    def refuse(name: str) -> Any:
+        if home := MOVED.get(f"{module}.{name}".removeprefix(f"{__package__}.")):
+            return importlib.import_module(f"{__package__}.{home}")
         raise missing_name(module, name)
 
     return refuse

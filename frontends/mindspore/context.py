@@ -14,8 +14,11 @@ from gradloom.frontends.mindspore.parallel._auto_parallel_context import (
 from gradloom.runtime import settings
 
 __all__ = [
+    "COMPATIBLE",
     "GRAPH_MODE",
+    "LAX",
     "PYNATIVE_MODE",
+    "STRICT",
     "ParallelMode",
     "get_auto_parallel_context",
     "get_context",
@@ -99,12 +102,13 @@ def reset_auto_parallel_context() -> None:
     auto_parallel_context().reset()
 
 
-def _asked_for_graph_mode() -> bool:
-    return _given.get("mode") == GRAPH_MODE
+def _repeats_side_effects() -> bool:
+    """Only a script that asks for graph mode expects its Python code to run just once."""
+    return _given.get("mode") != GRAPH_MODE
 
 
 def _can_sink() -> bool:
-    return get_context("device_target") != "CPU" and get_context("mode") == GRAPH_MODE  # type: ignore[no-any-return]
+    return bool(get_context("device_target") != "CPU" and get_context("mode") == GRAPH_MODE)
 
 
 def _refuse_partitioning() -> None:

@@ -2,8 +2,9 @@
 
 import functools
 from collections.abc import Callable, Hashable
-from types import FunctionType, MethodType
+from types import CodeType, FunctionType, MethodType
 from typing import Any
+from weakref import WeakSet
 
 from gradloom.frontends.common.compiled import Dialect, TraceCache
 from gradloom.frontends.common.rewriting import traceable
@@ -11,7 +12,18 @@ from gradloom.frontends.common.tracing import current_frame
 from gradloom.frontends.mindspore import context
 from gradloom.frontends.mindspore.common.tensor import wrap
 
-_DIALECT = Dialect(wrap, repeats_side_effects=lambda: not context._asked_for_graph_mode())
+_DIALECT = Dialect(wrap, context._repeats_side_effects)
+_traced_code: WeakSet[CodeType] = WeakSet()
+
+
+def _new_cache(owner: Any) -> TraceCache:
+    function = owner.func if isinstance(owner, functools.partial) else owner
+    if not isinstance(function, FunctionType):
+        return TraceCache(_DIALECT, type(function).__name__)
+    # Meeting the same code again means that the script makes a closure for every step.
+    recurs = function.__code__ in _traced_code
+    _traced_code.add(function.__code__)
+    return TraceCache(_DIALECT, function.__name__, short_lived=True, recurs=recurs)
 
 
 def _cache_of(function: Any) -> tuple[TraceCache, Hashable]:
@@ -25,11 +37,7 @@ def _cache_of(function: Any) -> tuple[TraceCache, Hashable]:
     namespace = getattr(owner, "__dict__", None)
     store = namespace if isinstance(namespace, dict) else {}
     if "_gradloom_traces" not in store:
-        name = getattr(owner, "__name__", None) if isinstance(owner, FunctionType) else None
-        # A function may be a closure that the script makes again for every step.
-        short_lived = isinstance(owner, FunctionType | functools.partial)
-        cache = TraceCache(_DIALECT, name or type(owner).__name__, short_lived=short_lived)
-        store["_gradloom_traces"] = cache
+        store["_gradloom_traces"] = _new_cache(owner)
     # A wrapper copies the attributes of the function that it wraps, and so shares its cache.
     return store["_gradloom_traces"], part or id(owner)
 
@@ -74,6 +82,21 @@ def jit_class(cls: type) -> type:
 
 
 ms_class = jit_class
+
+
+def lazy_inline(fn: Callable[..., Any] | None = None, **options: Any) -> Any:
+    """A hint to MindSpore's own compiler."""
+    return fn or lazy_inline
+
+
+def mutable(input_data: Any, dynamic_len: bool = False) -> Any:
+    """Tensors are never compiled in as constants when they are arguments."""
+    return input_data
+
+
+class JitConfig:
+    def __init__(self, jit_level: str = "", **options: Any) -> None:
+        self.jit_config_dict = {"jit_level": jit_level, **options}
 
 
 class _Executor:

@@ -14,7 +14,7 @@ from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, Shape, Value
 from gradloom.frontends.common import indexing, numeric
 from gradloom.frontends.common.executables import contents
-from gradloom.frontends.common.script import bad_type, bad_value, missing_name
+from gradloom.frontends.common.script import bad_type, bad_value, call_explaining, missing_name
 from gradloom.frontends.common.tensor import BaseTensor
 from gradloom.frontends.common.tracing import Known, building
 from gradloom.frontends.mindspore import _release
@@ -55,7 +55,7 @@ def operation(function: Callable[..., Any]) -> Callable[..., Any]:
     def apply(*args: Any, **kwargs: Any) -> Any:
         with building():
             keywords = {name: _unwrapped(item) for name, item in kwargs.items()}
-            return _wrapped(function(*map(_unwrapped, args), **keywords))
+            return _wrapped(call_explaining(apply.__name__, function, _unwrapped(args), keywords))
 
     return apply
 

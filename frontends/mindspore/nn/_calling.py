@@ -10,7 +10,7 @@ from gradloom.compiler.ir import Value
 from gradloom.frontends.common import trees
 from gradloom.frontends.common.gradients import with_gradient
 from gradloom.frontends.common.rewriting import traceable
-from gradloom.frontends.common.script import bad_value, unsupported
+from gradloom.frontends.common.script import bad_value, call_explaining, unsupported
 from gradloom.frontends.common.tensor import is_tensor
 from gradloom.frontends.common.tracing import Frame
 from gradloom.frontends.mindspore.common.tensor import Tensor, wrap
@@ -60,11 +60,17 @@ def _with_hooks(cell: Cell, frame: Frame, args: Any, kwargs: Any) -> Any:
     if hasattr(type(cell), "bprop") or "bprop" in vars(cell):
         output = _with_bprop(cell, args, kwargs)
     else:
-        output = traceable(cell.construct)(*args, **kwargs)
+        output = _construct(cell, args, kwargs)
     for hook in (hook for hook in hooks if not hook.before):
         if (changed := traceable(hook.function)(cell, args, output)) is not None:
             output = changed
     return output
+
+
+def _construct(cell: Cell, args: Any, kwargs: Any) -> Any:
+    if str(getattr(cell.construct, "__module__", "")).startswith("gradloom."):
+        return call_explaining(type(cell).__name__, cell.construct, args, kwargs)
+    return traceable(cell.construct)(*args, **kwargs)
 
 
 def _with_bprop(cell: Cell, args: Any, kwargs: Any) -> Any:

@@ -202,6 +202,9 @@ class Cell(SelfGuarding):
     def parameters_dict(self, recurse: bool = True) -> OrderedDict[str, Parameter]:
         return OrderedDict((x.name, x) for x in self.get_parameters(recurse))
 
+    def state_dict(self) -> OrderedDict[str, Parameter]:
+        return OrderedDict(self.parameters_and_names())
+
     def init_parameters_data(self, auto_parallel_mode: bool = False) -> dict[Parameter, Parameter]:
         """Parameters have their values from the start, so each stands for itself."""
         return {parameter: parameter for parameter in self.get_parameters()}

@@ -3,29 +3,34 @@
 from collections.abc import Callable
 from typing import Any
 
+from gradloom.frontends.mindspore import _release
 from gradloom.frontends.mindspore.common import dtype as mstype
 from gradloom.frontends.mindspore.common.tensor import Tensor
 from gradloom.frontends.mindspore.ops import function as F
 
 _AS_THE_FUNCTION = """
-    abs absolute acos add all amax amin any argmax argmin argsort asin atan atan2 bitwise_and
-    bitwise_or bitwise_xor bmm broadcast_to ceil chunk clamp clip cos cosh count_nonzero cumprod
-    cumsum div divide dot eq equal erf erfc exp expand_dims expm1 flip floor floor_divide fmod
-    gather gather_elements gather_nd ge greater greater_equal gt index_select isclose isfinite
-    isinf isnan le lerp less less_equal log log10 log1p log2 log_softmax logical_and logical_not
-    logical_or logical_xor logsumexp lt masked_fill masked_select matmul maximum mean minimum mm
-    moveaxis movedim mul multiply nan_to_num narrow ne neg negative nonzero norm not_equal outer
-    permute pow prod reciprocal remainder repeat_interleave reshape roll round rsqrt scatter
-    sigmoid sign sin sinh softmax sort split sqrt square squeeze std sub subtract swapaxes swapdims
-    tan tanh tile topk transpose tril triu true_divide trunc unbind unsqueeze var xlogy
+    abs absolute acos add addcdiv addcmul all amax amin any argmax argmin argsort asin atan atan2
+    bitwise_and bitwise_or bitwise_xor bmm broadcast_to ceil chunk clamp clip cos cosh
+    count_nonzero cumprod cumsum diag diagonal div divide dot eq equal erf erfc exp expand_dims
+    expm1 flip floor floor_divide fmod gather gather_elements gather_nd ge greater greater_equal gt
+    index_select isclose isfinite isinf isnan le lerp less less_equal log log10 log1p log2
+    log_softmax logical_and logical_not logical_or logical_xor logit logsumexp lt masked_fill
+    masked_select matmul maximum mean minimum mm moveaxis movedim mul multiply nan_to_num narrow ne
+    neg negative nonzero norm not_equal outer permute pow prod reciprocal remainder
+    repeat_interleave reshape roll round rsqrt scatter sigmoid sign sin sinh softmax sort split
+    sqrt square squeeze std sub subtract swapaxes swapdims tan tanh tile topk transpose tril triu
+    true_divide trunc unbind unsqueeze var xlogy
 """
 
 
 def _extreme(alone: Callable[..., Tensor], with_position: Callable[..., Any]) -> Any:
-    def method(
-        x: Tensor, axis: Any = None, keepdims: bool = False, *, return_indices: bool = False
-    ) -> Any:
-        return (with_position if return_indices else alone)(x, axis, keepdims)
+    def method(x: Tensor, *args: Any, return_indices: bool = False, **named: Any) -> Any:
+        """Late releases also take PyTorch's form, which gives the positions too."""
+        by_position = bool(args) and isinstance(args[0], int)
+        if "dim" in named or (by_position and _release.is_2()):
+            return_indices = True
+        renamed = {{"dim": "axis", "keepdim": "keepdims"}.get(k, k): v for k, v in named.items()}
+        return (with_position if return_indices else alone)(x, *args, **renamed)
 
     return method
 

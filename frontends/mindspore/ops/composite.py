@@ -1,5 +1,6 @@
 """Functions over functions."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -110,7 +111,7 @@ def add_flags(fn: Callable[..., Any] | None = None, **flags: Any) -> Any:
 
 
 core = add_flags
-hyper_map = HyperMap()
+hyper_map, hyper_add = HyperMap(), HyperMap(operator.add)
 grad_all, grad_by_list = GradOperation(get_all=True), GradOperation(get_by_list=True)
 grad_all_with_sens = GradOperation(get_all=True, sens_param=True)
 grad_by_list_with_sens = GradOperation(get_by_list=True, sens_param=True)

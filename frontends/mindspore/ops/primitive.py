@@ -5,12 +5,19 @@ import inspect
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
-from gradloom.frontends.common.script import bad_type, unsupported
+from gradloom.frontends.common.script import bad_type, call_explaining, unsupported
 from gradloom.frontends.common.tracing import current_frame
 
 __all__ = ["Primitive", "PrimitiveWithInfer", "constexpr", "prim_attr_register"]
 
-_OLD_KEYWORDS = {"ksize": "kernel_size", "padding": "pad_mode", "Seed0": "seed", "Seed1": "seed2"}
+_OTHER_KEYWORDS = {
+    "ksize": "kernel_size",
+    "padding": "pad_mode",
+    "Seed0": "seed",
+    "Seed1": "seed2",
+    "shifts": "shift",
+    "dims": "axis",
+}
 
 
 class Primitive:
@@ -22,7 +29,7 @@ class Primitive:
         if self._function is None:
             return
         known = self._attributes.parameters
-        named = {k if k in known else _OLD_KEYWORDS.get(k, k): v for k, v in kwargs.items()}
+        named = {k if k in known else _OTHER_KEYWORDS.get(k, k): v for k, v in kwargs.items()}
         try:
             bound = self._attributes.bind(*args, **named)
         except TypeError as error:
@@ -38,7 +45,7 @@ class Primitive:
         if frame := current_frame():
             for name in attributes:
                 frame.trace.guards.entry(vars(self), name)
-        return function(*args, **kwargs, **attributes)
+        return call_explaining(self.name, function, args, kwargs | attributes)
 
     def add_prim_attr(self, name: str, value: Any) -> Self:
         setattr(self, name, value)

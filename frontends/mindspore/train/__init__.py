@@ -9,5 +9,6 @@ from gradloom.frontends.mindspore.train.dataset_helper import *
 from gradloom.frontends.mindspore.train.loss_scale_manager import *
 from gradloom.frontends.mindspore.train.model import Model
 from gradloom.frontends.mindspore.train.serialization import *
+from gradloom.frontends.mindspore.train.summary import SummaryRecord
 
 __getattr__ = refuse_others(__name__)

@@ -111,7 +111,7 @@ class DatasetHelper:
 def _run_alike(network: Cell, queue: BatchQueue, most: int) -> tuple[int, Any]:
     """Run steps for as long as the batches have the next one's shapes."""
     variant, inputs = network._variant(tuple(map(Tensor.from_numpy, queue.peek())), {})
-    if variant.conditions is None:
+    if variant.conditions is None or variant.captured:
         queue.take()
         return 1, variant.outputs(variant.executable().run(inputs))
     steps, *results = variant.executable(sink=True).run([np.array(most, np.int64)], queue)

@@ -163,7 +163,7 @@ class Model:
             args.cur_step_num += 0 if helper._sinks else 1
             run.tell("train", "step_begin")
             # A callback may have evaluated the network in the meantime.
-            if not (network.training and self._network.training) or args.cur_step_num <= 1:
+            if not (network.training and self._network.training):
                 network.set_train()
             if helper._sinks:
                 args.net_outputs = helper._run(network)

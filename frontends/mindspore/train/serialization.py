@@ -1,5 +1,6 @@
 """Saving and loading parameters."""
 
+import itertools
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -11,7 +12,6 @@ from gradloom.compiler.notices import notice
 from gradloom.frontends.common.script import (
     bad_type,
     bad_usage,
-    bad_value,
     script_unpacks_result,
     unsupported,
 )
@@ -51,8 +51,13 @@ def save_checkpoint(
     chosen = [pair for pair in _named_values(save_obj) if not choice_func or choice_func(pair[0])]
     values: dict[str, Any] = {}
     for name, value in chosen:
-        if values.setdefault(name, value) is not value:
-            raise bad_value(f"two parameters are named '{name}', so one would be lost")
+        # A cell with two optimizers has two of `learning_rate`, which must not stop its training.
+        key = next(
+            x for n in itertools.count() if (x := f"{name}#{n}" if n else name) not in values
+        )
+        if key != name:
+            notice(f"several parameters are named '{name}'; one is saved as '{key}'")
+        values[key] = value
     values.update(append_dict or {})
     path = os.fspath(ckpt_file_name)
     arrays = ((n, x if isinstance(x, str) else np.asarray(x)) for n, x in values.items())

@@ -1,6 +1,7 @@
 """Layers."""
 # ruff: noqa: F403
 
+from gradloom.frontends.mindspore._exports import refuse_others
 from gradloom.frontends.mindspore.nn.layer.activation import *
 from gradloom.frontends.mindspore.nn.layer.basic import *
 from gradloom.frontends.mindspore.nn.layer.combined import *
@@ -9,3 +10,6 @@ from gradloom.frontends.mindspore.nn.layer.conv import *
 from gradloom.frontends.mindspore.nn.layer.embedding import *
 from gradloom.frontends.mindspore.nn.layer.normalization import *
 from gradloom.frontends.mindspore.nn.layer.pooling import *
+from gradloom.frontends.mindspore.nn.layer.rnns import *
+
+__getattr__ = refuse_others(__name__)

@@ -78,13 +78,27 @@ class Dropout(Cell):
         return f"keep_prob={self.keep_prob}"
 
 
-class Dropout2d(Cell):
+class _ChannelDropout(Cell):
+    _spatial_rank: int
+
     def __init__(self, p: float = 0.5) -> None:
         super().__init__()
         self.p = _checks.number("p", p, 0, 1)
 
     def construct(self, x: Tensor) -> Tensor:
-        return F.dropout2d(x, self.p, self.training)
+        return random_func._drop_channels(x, self.p, self.training, self._spatial_rank)
+
+
+class Dropout1d(_ChannelDropout):
+    _spatial_rank = 1
+
+
+class Dropout2d(_ChannelDropout):
+    _spatial_rank = 2
+
+
+class Dropout3d(_ChannelDropout):
+    _spatial_rank = 3
 
 
 @stateless_layer
@@ -215,6 +229,32 @@ def PixelUnshuffle(x: Tensor, *, downscale_factor: int) -> Tensor:
 @stateless_layer
 def ChannelShuffle(x: Tensor, *, groups: int) -> Tensor:
     return F.channel_shuffle(x, groups)
+
+
+@stateless_layer
+def Roll(x: Tensor, *, shift: Any, axis: Any) -> Tensor:
+    return F.roll(x, shift, axis)
+
+
+@stateless_layer
+def Range(*, start: Any, limit: Any = None, delta: Any = 1) -> Tensor:
+    values = F.arange(start, limit, delta)
+    return F.cast(values, mstype.int32) if values.dtype is mstype.int64 else values
+
+
+@stateless_layer
+def ReduceLogSumExp(x: Tensor, *, axis: Any, keep_dims: bool = False) -> Tensor:
+    return F.logsumexp(x, axis, keep_dims)
+
+
+@stateless_layer
+def LRN(
+    x: Tensor, *, depth_radius: int = 5, bias: float = 1.0, alpha: float = 1.0, beta: float = 0.5
+) -> Tensor:
+    return F.lrn(x, depth_radius, bias, alpha, beta)
+
+
+Tril, Triu = stateless_layer(F.tril, "Tril", __name__), stateless_layer(F.triu, "Triu", __name__)
 
 
 publish(globals())

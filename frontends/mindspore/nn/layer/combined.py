@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from gradloom.frontends.mindspore import _release
 from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common.tensor import Tensor
 from gradloom.frontends.mindspore.nn.cell import Cell
@@ -39,13 +40,15 @@ class Conv2dBnAct(_Combined):
         weight_init: Any = "normal",
         bias_init: Any = "zeros",
         has_bn: bool = False,
-        momentum: float = 0.9,
+        momentum: float | None = None,
         eps: float = 1e-5,
         activation: Any = None,
         alpha: float = 0.2,
         after_fake: bool = True,
     ) -> None:
         super().__init__()
+        if momentum is None:
+            momentum = 0.997 if _release.is_2() else 0.9
         geometry = kernel_size, stride, pad_mode, padding, dilation, group
         self.conv = Conv2d(in_channels, out_channels, *geometry, has_bias, weight_init, bias_init)
         norm = BatchNorm2d(out_channels, eps, momentum) if has_bn else None

@@ -114,13 +114,18 @@ class _ConvTranspose(_Conv):
         span = (self.kernel_size[axis] - 1) * self.dilation[axis] + 1
         if self.pad_mode == "pad":
             padding = sum(nn_func._explicit_padding("pad", self.padding)[axis])
-            return (length - 1) * stride + span - padding + self.output_padding[axis]
+            return (length - 1) * stride + span - padding
         return length * stride + (max(span - stride, 0) if self.pad_mode == "valid" else 0)
 
     def _convolve(self, x: Tensor) -> Tensor:
         size = [self._output_length(axis, length) for axis, length in enumerate(x.shape[2:4])]
         geometry = self.stride, self.pad_mode, self.padding, self.dilation, self.group
         return nn_func._conv_transpose(x, self.weight, size, *geometry)
+
+    def construct(self, x: Tensor) -> Tensor:
+        """Unlike PyTorch's, MindSpore's `output_padding` only appends zeros."""
+        y, (rows, columns) = super().construct(x), self.output_padding
+        return F.pad(y, (0, columns, 0, rows)[: 2 * self._rank]) if rows or columns else y
 
 
 class Conv2dTranspose(_ConvTranspose):

@@ -124,4 +124,44 @@ class GroupNorm(Cell):
         return F.group_norm(x, self.num_groups, self.gamma, self.beta, self.eps)
 
 
+class _InstanceNorm(Cell):
+    """Each sample is normalized by its own statistics, in inference too."""
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float = 0.1,
+        affine: bool = True,
+        gamma_init: Any = "ones",
+        beta_init: Any = "zeros",
+        dtype: Any = mstype.float32,
+    ) -> None:
+        super().__init__()
+        self.num_features, self.eps = _checks.whole("num_features", num_features), eps
+        self.momentum, shape = _checks.number("momentum", momentum, 0, 1), (num_features,)
+        self.moving_mean = parameter("mean", "zeros", shape, dtype, False)
+        self.moving_variance = parameter("variance", "ones", shape, dtype, False)
+        self.gamma = parameter("gamma", gamma_init, shape, dtype, affine)
+        self.beta = parameter("beta", beta_init, shape, dtype, affine)
+
+    def construct(self, x: Tensor) -> Tensor:
+        if self.training:
+            space = tuple(range(2, x.ndim))
+            samples = F.mean(x, space), F.var(x, space, ddof=1)
+            for running, sample in zip(
+                (self.moving_mean, self.moving_variance), samples, strict=True
+            ):
+                F.assign(running, F.lerp(running, F.mean(sample, 0), self.momentum))
+        return F.group_norm(x, self.num_features, self.gamma, self.beta, self.eps)
+
+
+class InstanceNorm1d(_InstanceNorm):
+    pass
+
+
+class InstanceNorm2d(_InstanceNorm):
+    pass
+
+
 publish(globals())

@@ -6,6 +6,7 @@ from typing import Any
 from gradloom.frontends.common.script import bad_type
 from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore._exports import publish
+from gradloom.frontends.mindspore.common import dtype as mstype
 from gradloom.frontends.mindspore.common.tensor import Tensor
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.layer._base import stateless_layer
@@ -185,6 +186,42 @@ def MarginRankingLoss(
 @_loss
 def SoftMarginLoss(logits: Tensor, labels: Tensor, *, reduction: str = "mean") -> Tensor:
     return F.soft_margin_loss(logits, labels, reduction)
+
+
+@_loss
+def FocalLoss(
+    logits: Tensor,
+    labels: Tensor,
+    *,
+    weight: Tensor | None = None,
+    gamma: float = 2.0,
+    reduction: str = "mean",
+) -> Tensor:
+    """Labels are (batch, 1, ...) class numbers, or shares in the logits' shape."""
+    scores, labels = (F.reshape(x, x.shape[:2], -1) for x in (logits, labels))
+    logarithms = F.log_softmax(scores, 1)
+    weights = 1 if weight is None else F.broadcast_to(F.reshape(weight, -1, 1), scores.shape)
+    if labels.shape[1] == 1:
+        places = F.cast(labels, mstype.int32)
+        logarithms, labels = F.gather_elements(logarithms, 1, places), F.ones_like(labels)
+        weights = 1 if weight is None else F.gather_elements(weights, 1, places)
+    losses = F.mean(-F.pow(1 - F.exp(logarithms), gamma) * logarithms * weights * labels, -1)
+    return loss_func._reduced(losses[:, 0] if labels.shape[1] == 1 else losses, reduction)
+
+
+@_loss
+def TripletMarginLoss(
+    x: Tensor,
+    positive: Tensor,
+    negative: Tensor,
+    *,
+    p: float = 2,
+    eps: float = 1e-6,
+    swap: bool = False,
+    reduction: str = "mean",
+    margin: float = 1.0,
+) -> Tensor:
+    return F.triplet_margin_loss(x, positive, negative, margin, p, eps, swap, reduction)
 
 
 publish(globals())

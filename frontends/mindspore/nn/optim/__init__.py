@@ -1,5 +1,8 @@
 """Optimizers."""
 # ruff: noqa: F403
 
+from gradloom.frontends.mindspore._exports import refuse_others
 from gradloom.frontends.mindspore.nn.optim.optimizer import *
 from gradloom.frontends.mindspore.nn.optim.rules import *
+
+__getattr__ = refuse_others(__name__)

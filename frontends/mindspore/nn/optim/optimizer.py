@@ -1,6 +1,6 @@
 """What all optimizers share: parameter groups, learning rates, decay and loss scale."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -281,6 +281,11 @@ class _Constant(Cell):
 
 def _is_norm_vector(parameter: Parameter) -> bool:
     return "beta" in parameter.name or "gamma" in parameter.name
+
+
+def opt_init_args_register(fn: Callable[..., None]) -> Callable[..., None]:
+    """MindSpore records an optimizer's arguments for its boost mode, which is refused here."""
+    return fn
 
 
 publish(globals())

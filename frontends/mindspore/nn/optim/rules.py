@@ -1,6 +1,6 @@
 """The optimizers. Their accumulators have MindSpore's names, so that checkpoints carry over."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common.parameter import Parameter, ParameterTuple
 from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.optim.optimizer import Optimizer
 from gradloom.frontends.mindspore.ops import function as F
 
@@ -341,6 +342,72 @@ class FTRL(Optimizer):
     ) -> Sequence[Value]:
         penalties = self.l1, self.l2
         return update_rules.ftrl(weight, grad, total, linear, rate, self.lr_power, penalties)
+
+
+class AdaMax(_Adam):
+    def __init__(
+        self,
+        params: Any,
+        learning_rate: Any = 0.001,
+        beta1: float = 0.9,
+        beta2: float = 0.999,
+        eps: float = 1e-8,
+        weight_decay: Any = 0.0,
+        loss_scale: float = 1.0,
+    ) -> None:
+        super().__init__(learning_rate, params, weight_decay, loss_scale)
+        self._start(beta1, beta2, eps, ("moment1", "moment2"))
+        self.beta1_power = _scalar("beta1_power", [1])
+        self.moment1, self.moment2 = self._moments
+
+    def _step_sizes(self, rates: list[Tensor]) -> list[Tensor]:
+        power = F.reshape(F.assign(self.beta1_power, self.beta1_power * self.beta1), ())
+        return [rate / (1 - power) for rate in rates]
+
+    def _update(
+        self, n: int, rate: Value, weight: Value, grad: Value, mean: Value, peak: Value
+    ) -> Sequence[Value]:
+        mean = update_rules.moving_average(mean, grad, self._betas()[0])
+        peak = ops.maximum(peak * self.beta2, ops.Abs()(grad))
+        return weight - rate * mean / (peak + self.eps), mean, peak
+
+
+def _is_filter(parameter: Parameter) -> bool:
+    return "LayerNorm" not in parameter.name and "bias" not in parameter.name
+
+
+class LARS(Optimizer):
+    """Scales each gradient for another optimizer, and takes over its decay and loss scale."""
+
+    def __init__(
+        self,
+        optimizer: Optimizer,
+        epsilon: float = 1e-5,
+        coefficient: float = 0.001,
+        use_clip: bool = False,
+        lars_filter: Callable[[Parameter], bool] = _is_filter,
+    ) -> None:
+        Cell.__init__(self, auto_prefix=False)
+        self.opt, self.parameters = optimizer, optimizer.parameters
+        self.epsilon, self.coefficient, self.use_clip = epsilon, coefficient, use_clip
+        self.lars_flag = tuple(map(lars_filter, self.parameters))
+        self.learning_rate, self.global_step = optimizer.learning_rate, optimizer.global_step
+        for name in ("is_group", "param_length", "weight_decay", "decay_flags", "loss_scale"):
+            setattr(self, name, getattr(optimizer, name))
+        optimizer.decay_flags, optimizer.loss_scale = (False,) * self.param_length, 1.0
+
+    def construct(self, gradients: Sequence[Tensor]) -> Any:
+        self._check(gradients)
+        columns = self.scale_grad(gradients), self.parameters, self._decays(), self.opt._rates()
+        rows = zip(self.lars_flag, *columns, strict=True)
+        return self.opt(tuple(self._trusted(*row) if flag else row[0] for flag, *row in rows))
+
+    def _trusted(self, grad: Tensor, weight: Tensor, decay: Any, rate: Tensor) -> Tensor:
+        decay = 0 if decay is None else decay
+        size, length = F.norm(weight), F.norm(grad)
+        trust = self.coefficient * size / (length + size * decay + self.epsilon)
+        trust = F.select((size > 0) & (length > 0), trust, 1)
+        return F.mul(grad + weight * decay, F.minimum(trust / rate, 1) if self.use_clip else trust)
 
 
 publish(globals())

@@ -99,4 +99,22 @@ class ParameterUpdate(Cell):
         return F.assign(self._param, x)
 
 
+class ForwardValueAndGrad(Cell):
+    def __init__(
+        self,
+        network: Cell,
+        weights: Any = None,
+        get_all: bool = False,
+        get_by_list: bool = False,
+        sens_param: bool = False,
+    ) -> None:
+        super().__init__(auto_prefix=False)
+        self.network, self.weights = network, weights
+        self.grad = F.GradOperation(get_all, get_by_list, sens_param)
+
+    def construct(self, *inputs: Any) -> tuple[Any, Any]:
+        value = self.network(*(inputs[:-1] if self.grad.sens_param else inputs))
+        return value, self.grad(self.network, self.weights)(*inputs)
+
+
 publish(globals())

@@ -8,6 +8,7 @@ from gradloom.compiler.ir import Value
 from gradloom.frontends.common import numeric
 from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore._exports import publish
+from gradloom.frontends.mindspore.common import dtype as mstype
 from gradloom.frontends.mindspore.common.tensor import Tensor, operation
 from gradloom.frontends.mindspore.ops.function.math_func import clamp, sigmoid, tanh
 
@@ -100,7 +101,8 @@ def log_softmax(logits: Value, axis: Any = -1) -> Value:
 
 
 @operation
-def softmax(input: Value, axis: Any = -1) -> Value:
+def softmax(input: Value, axis: Any = -1, *, dtype: Any = None) -> Value:
+    input = input if dtype is None else ops.cast(input, mstype._element(dtype))
     for one in _checks.integers(axis):
         input = ops.softmax(numeric.floats(input)[0], numeric.axis_of(one, input.rank))
     return input

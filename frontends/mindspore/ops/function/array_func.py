@@ -11,9 +11,10 @@ import numpy as np
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Shape, Value
 from gradloom.compiler.ops.rules import replaced
-from gradloom.frontends.common import indexing, numeric
+from gradloom.frontends.common import indexing, numeric, trees
 from gradloom.frontends.common.numeric import Operand, axis_of
 from gradloom.frontends.common.script import bad_value
+from gradloom.frontends.common.tensor import is_tensor
 from gradloom.frontends.common.tracing import Known
 from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore._checks import integers
@@ -42,8 +43,8 @@ def cast(input_x: Any, dtype: Any) -> Tensor:
     return Tensor(input_x, dtype)
 
 
-def identity(x: Tensor) -> Tensor:
-    return Tensor(x)
+def identity(x: Any) -> Any:
+    return trees.map_leaves(Tensor, x, is_tensor)
 
 
 def tuple_to_array(input_x: Sequence[float]) -> Tensor:
@@ -144,8 +145,8 @@ def squeeze(input: Value, axis: Any = None) -> Value:
 
 
 @operation
-def transpose(input: Value, *axes: Any, input_perm: Any = ()) -> Value:
-    order = integers(*axes, input_perm) or range(input.rank)[::-1]
+def transpose(input: Value, *axes: Any, input_perm: Any = (), dims: Any = ()) -> Value:
+    order = integers(*axes, input_perm, dims) or range(input.rank)[::-1]
     return ops.transpose(input, [axis_of(axis, input.rank) for axis in order])
 
 
@@ -185,8 +186,8 @@ def _repeated(x: Value, counts: Sequence[int], *, whole: bool) -> Value:
 
 
 @operation
-def tile(input: Value, *dims: Any, multiples: Any = ()) -> Value:
-    counts = integers(*dims, multiples)
+def tile(input: Value, *counts: Any, dims: Any = (), multiples: Any = ()) -> Value:
+    counts = integers(*counts, dims, multiples)
     x = ops.reshape(input, (1,) * (len(counts) - input.rank) + input.shape)
     return _repeated(x, (1,) * (x.rank - len(counts)) + counts, whole=True)
 
@@ -360,8 +361,9 @@ def masked_select(input: Tensor, mask: Tensor) -> Tensor:
     return input[broadcast_to(mask, input.shape)]
 
 
-def nonzero(input: Tensor) -> Tensor:
-    return Tensor(np.argwhere(input.asnumpy()))
+def nonzero(input: Tensor, as_tuple: bool = False) -> Any:
+    places = Tensor(np.argwhere(input.asnumpy()))
+    return unstack(places, 1) if as_tuple else places
 
 
 def unique(input: Tensor) -> tuple[Tensor, Tensor]:
@@ -459,6 +461,44 @@ def pixel_unshuffle(input: Tensor, downscale_factor: int) -> Tensor:
 
 def channel_shuffle(x: Tensor, groups: int) -> Tensor:
     return reshape(swapaxes(reshape(x, x.shape[0], groups, -1, x.shape[2:]), 1, 2), x.shape)
+
+
+def hstack(tensors: Sequence[Tensor]) -> Tensor:
+    return concat(tensors, min(1, tensors[0].ndim - 1))
+
+
+def vstack(inputs: Sequence[Tensor]) -> Tensor:
+    return concat([x if x.ndim > 1 else reshape(x, 1, -1) for x in inputs])
+
+
+def diag(input: Tensor) -> Tensor:
+    flat = reshape(input, -1)
+    return reshape(select(np.eye(flat.numel(), dtype=bool), flat, False), input.shape * 2)
+
+
+def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
+    axes = axis_of(dim1, input.ndim), axis_of(dim2, input.ndim)
+    x = transpose(input, [n for n in range(input.ndim) if n not in axes], axes)
+    rows, columns = np.nonzero(np.eye(x.shape[-2], x.shape[-1], offset))
+    return x[..., rows, columns]
+
+
+def sequence_mask(lengths: Tensor, maxlen: int | None = None) -> Tensor:
+    return arange(lengths.asnumpy().max() if maxlen is None else maxlen) < lengths[..., None]
+
+
+def space_to_batch_nd(input_x: Tensor, block_size: Any, paddings: Any) -> Tensor:
+    x = _padded(input_x, [(0, 0), (0, 0), *paddings], "constant")
+    (n, c, h, w), (r, s) = x.shape, _checks.pair("block_size", block_size)
+    blocks = transpose(reshape(x, n, c, h // r, r, w // s, s), 3, 5, 0, 1, 2, 4)
+    return reshape(blocks, -1, c, h // r, w // s)
+
+
+def batch_to_space_nd(input_x: Tensor, block_shape: Any, crops: Any) -> Tensor:
+    (_, c, h, w), (r, s) = input_x.shape, _checks.pair("block_shape", block_shape)
+    blocks = transpose(reshape(input_x, r, s, -1, c, h, w), 2, 3, 4, 0, 5, 1)
+    cuts = [(0, 0), (0, 0), *((-before, -after) for before, after in crops)]
+    return _padded(reshape(blocks, -1, c, h * r, w * s), cuts, "constant")
 
 
 publish(globals())

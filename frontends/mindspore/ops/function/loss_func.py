@@ -170,4 +170,22 @@ def soft_margin_loss(input: Tensor, target: Tensor, reduction: str = "mean") -> 
     return _reduced(softplus(-target * input), reduction)
 
 
+def triplet_margin_loss(
+    anchor: Tensor,
+    positive: Tensor,
+    negative: Tensor,
+    margin: Any = 1.0,
+    p: float = 2,
+    eps: float = 1e-6,
+    swap: bool = False,
+    reduction: str = "mean",
+) -> Tensor:
+    def distance(a: Tensor, b: Tensor) -> Tensor:
+        return reduce_func._vector_norm(a - b + eps, p, -1, False)
+
+    far = distance(anchor, negative)
+    far = math_func.minimum(far, distance(positive, negative)) if swap else far
+    return _reduced(relu(distance(anchor, positive) - far + margin), reduction)
+
+
 publish(globals())

@@ -1,6 +1,5 @@
 """Elementwise arithmetic, comparisons and products."""
 
-import builtins
 import functools
 import math
 import operator
@@ -53,6 +52,11 @@ def _arctangent(x: Value) -> Value:
     return 8 * t * series + ops.select(far, ops.sign(x) * (math.pi / 2), 0)
 
 
+def _arcsinh(x: Value) -> Value:
+    side = 1 - 2 * ops.cast(x < 0, x.dtype)
+    return side * ops.log(x * side + ops.sqrt(x * x + 1))
+
+
 def _angle(y: Value, x: Value) -> Value:
     steep = ops.Abs()(y) > ops.Abs()(x)
     over, under = ops.select(steep, -x, y), ops.select(steep, y, x)
@@ -75,6 +79,9 @@ acos = arccos = _unary(lambda x: _angle(ops.sqrt((1 - x) * (1 + x)), x))
 atan2 = arctan2 = _binary(_angle, numeric.floats)
 sinh = _unary(lambda x: (ops.Expm1()(x) - ops.Expm1()(-x)) * 0.5)
 cosh = _unary(lambda x: (ops.exp(x) + ops.exp(-x)) * 0.5)
+asinh = _unary(_arcsinh)
+acosh = _unary(lambda x: ops.log(x + ops.sqrt(x * x - 1)))
+atanh = _unary(lambda x: (ops.Log1p()(x) - ops.Log1p()(-x)) * 0.5)
 tanh, sigmoid = _unary(ops.Tanh()), _unary(ops.Sigmoid())
 erf, erfc = _unary(ops.Erf()), _unary(lambda x: 1 - ops.Erf()(x))
 abs = absolute = _unary(ops.Abs(), numeric.numbers)
@@ -130,7 +137,7 @@ divide = div
 
 
 def addn(x: Sequence[Tensor]) -> Tensor:
-    return builtins.sum(x[1:], x[0])
+    return functools.reduce(Tensor.__add__, x)
 
 
 def lerp(input: Tensor, end: Tensor, weight: Any) -> Tensor:
@@ -231,6 +238,32 @@ def einsum(equation: str, *operands: Value) -> Value:
         kept = [name for name in dict.fromkeys([*names, *terms[number]]) if name in needed]
         x, names = _contract(x, names, operands[number], terms[number], kept), kept
     return _arranged(x, names, result)
+
+
+def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, value: Any = 1) -> Tensor:
+    return add(input, tensor1 * tensor2 * value)
+
+
+def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, value: Any = 1) -> Tensor:
+    return add(input, tensor1 / tensor2 * value)
+
+
+def addmm(
+    input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1
+) -> Tensor:
+    return input * beta + matmul(mat1, mat2) * alpha
+
+
+baddbmm = addmm
+
+
+def logit(input: Tensor, eps: float | None = None) -> Tensor:
+    x = input if eps is None else clamp(input, eps, 1 - eps)
+    return log(x / (1 - x))
+
+
+def logaddexp(input: Tensor, other: Tensor) -> Tensor:
+    return maximum(input, other) + log1p(exp(-abs(input - other)))
 
 
 publish(globals())

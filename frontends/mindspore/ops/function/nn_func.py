@@ -417,7 +417,8 @@ def _looked_up(table: Value, indices: Value, offset: int = 0) -> Value:
     return ops.Gather()(table, indices - offset if offset else indices)
 
 
-def embedding(input: Tensor, weight: Tensor) -> Tensor:
+def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None) -> Tensor:
+    _checks.only_default("embedding", padding_idx=(padding_idx, None))
     return _looked_up(weight, input)
 
 

@@ -88,9 +88,21 @@ def dropout(
     return _dropped(input, keep, input.shape, seed)[0] if training and p else input
 
 
-def dropout2d(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
+def _drop_channels(x: Tensor, p: float, training: bool, spatial_rank: int) -> Tensor:
     keep = 1 - _checks.number("p", p, 0, 1)
-    return _dropped(input, keep, _per_channel(input, 2))[0] if training and p else input
+    return _dropped(x, keep, _per_channel(x, spatial_rank))[0] if training and p else x
+
+
+def dropout2d(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
+    return _drop_channels(input, p, training, 2)
+
+
+def dropout1d(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
+    return _drop_channels(input, p, training, 1)
+
+
+def dropout3d(input: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
+    return _drop_channels(input, p, training, 3)
 
 
 publish(globals())

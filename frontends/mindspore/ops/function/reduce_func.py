@@ -165,4 +165,18 @@ def unsorted_segment_sum(input_x: Value, segment_ids: Value, num_segments: Any) 
     return ops.ScatterAdd(_checks.integers(num_segments)[0])(input_x, segment_ids)
 
 
+def var_mean(
+    input: Tensor, axis: Any = None, ddof: int = 0, keepdims: bool = False
+) -> tuple[Tensor, Tensor]:
+    return var(input, axis, ddof, keepdims), mean(input, axis, keepdims)
+
+
+def cdist(x1: Tensor, x2: Tensor, p: float = 2.0) -> Tensor:
+    return _vector_norm(x1[..., None, :] - x2[..., None, :, :], p, -1, False)
+
+
+def top_k(input_x: Tensor, k: int, sorted: bool = True) -> tuple[Tensor, ...]:
+    return topk(input_x, k)
+
+
 publish(globals())

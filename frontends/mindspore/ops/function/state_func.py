@@ -1,6 +1,7 @@
 """Assignment, ordering and other functions that compute nothing."""
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,9 @@ from gradloom.compiler.ir import Value
 from gradloom.frontends.common import indexing, trees
 from gradloom.frontends.common.script import bad_type
 from gradloom.frontends.common.tensor import is_tensor
+from gradloom.frontends.common.tracing import Known
 from gradloom.frontends.mindspore._exports import publish
+from gradloom.frontends.mindspore.common import dtype as mstype
 from gradloom.frontends.mindspore.common.tensor import Tensor, operation
 from gradloom.frontends.mindspore.ops.function.array_func import broadcast_to, cast
 from gradloom.frontends.mindspore.ops.function.reduce_func import unsorted_segment_sum
@@ -78,6 +81,32 @@ def tuple_len(items: Any) -> int:
 
 def print_(*items: Any) -> None:
     print(*items, sep="\n")
+
+
+def typeof(item: Any) -> mstype.Type:
+    return mstype.get_py_obj_dtype(item)
+
+
+def issubclass_(type_: mstype.Type, dtype: mstype.Type) -> bool:
+    return mstype.issubclass_(type_, dtype)
+
+
+def isconstant(item: Any) -> bool:
+    return all(isinstance(x._read(), Known) for x in trees.flatten(item, is_tensor)[0])
+
+
+def same_type_shape(x: Tensor, y: Tensor) -> Tensor:
+    if x._type != y._type:
+        raise bad_type(f"expected two tensors of one type, not {x._type} and {y._type}")
+    return x
+
+
+def shape_mul(shape: Any) -> int:
+    return int(math.prod(shape))
+
+
+def make_range(*limits: int) -> tuple[int, ...]:
+    return tuple(range(*limits))
 
 
 publish(globals())

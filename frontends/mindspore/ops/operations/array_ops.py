@@ -1,14 +1,15 @@
 """Shape, indexing and assignment primitives."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from gradloom.frontends.common.script import bad_type
+from gradloom.frontends.common.gradients import with_gradient
+from gradloom.frontends.common.tracing import current_frame
 from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore._exports import publish
-from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore.common.tensor import Tensor, wrap
 from gradloom.frontends.mindspore.ops import function as F
 from gradloom.frontends.mindspore.ops.function.array_func import _padded
 from gradloom.frontends.mindspore.ops.function.nn_func import _looked_up
@@ -28,7 +29,8 @@ globals().update(
         Unique=F.unique, NonZero=F.nonzero, TupleToArray=F.tuple_to_array,
         ScalarToArray=F.scalar_to_array, ScalarToTensor=F.scalar_to_tensor,
         ScalarCast=F.scalar_cast, Assign=F.assign, Depend=F.depend, Partial=F.partial,
-        StopGradient=F.stop_gradient, Print=F.print_,
+        StopGradient=F.stop_gradient, Print=F.print_, Diag=F.diag, IsSubClass=F.issubclass_,
+        SameTypeShape=F.same_type_shape,
     )
 )  # fmt: skip
 
@@ -125,7 +127,7 @@ def ReverseV2(x: Tensor, *, axis: Any) -> Tensor:
 
 
 @_primitive
-def Roll(x: Tensor, *, shift: Any, axis: Any) -> Tensor:
+def Roll(x: Tensor, *, shift: Any, axis: Any = None) -> Tensor:
     return F.roll(x, shift, axis)
 
 
@@ -188,10 +190,32 @@ def ControlDepend(src: Any, dst: Any, *, depend_mode: int = 0) -> bool:
 
 
 @_primitive
-def SameTypeShape(x: Tensor, y: Tensor) -> Tensor:
-    if x._type != y._type:
-        raise bad_type(f"expected two tensors of one type, not {x._type} and {y._type}")
-    return x
+def SpaceToBatchND(x: Tensor, *, block_shape: Any, paddings: Any) -> Tensor:
+    return F.space_to_batch_nd(x, block_shape, paddings)
+
+
+@_primitive
+def BatchToSpaceND(x: Tensor, *, block_shape: Any, crops: Any) -> Tensor:
+    return F.batch_to_space_nd(x, block_shape, crops)
+
+
+@_primitive
+def SpaceToBatch(x: Tensor, *, block_size: int, paddings: Any) -> Tensor:
+    return F.space_to_batch_nd(x, block_size, paddings)
+
+
+@_primitive
+def BatchToSpace(x: Tensor, *, block_size: int, crops: Any) -> Tensor:
+    return F.batch_to_space_nd(x, block_size, crops)
+
+
+@_primitive
+def InsertGradientOf(x: Tensor, *, f: Callable[[Tensor], Tensor]) -> Tensor:
+    """The identity, whose gradient goes through `f`."""
+    if current_frame() is None:
+        return x
+    (y,) = with_gradient(lambda xs: xs, lambda _, __, dy: [f(wrap(dy[0]))._read()], [x._read()])
+    return wrap(y)
 
 
 publish(globals())

@@ -31,6 +31,7 @@ globals().update(
         Sqrt=F.sqrt, Rsqrt=F.rsqrt, Reciprocal=F.reciprocal, Inv=F.reciprocal, Exp=F.exp,
         Expm1=F.expm1, Log=F.log, Log1p=F.log1p, Erf=F.erf, Erfc=F.erfc, Sin=F.sin, Cos=F.cos,
         Tan=F.tan, Asin=F.asin, ACos=F.acos, Atan=F.atan, Atan2=F.atan2, Sinh=F.sinh, Cosh=F.cosh,
+        Asinh=F.asinh, Acosh=F.acosh, Atanh=F.atanh, Addcmul=F.addcmul, Addcdiv=F.addcdiv,
         Floor=F.floor, Ceil=F.ceil, Round=F.round, Rint=F.round, Trunc=F.trunc, Lerp=F.lerp,
         Equal=F.equal, NotEqual=F.not_equal, Less=F.less, LessEqual=F.less_equal,
         Greater=F.greater, GreaterEqual=F.greater_equal, LogicalAnd=F.logical_and,

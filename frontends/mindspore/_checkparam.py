@@ -1,0 +1,82 @@
+"""The private argument checks that scripts' own layers and optimizers import."""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from gradloom.frontends.common.script import bad_type, bad_value
+from gradloom.frontends.mindspore import _checks
+from gradloom.frontends.mindspore._exports import refuse_others
+
+EQ, NE, LT, LE, GT, GE = (getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge"))
+INC_NEITHER, INC_LEFT, INC_RIGHT, INC_BOTH = (LT, LT), (LE, LT), (LT, LE), (LE, LE)
+
+
+class Rel:
+    EQ, NE, LT, LE, GT, GE = EQ, NE, LT, LE, GT, GE
+    INC_NEITHER, INC_LEFT, INC_RIGHT, INC_BOTH = INC_NEITHER, INC_LEFT, INC_RIGHT, INC_BOTH
+
+
+def check_value_type(name: str, value: Any, valid_types: Any, prim_name: Any = None) -> Any:
+    kinds = tuple(valid_types) if isinstance(valid_types, tuple | list) else (valid_types,)
+    if not isinstance(value, kinds) or (isinstance(value, bool) and bool not in kinds):
+        wanted = " or ".join(kind.__name__ for kind in kinds)
+        raise bad_type(f"'{name}' must be {wanted}, not {value!r}")
+    return value
+
+
+def check_float_range(
+    value: Any, low: float, high: float, rel: Any, name: str = "value", prim_name: Any = None
+) -> Any:
+    if not (rel[0](low, value) and rel[1](value, high)):
+        opens, closes = "(["[rel[0] is LE], ")]"[rel[1] is LE]
+        raise bad_value(f"'{name}' must be in {opens}{low}, {high}{closes}, not {value}")
+    return value
+
+
+check_int_range = check_float_range
+
+
+def check_number_range(
+    name: str, value: Any, low: float, high: float, rel: Any, prim_name: Any = None
+) -> Any:
+    return check_float_range(value, low, high, rel, name)
+
+
+def check_number(name: str, value: Any, limit: float, rel: Any, prim_name: Any = None) -> Any:
+    if not rel(value, limit):
+        raise bad_value(f"'{name}' must be {rel.__name__} {limit}, not {value}")
+    return value
+
+
+check_integer = check_number
+
+
+def _by_value_first(check: Callable[[str, Any], Any]) -> Callable[..., Any]:
+    return lambda value, arg_name="value", prim_name=None: check(arg_name, value)
+
+
+check_bool = _by_value_first(_checks.flag)
+check_positive_int = check_int_positive = _by_value_first(_checks.whole)
+check_non_negative_int = _by_value_first(lambda name, value: _checks.whole(name, value, 0))
+check_is_int = _by_value_first(lambda name, value: _checks.whole(name, value, -math.inf))
+check_positive_float = _by_value_first(_checks.positive)
+check_non_negative_float = _by_value_first(_checks.number)
+
+
+def check_string(
+    value: str, valid_values: Any, arg_name: str = "value", prim_name: Any = None
+) -> str:
+    return _checks.choice(arg_name, value, valid_values)
+
+
+def twice(value: Any) -> tuple[int, int]:
+    return _checks.pair("value", value)
+
+
+Validator = type(
+    "Validator", (), {k: staticmethod(v) for k, v in globals().items() if k.startswith("check_")}
+)
+
+__getattr__ = refuse_others(__name__)

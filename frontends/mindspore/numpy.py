@@ -1,0 +1,159 @@
+"""The part of `mindspore.numpy` that networks use, with NumPy's argument names."""
+# ruff: noqa: F401
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from gradloom.frontends.mindspore._exports import refuse_others
+from gradloom.frontends.mindspore.common.dtype import (
+    bool_,
+    float16,
+    float32,
+    float64,
+    int8,
+    int16,
+    int32,
+    int64,
+    uint8,
+)
+from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore.ops import function as _F
+from gradloom.frontends.mindspore.ops.function import (
+    abs,
+    absolute,
+    add,
+    amax,
+    amin,
+    arccos,
+    arcsin,
+    arctan,
+    arctan2,
+    argmax,
+    argmin,
+    broadcast_to,
+    ceil,
+    cos,
+    cosh,
+    cumsum,
+    divide,
+    dot,
+    equal,
+    exp,
+    expand_dims,
+    expm1,
+    floor,
+    floor_divide,
+    greater,
+    greater_equal,
+    hstack,
+    isfinite,
+    isinf,
+    isnan,
+    less,
+    less_equal,
+    log,
+    log1p,
+    log2,
+    log10,
+    logical_and,
+    logical_not,
+    logical_or,
+    logical_xor,
+    matmul,
+    maximum,
+    mean,
+    meshgrid,
+    minimum,
+    moveaxis,
+    multiply,
+    negative,
+    not_equal,
+    ones,
+    ones_like,
+    outer,
+    reciprocal,
+    remainder,
+    reshape,
+    sign,
+    sin,
+    sinh,
+    sqrt,
+    square,
+    squeeze,
+    stack,
+    std,
+    subtract,
+    swapaxes,
+    tan,
+    tanh,
+    tile,
+    transpose,
+    tril,
+    triu,
+    true_divide,
+    var,
+    vstack,
+    where,
+    zeros,
+    zeros_like,
+)
+from gradloom.frontends.mindspore.ops.function.array_func import _padded
+
+pi, e, inf, nan, newaxis = math.pi, math.e, math.inf, math.nan, None
+max, min, power, around, concatenate = amax, amin, _F.pow, _F.round, _F.concat
+repeat, sum, take = _F.repeat_interleave, Tensor._methods["sum"], Tensor._methods["take"]
+
+
+def array(obj: Any, dtype: Any = None) -> Tensor:
+    """64-bit numbers become 32-bit ones unless a type is given."""
+    made = Tensor(obj, dtype)
+    if dtype is not None or isinstance(obj, Tensor):
+        return made
+    return Tensor(made, {float64: float32, int64: int32}.get(made.dtype))
+
+
+asarray = array
+
+
+def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) -> Tensor:
+    return array(_F.arange(start, stop, 1 if step is None else step).asnumpy(), dtype)
+
+
+def linspace(start: Any, stop: Any, num: int = 50) -> Tensor:
+    return _F.linspace(start, stop, num)
+
+
+def full(shape: Any, fill_value: Any, dtype: Any = None) -> Tensor:
+    return _F.broadcast_to(array(fill_value, dtype), shape)
+
+
+def eye(N: int, M: int | None = None, dtype: Any = float32) -> Tensor:
+    return _F.eye(N, M, dtype)
+
+
+def clip(x: Tensor, xmin: Any, xmax: Any) -> Tensor:
+    return _F.clamp(x, xmin, xmax)
+
+
+def flip(m: Tensor, axis: Any = None) -> Tensor:
+    return _F.flip(m, axis)
+
+
+def roll(a: Tensor, shift: Any, axis: Any = None) -> Tensor:
+    return _F.roll(a, shift, axis)
+
+
+def split(x: Tensor, indices_or_sections: int | Sequence[int], axis: int = 0) -> list[Tensor]:
+    if isinstance(indices_or_sections, int):
+        return list(_F.split(x, axis=axis, output_num=indices_or_sections))
+    ends = [*indices_or_sections, x.shape[axis]]
+    return list(_F.split(x, [b - a for a, b in zip([0, *ends], ends, strict=False)], axis))
+
+
+def pad(arr: Tensor, pad_width: Any, mode: str = "constant", constant_values: float = 0) -> Tensor:
+    pairs = _F.broadcast_to(Tensor(pad_width), (arr.ndim, 2)).tolist()
+    return _padded(arr, pairs, mode, constant_values)
+
+
+__getattr__ = refuse_others(__name__)
