@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gradloom.compiler import ops
+from gradloom.compiler.communicator import Replicas
 from gradloom.compiler.errors import CheckError, MismatchError
 from gradloom.compiler.finite_differences import check_gradient, expansion
 from gradloom.compiler.interpreter import Interpreter
@@ -115,7 +116,7 @@ class _Run(Interpreter):
     def __init__(self, graph: Graph, draw: _Draw, notes: dict[str, None] | None) -> None:
         self.batches = _Batches(_batch_types(graph) or (), draw)
         self.notices: set[str] = set()
-        super().__init__(self.batches, self.notices.add)
+        super().__init__(self.batches, self.notices.add, Replicas())
         self.results: list[Array] = []
         self.state = draw.arrays([param.type for param in graph.state_params], 0)
         self.failure: str | None = None
@@ -161,6 +162,9 @@ class _Run(Interpreter):
         body = node.regions[0]
         if _batch_types(body) is not None:
             notes[f"@{body.name} reads the dataset queue, so it cannot be run twice"] = None
+            return
+        if any(isinstance(inner.op, ops.GroupOp) for inner in body.walk()):
+            notes[f"@{body.name} has collectives, whose gradients need real ranks to check"] = None
             return
         self.run(body, inputs[: len(body.params)])  # Reaches the requests inside this one.
         if reason := check_gradient(node, inputs):

@@ -27,3 +27,7 @@ class CheckError(GradloomError, ValueError):
 
 class MismatchError(GradloomError):
     """Two forms of a graph, which should compute the same, do not."""
+
+
+class CommunicationError(GradloomError, RuntimeError):
+    """Ranks could not join, went different ways, or waited too long for each other."""

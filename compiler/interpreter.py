@@ -6,6 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
+from gradloom.compiler.communicator import Communicator
 from gradloom.compiler.errors import CheckError, UnsupportedError
 from gradloom.compiler.ir import Array, Graph, Node, TensorType, Value
 from gradloom.compiler.notices import notice
@@ -40,9 +41,13 @@ class Tape:
 
 class Interpreter:
     def __init__(
-        self, queue: BatchSource | None = None, notify: Callable[[str], None] = notice
+        self,
+        queue: BatchSource | None = None,
+        notify: Callable[[str], None] = notice,
+        communicator: Communicator | None = None,
     ) -> None:
         self._queue = queue
+        self._communicator = communicator
         self.notify = notify
         self.tape = Tape()
 
@@ -51,6 +56,12 @@ class Interpreter:
         if self._queue is None:
             raise UnsupportedError("this graph reads a dataset queue, and was given none")
         return self._queue
+
+    @property
+    def communicator(self) -> Communicator:
+        if self._communicator is None:
+            raise UnsupportedError("this graph has collectives, and was given no other ranks")
+        return self._communicator
 
     def run(self, graph: Graph, arguments: Sequence[Array]) -> list[Array]:
         """The graph's results, then its updates."""

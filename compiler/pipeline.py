@@ -12,7 +12,10 @@ from gradloom.compiler.passes.cse import cse
 from gradloom.compiler.passes.dce import dce
 from gradloom.compiler.passes.decompose import decompose
 from gradloom.compiler.passes.fold_constants import fold_constants
+from gradloom.compiler.passes.fuse_allreduce import fuse_allreduce
 from gradloom.compiler.passes.fuse_kernels import fuse_kernels
+from gradloom.compiler.passes.insert_allreduce import insert_allreduce
+from gradloom.compiler.passes.overlap_allreduce import overlap_allreduce
 from gradloom.compiler.passes.simplify import simplify
 from gradloom.compiler.passes.sink_dataset import sink_dataset
 from gradloom.compiler.schedule.order import schedule
@@ -20,18 +23,28 @@ from gradloom.compiler.schedule.order import schedule
 PASSES: dict[str, Pass] = {
     "canonicalize": canonicalize,
     "autodiff": autodiff,
+    "insert-allreduce": insert_allreduce,
+    "fuse-allreduce": fuse_allreduce,
     "sink-dataset": sink_dataset,
     "fold-constants": fold_constants,
     "cse": cse,
     "dce": dce,
     "simplify": simplify,
     "decompose": decompose,
+    "overlap-allreduce": overlap_allreduce,
     "assign-layout": assign_layout,
     "fuse-kernels": fuse_kernels,
     "schedule": schedule,
 }
 
-LOWERING = ("decompose", "simplify", "assign-layout", "fuse-kernels", "schedule")
+LOWERING = (
+    "decompose",
+    "simplify",
+    "overlap-allreduce",
+    "assign-layout",
+    "fuse-kernels",
+    "schedule",
+)
 """What a device that generates kernels runs after the graph passes."""
 
 Observer = Callable[[str, Graph, PassContext], None]
@@ -40,7 +53,8 @@ Observer = Callable[[str, Graph, PassContext], None]
 
 def graph_passes(*, sink: bool = False) -> list[str]:
     """What every device runs first."""
-    return ["canonicalize", "autodiff", *(["sink-dataset"] if sink else []), "simplify"]
+    sinking = ["sink-dataset"] if sink else []
+    return ["canonicalize", "autodiff", "insert-allreduce", "fuse-allreduce", *sinking, "simplify"]
 
 
 def run_passes(graph: Graph, names: Sequence[str], observer: Observer | None = None) -> Graph:

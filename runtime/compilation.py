@@ -6,6 +6,7 @@ from gradloom.compiler.errors import OpError
 from gradloom.compiler.ir import Graph
 from gradloom.compiler.pipeline import graph_passes, run_passes
 from gradloom.runtime import profile, settings
+from gradloom.runtime.comm.plan import replica_plan
 from gradloom.runtime.devices import get_device
 from gradloom.runtime.devices.interface import Executable
 from gradloom.runtime.dump import Dump
@@ -33,6 +34,7 @@ def compile_graph(
     with profile.activity("compiling"):
         lowered = run_passes(graph, passes, dump.after_pass if dump else None)
         executable = chosen.load(lowered, state)
+    executable.replica_plan = replica_plan(graph, lowered)
     if dump:
         for name, text in executable.listings().items():
             dump.write(name, text)

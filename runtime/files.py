@@ -23,6 +23,10 @@ def atomic_writer(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
         temporary.unlink(missing_ok=True)
 
 
-def write_atomically(path: Path, data: bytes, *, durable: bool = True) -> None:
+def write_atomically(
+    path: Path, data: bytes, *, durable: bool = True, mode: int | None = None
+) -> None:
     with atomic_writer(path, durable=durable) as file:
+        if mode is not None:
+            os.fchmod(file.fileno(), mode)
         file.write(data)

@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from pathlib import Path
 
 from gradloom.compiler.errors import GradloomError
@@ -12,6 +13,10 @@ CACHE = "GRADLOOM_CACHE"
 PROFILE = "GRADLOOM_PROFILE"
 THREADS = "GRADLOOM_THREADS"
 TARGET = "GRADLOOM_CPU_TARGET"
+TIMEOUT = "GRADLOOM_TIMEOUT"
+
+_sharing = [1, 1]
+"""The ranks that may run on this one's cores, and all those on its host."""
 
 
 def device_name() -> str:
@@ -42,10 +47,26 @@ def thread_count() -> int:
         if not text.isdecimal() or not 0 < int(text) <= 1024:
             raise GradloomError(f"{THREADS} must be a number from 1 to 1024, not '{text}'")
         return int(text)
-    if not hasattr(os, "sched_getaffinity"):
-        return os.cpu_count() or 1
-    allowed = os.sched_getaffinity(0)
-    return max(1, min(len({_core_of(cpu) for cpu in allowed}), _quota() or len(allowed)))
+    cores, quota = len({_core_of(cpu) for cpu in allowed_cpus()}) // _sharing[0], _quota()
+    return max(1, min(cores, quota // _sharing[1]) if quota else cores)
+
+
+def allowed_cpus() -> set[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return os.sched_getaffinity(0)
+    return set(range(os.cpu_count() or 1))
+
+
+def share_cores(rivals: int, on_host: int) -> None:
+    _sharing[:] = rivals, on_host
+
+
+def timeout_seconds() -> float:
+    """How long a rank waits for the others. They may be evaluating, or writing a checkpoint."""
+    text = os.environ.get(TIMEOUT) or "1800"
+    if not re.fullmatch(r"\d{1,9}(\.\d*)?", text) or not float(text):
+        raise GradloomError(f"{TIMEOUT} must be a positive number of seconds, not '{text}'")
+    return float(text)
 
 
 def _core_of(cpu: int) -> str:

@@ -85,6 +85,10 @@ class _Assigner:
         elif isinstance(op, ops.Reduce):
             kept = other_axes(node.inputs[0].rank, *op.axes)
             node.output.layout = tuple(kept.index(a) for a in self._fixed(node) if a in kept)
+        elif isinstance(op, ops.Bucket | ops.AllReduceWait):
+            self._free.difference_update(node.inputs)
+            for value, operand in zip(node.outputs, node.inputs, strict=True):
+                value.layout = operand.layout
         elif isinstance(op, ops.While):
             self._loop(node, op)
         elif isinstance(op, ops.If):

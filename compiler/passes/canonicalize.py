@@ -49,6 +49,16 @@ def drop_copy(op: ops.Copy, node: Node) -> Outcome:
     return node.inputs[0]
 
 
+@_unlowering.on(ops.AllReduceStart)
+def finish_at_once(op: ops.AllReduceStart, node: Node) -> Outcome:
+    return ops.AllReduce(**op.group, reduction=op.reduction).emit(*node.inputs)
+
+
+@_unlowering.on(ops.AllReduceWait)
+def drop_wait(op: ops.AllReduceWait, node: Node) -> Outcome:
+    return node.inputs
+
+
 @algebra.on(Op)
 def avoid_empty_tensors(op: Op, node: Node) -> Outcome:
     """Leave no empty tensor for a kernel to meet."""

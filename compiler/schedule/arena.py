@@ -4,7 +4,7 @@ import bisect
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from gradloom.compiler.schedule.plan import Branch, Buffer, Move, Plan, Run, Step
+from gradloom.compiler.schedule.plan import Branch, Buffer, Move, Plan, Run, Step, flatten
 
 ALIGNMENT = 64
 
@@ -28,6 +28,10 @@ def assign_offsets(plan: Plan) -> None:
         for buffer in deaths[time]:
             heap.release(buffer.offset or 0, aligned(buffer.type.nbytes))
     plan.arena_bytes = heap.size
+    for step in flatten(plan.steps):
+        for buffer in step.outputs if isinstance(step, Run) else ():
+            if buffer.within:
+                buffer.offset = (buffer.within[0].offset or 0) + buffer.within[1]
 
 
 def lifetimes(plan: Plan) -> dict[Buffer, tuple[int, int]]:
@@ -38,7 +42,8 @@ def lifetimes(plan: Plan) -> dict[Buffer, tuple[int, int]]:
     def touch(buffers: Iterable[Buffer]) -> None:
         nonlocal now
         now += 1
-        spans.update((buffer, (spans.get(buffer, (now,))[0], now)) for buffer in buffers)
+        wholes = (buffer.within[0] if buffer.within else buffer for buffer in buffers)
+        spans.update((buffer, (spans.get(buffer, (now,))[0], now)) for buffer in wholes)
 
     def visit(steps: Sequence[Step]) -> None:
         for step in steps:

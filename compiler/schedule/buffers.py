@@ -1,11 +1,12 @@
 """Gives each value of a scheduled graph a buffer, writing in place wherever that is safe."""
 
 from collections.abc import Sequence
+from itertools import accumulate
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Graph, Node, Value
+from gradloom.compiler.ir import Graph, Node, TensorType, Value
 from gradloom.compiler.ir.types import same_memory
-from gradloom.compiler.schedule.arena import assign_offsets
+from gradloom.compiler.schedule.arena import aligned, assign_offsets
 from gradloom.compiler.schedule.plan import Branch, Buffer, Loop, Move, Plan, Run, Step
 
 
@@ -24,6 +25,15 @@ def plan_memory(graph: Graph) -> Plan:
 
 def _buffer_for(value: Value) -> Buffer:
     return Buffer(value.type, value.layout)
+
+
+def _bucket(node: Node) -> list[Buffer]:
+    """Buffers for a reduction's operands, end to end, so that they are one message as they lie."""
+    starts = list(accumulate((aligned(x.type.nbytes) for x in node.inputs), initial=0))
+    dtype = node.inputs[0].dtype
+    whole = Buffer(TensorType(dtype, (starts[-1] // dtype.itemsize,)), (0,))
+    pairs = zip(node.inputs, starts, strict=False)
+    return [Buffer(x.type, x.layout, within=(whole, start)) for x, start in pairs]
 
 
 def _fits(value: Value, buffer: Buffer) -> bool:
@@ -51,9 +61,18 @@ class _Planner:
         for param, buffer in self.buffers.items():
             self._holders.setdefault(buffer, []).append(param)
         self._temporaries: set[Buffer] = set()
+        self._buckets = {n: _bucket(n) for n in graph.nodes if isinstance(n.op, ops.Bucket)}
+        self._wish_for_buckets(graph)
         for node in graph.nodes:
             self._add(node)
         self._move([(self.buffers[value], buffer) for value, buffer in targets])
+
+    def _wish_for_buckets(self, graph: Graph) -> None:
+        """A gradient is made in its place in the bucket, if nothing needs it once that is sent."""
+        for node, parts in self._buckets.items():
+            for value, part in zip(node.inputs, parts, strict=True):
+                if value not in self._exits and self._last_reader[value] is node:
+                    self._wishes[value] = part
 
     def _add(self, node: Node) -> None:
         if isinstance(node.op, ops.Constant):
@@ -61,6 +80,12 @@ class _Planner:
             self._plan.constants[self.buffers[node.output]] = node.op.value
             return
         inputs = [self.buffers[value] for value in node.inputs]
+        if isinstance(node.op, ops.Bucket | ops.AllReduceWait):
+            parts = self._buckets.get(node, inputs)
+            self._move(list(zip(inputs, parts, strict=True)))
+            self.buffers.update(zip(node.outputs, parts, strict=True))
+            self.steps.append(Run(node, parts, parts))
+            return
         outputs = [self._place(node, value) for value in node.outputs]
         if isinstance(node.op, ops.While):
             self._move(list(zip(inputs, outputs, strict=False)))

@@ -25,6 +25,15 @@ def eager_order(dag: "nx.DiGraph[_Item]") -> list[_Item]:
     return list(nx.lexicographical_topological_sort(dag, lambda x: (urgency[x], position[x])))
 
 
+def dependencies(graph: Graph) -> "nx.DiGraph[Node]":
+    """Each node follows the makers of its operands, and each effect the one before it."""
+    dag: nx.DiGraph[Node] = nx.DiGraph()
+    dag.add_nodes_from(graph.nodes)
+    dag.add_edges_from((x.node, node) for node in graph.nodes for x in node.inputs if x.node)
+    nx.add_path(dag, [node for node in graph.nodes if node.effectful])
+    return dag
+
+
 def schedule(graph: Graph, context: PassContext) -> None:
     """Order the nodes so that state is read before it is overwritten, and needs no second copy."""
     _reorder(graph, graph.updates.items(), context)
@@ -38,10 +47,7 @@ def _reorder(graph: Graph, ties: Iterable[tuple[Value, Value]], context: PassCon
         elif isinstance(node.op, ops.If):
             for branch in node.regions:
                 _reorder(branch, [], context)
-    dag: nx.DiGraph[Node] = nx.DiGraph()
-    dag.add_nodes_from(graph.nodes)
-    dag.add_edges_from((x.node, node) for node in graph.nodes for x in node.inputs if x.node)
-    nx.add_path(dag, [node for node in graph.nodes if node.effectful])
+    dag = dependencies(graph)
     users = graph.users()
     wishes = dict.fromkeys(
         (reader, new.node)

@@ -16,6 +16,8 @@ class Buffer:
     layout: Layout
     offset: int | None = None
     """Its place in the arena. State and constants lie outside."""
+    within: tuple[Buffer, int] | None = None
+    """The bucket that it is part of, and how many bytes in."""
 
 
 @dataclass(frozen=True)

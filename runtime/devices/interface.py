@@ -10,6 +10,7 @@ import numpy as np
 
 from gradloom.compiler.errors import OpError
 from gradloom.compiler.ir import Array, Graph, TensorType
+from gradloom.runtime.comm.world import Purpose, world
 from gradloom.runtime.queue import BatchQueue
 from gradloom.runtime.state import State
 
@@ -32,6 +33,8 @@ class Executable(ABC):
     def __init__(self, graph: Graph, state: Sequence[State], statistics: Statistics) -> None:
         self.graph = graph
         """The graph after every pass."""
+        self.replica_plan: Purpose | None = None
+        """What all ranks must have in common before this runs."""
         self._state = list(state)
         self._statistics = statistics
         self._input_types = [value.type for value in graph.inputs]
@@ -44,6 +47,8 @@ class Executable(ABC):
         if given != self._input_types:
             shown = [", ".join(map(str, types)) for types in (self._input_types, given)]
             raise OpError(f"@{self.graph.name} takes ({shown[0]}), but was given ({shown[1]})")
+        if self.replica_plan:
+            world.agree(self.replica_plan)
         with self._lock:
             self._statistics.runs += 1
             return self._run(inputs, queue)

@@ -6,6 +6,7 @@ import numpy as np
 
 from gradloom.compiler.interpreter import Interpreter
 from gradloom.compiler.ir import Array, Graph
+from gradloom.runtime.comm.world import world
 from gradloom.runtime.devices.interface import Device, Executable
 from gradloom.runtime.queue import BatchQueue
 from gradloom.runtime.state import State
@@ -22,7 +23,9 @@ class _Interpreted(Executable):
         state = dict(zip(graph.state_params, self._state, strict=True))
         values = dict(zip(graph.inputs, inputs, strict=True))
         values.update((param, held.view) for param, held in state.items())
-        exits = Interpreter(queue).run(graph, [values[param] for param in graph.params])
+        exits = Interpreter(queue, communicator=world).run(
+            graph, [values[param] for param in graph.params]
+        )
         # Any exit may be a view of state or of an input, so all are copied before any is written.
         exits = [np.array(array, order="C") for array in exits]
         for param, array in zip(graph.updates, exits[len(graph.results) :], strict=True):

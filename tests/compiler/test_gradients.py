@@ -204,7 +204,8 @@ def test_second_order(name):
 def test_no_op_is_left_out():
     tested = {name.split("/")[0] for name in CASES}
     assert tested.isdisjoint(WITHOUT_A_SLOPE)
-    assert tested | WITHOUT_A_SLOPE == set(OPS)
+    in_test_collectives = {name for name, op in OPS.items() if issubclass(op, ops.GroupOp)}
+    assert tested | WITHOUT_A_SLOPE | in_test_collectives | {"all_reduce_wait"} == set(OPS)
 
 
 @pytest.mark.parametrize("zeros", [1, 2])

@@ -4,6 +4,7 @@ import pytest
 from support.compare import assert_same, interpret, run_on
 from support.random_graphs import random_case
 
+from gradloom.compiler import ops
 from gradloom.compiler.equivalence import check_same_values
 from gradloom.compiler.ir import print_graph, verify
 from gradloom.compiler.ir.graph import OPS
@@ -68,4 +69,5 @@ def test_the_generator_is_repeatable_and_reaches_every_op():
     assert print_graph(random_case(3)[0]) == print_graph(random_case(3)[0])
     seen = {node.op.name for seed in range(150) for node in random_case(seed)[0].walk()}
     made_by_passes = {"copy", "fused", "queue_has", "dequeue", "tape_push", "tape_pop"}
-    assert seen == set(OPS) - made_by_passes
+    need_ranks = {name for name, op in OPS.items() if issubclass(op, ops.GroupOp)}
+    assert seen == set(OPS) - made_by_passes - need_ranks - {"all_reduce_wait"}

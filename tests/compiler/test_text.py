@@ -20,10 +20,14 @@ PRINTED = STORED[STORED.index("gradloom-ir") :]
 
 
 def test_version_1_is_read_and_printed_as_stored():
-    graph = parse_graph(STORED)
-    verify(graph)
-    assert print_graph(graph) == PRINTED
-    assert {node.op.name for node in graph.walk()} == set(OPS)
+    names = set()
+    for path in (Path(__file__).parent / "fixtures").glob("version_1*.ir"):
+        text = path.read_text()
+        graph = parse_graph(text)
+        verify(graph)
+        assert print_graph(graph) == text[text.index("gradloom-ir") :]
+        names |= {node.op.name for node in graph.walk()}
+    assert names == set(OPS)
 
 
 def test_version_1_keeps_its_meaning():

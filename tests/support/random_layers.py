@@ -41,7 +41,11 @@ def random_convolution(seed):
     if (kind := rng.random()) < 0.25:
         groups, channels, columns = rng.choice(counts), 1, rng.choice([1, 1, 1, 2, 3])
     elif kind < 0.4:
-        groups, channels, columns = rng.randint(2, 4), rng.choice(counts[:8]), rng.choice(counts[:8])
+        groups, channels, columns = (
+            rng.randint(2, 4),
+            rng.choice(counts[:8]),
+            rng.choice(counts[:8]),
+        )
     kernel = rng.choice([(1, 1), (1, 1), (3, 3), (3, 3), (5, 5), (1, 7), (2, 3), (4, 1)])
     stride = rng.choice([(1, 1), (1, 1), (2, 2), (1, 2), (3, 2)])
     dilation = rng.choice([(1, 1), (1, 1), (1, 1), (2, 2), (3, 1)])

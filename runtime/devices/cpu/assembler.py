@@ -8,11 +8,10 @@ import base64
 import json
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import cache
-from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
 
 from llvmlite import binding as llvm
@@ -57,38 +56,52 @@ def assemble(text: str, processor: Processor) -> bytes:
     return code
 
 
-def assemble_all(texts: Sequence[str], processor: Processor, cores: int) -> list[bytes]:
-    """This process takes part, and also does whatever a worker fails to."""
-    done: dict[str, bytes] = {}
-    waiting: SimpleQueue[str] = SimpleQueue()
-    for text in sorted(texts, key=len, reverse=True):
-        waiting.put(text)
-    workers = min(cores, len(texts) // _MODULES_PER_WORKER) - 1
+def assemble_all(
+    modules: Iterator[tuple[str, str]],
+    count: int,
+    processor: Processor,
+    cores: int,
+    deliver: Callable[[str, bytes], None],
+) -> None:
+    """Delivers each (name, text) as it is done. One is taken only when a process is free for it."""
+    lock, dropped = threading.Lock(), list[tuple[str, str]]()
+
+    def take() -> tuple[str, str] | None:
+        with lock:
+            return next(modules, None)
+
+    workers = min(cores, count // _MODULES_PER_WORKER) - 1
     with ThreadPoolExecutor(max(workers, 1)) as threads:
         for _ in range(workers):
-            threads.submit(_delegate, waiting, done, processor)
+            threads.submit(_delegate, take, processor, deliver, dropped)
         try:
-            for text in _drain(waiting):
-                done[text] = assemble(text, processor)
+            while module := take():
+                deliver(module[0], assemble(module[1], processor))
         finally:
             # After an error or an interrupt, this lets the workers end.
-            list(_drain(waiting))
-    return [done.get(text) or assemble(text, processor) for text in texts]
+            modules = iter(())
+    for name, text in dropped:
+        deliver(name, assemble(text, processor))
 
 
-def _drain(waiting: SimpleQueue[str]) -> Iterator[str]:
-    with suppress(Empty):
-        while True:
-            yield waiting.get_nowait()
-
-
-def _delegate(waiting: SimpleQueue[str], done: dict[str, bytes], processor: Processor) -> None:
-    command = [sys.executable, "-P", __file__, *processor]
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
-    with suppress(OSError, ValueError), subprocess.Popen(command, text=True, **pipes) as worker:  # type: ignore[call-overload]
-        for text in _drain(waiting):
-            print(json.dumps(text), file=worker.stdin, flush=True)
-            done[text] = base64.b64decode(json.loads(worker.stdout.readline()))
+def _delegate(
+    take: Callable[[], tuple[str, str] | None],
+    processor: Processor,
+    deliver: Callable[[str, bytes], None],
+    dropped: list[tuple[str, str]],
+) -> None:
+    command, pipe = [sys.executable, "-P", __file__, *processor], subprocess.PIPE
+    module = None
+    try:
+        with subprocess.Popen(
+            command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, text=True
+        ) as worker:
+            assert worker.stdout
+            while module := take():
+                print(json.dumps(module[1]), file=worker.stdin, flush=True)
+                deliver(module[0], base64.b64decode(json.loads(worker.stdout.readline())))
+    except (OSError, ValueError):
+        dropped += filter(None, [module])
 
 
 def _serve(processor: Processor) -> None:

@@ -30,8 +30,8 @@ class DiskCache:
     def put(self, key: str, content: bytes) -> None:
         try:
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            write_atomically(self._folder / key, _digest(key, content) + content, durable=False)
-            (self._folder / key).chmod(0o600)
+            entry = _digest(key, content) + content
+            write_atomically(self._folder / key, entry, durable=False, mode=0o600)
         except OSError as error:
             notice(f"kernels are not cached, because of {self._folder}: {error.strerror}")
 

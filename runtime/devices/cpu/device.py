@@ -19,6 +19,7 @@ from gradloom.compiler.pipeline import LOWERING
 from gradloom.compiler.schedule.buffers import plan_memory
 from gradloom.compiler.schedule.plan import Buffer, Run, headline, print_plan, title
 from gradloom.runtime import memory, profile
+from gradloom.runtime.comm.world import Transfer, world
 from gradloom.runtime.devices.cpu import host
 from gradloom.runtime.devices.cpu.executor import Executor
 from gradloom.runtime.devices.cpu.loader import Loader
@@ -79,6 +80,7 @@ class CpuExecutable(Executable):
         self._views.update((b, memory.stored(x, b.layout)) for b, x in plan.constants.items())
         workspace = memory.address(self._arena) + plan.arena_bytes
         self._program = Program(plan.steps, calls, self._address, workspace)
+        self._transfers: dict[Buffer, Transfer] = {}
         self._program_address = memory.address(self._program.commands)
 
     def _load_kernels(self, loader: Loader) -> tuple[dict[Node, list[Call]], int]:
@@ -108,9 +110,12 @@ class CpuExecutable(Executable):
         return memory.address(self._arena) + buffer.offset
 
     def _run(self, inputs: Sequence[Array], queue: BatchQueue | None) -> list[Array]:
+        # An error may have ended the last run with a bucket still being written.
+        while self._transfers:
+            world.finish(self._transfers.popitem()[1])
         for buffer, array in zip(self._plan.inputs, inputs, strict=True):
             self._view(buffer)[...] = array
-        interpreter, program = Interpreter(queue), self._program
+        interpreter, program = Interpreter(queue, communicator=world), self._program
         ring = memory.address(queue.ring if queue else _EMPTY_RING)
         command = 0
         while (command := self._executor.run(self._program_address, command, ring)) != program.end:
@@ -126,6 +131,14 @@ class CpuExecutable(Executable):
         return [np.array(self._view(buffer), order="C") for buffer in self._plan.results]
 
     def _run_on_host(self, step: Run, interpreter: Interpreter) -> None:
+        if isinstance(step.node.op, ops.AllReduceStart):
+            bucket = step.inputs[0].within
+            assert bucket
+            self._transfers[step.inputs[0]] = world.start(step.node, self._view(bucket[0]))
+            return
+        if isinstance(step.node.op, ops.AllReduceWait):
+            world.finish(self._transfers.pop(step.inputs[0]))
+            return
         results = interpreter.run_node(step.node, [self._view(buffer) for buffer in step.inputs])
         for buffer, array in zip(step.outputs, results, strict=True):
             self._view(buffer)[...] = array

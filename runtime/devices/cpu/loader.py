@@ -1,8 +1,10 @@
 """Turns LLVM IR into functions in this process, compiling each distinct one at most once."""
 
 import hashlib
+import os
+import random
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import llvmlite
 from llvmlite import binding as llvm
@@ -52,11 +54,22 @@ class Loader:
 
     def _object_code(self, texts: dict[str, str], processor: Processor, cores: int) -> list[bytes]:
         cache = DiskCache(settings.cache_folder())
-        cached = {name: cache.get(name) for name in texts}
-        missing = [name for name, code in cached.items() if code is None]
-        renamed = [texts[name].replace(f"{ENTRY}(", f"@{name}(") for name in missing]
-        fresh = assemble_all(renamed, processor, cores)
-        for name, code in zip(missing, fresh, strict=True):
+        found = {name: code for name in texts if (code := cache.get(name))}
+        missing = [name for name in texts if name not in found]
+        # Ranks that want the same kernels go in different orders, and take each other's results.
+        random.Random(os.getpid()).shuffle(missing)
+
+        def still_missing() -> Iterator[tuple[str, str]]:
+            for name in missing:
+                if code := cache.get(name):
+                    found[name] = code
+                else:
+                    self._statistics.kernels_compiled += 1
+                    yield name, texts[name].replace(f"{ENTRY}(", f"@{name}(")
+
+        def deliver(name: str, code: bytes) -> None:
+            found[name] = code
             cache.put(name, code)
-        self._statistics.kernels_compiled += len(missing)
-        return [*filter(None, cached.values()), *fresh]
+
+        assemble_all(still_missing(), len(missing), processor, cores, deliver)
+        return [found[name] for name in texts]

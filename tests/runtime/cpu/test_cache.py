@@ -67,5 +67,6 @@ def test_workers_give_the_same_code_and_are_not_needed(monkeypatch, python):
         monkeypatch.setattr(assembler.sys, "executable", python)
     processor = processor_for(host.machine().target)
     texts = [f"define i64 @kernel() {{\n  ret i64 {number}\n}}" for number in range(30)]
-    alone = [assembler.assemble(text, processor) for text in texts]
-    assert assembler.assemble_all(texts, processor, cores=3) == alone
+    delivered = {}
+    assembler.assemble_all(zip(texts, texts, strict=True), 30, processor, 3, delivered.__setitem__)
+    assert delivered == {text: assembler.assemble(text, processor) for text in texts}

@@ -1,0 +1,1 @@
+"""Ranks: starting them, collectives between them, and ending them all when one fails."""

@@ -1,0 +1,56 @@
+"""Loading MPI and finding the other ranks."""
+
+from __future__ import annotations
+
+import os
+import threading
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gradloom.runtime import settings
+from gradloom.runtime.comm import faults, meeting
+from gradloom.runtime.comm.job import current_job
+
+if TYPE_CHECKING:
+    from gradloom.runtime.comm.mpi import Group
+
+_OPEN_MPI = "libmpi.so.40"
+_MOST_CPUS = 4096
+
+
+def join() -> Group:
+    job, limit = current_job(), settings.timeout_seconds()
+    if job.by_hand:
+        meeting.enter(job)
+    elif "OMPI_COMM_WORLD_SIZE" in os.environ:
+        # The library must be the launcher's own, even if the mpich wheel is installed too.
+        os.environ.setdefault("MPI4PY_LIBMPI", _OPEN_MPI)
+    message = f"rank {job.rank} has waited {limit:g} s for the other ranks to call init()"
+    watchdog = threading.Timer(limit, faults.end_job, [message])
+    watchdog.daemon = True
+    watchdog.start()
+    try:
+        from gradloom.runtime.comm.mpi import Group
+
+        everyone = Group.world()
+    except (ImportError, RuntimeError) as error:
+        raise faults.fatal(f"MPI cannot be loaded ({error}). {faults.INSTALL_MPI}") from None
+    finally:
+        watchdog.cancel()
+    if everyone.size != job.size:
+        raise faults.fatal(
+            f"the launcher started {job.size} ranks, but MPI sees {everyone.size}. They are from "
+            "different MPI installations; set MPI4PY_LIBMPI to the launcher's libmpi.so"
+        )
+    return everyone
+
+
+def share_host(everyone: Group) -> tuple[int, int]:
+    """Divide the cores among the ranks that may run on them. Gives the rank and size on this host."""
+    host, own = everyone.on_this_host(), settings.allowed_cpus()
+    mask = np.zeros((1, _MOST_CPUS), np.bool_)
+    mask[0, [cpu % _MOST_CPUS for cpu in own]] = True
+    rivals = int((host.gather(mask) & mask).any(axis=1).sum())
+    settings.share_cores(rivals, host.size)
+    return host.rank, host.size

@@ -1,0 +1,106 @@
+"""Everything that touches mpi4py. Importing this module joins the job."""
+
+import os
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from mpi4py import MPI
+
+from gradloom.compiler import ops
+from gradloom.compiler.ir import Array
+
+_PIECE = 4 << 20
+"""Bytes a call. MPI's working copy of a piece stays in the cache, and no count can overflow."""
+_NOTE_BYTES = 600
+_EAGER_SECONDS = 0.005
+_OPERATIONS = {"sum": MPI.SUM, "max": MPI.MAX, "min": MPI.MIN, "prod": MPI.PROD}
+
+
+def abort(status: int) -> None:
+    MPI.COMM_WORLD.Abort(status)
+
+
+def _bytes(array: Array) -> Array:
+    return array.reshape(-1).view(np.uint8)
+
+
+def _pieces(flat: Array) -> list[Array]:
+    step = _PIECE // flat.itemsize
+    return [flat[start : start + step] for start in range(0, flat.size, step)]
+
+
+def _drive(request: Any) -> None:
+    """MPI moves data only inside its calls. Yielding lets ranks that share a core take turns."""
+    while not request.Test():
+        os.sched_yield()
+
+
+class Group:
+    """Some ranks, as MPI knows them."""
+
+    def __init__(self, communicator: Any) -> None:
+        self._mpi = communicator
+        self.rank: int = communicator.Get_rank()
+        self.size: int = communicator.Get_size()
+
+    @staticmethod
+    def world() -> "Group":
+        # A private copy keeps our messages apart from those of a script that uses MPI itself.
+        return Group(MPI.COMM_WORLD.Dup())
+
+    def subgroup(self, members: tuple[int, ...]) -> "Group":
+        """Only the members call this."""
+        return Group(self._mpi.Create_group(self._mpi.Get_group().Incl(members)))
+
+    def on_this_host(self) -> "Group":
+        return Group(self._mpi.Split_type(MPI.COMM_TYPE_SHARED))
+
+    def agrees_on(self, digest: int, is_urgent: Callable[[], bool]) -> bool:
+        """Wait for every rank, without taking the core from the kernels, and compare notes."""
+        extremes = np.array([digest, -digest], np.int64)
+        request, start = self._mpi.Iallreduce(MPI.IN_PLACE, extremes, MPI.MAX), time.monotonic()
+        while not request.Test():
+            waited = time.monotonic() - start
+            if waited < _EAGER_SECONDS and is_urgent():
+                os.sched_yield()
+            else:
+                time.sleep(min(max(waited / 20, 1e-4), 0.02))
+        return bool(extremes[0] == -extremes[1])
+
+    def notes(self, note: str) -> list[str]:
+        """A short text from each rank."""
+        own = np.frombuffer(
+            note.encode(errors="replace")[:_NOTE_BYTES].ljust(_NOTE_BYTES), np.uint8
+        )
+        return [row.tobytes().decode(errors="replace").rstrip() for row in self.gather(own[None])]
+
+    def reduce_in_place(self, flat: Array, reduction: str) -> None:
+        for piece in _pieces(flat):
+            _drive(self._mpi.Iallreduce(MPI.IN_PLACE, piece, _OPERATIONS[reduction]))
+
+    def gather(self, operand: Array) -> Array:
+        result = np.empty((self.size * len(operand), *operand.shape[1:]), operand.dtype)
+        _drive(self._mpi.Iallgather(_bytes(operand), _bytes(result)))
+        return result
+
+    def exchange(self, op: ops.Collective, operand: Array) -> Array:
+        """The operand is a contiguous copy, which may be overwritten."""
+        if isinstance(op, ops.AllGather):
+            return self.gather(operand)
+        if isinstance(op, ops.BroadcastFrom):
+            for piece in _pieces(_bytes(operand)):
+                _drive(self._mpi.Ibcast(piece, op.root))
+            return operand
+        if isinstance(op, ops.AllToAll):
+            result = np.empty_like(operand)
+            _drive(self._mpi.Ialltoall(_bytes(operand), _bytes(result)))
+            return result
+        assert isinstance(op, ops.Reducing)
+        if isinstance(op, ops.ReduceScatter):
+            result = np.empty((len(operand) // self.size, *operand.shape[1:]), operand.dtype)
+            _drive(self._mpi.Ireduce_scatter_block(operand, result, _OPERATIONS[op.reduction]))
+            return result
+        self.reduce_in_place(operand.reshape(-1), op.reduction)
+        return operand

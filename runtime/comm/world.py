@@ -1,0 +1,221 @@
+"""Runs collectives on a thread of their own, so that they progress while kernels run.
+
+Before each one the ranks meet and compare what they are about to do. So a rank that has gone
+another way, or has finished early, causes an error that says so, and never a hang or a wrong sum.
+"""
+
+from __future__ import annotations
+
+import atexit
+import hashlib
+import os
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from dataclasses import dataclass
+from queue import SimpleQueue
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gradloom.compiler import ops
+from gradloom.compiler.communicator import collective_result
+from gradloom.compiler.errors import CommunicationError
+from gradloom.compiler.ir import Array, Node, TensorType, located
+from gradloom.compiler.ir.types import moving_axes
+from gradloom.runtime import profile, settings
+from gradloom.runtime.comm import faults, joining
+from gradloom.runtime.comm.job import current_job
+
+if TYPE_CHECKING:
+    from gradloom.runtime.comm.mpi import Group
+
+
+@dataclass
+class Traffic:
+    """Since the process started."""
+
+    messages: int = 0
+    bytes: int = 0
+    """This rank's operands."""
+    waited_seconds: float = 0
+    """The time for which communication held up the step."""
+
+
+@dataclass(frozen=True)
+class Purpose:
+    """Why a rank has come to a meeting."""
+
+    summary: str
+    detail: str = ""
+    """Must match too, but is too long to show."""
+    place: str = ""
+    """Is shown, but need not match."""
+
+    def digest(self) -> int:
+        return int.from_bytes(hashlib.sha256(f"{self.summary}{self.detail}".encode()).digest()[:7])
+
+    def __str__(self) -> str:
+        return self.summary + (f" at {self.place}" if self.place else "")
+
+
+@dataclass(frozen=True)
+class Transfer:
+    purpose: Purpose
+    future: Future[Any]
+
+
+_LEAVING = Purpose("the end of the script")
+
+
+class World:
+    """This process's way to the other ranks. A lone process never loads MPI through it."""
+
+    def __init__(self) -> None:
+        self.traffic = Traffic()
+        self._groups: dict[tuple[int, ...], Group] = {}
+        self._host: tuple[int, int] = (0, 1)
+        self._process = 0
+        self._waiting = False
+        self._work: SimpleQueue[tuple[Future[Any], Callable[[], Any]]] = SimpleQueue()
+        self._agreed: set[Purpose] = set()
+
+    def join(self) -> None:
+        """Wait for the other ranks, if there are any."""
+        if current_job().size == 1 or self._process == os.getpid():
+            return
+        if self._process:
+            raise CommunicationError("a forked child of a rank cannot communicate")
+        self._groups[()] = everyone = joining.join()
+        self._process, self._host = os.getpid(), joining.share_host(everyone)
+        threading.Thread(target=self._serve, name="gradloom-comm", daemon=True).start()
+        atexit.register(self._leave)
+
+    def host_place(self) -> tuple[int, int]:
+        """This rank's number among those on its host, and how many those are."""
+        self.join()
+        return self._host
+
+    def rank(self, node: Node) -> int:
+        members, own = self._members(node), current_job().rank
+        return members.index(own) if members else own
+
+    def exchange(self, node: Node, operand: Array) -> Array:
+        op, copy = node.op, np.array(operand, order="C")
+        assert isinstance(op, ops.Collective)
+        if op.ranks == 1:
+            return collective_result(op, [copy], 0)
+        result: Array = self.finish(self._send(node, copy, lambda group: group.exchange(op, copy)))
+        return result
+
+    def start(self, node: Node, bucket: Array) -> Transfer:
+        """Begin to reduce a flat array in place."""
+        op = node.op
+        assert isinstance(op, ops.Reducing)
+        return self._send(node, bucket, lambda group: group.reduce_in_place(bucket, op.reduction))
+
+    def finish(self, transfer: Transfer, *, patient: bool = False) -> Any:
+        limit, start = settings.timeout_seconds(), time.perf_counter()
+        self._waiting = True
+        with profile.activity("communication"):
+            done = wait([transfer.future], None if patient else limit).done
+        self._waiting = False
+        self.traffic.waited_seconds += time.perf_counter() - start
+        if not done:
+            raise faults.fatal(
+                f"{transfer.purpose} has waited {limit:g} s for the other ranks. Do all have the "
+                f"same number of batches? {settings.TIMEOUT} sets the limit"
+            )
+        return transfer.future.result()
+
+    def agree(self, purpose: Purpose) -> None:
+        """Meet, unless the ranks have already met for this."""
+        if purpose not in self._agreed:
+            self.finish(self._meet((), purpose, lambda group: None))
+            self._agreed.add(purpose)
+
+    def _members(self, node: Node) -> tuple[int, ...]:
+        op, job = node.op, current_job()
+        assert isinstance(op, ops.GroupOp)
+        if op.ranks == 1 and not op.members:
+            return (job.rank,)
+        if not op.members and op.ranks != job.size:
+            message = f"{op.name} is for {op.ranks} ranks, but the job has {job.size}"
+            raise CommunicationError(located(node.location, message))
+        if op.members and (
+            job.rank not in op.members or not all(0 <= n < job.size for n in op.members)
+        ):
+            message = f"rank {job.rank} of {job.size} cannot run {op.name} among {list(op.members)}"
+            raise CommunicationError(located(node.location, message))
+        return op.members
+
+    def _send(self, node: Node, operand: Array, action: Callable[[Group], Any]) -> Transfer:
+        self.traffic.messages += 1
+        self.traffic.bytes += operand.nbytes
+        summary = f"{describe(node.op)} of {TensorType.of(operand)}"
+        purpose = Purpose(summary, memory_order(node), str(node.location or ""))
+        return self._meet(self._members(node), purpose, action)
+
+    def _meet(
+        self, members: tuple[int, ...], purpose: Purpose, action: Callable[[Group], Any]
+    ) -> Transfer:
+        def work() -> Any:
+            if members not in self._groups:
+                self._groups[members] = self._groups[()].subgroup(members)
+            group = self._groups[members]
+            if not group.agrees_on(purpose.digest(), lambda: self._waiting):
+                raise faults.fatal(_disagreement(group.notes(str(purpose)), members))
+            return action(group)
+
+        transfer = Transfer(purpose, Future())
+        if len(members) == 1:
+            transfer.future.set_result(None)
+        else:
+            self.join()
+            self._work.put((transfer.future, work))
+        return transfer
+
+    def _serve(self) -> None:
+        while True:
+            future, work = self._work.get()
+            try:
+                future.set_result(work())
+            except BaseException as error:
+                future.set_exception(error)
+
+    def _leave(self) -> None:
+        """Another rank may evaluate for hours after this one is done, so there is no limit."""
+        if self._process == os.getpid():
+            with faults.ending_the_job():
+                self.finish(self._meet((), _LEAVING, lambda group: None), patient=True)
+
+
+def describe(op: Any) -> str:
+    """A collective's name and what decides its result. Devices may split an all_reduce or not."""
+    name = "all_reduce" if isinstance(op, ops.Bucket) else op.name
+    how = getattr(op, "reduction", getattr(op, "root", None))
+    return name if how is None else f"{name} ({how})"
+
+
+def memory_order(node: Node) -> str:
+    """Buckets are summed as they lie, so their members must lie alike on every rank."""
+    return str([(x.shape, moving_axes(x.shape, x.layout)) for x in node.outputs])
+
+
+def _disagreement(notes: list[str], members: tuple[int, ...]) -> str:
+    ranks: dict[str, list[int]] = {}
+    for rank, note in zip(members or range(len(notes)), notes, strict=True):
+        ranks.setdefault(note, []).append(rank)
+    lines = [
+        f"  rank {', '.join(map(str, who[:8]))}{', ...' * (len(who) > 8)}: {note}"
+        for note, who in ranks.items()
+    ]
+    if len(ranks) == 1:
+        lines.append("  but the members of the buckets differ in shape or order")
+    if str(_LEAVING) in ranks:
+        lines.append("Do all ranks have the same number of batches?")
+    return "\n".join(["the ranks have come to different points:", *lines[:10]])
+
+
+world = World()
