@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 _COMMANDS = {
     "run": "run a MindSpore script",
+    "exec": "run a launch script, whose Python processes then find the frontends",
     "opt": "run passes on an IR file and print the result",
 }
 

@@ -3,6 +3,8 @@
 import argparse
 import os
 import sys
+from collections.abc import Callable
+from typing import NoReturn
 
 from gradloom.frontends.common.aliases import prepare_environment
 
@@ -16,8 +18,7 @@ VARIABLES = {
 }
 
 
-def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "gradloom run [OPTION...] (SCRIPT | -m MODULE) [ARG...]"
+def add_settings(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--device", choices=DEVICES, help="where graphs run (default: cpu)")
     parser.add_argument(
         "--dump-ir", metavar="DIR", type=os.path.abspath, help="write the IR after each pass there"
@@ -29,6 +30,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--profile", action="store_const", const="1", help="report where the time went, at exit"
+    )
+
+
+def apply_settings(args: argparse.Namespace) -> None:
+    for option, variable in VARIABLES.items():
+        if value := getattr(args, option):
+            os.environ[variable] = value
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "gradloom run [OPTION...] (SCRIPT | -m MODULE) [ARG...]"
+    add_settings(parser)
+    parser.add_argument(
+        "-n", dest="ranks", metavar="N", type=int, default=1, help="start N ranks on this machine"
     )
     parser.add_argument("-m", dest="module", action="store_true", help="run a module as a script")
     parser.add_argument(
@@ -45,8 +60,24 @@ def main(args: argparse.Namespace) -> int:
     program = args.program[1:] if args.program[:1] == ["--"] else args.program
     if not program:
         args.fail("name a module after -m" if args.module else "name a script")
-    for option, variable in VARIABLES.items():
-        if value := getattr(args, option):
-            os.environ[variable] = value
+    if args.ranks < 1:
+        args.fail(f"-n needs a positive number, not {args.ranks}")
+    apply_settings(args)
     prepare_environment()
-    os.execv(sys.executable, [sys.executable, "-m" if args.module else "--", *program])
+    command = [sys.executable, "-m" if args.module else "--", *program]
+    if args.ranks > 1:
+        command = _on_ranks(command, args.ranks, args.fail)
+    os.execv(command[0], command)
+
+
+def _on_ranks(command: list[str], ranks: int, fail: Callable[[str], NoReturn]) -> list[str]:
+    from gradloom.runtime.comm import job, launcher
+
+    if job.current_job().size > 1 and not job.current_job().by_hand:
+        fail("-n cannot be used under mpiexec or srun, which start the ranks themselves")
+    if ":" in command:
+        fail("mpiexec would take the argument ':' for its own")
+    try:
+        return launcher.mpiexec(["-n", str(ranks), *command])
+    except launcher.NoLauncherError as error:
+        fail(str(error))

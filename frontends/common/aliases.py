@@ -11,8 +11,9 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
+from gradloom.runtime.comm import faults, job
+
 _FRONTENDS = {"mindspore": "gradloom.frontends.mindspore"}
-_LONE_RANK = {"RANK_ID": "0", "RANK_SIZE": "1", "DEVICE_ID": "0", "DEVICE_NUM": "1"}
 _STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
 
 
@@ -20,6 +21,12 @@ def install() -> None:
     """Make `import mindspore` load Gradloom, here and in the Python processes started from here."""
     alias_imports()
     prepare_environment()
+    take_place_in_job()
+
+
+def take_place_in_job() -> None:
+    job.publish_rank()
+    faults.watch()
 
 
 def alias_imports() -> None:
@@ -32,9 +39,6 @@ def alias_imports() -> None:
 
 def prepare_environment() -> None:
     """Set the variables that make a new Python process load the aliases."""
-    # Scripts read these with no default, even when no launcher has set them.
-    for variable, value in _LONE_RANK.items():
-        os.environ.setdefault(variable, value)
     _put_first("PYTHONPATH", _STARTUP)
     if sys.prefix != sys.base_prefix:
         # Launchers start plain `python`, which has to be the one that Gradloom is installed in.

@@ -21,10 +21,12 @@ from gradloom.compiler.ir.builder import checked_types
 from gradloom.frontends.common.guards import Guards
 from gradloom.frontends.common.script import at_script, bad_usage, script_location
 from gradloom.runtime import State
+from gradloom.runtime.comm.world import world
 
 _LARGEST_FOLDED = 1024
 """Elements. While tracing, a larger result than this and its operands is left to the device."""
 
+_INTERPRETER = Interpreter(communicator=world)
 _frame: ContextVar[Frame | None] = ContextVar("frame", default=None)
 current_frame = _frame.get
 
@@ -66,7 +68,7 @@ def give_up_regions(reason: str) -> NoReturn:
 
 def _evaluated(op: Op, inputs: Sequence[Any], location: Location | None = None) -> Node:
     node = Node(op, (), (), (), location)
-    node.outputs = [Known(x) for x in Interpreter().run_node(node, [x.array for x in inputs])]
+    node.outputs = [Known(x) for x in _INTERPRETER.run_node(node, [x.array for x in inputs])]
     return node
 
 

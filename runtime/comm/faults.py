@@ -2,6 +2,7 @@
 
 import atexit
 import dis
+import io
 import os
 import signal
 import sys
@@ -22,8 +23,11 @@ _failure: tuple[str, int] | None = None
 
 def watch() -> None:
     """In a rank, make an uncaught exception or a failing exit end the others too."""
-    if not is_a_rank():
+    if not is_a_rank() or sys.exit.__module__ == __name__:
         return
+    # Behind a launcher's pipe Python holds output back, and a rank that is killed would lose it.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(line_buffering=True)
     report, leave = sys.excepthook, sys.exit
 
     def excepthook(

@@ -46,11 +46,11 @@ def join() -> Group:
     return everyone
 
 
-def share_host(everyone: Group) -> tuple[int, int]:
-    """Divide the cores among the ranks that may run on them. Gives the rank and size on this host."""
+def share_host(everyone: Group) -> list[int]:
+    """Divide the cores among the ranks that may run on them. Gives the ranks on this host."""
     host, own = everyone.on_this_host(), settings.allowed_cpus()
     mask = np.zeros((1, _MOST_CPUS), np.bool_)
     mask[0, [cpu % _MOST_CPUS for cpu in own]] = True
     rivals = int((host.gather(mask) & mask).any(axis=1).sum())
     settings.share_cores(rivals, host.size)
-    return host.rank, host.size
+    return [int(rank) for rank in host.gather(np.array([everyone.rank]))]

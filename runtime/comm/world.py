@@ -75,7 +75,7 @@ class World:
     def __init__(self) -> None:
         self.traffic = Traffic()
         self._groups: dict[tuple[int, ...], Group] = {}
-        self._host: tuple[int, int] = (0, 1)
+        self._neighbours = [0]
         self._process = 0
         self._waiting = False
         self._work: SimpleQueue[tuple[Future[Any], Callable[[], Any]]] = SimpleQueue()
@@ -88,14 +88,14 @@ class World:
         if self._process:
             raise CommunicationError("a forked child of a rank cannot communicate")
         self._groups[()] = everyone = joining.join()
-        self._process, self._host = os.getpid(), joining.share_host(everyone)
+        self._process, self._neighbours = os.getpid(), joining.share_host(everyone)
         threading.Thread(target=self._serve, name="gradloom-comm", daemon=True).start()
         atexit.register(self._leave)
 
-    def host_place(self) -> tuple[int, int]:
-        """This rank's number among those on its host, and how many those are."""
+    def neighbours(self) -> list[int]:
+        """The ranks on this host."""
         self.join()
-        return self._host
+        return self._neighbours
 
     def rank(self, node: Node) -> int:
         members, own = self._members(node), current_job().rank

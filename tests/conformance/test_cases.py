@@ -16,9 +16,7 @@ NOT_IMPLEMENTED = [
     "cntk/*",
     "mindspore/quant_*",
     "mindspore/sparse_*",
-    "mindspore/parallel_loss_scale",
     "mindspore/parallel_semi_auto_compile",
-    "mindspore/parallel_split_indices",
 ]
 """Cases for features that Gradloom does not have. `check` runs them by name."""
 
@@ -49,7 +47,9 @@ def kernels_launched_by(case, device, tmp_path):
     """Fails unless the case reports its recorded values."""
     report = tmp_path / "statistics.json"
     gradloom = [sys.executable, "-m", "gradloom.tools.main"]
-    runner = [*gradloom, "run", "--device", device, HERE / "counting_runner.py", report]
+    runner = [*gradloom, "run", "--device", device]
+    ranks = re.search(r"^# ranks: (\d+)", (HERE / f"{case}.py").read_text(), re.MULTILINE)
+    runner += [*(["-n", ranks[1]] if ranks else []), HERE / "counting_runner.py", report]
     command = [sys.executable, HERE / "check", "--with", shlex.join(map(str, runner))]
     done = subprocess.run([*command, HERE / f"{case}.py"], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr

@@ -17,6 +17,7 @@ def _start() -> None:
 
         aliases.alias_imports()
         sys.excepthook = tracebacks.report
+        aliases.take_place_in_job()
 
     # This file hides the installation's own sitecustomize, which must still run.
     ours = sys.modules.pop(__name__)

@@ -6,6 +6,9 @@ from typing import Any
 
 from gradloom.frontends.common.script import bad_type, bad_value, missing_name
 from gradloom.frontends.mindspore import _checks
+from gradloom.runtime.comm.job import current_job
+
+_AUTOMATIC_MEGABYTES = 64
 
 
 class ParallelMode:
@@ -26,6 +29,22 @@ def _split_indices(name: str, indices: Any) -> list[int]:
     return checked
 
 
+def _comm_fusion(name: str, config: Any) -> Any:
+    if not isinstance(config, dict):
+        raise bad_type(f"'{name}' must be a dict, not {config!r}")
+    for kind, setting in config.items():
+        if (
+            _checks.choice(name, kind, ("openstate", "allreduce", "allgather", "reducescatter"))
+            == "openstate"
+        ):
+            _checks.flag(kind, setting)
+        elif not isinstance(setting, dict):
+            raise bad_type(f"'{kind}' in '{name}' must be a dict, not {setting!r}")
+        elif _checks.choice("mode", setting.get("mode"), ("auto", "size", "index")) == "size":
+            _checks.number("config", setting.get("config"))
+    return config
+
+
 def _anything(name: str, value: Any) -> Any:
     return value
 
@@ -43,7 +62,7 @@ _SETTINGS: dict[str, tuple[Any, Callable[[str, Any], Any]]] = {
     "enable_all_reduce_fusion": (True, _checks.flag),
     "enable_alltoall": (False, _checks.flag),
     "all_reduce_fusion_config": ([], _split_indices),
-    "comm_fusion": ({}, _anything),
+    "comm_fusion": ({}, _comm_fusion),
     "search_mode": ("dynamic_programming", _anything),
     "dataset_strategy": ("data_parallel", _anything),
     "strategy_ckpt_load_file": ("", _anything),
@@ -68,19 +87,34 @@ class _AutoParallelContext:
 
     def __init__(self) -> None:
         self._given: dict[str, Any] = {}
+        self._buckets: dict[str, Any] = {}
 
     def update(self, settings: Mapping[str, Any]) -> None:
         named = {_canonical(name): value for name, value in settings.items()}
-        allreduce = named.get("comm_fusion", {}).get("allreduce", {})
+        allreduce = _comm_fusion("comm_fusion", named.get("comm_fusion", {})).get("allreduce", {})
         if allreduce.get("mode") == "index":
             named["all_reduce_fusion_config"] = allreduce.get("config")
         self._given.update({name: _SETTINGS[name][1](name, v) for name, v in named.items()})
+        if "all_reduce_fusion_config" in named:
+            self._buckets = {"splits": tuple(self._given["all_reduce_fusion_config"])}
+        elif allreduce:
+            megabytes = allreduce["config"] if allreduce["mode"] == "size" else _AUTOMATIC_MEGABYTES
+            self._buckets = {"bucket_bytes": max(int(megabytes * 2**20), 1)}
+
+    def fusion_policy(self) -> dict[str, Any]:
+        """Attributes for a `reduce_gradients` op, by whichever setting came last."""
+        enabled = self.get("enable_all_reduce_fusion") and self.get("comm_fusion").get(
+            "openstate", True
+        )
+        return dict(self._buckets) if enabled else {"enabled": False}
 
     def get(self, name: str) -> Any:
-        return self._given.get(_canonical(name), _SETTINGS[_canonical(name)][0])
+        name, job = _canonical(name), current_job()
+        from_job = {"device_num": job.size, "global_rank": job.rank}
+        return self._given.get(name, from_job.get(name, _SETTINGS[name][0]))
 
     def reset(self) -> None:
-        self._given.clear()
+        self._given, self._buckets = {}, {}
 
     def __getattr__(self, method: str) -> Callable[..., Any]:
         verb, _, name = method.partition("_")

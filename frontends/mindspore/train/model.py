@@ -10,6 +10,7 @@ from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.metrics import Loss, get_metrics
 from gradloom.frontends.mindspore.nn.wrap.cell_wrapper import WithEvalCell, WithLossCell
 from gradloom.frontends.mindspore.nn.wrap.loss_scale import TrainOneStepWithLossScaleCell
+from gradloom.frontends.mindspore.parallel._broadcast import broadcast_if_asked
 from gradloom.frontends.mindspore.train import amp
 from gradloom.frontends.mindspore.train.callback._callback import (
     _CallbackManager,
@@ -146,6 +147,7 @@ class Model:
         with _CallbackManager(callbacks, args, helper.release) as run:
             self._train_network.set_train()
             run.tell("train", "begin")
+            broadcast_if_asked(self._train_network.get_parameters(), again=True)
             for args.cur_epoch_num in range(done + 1, epochs + 1):
                 run.tell("train", "epoch_begin")
                 self._train_epoch(helper, run)

@@ -7,10 +7,16 @@ from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common import dtype as mstype
 from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore.communication.management import (
+    create_group,
+    get_group_size,
+    get_rank,
+)
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.layer._base import parameter
 from gradloom.frontends.mindspore.ops import function as F
 from gradloom.frontends.mindspore.ops.function import nn_func
+from gradloom.frontends.mindspore.ops.operations.comm_ops import AllReduce
 
 
 class _BatchNorm(Cell):
@@ -67,15 +73,45 @@ class BatchNorm3d(_BatchNorm):
 
 
 class SyncBatchNorm(_BatchNorm):
-    """Over the one rank of a lone process, the same as batch norm."""
+    """Normalizes by the moments of a group of ranks' batches together."""
 
     def __init__(self, *args: Any, process_groups: Any = None, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        self._group = None
+        if process_groups is not None and get_group_size() > 1:
+            if sorted(n for ranks in process_groups for n in ranks) != list(
+                range(get_group_size())
+            ):
+                raise bad_value(f"{process_groups} must hold each of {get_group_size()} ranks once")
+            own = next(ranks for ranks in process_groups if get_rank() in ranks)
+            self._group = f"batch_norm_{'_'.join(map(str, own))}"
+            create_group(self._group, own)
+
+    def construct(self, x: Tensor) -> Tensor:
+        by_batch = self.training if self.use_batch_statistics is None else self.use_batch_statistics
+        if not by_batch or get_group_size(self._group) == 1:
+            return super().construct(x)
+        axes, wide = (0, *range(2, x.ndim)), x.astype(mstype.float64)
+        own = F.sum(wide, axes), F.sum(wide * wide, axes)
+        counts = F.ones_like(own[0]) * (x.numel() // x.shape[1])
+        total, squares, count = F.unstack(AllReduce(group=self._group)(F.stack([*own, counts])))
+        mean = total / count
+        variance = F.maximum(squares / count - mean * mean, 0)
+        samples = mean, variance * count / F.maximum(count - 1, 1)
+        for running, sample in zip((self.moving_mean, self.moving_variance), samples, strict=True):
+            F.assign(running, F.lerp(running, sample.astype(running.dtype), self.momentum))
+        moments = mean.astype(x.dtype), variance.astype(x.dtype)
+        return F.batch_norm(x, *moments, self.gamma, self.beta, eps=self.eps)
 
 
-class GlobalBatchNorm(_BatchNorm):
-    def __init__(self, *args: Any, device_num_each_group: int = 1, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
+class GlobalBatchNorm(SyncBatchNorm):
+    def __init__(self, *args: Any, device_num_each_group: int = 2, **kwargs: Any) -> None:
+        size, ranks = (
+            _checks.whole("device_num_each_group", device_num_each_group),
+            range(get_group_size()),
+        )
+        groups = [list(ranks[start : start + size]) for start in ranks[::size]]
+        super().__init__(*args, process_groups=groups, **kwargs)
 
 
 class LayerNorm(Cell):

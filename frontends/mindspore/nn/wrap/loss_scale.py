@@ -16,6 +16,7 @@ from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.wrap.cell_wrapper import TrainOneStepCell
 from gradloom.frontends.mindspore.ops import function as F
 from gradloom.frontends.mindspore.ops.composite import HyperMap, MultitypeFuncGraph
+from gradloom.frontends.mindspore.ops.operations.comm_ops import AllReduce, ReduceOp
 from gradloom.frontends.mindspore.ops.operations.math_ops import _all_finite
 
 _grad_scale = MultitypeFuncGraph("grad_scale")
@@ -79,7 +80,9 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
         return False, compute_input
 
     def get_overflow_status(self, status: Any, compute_output: Sequence[Tensor]) -> Tensor:
-        return ~_all_finite(compute_output)
+        """All ranks skip a step or none does, even if only a local gradient overflows."""
+        overflow: Tensor = ~_all_finite(compute_output)
+        return AllReduce(ReduceOp.MAX)(overflow) if self.is_distributed else overflow
 
     def process_loss_scale(self, overflow: Tensor) -> Any:
         manager = self.loss_scaling_manager

@@ -1,0 +1,31 @@
+"""`parameter_broadcast`: every rank starts from rank 0's parameters."""
+
+from collections.abc import Iterable
+from weakref import WeakSet
+
+from gradloom.compiler import ops
+from gradloom.compiler.ir import Builder, Graph
+from gradloom.frontends.common.script import script_location
+from gradloom.frontends.mindspore.common.parameter import Parameter
+from gradloom.frontends.mindspore.parallel._auto_parallel_context import auto_parallel_context
+from gradloom.runtime import State, compile_graph
+from gradloom.runtime.comm.job import current_job
+
+_shared: WeakSet[State] = WeakSet()
+
+
+def broadcast_if_asked(parameters: Iterable[Parameter], *, again: bool) -> None:
+    if current_job().size == 1 or not auto_parallel_context().get("parameter_broadcast"):
+        return
+    common = dict.fromkeys(x._state for x in parameters if not x.layerwise_parallel)
+    if not (states := [state for state in common if again or state not in _shared]):
+        return
+    graph = Graph("parameter_broadcast")
+    params = [graph.add_param(state.type, state=True) for state in states]
+    with Builder(graph, script_location()):
+        graph.updates = dict(
+            zip(params, ops.Replicate(current_job().size).emit(*params), strict=True)
+        )
+    # The graph only moves data, once, so kernels for it would not repay their compilation.
+    compile_graph(graph, states, device="reference").run()
+    _shared.update(states)
