@@ -5,30 +5,10 @@ import time
 
 import mindspore.dataset as ds
 from mindspore import Model, Tensor, context, nn
-from mindspore.ops import operations as P
 from mindspore.train.callback import Callback
 
 import workloads as w
-
-
-class Residual(nn.Cell):
-    def __init__(self, layer):
-        super().__init__()
-        self.body = build(layer.body)
-        self.shortcut = build(layer.shortcut) if layer.shortcut else None
-        self.add = P.Add()
-
-    def construct(self, x):
-        return self.add(self.body(x), x if self.shortcut is None else self.shortcut(x))
-
-
-class GlobalPool(nn.Cell):
-    def __init__(self):
-        super().__init__()
-        self.mean = P.ReduceMean()
-
-    def construct(self, x):
-        return self.mean(x, (2, 3))
+from mindspore_networks import build
 
 
 class Timer(Callback):
@@ -41,45 +21,6 @@ class Timer(Callback):
         self.seconds.append(time.perf_counter() - self.start)
         self.distances.append(w.moved(workload, first_weight()))
         self.start = time.perf_counter()
-
-
-def cells(layer):
-    if isinstance(layer, w.MaxPool):
-        return [nn.MaxPool2d(layer.size, layer.size)]
-    if isinstance(layer, w.GlobalPool):
-        return [GlobalPool()]
-    if isinstance(layer, w.Residual):
-        return [Residual(layer)] + ([nn.get_activation(layer.act)] if layer.act else [])
-    if isinstance(layer, w.Dense):
-        return [
-            nn.Flatten(),
-            nn.DenseBnAct(
-                *layer.weight.shape[::-1],
-                weight_init=Tensor(layer.weight.copy()),
-                bias_init="zeros",
-                activation=layer.act,
-            ),
-        ]
-    cout, cin, kernel, _ = layer.weight.shape
-    return [
-        nn.Conv2dBnAct(
-            cin * layer.groups,
-            cout,
-            kernel,
-            layer.stride,
-            "pad",
-            kernel // 2,
-            group=layer.groups,
-            weight_init=Tensor(layer.weight.copy()),
-            has_bn=layer.norm,
-            momentum=0.9,
-            activation=layer.act,
-        )
-    ]
-
-
-def build(layers):
-    return nn.SequentialCell([cell for layer in layers for cell in cells(layer)])
 
 
 def first_weight():

@@ -25,9 +25,9 @@ def watch() -> None:
     """In a rank, make an uncaught exception or a failing exit end the others too."""
     if not is_a_rank() or sys.exit.__module__ == __name__:
         return
-    # Behind a launcher's pipe Python holds output back, and a rank that is killed would lose it.
+    # Whole lines, at once: they do not mix with other ranks', and are not lost if this is killed.
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(line_buffering=True)
+        sys.stdout.reconfigure(line_buffering=True, write_through=False)
     report, leave = sys.excepthook, sys.exit
 
     def excepthook(

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 import os
+import re
 import threading
+from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -52,5 +55,14 @@ def share_host(everyone: Group) -> list[int]:
     mask = np.zeros((1, _MOST_CPUS), np.bool_)
     mask[0, [cpu % _MOST_CPUS for cpu in own]] = True
     rivals = int((host.gather(mask) & mask).any(axis=1).sum())
+    _unlink_shared_memory()
     settings.share_cores(rivals, host.size)
     return [int(rank) for rank in host.gather(np.array([everyone.rank]))]
+
+
+def _unlink_shared_memory() -> None:
+    """All have mapped it by now. MPICH would remove it only at a clean end, and else leak it."""
+    with suppress(OSError):
+        mapped = Path("/proc/self/maps").read_text(errors="replace")
+        for path in set(re.findall(r"/dev/shm/mpich_shm_\w+$", mapped, re.MULTILINE)):
+            Path(path).unlink(missing_ok=True)

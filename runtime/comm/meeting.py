@@ -7,6 +7,7 @@ folder. The server also does the launcher's other duty: when a rank is lost, it 
 
 import fcntl
 import os
+import secrets
 import selectors
 import shutil
 import signal
@@ -25,7 +26,8 @@ _REPLIES = {
     "init": "response_to_init pmi_version=1 pmi_subversion=1 rc=0",
     "get_maxes": "maxes kvsname_max=256 keylen_max=64 vallen_max=1024 rc=0",
     "get_appnum": "appnum appnum=0 rc=0",
-    "get_my_kvsname": "my_kvsname kvsname=gradloom rc=0",
+    # MPICH names its shared memory after this.
+    "get_my_kvsname": f"my_kvsname kvsname=gradloom_{secrets.token_hex(8)} rc=0",
     "put": "put_result rc=0",
     "finalize": "finalize_ack",
 }

@@ -127,6 +127,8 @@ class World:
                 f"{transfer.purpose} has waited {limit:g} s for the other ranks. Do all have the "
                 f"same number of batches? {settings.TIMEOUT} sets the limit"
             )
+        if error := transfer.future.exception():
+            raise error
         return transfer.future.result()
 
     def agree(self, purpose: Purpose) -> None:

@@ -1,0 +1,31 @@
+"""Real ranks, started as a user would start them."""
+
+import numpy as np
+import pytest
+
+
+@pytest.mark.parametrize(("size", "device"), [(2, "cpu"), (3, "cpu"), (4, "cpu"), (2, "reference")])
+def test_ranks_match_one_rank_and_each_other(gradloom, tmp_path, size, device):
+    gradloom("run", "--device", "reference", "train.py")
+    gradloom("run", "--device", device, "-n", size, "train.py")
+    alone = np.load(tmp_path / "weights_1_0.npz")
+    first, *others = (np.load(tmp_path / f"weights_{size}_{rank}.npz") for rank in range(size))
+    assert len(alone.files) == 13
+    for name in alone.files:
+        np.testing.assert_allclose(first[name], alone[name], rtol=1e-4, atol=1e-5, err_msg=name)
+        assert all(other[name].tobytes() == first[name].tobytes() for other in others)
+    assert len(list(tmp_path.glob(f"ckpt_{size}_*/sunk-2_4.ckpt"))) == size
+
+
+def test_primitives(gradloom):
+    assert gradloom("run", "-n", 3, "primitives.py").count("all good") == 3
+
+
+def test_a_bucket_travels_in_the_background_and_cores_are_shared(gradloom):
+    assert gradloom("run", "-n", 2, "background.py") == ""
+
+
+def test_a_lone_process_never_loads_mpi(gradloom, tmp_path):
+    (tmp_path / "mpi4py.py").write_text("raise SystemExit('MPI was loaded')")
+    gradloom("run", "--device", "reference", "train.py", PYTHONPATH=str(tmp_path))
+    assert (tmp_path / "weights_1_0.npz").exists()
