@@ -20,6 +20,7 @@ from gradloom.frontends.common.tracing import Known, Restart, Strategy, Trace, e
 from gradloom.runtime import Executable, State, settings
 
 _MOST_VARIANTS = 16
+_FLOATS = (float, np.floating)
 
 
 @dataclass(frozen=True)
@@ -108,11 +109,11 @@ class TraceCache:
     def _is_input(self, item: Any) -> bool:
         if isinstance(item, BaseTensor):
             return item._state is None
-        return isinstance(item, np.ndarray) or (self._floats_vary and isinstance(item, float))
+        return isinstance(item, np.ndarray) or (self._floats_vary and isinstance(item, _FLOATS))
 
     def _floats_begin_to_vary(self, arguments: Any, purpose: Any) -> bool:
         """A float argument is a constant until it is seen to change, as a learning rate does."""
-        floats, _ = trees.flatten(arguments, lambda item: isinstance(item, float))
+        floats, _ = trees.flatten(arguments, lambda item: isinstance(item, _FLOATS))
         if self._floats_vary or not floats:
             return False
         self._floats_vary = self._floats.setdefault((purpose, len(floats)), floats) != floats
@@ -135,8 +136,7 @@ class TraceCache:
                 graph, states = trace.finish(results)
                 break
             except BaseException as error:
-                for undo in reversed(trace.undo):
-                    undo()
+                trace.undo_assignments()
                 if not isinstance(error, Restart):
                     raise
                 self._strategy = error.strategy
@@ -172,21 +172,29 @@ class TraceCache:
             trace.guards.contents((function, args, tuple(kwargs.values())))
             leaves, layout = trees.flatten(traceable(function)(*args, **kwargs), is_tensor)
             results = [leaf._read() for leaf in leaves]
-            changed = trace.guards.disturbed()
-            for tensor in trees.flatten([trace.escapees, changed], is_tensor)[0]:
-                if tensor._state is None and not isinstance(tensor._value, Known):
-                    trace.single_use = at_script("this call stores a tensor in a Python object")
-                    tensor._value, tensor._birthplace = Known(contents(tensor._value)), None
-        if trace.guards.drew_random_numbers():
-            trace.side_effect = at_script("this call draws random numbers in Python")
-        elif changed:
-            trace.side_effect = at_script("this call changes a Python list or dict")
+            _settle_side_effects(trace)
         return results, layout
+
+
+def _settle_side_effects(trace: Trace) -> None:
+    """Note what the code did to Python objects, and fill in the tensors that it stored."""
+    assignments, containers = trace.lasting_assignments(), trace.guards.disturbed()
+    stored = [trace.escapees, containers, [assignment.new for assignment in assignments]]
+    for tensor in trees.flatten(stored, is_tensor)[0]:
+        if tensor._state is None and not isinstance(tensor._value, Known):
+            trace.single_use = at_script("this call stores a tensor in a Python object")
+            tensor._value, tensor._birthplace = Known(contents(tensor._value)), None
+    if assignments:
+        trace.side_effect = assignments[0].description
+    elif containers:
+        trace.side_effect = at_script("this call changes a Python list or dict")
+    elif trace.guards.drew_random_numbers():
+        trace.side_effect = at_script("this call draws random numbers in Python")
 
 
 def _known(leaf: Any) -> Known:
     if not isinstance(leaf, BaseTensor):
-        return Known(np.asarray(leaf, np.float32 if isinstance(leaf, float) else None))
+        return Known(np.asarray(leaf, np.float32 if isinstance(leaf, _FLOATS) else None))
     if not isinstance(leaf._value, Known):
         raise escaped()
     return leaf._value

@@ -303,16 +303,22 @@ def choose(condition: Any, first: Callable[[], Any], second: Callable[[], Any]) 
     return value
 
 
+def _alike(item: Any) -> Any:
+    """Truth values of shapes () and (1,) are mixed freely, but a branch needs one type."""
+    single = isinstance(item, BaseTensor) and item._type.size == 1
+    return item._wrap(_flag(item)) if single and item._type.dtype is DType.BOOL else item
+
+
 def both(first: Any, second: Callable[[], Any]) -> Any:
     if not _is_symbolic(first):
         return first and second()
-    return choose(first, lambda: first._wrap(_flag(second())), lambda: False)
+    return choose(first, lambda: _alike(second()), lambda: _alike(first))
 
 
 def either(first: Any, second: Callable[[], Any]) -> Any:
     if not _is_symbolic(first):
         return first or second()
-    return choose(first, lambda: True, lambda: first._wrap(_flag(second())))
+    return choose(first, lambda: _alike(first), lambda: _alike(second()))
 
 
 def negate(item: Any) -> Any:

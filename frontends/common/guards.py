@@ -16,7 +16,7 @@ from gradloom.frontends.common.script import is_standard_library
 
 _MISSING = object()
 _GENERATORS = (random.Random, np.random.RandomState, np.random.Generator)
-_PLAIN = (int, float, str, bytes, type(None))
+_PLAIN = (int, float, str, bytes, type(None), np.generic)
 _LARGEST_COMPARED = 4096
 """Elements. The contents of a larger list or array would take too long to check on every call."""
 
@@ -177,7 +177,7 @@ def same_value(now: Any, then: Any) -> bool:
         return now is then
     if isinstance(now, tuple):
         return len(now) == len(then) and all(map(same_value, now, then))
-    return isinstance(now, _PLAIN) and now == then
+    return isinstance(now, _PLAIN) and bool(now == then)
 
 
 def _members(container: Any) -> Any:

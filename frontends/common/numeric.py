@@ -17,13 +17,17 @@ Operand = Value | float
 _DEFAULTS = (DType.BOOL, DType.I64, DType.F32)
 
 
+def _number(x: Any) -> Any:
+    if not isinstance(x, int | float | np.number | np.bool_):
+        raise bad_type(f"expected a tensor or a number, not {type(x).__name__}")
+    return x
+
+
 def _kind(x: Operand) -> int:
     """0 for booleans, 1 for integers, 2 for floats."""
     if isinstance(x, Value):
         return 2 if x.dtype.is_float else int(x.dtype.is_integer)
-    if not isinstance(x, int | float | np.number | np.bool_):
-        raise bad_type(f"expected a tensor or a number, not {type(x).__name__}")
-    return 0 if isinstance(x, bool | np.bool_) else 1 if isinstance(x, int | np.integer) else 2
+    return {"b": 0, "f": 2}.get(np.array(_number(x)).dtype.kind, 1)
 
 
 def promoted_type(*operands: Operand) -> DType:
@@ -43,7 +47,9 @@ def promoted_type(*operands: Operand) -> DType:
 
 
 def as_value(x: Operand, dtype: DType) -> Value:
-    return ops.cast(x, dtype) if isinstance(x, Value) else Known(np.array(x).astype(dtype.numpy))
+    if isinstance(x, Value):
+        return ops.cast(x, dtype)
+    return Known(np.array(_number(x)).astype(dtype.numpy))
 
 
 def promote(*operands: Operand) -> list[Value]:

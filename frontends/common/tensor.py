@@ -59,10 +59,10 @@ class BaseTensor(SelfGuarding):
             if frame.conditional:
                 give_up_regions("a branch or loop changes an outer tensor in place")
             if not self._born_in(frame):
-                trace, old = frame.trace, self._value
+                trace = frame.trace
                 trace.single_use = at_script("a tensor from outside is changed in place")
                 trace.escapees.append(self)
-                trace.undo.append(lambda: setattr(self, "_value", old))
+                trace.note_assignment(vars(self), "_value")
         self._value = value
 
     def _born_in(self, frame: Frame) -> bool:

@@ -6,9 +6,10 @@ frame of a trace. A frame builds one region, and passes in the outer values that
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar, Token
+from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, NoReturn, Self
 
@@ -18,7 +19,7 @@ from gradloom.compiler import ops
 from gradloom.compiler.interpreter import Interpreter
 from gradloom.compiler.ir import Array, Builder, Graph, Location, Node, Op, TensorType, Value
 from gradloom.compiler.ir.builder import checked_types
-from gradloom.frontends.common.guards import Guards
+from gradloom.frontends.common.guards import Guards, same_value
 from gradloom.frontends.common.script import at_script, bad_usage, script_location
 from gradloom.runtime import State
 from gradloom.runtime.comm.world import world
@@ -96,6 +97,21 @@ def escaped() -> Exception:
     )
 
 
+_ABSENT = object()
+
+
+@dataclass
+class _Assignment:
+    attributes: dict[str, Any]
+    name: str
+    old: Any
+    description: str
+
+    @property
+    def new(self) -> Any:
+        return self.attributes.get(self.name, _ABSENT)
+
+
 class Trace:
     """One run of a function on symbolic values."""
 
@@ -111,7 +127,9 @@ class Trace:
         """Why the graph holds for this call only, if it does."""
         self.side_effect: str | None = None
         """A change that the code made outside itself, which running the graph would not repeat."""
-        self.undo: list[Callable[[], Any]] = []
+        self.newborn: set[int] = set()
+        """The ids of objects that the code itself made, and may change freely."""
+        self._assignments: dict[tuple[int, str], _Assignment] = {}
         self.escapees: list[Any] = []
         """Tensors that outlive the trace, and need their contents when it ends."""
         self.gradients: list[Value] = []
@@ -121,6 +139,21 @@ class Trace:
         self.states: dict[State, Value] = {}
         self.replaying = False
         self.root = Frame(self, name)
+
+    def note_assignment(self, attributes: dict[str, Any], name: str) -> None:
+        """Call this before setting an attribute of an object from outside."""
+        old = attributes.get(name, _ABSENT)
+        assignment = _Assignment(attributes, name, old, at_script(f"the attribute '{name}' is set"))
+        self._assignments.setdefault((id(attributes), name), assignment)
+
+    def lasting_assignments(self) -> list[_Assignment]:
+        return [x for x in self._assignments.values() if not same_value(x.new, x.old)]
+
+    def undo_assignments(self) -> None:
+        for assignment in self._assignments.values():
+            assignment.attributes[assignment.name] = assignment.old
+            if assignment.old is _ABSENT:
+                del assignment.attributes[assignment.name]
 
     def source(self, value: Value) -> Value:
         """The outermost value that this one is passed in from."""

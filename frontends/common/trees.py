@@ -5,9 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import numpy as np
+
 Structure = Any
 """All that is known of a tree without its leaves. Equal structures compare and hash equal."""
 _LEAF = "leaf"
+_BY_VALUE = (int, float, str, type(None), np.generic)
 
 
 class _Same:
@@ -38,7 +41,7 @@ def _describe(item: Any, is_leaf: Callable[[Any], bool], leaves: list[Any]) -> S
     if isinstance(item, dict):
         return "dict", kind, tuple([(k, _describe(v, is_leaf, leaves)) for k, v in item.items()])
     # The type is kept because 1, 1.0 and True are equal.
-    return "static", kind, item if isinstance(item, int | float | str | None) else _Same(item)
+    return "static", kind, item if isinstance(item, _BY_VALUE) else _Same(item)
 
 
 def unflatten(structure: Structure, leaves: list[Any]) -> Any:

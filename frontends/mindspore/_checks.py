@@ -27,6 +27,7 @@ def whole(name: str, value: Any, least: float = 1) -> int:
 
 
 def number(name: str, value: Any, least: float = 0, most: float = math.inf) -> float:
+    value = value.item() if getattr(value, "shape", None) == () else value
     if isinstance(value, bool) or not isinstance(value, int | float | np.number):
         raise bad_type(f"'{name}' must be a number, not {value!r}")
     if not least <= float(value) <= most:

@@ -11,10 +11,11 @@ _GROUPS = {
         nn.optim.lamb nn.optim.lars nn.optim.ftrl nn.optim.ada_grad nn.optim.adadelta
     """,
     "nn.layer": "nn.layer.math nn.layer.padding nn.layer.lstm",
-    "ops.composite": "ops.composite.base ops.composite.clip_ops ops.composite.math_ops",
+    "ops.composite": "ops.composite.clip_ops ops.composite.math_ops",
     "ops.operations": """
         ops.operations.random_ops ops.operations.other_ops ops.operations.control_ops
     """,
+    "profiler": "profiler.profiling",
     "train.amp": "amp",
     "train.summary": "train.summary.summary_record",
     "train.callback": "train.callback._loss_monitor train.callback._time_monitor",

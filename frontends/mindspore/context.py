@@ -111,10 +111,10 @@ def _can_sink() -> bool:
     return bool(get_context("device_target") != "CPU" and get_context("mode") == GRAPH_MODE)
 
 
-def _refuse_partitioning() -> None:
+def _note_partitioning() -> None:
     mode, devices = map(get_auto_parallel_context, ("parallel_mode", "device_num"))
     if devices > 1 and mode in (ParallelMode.SEMI_AUTO_PARALLEL, ParallelMode.AUTO_PARALLEL):
-        raise unsupported(f"parallel_mode='{mode}' on {devices} devices")
+        notice(f"'{mode}' compiles the whole network for one device, not a part for {devices}")
 
 
 __getattr__ = refuse_others(__name__)

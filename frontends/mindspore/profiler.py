@@ -3,6 +3,7 @@
 from typing import Any
 
 from gradloom.compiler.notices import notice
+from gradloom.frontends.mindspore._exports import publish
 
 
 class Profiler:
@@ -13,3 +14,6 @@ class Profiler:
         """Profiling cannot affect results, so the script goes on without it."""
 
     stop = analyse = start
+
+
+publish(globals())

@@ -110,7 +110,7 @@ class _Executor:
         **kwargs: Any,
     ) -> tuple[str, bool]:
         """Build a cell's graph and run nothing. Gives a key, and whether the graph is new."""
-        context._refuse_partitioning()
+        context._note_partitioning()
         variant, _ = obj._variant(args, kwargs)
         is_new = not variant.is_compiled
         variant.executable()

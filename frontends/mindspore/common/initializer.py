@@ -211,6 +211,7 @@ def _names_a_rule(text: str) -> bool:
 
 def initializer(init: Any, shape: Any = None, dtype: Any = mstype.float32) -> Tensor:
     """A tensor from a rule, a rule's name, a number, or a tensor of that shape."""
+    init = Tensor(init, dtype) if isinstance(init, np.ndarray) else init
     if isinstance(init, Tensor):
         if shape is not None and init.shape != _checks.integers(shape):
             raise bad_value(f"the initial value has shape {list(init.shape)}, not {list(shape)}")

@@ -12,10 +12,16 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, Shape, Value
-from gradloom.frontends.common import indexing, numeric
+from gradloom.frontends.common import indexing, numeric, trees
 from gradloom.frontends.common.executables import contents
-from gradloom.frontends.common.script import bad_type, bad_value, call_explaining, missing_name
-from gradloom.frontends.common.tensor import BaseTensor
+from gradloom.frontends.common.script import (
+    bad_type,
+    bad_value,
+    call_explaining,
+    missing_name,
+    unsupported,
+)
+from gradloom.frontends.common.tensor import BaseTensor, is_tensor
 from gradloom.frontends.common.tracing import Known, building
 from gradloom.frontends.mindspore import _release
 from gradloom.frontends.mindspore.common import dtype as mstype
@@ -98,6 +104,8 @@ class Tensor(BaseTensor):
         init: Any = None,
         const_arg: bool = False,
     ) -> None:
+        if input_data is None and init is None and shape is not None:
+            raise unsupported("a Tensor with a shape but no data, such as one of dynamic shape")
         if init is not None:
             input_data = init._sample(shape, dtype or mstype.float32)
         element = None if dtype is None else mstype._element(dtype)
@@ -183,6 +191,11 @@ class Tensor(BaseTensor):
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self.asnumpy(), dtype) if copy else np.asarray(self.asnumpy(), dtype)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        """NumPy's functions work on the contents, and give arrays."""
+        args, kwargs = trees.map_leaves(Tensor.asnumpy, (args, kwargs), is_tensor)
+        return function(*args, **kwargs)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: item for name, item in vars(self).items() if name != "_birthplace"}

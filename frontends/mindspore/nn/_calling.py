@@ -39,7 +39,7 @@ def trace_call(cell: Cell, frame: Frame, args: Any, kwargs: Any) -> Any:
     call = id(cell), layout, *(trace.source(leaf._value) for leaf in leaves)
     outer_scope, trace.scope = trace.scope, vars(cell)["_path"]
     try:
-        with frame.calling(call):
+        with frame.calling(call), cell._around_construct():
             if cell._compute_type:
                 args = F.mixed_precision_cast(cell._compute_type, args)
             return _with_hooks(cell, frame, args, kwargs)

@@ -4,20 +4,18 @@ from __future__ import annotations
 
 import copy
 import functools
-import sys
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, Self
 
 from gradloom.compiler.ir import Array
 from gradloom.compiler.notices import notice
-from gradloom.frontends.common import trees
 from gradloom.frontends.common.compiled import Variant
 from gradloom.frontends.common.control_flow import refuse_under_condition
 from gradloom.frontends.common.guards import SelfGuarding, same_value
-from gradloom.frontends.common.script import at_script, bad_type, bad_usage, bad_value, missing_name
-from gradloom.frontends.common.tensor import is_tensor
-from gradloom.frontends.common.tracing import Frame, current_frame
+from gradloom.frontends.common.script import bad_type, bad_usage, bad_value, missing_name
+from gradloom.frontends.common.tracing import Trace, current_frame
 from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore.common import dtype as mstype
 from gradloom.frontends.mindspore.common.api import _cache_of, _executor
@@ -25,18 +23,31 @@ from gradloom.frontends.mindspore.common.parameter import _UNNAMED, Parameter, P
 from gradloom.frontends.mindspore.common.tensor import Tensor
 from gradloom.frontends.mindspore.nn import _calling
 
-_ABSENT = object()
-
 
 def _attributes(cell: Cell) -> dict[str, Any]:
     """Its dict, read without leaving a guard."""
     return object.__getattribute__(cell, "__dict__")  # type: ignore[no-any-return]
 
 
+def _home_of(cell: Cell, value: Any) -> Any:
+    """The table in which a cell keeps such a value."""
+    if isinstance(value, Cell | Parameter):
+        return _attributes(cell)["_cells" if isinstance(value, Cell) else "_params"]
+    return _attributes(cell)
+
+
+def _trace_outside(cell: Cell) -> Trace | None:
+    """The running trace, unless it made the cell itself."""
+    frame = current_frame()
+    return frame.trace if frame and id(cell) not in frame.trace.newborn else None
+
+
 class Cell(SelfGuarding):
     """Children and parameters live in `_cells` and `_params`, which scripts also edit directly."""
 
     def __init__(self, auto_prefix: bool = True, flags: dict[str, Any] | None = None) -> None:
+        if frame := current_frame():
+            frame.trace.newborn.add(id(self))
         _attributes(self).update(
             _params=OrderedDict(),
             _cells=OrderedDict(),
@@ -48,6 +59,7 @@ class Cell(SelfGuarding):
             training=False,
             requires_grad=False,
             phase="train",
+            param_prefix=None,
         )
         self.add_flags(**flags or {})
 
@@ -60,9 +72,9 @@ class Cell(SelfGuarding):
 
         def __getattribute__(self, name):
             """While tracing, every attribute that is read becomes a guard."""
-            if (frame := current_frame()) and not name.startswith("__"):
-                frame.trace.guards.entry(_attributes(self), name)
-                frame.trace.guards.class_attribute(type(self), name)
+            if current_frame() and not name.startswith("__") and (trace := _trace_outside(self)):
+                trace.guards.entry(_attributes(self), name)
+                trace.guards.class_attribute(type(self), name)
             return object.__getattribute__(self, name)
 
     def __getattr__(self, name: str) -> Any:
@@ -84,8 +96,10 @@ class Cell(SelfGuarding):
         elif name in attributes["_params"] and type(value) is Tensor:
             attributes["_params"][name].set_data(value)
             return
-        elif frame := current_frame():
-            _note_change(self, name, value, frame)
+        elif trace := _trace_outside(self):
+            if not same_value(value, attributes.get(name)):
+                refuse_under_condition(f"the attribute '{name}' is set")
+            trace.note_assignment(_home_of(self, value), name)
         if isinstance(getattr(type(self), name, None), property):
             object.__setattr__(self, name, value)
         else:
@@ -93,9 +107,10 @@ class Cell(SelfGuarding):
 
     def _store(self, name: str, value: Any) -> None:
         attributes = _attributes(self)
-        home = "_params" if isinstance(value, Parameter) else "_cells" * isinstance(value, Cell)
-        for table in {"_params", "_cells"} - {home}:
-            attributes.get(table, {}).pop(name, None)
+        home = _home_of(self, value)
+        for table in (attributes, attributes.get("_params", {}), attributes.get("_cells", {})):
+            if table is not home:
+                table.pop(name, None)
         if isinstance(value, Cell):
             if attributes["_auto_prefix"]:
                 value.update_parameters_name(f"{name}.")
@@ -103,9 +118,7 @@ class Cell(SelfGuarding):
             value.name = name if value.name == _UNNAMED else value.name
         elif isinstance(value, ParameterTuple):
             self._adopt(name, value)
-        if home:
-            attributes.pop(name, None)
-        (attributes[home] if home else attributes)[name] = value
+        home[name] = value
 
     def _adopt(self, name: str, parameters: ParameterTuple) -> None:
         """The members of a tuple are listed under their own names."""
@@ -136,6 +149,9 @@ class Cell(SelfGuarding):
             return _calling.trace_call(self, frame, args, kwargs)
         variant, inputs = self._variant(args, kwargs)
         return variant.outputs(variant.executable().run(inputs))
+
+    def _around_construct(self) -> AbstractContextManager[None]:
+        return nullcontext()
 
     def _variant(self, args: Any, kwargs: Any) -> tuple[Variant, list[Array]]:
         return _cache_of(self)[0].variant(functools.partial(Cell.__call__, self), (args, kwargs))
@@ -204,6 +220,11 @@ class Cell(SelfGuarding):
 
     def state_dict(self) -> OrderedDict[str, Parameter]:
         return OrderedDict(self.parameters_and_names())
+
+    def check_names(self) -> None:
+        names = [parameter.name for parameter in self.get_parameters()]
+        if repeated := [name for name in names if names.count(name) > 1]:
+            raise bad_value(f"several parameters are named '{repeated[0]}'")
 
     def init_parameters_data(self, auto_parallel_mode: bool = False) -> dict[Parameter, Parameter]:
         """Parameters have their values from the start, so each stands for itself."""
@@ -290,18 +311,3 @@ class Cell(SelfGuarding):
 
 def _announce_float32() -> None:
     notice("float16 and mixed precision are computed in float32 on this device")
-
-
-def _note_change(cell: Cell, name: str, value: Any, frame: Frame) -> None:
-    """Traced code sets an attribute. Running the graph would not set it again."""
-    trace, attributes = frame.trace, _attributes(cell)
-    old = attributes.get(name, _ABSENT)
-    building = sys._getframe(2).f_code.co_name == "__init__"
-    if building or isinstance(value, Cell | Parameter) or same_value(value, old):
-        return
-    refuse_under_condition(f"the attribute '{name}' is set")
-    trace.side_effect = at_script(f"the attribute '{name}' is set")
-    trace.escapees += trees.flatten(value, is_tensor)[0]
-    trace.undo.append(
-        lambda: attributes.pop(name, None) if old is _ABSENT else attributes.update({name: old})
-    )

@@ -18,7 +18,7 @@ _AS_THE_FUNCTION = """
     masked_select matmul maximum mean minimum mm moveaxis movedim mul multiply nan_to_num narrow ne
     neg negative nonzero norm not_equal outer permute pow prod reciprocal remainder
     repeat_interleave reshape roll round rsqrt scatter sigmoid sign sin sinh softmax sort split
-    sqrt square squeeze std sub subtract swapaxes swapdims tan tanh tile topk transpose tril triu
+    sqrt square squeeze std sub subtract swapaxes swapdims tan tanh tile topk tril triu
     true_divide trunc unbind unsqueeze var xlogy
 """
 
@@ -54,12 +54,28 @@ def _take(x: Tensor, indices: Any, axis: int | None = None) -> Tensor:
     return F.gather(x, F.clamp(Tensor(indices), 0, x.shape[axis or 0] - 1), axis or 0)
 
 
+def _transpose(x: Tensor, *axes: Any) -> Tensor:
+    """Late releases also take two axes to swap."""
+    return F.swapaxes(x, *axes) if len(axes) == 2 < x.ndim else F.transpose(x, *axes)
+
+
+def _in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    return lambda x, *args, **kwargs: x.assign_value(function(x, *args, **kwargs))
+
+
 def _converter(dtype: mstype.Type) -> Callable[[Tensor], Tensor]:
     return lambda x: F.cast(x, dtype)
 
 
 METHODS: dict[str, Callable[..., Any]] = {
     **{name: getattr(F, name) for name in _AS_THE_FUNCTION.split()},
+    **{f"{name}_": _in_place(getattr(F, name)) for name in ("add", "sub", "mul", "div", "clamp")},
+    "zero_": _in_place(F.zeros_like),
+    "fill_": _in_place(F.full_like),
+    "copy_": _in_place(lambda x, source: F.broadcast_to(source, x.shape)),
+    "argmax_with_value": lambda x, axis=0, keep_dims=False: F.max(x, axis, keep_dims),
+    "argmin_with_value": lambda x, axis=0, keep_dims=False: F.min(x, axis, keep_dims),
+    "transpose": _transpose,
     "astype": _astype,
     "to": _astype,
     "type_as": lambda x, other: F.cast(x, other.dtype),

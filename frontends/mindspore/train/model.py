@@ -132,7 +132,7 @@ class Model:
         _check_sinking(sink_mode, sink_size)
         if _checks.whole("epoch", epochs) <= _checks.whole("initial_epoch", done, 0):
             raise bad_value(f"'initial_epoch', {done}, must be below 'epoch', {epochs}")
-        context._refuse_partitioning()
+        context._note_partitioning()
         helper = DatasetHelper(dataset, sink_mode and context._can_sink(), sink_size)
         if not helper.sink_size():
             raise bad_value("the dataset has no batches; is it smaller than one batch?")

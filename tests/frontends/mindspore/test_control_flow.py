@@ -1,5 +1,7 @@
 """Compiled branches and loops give what Python gives when it runs the same code on known values."""
 
+import contextlib
+
 import mindspore as ms
 import numpy as np
 import pytest
@@ -115,6 +117,22 @@ def inner_function(x):
     return clipped(x) + clipped(-x)
 
 
+def operands_of_and_and_or(x):
+    return x * (ops.relu(x[0]) or x[1]) + (x[0] > 0 and x[1])
+
+
+def inside_try_and_with(x):
+    with contextlib.nullcontext(2) as factor:
+        try:
+            if x[0] > 0:
+                return x * factor
+        except KeyError:
+            x = x * 0
+        else:
+            x = x - 1
+    return sum(x * n for n in range(3))
+
+
 def shape_depends_on_condition(x):
     y = ops.concat((x, x)) if x[0] > 0 else x
     return y.sum() * x
@@ -157,6 +175,8 @@ AS_REGIONS = [
     for_with_break,
     nested_loops,
     inner_function,
+    operands_of_and_and_or,
+    inside_try_and_with,
 ]
 STEP_BY_STEP = [
     shape_depends_on_condition,
@@ -232,6 +252,33 @@ def test_state_is_carried_through_branches_and_loops(device, compilations):
     cell = Stateful()
     assert [cell(vector(x)).item() for x in (1, 1, -2, 3)] == [6, 6, -2, 6]
     assert compilations() == 1
+
+
+class Repeated(nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.block = nn.SequentialCell(
+            nn.Dense(2, 2, "he_normal"), nn.BatchNorm1d(2), nn.Dropout(0.8)
+        )
+
+    def construct(self, x, times):
+        done = 0
+        while done < times:
+            x, done = self.block(x), done + 1
+        return x.square().mean()
+
+
+def test_training_through_a_loop_equals_training_its_unrolled_form(device):
+    outcomes = []
+    for count in (3, Tensor(3)):
+        ms.set_seed(1)
+        net = Repeated()
+        step = nn.TrainOneStepCell(net, nn.SGD(net.trainable_params())).set_train()
+        losses = [step(ops.randn(6, 2), count).item() for _ in range(2)]
+        outcomes.append(
+            np.concatenate([losses, *(x.asnumpy().ravel() for x in net.get_parameters())])
+        )
+    np.testing.assert_allclose(*outcomes, rtol=1e-4, atol=1e-5)
 
 
 def test_a_condition_of_several_elements_is_an_error():

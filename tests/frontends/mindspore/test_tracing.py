@@ -8,6 +8,7 @@ import mindspore as ms
 import numpy as np
 import pytest
 from mindspore import Parameter, ParameterTuple, Tensor, nn, ops
+from mindspore.common.api import _executor
 
 from gradloom.compiler.errors import GradloomError
 
@@ -155,6 +156,30 @@ def test_side_effects_are_repeated_in_pynative_mode():
     assert first(noisy) != first(noisy)
 
 
+def test_changes_that_leave_no_trace_do_not_stop_caching():
+    def loss_in_inference_mode(self, x):
+        y = self.inner.set_train(False)(x)
+        self.inner.set_train(True)
+        head = nn.SequentialCell(nn.ReLU(), nn.Flatten())
+        return nn.SoftmaxCrossEntropyWithLogits(reduction="mean")(head(y), x / 2)
+
+    cell = Function(loss_in_inference_mode, inner=nn.Dropout(0.5)).set_train()
+    assert [first(cell) for _ in range(3)] == [pytest.approx(np.log(2))] * 3
+    assert len(vars(cell)["_gradloom_traces"]._variants) == 1
+
+
+def test_a_cell_built_on_the_first_call_is_guarded_afterwards():
+    def lazily(self, x):
+        if self.inner is None:
+            self.inner = nn.LeakyReLU(0.5)
+        return self.inner(-x)
+
+    cell = Function(lazily, inner=None)
+    assert first(cell) == -0.5
+    cell.inner.alpha = 0.25
+    assert first(cell) == -0.25
+
+
 def test_a_tensor_stored_by_a_hook_or_in_an_attribute_has_its_value():
     def keep(self, x):
         self.hidden = self.inner(x) + 1
@@ -226,11 +251,13 @@ def test_a_seed_fixes_weights_dropout_and_numpy(device):
     assert all(a != b for a, b in zip(once, other, strict=True))
 
 
-def test_compile_runs_nothing(compilations):
-    from mindspore.common.api import _executor
-
+@pytest.mark.parametrize("mode", ["stand_alone", "semi_auto_parallel"])
+def test_compile_runs_nothing(compilations, mode):
+    ms.set_auto_parallel_context(parallel_mode=mode, device_num=8, global_rank=0)
     net = nn.Dense(2, 1, "ones")
+    net.matmul.shard(((4, 1), (1, 1)))
     step = nn.TrainOneStepCell(nn.WithLossCell(net, nn.MSELoss()), nn.SGD(net.trainable_params()))
+    step.set_auto_parallel()
     key, is_new = _executor.compile(step, ONES, ONES[:, :1])
     assert is_new and _executor.compile(step, ONES, ONES[:, :1]) == (key, False)
     assert net.weight.asnumpy().tolist() == [[1, 1]]

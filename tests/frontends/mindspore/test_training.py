@@ -109,16 +109,19 @@ def test_lazy_adam_leaves_rows_that_were_not_looked_up():
     assert rows[0] == pytest.approx(0.9) and rows[1] < 1 and rows[2] == 1
 
 
-def test_a_scripts_own_optimizer_follows_its_schedule():
+@pytest.mark.parametrize("counts_steps", [False, True])
+def test_a_scripts_own_optimizer_follows_its_schedule(counts_steps):
     class Descent(nn.Optimizer):
         def construct(self, gradients):
             gradients, rate = self.scale_grad(self.decay_weight(gradients)), self.get_lr()
+            if counts_steps:
+                self.assignadd(self.global_step, self.global_step_increase_tensor)
             return self.hyper_map(
                 lambda w, g: F.assign_sub(w, rate * g), self.parameters, gradients
             )
 
     w = weight(1.0)
-    optimizer = Descent([0.5, 0.25], [w], weight_decay=1.0, loss_scale=2.0)
+    optimizer = Descent([0.5, 0.25, 9.0], [w], weight_decay=1.0, loss_scale=2.0)
     optimizer((Tensor([2.0]),)), optimizer((Tensor([2.0]),))
     assert w.item() == -0.25
 
@@ -185,6 +188,17 @@ def test_accumulated_gradients_equal_those_of_the_whole_batch():
     C.HyperMap()(clear, totals)
     np.testing.assert_allclose(values(parts), values(whole), atol=1e-6)
     assert not totals[0].asnumpy().any()
+
+
+def test_an_overload_is_chosen_by_the_kinds_of_its_arguments():
+    describe = C.MultitypeFuncGraph("describe")
+    describe.register("Tensor")(lambda x: "tensor")
+    describe.register("Number")(lambda x: "number")
+    assert C.HyperMap()(describe, (1, [ops.ones(1), 2.0])) == ("number", ["tensor", "number"])
+    with pytest.raises(TypeError, match=r"describe has no function registered for \(str\)"):
+        describe("text")
+    with pytest.raises(ValueError, match="one length"):
+        C.HyperMap()(max, (1, 2), (1,))
 
 
 def test_a_cell_may_be_built_inside_a_mapped_function():

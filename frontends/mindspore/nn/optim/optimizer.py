@@ -1,6 +1,7 @@
 """What all optimizers share: parameter groups, learning rates, decay and loss scale."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,7 @@ from gradloom.compiler import ops
 from gradloom.compiler.errors import GradloomError
 from gradloom.compiler.ir import Value
 from gradloom.frontends.common.script import bad_type, bad_usage, bad_value, unsupported
-from gradloom.frontends.common.tracing import current_frame
-from gradloom.frontends.mindspore import _checks, _release
+from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common import dtype as mstype
 from gradloom.frontends.mindspore.common.parameter import Parameter, ParameterTuple
@@ -167,10 +167,7 @@ class Optimizer(Cell):
         return [rates[id(source)] for source in sources]
 
     def get_lr(self) -> Any:
-        """In MindSpore 1.x this also counts the step, and optimizers of that time rely on it."""
         rates = self._rates()
-        if self.dynamic_lr and not _release.is_2() and current_frame():
-            F.assign_add(self.global_step, 1)
         return tuple(rates) if self.is_group_lr else rates[0]
 
     def get_lr_parameter(self, param: Any) -> Any:
@@ -241,6 +238,14 @@ class Optimizer(Cell):
                 target.set_data(new)
         F.assign_add(self.global_step, 1)
         return True
+
+    @contextmanager
+    def _around_construct(self) -> Iterator[None]:
+        """Count the step, unless `construct` does: a script's own optimizer must from 2.0 on."""
+        before = self.global_step._read()
+        yield
+        if self.global_step._read() is before:
+            F.assign_add(self.global_step, 1)
 
     def _check(self, gradients: Sequence[Tensor]) -> None:
         if not isinstance(gradients, tuple | list) or len(gradients) != self.param_length:

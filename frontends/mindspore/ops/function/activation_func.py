@@ -14,7 +14,8 @@ from gradloom.frontends.mindspore.ops.function.math_func import clamp, sigmoid, 
 
 
 @operation
-def relu(input: Value) -> Value:
+def relu(input: Value, inplace: bool = False) -> Value:
+    _checks.only_default("relu", inplace=(inplace, False))
     return ops.Relu()(input) if input.dtype.is_float else ops.maximum(input, 0)
 
 

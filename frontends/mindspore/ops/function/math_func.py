@@ -137,11 +137,11 @@ divide = div
 
 
 def addn(x: Sequence[Tensor]) -> Tensor:
-    return functools.reduce(Tensor.__add__, x)
+    return functools.reduce(add, x)
 
 
 def lerp(input: Tensor, end: Tensor, weight: Any) -> Tensor:
-    return input + (end - input) * weight
+    return add(input, (end - input) * weight)
 
 
 @operation

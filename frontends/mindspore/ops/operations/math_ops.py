@@ -177,7 +177,8 @@ def NPUClearFloatStatus(status: Tensor) -> Tensor:
 def NPUGetFloatStatus(status: Tensor) -> Tensor:
     """In place of Ascend's hardware flag: whether a gradient since the last clearing overflowed."""
     frame = current_frame()
-    finite = _all_finite([wrap(value) for value in frame.trace.gradients] if frame else [])
+    gradients = [x for x in frame.trace.gradients if frame.trace.owner[x] is frame] if frame else []
+    finite = _all_finite(list(map(wrap, gradients)))
     status.assign_value(status + ~finite)
     return F.zeros_like(status)
 

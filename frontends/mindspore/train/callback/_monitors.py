@@ -22,9 +22,10 @@ def _step_in_epoch(args: Any) -> int:
 
 
 class LossMonitor(Callback):
+    _seen = 0
+
     def __init__(self, per_print_times: int = 1) -> None:
         self._per_print_times = _checks.whole("per_print_times", per_print_times, 0)
-        self._seen = 0
 
     def on_train_begin(self, run_context: RunContext) -> None:
         self._seen = 0

@@ -7,11 +7,10 @@ from typing import Any
 from gradloom.frontends.common.rewriting import traceable
 from gradloom.frontends.common.script import bad_type, bad_value
 from gradloom.frontends.common.tracing import current_frame
-from gradloom.frontends.mindspore._exports import refuse_others
+from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common import dtype as mstype
 from gradloom.frontends.mindspore.common.tensor import Tensor
-from gradloom.frontends.mindspore.ops.function import *  # noqa: F403
-from gradloom.frontends.mindspore.ops.function import GradOperation as GradOperation
+from gradloom.frontends.mindspore.ops.function import GradOperation
 
 _KINDS: dict[str, Callable[[Any], bool]] = {
     "Tensor": lambda x: isinstance(x, Tensor),
@@ -116,4 +115,4 @@ grad_all, grad_by_list = GradOperation(get_all=True), GradOperation(get_by_list=
 grad_all_with_sens = GradOperation(get_all=True, sens_param=True)
 grad_by_list_with_sens = GradOperation(get_by_list=True, sens_param=True)
 
-__getattr__ = refuse_others(__name__)
+publish(globals(), "grad_all", "grad_by_list", "grad_all_with_sens", "grad_by_list_with_sens")
