@@ -11,10 +11,12 @@ from gradloom.compiler.passes.context import Pass, PassContext
 from gradloom.compiler.passes.cse import cse
 from gradloom.compiler.passes.dce import dce
 from gradloom.compiler.passes.decompose import decompose
+from gradloom.compiler.passes.fold_batch_norm import fold_batch_norm
 from gradloom.compiler.passes.fold_constants import fold_constants
 from gradloom.compiler.passes.fuse_allreduce import fuse_allreduce
 from gradloom.compiler.passes.fuse_kernels import fuse_kernels
 from gradloom.compiler.passes.insert_allreduce import insert_allreduce
+from gradloom.compiler.passes.insert_fake_quant import insert_fake_quant
 from gradloom.compiler.passes.overlap_allreduce import overlap_allreduce
 from gradloom.compiler.passes.simplify import simplify
 from gradloom.compiler.passes.sink_dataset import sink_dataset
@@ -22,6 +24,8 @@ from gradloom.compiler.schedule.order import schedule
 
 PASSES: dict[str, Pass] = {
     "canonicalize": canonicalize,
+    "fold-batch-norm": fold_batch_norm,
+    "insert-fake-quant": insert_fake_quant,
     "autodiff": autodiff,
     "insert-allreduce": insert_allreduce,
     "fuse-allreduce": fuse_allreduce,
@@ -36,6 +40,9 @@ PASSES: dict[str, Pass] = {
     "fuse-kernels": fuse_kernels,
     "schedule": schedule,
 }
+
+FORWARD = ("canonicalize", "fold-batch-norm", "insert-fake-quant")
+"""What sees only the forward graph, and leaves no quantization mark in it."""
 
 LOWERING = (
     "decompose",
@@ -53,8 +60,8 @@ Observer = Callable[[str, Graph, PassContext], None]
 
 def graph_passes(*, sink: bool = False) -> list[str]:
     """What every device runs first."""
-    sinking = ["sink-dataset"] if sink else []
-    return ["canonicalize", "autodiff", "insert-allreduce", "fuse-allreduce", *sinking, "simplify"]
+    parallel = ["insert-allreduce", "fuse-allreduce"]
+    return [*FORWARD, "autodiff", *parallel, *(["sink-dataset"] if sink else []), "simplify"]
 
 
 def run_passes(graph: Graph, names: Sequence[str], observer: Observer | None = None) -> Graph:

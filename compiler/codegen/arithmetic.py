@@ -3,6 +3,8 @@
 import math
 from collections.abc import Callable, Sequence
 
+import numpy as np
+
 from gradloom.compiler import ops
 from gradloom.compiler.codegen import transcendental
 from gradloom.compiler.codegen.loops import Expr
@@ -54,7 +56,14 @@ def cast(x: Expr, to: DType) -> Expr:
     if DType.F16 in (x.dtype, to) and DType.F32 not in (x.dtype, to):
         # Processors convert halves only to and from singles.
         return cast(cast(x, DType.F32), to)
-    return k.convert(x, to, "saturate" if x.dtype.is_float and to.is_integer else "convert")
+    if not (x.dtype.is_float and to.is_integer):
+        return k.convert(x, to)
+    if to.itemsize > 2:
+        return k.convert(x, to, "saturate")
+    # LLVM's saturating conversion goes a lane at a time, too slowly for quantized activations.
+    limits = np.iinfo(to.numpy)
+    inside = _clamp(k.select(is_nan(x), 0, x), limits.min, limits.max)
+    return k.convert(k.convert(inside, DType.I32), to)
 
 
 def _function(name: str, operands: Sequence[Expr]) -> Expr:
@@ -91,6 +100,11 @@ def _floor_div(a: Expr, b: Expr) -> Expr:
     return k.select(by_zero, 0, k.select(by_minus_one, -a, quotient - cast(rounded_up, a.dtype)))
 
 
+def _clamp(x: Expr, low: Expr | float, high: Expr | float) -> Expr:
+    raised = x.builder.select(x < low, low, x)
+    return x.builder.select(raised > high, high, raised)
+
+
 def _invert(x: Expr) -> Expr:
     return x ^ (1 if x.dtype is DType.BOOL else -1)
 
@@ -98,6 +112,7 @@ def _invert(x: Expr) -> Expr:
 _RULES: dict[str, Callable[..., Expr]] = {
     "maximum": lambda a, b: _first_if(a > b, a, b),
     "minimum": lambda a, b: _first_if(a < b, a, b),
+    "clamp": _clamp,
     "floor_div": _floor_div,
     "not": _invert,
     "shift_right": lambda x, distance: x >> (distance & 8 * x.dtype.itemsize - 1),

@@ -27,6 +27,7 @@ from gradloom.compiler.ops.elementwise import (
     Add,
     And,
     Cast,
+    Clamp,
     Comparison,
     Cos,
     Div,
@@ -72,6 +73,7 @@ from gradloom.compiler.ops.elementwise import (
     stop_gradient,
 )
 from gradloom.compiler.ops.indexing import Gather, ScatterAdd, one_hot, positions
+from gradloom.compiler.ops.integer import ConvInteger, MatmulInteger
 from gradloom.compiler.ops.matmul import Matmul
 from gradloom.compiler.ops.normalization import BatchNorm, BatchNormInference
 from gradloom.compiler.ops.pooling import (
@@ -83,6 +85,13 @@ from gradloom.compiler.ops.pooling import (
     SumUnpool,
     Unpool,
     average_pool,
+)
+from gradloom.compiler.ops.quantization import (
+    BatchNormFolding,
+    FakeQuant,
+    Grid,
+    Quantizer,
+    Rounding,
 )
 from gradloom.compiler.ops.random import RandomUniform
 from gradloom.compiler.ops.reduction import (
@@ -130,12 +139,14 @@ __all__ = [
     "AllToAll",
     "And",
     "BatchNorm",
+    "BatchNormFolding",
     "BatchNormInference",
     "Broadcast",
     "BroadcastFrom",
     "Bucket",
     "Cast",
     "Check",
+    "Clamp",
     "Collective",
     "Comparison",
     "Concat",
@@ -143,6 +154,7 @@ __all__ = [
     "Conv",
     "ConvGradFilter",
     "ConvGradInput",
+    "ConvInteger",
     "Convolution",
     "Copy",
     "Cos",
@@ -154,11 +166,13 @@ __all__ = [
     "Erf",
     "Exp",
     "Expm1",
+    "FakeQuant",
     "Floor",
     "FloorDiv",
     "Fused",
     "Gather",
     "Grad",
+    "Grid",
     "GroupOp",
     "HostOp",
     "If",
@@ -169,6 +183,7 @@ __all__ = [
     "Log1p",
     "LogSoftmax",
     "Matmul",
+    "MatmulInteger",
     "MaxPool",
     "MaxUnpool",
     "Maximum",
@@ -183,6 +198,7 @@ __all__ = [
     "PickPool",
     "Pool",
     "Pow",
+    "Quantizer",
     "QueueHas",
     "RandomUniform",
     "Rank",
@@ -200,6 +216,7 @@ __all__ = [
     "Replicate",
     "Reshape",
     "Round",
+    "Rounding",
     "ScatterAdd",
     "Select",
     "ShiftRight",

@@ -148,6 +148,23 @@ class Minimum(Binary):
         return select(a <= b, grad, 0), select(a <= b, 0, grad)
 
 
+@register_op("clamp")
+class Clamp(Elementwise):
+    """x, but at least the second operand and then at most the third. NaN passes through."""
+
+    arity = 3
+
+    def reference(self, *inputs: Array) -> Array:
+        x, low, high = inputs
+        raised = np.where(x < low, low, x)
+        return np.where(raised > high, high, raised)
+
+    def backward(self, grad: Value, y: Value, x: Value, low: Value, high: Value) -> Gradients:
+        above = select(x < low, low, x) > high
+        below = (x < low) & ~above
+        return select(above | below, 0, grad), select(below, grad, 0), select(above, grad, 0)
+
+
 @register_op("equal")
 class Equal(Comparison):
     function = np.equal

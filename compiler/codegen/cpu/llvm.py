@@ -232,7 +232,9 @@ class _Emitter:
 
     def _convert(self, expr: Expr, x: Expr) -> str:
         old, new = x.dtype, expr.dtype
-        if old.is_float:
+        if old.is_float and not new.is_float:
+            name = "fptosi"
+        elif old.is_float:
             name = "fpext" if new.itemsize > old.itemsize else "fptrunc"
         elif new.is_float:
             name = "sitofp" if old.is_signed else "uitofp"
