@@ -12,7 +12,7 @@ from gradloom.compiler.ir import Array, Graph, Value
 from gradloom.compiler.notices import notice
 from gradloom.frontends.common import trees
 from gradloom.frontends.common.executables import contents, executable_for
-from gradloom.frontends.common.guards import Conditions
+from gradloom.frontends.common.guards import Conditions, same_value
 from gradloom.frontends.common.rewriting import traceable
 from gradloom.frontends.common.script import at_script
 from gradloom.frontends.common.tensor import BaseTensor, is_tensor
@@ -46,6 +46,8 @@ class Variant:
     keep: bool
     captured: list[Array]
     """Inputs that follow the arguments."""
+    stores: list[tuple[dict[str, Any], str]]
+    """The attributes that the function sets. Their values follow its own result."""
 
     def __post_init__(self) -> None:
         self._executables: dict[bool, Executable] = {}
@@ -62,7 +64,11 @@ class Variant:
         return self._executables[sink]
 
     def outputs(self, arrays: Sequence[Array]) -> Any:
-        return trees.unflatten(self.results, [self.wrap(Known(array)) for array in arrays])
+        tensors = [self.wrap(Known(array)) for array in arrays]
+        result, stored = trees.unflatten(self.results, tensors)
+        for (attributes, name), value in zip(self.stores, stored, strict=True):
+            attributes[name] = value
+        return result
 
 
 class TraceCache:
@@ -157,6 +163,7 @@ class TraceCache:
             self._dialect.wrap,
             self._short_lived,
             trace.captured,
+            [(x.attributes, x.name) for x in trace.assignments.values() if x.replayed],
         )
 
     def _run(
@@ -170,18 +177,36 @@ class TraceCache:
             params = [root.parameter(value.type, "input", value) for value in inputs]
             args, kwargs = trees.unflatten(structure, list(map(self._dialect.wrap, params)))
             trace.guards.contents((function, args, tuple(kwargs.values())))
-            leaves, layout = trees.flatten(traceable(function)(*args, **kwargs), is_tensor)
-            results = [leaf._read() for leaf in leaves]
+            result = trees.map_leaves(
+                _as_it_is_now, traceable(function)(*args, **kwargs), is_tensor
+            )
             _settle_side_effects(trace)
-        return results, layout
+            stored = [x.new for x in trace.assignments.values() if x.replayed]
+            leaves, layout = trees.flatten((result, stored), _is_computed)
+            return [leaf._read() for leaf in leaves], layout
+
+
+def _as_it_is_now(tensor: BaseTensor) -> Any:
+    return tensor._wrap(tensor._read())
+
+
+def _is_computed(item: Any) -> bool:
+    return isinstance(item, BaseTensor) and item._state is None
 
 
 def _settle_side_effects(trace: Trace) -> None:
     """Note what the code did to Python objects, and fill in the tensors that it stored."""
-    assignments, containers = trace.lasting_assignments(), trace.guards.disturbed()
+    for assignment in trace.assignments.values():
+        tensors = trees.flatten(assignment.new, _is_computed)[0]
+        if assignment.replayed and not all(trace.can_return(x._value) for x in tensors):
+            assignment.replayed, trace.single_use = False, assignment.description
+    assignments = [
+        x for x in trace.assignments.values() if not (x.replayed or same_value(x.new, x.old))
+    ]
+    containers = trace.guards.disturbed()
     stored = [trace.escapees, containers, [assignment.new for assignment in assignments]]
-    for tensor in trees.flatten(stored, is_tensor)[0]:
-        if tensor._state is None and not isinstance(tensor._value, Known):
+    for tensor in trees.flatten(stored, _is_computed)[0]:
+        if not isinstance(tensor._value, Known):
             trace.single_use = at_script("this call stores a tensor in a Python object")
             tensor._value, tensor._birthplace = Known(contents(tensor._value)), None
     if assignments:

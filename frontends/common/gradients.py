@@ -39,7 +39,10 @@ def differentiate(
         outputs = function(params[: len(inputs)])
         frame.graph.results = [frame.own(x) for x in (*outputs, *frame.written.values())]
     request = ops.Grad(tuple(range(len(operands))))
-    results = request.emit(*operands, *frame.captures, *seeds_for(outputs), regions=[frame.graph])
+    frame.request = outer.emit(
+        request, [*operands, *frame.captures, *seeds_for(outputs)], [frame.graph]
+    )
+    results = list(frame.request.outputs)
     for state, value in zip(frame.written, results[len(outputs) :], strict=False):
         outer.write(state, value)
     grads = results[len(frame.graph.results) :]

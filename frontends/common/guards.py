@@ -32,7 +32,7 @@ class Guards:
     """
 
     def __init__(self) -> None:
-        self._entries: dict[tuple[int, Any], tuple[dict[Any, Any], Any]] = {}
+        self._entries: dict[tuple[int, Any], tuple[dict[Any, Any], Any] | None] = {}
         self._seen: dict[int, Any] = {}
         self._containers: list[tuple[Any, list[Any]]] = []
         self._objects: list[Any] = []
@@ -47,6 +47,11 @@ class Guards:
         if (id(mapping), key) not in self._entries:
             self._entries[id(mapping), key] = mapping, key
             self.contents(mapping.get(key))
+
+    def overwrite(self, mapping: dict[Any, Any], key: Any) -> bool:
+        """Say whether an entry is being set before it was read. If so, it is never guarded."""
+        self._entries.setdefault((id(mapping), key), None)
+        return self._entries[id(mapping), key] is None
 
     def getter(self, read: Callable[[], Any]) -> None:
         self._getters.append(read)
@@ -109,7 +114,7 @@ class Guards:
     def seal(self) -> "Conditions":
         self._follow_attributes()
         return Conditions(
-            list(self._entries.values()),
+            [entry for entry in self._entries.values() if entry],
             [item for item, _ in self._containers],
             self._getters,
             self._arrays,

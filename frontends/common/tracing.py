@@ -19,7 +19,7 @@ from gradloom.compiler import ops
 from gradloom.compiler.interpreter import Interpreter
 from gradloom.compiler.ir import Array, Builder, Graph, Location, Node, Op, TensorType, Value
 from gradloom.compiler.ir.builder import checked_types
-from gradloom.frontends.common.guards import Guards, same_value
+from gradloom.frontends.common.guards import Guards
 from gradloom.frontends.common.script import at_script, bad_usage, script_location
 from gradloom.runtime import State
 from gradloom.runtime.comm.world import world
@@ -101,11 +101,13 @@ _ABSENT = object()
 
 
 @dataclass
-class _Assignment:
+class Assignment:
     attributes: dict[str, Any]
     name: str
     old: Any
     description: str
+    replayed: bool
+    """Whether the old value went unread, so that setting it after each run does the same."""
 
     @property
     def new(self) -> Any:
@@ -129,7 +131,7 @@ class Trace:
         """A change that the code made outside itself, which running the graph would not repeat."""
         self.newborn: set[int] = set()
         """The ids of objects that the code itself made, and may change freely."""
-        self._assignments: dict[tuple[int, str], _Assignment] = {}
+        self.assignments: dict[tuple[int, str], Assignment] = {}
         self.escapees: list[Any] = []
         """Tensors that outlive the trace, and need their contents when it ends."""
         self.gradients: list[Value] = []
@@ -140,17 +142,25 @@ class Trace:
         self.replaying = False
         self.root = Frame(self, name)
 
-    def note_assignment(self, attributes: dict[str, Any], name: str) -> None:
-        """Call this before setting an attribute of an object from outside."""
+    def note_assignment(
+        self, attributes: dict[str, Any], name: str, *, plain: bool = False
+    ) -> None:
+        """Call this before setting an outer object's attribute. `plain`: that is all it takes."""
         old = attributes.get(name, _ABSENT)
-        assignment = _Assignment(attributes, name, old, at_script(f"the attribute '{name}' is set"))
-        self._assignments.setdefault((id(attributes), name), assignment)
+        replayed = plain and self.guards.overwrite(attributes, name)
+        description = at_script(f"the attribute '{name}' is changed")
+        assignment = Assignment(attributes, name, old, description, replayed)
+        self.assignments.setdefault((id(attributes), name), assignment)
 
-    def lasting_assignments(self) -> list[_Assignment]:
-        return [x for x in self._assignments.values() if not same_value(x.new, x.old)]
+    def can_return(self, value: Value) -> bool:
+        """False for a value inside a region that cannot be given another result."""
+        frame = self.owner.get(value, self.root)
+        while frame.parent and frame.request:
+            frame = frame.parent
+        return frame is self.root
 
     def undo_assignments(self) -> None:
-        for assignment in self._assignments.values():
+        for assignment in self.assignments.values():
             assignment.attributes[assignment.name] = assignment.old
             if assignment.old is _ABSENT:
                 del assignment.attributes[assignment.name]
@@ -178,6 +188,9 @@ class Frame(Builder):
         self.trace, self.parent = trace, parent
         self.conditional: bool = conditional or bool(parent and parent.conditional)
         """Whether this is, or is inside, a branch or a loop body."""
+        self.request: Node | None = None
+        """The gradient request that holds this region, once it is complete."""
+        self._exports: dict[Value, Value] = {}
         self.captures: dict[Value, Value] = {}
         self.bound: dict[State, Value] = {}
         """The parameters that stand for state when the region starts."""
@@ -228,8 +241,11 @@ class Frame(Builder):
 
     def own(self, value: Value) -> Value:
         """The value as this frame's graph can name it."""
-        if self.trace.owner.get(value) is self:
+        owner = self.trace.owner.get(value)
+        if owner is self:
             return value
+        if owner and owner.request:
+            return self.own(owner._export(value))
         if isinstance(value, Known):
             if value not in self._constants:
                 self._constants[value] = self._embed(value)
@@ -242,6 +258,16 @@ class Frame(Builder):
         if outer not in self.captures:
             self.captures[outer] = self.parameter(outer.type, outer.name, outer)
         return self.captures[outer]
+
+    def _export(self, value: Value) -> Value:
+        """Make a value that Python kept from a gradient's forward pass a result of the request."""
+        assert self.request and self.parent
+        if value not in self._exports:
+            result = self._exports[value] = Value(value.type, value.name, self.request)
+            self.request.outputs.insert(len(self.graph.results), result)
+            self.graph.results.append(value)
+            self.trace.owner[result] = self.parent
+        return self._exports[value]
 
     def _embed(self, known: Known) -> Value:
         if not self.trace.constants_as_inputs or known.type.size <= 1:

@@ -57,9 +57,7 @@ def _build(structure: Any, leaves: Iterator[Any]) -> Any:
     if form == "dict":
         return kind({key: _build(part, leaves) for key, part in content})
     parts = [_build(part, leaves) for part in content]
-    if hasattr(kind, "_fields"):
-        return kind(*parts)
-    return parts if issubclass(kind, list) else tuple(parts)
+    return parts if issubclass(kind, list) else tuple.__new__(kind, parts)
 
 
 def map_leaves(function: Callable[[Any], Any], tree: Any, is_leaf: Callable[[Any], bool]) -> Any:

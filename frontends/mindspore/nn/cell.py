@@ -99,7 +99,9 @@ class Cell(SelfGuarding):
         elif trace := _trace_outside(self):
             if not same_value(value, attributes.get(name)):
                 refuse_under_condition(f"the attribute '{name}' is set")
-            trace.note_assignment(_home_of(self, value), name)
+            home = _home_of(self, value)
+            plain = home is attributes and not hasattr(type(self), name)
+            trace.note_assignment(home, name, plain=plain)
         if isinstance(getattr(type(self), name, None), property):
             object.__setattr__(self, name, value)
         else:

@@ -195,6 +195,32 @@ def test_a_tensor_stored_by_a_hook_or_in_an_attribute_has_its_value():
     assert len(seen) == 2
 
 
+def test_attributes_that_are_only_set_are_set_again_by_the_cached_graph(
+    device, compilations, capsys
+):
+    def keep(self, x):
+        self.features, self.rows = [], x.shape[0]
+        self.features.append(x * 3)
+        return self.features[0].sum()
+
+    cell = Function(keep)
+    step = ms.jit(lambda x: (ms.grad(cell)(x), cell.features[0] + 1))
+    for scale in (1, 2, 3):
+        cell.rows = None
+        grad, later = step(ONES * scale)
+        assert (grad.asnumpy()[0, 0], later.asnumpy()[0, 0]) == (3, 3 * scale + 1)
+        assert (cell.features[0].asnumpy()[0, 0], cell.rows) == (3 * scale, 4)
+    assert (compilations(), capsys.readouterr().err) == (1, "")
+
+
+def test_a_tensor_carried_in_an_attribute_accumulates():
+    def accumulate(self, x):
+        self.total = self.total + x
+        return self.total
+
+    assert [first(cell) for cell in [Function(accumulate, total=ONES * 0)] * 5] == [1, 2, 3, 4, 5]
+
+
 def test_printing_a_tensor_shows_each_calls_value(capsys):
     cell = Function(lambda self, x: print(x.sum()) or x)
     cell(ONES), cell(ONES * 2)
