@@ -17,6 +17,7 @@ _GROUPS = {
     """,
     "profiler": "profiler.profiling",
     "train.amp": "amp",
+    "context": "train.parallel_utils",
     "train.summary": "train.summary.summary_record",
     "train.callback": "train.callback._loss_monitor train.callback._time_monitor",
 }

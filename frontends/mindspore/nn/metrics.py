@@ -67,7 +67,7 @@ class _Ratio(Metric):
     def eval(self) -> Any:
         if not self._updated:
             raise bad_usage(f"{type(self).__name__} has seen no samples")
-        return self._total / np.maximum(self._count, 1)
+        return (self._total / np.maximum(self._count, 1)).tolist()
 
 
 def _classes(scores: Array, labels: Array) -> Array:
@@ -100,9 +100,6 @@ class Accuracy(_Ratio):
         else:
             right = scores.argmax(1) == _classes(scores, labels)
         return int(right.sum()), right.size
-
-    def eval(self) -> float:
-        return float(super().eval())
 
 
 class TopKCategoricalAccuracy(Accuracy):

@@ -45,8 +45,10 @@ def _astype(x: Tensor, dtype: Any, copy: bool = True) -> Tensor:
     return F.cast(x, dtype)
 
 
-def _flatten(x: Tensor, order: str = "C", *, start_dim: int = 0, end_dim: int = -1) -> Tensor:
-    return F.flatten(x, order, start_dim=start_dim, end_dim=end_dim)
+def _flatten(x: Tensor, *args: Any, **named: Any) -> Tensor:
+    """Takes NumPy's order or, as late releases do, the first and last axes."""
+    names = ("start_dim", "end_dim") if args and isinstance(args[0], int) else ("order",)
+    return F.flatten(x, **{"start_dim": 0, **dict(zip(names, args, strict=False)), **named})
 
 
 def _take(x: Tensor, indices: Any, axis: int | None = None) -> Tensor:

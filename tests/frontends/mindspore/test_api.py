@@ -113,6 +113,8 @@ def test_the_switch_selects_those_of_2_x(release_2):
 def test_spellings_of_every_release_work_together():
     x = Tensor(Tensor(np.ones((2, 3), np.float32)))
     assert x.size() == x.size == 6
+    assert [y.shape for y in (x[None].flatten(1), x.flatten("C"))] == [(1, 6), (6,)]
+    assert x[None].transpose(0, 2).shape == (3, 2, 1) and np.mean(x.copy().mul_(4)) == 4
     assert str(x.sum()) == "6.0" and f"{x.sum():.2f}" == "6.00"
     assert ops.GradOperation("grad", get_all=True)(lambda x: x * 3)(x)[0].tolist() == [[3] * 3] * 2
     assert ops.MaxPool(ksize=2, strides=2, padding="same")(x[None, None]).shape == (1, 1, 1, 2)

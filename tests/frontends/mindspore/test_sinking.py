@@ -131,6 +131,12 @@ def test_a_schedule_compiles_once_and_a_short_batch_once_more(compilations, sink
     assert compilations() == graphs
 
 
+def test_a_workers_random_numbers_are_not_taken_for_the_steps(compilations):
+    noisy = samples(400).map(lambda x: x + np.float32(np.random.rand()), "x").batch(4)
+    model().train(2, noisy, sink_size=5)
+    assert compilations() == 1
+
+
 def test_a_step_that_reads_values_is_sunk_one_step_at_a_time():
     seen = []
 
