@@ -17,6 +17,7 @@ from gradloom.compiler.passes.fuse_allreduce import fuse_allreduce
 from gradloom.compiler.passes.fuse_kernels import fuse_kernels
 from gradloom.compiler.passes.insert_allreduce import insert_allreduce
 from gradloom.compiler.passes.insert_fake_quant import insert_fake_quant
+from gradloom.compiler.passes.lower_to_int8 import lower_to_int8
 from gradloom.compiler.passes.overlap_allreduce import overlap_allreduce
 from gradloom.compiler.passes.simplify import simplify
 from gradloom.compiler.passes.sink_dataset import sink_dataset
@@ -26,6 +27,7 @@ PASSES: dict[str, Pass] = {
     "canonicalize": canonicalize,
     "fold-batch-norm": fold_batch_norm,
     "insert-fake-quant": insert_fake_quant,
+    "lower-to-int8": lower_to_int8,
     "autodiff": autodiff,
     "insert-allreduce": insert_allreduce,
     "fuse-allreduce": fuse_allreduce,
@@ -61,7 +63,14 @@ Observer = Callable[[str, Graph, PassContext], None]
 def graph_passes(*, sink: bool = False) -> list[str]:
     """What every device runs first."""
     parallel = ["insert-allreduce", "fuse-allreduce"]
-    return [*FORWARD, "autodiff", *parallel, *(["sink-dataset"] if sink else []), "simplify"]
+    return [
+        *FORWARD,
+        "lower-to-int8",
+        "autodiff",
+        *parallel,
+        *(["sink-dataset"] if sink else []),
+        "simplify",
+    ]
 
 
 def run_passes(graph: Graph, names: Sequence[str], observer: Observer | None = None) -> Graph:

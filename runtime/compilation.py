@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 
 from gradloom.compiler.errors import OpError
+from gradloom.compiler.freezing import freezing_points, frozen
 from gradloom.compiler.ir import Graph
 from gradloom.compiler.pipeline import graph_passes, run_passes
 from gradloom.runtime import profile, settings
 from gradloom.runtime.comm.plan import replica_plan
 from gradloom.runtime.devices import get_device
-from gradloom.runtime.devices.interface import Executable
+from gradloom.runtime.devices.interface import Device, Executable
 from gradloom.runtime.dump import Dump
+from gradloom.runtime.phases import Phased
 from gradloom.runtime.state import State
 
 
@@ -28,6 +30,18 @@ def compile_graph(
     if len(set(state)) < len(state):
         raise OpError(f"@{graph.name} was given one State for two parameters")
     chosen = get_device(device or settings.device_name())
+    held = dict(zip(graph.state_params, state, strict=True))
+    points = {held[counter]: count for counter, count in freezing_points(graph).items()}
+    if not points:
+        return _compile(graph, state, sink, chosen)
+
+    def variant(is_frozen: bool) -> Executable:
+        return _compile(frozen(graph) if is_frozen else graph, state, sink, chosen)
+
+    return Phased(variant, points, sink=sink)
+
+
+def _compile(graph: Graph, state: Sequence[State], sink: bool, chosen: Device) -> Executable:
     folder = settings.dump_folder()
     dump = Dump(folder, graph) if folder else None
     passes = [*graph_passes(sink=sink), *chosen.lowering]

@@ -66,8 +66,8 @@ class Profile:
 
 def _table(kernels: list[KernelTimes], peaks: Peaks) -> Iterator[str]:
     total = sum(kernel.seconds for kernel in kernels)
-    yield f"measured peaks: {peaks.flops / 1e9:.0f} GFLOP/s, {peaks.bytes / 1e9:.0f} GB/s from memory"
-    yield " share  total ms  ms a call  copies  GFLOP/s  peak   GB/s  peak  kernel, and its first cell"
+    yield f"measured peaks: {peaks.flops / 1e9:.0f} GFLOP/s, {peaks.bytes / 1e9:.0f} GB/s of memory"
+    yield " share  total ms  ms a call  copies  GFLOP/s  peak   GB/s  peak  kernel and cell"
     for kernel in kernels[:_ROWS]:
         each = kernel.seconds / kernel.calls
         flops, traffic = kernel.flops / each, kernel.traffic / each

@@ -15,6 +15,8 @@ class State:
         self.type = TensorType.of(value)
         self.view = memory.stored(value, state_layout(self.type))
         """The live buffer, for devices. Its address never changes."""
+        self.version = 0
+        """Whoever writes to the buffer adds to this, so that packed copies know they are stale."""
 
     def read(self) -> Array:
         """A copy, which later steps leave alone."""
@@ -24,6 +26,7 @@ class State:
         if TensorType.of(value) != self.type:
             raise OpError(f"cannot write {TensorType.of(value)} to state of type {self.type}")
         self.view[...] = value
+        self.version += 1
 
     def __reduce__(self) -> tuple[type["State"], tuple[Array]]:
         # A plain copy of the view would lose the alignment and the slack that kernels rely on.

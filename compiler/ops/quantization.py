@@ -71,7 +71,7 @@ class Rounding(CompositeOp):
 
     @property
     def steps(self) -> int:
-        return 2**self.bits - 1 - self.narrow
+        return (1 << self.bits) - 1 - self.narrow
 
     @property
     def rounding(self) -> dict[str, Any]:

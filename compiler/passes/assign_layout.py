@@ -120,6 +120,7 @@ class _Assigner:
             as_planes = position == 0 and op.groups == 1 and image.shape[1] <= _FEW_CHANNELS
             if not as_planes or image in self._free:
                 node.inputs[position] = self.convert(image, CHANNELS_LAST)
+        self._settle(node.inputs[1], FILTER_LAYOUT)
         node.output.layout = FILTER_LAYOUT if to_filter else CHANNELS_LAST
 
     def _reshape(self, node: Node) -> None:

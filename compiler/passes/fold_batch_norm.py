@@ -24,7 +24,8 @@ def fold_batch_norm(graph: Graph, context: PassContext) -> None:
             fold_batch_norm(region, context)
     if not any(isinstance(node.op, _Norm) for node in graph.nodes):
         return
-    users: dict[Value, list[object]] = defaultdict(list, graph.users())
+    users: dict[Value, list[object]] = defaultdict(list)
+    users.update((value, [*nodes]) for value, nodes in graph.users().items())
     for value in graph.exits:
         users[value].append(graph)
     nodes, graph.nodes, replaced = graph.nodes, [], dict[Value, Value]()

@@ -31,6 +31,8 @@ class _Group:
     roots: list[Node] = field(default_factory=list)
     nodes: dict[Node, None] = field(default_factory=dict)
     leaves: dict[Value, None] = field(default_factory=dict)
+    is_read: bool = False
+    """Until another group reads it, a group can still be put off to a later level."""
 
 
 def fuse_kernels(graph: Graph, context: PassContext) -> None:
@@ -79,6 +81,8 @@ class _Grouper:
         for leaf, aligned in recipe.leaves.items():
             if self._maker.get(leaf) is not group:
                 group.leaves[leaf] = None
+                if maker := self._maker.get(leaf):
+                    maker.is_read, group.level = True, max(group.level, maker.level + 1)
                 if aligned:
                     self._readers[leaf].append(group)
         self._maker.update(dict.fromkeys(root.outputs, group))
@@ -113,6 +117,9 @@ class _Grouper:
         reason = latest and self._obstacle(latest, root, domain, recipe)
         if latest and not reason:
             return latest
+        for group in makers:
+            if not group.is_read and not self._obstacle(group, root, domain, recipe):
+                return group
         level = 1 + (latest.level if latest else 0)
         for leaf in (leaf for leaf, aligned in recipe.leaves.items() if aligned):
             for group in self._readers[leaf][-4:]:
@@ -135,7 +142,7 @@ class _Grouper:
             maker = self._maker.get(leaf)
             if maker is group and (not aligned or isinstance(leaf.op, ops.Reduce)):
                 return "it needs elements that the kernel has not made yet"
-            if maker and maker is not group and maker.level >= group.level:
+            if maker and maker is not group and maker.level >= group.level and group.is_read:
                 return "it also waits for another kernel"
         return None
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Graph, Node, Op, Value
+from gradloom.compiler.ir import DType, Graph, Node, Op, Value
 
 VIEWS = (ops.Reshape, ops.Transpose, ops.Broadcast, ops.Slice)
 ANCHORS = (ops.Convolution, ops.Matmul)
@@ -83,6 +83,8 @@ class Materializer:
             return True
         if recipe.cost == 0:
             return False
+        if value.dtype in (DType.U8, DType.I8) and isinstance(value.op, ops.Cast):
+            return True  # Bytes are a quarter of the traffic.
         if value in self._repeated and not isinstance(value.op, VIEWS):
             return True
         rereads = len(users) > 1 or any(isinstance(user.op, (*ANCHORS, ops.Pool)) for user in users)

@@ -14,7 +14,7 @@ def aligned(nbytes: int) -> int:
 
 
 def assign_offsets(plan: Plan) -> None:
-    outside = {*plan.state, *plan.constants}
+    outside = {*plan.state, *plan.constants, *plan.steady}
     births: dict[int, list[Buffer]] = defaultdict(list)
     deaths: dict[int, list[Buffer]] = defaultdict(list)
     for buffer, (first, last) in lifetimes(plan).items():

@@ -13,10 +13,13 @@ from gradloom.compiler.schedule.plan import Branch, Buffer, Loop, Move, Plan, Ru
 def plan_memory(graph: Graph) -> Plan:
     buffers = {param: _buffer_for(param) for param in graph.params}
     plan = Plan([buffers[x] for x in graph.inputs], [buffers[x] for x in graph.state_params])
+    plan.steady = {buffers[x] for x in graph.state_params if x not in graph.updates}
     targets = [(new, buffers[param]) for param, new in graph.updates.items()]
     # A result that is state as the run found it must be saved before that state is overwritten.
     saved = {x: _buffer_for(x) for x in graph.results if x in graph.updates}
-    planner = _Planner(plan, graph, list(buffers.values()), [*targets, *saved.items()])
+    planner = _Planner(
+        plan, graph, list(buffers.values()), [*targets, *saved.items()], prepares=True
+    )
     plan.steps = planner.steps
     plan.results = [saved.get(value) or planner.buffers[value] for value in graph.results]
     assign_offsets(plan)
@@ -49,7 +52,10 @@ class _Planner:
         graph: Graph,
         arguments: Sequence[Buffer],
         targets: Sequence[tuple[Value, Buffer]],
+        *,
+        prepares: bool = False,
     ) -> None:
+        self._prepares = prepares
         self.steps: list[Step] = []
         self.buffers = dict(zip(graph.params, arguments, strict=True))
         self._plan = plan
@@ -78,8 +84,14 @@ class _Planner:
         if isinstance(node.op, ops.Constant):
             self.buffers[node.output] = _buffer_for(node.output)
             self._plan.constants[self.buffers[node.output]] = node.op.value
+            self._plan.steady.add(self.buffers[node.output])
             return
         inputs = [self.buffers[value] for value in node.inputs]
+        if self._is_steady(node, inputs):
+            outputs = [self.buffers.setdefault(x, _buffer_for(x)) for x in node.outputs]
+            self._plan.steady.update(outputs)
+            self._plan.preparation.append(Run(node, inputs, outputs))
+            return
         if isinstance(node.op, ops.Bucket | ops.AllReduceWait):
             parts = self._buckets.get(node, inputs)
             self._move(list(zip(inputs, parts, strict=True)))
@@ -100,6 +112,17 @@ class _Planner:
             self.steps.append(Branch(inputs[0], then, otherwise))
         else:
             self.steps.append(Run(node, inputs, outputs))
+
+    def _is_steady(self, node: Node, inputs: Sequence[Buffer]) -> bool:
+        """Such as a batch norm's scale for inference. Nothing that grows is kept for ever."""
+        kept = sum(value.type.nbytes for value in node.outputs)
+        return (
+            self._prepares
+            and isinstance(node.op, ops.Fused)
+            and self._plan.steady.issuperset(inputs)
+            and not any(value in self._exits or value in self._wishes for value in node.outputs)
+            and kept <= 8 * sum(buffer.type.nbytes for buffer in inputs)
+        )
 
     def _region(
         self, region: Graph, arguments: Sequence[Buffer], outputs: Sequence[Buffer]

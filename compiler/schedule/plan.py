@@ -60,6 +60,10 @@ class Plan:
     constants: dict[Buffer, Array] = field(default_factory=dict)
     steps: list[Step] = field(default_factory=list)
     arena_bytes: int = 0
+    preparation: list[Run] = field(default_factory=list)
+    """Kernels that need run again only when state that the graph never updates has changed."""
+    steady: set[Buffer] = field(default_factory=set)
+    """That state, the constants, and the preparation's results. They lie outside the arena."""
 
 
 def flatten(steps: Sequence[Step]) -> Iterator[Step]:
@@ -75,6 +79,9 @@ def print_plan(plan: Plan) -> str:
     """The steps in order, with each buffer shown as its arena offset or its role."""
     names = {buffer: f"state{number}" for number, buffer in enumerate(plan.state)}
     names.update({buffer: f"constant{number}" for number, buffer in enumerate(plan.constants)})
+
+    prepared = [buffer for run in plan.preparation for buffer in run.outputs]
+    names.update({buffer: f"prepared{number}" for number, buffer in enumerate(prepared)})
 
     def show(buffers: Sequence[Buffer]) -> str:
         return ", ".join(f"{names.get(b) or f'@{b.offset}'}: {b.type}" for b in buffers)
@@ -97,6 +104,7 @@ def print_plan(plan: Plan) -> str:
                 yield from lines(step.body, indent + "  ")
 
     head = [f"arena {plan.arena_bytes} bytes", f"inputs ({show(plan.inputs)})"]
+    head += lines(plan.preparation, "once: ")
     return "\n".join([*head, *lines(plan.steps, ""), f"results ({show(plan.results)})", ""])
 
 

@@ -1,8 +1,8 @@
 """Everything that touches mpi4py. Importing this module joins the job."""
 
+import math
 import os
 import time
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,13 @@ from mpi4py import MPI
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Array
+from gradloom.runtime.comm.world import step_is_waiting
 
 _PIECE = 4 << 20
 """Bytes a call. MPI's working copy of a piece stays in the cache, and no count can overflow."""
 _NOTE_BYTES = 600
-_EAGER_SECONDS = 0.005
+_CALLS_PER_TURN = 8
+_NAP_SECONDS = 0.0005
 _OPERATIONS = {"sum": MPI.SUM, "max": MPI.MAX, "min": MPI.MIN, "prod": MPI.PROD}
 
 
@@ -31,10 +33,21 @@ def _pieces(flat: Array) -> list[Array]:
     return [flat[start : start + step] for start in range(0, flat.size, step)]
 
 
-def _drive(request: Any) -> None:
-    """MPI moves data only inside its calls. Yielding lets ranks that share a core take turns."""
-    while not request.Test():
-        os.sched_yield()
+def _drive(request: Any, patience: float = math.inf) -> None:
+    """MPI moves data only inside its calls, so keep calling.
+
+    While kernels run, short naps leave them the core. While the step waits, so does this, and
+    only yields, for ranks that share a core. After `patience` seconds it naps ever longer.
+    """
+    start = time.monotonic()
+    while not any(request.Test() for _ in range(_CALLS_PER_TURN)):
+        waited = time.monotonic() - start
+        if waited > patience:
+            time.sleep(min(max(waited / 20, _NAP_SECONDS), 0.02))
+        elif step_is_waiting.is_set():
+            os.sched_yield()
+        else:
+            step_is_waiting.wait(_NAP_SECONDS)
 
 
 class Group:
@@ -57,16 +70,10 @@ class Group:
     def on_this_host(self) -> "Group":
         return Group(self._mpi.Split_type(MPI.COMM_TYPE_SHARED))
 
-    def agrees_on(self, digest: int, is_urgent: Callable[[], bool]) -> bool:
-        """Wait for every rank, without taking the core from the kernels, and compare notes."""
+    def agrees_on(self, digest: int) -> bool:
+        """Wait for every rank, and compare a number."""
         extremes = np.array([digest, -digest], np.int64)
-        request, start = self._mpi.Iallreduce(MPI.IN_PLACE, extremes, MPI.MAX), time.monotonic()
-        while not request.Test():
-            waited = time.monotonic() - start
-            if waited < _EAGER_SECONDS and is_urgent():
-                os.sched_yield()
-            else:
-                time.sleep(min(max(waited / 20, 1e-4), 0.02))
+        _drive(self._mpi.Iallreduce(MPI.IN_PLACE, extremes, MPI.MAX), patience=0.02)
         return bool(extremes[0] == -extremes[1])
 
     def notes(self, note: str) -> list[str]:

@@ -66,6 +66,7 @@ class Transfer:
     future: Future[Any]
 
 
+step_is_waiting = threading.Event()
 _LEAVING = Purpose("the end of the script")
 
 
@@ -77,7 +78,6 @@ class World:
         self._groups: dict[tuple[int, ...], Group] = {}
         self._neighbours = [0]
         self._process = 0
-        self._waiting = False
         self._work: SimpleQueue[tuple[Future[Any], Callable[[], Any]]] = SimpleQueue()
         self._agreed: set[Purpose] = set()
 
@@ -117,10 +117,10 @@ class World:
 
     def finish(self, transfer: Transfer, *, patient: bool = False) -> Any:
         limit, start = settings.timeout_seconds(), time.perf_counter()
-        self._waiting = True
+        step_is_waiting.set()
         with profile.activity("communication"):
             done = wait([transfer.future], None if patient else limit).done
-        self._waiting = False
+        step_is_waiting.clear()
         self.traffic.waited_seconds += time.perf_counter() - start
         if not done:
             raise faults.fatal(
@@ -166,7 +166,7 @@ class World:
             if members not in self._groups:
                 self._groups[members] = self._groups[()].subgroup(members)
             group = self._groups[members]
-            if not group.agrees_on(purpose.digest(), lambda: self._waiting):
+            if not group.agrees_on(purpose.digest()):
                 raise faults.fatal(_disagreement(group.notes(str(purpose)), members))
             return action(group)
 

@@ -77,6 +77,7 @@ CASES = {
     **{name: unary(OPS[name]()) for name in ("neg", "abs", "floor", "round", "relu", "copy")},
     **{name: unary(OPS[name]()) for name in ("exp", "expm1", "tanh", "sigmoid", "erf")},
     **{name: unary(OPS[name]()) for name in ("sin", "cos")},
+    "clamp": (ops.Clamp(), [(4, 5), (5,), (4, 1)]),
     **{name: unary(OPS[name](), positive) for name in ("sqrt", "log", "log1p")},
     **{name: binary(OPS[name]()) for name in ("add", "sub", "mul", "maximum", "minimum")},
     "relu/limited": unary(ops.Relu(0.5)),
@@ -205,7 +206,10 @@ def test_no_op_is_left_out():
     tested = {name.split("/")[0] for name in CASES}
     assert tested.isdisjoint(WITHOUT_A_SLOPE)
     in_test_collectives = {name for name, op in OPS.items() if issubclass(op, ops.GroupOp)}
-    assert tested | WITHOUT_A_SLOPE | in_test_collectives | {"all_reduce_wait"} == set(OPS)
+    rounding = {"fake_quant", "quantizer", "batch_norm_folding", "conv_integer", "matmul_integer"}
+    assert tested | WITHOUT_A_SLOPE | in_test_collectives | {"all_reduce_wait"} | rounding == set(
+        OPS
+    )
 
 
 @pytest.mark.parametrize("zeros", [1, 2])

@@ -73,7 +73,7 @@ class Machine:
         buffers = [*self.plan.inputs, *self.plan.state]
         for buffer, param in zip(buffers, [*graph.inputs, *graph.state_params], strict=True):
             self.write(buffer, values[param])
-        self.execute(self.plan.steps)
+        self.execute([*self.plan.preparation, *self.plan.steps])
         return [self.read(buffer) for buffer in (*self.plan.results, *self.plan.state)]
 
 

@@ -70,4 +70,6 @@ def test_the_generator_is_repeatable_and_reaches_every_op():
     seen = {node.op.name for seed in range(150) for node in random_case(seed)[0].walk()}
     made_by_passes = {"copy", "fused", "queue_has", "dequeue", "tape_push", "tape_pop"}
     need_ranks = {name for name, op in OPS.items() if issubclass(op, ops.GroupOp)}
-    assert seen == set(OPS) - made_by_passes - need_ranks - {"all_reduce_wait"}
+    made_by_passes |= {"conv_integer", "matmul_integer"}
+    marks = {"quantizer", "batch_norm_folding"}
+    assert seen == set(OPS) - made_by_passes - marks - need_ranks - {"all_reduce_wait"}

@@ -6,6 +6,8 @@ They are larger than those in `random_graphs`, so that blocks, chunks and severa
 import math
 import random
 
+import numpy as np
+
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, TensorType, build_region
 from support.compare import trace
@@ -77,3 +79,20 @@ def random_matmul(seed):
         *((*batch, *a), a[-1:], (*batch, *b), (columns,)),
         dtype=DType.F64 if rng.random() < 0.1 else DType.F32,
     )
+
+
+def random_integer_layer(seed):
+    """A graph and its arguments, with the extremes that would saturate a 16-bit sum."""
+    rng = random.Random(seed)
+    if rng.random() < 0.7:
+        (conv,) = [n for n in random_convolution(seed).walk() if isinstance(n.op, ops.Conv)]
+        op, shapes = ops.ConvInteger(**vars(conv.op)), [*(x.shape for x in conv.inputs), ()]
+    else:
+        (product,) = [n for n in random_matmul(seed).walk() if isinstance(n.op, ops.Matmul)]
+        op, shapes = ops.MatmulInteger(**vars(product.op)), [x.shape for x in product.inputs]
+    draw = np.random.default_rng(rng.getrandbits(32))
+    arguments = [
+        np.asarray(draw.integers(low - 200, low + 456, shape).clip(low, low + 255), dtype)
+        for shape, low, dtype in zip(shapes, (0, -128, 0), ["u1", "i1", "u1"], strict=False)
+    ]
+    return trace(op, *arguments), arguments

@@ -176,6 +176,16 @@ def selection(s):
     return [mask, ops.select(mask, x, s.partner(x))] if s.chance(0.7) else mask
 
 
+@maker(1)
+def rounding(s):
+    x = s.pick("f")
+    if s.chance(0.5) or not x.type.size:
+        return ops.Clamp()(x, s.partner(x), s.partner(x))
+    axis = s.rng.randrange(-1, x.rank)
+    high = _positive(s.fresh(TensorType(x.dtype, (1 if axis < 0 else x.shape[axis],))))
+    return ops.FakeQuant(4, s.chance(0.5), s.chance(0.5), axis)(x, high * -0.7, high)
+
+
 @maker(2)
 def conversion(s):
     return ops.Cast(s.rng.choice([*s.dtypes, DType.F32]))(s.pick())

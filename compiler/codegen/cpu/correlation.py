@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from gradloom.compiler import ops
+from gradloom.compiler.codegen.builder import LoopBuilder
+from gradloom.compiler.codegen.elements import Elements
 from gradloom.compiler.codegen.index import (
     ZERO,
     Guards,
@@ -22,7 +24,8 @@ from gradloom.compiler.codegen.index import (
     inside,
     unflatten,
 )
-from gradloom.compiler.ir import DType, Node, Value
+from gradloom.compiler.codegen.loops import Expr
+from gradloom.compiler.ir import DType, Graph, Node, Value
 from gradloom.compiler.ir.types import moving_axes
 
 
@@ -100,6 +103,9 @@ class Tensor:
     at: Callable[[Index, Index, Index, Index, Index], Position]
     """From the five coordinates above."""
 
+    def read(self, k: LoopBuilder, body: Graph, *coordinates: Index) -> Expr:
+        return Elements(k, body).read(self.value, self.at(*coordinates))
+
 
 @dataclass(frozen=True)
 class Correlation:
@@ -120,10 +126,12 @@ class Correlation:
     """The groups are a batch of products, not ranges of one tensor's channels."""
     locate_weight: Callable[[Position], Position] | None = None
     """The inverse of `weights.at`. It is set if the weights are what is to be computed."""
+    fill: Value | None = None
+    """For integers, the byte in the padding."""
 
     @property
     def dtype(self) -> DType:
-        return self.source.value.dtype
+        return self.result.value.dtype
 
     @property
     def taps(self) -> int:
@@ -155,7 +163,7 @@ def _is_faster(value: Value, axis: int, other: int) -> bool:
 
 
 def _convolution(node: Node, op: ops.Convolution) -> Correlation:
-    (first, second), output = node.inputs, node.output
+    (first, second), output = node.inputs[:2], node.output
     backward, to_filter = isinstance(op, ops.ConvGradInput), isinstance(op, ops.ConvGradFilter)
     source, filter, result = (first, output, second) if to_filter else (first, second, output)
     channels, columns = source.shape[1] // op.groups, result.shape[1] // op.groups
@@ -228,7 +236,7 @@ def _matmul(node: Node, op: ops.Matmul) -> Correlation:
         pair = x.rank - 2, x.rank - 1
         return _is_faster(x, *(pair[::-1] if transposed else pair))
 
-    if not first_is_faster(a, op.transpose_a) or depth == 1:
+    if not first_is_faster(a, op.transpose_a) or depth == 1 or not a.dtype.is_float:
         return Correlation(
             Tensor(a, lambda g, n, y, x, c: at(g, n, c, op.transpose_a)),
             Tensor(b, lambda g, i, j, c, column: at(g, c, column, op.transpose_b)),

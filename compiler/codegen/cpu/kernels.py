@@ -3,11 +3,12 @@
 from gradloom.compiler import ops
 from gradloom.compiler.codegen.cpu import winograd
 from gradloom.compiler.codegen.cpu.assembly import Assembly
-from gradloom.compiler.codegen.cpu.correlation import Correlation, describe
+from gradloom.compiler.codegen.cpu.correlation import describe
 from gradloom.compiler.codegen.cpu.depthwise import depthwise, is_depthwise
 from gradloom.compiler.codegen.cpu.direct_result import DirectResult
 from gradloom.compiler.codegen.cpu.direct_weights import DirectWeights
 from gradloom.compiler.codegen.cpu.loop_nest import loop_nest
+from gradloom.compiler.codegen.cpu.quads import in_quads
 from gradloom.compiler.codegen.cpu.result_blocks import ResultBlocks
 from gradloom.compiler.codegen.cpu.scatter import scatter_add
 from gradloom.compiler.codegen.cpu.target import Machine, Target
@@ -17,7 +18,7 @@ from gradloom.compiler.codegen.cpu.winograd_result import WinogradResult
 from gradloom.compiler.codegen.cpu.winograd_weights import WinogradWeights
 from gradloom.compiler.codegen.loops import Kernel
 from gradloom.compiler.errors import UnsupportedError
-from gradloom.compiler.ir import DType, Graph, located
+from gradloom.compiler.ir import DType, Graph, Node, located
 from gradloom.compiler.passes.materialize import ANCHORS
 
 _WINOGRAD_MARGIN = 0.85
@@ -31,7 +32,7 @@ def generate(body: Graph, machine: Machine) -> Kernel:
     anchor = next((node for node in body.nodes if isinstance(node.op, ANCHORS)), None)
     last = body.nodes[-1]
     if anchor:
-        _correlation(assembly, describe(anchor))
+        _correlation(assembly, anchor)
     elif isinstance(last.op, ops.ScatterAdd):
         scatter_add(assembly, last, last.op)
     elif isinstance(last.op, ops.Copy) and suits_transposition(last.inputs[0], last.output):
@@ -41,7 +42,11 @@ def generate(body: Graph, machine: Machine) -> Kernel:
     return assembly.kernel
 
 
-def _correlation(assembly: Assembly, problem: Correlation) -> None:
+def _correlation(assembly: Assembly, node: Node) -> None:
+    problem = describe(node)
+    if not problem.dtype.is_float:
+        DirectResult(assembly, in_quads(problem, next(iter(node.inputs[2:]), None))).generate()
+        return
     if is_depthwise(problem):
         depthwise(assembly, problem)
         return

@@ -4,6 +4,8 @@ import struct
 from collections.abc import Sequence
 from itertools import count
 
+from gradloom.compiler.codegen.cpu.llvm_dot import dot
+from gradloom.compiler.codegen.cpu.target import Target
 from gradloom.compiler.codegen.loops import Expr, For, If, Launch, Statement
 from gradloom.compiler.ir import DType
 
@@ -31,8 +33,8 @@ _INTRINSICS = {"fma": "fmuladd", "sqrt": "sqrt", "floor": "floor", "round": "rin
 _Typed = tuple[str, str]
 
 
-def to_llvm(launch: Launch) -> str:
-    return _Emitter().module(launch.body)
+def to_llvm(launch: Launch, target: Target) -> str:
+    return _Emitter(target).module(launch.body)
 
 
 def _scalar(dtype: DType) -> str:
@@ -85,7 +87,8 @@ def _use(expr: Expr) -> str:
 
 
 class _Emitter:
-    def __init__(self) -> None:
+    def __init__(self, target: Target) -> None:
+        self._target = target
         self._lines: list[str] = []
         self._variables: list[str] = []
         self._declarations: dict[str, None] = {}
@@ -183,6 +186,10 @@ class _Emitter:
 
     def _select(self, expr: Expr, *operands: Expr) -> str:
         return f"select {', '.join(map(_use, operands))}"
+
+    def _dot(self, expr: Expr, activations: Expr, weights: Expr, sums: Expr) -> str:
+        names = [_name(x) for x in (sums, activations, weights)]
+        return dot(self._target, names, expr.lanes, self._new, self._call)
 
     def _neg(self, expr: Expr, x: Expr) -> str:
         return (

@@ -7,7 +7,6 @@ from functools import partial
 from gradloom.compiler.codegen.cpu.assembly import Assembly
 from gradloom.compiler.codegen.cpu.correlation import Correlation
 from gradloom.compiler.codegen.cpu.transpose import lanes_from, read_transposed
-from gradloom.compiler.codegen.elements import Elements
 from gradloom.compiler.codegen.index import Index, ceil_div, flatten, round_up, unflatten
 from gradloom.compiler.codegen.loops import Expr, Workspace
 from gradloom.compiler.codegen.memory import Memory
@@ -44,8 +43,7 @@ def pack_weights(assembly: Assembly, problem: Correlation, vectors: int) -> Pack
 
         def read(channel: Index, column: Index, group: Index = group, tap: Index = tap) -> Expr:
             i, j = unflatten(tap, (problem.y.taps, problem.x.taps))
-            at = problem.weights.at(group, i, j, channel, column)
-            return Elements(k, assembly.body).read(problem.weights.value, at)
+            return problem.weights.read(k, assembly.body, group, i, j, channel, column)
 
         if transposing:
             for top in k.range(0, problem.channels, width):

@@ -13,6 +13,7 @@ class RegisterTile:
     def __init__(self, k: LoopBuilder, dtype: DType, scalars: int, vectors: int) -> None:
         zero = k.constant(0, dtype, k.width)
         self._sums = [[k.variable(zero) for _ in range(vectors)] for _ in range(scalars)]
+        self._multiply = "fma" if dtype.is_float else "dot"
         self.unroll = 4 if scalars * vectors < 16 else 1
         """Unrolling keeps a loop's own instructions from crowding out a small tile's."""
 
@@ -20,7 +21,7 @@ class RegisterTile:
         """Add each scalar times each vector. A scalar is loaded only when its turn comes."""
         for row, scalar in zip(self._sums, scalars, strict=True):
             for total, vector in zip(row, vectors, strict=True):
-                total.set(scalar.builder.apply("fma", scalar, vector, total.get()))
+                total.set(scalar.builder.apply(self._multiply, scalar, vector, total.get()))
 
     def add_to(
         self, memory: Memory, rows: Sequence[Index], columns: Sequence[Index], turn: Index

@@ -13,7 +13,7 @@ from gradloom.compiler.codegen.cpu.prefetch import Prefetcher, lines_in, streams
 from gradloom.compiler.codegen.elements import Elements
 from gradloom.compiler.codegen.index import Guards, Index, ceil_div, inside, round_up, unflatten
 from gradloom.compiler.codegen.memory import Memory
-from gradloom.compiler.ir import Graph
+from gradloom.compiler.ir import DType, Graph
 
 
 def spread(elements: int, width: int) -> int:
@@ -78,7 +78,10 @@ class Stage:
         self.streams = (
             [] if layout.problem.planar else streams_into(body, [layout.problem.source.value])
         )
-        self.lines_per_row = layout.problem.x.source * lines_in(self.streams, layout.channels)
+        # An integer layer's element is four of its source's.
+        self._density = layout.problem.dtype.itemsize // layout.problem.source.value.dtype.itemsize
+        per_pixel = lines_in(self.streams, layout.channels * self._density)
+        self.lines_per_row = layout.problem.x.source * per_pixel
         # A tile may run past the last channel, and its results for those are dropped.
         slack = 32 * layout.channel_pitch
         self.memory = Memory.scratch(k, layout.problem.dtype, rows * layout.row_pitch + slack)
@@ -102,8 +105,7 @@ class Stage:
         start, stop = (min(max(edge, 0), length) for edge in (before, before + problem.x.source))
 
         def copy(x: Index, channel: Index) -> None:
-            at = problem.source.at(group, image, y, x - before, channel)
-            element = Elements(k, self._body).read(problem.source.value, at)
+            element = problem.source.read(k, self._body, group, image, y, x - before, channel)
             self.memory.store(layout.offset(slot, x, channel - block * layout.channels), element)
 
         if problem.planar:
@@ -129,7 +131,7 @@ class Stage:
     ) -> None:
         """List what `fill_block` will read."""
         k, problem, start = self._k, self.layout.problem, block * self.layout.channels
-        channels = start, start + self.channels_in(block)
+        channels = start * self._density, (start + self.channels_in(block)) * self._density
         for _ in k.when((stop - first - 1,)) if self.streams else ():
             for row in k.range(*self.layout.span(first, stop)):
                 image, y, real = self._locate(row)
@@ -147,6 +149,9 @@ class Stage:
         return image, y, inside(y, axis.source) if has_padding else ()
 
     def _clear(self, slot: Index, start: Integer, stop: Integer) -> None:
-        k, zero = self._k, self._k.constant(0, self.memory.base.dtype)
+        k, fill = self._k, self.layout.problem.fill
+        zero = k.constant(0, self.memory.base.dtype)
+        if fill:
+            zero = k.convert(Elements(k, self._body).read(fill, ()), DType.I32) * 0x01010101
         for offset in k.range(start, stop, k.width):
             self.memory.store(slot * self.layout.row_pitch + offset + k.lane(), zero)

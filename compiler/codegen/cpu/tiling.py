@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from gradloom.compiler.codegen.cpu.correlation import Correlation
 from gradloom.compiler.codegen.cpu.target import Machine, Target
 from gradloom.compiler.codegen.index import ceil_div, round_up
+from gradloom.compiler.ir import DType
 
 _TYPICAL_BATCH = 32
 _MOST_POINTERS = 4
@@ -34,10 +35,13 @@ def tile_cycles(scalars: int, vectors: int) -> float:
     return max(products / 2, loads / 1.7, 5, 2.2 * vectors) + 0.03 * loads + 0.1 * vectors + 0.2
 
 
-def tile_shapes(target: Target) -> Iterator[tuple[int, int]]:
+def tile_shapes(target: Target, dtype: DType = DType.F32) -> Iterator[tuple[int, int]]:
     """Each number of vectors, with the most scalars that the registers then allow."""
+    # Without the instruction, both sides of an integer product are held in two halves.
+    halves = 1 if dtype.is_float or target.dot == "vnni" else 2
     for vectors in range(1, 6):
-        yield vectors, min((target.registers - vectors - 1) // vectors, 28)
+        if scalars := max(target.registers - halves * (vectors + halves), 0) // vectors:
+            yield vectors, min(scalars, 28)
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,7 @@ def result_tile(problem: Correlation, target: Target) -> ResultTile:
 
     tiles = [
         ResultTile(runs, pixels, vectors)
-        for vectors, scalars in tile_shapes(target)
+        for vectors, scalars in tile_shapes(target, problem.dtype)
         for pixels in range(min(scalars, steps), 0, -1)
         for runs in range(1, scalars // pixels + 1)
         if runs <= _MOST_POINTERS or evenly_spaced

@@ -24,7 +24,7 @@ from gradloom.runtime.devices.cpu import host
 from gradloom.runtime.devices.cpu.executor import Executor
 from gradloom.runtime.devices.cpu.loader import Loader
 from gradloom.runtime.devices.cpu.peaks import measure_peaks
-from gradloom.runtime.devices.cpu.program import Call, Code, Program
+from gradloom.runtime.devices.cpu.program import Call, Code, LoadedKernel, Program
 from gradloom.runtime.devices.interface import Device, Executable
 from gradloom.runtime.queue import SLOTS, BatchQueue
 from gradloom.runtime.state import State
@@ -71,7 +71,8 @@ class CpuExecutable(Executable):
         self._machine = host.machine()
         self._executor = device.executor(self._machine)
         self._plan = plan = plan_memory(graph)
-        calls, workspace_bytes = self._load_kernels(device.loader)
+        kernels = self._load_kernels(device.loader)
+        workspace_bytes = max((kernel.workspace_bytes for kernel in kernels.values()), default=0)
         self._arena = memory.allocate(plan.arena_bytes + workspace_bytes)
         if profile.current():
             # The first touch of a page is slow, and would be charged to whichever kernel made it.
@@ -79,24 +80,32 @@ class CpuExecutable(Executable):
         self._views = {buffer: held.view for buffer, held in zip(plan.state, state, strict=True)}
         self._views.update((b, memory.stored(x, b.layout)) for b, x in plan.constants.items())
         workspace = memory.address(self._arena) + plan.arena_bytes
-        self._program = Program(plan.steps, calls, self._address, workspace)
+        for buffer in (buffer for run in plan.preparation for buffer in run.outputs):
+            block = memory.allocate(buffer.type.nbytes)
+            self._views[buffer] = memory.view(block, buffer.type, buffer.layout)
+        self._program = Program(plan, kernels, self._address, workspace)
+        pairs = list(zip(plan.state, state, strict=True))
+        self._steady = [held for buffer, held in pairs if buffer in plan.steady]
+        self._updated = [held for buffer, held in pairs if buffer not in plan.steady]
+        self._prepared_for = -1
         self._transfers: dict[Buffer, Transfer] = {}
         self._program_address = memory.address(self._program.commands)
 
-    def _load_kernels(self, loader: Loader) -> tuple[dict[Node, list[Call]], int]:
+    def _load_kernels(self, loader: Loader) -> dict[Node, LoadedKernel]:
         groups = list(_kernel_nodes(self.graph).values())
         kernels = [generate(nodes[0].regions[0], self._machine) for nodes in groups]
         launches = [launch for kernel in kernels for launch in kernel.launches]
-        functions = iter(loader.load([to_llvm(launch) for launch in launches], self._machine))
-        calls: dict[Node, list[Call]] = {}
+        texts = [to_llvm(launch, self._machine.target) for launch in launches]
+        functions = iter(loader.load(texts, self._machine))
+        by_node: dict[Node, LoadedKernel] = {}
         for nodes, kernel in zip(groups, kernels, strict=True):
             loaded = [Call(next(functions), x.arguments, x.tasks) for x in kernel.launches]
             if report := profile.current():
                 loaded = _timed(loaded, nodes, report)
                 report.measure_peaks = partial(measure_peaks, loader, self._executor, self._machine)
-            calls.update(dict.fromkeys(nodes, loaded))
+            by_node.update(dict.fromkeys(nodes, LoadedKernel(loaded, kernel.workspace_bytes)))
         self._executor.reserve_scratch(max((x.scratch_bytes for x in launches), default=0))
-        return calls, max((kernel.workspace_bytes for kernel in kernels), default=0)
+        return by_node
 
     def _view(self, buffer: Buffer) -> Array:
         if buffer not in self._views:
@@ -115,9 +124,16 @@ class CpuExecutable(Executable):
             world.finish(self._transfers.popitem()[1])
         for buffer, array in zip(self._plan.inputs, inputs, strict=True):
             self._view(buffer)[...] = array
+        version = sum(state.version for state in self._steady)
+        for state in self._updated:
+            state.version += 1
+        self._execute(self._program.main if version == self._prepared_for else 0, queue)
+        self._prepared_for = version
+        return [np.array(self._view(buffer), order="C") for buffer in self._plan.results]
+
+    def _execute(self, command: int, queue: BatchQueue | None) -> None:
         interpreter, program = Interpreter(queue, communicator=world), self._program
         ring = memory.address(queue.ring if queue else _EMPTY_RING)
-        command = 0
         while (command := self._executor.run(self._program_address, command, ring)) != program.end:
             if program.commands[command, 0] == Code.PEEK:
                 with profile.activity("waiting for data"):
@@ -128,7 +144,6 @@ class CpuExecutable(Executable):
             elif queue:
                 queue.raise_old_error()
             command += 1
-        return [np.array(self._view(buffer), order="C") for buffer in self._plan.results]
 
     def _run_on_host(self, step: Run, interpreter: Interpreter) -> None:
         if isinstance(step.node.op, ops.AllReduceStart):

@@ -1,6 +1,7 @@
 """What this computer's processor is."""
 
 import platform
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -22,10 +23,10 @@ def usable_targets() -> list[Target]:
     """Best first."""
     name = platform.machine().lower()
     targets = [t for t in TARGETS.values() if t.architecture == _ARCHITECTURES.get(name, name)]
-    if all(target.architecture == "aarch64" for target in targets):
-        # NEON is part of the architecture, and not every system lists it.
-        return targets
-    present = llvm.get_host_cpu_features()
+    # NEON is part of 64-bit Arm, where not every system can list features.
+    present = {"neon": True}
+    with suppress(RuntimeError):
+        present = {**llvm.get_host_cpu_features(), **present}
     return [target for target in targets if all(map(present.get, target.features))]
 
 

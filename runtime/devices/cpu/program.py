@@ -1,15 +1,16 @@
 """Encodes a plan as the commands that executor.ll runs."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import takewhile
 
 import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.codegen.loops import Argument, Operand, Result, Workspace
 from gradloom.compiler.ir import Array, Node
-from gradloom.compiler.schedule.plan import Branch, Buffer, Loop, Move, Run, Step
+from gradloom.compiler.schedule.plan import Branch, Buffer, Loop, Move, Plan, Run, Step
 from gradloom.runtime import memory
 from gradloom.runtime.queue import signature
 
@@ -49,25 +50,57 @@ class Call:
     """The address of two words that add up its time and count its runs."""
 
 
+@dataclass(frozen=True)
+class LoadedKernel:
+    calls: Sequence[Call]
+    workspace_bytes: int
+
+
+def _steady_calls(step: Run, kernel: LoadedKernel, steady: Set[Buffer]) -> Sequence[Call]:
+    """The first launches, if they only turn steady operands into workspace: packing weights."""
+
+    def is_steady(call: Call) -> bool:
+        operands = [step.inputs[x.number] for x in call.arguments if isinstance(x, Operand)]
+        return steady >= set(operands) and not any(isinstance(x, Result) for x in call.arguments)
+
+    return list(takewhile(is_steady, kernel.calls))
+
+
 class Program:
+    """The commands before `main` prepare what depends only on steady buffers."""
+
     def __init__(
         self,
-        steps: Sequence[Step],
-        calls: Mapping[Node, Sequence[Call]],
+        plan: Plan,
+        kernels: Mapping[Node, LoadedKernel],
         address: Callable[[Buffer], int],
         workspace: int,
     ) -> None:
-        self._calls = calls
+        self._kernels = kernels
         self._address = address
         self._workspace = workspace
         self._commands: list[list[int]] = []
         self._tables: list[Array] = []
         self._flag = np.zeros(1, np.bool_)
+        self._packed: dict[Node, tuple[Array, int]] = {}
+        """A workspace that a node keeps between runs, and how many of its launches fill it."""
         self.host_steps: dict[int, Run] = {}
         """What Python must do at a LEAVE, by command number."""
-        self._steps(steps)
+        self._prepare(plan)
+        self.main = len(self._commands)
+        self._steps(plan.steps)
         self.end = self._add(Code.LEAVE)
         self.commands = np.array(self._commands, np.int64)
+
+    def _prepare(self, plan: Plan) -> None:
+        self._steps(plan.preparation)
+        for step in plan.steps:
+            if isinstance(step, Run) and (kernel := self._kernels.get(step.node)):
+                calls = _steady_calls(step, kernel, plan.steady)
+                if calls:
+                    self._packed[step.node] = memory.allocate(kernel.workspace_bytes), len(calls)
+                for call in calls:
+                    self._launch(call, step)
 
     def _add(self, code: Code, a: int = 0, b: int = 0, c: int = 0) -> int:
         self._commands.append([code, a, b, c])
@@ -110,7 +143,8 @@ class Program:
     def _run(self, step: Run) -> None:
         op = step.node.op
         if isinstance(op, ops.Fused):
-            for call in self._calls[step.node]:
+            prepared = self._packed[step.node][1] if step.node in self._packed else 0
+            for call in self._kernels[step.node].calls[prepared:]:
                 self._launch(call, step)
         elif isinstance(op, ops.QueueHas):
             self._copy(step.inputs[0], step.outputs[0])
@@ -150,5 +184,6 @@ class Program:
             case Result(number):
                 return self._address(step.outputs[number])
             case Workspace(offset):
-                return self._workspace + offset
+                own = self._packed.get(step.node)
+                return (memory.address(own[0]) if own else self._workspace) + offset
         return argument

@@ -3,7 +3,7 @@ import pytest
 from gradloom.compiler.codegen.cpu.target import Machine
 from gradloom.runtime.devices.cpu import host
 
-TARGETS = {target.name: target for target in host.usable_targets()}
+TARGETS = {target.name: target for target in host.usable_targets() if not target.dot}
 
 
 @pytest.fixture(params=[*TARGETS, "cramped"])

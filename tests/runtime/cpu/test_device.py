@@ -142,3 +142,25 @@ def test_a_bad_setting_is_named(monkeypatch, name, value):
     monkeypatch.setenv(name, value)
     with pytest.raises(GradloomError, match=name):
         accumulator((4,))
+
+
+def test_weights_are_packed_again_only_when_they_change():
+    type, weights = TensorType(DType.F32, (8, 8)), State(np.eye(8, dtype=np.float32))
+    using, doubling = Graph(), Graph()
+    with Builder(using):
+        x, w = using.add_param(type), using.add_param(type, state=True)
+        using.results = [ops.Matmul()(x, w) + ops.reduce_sum(w)]
+    with Builder(doubling):
+        w = doubling.add_param(type, state=True)
+        doubling.updates[w] = w * 2
+    use, double = (compile_graph(graph, [weights], device="cpu") for graph in (using, doubling))
+
+    def result_and_launches():
+        before = STATISTICS.kernels_launched
+        return use.run([np.ones((8, 8), np.float32)])[0][0, 0], STATISTICS.kernels_launched - before
+
+    assert [result_and_launches(), result_and_launches()] == [(9, 3), (9, 1)]
+    double.run()
+    assert result_and_launches() == (18, 3)
+    weights.write(np.zeros((8, 8), np.float32))
+    assert result_and_launches() == (0, 3)

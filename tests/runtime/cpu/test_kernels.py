@@ -4,13 +4,21 @@ import numpy as np
 import pytest
 from support.compare import assert_devices_agree, run_on, trace
 from support.random_graphs import random_case
-from support.random_layers import convolution, random_convolution, random_matmul, with_gradients
+from support.random_layers import (
+    convolution,
+    random_convolution,
+    random_integer_layer,
+    random_matmul,
+    with_gradients,
+)
 
 from gradloom.compiler import ops
 from gradloom.compiler.codegen.cpu.kernels import generate
 from gradloom.compiler.codegen.cpu.target import TARGETS, Machine
 from gradloom.compiler.errors import UnsupportedError
 from gradloom.compiler.ir import DType, TensorType
+from gradloom.runtime import settings
+from gradloom.runtime.devices.cpu import host
 
 SAME = ((1, 1), (1, 1))
 
@@ -117,3 +125,10 @@ def test_indices_outside_the_table_touch_nothing(machine):
         return rows, elements, ops.ScatterAdd(3)(rows, indices)
 
     assert_devices_agree(trace(function, table, indices), [table, indices])
+
+
+@pytest.mark.parametrize("target", [target.name for target in host.usable_targets()])
+@pytest.mark.parametrize("seed", range(12))
+def test_integer_layers_are_exact(monkeypatch, target, seed):
+    monkeypatch.setenv(settings.TARGET, target)
+    assert_devices_agree(*random_integer_layer(f"{target}{seed}"))
