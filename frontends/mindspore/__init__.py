@@ -45,6 +45,6 @@ def __getattr__(name: str) -> Any:
     if name in ("bool", "int", "float"):
         # Not attributes, or `from mindspore import *` would hide Python's own.
         return {"bool": dtype.bool_, "int": dtype.int32, "float": dtype.float32}[name]
-    if name in ("dataset", "log", "numpy"):
+    if name in ("compression", "dataset", "log", "numpy"):
         return importlib.import_module(f"{__name__}.{name}")
     raise missing_name(__name__, name)

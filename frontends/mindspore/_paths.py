@@ -1,6 +1,9 @@
 """MindSpore's modules that have no file here, each with the module that holds its names."""
 
 _GROUPS = {
+    "compression.common": "compression.common.constant",
+    "compression.quant.qat": "compression.quant.quantizer",
+    "compression.quant.quant_utils": "train.quant.quant_utils",
     "nn.metrics": """
         train.metrics train.metrics.metric train.metrics.accuracy train.metrics.topk
         nn.metrics.metric nn.metrics.accuracy nn.metrics.topk nn.metrics.loss nn.metrics.error

@@ -14,7 +14,6 @@ HERE = Path(__file__).parent
 
 NOT_IMPLEMENTED = [
     "cntk/*",
-    "mindspore/quant_*",
     "mindspore/sparse_*",
     "mindspore/parallel_semi_auto_compile",
 ]
@@ -29,7 +28,13 @@ ON_BOTH_DEVICES = [
     "mindspore/sink_train",
 ]
 
-WITHOUT_KERNELS = ["mindspore/cell_naming", "mindspore/dataset_*", "mindspore/parallel_context"]
+WITHOUT_KERNELS = [
+    "mindspore/cell_naming",
+    "mindspore/dataset_*",
+    "mindspore/parallel_context",
+    "mindspore/quant_convert_names",
+    "mindspore/quant_load_checkpoint",
+]
 """Cases that run no network."""
 
 ALL_CASES = [

@@ -69,7 +69,10 @@ class Parameter(Tensor):
         if isinstance(data, int | float):
             data = np.full(self.shape, data)
         value = data._read() if isinstance(data, Tensor) else Tensor(data)._value
-        if value.shape != self.shape and not value.type.size == self._type.size == 1:
+        # Ascend keeps a depthwise filter as (1, channels, height, width).
+        depthwise = self.ndim == 4 and value.shape == (1, self.shape[0], *self.shape[2:])
+        reshapes = (depthwise and self.shape[1] == 1) or value.type.size == self._type.size == 1
+        if value.shape != self.shape and not reshapes:
             shapes = f"{list(self.shape)}, so it cannot take data of shape {list(value.shape)}"
             raise bad_value(f"parameter '{self.name}' has shape {shapes}")
         with building():

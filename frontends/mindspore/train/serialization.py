@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -144,8 +145,13 @@ def _load(
         parameter.set_data(value)
     missing = [x.name for x in parameters if x.name not in keys]
     if missing:
-        shown = ", ".join(missing[:5]) + ", ..." * (len(missing) > 5)
+        shown = ", ".join(missing)
         notice(f"{len(missing)} of {len(parameters)} parameters are not in {source}: {shown}")
+    if any(re.sub(r"conv\.(batchnorm\.)?(?=\w+$)", "batchnorm.", x) in values for x in missing):
+        notice(
+            "conversion for quantization renames batch norms' parameters: load a float checkpoint "
+            "before converting, or with load_nonquant_param_into_quant_net"
+        )
     used = set(keys.values())
     return missing, [key for key in values if key not in used]
 

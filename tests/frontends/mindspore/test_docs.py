@@ -22,6 +22,7 @@ SECTIONS = {
     "train.callback": "train.callback",
     "train and amp": "train.model train.amp train.loss_scale_manager train.dataset_helper",
     "train.serialization": "train.serialization",
+    "train.quant and compression": "train.quant compression.quant",
     "common": "common.api common.seed common.parameter",
     "context and communication": "context communication.management",
 }

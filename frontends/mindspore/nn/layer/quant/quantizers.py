@@ -1,0 +1,133 @@
+"""The cell that rounds a tensor to a grid, under its two names."""
+
+import functools
+from collections.abc import Callable
+from typing import Any, Self
+
+import numpy as np
+
+from gradloom.compiler import ops
+from gradloom.compiler.ir import DType
+from gradloom.frontends.common.script import bad_type, bad_value
+from gradloom.frontends.common.tracing import Known, read_state, write_state
+from gradloom.frontends.mindspore import _checks
+from gradloom.frontends.mindspore._exports import publish
+from gradloom.frontends.mindspore.common.parameter import Parameter
+from gradloom.frontends.mindspore.common.tensor import Tensor, wrap
+from gradloom.frontends.mindspore.nn.cell import Cell
+from gradloom.frontends.mindspore.nn.layer.quant.dtypes import QuantDtype, bits_of, checked_bits
+from gradloom.runtime import State
+
+_LARGEST_COUNT = 2**31 - 1
+
+
+class _QuantCell(Cell):
+    """Already marks what it computes, so conversion leaves it alone."""
+
+
+class FakeQuantWithMinMax(_QuantCell):
+    """As on MindSpore's GPU, channels lie along axis 0, and `ema_decay` weighs the new batch."""
+
+    def __init__(
+        self,
+        min_init: Any = -6,
+        max_init: Any = 6,
+        ema: bool = False,
+        ema_decay: float = 0.999,
+        per_channel: bool = False,
+        channel_axis: int = 1,
+        num_channels: int = 1,
+        num_bits: int = 8,
+        symmetric: bool = False,
+        narrow_range: bool = False,
+        quant_delay: int = 0,
+    ) -> None:
+        super().__init__()
+        self.min_init, self.max_init, self.ema = min_init, max_init, _checks.flag("ema", ema)
+        self.ema_decay = _checks.number("ema_decay", _checks.positive("ema_decay", ema_decay), 0, 1)
+        self.per_channel = _checks.flag("per_channel", per_channel)
+        self.channel_axis = _checks.whole("channel_axis", channel_axis, 0)
+        self.num_channels = _checks.whole("num_channels", num_channels)
+        self.num_bits = checked_bits(num_bits)
+        self.symmetric = _checks.flag("symmetric", symmetric)
+        self.narrow_range = _checks.flag("narrow_range", narrow_range)
+        self.quant_delay = _checks.whole("quant_delay", quant_delay, 0)
+        low, high = self._limit("min_init", min_init), self._limit("max_init", max_init)
+        if not np.all(low < high):
+            raise bad_value(f"'min_init' must be below 'max_init', but {min_init} >= {max_init}")
+        self.minq = Parameter(Tensor(low), "quant_min", requires_grad=False)
+        self.maxq = Parameter(Tensor(high), "quant_max", requires_grad=False)
+        # No Parameter, because MindSpore does not save it: the delay restarts with the process.
+        self._calls = State(np.zeros((), np.int32))
+
+    def _limit(self, name: str, given: Any) -> Any:
+        count = self.num_channels if self.per_channel else 1
+        values = np.asarray(given)
+        if values.dtype.kind not in "iuf":
+            raise bad_type(f"'{name}' must be a number, not {given!r}")
+        if values.size not in (1, count) or not np.isfinite(values).all():
+            raise bad_value(f"'{name}' must be finite, and one number or {count}, not {given}")
+        return np.resize(values, count).astype(np.float32)
+
+    def construct(self, x: Tensor, *, folds: bool = False) -> Tensor:
+        if not x._type.dtype.is_float:
+            raise bad_type(f"{self.cls_name} needs floats, not {x._type}")
+        if self.per_channel and x.shape[:1] != self.minq.shape:
+            raise bad_value(f"num_channels={self.num_channels} does not match axis 0 of {x._type}")
+        delay = min(self.quant_delay, _LARGEST_COUNT) if self.training else 0
+        mark = ops.Quantizer(
+            bits=self.num_bits,
+            symmetric=self.symmetric,
+            narrow=self.narrow_range,
+            axis=0 if self.per_channel else -1,
+            training=self.training,
+            share=self.ema_decay if self.ema else 1.0,
+            delay=delay,
+            folds=folds,
+        )
+        calls = read_state(self._calls, "calls") if delay else Known(np.zeros((), np.int32))
+        wide = ops.cast(x._read(), DType.F32)
+        y, low, high, calls = mark.emit(wide, self.minq._read(), self.maxq._read(), calls)
+        if self.training:
+            self.minq._write(low)
+            self.maxq._write(high)
+        if delay:
+            write_state(self._calls, calls, "calls")
+        return wrap(ops.cast(y, x._type.dtype))
+
+    def extend_repr(self) -> str:
+        names = "num_bits", "symmetric", "narrow_range", "ema", "per_channel", "quant_delay"
+        return ", ".join(f"{name}={getattr(self, name)}" for name in names)
+
+
+class FakeQuantWithMinMaxObserver(FakeQuantWithMinMax):
+    def __init__(
+        self,
+        min_init: Any = -6,
+        max_init: Any = 6,
+        ema: bool = False,
+        ema_decay: float = 0.999,
+        per_channel: bool = False,
+        channel_axis: int = 1,
+        num_channels: int = 1,
+        quant_dtype: QuantDtype = QuantDtype.INT8,
+        symmetric: bool = False,
+        narrow_range: bool = False,
+        quant_delay: int = 0,
+        neg_trunc: bool = False,
+        mode: str = "DEFAULT",
+    ) -> None:
+        _checks.only_default(
+            type(self).__name__, mode=(mode, "DEFAULT"), neg_trunc=(neg_trunc, False)
+        )
+        channels = per_channel, channel_axis, num_channels
+        grid = bits_of(quant_dtype), symmetric, narrow_range
+        super().__init__(min_init, max_init, ema, ema_decay, *channels, *grid, quant_delay)
+        self.quant_dtype = quant_dtype
+
+    @classmethod
+    def partial_init(cls, **settings: Any) -> Callable[..., Self]:
+        return functools.partial(cls, **settings)
+
+
+publish(globals())
