@@ -48,6 +48,8 @@ class Variant:
     """Inputs that follow the arguments."""
     stores: list[tuple[dict[str, Any], str]]
     """The attributes that the function sets. Their values follow its own result."""
+    single_use: str | None = None
+    """Why the graph may be wrong for other data, if it may."""
 
     def __post_init__(self) -> None:
         self._executables: dict[bool, Executable] = {}
@@ -164,6 +166,7 @@ class TraceCache:
             self._short_lived,
             trace.captured,
             [(x.attributes, x.name) for x in trace.assignments.values() if x.replayed],
+            trace.single_use,
         )
 
     def _run(

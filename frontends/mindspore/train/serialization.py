@@ -14,7 +14,6 @@ from gradloom.frontends.common.script import (
     bad_type,
     bad_usage,
     script_unpacks_result,
-    unsupported,
 )
 from gradloom.frontends.mindspore import _checks, _release
 from gradloom.frontends.mindspore._exports import publish
@@ -22,6 +21,7 @@ from gradloom.frontends.mindspore.common.parameter import Parameter
 from gradloom.frontends.mindspore.common.tensor import Tensor
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.train import _ckpt_format
+from gradloom.frontends.mindspore.train._export import export as export
 
 
 def _named_values(source: Any) -> list[tuple[str, Any]]:
@@ -164,11 +164,4 @@ def load_param_into_net(
     return (missing, unused) if _release.is_2() or script_unpacks_result() else missing
 
 
-def export(
-    net: Cell, *inputs: Any, file_name: str = "", file_format: str = "AIR", **options: Any
-) -> None:
-    """Scripts that never export import this name all the same."""
-    raise unsupported(f"exporting to {file_format}")
-
-
-publish(globals())
+publish(globals(), "export")

@@ -26,13 +26,14 @@ SECTIONS = {
     "common": "common.api common.seed common.parameter",
     "context and communication": "context communication.management",
 }
-ONLY_REFUSES = {"export"}
 
 
 def offered_by(path):
     """A module's functions and classes, less those that it imports for its own use."""
     module = importlib.import_module(f"gradloom.frontends.mindspore.{path}")
     homes = [module.__name__]
+    if path == "train.serialization":
+        homes.append("gradloom.frontends.mindspore.train._export")
     if path in ("ops.composite", "numpy"):
         homes.append("gradloom.frontends.mindspore.ops.function")
     return {
@@ -43,7 +44,7 @@ def offered_by(path):
 
 
 def section(title, names):
-    shown = sorted({x for x in names if x[0] != "_"} - ONLY_REFUSES, key=lambda x: (x.lower(), x))
+    shown = sorted({x for x in names if x[0] != "_"}, key=lambda x: (x.lower(), x))
     return f"\n### {title}\n\n{textwrap.fill(', '.join(f'`{x}`' for x in shown), 100)}\n"
 
 

@@ -1,0 +1,64 @@
+"""What a frontend hands to the exporter, and the passes that ready it for translation."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from gradloom.compiler import ops
+from gradloom.compiler.ir import Array, Builder, Graph, Node, Value, located
+from gradloom.compiler.notices import notice
+from gradloom.compiler.passes.context import PassContext
+from gradloom.compiler.passes.rewrite import Outcome, RuleSet
+from gradloom.compiler.pipeline import FORWARD, run_passes
+
+_for_export = RuleSet()
+
+
+@_for_export.on(ops.Check)
+def drop_check(op: ops.Check, node: Node) -> Outcome:
+    """ONNX has no way to raise an error."""
+    return []
+
+
+@_for_export.on(ops.BatchNorm, ops.SoftmaxCrossEntropy, ops.RandomUniform)
+def spell_out(op: ops.BatchNorm | ops.SoftmaxCrossEntropy, node: Node) -> Outcome:
+    return op.decompose(*node.inputs)
+
+
+@dataclass(frozen=True)
+class Traced:
+    graph: Graph
+    bound: Mapping[Value, Array]
+    """The parameters that become part of the model, such as state."""
+
+    @property
+    def inputs(self) -> list[Value]:
+        return [param for param in self.graph.params if param not in self.bound]
+
+    def _with_copy(self, graph: Graph) -> Traced:
+        pairs = zip(self.graph.params, graph.params, strict=True)
+        return Traced(graph, {new: self.bound[old] for old, new in pairs if old in self.bound})
+
+    def with_quantized_input(self, low: float, high: float) -> Traced:
+        """The first input is rounded to 256 levels over a range before anything reads it."""
+        copy = self._with_copy(self.graph.clone())
+        graph, x = copy.graph, copy.inputs[0]
+        nodes, graph.nodes = graph.nodes, []
+        with Builder(graph):
+            rounded = ops.FakeQuant()(x, *(ops.constant([end], x.dtype) for end in (low, high)))
+        for node in nodes:
+            node.inputs = [rounded if value is x else value for value in node.inputs]
+        graph.nodes += nodes
+        graph.redirect_exits({x: rounded})
+        return copy
+
+    def prepared(self) -> Traced:
+        """Constants are not folded here, since that would erase the quantizers of weights."""
+        graph = run_passes(self.graph, [*FORWARD, "autodiff"])
+        for new in graph.updates.values():
+            message = "the network assigns to a parameter, which an ONNX model cannot remember"
+            notice(located(new.node.location if new.node else None, message))
+        graph.updates = {}
+        _for_export(graph, PassContext())
+        return self._with_copy(run_passes(graph, ["canonicalize", "cse"]))
