@@ -8,7 +8,7 @@ from gradloom.compiler.ir import DType
 
 ONLY_IN_TRAINING = ("conv_grad_filter", "max_unpool", "sum_unpool", "pick_pool", "tape_push")
 # ONNX Runtime lacks kernels for many ops on the others.
-DTYPES = tuple(dtype for dtype in DType if dtype not in (DType.F16, DType.F64, DType.U64))
+DTYPES = tuple(dtype for dtype in DType if dtype not in (DType.F64, DType.U64))
 
 
 @pytest.mark.parametrize("seed", range(200))

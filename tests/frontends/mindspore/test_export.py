@@ -10,7 +10,7 @@ from support.compare import assert_same
 from support.onnx_runtime import fused_op_counts, input_shape, op_counts, run_model
 
 from gradloom.compiler.errors import UnsupportedError
-from gradloom.frontends.mindspore.train._export import export_quantized
+from gradloom.frontends import quantize, to_int8
 
 
 class Net(nn.Cell):
@@ -286,7 +286,7 @@ def test_a_quantized_network_keeps_its_grids(bn_fold, tmp_path):
     net = trained_with_quantizers(
         bn_fold=bn_fold, per_channel=(True, False), symmetric=(True, False)
     )
-    export_quantized(net, Tensor(images(1)), file_name="net", mean=120, std_dev=32)
+    quant.export(net, Tensor(images(1)), file_name="net", mean=120, std_dev=32)
     model, x = onnx.load("net.onnx"), images(50)
     expected = net(Tensor(np.clip(np.rint(x * 32), -120, 135) / 32)).asnumpy()
     step = np.diff(np.unique(expected)).min()
@@ -307,3 +307,16 @@ def test_quant_mode_decides_on_the_input_quantizer(quant_mode, quantized, capsys
     readers = [node.op_type for node in model.graph.node if "input" in node.input]
     assert readers == ["QuantizeLinear" if quantized else "Conv"]
     assert ("clip the input to [-1, 0.996]" in capsys.readouterr().err) == quantized
+
+
+@pytest.mark.parametrize("build", [resnet, mobilenet, squeeze_and_excite])
+def test_a_network_quantized_by_structure_agrees_in_all_three_forms(build):
+    x = images(32)
+    net = quantize(with_random_weights(build()), Tensor(x))
+    on_integers = to_int8(net, Tensor(x))
+    for source in (net, on_integers):
+        model = exported(source, images(1))
+        assert input_shape(model)[0] == "batch" and op_counts(model)["QuantizeLinear"] > 1
+        (found,) = run_model(model, x)
+        for expected in (net(Tensor(x)).asnumpy(), on_integers(Tensor(x)).asnumpy()):
+            assert np.linalg.norm(found - expected) < np.linalg.norm(expected) / 255
