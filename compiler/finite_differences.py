@@ -72,6 +72,8 @@ class _Wide(Interpreter):
             return [earlier if earlier.shape == inputs[0].shape else inputs[0]]
         if isinstance(op, ops.CustomGradient):
             self.excuse = "as a custom gradient may"
+        if isinstance(op, ops.FakeQuant):
+            self.excuse = "as a straight-through gradient does"
         if isinstance(op, ops.SoftmaxCrossEntropy) and not np.allclose(inputs[1].sum(op.axis), 1):
             self.excuse = "as they do when cross entropy's targets do not sum to one"
         return [widened(result) for result in super().run_node(node, inputs)]

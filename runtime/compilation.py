@@ -1,6 +1,8 @@
 """From a traced graph to something that runs."""
 
-from collections.abc import Sequence
+import gc
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from gradloom.compiler.errors import OpError
 from gradloom.compiler.freezing import freezing_points, frozen
@@ -45,7 +47,7 @@ def _compile(graph: Graph, state: Sequence[State], sink: bool, chosen: Device) -
     folder = settings.dump_folder()
     dump = Dump(folder, graph) if folder else None
     passes = [*graph_passes(sink=sink), *chosen.lowering]
-    with profile.activity("compiling"):
+    with profile.activity("compiling"), _without_collections():
         lowered = run_passes(graph, passes, dump.after_pass if dump else None)
         executable = chosen.load(lowered, state)
     executable.replica_plan = replica_plan(graph, lowered)
@@ -54,3 +56,15 @@ def _compile(graph: Graph, state: Sequence[State], sink: bool, chosen: Device) -
             dump.write(name, text)
     chosen.statistics.graphs_compiled += 1
     return executable
+
+
+@contextmanager
+def _without_collections() -> Iterator[None]:
+    """Passes make objects so fast that looking for cycles among them would slow them by a third."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

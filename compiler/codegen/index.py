@@ -104,6 +104,19 @@ class Index:
             return None
         return self.terms.get(lane, 0)
 
+    def by_lane(self, lane: Lane) -> tuple[Index, list[int]] | None:
+        """What all lanes share, and what each adds, if that is known at compile time."""
+        own = Index({a: n for a, n in self.terms.items() if lane in a.leaves()})
+        if own.leaves() - {lane} or lane.active.terms:
+            return None
+        return self - own, [own._at(n) for n in range(min(lane.active.constant, lane.width))]
+
+    def _at(self, lane: int) -> int:
+        return self.constant + sum(
+            n * (atom.dividend._at(lane) // atom.divisor if isinstance(atom, Quotient) else lane)
+            for atom, n in self.terms.items()
+        )
+
     def without(self, atom: Atom) -> Index:
         return Index({a: factor for a, factor in self.terms.items() if a != atom}, self.constant)
 

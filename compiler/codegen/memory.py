@@ -1,5 +1,6 @@
 """Loads and stores at an index. How the lanes lie in memory picks the instruction."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from gradloom.compiler.codegen.builder import Integer, LoopBuilder
@@ -28,13 +29,13 @@ class Memory:
         if guards:
             variables = offset.leaves()
             guards = tuple(g for g in guards if not variables.isdisjoint(g.leaves()))
-        holds = k.holds(guards)
         if lane is None:
-            return self._load_scalar(offset, holds)
-        step, mask = offset.lane_step(lane), k.mask(lane)
+            return self._load_scalar(offset, k.holds(guards))
+        step = offset.lane_step(lane)
         k.has_scattered_lanes |= step != 1
-        if holds is None and step not in (1, None) and not lane.active.terms:
-            return self._load_strided(offset.without(lane), step or 0, lane)
+        if step != 1 and (pattern := _pattern(offset, guards, lane)):
+            return self._load_pattern(*pattern, lane.width)
+        holds, mask = k.holds(guards), k.mask(lane)
         if holds is not None:
             mask = k.splat(holds, lane.width) if mask is None else holds & mask
         return self._read(self._address(offset.without(lane) if step == 1 else offset), lane, mask)
@@ -88,8 +89,38 @@ class Memory:
             return self._read(address, Lane(holds.lanes, Index.of(holds.lanes)), holds)
         return self._read(self._address(k.index(k.select(holds, k.value(offset), 0))))
 
-    def _load_strided(self, first: Index, step: int, lane: Lane) -> Expr:
-        """One load a lane, which beats the gather instruction on most processors."""
-        count = min(lane.active.constant, lane.width)
-        parts = [self._read(self._address(first + n * step)) for n in range(count)]
-        return self.base.builder.pure("pack", self.base.dtype, lane.width, *parts)
+    def _load_pattern(self, first: Index, places: Mapping[int, int], width: int) -> Expr:
+        """Lanes at known distances. Either way beats the gather instruction on most processors."""
+        k, windows = self.base.builder, list[list[int]]()
+        for place in sorted(set(places.values())):
+            if not windows or place >= windows[-1][0] + width:
+                windows.append([])
+            windows[-1].append(place)
+        result = k.constant(0, self.base.dtype, width)
+        if 3 * len(windows) > len(places) > 0:
+            parts = [places.get(lane, windows[0][0]) for lane in range(max(places) + 1)]
+            scalars = [self._read(self._address(first + place)) for place in parts]
+            return k.pure("pack", self.base.dtype, width, *scalars)
+        for window in windows:
+            span = Lane(width, Index.of(window[-1] - window[0] + 1))
+            piece = self._read(self._address(first + window[0]), span, k.mask(span))
+            picks = [
+                places[n] - window[0] + width if places.get(n) in window else n
+                for n in range(width)
+            ]
+            result = k.shuffle(result, piece, picks)
+        return result
+
+
+def _pattern(offset: Index, guards: Guards, lane: Lane) -> tuple[Index, dict[int, int]] | None:
+    """A shared offset, and each wanted lane's distance from it, if no guard needs a variable."""
+    split = offset.by_lane(lane)
+    if split is None:
+        return None
+    places = dict(enumerate(split[1]))
+    for guard in guards:
+        parts = guard.by_lane(lane)
+        if parts is None or parts[0].terms:
+            return None
+        places = {n: place for n, place in places.items() if parts[0].constant + parts[1][n] >= 0}
+    return split[0], places

@@ -70,6 +70,10 @@ class Normalization(CompositeOp):
         return [grad * self._spread(scale, x), by_gamma, by_beta, -(by_beta * scale), by_variance]
 
 
+def _total(like: Value, first: Value | None, second: Value | None) -> Value:
+    return first + second if first and second else first or second or full(like.type, 0)
+
+
 @register_op("batch_norm")
 class BatchNorm(Normalization):
     """Normalizes by the batch's own mean and biased variance, and returns those too."""
@@ -99,14 +103,17 @@ class BatchNorm(Normalization):
     ) -> Gradients:
         x, gamma, _ = node.inputs
         _, mean, variance = node.outputs
-        partials = self._partials(grad or full(x.type, 0), x, gamma, mean, variance)
+        # Only the moments are used where a batch norm is folded.
+        partials = self._partials(grad, x, gamma, mean, variance) if grad else [None] * 5
         direct, by_gamma, by_beta, by_mean, by_variance = partials
-        by_mean = by_mean + grad_mean if grad_mean else by_mean
-        by_variance = by_variance + grad_variance if grad_variance else by_variance
+        by_mean, by_variance = (
+            _total(mean, by_mean, grad_mean),
+            _total(mean, by_variance, grad_variance),
+        )
         count = max(math.prod(x.shape[axis] for axis in other_axes(x.rank, self.axis)), 1)
         slope, offset = by_variance * (2 / count), by_mean * (1 / count)
         through_moments = self._centred(x, mean) * self._spread(slope, x) + self._spread(offset, x)
-        return direct + through_moments, by_gamma, by_beta
+        return _total(x, direct, through_moments), by_gamma, by_beta
 
 
 @register_op("batch_norm_inference")

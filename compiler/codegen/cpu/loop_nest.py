@@ -6,7 +6,7 @@ across the lanes. Of the other axes, the rows are the reduced ones, or all if no
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from gradloom.compiler import ops
@@ -21,6 +21,7 @@ from gradloom.compiler.ir.types import moving_axes
 Given = Callable[[LoopBuilder, Position], Mapping[Value, Expr]]
 """Computes the values that the region's own ops do not."""
 _BAND = 8
+_MOST_UNROLLED = 32
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class _Nest:
     planes: Sequence[int]
     rows: Sequence[int]
     columns: Sequence[int]
+    is_regular: bool = True
 
     def count(self, axes: Sequence[int]) -> int:
         return math.prod(self.shape[axis] for axis in axes)
@@ -56,7 +58,10 @@ def loop_nest(assembly: Assembly, given: Given | None = None, given_cycles: int 
     tasks = assembly.tasks_for(math.prod(counts) * (_cycles(body) + given_cycles))
     # Cutting reduced rows costs a slot of partial results for each cut.
     wide = reduced and not across and vectors >= _BAND * tasks
-    parts = _split([counts[0], 1 if wide else counts[1], vectors], tasks)
+    # Once the columns are constants, so is the pattern in which the lanes lie.
+    is_unrolled = not nest.is_regular and vectors <= _MOST_UNROLLED and counts[0] * counts[1] > 1
+    is_unrolled &= 0 not in nest.columns
+    parts = _split([counts[0], 1 if wide else counts[1], 1 if is_unrolled else vectors], tasks)
     outputs = Outputs(assembly, parts[1] * (parts[2] if across else 1))
 
     k = assembly.launch("loops", math.prod(parts))
@@ -70,7 +75,10 @@ def loop_nest(assembly: Assembly, given: Given | None = None, given_cycles: int 
     slot = k.product(row_part, shares[2]) + column_part if across else row_part
 
     def columns() -> Iterator[Index]:
-        return k.vectors(length, *span)
+        if not is_unrolled:
+            return k.vectors(length, *span)
+        starts = range(0, length.constant, k.width)
+        return (start + k.lane(min(length.constant - start, k.width)) for start in starts)
 
     for plane in k.range(*planes):
 
@@ -83,7 +91,8 @@ def loop_nest(assembly: Assembly, given: Given | None = None, given_cycles: int 
             _reduce_across(k, rows, columns, visit, totals)
         else:
             clear(totals, columns)
-            sweep(k, rows, columns, visit, totals, _BAND if totals else 1)
+            band = _BAND if totals or not (nest.is_regular or is_unrolled) else 1
+            sweep(k, rows, columns, visit, totals, band)
     outputs.finish()
 
 
@@ -111,6 +120,7 @@ def _choose_nest(assembly: Assembly, given: Given | None) -> _Nest:
     """As many axes as can be merge into the columns, as long as the lanes stay evenly spaced."""
     domain, reduced = _domain(assembly.body), _reduced_axes(assembly.body)
     axes = moving_axes(domain.shape, domain.layout)
+    merged = None
     for split in range(max(len(axes), 1)):
         outer, columns = axes[:split], axes[split:]
         planes = [axis for axis in outer if reduced and axis not in reduced]
@@ -118,7 +128,11 @@ def _choose_nest(assembly: Assembly, given: Given | None) -> _Nest:
         uniform = len({axis in reduced for axis in columns}) == 1
         if len(columns) < 2 or (uniform and _is_regular(assembly, nest, given)):
             break
-    return nest
+        merged = nest if uniform else None
+    # A shuffle of channels has a fastest axis of two. Gathering beats leaving most lanes idle.
+    if merged and 4 * nest.count(nest.columns) <= assembly.machine.target.lanes():
+        return replace(merged, is_regular=False)
+    return replace(nest, is_regular=len(nest.columns) > 1 or _is_regular(assembly, nest, given))
 
 
 def _is_regular(assembly: Assembly, nest: _Nest, given: Given | None) -> bool:

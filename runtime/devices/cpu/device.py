@@ -9,7 +9,6 @@ import numpy as np
 
 from gradloom.compiler import cost, ops
 from gradloom.compiler.codegen.cpu.kernels import generate
-from gradloom.compiler.codegen.cpu.llvm import to_llvm
 from gradloom.compiler.codegen.cpu.target import Machine
 from gradloom.compiler.codegen.loops import print_launch
 from gradloom.compiler.interpreter import Interpreter
@@ -22,6 +21,7 @@ from gradloom.runtime import memory, profile
 from gradloom.runtime.comm.world import Transfer, world
 from gradloom.runtime.devices.cpu import host
 from gradloom.runtime.devices.cpu.executor import Executor
+from gradloom.runtime.devices.cpu.library import load_kernels
 from gradloom.runtime.devices.cpu.loader import Loader
 from gradloom.runtime.devices.cpu.peaks import measure_peaks
 from gradloom.runtime.devices.cpu.program import Call, Code, LoadedKernel, Program
@@ -92,19 +92,15 @@ class CpuExecutable(Executable):
         self._program_address = memory.address(self._program.commands)
 
     def _load_kernels(self, loader: Loader) -> dict[Node, LoadedKernel]:
-        groups = list(_kernel_nodes(self.graph).values())
-        kernels = [generate(nodes[0].regions[0], self._machine) for nodes in groups]
-        launches = [launch for kernel in kernels for launch in kernel.launches]
-        texts = [to_llvm(launch, self._machine.target) for launch in launches]
-        functions = iter(loader.load(texts, self._machine))
+        alike = _kernel_nodes(self.graph)
+        regions = {key: nodes[0].regions[0] for key, nodes in alike.items()}
         by_node: dict[Node, LoadedKernel] = {}
-        for nodes, kernel in zip(groups, kernels, strict=True):
-            loaded = [Call(next(functions), x.arguments, x.tasks) for x in kernel.launches]
+        for key, kernel in load_kernels(regions, self._machine, loader).items():
             if report := profile.current():
-                loaded = _timed(loaded, nodes, report)
+                kernel = replace(kernel, calls=_timed(kernel.calls, alike[key], report))
                 report.measure_peaks = partial(measure_peaks, loader, self._executor, self._machine)
-            by_node.update(dict.fromkeys(nodes, LoadedKernel(loaded, kernel.workspace_bytes)))
-        self._executor.reserve_scratch(max((x.scratch_bytes for x in launches), default=0))
+            by_node.update(dict.fromkeys(alike[key], kernel))
+        self._executor.reserve_scratch(max((x.scratch_bytes for x in by_node.values()), default=0))
         return by_node
 
     def _view(self, buffer: Buffer) -> Array:

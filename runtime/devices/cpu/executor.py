@@ -29,7 +29,7 @@ class Executor:
     """One pool, which runs one program at a time."""
 
     def __init__(self, loader: Loader, machine: Machine, statistics: Statistics) -> None:
-        self._entry = _Entry(loader.load([executor_source(machine.target)], machine)[0])
+        self._entry = _Entry(loader.load_one(executor_source(machine.target), machine))
         self._threads = machine.threads
         self._statistics = statistics
         self._stride = 0

@@ -4,7 +4,8 @@ import hashlib
 import os
 import random
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
+from functools import cache
 
 import llvmlite
 from llvmlite import binding as llvm
@@ -20,56 +21,73 @@ _REVISION = 1
 """Raise it when the same IR should give other object code."""
 
 
+@cache
 def processor_for(target: Target) -> Processor:
     system = llvm.get_process_triple().partition("-")[2]
     features = ",".join(f"+{feature}" for feature in target.features)
     return Processor(f"{target.architecture}-{system}", features)
 
 
+def function_name(text: str, machine: Machine) -> str:
+    """It stands for everything that decides the object code."""
+    salt = f"{_REVISION} {llvmlite.__version__} {processor_for(machine.target)}\n"
+    return "k" + hashlib.sha256((salt + text).encode()).hexdigest()[:40]
+
+
 class Loader:
     def __init__(self, statistics: Statistics) -> None:
         self._statistics = statistics
-        self._addresses: dict[str, int] = {}
-        self._lock = threading.Lock()
+        self._added: set[str] = set()
+        self._lock = threading.RLock()
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
         host = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine()
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), host)
         memory.keep_forever(self._engine)
 
-    def load(self, texts: Sequence[str], machine: Machine) -> list[int]:
-        """The address of each module's entry function."""
-        processor = processor_for(machine.target)
-        salt = f"{_REVISION} {llvmlite.__version__} {processor}\n"
-        names = ["k" + hashlib.sha256((salt + text).encode()).hexdigest()[:40] for text in texts]
+    def has(self, name: str) -> bool:
+        """Whether a function is at hand, if need be from the disk."""
         with self._lock:
-            new = {
-                n: text for n, text in zip(names, texts, strict=True) if n not in self._addresses
-            }
-            for code in self._object_code(new, processor, machine.threads):
-                self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-            self._engine.finalize_object()
-            self._addresses.update((name, self._engine.get_function_address(name)) for name in new)
-        return [self._addresses[name] for name in names]
+            if name not in self._added and (code := DiskCache(settings.cache_folder()).get(name)):
+                self._add(name, code)
+            return name in self._added
 
-    def _object_code(self, texts: dict[str, str], processor: Processor, cores: int) -> list[bytes]:
-        cache = DiskCache(settings.cache_folder())
-        found = {name: code for name in texts if (code := cache.get(name))}
-        missing = [name for name in texts if name not in found]
+    def load(self, texts: Mapping[str, str], machine: Machine) -> None:
+        """Compile the named modules that are not at hand."""
+        disk, fresh = DiskCache(settings.cache_folder()), dict[str, bytes]()
+        missing = [name for name in texts if not self.has(name)]
         # Ranks that want the same kernels go in different orders, and take each other's results.
         random.Random(os.getpid()).shuffle(missing)
 
         def still_missing() -> Iterator[tuple[str, str]]:
             for name in missing:
-                if code := cache.get(name):
-                    found[name] = code
+                if code := disk.get(name):
+                    fresh[name] = code
                 else:
                     self._statistics.kernels_compiled += 1
                     yield name, texts[name].replace(f"{ENTRY}(", f"@{name}(")
 
         def deliver(name: str, code: bytes) -> None:
-            found[name] = code
-            cache.put(name, code)
+            fresh[name] = code
+            disk.put(name, code)
 
-        assemble_all(still_missing(), len(missing), processor, cores, deliver)
-        return [found[name] for name in texts]
+        processor = processor_for(machine.target)
+        assemble_all(still_missing(), len(missing), processor, machine.threads, deliver)
+        with self._lock:
+            for name in fresh.keys() - self._added:
+                self._add(name, fresh[name])
+
+    def address(self, name: str) -> int:
+        with self._lock:
+            self._engine.finalize_object()
+            address: int = self._engine.get_function_address(name)
+        return address
+
+    def load_one(self, text: str, machine: Machine) -> int:
+        name = function_name(text, machine)
+        self.load({name: text}, machine)
+        return self.address(name)
+
+    def _add(self, name: str, code: bytes) -> None:
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
+        self._added.add(name)

@@ -21,7 +21,7 @@ def measure_peaks(loader: Loader, executor: Executor, machine: Machine) -> Peaks
     workspace = memory.allocate(_BEYOND_CACHES)
 
     def rate(launch: Launch, amount: int) -> float:
-        (function,) = loader.load([to_llvm(launch, machine.target)], machine)
+        function = loader.load_one(to_llvm(launch, machine.target), machine)
         executor.reserve_scratch(launch.scratch_bytes)
         base = memory.address(workspace)
         table = np.array([x if isinstance(x, int) else base for x in launch.arguments], np.int64)

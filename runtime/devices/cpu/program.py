@@ -54,6 +54,7 @@ class Call:
 class LoadedKernel:
     calls: Sequence[Call]
     workspace_bytes: int
+    scratch_bytes: int
 
 
 def _steady_calls(step: Run, kernel: LoadedKernel, steady: Set[Buffer]) -> Sequence[Call]:
