@@ -27,7 +27,8 @@ def is_allowed(module, name):
     if top != "gradloom":
         return top not in FRAMEWORKS and top not in LAYERS
     if layer == other_layer == "frontends" and (ROOT / layer / str(other_part)).is_dir():
-        return other_part in (part, "common")
+        # The package's own few functions serve every frontend, and no frontend imports them.
+        return other_part in (part, "common") or part == "__init__"
     return other_layer in LAYERS[: LAYERS.index(layer) + 1]
 
 

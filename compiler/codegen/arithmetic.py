@@ -62,7 +62,11 @@ def cast(x: Expr, to: DType) -> Expr:
         return k.convert(x, to, "saturate")
     # LLVM's saturating conversion goes a lane at a time, too slowly for quantized activations.
     limits = np.iinfo(to.numpy)
-    inside = _clamp(k.select(is_nan(x), 0, x), limits.min, limits.max)
+    if to.is_signed:
+        inside = _clamp(k.select(is_nan(x), 0, x), limits.min, limits.max)
+    else:
+        positive = k.select(x > 0, x, 0)
+        inside = k.select(positive < limits.max, positive, limits.max)
     return k.convert(k.convert(inside, DType.I32), to)
 
 

@@ -57,20 +57,21 @@ def int8_obstacle(node: Node) -> str | None:
     return None
 
 
-def _levels(x: Value, maker: Node) -> tuple[Value, ops.Grid]:
-    """x in steps of a fake_quant's grid, and that grid, with a vector for each field."""
+def _grid(maker: Node) -> tuple[ops.FakeQuant, ops.Grid]:
     op = maker.op
     assert isinstance(op, ops.FakeQuant)
-    grid = op.grid(*(ops.cast(end, DType.F32) for end in maker.inputs[1:]))
-    source = maker.inputs[0] if x is maker.outputs[0] else x
-    return op.level(ops.cast(source, DType.F32), op.spread(grid, x.rank)), grid
+    return op, op.grid(*(ops.cast(end, DType.F32) for end in maker.inputs[1:]))
 
 
 def _stored(x: Value, maker: Node) -> tuple[Value, Value, Value]:
     """Activations as u8, with the scalars `first` and `step`: x = (u8 + first) * step."""
-    levels, grid = _levels(x, maker)
-    first, step = (ops.reshape(field, ()) for field in (grid.first, grid.step))
-    return ops.cast(levels - first, DType.U8), first, step
+    op, grid = _grid(maker)
+    grid, source = op.spread(grid, 0), maker.inputs[0] if x is maker.outputs[0] else x
+    per_unit = ops.select(grid.first < grid.last, op.steps / grid.width, 0)
+    # The cast rounds down and saturates, so a grid of 256 levels needs nothing more.
+    level = ops.cast(source, DType.F32) * per_unit + (0.5 - grid.first)
+    level = level if op.steps == 255 else ops.Clamp()(level, 0, op.steps)
+    return ops.cast(level, DType.U8), grid.first, grid.step
 
 
 @_layers.on(ops.Conv, ops.ConvGradInput, ops.Matmul)
@@ -82,7 +83,9 @@ def multiply_levels(op: ops.Convolution | ops.Matmul, node: Node) -> Outcome:
     layer, maker = Layer(node), _grid_maker(node.inputs[0])
     assert maker and layer.weights.node
     x, first, step = _stored(node.inputs[0], maker)
-    levels, grid = _levels(layer.weights, layer.weights.node)
+    rounding, grid = _grid(layer.weights.node)
+    weights = ops.cast(layer.weights.node.inputs[0], DType.F32)
+    levels = rounding.level(weights, rounding.spread(grid, weights.rank))
     depthwise = isinstance(op, ops.Conv) and op.groups > 1 and levels.shape[1] == 1
     if depthwise and _depth(layer) <= _LONGEST_FLOAT_SUM:
         # No instruction sums bytes across pixels. Sums this short are exact in float32.

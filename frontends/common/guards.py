@@ -6,7 +6,7 @@ import operator
 import pickle
 import random
 from collections.abc import Callable, Iterator
-from itertools import repeat
+from itertools import chain, repeat
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
@@ -157,22 +157,24 @@ class Conditions:
         self._mappings = [mapping for mapping, _ in entries]
         self._keys = [key for _, key in entries]
         self._getters = getters
+        # A dict's views stay current, so one chain walks all the containers' members.
+        self._views = [*containers, *(x.values() for x in containers if isinstance(x, dict))]
+        self._lengths = list(map(len, containers))
+        self._containers = containers
         self._values = list(self._current())
-        self._containers = [(item, list(_members(item))) for item in containers]
         self._arrays = [(array, array.tobytes()) for array in arrays]
 
     def _current(self) -> Iterator[Any]:
-        yield from map(dict.get, self._mappings, self._keys, repeat(_MISSING))
-        yield from map(operator.call, self._getters)
+        entries = map(dict.get, self._mappings, self._keys, repeat(_MISSING))
+        return chain(entries, map(operator.call, self._getters), chain.from_iterable(self._views))
 
     def hold(self) -> bool:
-        current = list(self._current())
         return (
-            (
-                all(map(operator.is_, current, self._values))
-                or all(map(same_value, current, self._values))
+            list(map(len, self._containers)) == self._lengths
+            and (
+                all(map(operator.is_, self._current(), self._values))
+                or all(map(same_value, self._current(), self._values))
             )
-            and all(_unchanged(*pair) for pair in self._containers)
             and all(array.tobytes() == data for array, data in self._arrays)
         )
 

@@ -5,7 +5,6 @@ the float kernel's blocks and tiles.
 """
 
 from dataclasses import dataclass, replace
-from functools import reduce
 
 from gradloom.compiler.codegen.builder import LoopBuilder
 from gradloom.compiler.codegen.cpu.correlation import Correlation, Tensor
@@ -36,10 +35,11 @@ class _Quads(Tensor):
             bytes = k.splat(byte(quad.without(lane) * 4 + Index.of(wide)), wide.width)
             return k.pure("bitcast", DType.I32, lane.width, bytes)
         parts = [k.convert(k.convert(byte(quad * 4 + n), DType.U8), DType.I32) for n in range(4)]
-        return reduce(Expr.__or__, [part << 8 * n for n, part in enumerate(parts)])
+        return parts[0] | parts[1] << 8 | parts[2] << 16 | parts[3] << 24
 
     def _at(self, coordinates: Position, channel: Index) -> Position:
-        return self.at(*coordinates[: self.place], channel, *coordinates[self.place + 1 :])
+        changed = [channel if n == self.place else old for n, old in enumerate(coordinates)]
+        return self.at(*changed)
 
 
 def in_quads(problem: Correlation, fill: Value | None) -> Correlation:
@@ -49,6 +49,5 @@ def in_quads(problem: Correlation, fill: Value | None) -> Correlation:
         source=_Quads(source.value, source.at, channels, 4),
         weights=_Quads(weights.value, weights.at, channels, 3),
         channels=ceil_div(channels, 4),
-        planar=False,
         fill=fill,
     )

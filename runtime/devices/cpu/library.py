@@ -67,7 +67,7 @@ def _generate(region: Graph, machine: Machine, texts: dict[str, str]) -> _Entry:
 
 def _loaded(entry: _Entry, loader: Loader) -> LoadedKernel:
     def argument(item: Any) -> Argument:
-        return item if isinstance(item, int) else _PLACES[item[0]](item[1])  # type: ignore[no-any-return]
+        return item if isinstance(item, int) else _PLACES[item[0]](item[1])
 
     calls = [
         Call(loader.address(x["function"]), list(map(argument, x["arguments"])), x["tasks"])
