@@ -8,6 +8,9 @@ from gradloom.frontends.mindspore.compression.quant import _conversion
 from gradloom.frontends.mindspore.compression.quant._conversion import Conversion, checked, pair
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.layer.quant.dtypes import checked_bits
+from gradloom.frontends.mindspore.train._export import export_quantized
+
+export = export_quantized
 
 
 def convert_quant_network(
@@ -30,4 +33,4 @@ def convert_quant_network(
     return Conversion(weights, activations, folds, freeze).apply(network)
 
 
-publish(globals())
+publish(globals(), "export")
