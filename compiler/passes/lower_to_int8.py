@@ -32,7 +32,7 @@ def _rounding(value: Value) -> ops.FakeQuant | None:
 
 def _grid_maker(x: Value) -> Node | None:
     """The fake_quant on whose grid x lies."""
-    while x.node and isinstance(x.op, _KEEP_THE_GRID):
+    while x.node and (isinstance(x.op, _KEEP_THE_GRID) or x.op == ops.Relu()):
         x = x.node.inputs[0]
     return x.node if (rounding := _rounding(x)) and rounding.axis == -1 else None
 
