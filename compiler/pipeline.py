@@ -19,6 +19,7 @@ from gradloom.compiler.passes.insert_allreduce import insert_allreduce
 from gradloom.compiler.passes.insert_fake_quant import insert_fake_quant
 from gradloom.compiler.passes.lower_to_int8 import lower_to_int8
 from gradloom.compiler.passes.overlap_allreduce import overlap_allreduce
+from gradloom.compiler.passes.quantize_allreduce import quantize_allreduce
 from gradloom.compiler.passes.simplify import simplify
 from gradloom.compiler.passes.sink_dataset import sink_dataset
 from gradloom.compiler.schedule.order import schedule
@@ -31,6 +32,7 @@ PASSES: dict[str, Pass] = {
     "autodiff": autodiff,
     "insert-allreduce": insert_allreduce,
     "fuse-allreduce": fuse_allreduce,
+    "quantize-allreduce": quantize_allreduce,
     "sink-dataset": sink_dataset,
     "fold-constants": fold_constants,
     "cse": cse,
@@ -62,7 +64,7 @@ Observer = Callable[[str, Graph, PassContext], None]
 
 def graph_passes(*, sink: bool = False) -> list[str]:
     """What every device runs first."""
-    parallel = ["insert-allreduce", "fuse-allreduce"]
+    parallel = ["insert-allreduce", "fuse-allreduce", "quantize-allreduce"]
     return [
         *FORWARD,
         "lower-to-int8",

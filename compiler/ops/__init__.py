@@ -93,6 +93,7 @@ from gradloom.compiler.ops.quantization import (
     Quantizer,
     Rounding,
 )
+from gradloom.compiler.ops.quantized_sum import PACKED_BITS, ReduceQuantized
 from gradloom.compiler.ops.random import RandomUniform
 from gradloom.compiler.ops.reduction import (
     Reduce,
@@ -130,6 +131,7 @@ from gradloom.compiler.ops.window import NO_PADDING, Padding, Pair, Window, same
 __all__ = [
     "FLAG",
     "NO_PADDING",
+    "PACKED_BITS",
     "Abs",
     "Add",
     "AllGather",
@@ -208,6 +210,7 @@ __all__ = [
     "ReduceMax",
     "ReduceMin",
     "ReduceProd",
+    "ReduceQuantized",
     "ReduceScatter",
     "ReduceSum",
     "Reducing",

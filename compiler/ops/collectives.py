@@ -214,6 +214,8 @@ class ReduceGradients(Collective):
     bucket_bytes: int = 0
     fusions: tuple[int, ...] = ()
     """If given, a number for each gradient. Only equal ones share a bucket, and 0 shares none."""
+    uneven: bool = False
+    """Whether a rank without data may send zeros from a graph that has no network in it."""
 
     def infer(self, *inputs: TensorType) -> Sequence[TensorType]:
         require(len(self.fusions) in (0, len(inputs)), "needs one fusion number for each operand")

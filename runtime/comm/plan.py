@@ -11,7 +11,7 @@ from gradloom.runtime.comm.world import Purpose, memory_order
 def replica_plan(traced: Graph, lowered: Graph) -> Purpose | None:
     """For a data-parallel step: its network and its buckets. The batch size may differ."""
     marks = [node.op for node in traced.walk() if isinstance(node.op, ops.ReduceGradients)]
-    if not any(mark.ranks > 1 and not mark.members for mark in marks):
+    if not any(mark.ranks > 1 and not mark.members and not mark.uneven for mark in marks):
         return None
     buckets = [n for n in lowered.walk() if isinstance(n.op, ops.Bucket) and not n.op.members]
     sizes = ", ".join(str(len(node.inputs)) for node in buckets[:12]) + ", ..." * (
