@@ -127,7 +127,7 @@ class ReduceQuantized(Collective):
                 (x * side).sum(axis, keepdims=True) / np.maximum(side.sum(axis, keepdims=True), 1)
                 for side in (~high, high)
             )
-            return np.where(high, high_mean, low_mean).astype(x.dtype)
+            return np.asarray(np.where(high, high_mean, low_mean), x.dtype)
         top = 2**self.bits - 1
         radius = DEVIATIONS * np.sqrt((x * x).mean(axis, keepdims=True))
         step = radius * (2 / top)

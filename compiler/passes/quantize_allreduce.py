@@ -88,7 +88,7 @@ def _round(x: Value, axis: int, bits: int) -> _Rounded:
 
 
 def _step(radius: Value, bits: int) -> Value:
-    return radius * (2 / (2**bits - 1))
+    return radius * (2 / ((1 << bits) - 1))
 
 
 def _restore(rounded: _Rounded, bits: int) -> Value:

@@ -1,0 +1,189 @@
+"""Each learner's arithmetic.
+
+A rule has two halves. `advance` runs in Python before a step, in double precision, and gives the
+numbers that change from step to step. `apply` is traced, and gets them as inputs.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+from gradloom.compiler import ops
+from gradloom.compiler.ir import Value
+from gradloom.frontends.cntk.learners.schedules import Schedule
+
+Numbers = Mapping[str, Value]
+_FIRST_RMSPROP_STEP = 0.02
+_LARGEST_FSADAGRAD_FACTOR = 10
+
+
+@dataclass(frozen=True)
+class Position:
+    """Where a learner stands before a minibatch, and that minibatch's size."""
+
+    samples: int
+    sweeps: int
+    size: int
+
+    def momentum(self, schedule: Schedule) -> float:
+        value, meant_for = schedule.at(self.samples, self.sweeps), schedule.minibatch_size
+        return float(value ** (self.size / meant_for)) if meant_for else value
+
+
+@dataclass
+class Rule:
+    """Plain gradient descent."""
+
+    slots: ClassVar[tuple[str, ...]] = ()
+    """The tensors that it keeps for each parameter. They start at zero."""
+    memory: float = field(default=0.0, init=False)
+    """The one number that it keeps between steps, if any. It also starts at zero."""
+
+    def advance(self, position: Position) -> dict[str, float]:
+        return {}
+
+    def reported(self) -> dict[str, Schedule]:
+        """The schedules, besides the rate, whose changes progress writers hear of."""
+        return {}
+
+    def apply(self, grad: Value, slots: list[Value], given: Numbers) -> tuple[Value, list[Value]]:
+        """What to take from the weight, and the new slots."""
+        return given["rate"] * grad, []
+
+
+@dataclass
+class WithMomentum(Rule):
+    momentum: Schedule
+    unit_gain: bool
+
+    def advance(self, position: Position) -> dict[str, float]:
+        momentum = position.momentum(self.momentum)
+        return {"momentum": momentum, "gain": 1 - momentum if self.unit_gain else 1.0}
+
+
+@dataclass
+class Momentum(WithMomentum):
+    nesterov: bool
+    slots = ("velocity",)
+
+    def reported(self) -> dict[str, Schedule]:
+        return {"Momentum": self.momentum}
+
+    def apply(self, grad: Value, slots: list[Value], given: Numbers) -> tuple[Value, list[Value]]:
+        push = given["rate"] * grad * given["gain"]
+        velocity = given["momentum"] * slots[0] + push
+        return given["momentum"] * velocity + push if self.nesterov else velocity, [velocity]
+
+
+@dataclass
+class WithVariance(WithMomentum):
+    variance_momentum: Schedule
+    slots = ("velocity", "square")
+
+    def advance(self, position: Position) -> dict[str, float]:
+        kept = position.momentum(self.variance_momentum)
+        return {**super().advance(position), "kept": kept, "renewed": 1 - kept}
+
+    def _square(self, square: Value, grad: Value, given: Numbers) -> Value:
+        return given["kept"] * square + given["renewed"] * grad * grad
+
+
+@dataclass
+class Adam(WithVariance):
+    epsilon: float
+    adamax: bool
+
+    def advance(self, position: Position) -> dict[str, float]:
+        numbers = super().advance(position)
+        self.memory += 1
+        spread = 1.0 if self.adamax else math.sqrt(1 - numbers["kept"] ** self.memory)
+        weight = 1 - numbers["momentum"] ** self.memory
+        return {**numbers, "correction": spread / weight if weight else math.inf}
+
+    def apply(self, grad: Value, slots: list[Value], given: Numbers) -> tuple[Value, list[Value]]:
+        velocity = given["momentum"] * slots[0] + given["gain"] * grad
+        if self.adamax:
+            scale = square = ops.maximum(given["kept"] * slots[1], ops.Abs()(grad))
+        else:
+            square = self._square(slots[1], grad, given)
+            scale = ops.sqrt(square)
+        change = given["rate"] * velocity * given["correction"] / (scale + self.epsilon)
+        return change, [velocity, square]
+
+
+@dataclass
+class FSAdaGrad(WithVariance):
+    def advance(self, position: Position) -> dict[str, float]:
+        numbers = super().advance(position)
+        self.memory = numbers["kept"] * self.memory + numbers["renewed"] * position.size
+        return {**numbers, "frames": self.memory}
+
+    def apply(self, grad: Value, slots: list[Value], given: Numbers) -> tuple[Value, list[Value]]:
+        square = self._square(slots[1], grad, given)
+        factor = ops.minimum(ops.sqrt(given["frames"] / square), _LARGEST_FSADAGRAD_FACTOR)
+        scaled = ops.select(square > 0, grad * factor, grad)
+        velocity = given["momentum"] * slots[0] + given["gain"] * scaled
+        return given["rate"] * velocity, [velocity, square]
+
+
+@dataclass
+class Multiplying(Rule):
+    """Scales each element by a factor of its own."""
+
+    normalized: bool
+
+    def _change(self, grad: Value, factor: Value, given: Numbers) -> Value:
+        rate = given["rate"]
+        if self.normalized:
+            rate = rate / ops.reduce_mean(factor, range(factor.rank))
+        return rate * grad * factor
+
+
+@dataclass
+class AdaGrad(Multiplying):
+    slots = ("square",)
+
+    def apply(self, grad: Value, slots: list[Value], given: Numbers) -> tuple[Value, list[Value]]:
+        square = slots[0] + grad * grad
+        return self._change(grad, ops.rsqrt(square + 1e-16), given), [square]
+
+
+@dataclass
+class RMSProp(Multiplying):
+    gamma: float
+    increase: float
+    decrease: float
+    largest: float
+    smallest: float
+    slots = ("square", "step", "sign")
+
+    def advance(self, position: Position) -> dict[str, float]:
+        first, self.memory = not self.memory, 1.0
+        return {"first": float(first)}
+
+    def apply(self, grad: Value, slots: list[Value], given: Numbers) -> tuple[Value, list[Value]]:
+        first, sign = given["first"] > 0, ops.sign(grad)
+        square = ops.select(first, grad * grad, slots[0]) * self.gamma
+        square = square + grad * grad * (1 - self.gamma)
+        step = ops.select(first, _FIRST_RMSPROP_STEP, slots[1])
+        step = ops.select(
+            ops.equal(sign, slots[2]),
+            ops.minimum(step * self.increase, self.largest),
+            ops.maximum(step * self.decrease, self.smallest),
+        )
+        return self._change(grad, step / ops.sqrt(square + 1e-6), given), [square, step, sign]
+
+
+@dataclass
+class AdaDelta(Rule):
+    rho: float
+    epsilon: float
+    slots = ("square", "step_square")
+
+    def apply(self, grad: Value, slots: list[Value], given: Numbers) -> tuple[Value, list[Value]]:
+        square = slots[0] * self.rho + grad * grad * (1 - self.rho)
+        step = grad * ops.sqrt((slots[1] + self.epsilon) / (square + self.epsilon))
+        return given["rate"] * step, [square, slots[1] * self.rho + step * step * (1 - self.rho)]

@@ -1,0 +1,116 @@
+"""Writes scalars to an event file that TensorBoard reads."""
+
+from __future__ import annotations
+
+import os
+import struct
+import time
+from pathlib import Path
+from typing import Any
+
+from gradloom.frontends.cntk.logging.progress_writer import (
+    ProgressWriter,
+    Span,
+    average,
+    average_over,
+)
+from gradloom.frontends.common.script import bad_usage, unsupported
+
+_CASTAGNOLI = 0x82F63B78
+_CHECKSUM_OFFSET = 0xA282EAD8
+
+
+def _checksum(data: bytes) -> bytes:
+    """CRC-32C, rotated and offset as TensorFlow's record files have it."""
+    crc = 0xFFFFFFFF
+    for byte in data:
+        crc ^= byte
+        for _ in range(8):
+            crc = (crc >> 1) ^ (_CASTAGNOLI * (crc & 1))
+    crc ^= 0xFFFFFFFF
+    return struct.pack("<I", ((crc >> 15 | crc << 17) + _CHECKSUM_OFFSET) & 0xFFFFFFFF)
+
+
+def _varint(number: int) -> bytes:
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)
+
+
+def _nested(field: int, data: bytes) -> bytes:
+    return _varint(field << 3 | 2) + _varint(len(data)) + data
+
+
+def _record(step: int, content: bytes) -> bytes:
+    """An Event message, whose fields 1 and 2 are the time and the step, in its frame."""
+    event = b"\x09" + struct.pack("<d", time.time()) + b"\x10" + _varint(step % 2**64) + content
+    length = struct.pack("<Q", len(event))
+    return length + _checksum(length) + event + _checksum(event)
+
+
+class TensorBoardProgressWriter(ProgressWriter):
+    """Only rank 0 writes. The model's graph is not recorded."""
+
+    def __init__(
+        self,
+        freq: int | None = None,
+        log_dir: str | os.PathLike[str] = ".",
+        rank: int | None = None,
+        model: Any = None,
+    ) -> None:
+        super().__init__(freq)
+        name = f"events.out.tfevents.{int(time.time())}.{os.getpid()}"
+        self._path = None if rank else Path(log_dir, name).absolute()
+        self.closed = False
+
+    def write_value(self, name: str, value: float, step: int) -> None:
+        if self.closed:
+            raise bad_usage("this TensorBoardProgressWriter is closed")
+        if self._path is None:
+            return
+        scalar = _nested(1, str(name).encode()) + b"\x15" + struct.pack("<f", float(value))
+        self._path.parent.mkdir(parents=True, exist_ok=True)
+        # One append for each record, so that a reader never meets half of one.
+        with self._path.open("ab") as file:
+            version = b"" if file.tell() else _record(0, _nested(3, b"brain.Event:2"))
+            file.write(version + _record(int(step), _nested(5, _nested(1, scalar))))
+
+    def write_image(self, name: str, data: Any, step: int) -> None:
+        raise unsupported("TensorBoardProgressWriter.write_image")
+
+    def flush(self) -> None:
+        """Every value is in the file as soon as it is written."""
+
+    def close(self) -> None:
+        self.closed = True
+
+    def on_write_training_update(
+        self, samples: Span, updates: Span, aggregate_loss: Span, aggregate_metric: Span
+    ) -> None:
+        step = self.total_training_updates()
+        self.write_value("minibatch/avg_loss", average_over(aggregate_loss, samples), step)
+        self.write_value("minibatch/avg_metric", average_over(aggregate_metric, samples), step)
+
+    def on_write_training_summary(
+        self,
+        samples: int,
+        updates: int,
+        summaries: int,
+        aggregate_loss: float,
+        aggregate_metric: float,
+        elapsed_milliseconds: float,
+    ) -> None:
+        self.write_value("summary/avg_loss", average(aggregate_loss, samples), summaries)
+        self.write_value("summary/avg_metric", average(aggregate_metric, samples), summaries)
+
+    def on_write_test_summary(
+        self,
+        samples: int,
+        updates: int,
+        summaries: int,
+        aggregate_metric: float,
+        elapsed_milliseconds: float,
+    ) -> None:
+        metric = average(aggregate_metric, samples)
+        if step := self.total_training_updates():
+            self.write_value("minibatch/test_avg_metric", metric, step)
+        else:
+            self.write_value("summary/test_avg_metric", metric, summaries)

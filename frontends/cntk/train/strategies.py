@@ -1,0 +1,260 @@
+"""How a Trainer's learners work with the other ranks: not at all, every step, or every block."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from enum import IntEnum
+from typing import Any
+
+import numpy as np
+
+from gradloom.compiler import ops
+from gradloom.compiler.ir import Value
+from gradloom.compiler.passes.assign_layout import state_layout
+from gradloom.frontends.cntk._communicator import Communicator, over_ranks
+from gradloom.frontends.cntk._feeding import feed
+from gradloom.frontends.cntk._running import Runner
+from gradloom.frontends.cntk.learners.learner import Learner, working_dtype
+from gradloom.frontends.cntk.logging.progress_writer import ProgressWriter, Totals, average
+from gradloom.frontends.cntk.train.distributed import (
+    BlockMomentumLearner,
+    DataParallelLearner,
+    DistributedLearner,
+)
+from gradloom.frontends.common.script import bad_usage, bad_value
+
+AnyLearner = Learner | DistributedLearner
+Gradients = list[list[Value]]
+"""For each learner, one for each of its parameters."""
+
+
+def summed_over_ranks(values: Sequence[Value]) -> list[Value]:
+    """Trace one exact exchange.
+
+    A bucket is summed as it lies in memory, and a rank without data has no network to give its
+    zeros the others' layouts. So each value travels flat, in the order in which state is stored.
+    """
+    dtype = working_dtype([x.dtype for x in values])
+    orders = [state_layout(x.type) for x in values]
+    turned = [ops.transpose(x, order) for x, order in zip(values, orders, strict=True)]
+    mark = ops.ReduceGradients(Communicator.num_workers(), uneven=True)
+    sums = mark.emit(*(ops.reshape(ops.cast(x, dtype), (x.type.size,)) for x in turned))
+    return [
+        ops.transpose(ops.reshape(total, x.shape), [order.index(n) for n in range(x.rank)])
+        for total, x, order in zip(sums, turned, orders, strict=True)
+    ]
+
+
+class Alone:
+    """Also what the others do wherever they have nothing to add."""
+
+    def __init__(self, learners: Sequence[AnyLearner]) -> None:
+        marked = [x for x in learners if getattr(x, "is_metric_aggregator", False)]
+        self._counting = (marked or learners)[0]
+        self.ranks = 1
+        """How many ranks train together."""
+        self._after = 0
+        if isinstance(self._counting, DistributedLearner):
+            self.ranks, self._after = Communicator.num_workers(), self._counting.distributed_after
+
+    @property
+    def samples_seen(self) -> int:
+        return self._counting.total_number_of_samples_seen
+
+    @property
+    def partitions(self) -> int:
+        """Among how many ranks the next minibatch is to be shared out."""
+        return self.ranks if self.samples_seen >= self._after else 1
+
+    @property
+    def shares_gradients(self) -> bool:
+        """Whether the next step is one that all ranks take together."""
+        return False
+
+    def exchange(self, grads: Gradients, totals: list[Value]) -> tuple[Gradients, list[Value]]:
+        """Trace the sums over the ranks of the gradients, and of the loss and metric."""
+        return grads, totals
+
+    def minibatch_scale(self) -> int:
+        """What a session multiplies its minibatch size by, before sharing it out."""
+        return 1
+
+    def before_step(self) -> None:
+        """A step with data is about to change the weights."""
+
+    def after_step(self, samples: int) -> None:
+        """A step has used this many samples."""
+
+    def out_of_data(self) -> bool:
+        """Whether training goes on, now that a step has found no samples."""
+        return False
+
+    def before_checkpoint(self) -> None:
+        """Bring the ranks to one point, with weights worth saving."""
+
+    def after_restoring(self) -> None:
+        """The weights and counts have been replaced."""
+
+    def epoch_averages(self, own: Totals) -> tuple[float, float] | None:
+        """The loss and metric over all ranks, unless this rank's totals are those already."""
+        return None
+
+    def agreed(self, counts: list[int], *, due: bool, may_differ: bool) -> list[int] | None:
+        """Counts by which every rank will take the same actions, or None to take none now.
+
+        `due`: this rank's own counts call for an action. `may_differ`: one of them counts sweeps.
+        """
+        return counts
+
+
+def _largest(counts: list[int]) -> list[int]:
+    return [int(count) for count in over_ranks(counts, "max")]
+
+
+class DataParallel(Alone):
+    def __init__(self, learners: Sequence[DataParallelLearner]) -> None:
+        super().__init__(learners)
+        self._learners = learners
+
+    @property
+    def shares_gradients(self) -> bool:
+        return self.partitions > 1
+
+    def exchange(self, grads: Gradients, totals: list[Value]) -> tuple[Gradients, list[Value]]:
+        pairs = list(zip(self._learners, grads, strict=True))
+        exact = [grad for learner, own in pairs if not learner.is_quantized for grad in own]
+        # One bucket, ahead of the quantized ones: the order of messages then cannot depend on when
+        # each gradient is ready, which differs on a rank without data.
+        sums = iter(summed_over_ranks([*exact, *totals]))
+        shared = [
+            learner.quantized_sums(own) if learner.is_quantized else [next(sums) for _ in own]
+            for learner, own in pairs
+        ]
+        return shared, list(sums)
+
+    def agreed(self, counts: list[int], *, due: bool, may_differ: bool) -> list[int] | None:
+        return _largest(counts) if may_differ and self.shares_gradients else counts
+
+
+class _Wish(IntEnum):
+    """Why a rank has stopped for the others. The first that any rank has is served."""
+
+    BLOCK = 0
+    AVERAGES = 1
+    PAUSE = 2
+    FINISH = 3
+
+
+class BlockMomentum(Alone):
+    """Ranks stop at different steps and for different reasons, so each says why when they meet."""
+
+    def __init__(
+        self, learners: Sequence[BlockMomentumLearner], writers: Sequence[ProgressWriter]
+    ) -> None:
+        super().__init__(learners)
+        self._learners, self._writers = learners, writers
+        self._in_block = 0
+        self._unreported = 0
+        """This rank's samples since the ranks last met."""
+        self._agreed_samples = self.samples_seen
+        self._summoned = False
+        """Whether other ranks wait for this one to pause."""
+        self._runner = Runner("block", self._trace_block)
+
+    def minibatch_scale(self) -> int:
+        return self.partitions
+
+    def before_step(self) -> None:
+        for learner in self._learners:
+            learner.begin()
+
+    def after_step(self, samples: int) -> None:
+        self._unreported += samples
+        if self.samples_seen >= self._after:
+            self._in_block += samples
+        if self._in_block >= self._learners[0].block_size // self.ranks:
+            self._meet(_Wish.BLOCK)
+
+    def out_of_data(self) -> bool:
+        if self._summoned:
+            raise bad_usage("the other ranks are saving a checkpoint, and this one must do so too")
+        while (served := self._meet(_Wish.FINISH)[0]) < _Wish.PAUSE:
+            pass
+        self._summoned = served is _Wish.PAUSE
+        if not self._summoned:
+            self._end_block()
+        return self._summoned
+
+    def before_checkpoint(self) -> None:
+        self._pause()
+        self._end_block()
+
+    def after_restoring(self) -> None:
+        self._in_block = self._unreported = 0
+        self._agreed_samples = self.samples_seen
+
+    def epoch_averages(self, own: Totals) -> tuple[float, float] | None:
+        while (meeting := self._meet(_Wish.AVERAGES, own))[0] is not _Wish.AVERAGES:
+            pass
+        totals = meeting[1]
+        return average(totals.loss, totals.samples), average(totals.metric, totals.samples)
+
+    def agreed(self, counts: list[int], *, due: bool, may_differ: bool) -> list[int] | None:
+        if not (due or self._summoned):
+            return None
+        self._pause()
+        return _largest(counts)
+
+    def _pause(self) -> None:
+        while not self._meet(_Wish.PAUSE)[2]:
+            pass
+        self._summoned = False
+
+    def _meet(self, wish: _Wish, own: Totals | None = None) -> tuple[_Wish, Totals, bool]:
+        """The wish that was served, the sum of the totals given, and whether all wished that."""
+        own = own or Totals()
+        votes = [wish is other for other in _Wish]
+        fresh, samples, loss, metric, *tally = over_ranks(
+            [self._unreported, own.samples, own.loss, own.metric, *votes]
+        )
+        self._unreported, self._agreed_samples = 0, self._agreed_samples + int(fresh)
+        for learner in self._learners:
+            learner.others_samples = (
+                self._agreed_samples - learner.local.total_number_of_samples_seen
+            )
+        served = next(other for other in _Wish if tally[other])
+        if served is _Wish.BLOCK:
+            self._end_block()
+        return served, Totals(int(samples), 0, loss, metric), tally[served] == self.ranks
+
+    def _end_block(self) -> None:
+        self.before_step()
+        momenta = [np.array(x.block_momentum(self._in_block)) for x in self._learners]
+        self._runner.run(feed([], {}), momenta)
+        for learner in self._learners:
+            if learner.resets_momentum:
+                learner.reset_smoothed_gradients()
+        for writer in self._writers if self.ranks > 1 else ():
+            writer.update_distributed_sync(self._in_block)
+        self._in_block = 0
+
+    def _trace_block(
+        self, lower: Callable[..., Any], momenta: Sequence[Value], key: Any
+    ) -> list[Value]:
+        sums = iter(summed_over_ranks([x for each in self._learners for x in each.changes()]))
+        for learner, momentum in zip(self._learners, momenta, strict=True):
+            learner.apply_block([next(sums) for _ in learner.parameters], momentum)
+        return []
+
+
+def strategy_for(learners: Sequence[Any], writers: Sequence[ProgressWriter]) -> Alone:
+    if all(isinstance(learner, Learner) for learner in learners):
+        return Alone(learners)
+    if len({type(learner) for learner in learners}) > 1:
+        raise bad_value("a Trainer's learners must be all local, all data-parallel or all block")
+    for option in ("distributed_after", "block_size"):
+        if len({getattr(learner, option, None) for learner in learners}) > 1:
+            raise bad_value(f"a Trainer's distributed learners must have the same {option}")
+    if isinstance(learners[0], DataParallelLearner):
+        return DataParallel(learners)
+    return BlockMomentum(learners, writers)

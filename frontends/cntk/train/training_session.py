@@ -1,0 +1,308 @@
+"""A whole training loop: reading, summaries, checkpoints, cross validation and a final test."""
+
+from __future__ import annotations
+
+import glob
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from gradloom.frontends.cntk._communicator import Communicator
+from gradloom.frontends.cntk.io import UserMinibatchSource
+from gradloom.frontends.cntk.learners.schedules import whole_number
+from gradloom.frontends.cntk.logging.progress_writer import Totals, as_writers, average
+from gradloom.frontends.cntk.train.checkpoint import state_path
+from gradloom.frontends.cntk.train.session_config import (
+    CheckpointConfig,
+    CrossValidationConfig,
+    DataUnit,
+    Frequency,
+    TestConfig,
+    minibatch_size_schedule,
+)
+from gradloom.frontends.cntk.train.trainer import Trainer
+from gradloom.frontends.common.script import bad_type, bad_value, call_explaining
+
+__all__ = [
+    "CheckpointConfig",
+    "CrossValidationConfig",
+    "DataUnit",
+    "TestConfig",
+    "TrainingSession",
+    "minibatch_size_schedule",
+    "training_session",
+]
+
+Streams = Mapping[Any, Any]
+
+
+@dataclass
+class _Periodic:
+    frequency: Frequency
+    action: Callable[[int], Any]
+    """Is given its index. Returning False ends training."""
+    last: int = 0
+    """The count at which it last ran."""
+
+    def is_due(self, counts: list[int]) -> bool:
+        every = self.frequency.count
+        return counts[self.frequency.unit] // every > self.last // every
+
+    def is_owed(self, counts: list[int]) -> bool:
+        """Whether training has gone on since it last ran."""
+        return counts[self.frequency.unit] != self.last
+
+    def run(self, counts: list[int]) -> bool:
+        index, self.last = self.last // self.frequency.count, counts[self.frequency.unit]
+        result = self.action(index)
+        return result is None or bool(result)
+
+
+def _read(source: Any, streams: Streams, size: int, partitions: int) -> dict[Any, Any]:
+    part = Communicator.rank() if partitions > 1 else 0
+    if isinstance(source, UserMinibatchSource):
+        batch = source.next_minibatch(size, partitions, part, None)
+    else:
+        batch = source.next_minibatch(size, num_data_partitions=partitions, partition_index=part)
+    if batch and (lacking := [stream for stream in streams.values() if stream not in batch]):
+        raise bad_value(f"the source has no stream {lacking[0]!r}")
+    return {variable: batch[stream] for variable, stream in streams.items()} if batch else {}
+
+
+def _ends_sweep(batch: Mapping[Any, Any]) -> bool:
+    return any(data.end_of_sweep for data in batch.values())
+
+
+def _streams_for(config: TestConfig, training: Streams) -> Streams:
+    """By default the streams of the same names as in training."""
+    return config.streams or {
+        variable: config.source.stream_info(stream.m_name) for variable, stream in training.items()
+    }
+
+
+class TrainingSession:
+    def __init__(
+        self,
+        trainer: Trainer,
+        mb_source: Any,
+        mb_size: Any,
+        model_inputs_to_streams: Streams,
+        max_samples: int | None = None,
+        progress_frequency: Any = None,
+        checkpoint_config: CheckpointConfig | None = None,
+        cv_config: CrossValidationConfig | None = None,
+        test_config: TestConfig | None = None,
+    ) -> None:
+        if not isinstance(trainer, Trainer):
+            raise bad_type(f"a training session needs a Trainer, not {type(trainer).__name__}")
+        if not hasattr(mb_source, "next_minibatch"):
+            raise bad_type(f"mb_source must be a minibatch source, not {type(mb_source).__name__}")
+        if not model_inputs_to_streams:
+            raise bad_value("a training session needs model_inputs_to_streams")
+        self._trainer, self._source, self._streams = trainer, mb_source, model_inputs_to_streams
+        self._sizes = minibatch_size_schedule(mb_size)
+        self._limit = whole_number(
+            "max_samples", sys.maxsize if max_samples is None else max_samples
+        )
+        self._progress = Frequency.of("progress_frequency", progress_frequency)
+        self._checkpoints = checkpoint_config or CheckpointConfig(None)
+        self._validation = cv_config or CrossValidationConfig()
+        self._final_test = test_config or TestConfig()
+
+    def on_cross_validation_end(
+        self, index: int, average_error: float, num_samples: int, num_minibatches: int
+    ) -> Any:
+        callback = self._validation.callback
+        return callback(index, average_error, num_samples, num_minibatches) if callback else True
+
+    def train(self, device: Any = None) -> None:
+        if self._checkpoints.restore:
+            self._restore()
+        start = self._counts()
+        saving, summarizing, validating = (
+            [_Periodic(frequency, action, start[frequency.unit])] if frequency.count else []
+            for frequency, action in (
+                (self._checkpoints.frequency, self._save),
+                (self._progress, lambda index: self._trainer.summarize_training_progress()),
+                (self._validation.frequency, self._validate),
+            )
+        )
+        actions, wanted = [*saving, *summarizing, *validating], True
+        while self._trainer.train_minibatch(self._next_minibatch() if wanted else {}):
+            wanted &= self._act(actions, joint=[*saving, *validating])
+        self._finish(actions)
+
+    def _counts(self) -> list[int]:
+        """Indexed by DataUnit."""
+        learner, samples = self._trainer._locals[0], self._trainer.total_number_of_samples_seen
+        sweeps, steps = (
+            learner.total_number_of_sweeps_seen,
+            learner.total_number_of_minibatches_seen,
+        )
+        return [sweeps, samples, steps]
+
+    def _next_minibatch(self) -> dict[Any, Any]:
+        strategy, (sweeps, seen, _) = self._trainer._strategy, self._counts()
+        size = int(self._sizes.at(seen, sweeps)) * strategy.minibatch_scale()
+        size = min(size, self._limit - seen)
+        return _read(self._source, self._streams, size, strategy.partitions) if size > 0 else {}
+
+    def _act(self, actions: list[_Periodic], joint: list[_Periodic]) -> bool:
+        """Run what is due. The `joint` actions need every rank at the same point."""
+        own = self._counts()
+        agreed = self._trainer._strategy.agreed(
+            own,
+            due=any(action.is_due(own) for action in joint),
+            may_differ=any(action.frequency.unit is DataUnit.sweep for action in actions),
+        )
+        if agreed is None:
+            actions, agreed = [action for action in actions if action not in joint], own
+        else:
+            agreed[DataUnit.sample] = self._trainer.total_number_of_samples_seen
+        going_on = [action.run(agreed) for action in actions if action.is_due(agreed)]
+        return all(going_on)
+
+    def _finish(self, actions: list[_Periodic]) -> None:
+        counts = self._trainer._strategy.agreed(self._counts(), due=True, may_differ=True)
+        for action in actions:
+            if counts and action.is_owed(counts):
+                action.run(counts)
+        if self._checkpoints.preserve_all and self._checkpoints.filename:
+            self._save(None)
+        if self._final_test.source is not None:
+            self._test(self._final_test)
+
+    def _save(self, index: int | None) -> None:
+        config = self._checkpoints
+        suffix = "" if index is None or not config.preserve_all else str(index)
+        position = {"source": self._source.get_checkpoint_state()}
+        self._trainer.save_checkpoint(config.filename + suffix, position)
+
+    def _restore(self) -> None:
+        """From the file itself or, if a run that kept them all was cut short, the latest."""
+        path = Path(self._checkpoints.filename)
+        suffixes = [
+            x.name[len(path.name) :] for x in path.parent.glob(glob.escape(path.name) + "*")
+        ]
+        numbers = sorted(filter(str.isdecimal, suffixes), key=int, reverse=True)
+        for candidate in (path, *(path.with_name(path.name + number) for number in numbers)):
+            if candidate.is_file() and state_path(candidate).is_file():
+                position = self._trainer.restore_from_checkpoint(candidate)
+                if isinstance(position, dict) and "source" in position:
+                    self._source.restore_from_checkpoint(position["source"])
+                return
+
+    def _validate(self, index: int) -> Any:
+        source, totals = self._validation.source, Totals()
+        if source is not None:
+            start = source.get_checkpoint_state()
+            totals = self._test(self._validation)
+            source.restore_from_checkpoint(start)
+        error = average(totals.metric, totals.samples)
+        return self.on_cross_validation_end(index, error, totals.samples, totals.updates)
+
+    def _test(self, config: TestConfig) -> Totals:
+        """Over all ranks. An endless source with no `max_samples` is read for one sweep."""
+        ranks, streams = self._trainer._strategy.ranks, _streams_for(config, self._streams)
+        one_sweep = config.max_samples == sys.maxsize and config.source.is_infinite()
+        totals, reading = Totals(), True
+        while True:
+            size = min(int(config.sizes[totals.samples]), config.max_samples - totals.samples)
+            batch = _read(config.source, streams, size, ranks) if reading and size > 0 else {}
+            reading = reading and not (one_sweep and _ends_sweep(batch))
+            metric, samples = self._trainer._test(batch, distributed=ranks > 1)
+            if not samples:
+                self._trainer.summarize_test_progress()
+                return totals
+            totals.add(samples, 0.0, metric)
+
+
+def _with_configs(
+    trainer: Trainer,
+    mb_source: Any,
+    mb_size: Any,
+    model_inputs_to_streams: Streams,
+    progress_frequency: Any = None,
+    max_samples: int | None = None,
+    checkpoint_config: CheckpointConfig | None = None,
+    cv_config: CrossValidationConfig | None = None,
+    test_config: TestConfig | None = None,
+) -> TrainingSession:
+    return TrainingSession(
+        trainer,
+        mb_source,
+        mb_size,
+        model_inputs_to_streams,
+        max_samples,
+        progress_frequency,
+        checkpoint_config,
+        cv_config,
+        test_config,
+    )
+
+
+def _flat(
+    training_minibatch_source: Any,
+    trainer: Trainer,
+    mb_size_schedule: Any,
+    progress_printer: Any = None,
+    model_inputs_to_mb_source_mapping: Streams | None = None,
+    checkpoint_filename: str | None = None,
+    checkpoint_frequency: int | None = None,
+    save_all_checkpoints: bool = False,
+    restore: bool = True,
+    progress_frequency: int | None = None,
+    cv_source: Any = None,
+    cv_mb_size_schedule: Any = None,
+    cv_frequency: int | None = None,
+    max_training_samples: int | None = None,
+) -> TrainingSession:
+    """The earliest form, whose one frequency served for summaries too."""
+    session = TrainingSession(
+        trainer,
+        training_minibatch_source,
+        mb_size_schedule,
+        model_inputs_to_mb_source_mapping or {},
+        max_training_samples,
+        checkpoint_frequency if progress_frequency is None else progress_frequency,
+        CheckpointConfig(
+            checkpoint_filename,
+            checkpoint_frequency if checkpoint_filename else None,
+            restore,
+            save_all_checkpoints,
+        ),
+        CrossValidationConfig(cv_source, cv_frequency, cv_mb_size_schedule),
+    )
+    trainer._add_writers(as_writers(progress_printer))
+    return session
+
+
+_RENAMED = {"var_to_stream": "model_inputs_to_streams", "mb_size_schedule": "mb_size"}
+
+
+def training_session(*args: Any, **kwargs: Any) -> TrainingSession:
+    """`training_session(trainer, mb_source, mb_size, model_inputs_to_streams, ...)`.
+
+    It also takes the older keywords, and the earliest form, which begins with the source.
+    """
+    session: TrainingSession
+    if "training_minibatch_source" in kwargs or any(hasattr(x, "next_minibatch") for x in args[:1]):
+        session = call_explaining("training_session", _flat, args, kwargs)
+    else:
+        renamed = {_RENAMED.get(name, name): value for name, value in kwargs.items()}
+        session = call_explaining("training_session", _with_configs, args, renamed)
+    return session
+
+
+class _CallableModule(ModuleType):
+    """Importing this module binds it to the name that scripts also call the function by."""
+
+    def __call__(self, *args: Any, **kwargs: Any) -> TrainingSession:
+        session: TrainingSession = training_session(*args, **kwargs)
+        return session
+
+
+sys.modules[__name__].__class__ = _CallableModule
