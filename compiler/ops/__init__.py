@@ -127,8 +127,11 @@ from gradloom.compiler.ops.shape import (
     transpose,
 )
 from gradloom.compiler.ops.window import NO_PADDING, Padding, Pair, Window, same_padding
+from gradloom.compiler.ops.host_call import HostCall, HostFunction
 
 __all__ = [
+    "HostCall",
+    "HostFunction",
     "FLAG",
     "NO_PADDING",
     "PACKED_BITS",

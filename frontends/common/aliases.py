@@ -13,12 +13,16 @@ from types import ModuleType
 
 from gradloom.runtime.comm import faults, job
 
-_FRONTENDS = {"mindspore": "gradloom.frontends.mindspore"}
+_FRONTENDS = {
+    "mindspore": "gradloom.frontends.mindspore",
+    "cntk": "gradloom.frontends.cntk",
+    "_cntk_py": "gradloom.frontends.cntk.cntk_py",
+}
 _STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
 
 
 def install() -> None:
-    """Make `import mindspore` load Gradloom, here and in the Python processes started from here."""
+    """Make `import mindspore` and `import cntk` load Gradloom, here and in child processes."""
     alias_imports()
     prepare_environment()
     take_place_in_job()

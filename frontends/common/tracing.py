@@ -125,6 +125,8 @@ class Trace:
         self.guards = Guards()
         self.scope = ""
         """The path of the cell that is running."""
+        self.location: Location | None = None
+        """Where the script built what is being traced, if that is not where it is now."""
         self.single_use: str | None = None
         """Why the graph holds for this call only, if it does."""
         self.side_effect: str | None = None
@@ -212,7 +214,8 @@ class Frame(Builder):
         return Frame(self.trace, name, self, conditional=conditional)
 
     def locate(self) -> Location | None:
-        return script_location(self.trace.scope)
+        built, scope = self.trace.location, self.trace.scope
+        return Location(built.file, built.line, scope) if built else script_location(scope)
 
     def emit(self, op: Op, inputs: Sequence[Value], regions: Sequence[Graph] = ()) -> Node:
         if isinstance(op, ops.Constant):

@@ -1,0 +1,49 @@
+"""A call from a compiled graph to a Python function."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+from weakref import WeakValueDictionary
+
+from gradloom.compiler.errors import CheckError, UnsupportedError
+from gradloom.compiler.ir import Array, Node, TensorType, located, register_op
+from gradloom.compiler.ops.effects import HostOp
+
+if TYPE_CHECKING:
+    from gradloom.compiler.interpreter import Interpreter
+
+_numbers = itertools.count()
+_functions: WeakValueDictionary[str, HostFunction] = WeakValueDictionary()
+
+
+class HostFunction:
+    """Gives a function a name that graphs can call it by, for as long as this object lives."""
+
+    def __init__(self, function: Callable[..., Sequence[Array]]) -> None:
+        self.function, self.name = function, f"host{next(_numbers)}"
+        _functions[self.name] = self
+
+
+@register_op("host_call")
+class HostCall(HostOp):
+    """The function is lent its operands, and must copy any that it keeps."""
+
+    function: str
+    types: tuple[TensorType, ...]
+    effectful = True
+
+    def infer(self, *inputs: TensorType) -> Sequence[TensorType]:
+        return self.types
+
+    def evaluate(
+        self, node: Node, inputs: Sequence[Array], interpreter: Interpreter
+    ) -> Sequence[Array]:
+        if self.function not in _functions:
+            reason = f"'{self.function}' is a Python function of the process that traced this graph"
+            raise UnsupportedError(located(node.location, reason))
+        results = _functions[self.function].function(*inputs)
+        if tuple(map(TensorType.of, results)) != self.types:
+            raise CheckError(located(node.location, f"'{self.function}' gave other types"))
+        return results

@@ -1,0 +1,48 @@
+"""CNTK's API on Gradloom. `gradloom run` makes `import cntk` load this package."""
+# ruff: noqa: F401, F403
+
+import importlib
+from typing import Any
+
+# The operators come first: losses and layers are built from them as they load.
+from gradloom.frontends.cntk.ops import *
+
+# isort: split
+from gradloom.frontends.cntk import (
+    axis,
+    cntk_py,
+    core,
+    debugging,
+    device,
+    eval,
+    initializer,
+    io,
+    layers,
+    learners,
+    logging,
+    losses,
+    metrics,
+    ops,
+    train,
+    variables,
+)
+from gradloom.frontends.cntk._paths import MOVED as _MOVED
+from gradloom.frontends.cntk.core import *
+from gradloom.frontends.cntk.default_options import *
+from gradloom.frontends.cntk.device import *
+from gradloom.frontends.cntk.eval import *
+from gradloom.frontends.cntk.initializer import *
+from gradloom.frontends.cntk.learners import *
+from gradloom.frontends.cntk.losses import *
+from gradloom.frontends.cntk.metrics import *
+from gradloom.frontends.cntk.train import *
+from gradloom.frontends.cntk.variables import *
+from gradloom.frontends.common.script import missing_name
+
+__version__ = "2.7"
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MOVED:
+        return importlib.import_module(f"{__name__}.{_MOVED[name]}")
+    raise missing_name(__name__, name)

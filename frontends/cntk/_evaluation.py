@@ -1,0 +1,109 @@
+"""eval, forward and backward."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gradloom.compiler import ops
+from gradloom.compiler.ir import Array, Value
+from gradloom.frontends.cntk._feeding import Feed
+from gradloom.frontends.cntk._lowering import Lowering
+from gradloom.frontends.cntk._nodes import Node, in_order
+from gradloom.frontends.cntk._running import Runner
+from gradloom.frontends.cntk._user_calls import Outcome
+from gradloom.frontends.cntk.core import Value as CntkValue
+from gradloom.frontends.cntk.core import _dense
+from gradloom.frontends.cntk.variables import Variable, _Stored
+from gradloom.frontends.common.gradients import differentiate, tracing_frame
+from gradloom.frontends.common.script import bad_value
+from gradloom.runtime import State
+
+
+@dataclass
+class BackPropState:
+    """Enough to run the forward pass again exactly: `backward` recomputes instead of storing."""
+
+    feed: Feed
+    counters: dict[State, Array]
+    outcomes: dict[Node, Outcome]
+
+
+class Evaluator:
+    """The compiled forms of one function."""
+
+    def __init__(self) -> None:
+        self.forward_runner = Runner("forward", lambda lower, _, key: lower(*key))
+        self._backward = Runner("backward", _gradients)
+
+    def forward(
+        self, feed: Feed, outputs: Sequence[Variable], training: bool
+    ) -> tuple[BackPropState, list[Array]]:
+        arrays = self.forward_runner.run(feed, key=(tuple(outputs), training))
+        streams = [node.random for node in _all_nodes(outputs) if node.random] if training else []
+        # Each stream has drawn once since the state that this call started from.
+        counters = {stream._counter: stream._counter.read() - np.uint32(1) for stream in streams}
+        if training:
+            feed.arrays = {variable: array.copy() for variable, array in feed.arrays.items()}
+        return BackPropState(feed, counters, self.forward_runner.user_calls.outcomes), arrays
+
+    def backward(
+        self, state: BackPropState, seeds: Mapping[Variable, Any], variables: Sequence[Variable]
+    ) -> list[Array]:
+        for variable in variables:
+            if not variable.needs_gradient or variable.is_output:
+                raise bad_value(f"{variable} has no gradient; inputs need needs_gradient=True")
+        arrays = [_seed(variable, seed) for variable, seed in seeds.items()]
+        self._backward.user_calls.shapes.update(self.forward_runner.user_calls.shapes)
+        now = {counter: counter.read() for counter in state.counters}
+        try:
+            for counter, value in state.counters.items():
+                counter.write(np.asarray(value))
+            return self._backward.run(
+                state.feed, arrays, (tuple(seeds), tuple(variables)), state.outcomes
+            )
+        finally:
+            for counter, value in now.items():
+                counter.write(value)
+
+
+def _all_nodes(outputs: Sequence[Variable]) -> Iterator[Node]:
+    for node in in_order(outputs):
+        yield node
+        yield from _all_nodes(node.body.outputs) if node.body else ()
+
+
+def _seed(variable: Variable, seed: Any) -> Array:
+    if isinstance(seed, CntkValue):
+        seed = seed._array
+    elif isinstance(seed, list) and variable.has_sequence_axis():
+        seed = np.concatenate(seed)
+    return _dense(seed).astype(variable.dtype, copy=False)
+
+
+def _gradients(lower: Lowering, seeds: list[Value], key: Any) -> list[Value]:
+    roots, variables = key
+    inputs = [x for x in variables if not isinstance(x, _Stored)]
+    stored = [x for x in variables if isinstance(x, _Stored)]
+
+    def seeds_for(outputs: list[Value]) -> list[Value]:
+        pairs = zip(seeds, outputs, strict=True)
+        return [
+            ops.reshape(s, y.shape) if s.type.size == y.type.size else ops.broadcast(s, y.shape)
+            for s, y in pairs
+        ]
+
+    found = differentiate(
+        lambda values: lower(roots, True, dict(zip(inputs, values, strict=True))),
+        [lower.inputs[x] for x in inputs],
+        [x._state for x in stored],
+        seeds_for,
+    )
+    # The forward call has already advanced the running statistics.
+    tracing_frame().written.clear()
+    grads = dict(zip([*inputs, *stored], [*found.by_input, *found.by_state], strict=True))
+    return [
+        grads[x] if x.dynamic_axes or x in stored else ops.reshape(grads[x], x.shape)
+        for x in variables
+    ]

@@ -1,0 +1,133 @@
+"""The graph that a CNTK script builds: nodes, their order, and copies of them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from gradloom.compiler.ir import Location
+from gradloom.frontends.cntk.variables import Constant, Parameter, Variable, _Stored, new_uid
+from gradloom.frontends.common.script import script_location
+
+
+@dataclass
+class Body:
+    """What a block computes, from placeholders that stand for the block's operands."""
+
+    op_name: str
+    outputs: list[Variable]
+    placeholders: list[Variable]
+
+
+@dataclass(eq=False)
+class Node:
+    """The operands are in CNTK's stored order, which decides the order of `parameters`."""
+
+    op: str
+    inputs: list[Variable]
+    attributes: dict[str, Any] = field(default_factory=dict)
+    name: str = ""
+    body: Body | None = None
+    user: Any = None
+    """The UserFunction that this is, if any."""
+    outputs: list[Variable] = field(default_factory=list)
+    location: Location | None = field(default_factory=script_location)
+    random: Any = None
+    """Dropout's stream."""
+
+    def __post_init__(self) -> None:
+        self.uid = new_uid(self.op)
+
+    def adopt(self, outputs: Sequence[Variable]) -> None:
+        self.outputs = list(outputs)
+        for number, output in enumerate(outputs):
+            output._node, output.uid = self, f"{self.uid}_Output_{number}"
+
+    @property
+    def operands(self) -> list[Variable]:
+        """With a block's own parameters and constants, which come first."""
+        if self.body is None:
+            return self.inputs
+        own = [x for x in leaves(self.body.outputs) if isinstance(x, _Stored)]
+        return own + self.inputs
+
+
+def walk(start: Sequence[Variable]) -> Iterator[Node | Variable]:
+    """Nodes and leaves, depth first, each node before its operands."""
+    pending, seen = list(start)[::-1], set[Any]()
+    while pending:
+        variable = pending.pop()
+        item = variable._node or variable
+        if item not in seen:
+            seen.add(item)
+            yield item
+            if isinstance(item, Node):
+                pending += item.operands[::-1]
+
+
+def leaves(start: Sequence[Variable]) -> list[Variable]:
+    return [item for item in walk(start) if isinstance(item, Variable)]
+
+
+def in_order(
+    start: Sequence[Variable], known: Callable[[Variable], bool] = lambda _: False
+) -> list[Node]:
+    """The nodes that make the variables, each after its operands, stopping at known variables."""
+    order: dict[Node, None] = {}
+    pending = [(variable, False) for variable in list(start)[::-1]]
+    while pending:
+        variable, expanded = pending.pop()
+        node = variable._node
+        if node is None or node in order or known(variable):
+            continue
+        if expanded:
+            order[node] = None
+        else:
+            pending += [(variable, True), *((x, False) for x in node.inputs[::-1])]
+    return list(order)
+
+
+class Cloner:
+    """`method` is "share", "clone" or "freeze". Replacements are used as they are."""
+
+    def __init__(
+        self, method: str, mapping: dict[Variable, Variable], *, only_changed: bool = False
+    ) -> None:
+        self._method, self._only_changed = method, only_changed
+        self.mapping = mapping
+
+    def variables(self, start: Sequence[Variable]) -> list[Variable]:
+        for node in in_order(start, self.mapping.__contains__):
+            inputs = [self.variable(x) for x in node.inputs]
+            unchanged = self._only_changed and inputs == node.inputs
+            outputs = node.outputs if unchanged else self.node(node, inputs).outputs
+            for old, new in zip(node.outputs, outputs, strict=True):
+                self.mapping.setdefault(old, new)
+        return [self.variable(x) for x in start]
+
+    def variable(self, old: Variable) -> Variable:
+        if old not in self.mapping:
+            if not isinstance(old, _Stored):
+                self.mapping[old] = old if self._only_changed else old._twin()
+            elif self._method == "share":
+                self.mapping[old] = old
+            else:
+                trains = old.is_parameter and self._method == "clone"
+                self.mapping[old] = old._copy(Parameter if trains else Constant)
+        return self.mapping[old]
+
+    def node(self, old: Node, inputs: list[Variable]) -> Node:
+        from gradloom.frontends.cntk._inference import make_node
+
+        if old.user:
+            copy: Node = old.user.clone(inputs)._node
+            return copy
+        body = None
+        if old.body:
+            inner = Cloner(self._method, self.mapping)
+            holes = [inner.variable(x) for x in old.body.placeholders]
+            body = Body(old.body.op_name, inner.variables(old.body.outputs), holes)
+        node = make_node(old.op, inputs, dict(old.attributes), old.name, body)
+        node.location = node.location or old.location
+        return node

@@ -1,0 +1,77 @@
+"""Functions of single elements, with CNTK's values outside their domains."""
+
+from collections.abc import Callable
+from typing import Any
+
+from gradloom.compiler import ops
+from gradloom.compiler.ir import DType, Value
+from gradloom.frontends.cntk._rules.registry import RULES, Context, aligned, rule
+
+_LOG_OF_NOTHING, _TINY = -85.1, 1e-37
+
+
+def _reciprocal(x: Value) -> Value:
+    is_zero = ops.equal(x, 0)
+    return ops.select(is_zero, 0, 1 / ops.select(is_zero, 1, x))
+
+
+def _log(x: Value) -> Value:
+    return ops.select(x < _TINY, _LOG_OF_NOTHING, ops.log(ops.select(x < _TINY, 1, x)))
+
+
+def _log_plus(a: Value, b: Value) -> Value:
+    larger = ops.stop_gradient(ops.maximum(a, b))
+    return larger + ops.log(ops.exp(a - larger) + ops.exp(b - larger))
+
+
+def _halved_sum(x: Value, sign: float) -> Value:
+    return (ops.exp(x) + ops.exp(-x) * sign) * 0.5
+
+
+_FUNCTIONS: dict[str, Callable[..., Value]] = {
+    "Negate": ops.Neg(),
+    "Sigmoid": ops.Sigmoid(),
+    "StableSigmoid": ops.Sigmoid(),
+    "Tanh": ops.Tanh(),
+    "ReLU": ops.Relu(),
+    "Exp": ops.exp,
+    "Log": _log,
+    "Sqrt": lambda x: ops.select(x <= 0, 0, ops.sqrt(ops.select(x <= 0, 1, x))),
+    "Floor": ops.Floor(),
+    "Abs": ops.Abs(),
+    "Reciprocal": _reciprocal,
+    "Sin": ops.Sin(),
+    "Cos": ops.Cos(),
+    "Sinh": lambda x: _halved_sum(x, -1),
+    "Cosh": lambda x: _halved_sum(x, 1),
+    "ELU": lambda x: ops.select(x >= 0, x, ops.Expm1()(ops.minimum(x, 0))),
+    "NoOp": lambda x: x,
+    "StopGradient": ops.stop_gradient,
+    "Plus": ops.Add(),
+    "Minus": ops.Sub(),
+    "ElementTimes": ops.Mul(),
+    "Pow": ops.Pow(),
+    "LogPlus": _log_plus,
+    "Clip": ops.Clamp(),
+    "Select": lambda flag, a, b: ops.select(ops.equal(flag, 0), b, a),
+}
+_COMPARISONS: dict[str, Callable[[Value, Value], Value]] = {
+    "Equal": ops.equal,
+    "NotEqual": lambda a, b: ~ops.equal(a, b),
+    "Less": lambda a, b: a < b,
+    "LessEqual": lambda a, b: a <= b,
+    "Greater": lambda a, b: a > b,
+    "GreaterEqual": lambda a, b: a >= b,
+}
+
+
+def _broadcasting(function: Callable[..., Value]) -> Callable[..., Value]:
+    return lambda _, *operands: ops.cast(function(*aligned(*operands)), operands[0].dtype)
+
+
+RULES.update({name: _broadcasting(f) for name, f in (_FUNCTIONS | _COMPARISONS).items()})
+
+
+@rule("Cast")
+def cast(_: Context, x: Value, dtype: Any) -> Value:
+    return ops.cast(x, DType.of(dtype))

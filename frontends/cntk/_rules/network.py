@@ -1,0 +1,85 @@
+"""Matrix products, batch normalization and dropout."""
+
+import math
+
+from gradloom.compiler import ops
+from gradloom.compiler.ir import Value
+from gradloom.compiler.ops.rules import require
+from gradloom.frontends.cntk._rules.registry import Context, rule, unbatched
+from gradloom.frontends.cntk.initializer import _next_generator
+from gradloom.frontends.common.randomness import RandomStream
+from gradloom.runtime.comm.job import current_job
+
+
+def _product(weights: Value, x: Value, depth: int, columns: int, transposed: bool) -> Value:
+    matrix = (columns, depth) if transposed else (depth, columns)
+    op, rows = ops.Matmul(False, transposed), math.prod(x.shape[1:]) // depth
+    if weights.shape[0] == 1:
+        return op(
+            ops.reshape(x, (x.shape[0] * rows, depth)), ops.reshape(unbatched(weights), matrix)
+        )
+    left = ops.broadcast(ops.reshape(x, (x.shape[0], rows, depth)), (weights.shape[0], rows, depth))
+    return op(left, ops.reshape(weights, (weights.shape[0], *matrix)))
+
+
+@rule("Times")
+def times(_: Context, weights: Value, x: Value, output_rank: int, infer_rank: int) -> Value:
+    split = max(weights.rank - output_rank, min(weights.rank, 2))
+    inner, outer = weights.shape[1:split], weights.shape[split:]
+    kept = x.rank - len(inner)
+    require(kept >= 1 and x.shape[kept:] == inner, f"the left operand must end in {inner}")
+    y = _product(weights, x, math.prod(inner), math.prod(outer), False)
+    return ops.reshape(y, (max(x.shape[0], weights.shape[0]), *x.shape[1:kept], *outer))
+
+
+@rule("TransposeTimes")
+def times_transpose(_: Context, weights: Value, x: Value) -> Value:
+    require(
+        weights.rank in (2, 3) and x.shape[1:][-1:] == weights.shape[-1:], "the last axes differ"
+    )
+    columns = math.prod(weights.shape[1:-1])
+    y = _product(weights, x, x.shape[-1], columns, True)
+    return ops.reshape(y, (max(x.shape[0], weights.shape[0]), *x.shape[1:-1], columns))
+
+
+@rule("BatchNormalization")
+def batch_norm(
+    context: Context,
+    x: Value,
+    *operands: Value,
+    spatial: bool,
+    time_constant: float,
+    epsilon: float,
+) -> Value:
+    vectors = [ops.reshape(unbatched(v), (v.type.size,)) for v in operands[:4]]
+    flat = x if spatial else ops.reshape(x, (x.shape[0], math.prod(x.shape[1:])))
+    if not context.training:
+        return ops.reshape(ops.BatchNormInference(1, epsilon)(flat, *vectors), x.shape)
+    y, mean, variance = ops.BatchNorm(1, epsilon).emit(flat, *vectors[:2])
+    seen, samples = ops.reshape(operands[4], ()), x.shape[0]
+    if time_constant < 0:
+        share = samples / (seen + samples)
+    else:
+        share = ops.constant(-math.expm1(-samples / time_constant) if time_constant else 1, x.dtype)
+    share = ops.select(ops.equal(seen, 0), 1, share)
+    count = flat.type.size // flat.shape[1]
+    unbiased = variance * (count / max(count - 1, 1))
+    *_, held_mean, held_variance, held_count = context.node.inputs
+    for held, running, batch in (
+        (held_mean, vectors[2], mean),
+        (held_variance, vectors[3], unbiased),
+    ):
+        context.update(held, running + share * (batch - running))
+    context.update(held_count, seen + samples)
+    return ops.reshape(y, x.shape)
+
+
+@rule("Dropout")
+def dropout(context: Context, x: Value, rate: float, seed: int | None) -> Value:
+    if not context.training or not rate:
+        return x
+    node = context.node
+    if node.random is None:
+        start = int(_next_generator().integers(2**31)) if seed is None else seed
+        node.random = RandomStream(start + current_job().rank)
+    return ops.select(node.random.uniform(x.shape) >= rate, x * (1 / (1 - rate)), 0)

@@ -1,0 +1,91 @@
+"""Reductions, and what is made of them."""
+
+import math
+from collections.abc import Sequence
+
+from gradloom.compiler import ops
+from gradloom.compiler.ir import Value
+from gradloom.compiler.ops.rules import require
+from gradloom.frontends.cntk._rules.registry import Context, aligned, rule, static_axis
+from gradloom.frontends.cntk.axis import Axis
+
+_PLAIN = {"Sum": ops.ReduceSum, "Mean": ops.ReduceSum, "Prod": ops.ReduceProd}
+_EXTREMES: dict[str, type[ops.ReduceExtreme]] = {"Max": ops.ReduceMax, "Min": ops.ReduceMin}
+
+
+def _rows(x: Value) -> Value:
+    return ops.reshape(x, (x.shape[0], math.prod(x.shape[1:])))
+
+
+@rule("ReduceElements")
+def reduce(context: Context, x: Value, how: str, axes: Sequence[int | Axis], keep: bool) -> Value:
+    everything = Axis.all_axes() in axes
+    whole = everything or Axis.all_static_axes() in axes
+    for axis in axes:
+        require(not isinstance(axis, Axis) or not axis.is_sequence_axis, "use sequence.reduce_sum")
+    static = range(1, x.rank) if whole else [static_axis(a, x) for a in axes if isinstance(a, int)]
+    reduced = (*[0] * (everything or Axis.default_batch_axis() in axes), *sorted(set(static)))
+    kept = [1 if n in reduced else extent for n, extent in enumerate(x.shape)]
+    shape = [e for n, e in enumerate(kept) if n == 0 or n not in reduced or (keep and not whole)]
+    return ops.reshape(_reduced(context, x, how, reduced), shape)
+
+
+def _reduced(context: Context, x: Value, how: str, axes: tuple[int, ...]) -> Value:
+    if how in _PLAIN:
+        total = _PLAIN[how](axes)(x)
+        return total / math.prod(x.shape[n] for n in axes) if how == "Mean" else total
+    if how in ("Argmax", "Argmin"):
+        require(len(axes) <= 1 or axes == tuple(range(1, x.rank)), "takes one axis, or all")
+        flat, axis = (x, axes[0]) if len(axes) == 1 else (_rows(x), 1)
+        return ops.cast(ops.position_of(flat, _EXTREMES[how[3:].title()]((axis,))), x.dtype)
+    require(how in (*_EXTREMES, "LogSum"), f"there is no reduction '{how}'")
+    fixed, summing = ops.stop_gradient(x), ops.ReduceSum(axes)
+    extreme = _EXTREMES.get(how, ops.ReduceMax)(axes).keeping_axes(fixed)
+    if how == "LogSum":
+        return extreme + ops.log(summing.keeping_axes(ops.exp(x - extreme)))
+    if not context.training:
+        return extreme
+    # This adds zero, and gives every tied extreme the whole gradient.
+    return extreme + summing.keeping_axes(ops.select(ops.equal(fixed, extreme), x - fixed, 0))
+
+
+@rule("Softmax")
+def softmax(_: Context, x: Value) -> Value:
+    return ops.reshape(ops.softmax(_rows(x), 1), x.shape)
+
+
+@rule("LogSoftmax")
+def log_softmax(_: Context, x: Value) -> Value:
+    return ops.reshape(ops.LogSoftmax(1)(_rows(x)), x.shape)
+
+
+@rule("Hardmax")
+def hardmax(_: Context, x: Value) -> Value:
+    rows = _rows(x)
+    first = ops.one_hot(ops.position_of(rows, ops.ReduceMax((1,))), rows.shape[1], 1)
+    return ops.reshape(ops.cast(first, x.dtype), x.shape)
+
+
+@rule("SquaredError")
+def squared_error(_: Context, a: Value, b: Value) -> Value:
+    gap = _rows(ops.Sub()(*aligned(a, b)))
+    return ops.reduce_sum(gap * gap, (1,))
+
+
+@rule("CosDistance")
+def cosine(_: Context, a: Value, b: Value) -> Value:
+    a, b = _rows(a), _rows(b)
+    both, first, second = (ops.reduce_sum(x * y, (1,)) for x, y in ((a, b), (a, a), (b, b)))
+    return both / ops.sqrt(first * second)
+
+
+@rule("ClassificationError")
+def top_errors(_: Context, scores: Value, labels: Value, top: Value) -> Value:
+    """How many of the batch's labels are not among the highest scores."""
+    scores, labels = _rows(scores), _rows(labels)
+    wanted = ops.reshape(ops.position_of(labels, ops.ReduceMax((1,))), (labels.shape[0], 1))
+    place, summing = ops.positions(scores.shape[1], 1, 2), ops.ReduceSum((1,))
+    own = summing.keeping_axes(ops.select(ops.equal(place, wanted), scores, 0))
+    ahead = (scores > own) | (ops.equal(scores, own) & (place < wanted))
+    misses = summing(ops.cast(ahead, scores.dtype)) >= ops.reshape(top, ())
+    return ops.reshape(ops.reduce_sum(ops.cast(misses, scores.dtype)), (1,))

@@ -1,0 +1,124 @@
+"""Primitives that move elements."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from gradloom.compiler import ops
+from gradloom.compiler.ir import DType, Shape, Value
+from gradloom.compiler.ops.rules import broadcast_shapes, replaced, require
+from gradloom.frontends.cntk._rules.registry import (
+    Context,
+    rule,
+    static_axis,
+    unbatched,
+    with_rank,
+)
+from gradloom.frontends.cntk.axis import Axis
+
+CONSTANT_PAD, REFLECT_PAD, SYMMETRIC_PAD = 0, 1, 2
+
+
+@rule("Reshape")
+def reshape(_: Context, x: Value, shape: Shape, begin: int | None, end: int | None) -> Value:
+    """The axes from `begin` up to `end` are replaced. None stands for past the last."""
+    rank = x.rank - 1
+    first, last = (1 + (rank if n is None else n + rank * (n < 0)) for n in (begin, end))
+    require(1 <= first <= last <= x.rank, f"there are no axes from {begin} to {end}")
+    old, known = math.prod(x.shape[first:last]), math.prod(n for n in shape if n >= 0)
+    require(sum(n < 0 for n in shape) <= 1, "only one extent can be inferred")
+    middle = [old // max(known, 1) if n < 0 else n for n in shape]
+    require(math.prod(middle) == old, f"{old} elements cannot take the shape {shape}")
+    return ops.reshape(x, (*x.shape[:first], *middle, *x.shape[last:]))
+
+
+@rule("Flatten")
+def flatten(_: Context, x: Value, axis: int) -> Value:
+    sample = x.shape[1:]
+    return ops.reshape(x, (x.shape[0], math.prod(sample[:axis]), math.prod(sample[axis:])))
+
+
+@rule("Squeeze")
+def squeeze(_: Context, x: Value, which: Sequence[int] | None) -> Value:
+    ones = [n for n in range(1, x.rank) if x.shape[n] == 1]
+    dropped = ones if which is None else [static_axis(axis, x) for axis in which]
+    return ops.reshape(x, [extent for n, extent in enumerate(x.shape) if n not in dropped])
+
+
+@rule("TransposeAxes")
+def transpose(_: Context, x: Value, order: Sequence[int] = (), swap: Sequence[int] = ()) -> Value:
+    if not swap:
+        return ops.transpose(x, [0, *(static_axis(axis, x) for axis in order)])
+    a, b = (static_axis(axis, x) for axis in swap)
+    return ops.transpose(x, [{a: b, b: a}.get(n, n) for n in range(x.rank)])
+
+
+@rule("Slice")
+def slice_(_: Context, x: Value, cuts: Sequence[tuple[int, int, int, int]]) -> Value:
+    """Each cut is (axis, begin, end, stride), where an end of 0 is the axis's own."""
+    start, step, shape = [0] * x.rank, [1] * x.rank, list(x.shape)
+    for axis, begin, end, stride in cuts:
+        n = static_axis(axis, x)
+        require(stride != 0 and -shape[n] <= begin and end <= shape[n], "the slice is out of range")
+        taken = range(shape[n])[begin : end or None][::stride]
+        require(len(taken) > 0, f"nothing lies from {begin} to {end}")
+        start[n], step[n], shape[n] = taken.start, taken.step, len(taken)
+    return ops.Slice(tuple(start), tuple(step), tuple(shape))(x)
+
+
+@rule("Splice")
+def splice(_: Context, *parts: Value, axis: int | Axis) -> Value:
+    rank = max(part.rank for part in parts)
+    axis = -rank if isinstance(axis, Axis) else axis
+    parts = tuple(with_rank(part, max(rank, 1 - axis)) for part in parts)
+    n = static_axis(axis, parts[0])
+    rest = broadcast_shapes(*(replaced(part.shape, n, 1) for part in parts))
+    return ops.Concat(n)(*(ops.broadcast(part, replaced(rest, n, part.shape[n])) for part in parts))
+
+
+@rule("Pad")
+def pad(_: Context, x: Value, pattern: Sequence[tuple[int, int]], mode: int, fill: float) -> Value:
+    require(len(pattern) == x.rank - 1, "needs a pair of paddings for each axis")
+    if mode == CONSTANT_PAD:
+        return pad_with(x, [(0, 0), *pattern], fill)
+    for axis, pair in enumerate(pattern, 1):
+        positions = np.arange(x.shape[axis], dtype=np.int32)
+        indices = np.pad(positions, pair, "reflect" if mode == REFLECT_PAD else "symmetric")
+        x = ops.Gather(axis)(x, ops.constant(indices)) if any(pair) else x
+    return x
+
+
+def pad_with(x: Value, padding: Sequence[Sequence[int]], fill: float) -> Value:
+    if not fill:
+        return ops.pad(x, padding)
+    shape = tuple(extent if any(pair) else 1 for extent, pair in zip(x.shape, padding, strict=True))
+    inside = ops.pad(ops.broadcast(ops.constant(True), shape), padding)
+    return ops.select(inside, ops.pad(x, padding), fill)
+
+
+@rule("Gather")
+def gather(_: Context, indices: Value, table: Value) -> Value:
+    return ops.Gather()(unbatched(table), ops.cast(indices, DType.I32))
+
+
+@rule("OneHotOp")
+def one_hot(_: Context, x: Value, classes: int, axis: int) -> Value:
+    require(-x.rank <= axis < x.rank, f"there is no axis {axis}")
+    return ops.cast(ops.one_hot(ops.cast(x, DType.I32), classes, 1 + axis % x.rank), x.dtype)
+
+
+@rule("SequenceEnd")
+def sequence_end(context: Context, x: Value, which: str) -> Value:
+    return ops.Gather()(x, context.sequence_positions(which))
+
+
+@rule("SequenceSum")
+def sequence_sum(context: Context, x: Value) -> Value:
+    count = context.sequence_positions("last").shape[0]
+    return ops.ScatterAdd(count)(x, context.sequence_positions("owner"))
+
+
+@rule("ReconcileDynamicAxis")
+def broadcast_as(_: Context, x: Value, like: Value) -> Value:
+    return ops.broadcast(x, (like.shape[0], *x.shape[1:]))

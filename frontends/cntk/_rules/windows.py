@@ -1,0 +1,276 @@
+"""Convolution and pooling over one to three axes, in terms of the IR's two."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gradloom.compiler import ops
+from gradloom.compiler.ir import DType, Shape, Value
+from gradloom.compiler.ops.rules import replaced, require
+from gradloom.frontends.cntk._rules.registry import Context, rule, unbatched
+from gradloom.frontends.cntk._rules.shaping import pad_with
+from gradloom.frontends.cntk.variables import UNKNOWN
+
+MAX_POOLING, AVG_POOLING = 0, 1
+
+
+@dataclass(frozen=True)
+class _Slide:
+    """Along one axis, window i starts at i * stride - low. `low` may be negative."""
+
+    size: int = 1
+    taps: int = 1
+    stride: int = 1
+    dilation: int = 1
+    low: int = 0
+    outputs: int = 1
+
+    @property
+    def high(self) -> int:
+        reach = (self.outputs - 1) * self.stride + (self.taps - 1) * self.dilation + 1
+        return max(reach - self.low - self.size, 0)
+
+    @property
+    def padding(self) -> tuple[int, int]:
+        return max(self.low, 0), self.high
+
+    @property
+    def is_trivial(self) -> bool:
+        return self.taps == self.stride == 1
+
+
+def _slide(
+    size: int, taps: int, stride: int, pad: bool, dilation: int = 1, ceil: bool = False
+) -> _Slide:
+    span = (taps - 1) * dilation + 1
+    require(min(taps, stride, dilation) > 0, "windows, strides and dilations must be positive")
+    if pad:
+        low = (span - 1) // 2 - (size - 1) % stride // 2
+        return _Slide(size, taps, stride, dilation, low, -(-size // stride))
+    require(span <= size, f"a window of {span} does not fit an axis of {size}")
+    return _Slide(
+        size, taps, stride, dilation, 0, (size - span + ceil * (stride - 1)) // stride + 1
+    )
+
+
+def per_axis(items: Sequence[Any], rank: int) -> list[Any]:
+    """The entries for the last axes. A short list's first entry repeats."""
+    return [items[0]] * (rank - len(items)) + list(items)[-rank:]
+
+
+def _skipping(x: Value, slides: Sequence[_Slide]) -> Value:
+    """Without the cells before the first window."""
+    for axis, slide in enumerate(slides, x.rank - len(slides)):
+        if slide.low < 0:
+            x = ops.narrow(x, axis, -slide.low, slide.size + slide.low)
+    return x
+
+
+def _cropped(y: Value, slides: Sequence[_Slide]) -> Value:
+    for axis, slide in enumerate(slides, y.rank - len(slides)):
+        if y.shape[axis] != slide.outputs:
+            y = ops.narrow(y, axis, 0, slide.outputs)
+    return y
+
+
+def _geometry(slides: Sequence[_Slide]) -> dict[str, Any]:
+    return {
+        name: tuple(getattr(s, name) for s in slides) for name in ("stride", "padding", "dilation")
+    }
+
+
+def _convolved(x: Value, kernel: Value, slides: Sequence[_Slide], groups: int) -> Value:
+    """x is (batch, channels, *space) and the kernel (maps, channels, *taps)."""
+    outputs = (x.shape[0], kernel.shape[0], *(slide.outputs for slide in slides))
+    if len(slides) > 2 and slides[-1].is_trivial and slides[-2].is_trivial:
+        size = slides[-1].size * slides[-2].size
+        slides = [*slides[:-2], _Slide(size, outputs=size)]
+    elif len(slides) > 2:
+        return _by_slices(x, kernel, slides, groups)
+    slides = [*[_Slide()] * (2 - len(slides)), *slides]
+    x = ops.reshape(x, (*x.shape[:2], *(slide.size for slide in slides)))
+    kernel = ops.reshape(kernel, (*kernel.shape[:2], *(slide.taps for slide in slides)))
+    if len(slides) > 2:
+        return ops.reshape(_convolved(x, kernel, slides, groups), outputs)
+    y = ops.Conv(groups=groups, **_geometry(slides))(_skipping(x, slides), kernel)
+    return ops.reshape(_cropped(y, slides), outputs)
+
+
+def _by_slices(x: Value, kernel: Value, slides: Sequence[_Slide], groups: int) -> Value:
+    """The first axis joins the batch, and its taps are summed one by one."""
+    first, batch, order = slides[0], x.shape[0], [0, 2, 1, *range(3, x.rank)]
+    x, parts = ops.transpose(x, order), []
+    for tap in range(first.taps):
+        cells = (
+            np.arange(first.outputs, dtype=np.int32) * first.stride
+            + tap * first.dilation
+            - first.low
+        )
+        planes = ops.reshape(
+            ops.Gather(1)(x, ops.constant(cells)), (batch * first.outputs, *x.shape[2:])
+        )
+        weights = ops.reshape(ops.narrow(kernel, 2, tap, 1), replaced(kernel.shape, 2))
+        parts.append(_convolved(planes, weights, slides[1:], groups))
+    total = sum(parts[1:], parts[0])
+    return ops.transpose(ops.reshape(total, (batch, first.outputs, *total.shape[1:])), order)
+
+
+@rule("Convolution")
+def convolution(
+    _: Context,
+    kernel: Value,
+    x: Value,
+    strides: Shape,
+    padding: Sequence[bool],
+    dilation: Shape,
+    groups: int,
+    transpose: bool,
+    output_shape: Shape | None,
+) -> Value:
+    kernel, rank = unbatched(kernel), x.rank - 2
+    require(rank >= 0 and kernel.rank in (rank + 1, rank + 2), "the kernel's rank does not suit")
+    kernel = kernel if kernel.rank == rank + 2 else ops.reshape(kernel, (1, *kernel.shape))
+    settings = [per_axis(items, rank) if rank else [] for items in (strides, padding, dilation)]
+    axes = list(zip(x.shape[2:], kernel.shape[2:], *settings, strict=True))
+    if transpose:
+        return _transposed(x, kernel, axes, output_shape)
+    return _convolved(x, kernel, [_slide(*axis) for axis in axes], groups)
+
+
+def _transposed(x: Value, kernel: Value, axes: Sequence[Any], output_shape: Shape | None) -> Value:
+    require(len(axes) in (1, 2), "a transposed convolution takes one or two axes")
+    sizes = [(n - 1) * s + (1 if pad else (k - 1) * d + 1) for n, k, s, pad, d in axes]
+    sizes = list(output_shape[-len(axes) :]) if output_shape else sizes
+    slides = [_slide(size, *axis[1:]) for size, axis in zip(sizes, axes, strict=True)]
+    fits = tuple(slide.outputs for slide in slides) == x.shape[2:]
+    require(fits, f"no convolution of an image of size {tuple(sizes)} gives this operand")
+    slides = [*[_Slide()] * (2 - len(slides)), *slides]
+    x = ops.reshape(x, (*x.shape[:2], *(slide.outputs for slide in slides)))
+    kernel = ops.reshape(kernel, (*kernel.shape[:2], *(slide.taps for slide in slides)))
+    height, width = (slide.size + min(slide.low, 0) for slide in slides)
+    y = ops.ConvGradInput(size=(height, width), **_geometry(slides))(x, kernel)
+    y = ops.pad(y, [(0, 0), (0, 0), *((max(-slide.low, 0), 0) for slide in slides)])
+    return ops.reshape(y, (*y.shape[:2], *sizes))
+
+
+def _pool_slides(
+    x: Value, window: Shape, strides: Shape, padding: Sequence[bool], ceil: bool
+) -> list[_Slide]:
+    window = x.shape[2:] if window == UNKNOWN else window
+    require(0 < len(window) < x.rank, "the window's rank does not suit")
+    settings = [per_axis(items, len(window)) for items in (strides, padding)]
+    axes = zip(x.shape[-len(window) :], window, *settings, strict=True)
+    slides = [_slide(*axis, ceil=ceil) for axis in axes]
+    while len(slides) > 2 and slides[0].is_trivial:
+        del slides[0]
+    return slides
+
+
+def _as_images(x: Value, slides: Sequence[_Slide]) -> tuple[Value, list[_Slide]]:
+    planes = math.prod(x.shape[1 : x.rank - len(slides)])
+    slides = [*[_Slide()] * (2 - len(slides)), *slides]
+    return ops.reshape(x, (x.shape[0], planes, *(slide.size for slide in slides))), slides
+
+
+def _pooled(x: Value, slides: Sequence[_Slide], largest: bool) -> Value:
+    """Each window's maximum or sum. Both can be taken an axis at a time."""
+    shape = (*x.shape[: x.rank - len(slides)], *(slide.outputs for slide in slides))
+    if len(slides) > 2:
+        y = _pooled(x, slides[-2:], largest)
+        size = y.shape[-1] * y.shape[-2]
+        y = ops.reshape(y, (*y.shape[:-2], size))
+        return ops.reshape(_pooled(y, [*slides[:-2], _Slide(size, outputs=size)], largest), shape)
+    x, slides = _as_images(x, slides)
+    x, padding = _skipping(x, slides), _geometry(slides)["padding"]
+    if any(max(slide.padding) >= slide.taps for slide in slides):
+        x, padding = (
+            pad_with(x, [(0, 0), (0, 0), *padding], -math.inf if largest else 0),
+            ops.NO_PADDING,
+        )
+    kind = ops.MaxPool if largest else ops.SumPool
+    op = kind((slides[0].taps, slides[1].taps), _geometry(slides)["stride"], padding)
+    return ops.reshape(_cropped(op.emit(x)[0], slides), shape)
+
+
+@rule("Pooling")
+def pooling(
+    _: Context,
+    x: Value,
+    kind: int,
+    window: Shape,
+    strides: Shape,
+    padding: Sequence[bool],
+    ceil: bool,
+    include_pad: bool,
+) -> Value:
+    slides = _pool_slides(x, window, strides, padding, ceil)
+    y = _pooled(x, slides, kind == MAX_POOLING)
+    if kind == MAX_POOLING:
+        return y
+    counts = np.ones(())
+    for slide in slides:
+        starts = np.arange(slide.outputs) * slide.stride - slide.low
+        real = np.minimum(starts + slide.taps, slide.size) - np.maximum(starts, 0)
+        counts = np.multiply.outer(counts, np.full_like(real, slide.taps) if include_pad else real)
+    return y * ops.constant(1 / np.maximum(counts, 1), y.dtype)
+
+
+@rule("Unpooling")
+def unpooling(
+    _: Context, pooled: Value, x: Value, window: Shape, strides: Shape, padding: Sequence[bool]
+) -> Value:
+    slides = _pool_slides(x, window, strides, padding, False)
+    require(len(slides) <= 2 and min(s.low for s in slides) >= 0, "this window cannot be unpooled")
+    images, slides = _as_images(x, slides)
+    geometry = (slides[0].taps, slides[1].taps), *map(_geometry(slides).get, ("stride", "padding"))
+    taps = ops.MaxPool(*geometry).emit(images)[1]  # type: ignore[arg-type]
+    unpool = ops.MaxUnpool(*geometry, size=images.shape[2:])  # type: ignore[arg-type, misc]
+    return ops.reshape(unpool(ops.reshape(pooled, taps.shape), taps), x.shape)
+
+
+def _bin_cells(low: Value, high: Value, bins: int, size: int) -> tuple[Value, Value]:
+    """For each box and bin, its cells along one axis, the last repeated, and whether it has any."""
+    length = ops.maximum(high - low + 1, 1)
+    number = ops.positions(bins, 2, 4)
+    start = low + ops.FloorDiv()(number * length, bins)
+    stop = low - ops.FloorDiv()(-((number + 1) * length), bins)
+    start, stop = (ops.minimum(ops.maximum(edge, 0), size) for edge in (start, stop))
+    # The work grows with the longest bin that is allowed for.
+    longest = min(2 * size // bins + 2, size)
+    ops.Check("a box is more than twice the size of the map").emit(
+        ops.reduce_all(stop - start <= longest)
+    )
+    return ops.minimum(start + ops.positions(longest, 3, 4), stop - 1), stop > start
+
+
+@rule("ROIPooling")
+def region_pooling(_: Context, maps: Value, boxes: Value, shape: Shape, scale: float) -> Value:
+    """Finds each bin's first maximum, and reads only that cell, which so takes the gradient."""
+    require(maps.rank == 4 and boxes.shape[1:][-1:] == (4,), "needs (C, H, W) maps and boxes of 4")
+    (batch, channels, height, width), count = maps.shape, math.prod(boxes.shape[1:-1])
+    corners = ops.cast(ops.Floor()(boxes * scale + 0.5), DType.I32)
+    corners = ops.broadcast(
+        ops.reshape(corners, (boxes.shape[0], count, 4, 1)), (batch, count, 4, 1)
+    )
+    x1, y1, x2, y2 = ops.split(corners, 2, [1] * 4)
+    rows, has_rows = _bin_cells(y1, y2, shape[0], height)
+    columns, has_columns = _bin_cells(x1, x2, shape[1], width)
+    cells = ops.reshape(rows, (batch, count, shape[0], 1, rows.shape[3], 1)) * width
+    cells = cells + ops.reshape(columns, (batch, count, 1, shape[1], 1, columns.shape[3]))
+    cells = cells + ops.positions(batch, 0, 6) * (height * width)
+    pixels = ops.reshape(ops.transpose(maps, (0, 2, 3, 1)), (batch * height * width, channels))
+    found = ops.Gather()(ops.stop_gradient(pixels), cells)
+    is_largest = ops.equal(found, ops.ReduceMax((4, 5)).keeping_axes(found))
+    chosen = ops.ReduceMin((4, 5))(
+        ops.select(is_largest, ops.reshape(cells, (*cells.shape, 1)), pixels.shape[0])
+    )
+    filled = ops.reshape(has_rows, (batch, count, shape[0], 1, 1)) & ops.reshape(
+        has_columns, (batch, count, 1, shape[1], 1)
+    )
+    flat = ops.select(filled, chosen * channels + ops.positions(channels, 4, 5), -1)
+    return ops.transpose(
+        ops.Gather()(ops.reshape(pixels, (pixels.type.size,)), flat), (0, 1, 4, 2, 3)
+    )

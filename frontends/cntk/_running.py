@@ -1,0 +1,102 @@
+"""Compiles a piece of work on a CNTK graph, once for each set of shapes, and runs it."""
+
+from collections import OrderedDict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from gradloom.compiler.ir import Array, Graph, TensorType, Value
+from gradloom.frontends.cntk._feeding import Feed
+from gradloom.frontends.cntk._lowering import Lowering
+from gradloom.frontends.cntk._nodes import Node
+from gradloom.frontends.cntk._user_calls import Outcome, ShapesChanged, ShapesUnknown, UserCalls
+from gradloom.frontends.common.executables import _compute
+from gradloom.frontends.common.tracing import Known, Trace
+from gradloom.runtime import Executable, State, compile_graph, settings
+
+_MOST_VARIANTS = 32
+Body = Callable[[Lowering, list[Value], Any], Sequence[Value]]
+_edits = [0]
+
+
+def note_edit() -> None:
+    """A graph was changed in place, so no earlier variant may run."""
+    _edits[0] += 1
+
+
+@dataclass
+class _Variant:
+    executable: Executable
+    forward_state: list[State]
+    """What the forward pass advances, if a user function may cause the step to start again."""
+
+
+class Runner:
+    def __init__(self, name: str, body: Body) -> None:
+        self._name, self._body = name, body
+        self._variants: OrderedDict[Hashable, _Variant] = OrderedDict()
+        self.user_calls = UserCalls()
+
+    def run(
+        self,
+        feed: Feed,
+        extras: Sequence[Array] = (),
+        key: Hashable = None,
+        outcomes: dict[Node, Outcome] | None = None,
+    ) -> list[Array]:
+        """`outcomes` are those of user functions that have already run for this minibatch."""
+        self.user_calls.outcomes = dict(outcomes or {})
+        arrays = [*feed.arrays.values(), *feed.sequence_positions().values(), *extras]
+        while True:
+            variant = self._variant(feed, arrays, key)
+            before = [state.read() for state in variant.forward_state]
+            try:
+                return variant.executable.run(arrays)
+            except ShapesChanged:
+                for state, value in zip(variant.forward_state, before, strict=True):
+                    state.write(value)
+
+    def _variant(self, feed: Feed, arrays: Sequence[Array], key: Hashable) -> _Variant:
+        def identity() -> Hashable:
+            types = [(array.shape, array.dtype) for array in arrays]
+            shapes = self.user_calls.shapes.items()
+            return key, _edits[0], settings.device_name(), *feed.arrays, *types, *shapes
+
+        if identity() not in self._variants:
+            graph, states, written = self.trace(feed, arrays, key)
+            variant = _Variant(
+                compile_graph(graph, states), written if self.user_calls.shapes else []
+            )
+            self._variants[identity()] = variant
+            if len(self._variants) > _MOST_VARIANTS:
+                self._variants.popitem(last=False)
+        self._variants.move_to_end(identity())
+        return self._variants[identity()]
+
+    def trace(
+        self, feed: Feed, arrays: Sequence[Array], key: Hashable
+    ) -> tuple[Graph, list[State], list[State]]:
+        """The graph, its state, and the state that its forward pass writes."""
+        while True:
+            trace, names = Trace(self._name), [x.name for x in feed.arrays]
+            positions = list(feed.sequence_positions())
+            names += ["input"] * (len(arrays) - len(names))
+            try:
+                with trace.root as root:
+                    pairs = zip(arrays, names, strict=True)
+                    params = [
+                        root.parameter(TensorType.of(x), name or "input", Known(x))
+                        for x, name in pairs
+                    ]
+                    rest = params[len(feed.arrays) :]
+                    lowering = Lowering(
+                        dict(zip(feed.arrays, params, strict=False)),
+                        dict(zip(positions, rest, strict=False)),
+                        self.user_calls.lower,
+                    )
+                    results = self._body(lowering, rest[len(positions) :], key)
+                    return *trace.finish(results), lowering.written
+            except ShapesUnknown as unknown:
+                # The function must see real data, so the graph so far is run to get it.
+                operands = [_compute(trace, value) for value in unknown.operands]
+                self.user_calls.forward(unknown.node, unknown.training, *operands)

@@ -1,0 +1,164 @@
+"""A UserFunction as a call from the compiled step to Python.
+
+The step is compiled for the output shapes that the function last gave. If it gives others, the
+step is abandoned and run again in a variant for those, and the function's results are replayed.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gradloom.compiler import ops
+from gradloom.compiler.ir import Array, DType, Shape, TensorType, Value
+from gradloom.frontends.cntk._nodes import Node
+from gradloom.frontends.cntk.core import Value as CntkValue
+from gradloom.frontends.cntk.core import _dense
+from gradloom.frontends.cntk.variables import Variable
+from gradloom.frontends.common.gradients import with_gradient
+from gradloom.frontends.common.script import bad_value, unsupported
+
+
+class ShapesUnknown(Exception):
+    """A function with free outputs has never run."""
+
+    def __init__(self, node: Node, operands: list[Value], training: bool) -> None:
+        self.node, self.operands, self.training = node, operands, training
+
+
+class ShapesChanged(Exception):
+    pass
+
+
+@dataclass
+class Outcome:
+    state: Any
+    outputs: list[Array]
+
+
+@dataclass
+class UserCalls:
+    """The calls of one runner."""
+
+    shapes: dict[Node, tuple[Shape, ...]] = field(default_factory=dict)
+    """What each function with free outputs last gave, without the leading axis."""
+    outcomes: dict[Node, Outcome] = field(default_factory=dict)
+    """Of this step."""
+    _handles: dict[Any, ops.HostFunction] = field(default_factory=dict)
+
+    def lower(self, node: Node, operands: list[Value], training: bool) -> list[Value]:
+        if any(x.has_sequence_axis() for x in (*node.inputs, *node.outputs)):
+            raise unsupported(f"sequences in the user function '{node.name}'")
+        if any(n < 0 for x in node.outputs for n in x.shape) and node not in self.shapes:
+            raise ShapesUnknown(node, operands, training)
+        shapes, batch = (
+            self.shapes.get(node) or [x.shape for x in node.outputs],
+            max(x.shape[0] for x in operands),
+        )
+        types = tuple(
+            TensorType(DType.of(x.dtype), (batch if x.dynamic_axes else 1, *shape))
+            for x, shape in zip(node.outputs, shapes, strict=True)
+        )
+
+        def forward(inputs: list[Value]) -> list[Value]:
+            call = partial(self._checked_forward, node, training, types)
+            return self._call(("forward", node, training, types), call, types, inputs)
+
+        def backward(inputs: list[Value], _: list[Value], seeds: list[Value]) -> list[Value]:
+            wanted = tuple(x.type for x in inputs)
+            return self._call(
+                ("backward", node, wanted), partial(self._backward, node, wanted), wanted, seeds
+            )
+
+        if not training or not any(x.needs_gradient for x in node.outputs):
+            return forward([ops.stop_gradient(x) for x in operands])
+        pairs = zip(node.outputs, with_gradient(forward, backward, operands), strict=True)
+        return [y if x.needs_gradient else ops.stop_gradient(y) for x, y in pairs]
+
+    def _call(
+        self,
+        key: Any,
+        function: Callable[..., Sequence[Array]],
+        types: tuple[TensorType, ...],
+        inputs: list[Value],
+    ) -> list[Value]:
+        if key not in self._handles:
+            self._handles[key] = ops.HostFunction(function)
+        return ops.HostCall(self._handles[key].name, types).emit(*inputs)
+
+    def forward(self, node: Node, training: bool, *arrays: Array) -> list[Array]:
+        """Runs once a step, however often it is asked."""
+        if node not in self.outcomes:
+            user, retained = node.user, set(node.outputs) if training else set()
+            arguments = [_for_user(user, *pair) for pair in zip(node.inputs, arrays, strict=True)]
+            given = arguments[0] if len(arguments) == 1 else tuple(arguments)
+            if len(node.outputs) == 1:
+                state, only = user.forward(given, None, retained)
+                results = {node.outputs[0]: only}
+            else:
+                results = dict.fromkeys(node.outputs)
+                state = user.forward(given, results, None, retained)
+            outputs = [_from_user(node, x, results[x]) for x in node.outputs]
+            self.outcomes[node] = Outcome(state, outputs)
+            if any(n < 0 for x in node.outputs for n in x.shape):
+                self.shapes[node] = tuple(array.shape[1:] for array in outputs)
+        return self.outcomes[node].outputs
+
+    def _checked_forward(
+        self, node: Node, training: bool, types: tuple[TensorType, ...], *arrays: Array
+    ) -> list[Array]:
+        outputs = self.forward(node, training, *arrays)
+        for array, type in zip(outputs, types, strict=True):
+            if len(array) != type.shape[0]:
+                raise bad_value(
+                    f"'{node.name}' gave {len(array)} samples for a batch of {type.shape[0]}"
+                )
+        if tuple(map(TensorType.of, outputs)) != types:
+            self.shapes[node] = tuple(array.shape[1:] for array in outputs)
+            raise ShapesChanged
+        return outputs
+
+    def _backward(self, node: Node, types: tuple[TensorType, ...], *seeds: Array) -> list[Array]:
+        user, state = node.user, self.outcomes[node].state
+        roots = {x: _for_user(user, x, seed) for x, seed in zip(node.outputs, seeds, strict=True)}
+        given = roots if len(roots) > 1 else roots[node.outputs[0]]
+        grads: dict[Variable, Any] = {x: None for x in node.inputs if x.needs_gradient}
+        if len(node.inputs) == 1:
+            grads[node.inputs[0]] = user.backward(state, given)
+        else:
+            user.backward(state, given, grads)
+        results = []
+        for variable, type in zip(node.inputs, types, strict=True):
+            grad = grads.pop(variable, None)
+            array = np.zeros(type.shape) if grad is None else _dense(grad)
+            if array.size != type.size:
+                raise bad_value(
+                    f"'{node.name}' gave a gradient of shape {array.shape} for {variable}"
+                )
+            results.append(array.reshape(type.shape).astype(type.dtype.numpy))
+        return results
+
+
+def _for_user(user: Any, variable: Variable, array: Array) -> Any:
+    """A copy, since the function may keep it."""
+    copy = np.array(array if variable.dynamic_axes else array[0], order="C")
+    return copy if user.as_numpy else CntkValue(copy)
+
+
+def _from_user(node: Node, output: Variable, value: Any) -> Array:
+    if value is None:
+        raise bad_value(f"'{node.name}' gave no value for {output}")
+    array, rank = np.array(_dense(value), output.dtype), len(output.shape)
+    sample = array.shape[array.ndim - rank :]
+    if array.ndim >= rank and all(
+        n < 0 or n == m for n, m in zip(output.shape, sample, strict=True)
+    ):
+        leading = array.shape[: array.ndim - rank]
+        return array.reshape(int(np.prod(leading)), *sample)
+    if min(output.shape, default=0) >= 0 and array.size % int(np.prod(output.shape)) == 0:
+        return array.reshape(-1, *output.shape)
+    raise bad_value(f"'{node.name}' gave shape {array.shape} for {output}")

@@ -1,0 +1,74 @@
+"""Static and dynamic axes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+__all__ = ["Axis"]
+
+_BATCH, _SEQUENCE = "defaultBatchAxis", "defaultDynamicAxis"
+_GROUPS = ("AllStaticAxes", "AllAxes", "EndStaticAxis", "UnknownAxes")
+
+
+@dataclass(frozen=True)
+class Axis:
+    """A position among a sample's axes, or the name of a dynamic axis."""
+
+    key: int | str
+
+    @property
+    def is_static_axis(self) -> bool:
+        return isinstance(self.key, int)
+
+    @property
+    def is_dynamic_axis(self) -> bool:
+        return isinstance(self.key, str) and self.key not in _GROUPS
+
+    @property
+    def is_batch_axis(self) -> bool:
+        return self.key == _BATCH
+
+    @property
+    def is_sequence_axis(self) -> bool:
+        return self.is_dynamic_axis and not self.is_batch_axis
+
+    is_ordered = is_sequence_axis
+
+    @property
+    def name(self) -> str:
+        return self.key if isinstance(self.key, str) else f"staticAxisIdx={self.key}"
+
+    def static_axis_index(self, checked: bool = True) -> int | str:
+        return self.key
+
+    @staticmethod
+    def default_batch_axis() -> Axis:
+        return Axis(_BATCH)
+
+    @staticmethod
+    def default_dynamic_axis() -> Axis:
+        return Axis(_SEQUENCE)
+
+    @staticmethod
+    def default_input_variable_dynamic_axes() -> list[Axis]:
+        return [Axis(_BATCH), Axis(_SEQUENCE)]
+
+    @staticmethod
+    def new_unique_dynamic_axis(name: str) -> Axis:
+        return Axis(name)
+
+    @staticmethod
+    def all_static_axes() -> Axis:
+        return Axis("AllStaticAxes")
+
+    @staticmethod
+    def all_axes() -> Axis:
+        return Axis("AllAxes")
+
+    @staticmethod
+    def new_leading_axis() -> Axis:
+        return Axis("EndStaticAxis")
+
+    @staticmethod
+    def unknown_dynamic_axes() -> list[Axis]:
+        return [Axis("UnknownAxes")]

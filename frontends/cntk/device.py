@@ -1,0 +1,71 @@
+"""Device descriptors. Graphs run on the device that `gradloom run` selected, whatever is set here."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+from gradloom.compiler.notices import notice
+from gradloom.runtime import settings
+
+__all__ = [
+    "DeviceDescriptor",
+    "DeviceKind",
+    "all_devices",
+    "cntk_device",
+    "cpu",
+    "default",
+    "gpu",
+    "set_default_device",
+    "try_set_default_device",
+    "use_default_device",
+]
+
+
+class DeviceKind(IntEnum):
+    CPU = 0
+    GPU = 1
+
+
+@dataclass(frozen=True)
+class DeviceDescriptor:
+    _kind: DeviceKind = DeviceKind.CPU
+    _number: int = 0
+
+    def type(self) -> DeviceKind:
+        return self._kind
+
+    def id(self) -> int:
+        return self._number
+
+    def is_locked(self) -> bool:
+        return False
+
+    def __repr__(self) -> str:
+        return f"GPU[{self._number}]" if self._kind else "CPU"
+
+
+def cpu() -> DeviceDescriptor:
+    return DeviceDescriptor()
+
+
+def gpu(device_id: int) -> DeviceDescriptor:
+    return DeviceDescriptor(DeviceKind.GPU, device_id)
+
+
+def cntk_device(device_id: int) -> DeviceDescriptor:
+    """From CNTK's own test helpers, where -1 is the CPU."""
+    return cpu() if device_id < 0 else gpu(device_id)
+
+
+def all_devices() -> list[DeviceDescriptor]:
+    return [cpu()]
+
+
+def try_set_default_device(
+    new_default_device: DeviceDescriptor, acquire_device_lock: bool = False
+) -> bool:
+    if new_default_device.type() == DeviceKind.GPU:
+        notice(f"the script asks for a GPU; it runs on the {settings.device_name()} device")
+    return True
+
+
+set_default_device, use_default_device, default = try_set_default_device, cpu, cpu

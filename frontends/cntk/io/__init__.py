@@ -1,0 +1,40 @@
+"""`cntk.io`: minibatch sources, and the files that they read."""
+
+from typing import Any
+
+from gradloom.frontends.cntk.io import transforms
+from gradloom.frontends.cntk.io.deserializers import CTFDeserializer, ImageDeserializer
+from gradloom.frontends.cntk.io.minibatch_source import MinibatchSource
+from gradloom.frontends.cntk.io.python_sources import MinibatchSourceFromData, UserMinibatchSource
+from gradloom.frontends.cntk.io.streams import (
+    DEFAULT_RANDOMIZATION_WINDOW_IN_CHUNKS,
+    FULL_DATA_SWEEP,
+    INFINITE_SAMPLES,
+    INFINITELY_REPEAT,
+    MinibatchData,
+    StreamDef,
+    StreamDefs,
+    StreamInformation,
+)
+from gradloom.frontends.common.script import missing_name
+
+__all__ = [
+    "DEFAULT_RANDOMIZATION_WINDOW_IN_CHUNKS",
+    "FULL_DATA_SWEEP",
+    "INFINITELY_REPEAT",
+    "INFINITE_SAMPLES",
+    "CTFDeserializer",
+    "ImageDeserializer",
+    "MinibatchData",
+    "MinibatchSource",
+    "MinibatchSourceFromData",
+    "StreamDef",
+    "StreamDefs",
+    "StreamInformation",
+    "UserMinibatchSource",
+    "transforms",
+]
+
+
+def __getattr__(name: str) -> Any:
+    raise missing_name(__name__, name)

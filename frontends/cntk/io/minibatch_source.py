@@ -1,0 +1,184 @@
+"""The source that reads files."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from gradloom.compiler.notices import notice
+from gradloom.frontends.cntk.core import Value
+from gradloom.frontends.cntk.io.deserializers import Deserializer
+from gradloom.frontends.cntk.io.streams import (
+    DEFAULT_RANDOMIZATION_WINDOW_IN_CHUNKS,
+    FULL_DATA_SWEEP,
+    INFINITELY_REPEAT,
+    HasStreams,
+    MinibatchData,
+    StreamInformation,
+    check_request,
+)
+from gradloom.frontends.common.script import bad_type, bad_usage, bad_value, unsupported
+from gradloom.runtime import settings
+from gradloom.runtime.comm.job import current_job
+from gradloom.runtime.data.minibatches import Minibatches
+from gradloom.runtime.data.records import Joined, Records, Steps
+from gradloom.runtime.data.timeline import Cursor, Request, Rules
+
+_LEAST_WINDOW = 64
+"""In our chunks: as much text as one of CNTK's holds."""
+_MOST_WORKERS = 8
+
+
+class MinibatchSource(HasStreams):
+    """The keyword-only arguments are those of releases before 2.0.
+
+    With `distributed_after`, the source shares itself out by rank after that many samples.
+    """
+
+    def __init__(
+        self,
+        deserializers: Deserializer | Sequence[Deserializer],
+        max_samples: int = INFINITELY_REPEAT,
+        max_sweeps: int = INFINITELY_REPEAT,
+        randomization_window_in_chunks: int = DEFAULT_RANDOMIZATION_WINDOW_IN_CHUNKS,
+        randomization_window_in_samples: int = 0,
+        randomization_seed: int = 0,
+        trace_level: Any = None,
+        multithreaded_deserializer: bool | None = None,
+        frame_mode: bool = False,
+        truncation_length: int = 0,
+        randomize: bool = True,
+        max_errors: int = 0,
+        *,
+        epoch_size: int | None = None,
+        distributed_after: int = INFINITELY_REPEAT,
+        randomization_window: int = 0,
+    ) -> None:
+        if truncation_length or max_errors:
+            name = "truncation_length" if truncation_length else "max_errors"
+            raise unsupported(f"MinibatchSource({name}=...)")
+        if isinstance(max_samples, bool):
+            # `randomize` was once the second argument.
+            randomize, max_samples = max_samples, INFINITELY_REPEAT
+        sweeps, samples = _limits(max_sweeps, max_samples if epoch_size is None else epoch_size)
+        files = _listed(deserializers)
+        self._infos = _stream_infos(files)
+        counted = [info.name for info in self._infos if info.m_defines_mb_size]
+        if len(counted) > 1:
+            raise bad_value(f"only one stream may define the minibatch size, not {counted}")
+        records = _open(files)
+        window = _window(
+            records,
+            randomization_window_in_chunks,
+            randomization_window_in_samples or randomization_window,
+        )
+        seed = int(randomization_seed) % 2**64
+        rules = Rules(seed, window if randomize else None, sweeps, samples, *counted)
+        workers = 1 if multithreaded_deserializer is False else settings.thread_count()
+        self._minibatches = Minibatches(records, rules, min(workers, _MOST_WORKERS))
+        self._is_infinite = sweeps == samples == math.inf
+        self._distributed_after, self._frame_mode = distributed_after, frame_mode
+
+    def stream_infos(self) -> Sequence[StreamInformation]:
+        return list(self._infos)
+
+    def is_infinite(self) -> bool:
+        return self._is_infinite
+
+    @property
+    def is_distributed(self) -> bool:
+        """Whether the source now shares itself out without being asked."""
+        return self._minibatches.cursor.samples >= self._distributed_after
+
+    def next_minibatch(
+        self,
+        minibatch_size_in_samples: int,
+        input_map: Mapping[Any, StreamInformation] | None = None,
+        device: Any = None,
+        num_data_partitions: int | None = None,
+        partition_index: int | None = None,
+    ) -> dict[Any, MinibatchData]:
+        """The size is that of all partitions together. At the end of the data the result is {}."""
+        size, parts, part = int(minibatch_size_in_samples), num_data_partitions, partition_index
+        if parts in (None, 1) and self.is_distributed:
+            parts, part = current_job().size, current_job().rank
+        parts, part = 1 if parts is None else int(parts), int(part or 0)
+        check_request(size, parts, part)
+        wanted = input_map or {info: info for info in self._infos}
+        for info in wanted.values():
+            if not isinstance(info, StreamInformation):
+                raise bad_type(f"input_map must lead to a source's streams, not to {info!r}")
+        infos = {key: self.stream_info(info.name) for key, info in wanted.items()}
+        share = max(1, size // parts + (part < size % parts))
+        streams, ends_sweep = self._minibatches.take(Request(share, parts, part))
+        if not streams:
+            return {}
+        return {
+            key: self._data(info, streams[info.name], ends_sweep) for key, info in infos.items()
+        }
+
+    def get_checkpoint_state(self) -> dict[str, int]:
+        cursor = self._minibatches.shared_cursor()
+        return {"minibatchSourcePosition": cursor.samples, "sequences": cursor.sequences}
+
+    def restore_from_checkpoint(self, checkpoint: Mapping[str, int]) -> None:
+        if not isinstance(checkpoint, Mapping) or "minibatchSourcePosition" not in checkpoint:
+            raise bad_value("expected a state from MinibatchSource.get_checkpoint_state()")
+        samples = int(checkpoint["minibatchSourcePosition"])
+        self._minibatches.seek(Cursor(int(checkpoint.get("sequences", samples)), samples))
+
+    current_position = property(get_checkpoint_state, restore_from_checkpoint)
+
+    def _data(self, info: StreamInformation, steps: Steps, ends_sweep: bool) -> MinibatchData:
+        samples = len(steps.values)
+        sequences = samples if steps.lengths is None else len(steps.lengths)
+        if self._frame_mode and sequences != samples:
+            raise bad_usage(f"frame_mode needs sequences of one step, but '{info.name}' has longer")
+        lengths = None if sequences == samples else steps.lengths
+        value = Value.packed(steps.values, lengths, info.storage_format == "sparse")
+        return MinibatchData(value, sequences, samples, ends_sweep)
+
+
+def _limits(sweeps: int, samples: int) -> tuple[float, float]:
+    if sweeps != INFINITELY_REPEAT and samples != INFINITELY_REPEAT:
+        raise bad_usage("a MinibatchSource takes max_samples or max_sweeps, not both")
+    if samples == FULL_DATA_SWEEP:
+        return 1, math.inf
+    return (
+        math.inf if sweeps == INFINITELY_REPEAT else sweeps,
+        math.inf if samples == INFINITELY_REPEAT else math.ceil(samples),
+    )
+
+
+def _listed(given: Any) -> list[Deserializer]:
+    files = list(given) if isinstance(given, list | tuple) else [given]
+    if not files or not all(isinstance(file, Deserializer) for file in files):
+        raise bad_type("a MinibatchSource needs one or more of CTFDeserializer, ImageDeserializer")
+    return files
+
+
+def _stream_infos(files: Sequence[Deserializer]) -> list[StreamInformation]:
+    infos: dict[str, StreamInformation] = {}
+    for file in files:
+        for name, (shape, is_sparse) in file.layouts.items():
+            if name in infos:
+                raise bad_value(f"two deserializers have a stream named '{name}'")
+            storage, counts = "sparse" if is_sparse else "dense", file.streams[name].defines_mb_size
+            infos[name] = StreamInformation(name, len(infos), storage, np.float32, shape, counts)
+    return list(infos.values())
+
+
+def _open(files: Sequence[Deserializer]) -> Records:
+    if len(files) == 1:
+        return files[0].open()
+    joined = Joined([file.open() for file in files])
+    if joined.unmatched:
+        notice(f"{joined.unmatched} sequences are skipped: they are not in all of {joined.name}")
+    return joined
+
+
+def _window(records: Records, chunks: int, samples: int) -> int:
+    if samples:
+        chunks = math.ceil(samples * (len(records.chunk_starts) - 1) / records.count)
+    return max(int(chunks), _LEAST_WINDOW)

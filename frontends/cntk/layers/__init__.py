@@ -1,0 +1,27 @@
+"""cntk.layers."""
+
+from typing import Any
+
+from gradloom.frontends.cntk.default_options import default_options, default_options_for
+from gradloom.frontends.cntk.layers import blocks, layers, typing
+from gradloom.frontends.cntk.layers.blocks import *  # noqa: F403
+from gradloom.frontends.cntk.layers.layers import *  # noqa: F403
+from gradloom.frontends.cntk.ops import placeholder
+from gradloom.frontends.cntk.variables import Constant, Parameter
+from gradloom.frontends.common.script import missing_name
+
+__all__ = [
+    "Constant",
+    "Parameter",
+    "default_options",
+    "default_options_for",
+    "placeholder",
+    "typing",
+]
+__all__ += [*blocks.__all__, *layers.__all__]
+
+
+def __getattr__(name: str) -> Any:
+    if name in blocks.RECURRENT:
+        return blocks._recurrent
+    raise missing_name(__name__, name)

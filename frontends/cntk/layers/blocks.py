@@ -1,0 +1,101 @@
+"""Ways to compose layers."""
+
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any, NoReturn
+
+from gradloom.frontends.cntk import ops
+from gradloom.frontends.cntk.ops.functions import BlockFunction, Function, as_function, block
+from gradloom.frontends.common.script import bad_type, unsupported
+
+__all__ = [
+    "Block",
+    "For",
+    "Label",
+    "LayerStack",
+    "Placeholder",
+    "ResNetBlock",
+    "Sequential",
+    "identity",
+]
+
+Placeholder = ops.placeholder
+identity = as_function(ops.placeholder(name="keep"))
+
+
+def Block(
+    f: Any, op_name: str, name: str = "", members: Any = None, make_block: bool = False
+) -> Function:
+    function = as_function(f)
+    if not make_block:
+        return function
+    return block(op_name, function, *(ops.placeholder() for _ in function.placeholders), name=name)
+
+
+def Label(name: str) -> Function:
+    return ops.alias(ops.placeholder(), name=name)
+
+
+def _through(layer: Any, operands: list[Any]) -> list[Any]:
+    """A list is a chain, and a tuple gives each member the same operands."""
+    if isinstance(layer, list):
+        for member in layer:
+            operands = _through(member, operands)
+        return operands
+    if isinstance(layer, tuple):
+        return [output for member in layer for output in _through(member, operands)]
+    if not callable(layer):
+        raise bad_type(f"a layer must be callable, not {type(layer).__name__}")
+    return [layer(*operands)]
+
+
+def _arity(layer: Any) -> int:
+    if isinstance(layer, list | tuple):
+        return _arity(layer[0]) if layer else 1
+    return len(layer.placeholders or layer.arguments) if isinstance(layer, Function) else 1
+
+
+def Sequential(layers: Any, name: str = "") -> Function:
+    def chain(*operands: Any) -> Function:
+        results = _through(layers, list(operands))
+        return as_function(results[0] if len(results) == 1 else results)
+
+    holes = [ops.placeholder() for _ in range(_arity(layers))]
+    if name:
+        return block("Sequential", chain, *holes, name=name)
+    function = Function._of(chain(*holes)._node)
+    function._order = holes
+    return function  # type: ignore[no-any-return]
+
+
+def For(what_range: Iterable[Any], constructor: Callable[..., Any], name: str = "") -> Function:
+    if isinstance(constructor, Function) or not callable(constructor):
+        raise bad_type("For needs a Python function that makes a layer")
+    takes_item = bool(inspect.signature(constructor).parameters)
+    return Sequential(
+        [constructor(item) if takes_item else constructor() for item in what_range], name
+    )
+
+
+def LayerStack(N: int, constructor: Callable[..., Any]) -> Function:
+    return For(range(N), constructor)
+
+
+def ResNetBlock(f: Any, name: str = "") -> Function:
+    return BlockFunction("ResNetBlock", name)(lambda x: f(x) + x)
+
+
+def _recurrent(*args: Any, **kwargs: Any) -> NoReturn:
+    raise unsupported("recurrence")
+
+
+RECURRENT = (
+    "Delay",
+    "Fold",
+    "GRU",
+    "LSTM",
+    "Recurrence",
+    "RecurrenceFrom",
+    "RNNStep",
+    "UnfoldFrom",
+)

@@ -1,0 +1,331 @@
+"""Layers: functions of a placeholder, whose parameters take their shapes on first use."""
+
+from collections.abc import Callable
+from typing import Any
+
+from gradloom.frontends.cntk import ops
+from gradloom.frontends.cntk.default_options import default_override_or, get_default_override
+from gradloom.frontends.cntk.initializer import glorot_uniform, initializer_with_rank
+from gradloom.frontends.cntk.ops.functions import BlockFunction, Function
+from gradloom.frontends.cntk.variables import UNKNOWN, Constant, Parameter, as_shape
+from gradloom.frontends.common.script import bad_value, unsupported
+
+__all__ = [
+    "Activation",
+    "AveragePooling",
+    "BatchNormalization",
+    "Convolution",
+    "Convolution1D",
+    "Convolution2D",
+    "Convolution3D",
+    "ConvolutionTranspose",
+    "ConvolutionTranspose1D",
+    "ConvolutionTranspose2D",
+    "Dense",
+    "Dropout",
+    "Embedding",
+    "GlobalAveragePooling",
+    "GlobalMaxPooling",
+    "LayerNormalization",
+    "MaxPooling",
+    "MaxUnpooling",
+]
+
+_NONE, _GLOROT = default_override_or(None), default_override_or(glorot_uniform())
+_FALSE, _TRUE, _ZERO = map(default_override_or, (False, True, 0))
+_EPSILON, _TIME_CONSTANT = default_override_or(1e-5), default_override_or(5000)
+
+
+def _options(layer: Any, **arguments: Any) -> list[Any]:
+    return [get_default_override(layer, **{name: value}) for name, value in arguments.items()]
+
+
+def _layer(
+    op_name: str, name: str, linear: Callable[[Any], Any], bias: Any, activation: Any
+) -> Function:
+    def layer(x: Any) -> Any:
+        y = linear(x) if bias is None else linear(x) + bias
+        return y if activation is None else activation(y)
+
+    return BlockFunction(op_name, name)(layer)
+
+
+def Dense(
+    shape: Any,
+    activation: Any = _NONE,
+    init: Any = _GLOROT,
+    input_rank: int | None = None,
+    map_rank: int | None = None,
+    bias: Any = _TRUE,
+    init_bias: Any = _ZERO,
+    name: str = "",
+) -> Function:
+    activation, init, bias, init_bias = _options(
+        Dense, activation=activation, init=init, bias=bias, init_bias=init_bias
+    )
+    if input_rank is not None and map_rank is not None:
+        raise bad_value("Dense takes input_rank or map_rank, not both")
+    outputs = as_shape(shape)
+    start = initializer_with_rank(init, output_rank=len(outputs))
+    weights = Parameter((-1,) * (input_rank or 1) + outputs, start, name="W")
+    kept = -1 if input_rank is not None else map_rank or 0
+    offset = Parameter(outputs, init_bias, name="b") if bias else None
+    return _layer(
+        "Dense", name, lambda x: ops.times(x, weights, len(outputs), kept), offset, activation
+    )
+
+
+def Embedding(
+    shape: Any = None, init: Any = _GLOROT, weights: Any = None, name: str = ""
+) -> Function:
+    if (shape is None) == (weights is None):
+        raise bad_value("Embedding takes either a shape or weights")
+    if weights is None:
+        table: Any = Parameter((-1, *as_shape(shape)), *_options(Embedding, init=init), name="E")
+    else:
+        table = Constant(weights, name="E")
+    return BlockFunction("Embedding", name)(lambda x: ops.times(x, table, len(table.shape) - 1))
+
+
+def _for_each_axis(value: Any, rank: int) -> tuple[int, ...]:
+    items = as_shape(value)
+    if len(items) not in (1, rank):
+        raise bad_value(f"{value!r} needs one entry, or one for each of {rank} axes")
+    return items * (rank // len(items))
+
+
+def _convolution_layer(
+    layer: Any,
+    taps: tuple[int, ...],
+    num_filters: int | None,
+    options: dict[str, Any],
+    reduction_rank: int,
+    names: tuple[str, str],
+    **geometry: Any,
+) -> Function:
+    activation, init, pad, bias, init_bias = _options(layer, **options)
+    transposed, maps = "output_shape" in geometry, num_filters or 1
+    shape = (-1, maps) if transposed else (maps, -1)
+    weights = Parameter(shape + taps, initializer_with_rank(init, filter_rank=len(taps)), name="W")
+    offset = (
+        Parameter((maps,) * bool(num_filters) + (1,) * len(taps), init_bias, name="b")
+        if bias
+        else None
+    )
+    geometry["auto_padding"] = [False, *map(bool, _for_each_axis(pad, len(taps)))]
+    geometry.update(
+        (key, _for_each_axis(geometry[key], len(taps))) for key in ("strides", "dilation")
+    )
+
+    def convolve(x: Any) -> Any:
+        x = x if reduction_rank else ops.reshape(x, (1,), 0, 0)
+        y = (ops.convolution_transpose if transposed else ops.convolution)(weights, x, **geometry)
+        return y if num_filters else ops.reshape(y, (), 0, 1)
+
+    return _layer(*names, convolve, offset, activation)
+
+
+def Convolution(
+    filter_shape: Any,
+    num_filters: int | None = None,
+    sequential: bool = False,
+    activation: Any = _NONE,
+    init: Any = _GLOROT,
+    pad: Any = _FALSE,
+    strides: Any = 1,
+    sharing: bool = True,
+    bias: Any = _TRUE,
+    init_bias: Any = _ZERO,
+    reduction_rank: int = 1,
+    transpose_weight: bool = False,
+    dilation: Any = 1,
+    groups: int = 1,
+    input_num_filters: int | None = None,
+    max_temp_mem_size_in_samples: int = 0,
+    op_name: str = "Convolution",
+    name: str = "",
+) -> Function:
+    if sequential or transpose_weight:
+        raise unsupported("Convolution with sequential or transpose_weight")
+    options = {
+        "activation": activation,
+        "init": init,
+        "pad": pad,
+        "bias": bias,
+        "init_bias": init_bias,
+    }
+    geometry = {"strides": strides, "dilation": dilation, "sharing": sharing, "groups": groups}
+    taps = as_shape(filter_shape)
+    return _convolution_layer(
+        Convolution, taps, num_filters, options, reduction_rank, (op_name, name), **geometry
+    )
+
+
+def ConvolutionTranspose(
+    filter_shape: Any,
+    num_filters: int,
+    activation: Any = _NONE,
+    init: Any = _GLOROT,
+    pad: Any = _FALSE,
+    strides: Any = 1,
+    sharing: bool = True,
+    bias: Any = _TRUE,
+    init_bias: Any = _ZERO,
+    output_shape: Any = None,
+    reduction_rank: int = 1,
+    dilation: Any = 1,
+    max_temp_mem_size_in_samples: int = 0,
+    name: str = "",
+) -> Function:
+    options = {
+        "activation": activation,
+        "init": init,
+        "pad": pad,
+        "bias": bias,
+        "init_bias": init_bias,
+    }
+    geometry = {
+        "strides": strides,
+        "dilation": dilation,
+        "sharing": sharing,
+        "output_shape": output_shape,
+    }
+    names, taps = ("ConvolutionTranspose", name), as_shape(filter_shape)
+    return _convolution_layer(
+        ConvolutionTranspose, taps, num_filters, options, reduction_rank, names, **geometry
+    )
+
+
+def _of_rank(general: Any, rank: int, order: str) -> Callable[..., Function]:
+    """`order` names the positional arguments after the filter's shape."""
+
+    def layer(filter_shape: Any, *args: Any, **kwargs: Any) -> Function:
+        named = dict(zip(order.split(), args, strict=False)) | kwargs
+        for name, default in (
+            ("activation", _NONE),
+            ("init", _GLOROT),
+            ("pad", _FALSE),
+            ("bias", _TRUE),
+        ):
+            named[name] = get_default_override(
+                layer, **{name: named.get(name, default_override_or(default))}
+            )
+        return general(_for_each_axis(filter_shape, rank), **named)  # type: ignore[no-any-return]
+
+    return layer
+
+
+_COMMON = "num_filters activation init pad strides bias init_bias"
+Convolution1D, Convolution2D, Convolution3D = (
+    _of_rank(Convolution, rank, f"{_COMMON} reduction_rank dilation groups name")
+    for rank in (1, 2, 3)
+)
+ConvolutionTranspose1D, ConvolutionTranspose2D = (
+    _of_rank(ConvolutionTranspose, rank, f"{_COMMON} output_shape reduction_rank dilation name")
+    for rank in (1, 2)
+)
+
+
+def _pooling(op_name: str, kind: int) -> Callable[..., Function]:
+    def layer(filter_shape: Any, strides: Any = 1, pad: Any = _FALSE, name: str = "") -> Function:
+        window = as_shape(filter_shape)
+        steps, flags = (
+            _for_each_axis(x, len(window)) for x in (strides, *_options(layer, pad=pad))
+        )
+        return BlockFunction(op_name, name)(lambda x: ops.pooling(x, kind, window, steps, flags))
+
+    return layer
+
+
+MaxPooling, AveragePooling = (
+    _pooling("MaxPooling", ops.MAX_POOLING),
+    _pooling("AveragePooling", ops.AVG_POOLING),
+)
+
+
+def GlobalMaxPooling(name: str = "") -> Function:
+    return BlockFunction("GlobalMaxPooling", name)(
+        lambda x: ops.pooling(x, ops.MAX_POOLING, UNKNOWN)
+    )
+
+
+def GlobalAveragePooling(name: str = "") -> Function:
+    return BlockFunction("GlobalAveragePooling", name)(
+        lambda x: ops.pooling(x, ops.AVG_POOLING, UNKNOWN)
+    )
+
+
+def MaxUnpooling(filter_shape: Any, strides: Any = 1, pad: Any = False, name: str = "") -> Function:
+    def layer(x: Any, y: Any) -> Function:
+        return ops.unpooling(x, y, ops.MAX_POOLING, filter_shape, strides, pad)
+
+    return BlockFunction("MaxUnpooling", name)(layer)
+
+
+def Dropout(
+    dropout_rate: Any = None, keep_prob: Any = None, seed: int | None = None, name: str = ""
+) -> Function:
+    if (dropout_rate is None) == (keep_prob is None):
+        raise bad_value("Dropout takes either dropout_rate or keep_prob")
+    rate = 1 - keep_prob if dropout_rate is None else dropout_rate
+    return BlockFunction("Dropout", name)(lambda x: ops.dropout(x, rate, seed))
+
+
+def Activation(activation: Any = _NONE, name: str = "") -> Function:
+    return _layer("Activation", name, ops.alias, None, *_options(Activation, activation=activation))
+
+
+def BatchNormalization(
+    map_rank: Any = _NONE,
+    init_scale: Any = 1,
+    normalization_time_constant: Any = _TIME_CONSTANT,
+    blend_time_constant: float = 0,
+    epsilon: Any = _EPSILON,
+    use_cntk_engine: Any = _FALSE,
+    disable_regularization: Any = _FALSE,
+    name: str = "",
+) -> Function:
+    map_rank, time_constant, epsilon, unregularized = _options(
+        BatchNormalization,
+        map_rank=map_rank,
+        normalization_time_constant=normalization_time_constant,
+        epsilon=epsilon,
+        disable_regularization=disable_regularization,
+    )
+    if map_rank not in (None, 1):
+        raise bad_value(f"map_rank must be None or 1, not {map_rank}")
+    learned = Parameter(-1, init_scale, name="scale"), Parameter(-1, 0, name="bias")
+    running = [Constant(0, -1, name=f"aggregate_{moment}") for moment in ("mean", "variance")]
+    count, rates = (
+        Constant(0, name="aggregate_count"),
+        (time_constant, blend_time_constant, epsilon),
+    )
+
+    def layer(x: Any) -> Function:
+        return ops.batch_normalization(
+            x,
+            *learned,
+            *running,
+            map_rank == 1,
+            *rates,
+            disable_regularization=unregularized,
+            running_count=count,
+        )
+
+    return BlockFunction("BatchNormalization", name)(layer)
+
+
+def LayerNormalization(
+    initial_scale: Any = 1, initial_bias: Any = 0, epsilon: Any = _EPSILON, name: str = ""
+) -> Function:
+    (epsilon,) = _options(LayerNormalization, epsilon=epsilon)
+    scale, bias = (
+        Parameter(-1, initial_scale, name="scale"),
+        Parameter(-1, initial_bias, name="bias"),
+    )
+
+    def layer(x: Any) -> Any:
+        centred = x - ops.reduce_mean(x)
+        return centred / (ops.sqrt(ops.reduce_mean(centred * centred)) + epsilon) * scale + bias
+
+    return BlockFunction("LayerNormalization", name)(layer)

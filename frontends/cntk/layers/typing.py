@@ -1,0 +1,52 @@
+"""Types for the arguments of a `@Function`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+from gradloom.frontends.cntk.axis import Axis
+from gradloom.frontends.cntk.variables import Variable
+
+__all__ = ["ParameterTensor", "Sequence", "SequenceOver", "Signature", "SparseTensor", "Tensor"]
+
+
+@dataclass(frozen=True)
+class _Type:
+    shape: Any = ()
+    is_sparse: bool = False
+    dynamic_axes: tuple[Axis, ...] = (Axis.default_batch_axis(),)
+
+    def __getitem__(self, shape: Any) -> "_Type":
+        return replace(self, shape=shape)
+
+
+@dataclass(frozen=True)
+class _Sequence:
+    axis: Axis
+
+    def __getitem__(self, item: Any) -> Any:
+        if isinstance(item, Axis):
+            return _Sequence(item)
+        return replace(item, dynamic_axes=(Axis.default_batch_axis(), self.axis))
+
+
+Tensor, SparseTensor, ParameterTensor = _Type(), _Type(is_sparse=True), _Type(dynamic_axes=())
+Sequence = SequenceOver = _Sequence(Axis.default_dynamic_axis())
+
+
+def Signature(*types: Any, **named: Any) -> Callable[[Any], Any]:
+    def annotate(function: Any) -> Any:
+        function.__annotations__ = (
+            dict(zip(function.__code__.co_varnames, types, strict=False)) | named
+        )
+        return function
+
+    return annotate
+
+
+def input_of(type: Any, name: str) -> Variable:
+    """From a type, a variable to resemble, or a plain shape."""
+    like = type if hasattr(type, "dynamic_axes") else Tensor[type]
+    return Variable(
+        like.shape, getattr(like, "dtype", None), False, like.is_sparse, like.dynamic_axes, name
+    )

@@ -1,0 +1,85 @@
+"""Searching and drawing a graph."""
+
+import json
+import shutil
+import subprocess
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from gradloom.compiler.notices import notice
+from gradloom.frontends.cntk._nodes import Node, walk
+from gradloom.frontends.cntk.ops.functions import Function, as_function, as_variables
+from gradloom.frontends.cntk.variables import Variable
+from gradloom.frontends.common.script import bad_value
+from gradloom.runtime.files import write_atomically
+
+__all__ = ["depth_first_search", "find_all_with_name", "find_by_name", "get_node_outputs", "plot"]
+
+
+def _members(start: list[Variable], depth: int) -> Iterator[Node | Variable]:
+    """`depth` is how many levels of blocks to enter, or -1 for all."""
+    for item in walk(start):
+        yield item
+        if isinstance(item, Node) and item.body and depth:
+            holes = item.body.placeholders
+            yield from (x for x in _members(item.body.outputs, depth - 1) if x not in holes)
+
+
+def depth_first_search(root: Any, visitor: Callable[[Any], bool], depth: int = 0) -> list[Any]:
+    top = as_function(root)._node
+    items = dict.fromkeys([*[top] * bool(top.name), *_members(top.outputs, depth)])
+    members = (Function._of(x, primitive=True) if isinstance(x, Node) else x for x in items)
+    return [member for member in members if visitor(member)]
+
+
+def find_all_with_name(node: Any, node_name: str, depth: int = 0) -> list[Any]:
+    return depth_first_search(node, lambda member: member.name == node_name, depth)
+
+
+def find_by_name(node: Any, node_name: str, depth: int = 0) -> Any:
+    found = find_all_with_name(node, node_name, depth)
+    if len(found) > 1:
+        raise bad_value(f"{len(found)} nodes are named '{node_name}'; use find_all_with_name")
+    return found[0] if found else None
+
+
+def get_node_outputs(node: Any, depth: int = 0) -> list[Variable]:
+    return as_variables(
+        depth_first_search(node, lambda member: isinstance(member, Function), depth)
+    )
+
+
+def plot(root: Any, filename: Any = None) -> str:
+    """Gives a line for each node. A picture needs Graphviz; without it, the DOT text is written."""
+    lines, dot = [], ["digraph network {"]
+    for item in walk(as_variables(root)):
+        title = (
+            str(item) if isinstance(item, Variable) else f"{Function._of(item).op_name} {item.name}"
+        )
+        dot.append(f"  {item.uid} [label={json.dumps(title, ensure_ascii=False)}]")
+        if isinstance(item, Node):
+            dot += [
+                f'  {(x._node or x).uid} -> {item.uid} [label="{x.shape}"]' for x in item.operands
+            ]
+            operands, outputs = (
+                ", ".join(x.uid for x in side) for side in (item.operands, item.outputs)
+            )
+            lines.append(f"{title.strip()}({operands}) -> {outputs};")
+    if filename:
+        _draw("\n".join([*dot, "}", ""]).encode(), Path(filename))
+    return "\n".join(lines[::-1])
+
+
+def _draw(dot: bytes, path: Path) -> None:
+    if path.suffix not in (".dot", ".png", ".svg", ".pdf"):
+        raise bad_value(f"a plot is a .dot, .png, .svg or .pdf file, not '{path.name}'")
+    if path.suffix != ".dot" and shutil.which("dot"):
+        dot = subprocess.run(
+            ["dot", f"-T{path.suffix[1:]}"], input=dot, capture_output=True, check=True
+        ).stdout
+    elif path.suffix != ".dot":
+        path = path.with_suffix(".dot")
+        notice(f"Graphviz is not installed, so the plot is written as {path}")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, dot, durable=False)

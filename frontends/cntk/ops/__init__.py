@@ -1,0 +1,25 @@
+"""cntk.ops."""
+# ruff: noqa: F401, F403
+
+from typing import Any
+
+from gradloom.frontends.cntk._rules.shaping import CONSTANT_PAD, REFLECT_PAD, SYMMETRIC_PAD
+from gradloom.frontends.cntk._rules.windows import AVG_POOLING, MAX_POOLING
+from gradloom.frontends.cntk.axis import Axis
+from gradloom.frontends.cntk.losses import cross_entropy_with_softmax, squared_error
+from gradloom.frontends.cntk.metrics import classification_error
+from gradloom.frontends.cntk.ops import functions, sequence
+from gradloom.frontends.cntk.ops.arithmetic import *
+from gradloom.frontends.cntk.ops.functions import *
+from gradloom.frontends.cntk.ops.functions import placeholder
+from gradloom.frontends.cntk.ops.network import *
+from gradloom.frontends.cntk.ops.sequence import future_value, past_value
+from gradloom.frontends.cntk.ops.shapes import *
+from gradloom.frontends.cntk.variables import Constant, Parameter, Variable
+from gradloom.frontends.common.script import missing_name
+
+MAX_UNPOOLING, placeholder_variable = MAX_POOLING, placeholder
+
+
+def __getattr__(name: str) -> Any:
+    raise missing_name(__name__, name)

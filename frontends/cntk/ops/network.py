@@ -1,0 +1,288 @@
+"""Leaves, blocks, and the operators that networks are made of."""
+
+from typing import Any
+
+import numpy as np
+
+from gradloom.frontends.cntk._inference import make_node
+from gradloom.frontends.cntk._nodes import Body
+from gradloom.frontends.cntk._rules.windows import AVG_POOLING, MAX_POOLING
+from gradloom.frontends.cntk.axis import Axis
+from gradloom.frontends.cntk.ops import arithmetic, shapes
+from gradloom.frontends.cntk.ops.functions import (
+    Function,
+    apply,
+    as_function,
+    as_variable,
+    as_variables,
+    block,
+)
+from gradloom.frontends.cntk.variables import Constant, Parameter, Variable, as_shape
+from gradloom.frontends.common.script import bad_value, unsupported
+
+__all__ = [
+    "TIMES_NO_INFERRED_INPUT_RANK",
+    "as_block",
+    "as_composite",
+    "batch_normalization",
+    "combine",
+    "constant",
+    "convolution",
+    "convolution_transpose",
+    "dropout",
+    "input",
+    "input_variable",
+    "local_response_normalization",
+    "output_variable",
+    "parameter",
+    "pooling",
+    "roipooling",
+    "times",
+    "times_transpose",
+    "unpooling",
+    "user_function",
+]
+
+TIMES_NO_INFERRED_INPUT_RANK = -1
+parameter, constant = Parameter, Constant
+
+
+def input_variable(
+    shape: Any,
+    dtype: Any = None,
+    needs_gradient: bool = False,
+    is_sparse: bool = False,
+    dynamic_axes: Any = None,
+    name: str = "",
+) -> Variable:
+    axes = [Axis.default_batch_axis()] if dynamic_axes is None else dynamic_axes
+    return Variable(shape, dtype, needs_gradient, is_sparse, axes, name)
+
+
+input = input_variable
+
+
+def output_variable(
+    shape: Any, dtype: Any, dynamic_axes: Any, needs_gradient: bool = True, name: str = ""
+) -> Variable:
+    return Variable(shape, dtype, needs_gradient, False, dynamic_axes, name, kind="Output")
+
+
+def combine(*operands: Any, name: str = "") -> Function:
+    if isinstance(operands[-1], str):
+        name, operands = operands[-1], operands[:-1]
+    return Function._of(make_node("Combine", as_variables(operands), {}, name))  # type: ignore[no-any-return]
+
+
+def as_composite(root_function: Any, name: str = "") -> Function:
+    return as_function(root_function, name)
+
+
+def user_function(user_func: Any) -> Function:
+    return as_function(user_func)
+
+
+def as_block(
+    composite: Any, block_arguments_map: Any, block_op_name: str, block_instance_name: str = ""
+) -> Function:
+    holes, operands = [hole for hole, _ in block_arguments_map], [x for _, x in block_arguments_map]
+    if missing := [x for x in as_function(composite).arguments if x not in holes]:
+        raise bad_value(f"the block '{block_op_name}' does not map {missing[0]}")
+    body = Body(block_op_name, as_variables(composite), holes)
+    node = make_node("Block", list(map(as_variable, operands)), {}, block_instance_name, body)
+    return Function._of(node)  # type: ignore[no-any-return]
+
+
+def times(
+    left: Any, right: Any, output_rank: int = 1, infer_input_rank_to_map: int = -1, name: str = ""
+) -> Function:
+    return apply(
+        "Times", right, left, name=name, output_rank=output_rank, infer_rank=infer_input_rank_to_map
+    )
+
+
+def times_transpose(left: Any, right: Any, name: str = "") -> Function:
+    return apply("TransposeTimes", right, left, name=name)
+
+
+def _flags(flags: Any) -> list[bool]:
+    return [bool(flag) for flag in np.atleast_1d(flags)]
+
+
+def _convolution(
+    kernel: Any, x: Any, sharing: Any, reduction_rank: int, name: str, **attributes: Any
+) -> Function:
+    if not all(_flags(sharing)):
+        raise unsupported("convolution without weight sharing")
+    if reduction_rank not in (0, 1):
+        raise unsupported(f"convolution with reduction_rank={reduction_rank}")
+    if not reduction_rank:
+        x, place = shapes.reshape(x, (1,), 0, 0), 0 if attributes["transpose"] else 1
+        kernel = shapes.reshape(kernel, (1,), place, place)
+    return apply("Convolution", kernel, x, name=name, **attributes)
+
+
+def convolution(
+    convolution_map: Any,
+    operand: Any,
+    strides: Any = (1,),
+    sharing: Any = (True,),
+    auto_padding: Any = (True,),
+    sequential: bool = False,
+    dilation: Any = (1,),
+    reduction_rank: int = 1,
+    groups: int = 1,
+    max_temp_mem_size_in_samples: int = 0,
+    name: str = "",
+) -> Function:
+    if sequential:
+        raise unsupported("convolution along a sequence")
+    geometry = {
+        "strides": as_shape(strides),
+        "padding": _flags(auto_padding),
+        "dilation": as_shape(dilation),
+    }
+    rest = {"groups": groups, "transpose": False, "output_shape": None}
+    return _convolution(convolution_map, operand, sharing, reduction_rank, name, **geometry, **rest)
+
+
+def convolution_transpose(
+    convolution_map: Any,
+    operand: Any,
+    strides: Any = (1,),
+    sharing: Any = (True,),
+    auto_padding: Any = (True,),
+    output_shape: Any = None,
+    dilation: Any = (1,),
+    reduction_rank: int = 1,
+    max_temp_mem_size_in_samples: int = 0,
+    name: str = "",
+) -> Function:
+    geometry = {
+        "strides": as_shape(strides),
+        "padding": _flags(auto_padding),
+        "dilation": as_shape(dilation),
+    }
+    rest = {
+        "groups": 1,
+        "transpose": True,
+        "output_shape": None if output_shape is None else as_shape(output_shape),
+    }
+    return _convolution(convolution_map, operand, sharing, reduction_rank, name, **geometry, **rest)
+
+
+def pooling(
+    operand: Any,
+    pooling_type: int,
+    pooling_window_shape: Any,
+    strides: Any = (1,),
+    auto_padding: Any = (False,),
+    ceil_out_dim: bool = False,
+    include_pad: bool = False,
+    name: str = "",
+) -> Function:
+    if pooling_type not in (MAX_POOLING, AVG_POOLING):
+        raise bad_value(f"there is no pooling type {pooling_type!r}")
+    geometry = {
+        "window": as_shape(pooling_window_shape),
+        "strides": as_shape(strides),
+        "padding": _flags(auto_padding),
+    }
+    return apply(
+        "Pooling",
+        operand,
+        name=name,
+        kind=pooling_type,
+        ceil=ceil_out_dim,
+        include_pad=include_pad,
+        **geometry,
+    )
+
+
+def unpooling(
+    operand: Any,
+    pooling_input: Any,
+    unpooling_type: int,
+    unpooling_window_shape: Any,
+    strides: Any = (1,),
+    auto_padding: Any = (False,),
+    name: str = "",
+) -> Function:
+    window, steps = as_shape(unpooling_window_shape), as_shape(strides)
+    return apply(
+        "Unpooling",
+        operand,
+        pooling_input,
+        name=name,
+        window=window,
+        strides=steps,
+        padding=_flags(auto_padding),
+    )
+
+
+def roipooling(
+    operand: Any,
+    rois: Any,
+    pooling_type: Any,
+    roi_output_shape: Any = None,
+    spatial_scale: Any = None,
+    name: str = "",
+) -> Function:
+    if spatial_scale is None:
+        raise unsupported("the early roipooling, whose boxes are shares of the image")
+    if pooling_type != MAX_POOLING:
+        raise unsupported("roipooling other than by the maximum")
+    return apply(
+        "ROIPooling",
+        operand,
+        rois,
+        name=name,
+        shape=as_shape(roi_output_shape),
+        scale=float(spatial_scale),
+    )
+
+
+def batch_normalization(
+    operand: Any,
+    scale: Any,
+    bias: Any,
+    running_mean: Any,
+    running_inv_std: Any,
+    spatial: bool,
+    normalization_time_constant: float = 5000,
+    blend_time_constant: float = 0,
+    epsilon: float = 1e-5,
+    use_cudnn_engine: bool = False,
+    disable_regularization: bool = False,
+    name: str = "",
+    running_count: Any = None,
+) -> Function:
+    """`running_inv_std` holds the variance, as in CNTK."""
+    if blend_time_constant:
+        raise unsupported("blend_time_constant")
+    count = Constant(0) if running_count is None else running_count
+    for variable in (scale, bias) if disable_regularization else ():
+        as_variable(variable)._unregularized = True
+    operands = operand, scale, bias, running_mean, running_inv_std, count
+    rates = {"time_constant": float(normalization_time_constant), "epsilon": float(epsilon)}
+    return apply("BatchNormalization", *operands, name=name, spatial=bool(spatial), **rates)
+
+
+def dropout(x: Any, dropout_rate: float = 0.0, seed: int | None = None, name: str = "") -> Function:
+    if not 0 <= dropout_rate < 1:
+        raise bad_value(f"the dropout rate must be at least 0 and below 1, not {dropout_rate}")
+    return apply("Dropout", x, name=name, rate=float(dropout_rate), seed=seed)
+
+
+def local_response_normalization(
+    operand: Any, depth_radius: int, bias: float, alpha: float, beta: float, name: str = ""
+) -> Function:
+    def normalized(x: Variable) -> Any:
+        span = 2 * depth_radius + 1
+        squares = shapes.reshape(arithmetic.square(x), (1, -1), 0, 1)
+        energy = shapes.reshape(
+            convolution(Constant(alpha / span, (1, span, 1, 1)), squares), -1, 0, 2
+        )
+        return x * arithmetic.exp(-beta * arithmetic.log(bias + energy))
+
+    return block("LocalResponseNormalization", normalized, operand, name=name)

@@ -1,0 +1,165 @@
+"""Operators that rearrange or reduce."""
+
+from collections.abc import Callable
+from typing import Any
+
+from gradloom.frontends.cntk._rules.shaping import CONSTANT_PAD, REFLECT_PAD, SYMMETRIC_PAD
+from gradloom.frontends.cntk.axis import Axis
+from gradloom.frontends.cntk.ops import arithmetic
+from gradloom.frontends.cntk.ops.functions import Function, apply, block
+from gradloom.frontends.cntk.variables import as_shape
+from gradloom.frontends.common.script import bad_value, unsupported
+
+__all__ = [
+    "argmax",
+    "argmin",
+    "expand_dims",
+    "flatten",
+    "gather",
+    "log_softmax",
+    "one_hot",
+    "pad",
+    "reconcile_dynamic_axes",
+    "reduce_l1",
+    "reduce_l2",
+    "reduce_log_sum",
+    "reduce_log_sum_exp",
+    "reduce_max",
+    "reduce_mean",
+    "reduce_min",
+    "reduce_prod",
+    "reduce_sum",
+    "reduce_sum_square",
+    "reshape",
+    "slice",
+    "softmax",
+    "splice",
+    "squeeze",
+    "swapaxes",
+    "transpose",
+]
+
+
+def _axis(axis: Any) -> Any:
+    """A static axis as an integer, and any other as it is."""
+    if isinstance(axis, Axis):
+        return axis.key if axis.is_static_axis else axis
+    return int(axis)
+
+
+def _several(items: Any) -> list[Any]:
+    return list(items) if isinstance(items, list | tuple) else [items]
+
+
+def reshape(
+    x: Any, shape: Any, begin_axis: Any = None, end_axis: Any = None, name: str = ""
+) -> Function:
+    begin, end = (0 if begin_axis is None else _axis(begin_axis)), end_axis and _axis(end_axis)
+    begin, end = (0 if edge == Axis.new_leading_axis() else edge for edge in (begin, end))
+    return apply("Reshape", x, name=name, shape=as_shape(shape), begin=begin, end=end)
+
+
+def flatten(x: Any, axis: int | None = None, name: str = "") -> Function:
+    return apply("Flatten", x, name=name, axis=0 if axis is None else _axis(axis))
+
+
+def expand_dims(x: Any, axis: Any, name: str = "") -> Function:
+    place = _axis(axis) if _axis(axis) >= 0 else _axis(axis) + 1 or None
+    return apply("Reshape", x, name=name, shape=(1,), begin=place, end=place)
+
+
+def squeeze(x: Any, axes: Any = None, name: str = "") -> Function:
+    return apply(
+        "Squeeze", x, name=name, which=None if axes is None else list(map(_axis, _several(axes)))
+    )
+
+
+def transpose(x: Any, perm: Any, name: str = "") -> Function:
+    return apply("TransposeAxes", x, name=name, order=list(map(_axis, perm)))
+
+
+def swapaxes(x: Any, axis1: Any = 0, axis2: Any = 1, name: str = "") -> Function:
+    return apply("TransposeAxes", x, name=name, swap=[_axis(axis1), _axis(axis2)])
+
+
+def slice(
+    x: Any, axis: Any, begin_index: Any, end_index: Any, strides: Any = None, name: str = ""
+) -> Function:
+    axes = list(map(_axis, _several(axis)))
+    steps = [1] * len(axes) if strides is None else _several(strides)
+    columns = [list(map(int, _several(items))) for items in (begin_index, end_index, steps)]
+    if any(len(column) != len(axes) for column in columns):
+        raise bad_value("slice needs a begin, an end and a stride for each axis")
+    return apply("Slice", x, name=name, cuts=list(zip(axes, *columns, strict=True)))
+
+
+def splice(*inputs: Any, axis: Any = -1, name: str = "") -> Function:
+    if isinstance(inputs[0], list | tuple):
+        # The first releases took a list, and then the axis.
+        inputs, axis = tuple(inputs[0]), inputs[1] if inputs[1:] else axis
+    if isinstance(_axis(axis), Axis) and axis != Axis.new_leading_axis():
+        raise unsupported(f"splicing along {axis.name}")
+    return apply("Splice", *inputs, name=name, axis=_axis(axis))
+
+
+def pad(
+    x: Any, pattern: Any, mode: int = CONSTANT_PAD, constant_value: float = 0, name: str = ""
+) -> Function:
+    if mode not in (CONSTANT_PAD, REFLECT_PAD, SYMMETRIC_PAD):
+        raise bad_value(f"there is no padding mode {mode!r}")
+    pairs = [(int(before), int(after)) for before, after in pattern]
+    return apply("Pad", x, name=name, pattern=pairs, mode=mode, fill=float(constant_value))
+
+
+def gather(reference: Any, indices: Any, axis: Any = None, name: str = "") -> Function:
+    if axis is not None and _axis(axis) != 0:
+        raise unsupported(f"gather with axis={axis}")
+    return apply("Gather", indices, reference, name=name)
+
+
+def one_hot(
+    x: Any, num_classes: int, sparse_output: bool = False, axis: Any = -1, name: str = ""
+) -> Function:
+    return apply("OneHotOp", x, name=name, classes=int(num_classes), axis=_axis(axis))
+
+
+def reconcile_dynamic_axes(x: Any, dynamic_axes_as: Any, name: str = "") -> Function:
+    return apply("ReconcileDynamicAxis", x, dynamic_axes_as, name=name)
+
+
+def _reduction(how: str) -> Callable[..., Function]:
+    def reduce(x: Any, axis: Any = None, keepdims: Any = True, name: str = "") -> Function:
+        if isinstance(keepdims, str):
+            keepdims, name = True, keepdims
+        axes = [_axis(a) for a in _several(Axis.all_static_axes() if axis is None else axis)]
+        return apply("ReduceElements", x, name=name, how=how, axes=axes, keep=bool(keepdims))
+
+    return reduce
+
+
+reduce_sum, reduce_mean, reduce_prod = map(_reduction, ("Sum", "Mean", "Prod"))
+reduce_max, reduce_min, reduce_log_sum_exp = map(_reduction, ("Max", "Min", "LogSum"))
+argmax, argmin, reduce_log_sum = _reduction("Argmax"), _reduction("Argmin"), reduce_log_sum_exp
+
+
+def _norm(op_name: str, inner: Any, outer: Any) -> Callable[..., Function]:
+    def reduce(x: Any, axis: Any = None, keepdims: bool = True, name: str = "") -> Function:
+        return block(op_name, lambda x: outer(reduce_sum(inner(x), axis, keepdims)), x, name=name)
+
+    return reduce
+
+
+reduce_l1 = _norm("ReduceL1", arithmetic.abs, arithmetic.alias)
+reduce_l2 = _norm("ReduceL2", arithmetic.square, arithmetic.sqrt)
+reduce_sum_square = _norm("ReduceSumSquare", arithmetic.square, arithmetic.alias)
+
+
+def log_softmax(x: Any, axis: Any = None, name: str = "") -> Function:
+    along = -1 if axis is None else axis
+    return block("LogSoftmax", lambda x: x - reduce_log_sum_exp(x, along), x, name=name)
+
+
+def softmax(x: Any, axis: Any = None, name: str = "") -> Function:
+    if axis is None:
+        return apply("Softmax", x, name=name)
+    return block("Softmax", lambda x: arithmetic.exp(x - reduce_log_sum_exp(x, axis)), x, name=name)

@@ -1,0 +1,225 @@
+"""The leaves of a graph, and the outputs of its nodes."""
+
+from __future__ import annotations
+
+import itertools
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gradloom.compiler.ir import Array, Shape
+from gradloom.compiler.notices import notice
+from gradloom.frontends.cntk._operators import Operators
+from gradloom.frontends.cntk.axis import Axis
+from gradloom.frontends.cntk.default_options import default_override_or, get_default_override
+from gradloom.frontends.cntk.initializer import Initializer
+from gradloom.frontends.common.script import bad_type, bad_value
+from gradloom.runtime import State
+
+if TYPE_CHECKING:
+    from gradloom.frontends.cntk._nodes import Node
+
+__all__ = ["Constant", "FreeDimension", "InferredDimension", "Parameter", "Record", "Variable"]
+
+InferredDimension, FreeDimension = -1, -3
+UNKNOWN: Shape = (-2,)
+"""The shape of what still depends on a placeholder."""
+_numbers = itertools.count()
+
+
+def new_uid(kind: str) -> str:
+    return f"{kind}{next(_numbers)}"
+
+
+def as_shape(shape: Any) -> Shape:
+    try:
+        return tuple(int(extent) for extent in np.atleast_1d(shape))
+    except (TypeError, ValueError):
+        raise bad_type(f"a shape is an integer or a tuple of them, not {shape!r}") from None
+
+
+def as_dtype(dtype: Any) -> Any:
+    """None stays None: a type that is still to be taken from the other operands."""
+    dtype = get_default_override(None, dtype=default_override_or(None) if dtype is None else dtype)
+    if dtype is None:
+        return None
+    dtype = np.dtype({"float": "f4", "double": "f8"}.get(dtype, dtype)).type
+    if dtype is np.float16:
+        notice("float16 variables are computed in float32")
+        return np.float32
+    if dtype not in (np.float32, np.float64):
+        raise bad_value(f"variables are float32 or float64, not {dtype.__name__}")
+    return dtype
+
+
+class Record(dict[str, Any]):
+    """A dict whose keys are attributes too."""
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(f"the record has no '{name}'") from None
+
+    def updated_with(self, **more: Any) -> Record:
+        return Record(self, **more)
+
+
+class Variable(Operators):
+    _unregularized = False
+    """Whether learners leave it out of their L1 and L2 terms."""
+
+    def __init__(
+        self,
+        shape: Any = None,
+        dtype: Any = None,
+        needs_gradient: bool = False,
+        is_sparse: bool = False,
+        dynamic_axes: Any = None,
+        name: str = "",
+        *,
+        kind: str = "Input",
+    ) -> None:
+        self.shape = UNKNOWN if shape is None else as_shape(shape)
+        self._dtype = as_dtype(dtype)
+        axes = Axis.default_input_variable_dynamic_axes() if dynamic_axes is None else dynamic_axes
+        axes = [axes] if isinstance(axes, Axis) else axes
+        self.dynamic_axes = tuple(sorted(axes, key=lambda axis: not axis.is_batch_axis))
+        self.needs_gradient, self.is_sparse, self.name = needs_gradient, is_sparse, name
+        self._kind, self.uid = kind, new_uid(kind)
+        self._node: Node | None = None
+
+    @property
+    def dtype(self) -> Any:
+        return self._dtype or np.float32
+
+    is_input = property(lambda self: self._kind == "Input")
+    is_output = property(lambda self: self._kind == "Output")
+    is_parameter = property(lambda self: self._kind == "Parameter")
+    is_constant = property(lambda self: self._kind == "Constant")
+    is_placeholder = property(lambda self: self._kind == "Placeholder")
+
+    @property
+    def owner(self) -> Any:
+        from gradloom.frontends.cntk.ops.functions import Function
+
+        return self._node and Function._of(self._node, primitive=True)
+
+    @property
+    def _sequence_axis(self) -> Axis | None:
+        return next((axis for axis in self.dynamic_axes if axis.is_sequence_axis), None)
+
+    def has_batch_axis(self) -> bool:
+        return bool(self.dynamic_axes)
+
+    def has_sequence_axis(self) -> bool:
+        return self._sequence_axis is not None
+
+    def as_parameter(self) -> Variable:
+        return self
+
+    as_constant = as_parameter
+
+    def eval(self, *args: Any, **kwargs: Any) -> Any:
+        from gradloom.frontends.cntk.ops.functions import as_function
+
+        return as_function(self).eval(*args, **kwargs)
+
+    def _twin(self) -> Variable:
+        """A new input or placeholder like this one."""
+        facts = self.needs_gradient, self.is_sparse, self.dynamic_axes, self.name
+        return Variable(self.shape, self._dtype, *facts, kind=self._kind)
+
+    def __repr__(self) -> str:
+        axes = ", ".join("#" if axis.is_batch_axis else "*" for axis in self.dynamic_axes)
+        extents = " x ".join("?" if n < 0 else str(n) for n in self.shape)
+        return f"{self._kind}('{self.name or self.uid}', [{axes}], [{extents}])"
+
+
+class _Stored(Variable):
+    """Its value is drawn once its shape is known."""
+
+    def __init__(self, shape: Any, init: Any, dtype: Any, name: str, kind: str) -> None:
+        if isinstance(init, _Stored):
+            init = init.value
+        if not isinstance(init, Initializer):
+            init = np.asarray(init.asarray() if hasattr(init, "asarray") else init)
+            if init.dtype.kind not in "biuf":
+                raise bad_type(f"a {kind.lower()} cannot start from {init.tolist()!r:.60}")
+            if init.ndim or shape is None:
+                fits = shape is not None and min(as_shape(shape), default=0) >= 0
+                shape = shape if fits else init.shape
+        super().__init__(shape, dtype, kind == "Parameter", False, (), name, kind=kind)
+        self._init: Any = init
+        self._held: State | None = None
+        self._settle(self.shape)
+
+    def _settle(self, shape: Shape, dtype: Any = None) -> None:
+        """Take what was inferred from the other operands."""
+        if self._held is None:
+            self.shape, self._dtype = shape, self._dtype or dtype
+            if min(shape, default=0) >= 0:
+                start = (
+                    self._init.draw(shape) if isinstance(self._init, Initializer) else self._init
+                )
+                self._held, self._init = State(self._fitted(start)), None
+
+    def _fitted(self, value: Any) -> Array:
+        array = np.asarray(value, self.dtype)
+        if array.size == np.prod(self.shape, dtype=int):
+            return array.reshape(self.shape)
+        try:
+            return np.broadcast_to(array, self.shape)
+        except ValueError:
+            raise bad_value(f"{self} cannot hold a value of shape {array.shape}") from None
+
+    @property
+    def _state(self) -> State:
+        if self._held is None:
+            raise bad_value(f"the shape of {self} is not known yet; apply its function to an input")
+        return self._held
+
+    @property
+    def value(self) -> Array:
+        return self._state.read()
+
+    @value.setter
+    def value(self, value: Any) -> None:
+        value = np.asarray(value.asarray() if hasattr(value, "asarray") else value)
+        self._settle(value.shape)
+        if value.ndim and np.squeeze(value).shape != tuple(n for n in self.shape if n != 1):
+            raise bad_value(f"{self} cannot take a value of shape {value.shape}")
+        self._state.write(self._fitted(value))
+
+    def asarray(self) -> Array:
+        return self.value
+
+    def _copy(self, kind: type[Parameter | Constant]) -> _Stored:
+        copy = object.__new__(kind)
+        start = self._init if self._held is None else self.value
+        _Stored.__init__(copy, self.shape, start, self._dtype, self.name, kind.__name__)
+        return copy
+
+
+class Parameter(_Stored):
+    def __init__(
+        self,
+        shape: Any = None,
+        init: Any = None,
+        dtype: Any = None,
+        device: Any = None,
+        name: str = "",
+    ) -> None:
+        super().__init__(shape, 0 if init is None else init, dtype, name, "Parameter")
+
+
+class Constant(_Stored):
+    def __init__(
+        self,
+        value: Any = None,
+        shape: Any = None,
+        dtype: Any = None,
+        device: Any = None,
+        name: str = "",
+    ) -> None:
+        super().__init__(shape, 0 if value is None else value, dtype, name, "Constant")

@@ -1,0 +1,92 @@
+"""Minibatches of any size on request, with the likely next ones prepared in the background."""
+
+import operator
+import weakref
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gradloom.runtime.data.errors import DataError
+from gradloom.runtime.data.pools import ThreadPool
+from gradloom.runtime.data.records import Pending, Records, Steps
+from gradloom.runtime.data.timeline import Cursor, Request, Rules, Timeline
+
+_AHEAD = 2
+
+
+class Minibatch(NamedTuple):
+    streams: Mapping[str, Steps]
+    """Empty when the data has run out."""
+    ends_sweep: bool
+
+
+class _Started(NamedTuple):
+    parts: list[Pending]
+    after: Cursor
+    ends_sweep: bool
+
+
+class Minibatches:
+    """What is read depends on the requests alone, never on the workers or on reading ahead."""
+
+    def __init__(self, records: Records, rules: Rules, workers: int) -> None:
+        pool: ThreadPool[Callable[[], Any], Any] = ThreadPool(operator.call, workers)
+        weakref.finalize(self, pool.close)
+        self._name, self._seed, self._submit = records.name, rules.seed, pool.submit
+        self._timeline = Timeline(records, rules, pool.submit)
+        self._ahead: deque[_Started] = deque()
+        self._request: Request | None = None
+        self._shared_from = 0
+        self.cursor = Cursor()
+
+    def take(self, request: Request) -> Minibatch:
+        is_steady = self._request in (None, request)
+        if not is_steady:
+            self._ahead.clear()
+        if self._request is None or self._request.parts != request.parts:
+            self._shared_from = self.cursor.sequences
+        self._request = request
+        started = self._ahead.popleft() if self._ahead else self._start(self.cursor, request)
+        self.cursor = started.after
+        if is_steady:
+            self._read_ahead(request)
+        parts = [finish() for finish in started.parts]
+        names = parts[0] if parts else ()
+        streams = {name: self._joined([part[name] for part in parts]) for name in names}
+        return Minibatch(streams, started.ends_sweep)
+
+    def shared_cursor(self) -> Cursor:
+        """The cursor past the other ranks' sequences of this round too, so any rank can resume."""
+        parts = self._request.parts if self._request else 1
+        return self._timeline.skip(self.cursor, (self._shared_from - self.cursor.sequences) % parts)
+
+    def seek(self, cursor: Cursor) -> None:
+        self._ahead.clear()
+        self.cursor, self._request = cursor, None
+
+    def _read_ahead(self, request: Request) -> None:
+        # A fault further on is reported when the script gets there.
+        with suppress(DataError):
+            while len(self._ahead) < _AHEAD:
+                cursor = self._ahead[-1].after if self._ahead else self.cursor
+                self._ahead.append(self._start(cursor, request))
+
+    def _start(self, cursor: Cursor, request: Request) -> _Started:
+        plan = self._timeline.plan(cursor, request)
+        parts = []
+        for run in plan.runs:
+            keys = [self._seed << 64 | position for position in run.positions.tolist()]
+            parts.append(run.loaded.fetch(run.numbers, keys, self._submit))
+        return _Started(parts, plan.after, plan.ends_sweep)
+
+    def _joined(self, parts: Sequence[Steps]) -> Steps:
+        if len(parts) == 1:
+            return parts[0]
+        if len(shapes := {part.values.shape[1:] for part in parts}) > 1:
+            raise DataError(f"{self._name}: samples differ in shape: {sorted(shapes)}")
+        lengths = [part.lengths for part in parts if part.lengths is not None]
+        values = np.concatenate([part.values for part in parts])
+        return Steps(values, np.concatenate(lengths) if lengths else None)

@@ -1,0 +1,113 @@
+"""Map files, whose lines are `[id TAB] path TAB label`, and the files that they point to."""
+
+import os
+import threading
+import unicodedata
+import zipfile
+import zlib
+from pathlib import Path
+from typing import NamedTuple
+
+from gradloom.runtime.data.errors import DataError
+from gradloom.runtime.data.readers.text import read_text
+
+_MOST_BYTES = 2 << 30
+_MOST_IMAGE_BYTES = 1 << 30
+_OWN_FOLDER = "..."
+
+
+class Entry(NamedTuple):
+    line: int
+    id: str | None
+    path: str
+    label: int
+
+
+class MapFile:
+    """Paths start from the working folder, or after `...` from the map file's.
+
+    `archive.zip@/name` is a member of an archive. Labels are checked if `classes` is given.
+    """
+
+    def __init__(self, path: Path, classes: int | None) -> None:
+        self.path, self._classes = path, classes
+        self._folder, self._working_folder = str(path.absolute().parent), os.getcwd()
+        self._archives: dict[str, zipfile.ZipFile] = {}
+        self._lock = threading.Lock()
+        lines = enumerate(read_text(path, _MOST_BYTES).split("\n"), 1)
+        self.entries = [self._entry(number, line) for number, line in lines if line.strip()]
+        if not self.entries:
+            raise DataError(f"{path} is empty: expected lines of a path, a tab and a label")
+
+    def content(self, entry: Entry) -> bytes:
+        for spelling in self._spellings(entry.path):
+            try:
+                return self._read(spelling)
+            except (FileNotFoundError, KeyError):
+                continue
+            except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+                raise self.fault(entry.line, f"cannot read {entry.path}: {error}") from None
+        raise self.fault(
+            entry.line,
+            f"there is no file {entry.path!r}; a path starts from the working folder, "
+            f"or after '{_OWN_FOLDER}' from the map file's",
+        )
+
+    def fault(self, line: int, problem: str) -> DataError:
+        return DataError(f"{self.path}, line {line}: {problem}")
+
+    def _entry(self, number: int, line: str) -> Entry:
+        columns = [column for column in map(str.strip, line.split("\t")) if column]
+        if not columns[-1].isdecimal() or len(columns) == 1:
+            columns[-1:] = columns[-1].rsplit(None, 1)
+        if len(columns) not in (2, 3):
+            raise self.fault(number, f"expected a path, a tab and a label, not {line[:80]!r}")
+        label = columns[-1]
+        is_count = label.isdecimal() and len(label) < 19
+        if self._classes is not None and not (is_count and int(label) < self._classes):
+            expected = f"a label from 0 to {self._classes - 1}"
+            raise self.fault(number, f"expected {expected}, not {label[:40]!r}")
+        name, path = columns[:2] if len(columns) == 3 else self._id_and_path(number, columns[0])
+        return Entry(number, name, path.strip('"'), int(label) if is_count else 0)
+
+    def _id_and_path(self, number: int, text: str) -> tuple[str | None, str]:
+        """With spaces for tabs, only the disk can tell an id from the start of a file's name."""
+        first, *rest = text.split(None, 1)
+        if not (rest and first.isdecimal()):
+            return None, text
+        if not self._exists(text):
+            return first, rest[0]
+        if self._exists(rest[0]):
+            both = f"both {text!r} and {rest[0]!r} exist"
+            raise self.fault(number, f"{both}; put an id and a tab before the one that is meant")
+        return None, text
+
+    def _exists(self, path: str) -> bool:
+        return any(map(os.path.isfile, self._spellings(path)))
+
+    def _spellings(self, path: str) -> list[str]:
+        """As written, then as another system would have meant its slashes and accents."""
+        if path.startswith(_OWN_FOLDER):
+            path = self._folder + path.removeprefix(_OWN_FOLDER)
+        slashed = path.replace("\\", "/")
+        forms = [unicodedata.normalize("NFC", slashed), unicodedata.normalize("NFD", slashed)]
+        unique = dict.fromkeys([path, slashed, *forms])
+        return [os.path.join(self._working_folder, form) for form in unique]
+
+    def _read(self, path: str) -> bytes:
+        mark = path.lower().find(".zip@")
+        if mark < 0:
+            with open(path, "rb") as file:
+                _check_size(os.fstat(file.fileno()).st_size)
+                return file.read()
+        archive, member = path[: mark + 4], path[mark + 5 :].lstrip("/")
+        with self._lock:
+            if archive not in self._archives:
+                self._archives[archive] = zipfile.ZipFile(archive)
+            _check_size(self._archives[archive].getinfo(member).file_size)
+            return self._archives[archive].read(member)
+
+
+def _check_size(size: int) -> None:
+    if size > _MOST_IMAGE_BYTES:
+        raise DataError(f"it is larger than {_MOST_IMAGE_BYTES >> 30} GiB")

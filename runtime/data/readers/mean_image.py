@@ -1,0 +1,64 @@
+"""A mean image in OpenCV's XML."""
+
+import math
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+
+from gradloom.compiler.ir import Array
+from gradloom.runtime.data.errors import DataError
+from gradloom.runtime.data.readers.text import read_text
+
+_MOST_BYTES = 256 << 20
+
+
+def read_mean_image(path: Path) -> Array:
+    """float32 of (height, width, channels)."""
+    root = _parse(path)
+    shape = tuple(_size(path, root, tag) for tag in ("Row", "Col", "Channel"))
+    words = _text(path, root, "MeanImg/data").split()
+    if len(words) != math.prod(shape):
+        raise DataError(
+            f"{path}: expected {math.prod(shape)} values for Row, Col and Channel of {shape}, "
+            f"not {len(words)}"
+        )
+    return np.array([_number(path, word) for word in words], np.float32).reshape(shape)
+
+
+def _parse(path: Path) -> ElementTree.Element:
+    text = read_text(path, _MOST_BYTES)
+    if "<!ENTITY" in text:
+        raise DataError(f"{path} declares XML entities, which a mean file has no use for")
+    # XML allows nothing before its declaration, but editors leave blank lines there.
+    body = text.lstrip()
+    try:
+        return ElementTree.fromstring(body)
+    except ElementTree.ParseError as error:
+        line = error.position[0] + text.count("\n", 0, len(text) - len(body))
+        cause = str(error).partition(":")[0]
+        raise DataError(f"{path}, line {line}: expected OpenCV's XML ({cause})") from None
+
+
+def _text(path: Path, root: ElementTree.Element, tag: str) -> str:
+    element = root.find(tag)
+    if element is None:
+        raise DataError(f"{path}: expected an element {tag} under <{root.tag}>")
+    return "".join(element.itertext()).strip()
+
+
+def _size(path: Path, root: ElementTree.Element, tag: str) -> int:
+    text = _text(path, root, tag)
+    if not (text.isdecimal() and len(text) < 10 and int(text)):
+        raise DataError(f"{path}: expected a positive whole number in <{tag}>, not {text[:40]!r}")
+    return int(text)
+
+
+def _number(path: Path, word: str) -> float:
+    try:
+        value = float(word)
+    except ValueError:
+        value = math.nan
+    if not abs(value) < 1e38:
+        raise DataError(f"{path}: expected a finite number in <data>, not {word[:40]!r}")
+    return value

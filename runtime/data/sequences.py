@@ -1,0 +1,67 @@
+"""One stream's sequences of vectors, stored end to end."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gradloom.compiler.ir import Array
+
+
+def first_places(counts: Array) -> Array:
+    """Where each run starts, if runs of these lengths lie end to end."""
+    places: Array = np.cumsum(counts) - counts
+    return places
+
+
+def ranges(starts: Array, counts: Array) -> Array:
+    """The numbers of each range, one range after another."""
+    numbers: Array = np.repeat(starts - first_places(counts), counts)
+    numbers += np.arange(len(numbers))
+    return numbers
+
+
+@dataclass(frozen=True)
+class Sequences:
+    """Steps keep only the values that were given, so that memory follows the size of the file."""
+
+    width: int
+    lengths: Array
+    """The steps in each sequence."""
+    counts: Array
+    """The values in each step."""
+    values: Array
+    indices: Array | None = None
+    """Each value's place in its step. Without them, values fill the step from its start."""
+
+    @staticmethod
+    def joined(parts: Sequence["Sequences"]) -> "Sequences":
+        indices = [part.indices for part in parts if part.indices is not None]
+        return Sequences(
+            parts[0].width,
+            np.concatenate([part.lengths for part in parts]),
+            np.concatenate([part.counts for part in parts]),
+            np.concatenate([part.values for part in parts]),
+            np.concatenate(indices) if indices else None,
+        )
+
+    def steps(self, chosen: Array) -> Array:
+        """The steps of the chosen sequences, as the rows of a dense array."""
+        steps = ranges(self._first_steps[chosen], self.lengths[chosen])
+        if self.indices is None and len(self.values) == len(self.counts) * self.width:
+            return self.values.reshape(-1, self.width).take(steps, 0)
+        counts = self.counts[steps]
+        taken = ranges(self._first_values[steps], counts)
+        places = ranges(counts * 0, counts) if self.indices is None else self.indices[taken]
+        dense = np.zeros((len(steps), self.width), self.values.dtype)
+        np.add.at(dense, (np.arange(len(steps)).repeat(counts), places), self.values[taken])
+        return dense
+
+    @cached_property
+    def _first_steps(self) -> Array:
+        return first_places(self.lengths)
+
+    @cached_property
+    def _first_values(self) -> Array:
+        return first_places(self.counts)

@@ -1,0 +1,159 @@
+"""The order of a file's sequences, sweep after sweep, and where minibatches start and end in it.
+
+Every rank computes the same order and takes every so-manyth sequence, so ranks need not talk.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from gradloom.compiler.ir import Array
+from gradloom.runtime.data.records import Loaded, Records, Submit
+from gradloom.runtime.data.sequences import ranges
+from gradloom.runtime.data.stream import Sweep
+
+_UNSHUFFLED_WINDOW = 8
+
+
+@dataclass(frozen=True)
+class Rules:
+    seed: int = 0
+    window: int | None = None
+    """How many chunks are shuffled together. None keeps the file's order."""
+    most_sweeps: float = math.inf
+    most_samples: float = math.inf
+    counted: str | None = None
+    """The stream whose steps count as samples. By default it is the longest."""
+
+
+class Cursor(NamedTuple):
+    """What has been passed, on all ranks and in all sweeps."""
+
+    sequences: int = 0
+    samples: int = 0
+
+
+class Request(NamedTuple):
+    samples: int
+    parts: int = 1
+    part: int = 0
+
+
+class Run(NamedTuple):
+    """Sequences from one window, and their positions on the timeline."""
+
+    loaded: Loaded
+    numbers: Array
+    positions: Array
+
+
+class Plan(NamedTuple):
+    runs: list[Run]
+    after: Cursor
+    ends_sweep: bool
+
+
+class _Window:
+    """Chunks that are in memory together, in their order of reading."""
+
+    def __init__(self, start: int, numbers: Array, loaded: Loaded, rules: Rules) -> None:
+        self.start, self.end = start, start + len(numbers)
+        self.numbers, self.loaded, self._rules = numbers, loaded, rules
+
+    @cached_property
+    def lengths(self) -> Array:
+        """A row for each stream that counts."""
+        found, counted = self.loaded.lengths(self.numbers), self._rules.counted
+        rows = [lengths for name, lengths in found.items() if counted in (None, name)]
+        return np.stack(rows) if rows else np.ones((1, len(self.numbers)), np.uint8)
+
+    @cached_property
+    def samples_before(self) -> Array:
+        return np.append(0, np.cumsum(self.lengths.max(axis=0), dtype=np.int64))
+
+
+class Timeline:
+    def __init__(self, records: Records, rules: Rules, submit: Submit) -> None:
+        self._records, self._rules, self._submit = records, rules, submit
+        self._end = rules.most_sweeps * records.count
+        self._windows: list[_Window] = []
+
+    def plan(self, cursor: Cursor, request: Request) -> Plan:
+        """Whole sequences while they fit, and at least one. It runs across the ends of sweeps."""
+        runs: list[Run] = []
+        after, used = cursor, np.zeros((1, 1), np.int64)
+        for window, at, stop in self._stretches(cursor):
+            first = window.start + at
+            own = at + (request.part - first) % request.parts
+            rows = np.arange(own, min(stop, own + request.samples * request.parts), request.parts)
+            totals = used + np.cumsum(window.lengths[:, rows], axis=1, dtype=np.int64)
+            fitting = int(np.searchsorted(totals.max(axis=0), request.samples, "right"))
+            taken = rows[: max(fitting, 0 if runs else 1)]
+            if len(taken):
+                runs.append(Run(window.loaded, window.numbers[taken], window.start + taken))
+                used = totals[:, len(taken) - 1 : len(taken)]
+            is_full = len(taken) < len(rows) or used.max() >= request.samples
+            if is_full:
+                stop = int(taken[-1]) + 1 if len(taken) else at
+            after = _moved(after, window, at, stop)
+            if is_full:
+                break
+        count = self._records.count
+        return Plan(runs, after, after.sequences // count > cursor.sequences // count)
+
+    def skip(self, cursor: Cursor, sequences: int) -> Cursor:
+        target = cursor.sequences + sequences
+        for window, at, stop in self._stretches(cursor) if sequences else ():
+            cursor = _moved(cursor, window, at, min(stop, target - window.start))
+            if cursor.sequences == target:
+                break
+        return cursor
+
+    def _stretches(self, cursor: Cursor) -> Iterator[tuple[_Window, int, int]]:
+        """Each window from the cursor on, with the range of it that is within the limits."""
+        while cursor.sequences < self._end and cursor.samples < self._rules.most_samples:
+            window = self._window_at(cursor.sequences)
+            at, stop = cursor.sequences - window.start, len(window.numbers)
+            left = self._rules.most_samples - cursor.samples
+            before = window.samples_before
+            if left < before[stop] - before[at]:
+                stop = int(np.searchsorted(before, before[at] + int(left)))
+            yield window, at, stop
+            cursor = _moved(cursor, window, at, stop)
+
+    def _window_at(self, position: int) -> _Window:
+        """Also starts loading the window after it."""
+        window = self._kept_or_opened(position)
+        following = [self._kept_or_opened(window.end)] if window.end < self._end else []
+        self._windows = [window, *following]
+        return window
+
+    def _kept_or_opened(self, position: int) -> _Window:
+        kept = (window for window in self._windows if window.start <= position < window.end)
+        return next(kept, None) or self._open(position)
+
+    def _open(self, position: int) -> _Window:
+        starts, rules = self._records.chunk_starts, self._rules
+        number, within = divmod(position, self._records.count)
+        sweep, chunks = Sweep(rules.seed, number), np.arange(len(starts) - 1)
+        if rules.window:
+            sweep.ordering(b"chunks").shuffle(chunks)
+        # Windows of equal size, because a small last one would be poorly mixed.
+        groups = np.array_split(chunks, -(-len(chunks) // (rules.window or _UNSHUFFLED_WINDOW)))
+        sizes = np.diff(starts)
+        ends = np.cumsum(sizes[chunks])[np.cumsum([len(group) for group in groups]) - 1]
+        index = int(np.searchsorted(ends, within, "right"))
+        numbers = ranges(starts[groups[index]], sizes[groups[index]])
+        loaded = self._records.load(numbers, self._submit)
+        if rules.window:
+            sweep.ordering(b"window %d" % index).shuffle(numbers)
+        return _Window(position - within + int(ends[index]) - len(numbers), numbers, loaded, rules)
+
+
+def _moved(cursor: Cursor, window: _Window, at: int, stop: int) -> Cursor:
+    passed = int(window.samples_before[stop] - window.samples_before[at])
+    return Cursor(window.start + stop, cursor.samples + passed)

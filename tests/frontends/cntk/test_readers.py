@@ -1,0 +1,186 @@
+"""What the recorded cases leave out of `cntk.io`: old spellings, random transforms and errors."""
+
+import colorsys
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from gradloom.compiler.errors import GradloomError
+from gradloom.frontends.cntk import io
+from gradloom.frontends.cntk.io import (
+    CTFDeserializer,
+    ImageDeserializer,
+    MinibatchSource,
+    MinibatchSourceFromData,
+    StreamDef,
+    StreamDefs,
+    minibatch_source,
+)
+from gradloom.frontends.cntk.io import transforms as xforms
+from gradloom.runtime.comm.job import Job
+
+PIXELS = np.random.default_rng(0).integers(60, 160, (20, 20, 3), np.uint8)
+PLANES = PIXELS[..., ::-1].transpose(2, 0, 1)
+
+
+@pytest.fixture(autouse=True)
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Image.fromarray(PIXELS).save("a.png")
+    Path("map.txt").write_text("a.png\t1\n")
+    Path("n.ctf").write_text("".join(f"|n {n}\n" for n in range(10)))
+
+
+def image_source(*transforms, **options):
+    streams = StreamDefs(x=StreamDef("image", transforms=transforms), y=StreamDef("label", 2))
+    return MinibatchSource(ImageDeserializer("map.txt", streams), **options)
+
+
+def counting(*args, **options):
+    return MinibatchSource(
+        CTFDeserializer("n.ctf", StreamDefs(n=StreamDef("n", 1))), *args, **options
+    )
+
+
+def take(source, size, name="x"):
+    batch = source.next_minibatch(size)
+    return batch[source[name]].asarray()[:, 0] if batch else np.zeros(0)
+
+
+def numbers(source, size):
+    return take(source, size, "n").ravel().tolist()
+
+
+def test_older_arguments_of_a_source():
+    assert numbers(counting(False, epoch_size=3), 9) == [0, 1, 2]
+    assert sorted(numbers(counting(epoch_size=io.FULL_DATA_SWEEP), 99)) == list(range(10))
+    assert len(numbers(counting(max_samples=sys.maxsize, randomization_window=5), 25)) == 25
+    assert counting(epoch_size=io.INFINITE_SAMPLES, max_sweeps=io.INFINITELY_REPEAT).is_infinite()
+
+
+def test_an_old_source_shares_itself_out_after_its_warm_start(monkeypatch):
+    monkeypatch.setattr(minibatch_source, "current_job", lambda: Job(size=2, rank=1))
+    source = counting(randomize=False, distributed_after=4)
+    assert [numbers(source, 4) for _ in range(3)] == [[0, 1, 2, 3], [5, 7], [9, 1]]
+
+
+def test_older_spellings_of_the_transforms():
+    old = ImageDeserializer.crop(crop_type="Random", ratio="0.5:0.9", jitter_type="uniRatio")
+    assert old == xforms.crop("randomside", side_ratio=(0.5, 0.9), jitter_type="uniratio")
+    assert take(image_source(old, ImageDeserializer.scale(6, 4, 1, "cubic")), 2).shape == (
+        2,
+        1,
+        4,
+        6,
+    )
+
+
+def test_augmentation_depends_on_the_position_alone():
+    steps = xforms.crop("randomside", side_ratio=0.5), xforms.color(0.2, 0.2, 0.2)
+    whole = take(image_source(*steps, multithreaded_deserializer=False), 60)
+    assert len(np.unique(whole, axis=0)) == 60
+    source, resumed = image_source(*steps), image_source(*steps)
+    pieces = [take(source, size) for size in (10, 10, 3)]
+    resumed.restore_from_checkpoint(source.get_checkpoint_state())
+    assert np.array_equal(np.concatenate([*pieces, take(resumed, 37)]), whole)
+
+
+def test_area_and_aspect_ratios():
+    source = image_source(xforms.crop("randomarea", area_ratio=0.25, aspect_ratio=0.25))
+    assert {take(source, 1).shape[2:] for _ in range(30)} == {(5, 20), (20, 5)}
+    for jitter, sides in (("none", {10}), ("uniratio", {10, 11, 12})):
+        source = image_source(xforms.crop("randomside", side_ratio=(0.5, 0.6), jitter_type=jitter))
+        assert {take(source, 1).shape[2] for _ in range(60)} == sides
+
+
+def test_ten_views():
+    source = image_source(xforms.crop("multiview10", crop_size=8), randomize=False, max_sweeps=1)
+    corners = [(0, 0), (0, 12), (12, 0), (12, 12), (6, 6)]
+    views = np.array([PLANES[:, top : top + 8, left : left + 8] for top, left in corners])
+    assert np.array_equal(take(source, 99), np.concatenate([views, views[..., ::-1]]))
+
+
+def test_brightness_shifts_and_contrast_scales():
+    shifts = take(image_source(xforms.color(brightness_radius=0.2)), 50) - PLANES
+    assert np.ptp(shifts, axis=(1, 2, 3)).max() < 1e-3
+    assert 0.15 < np.abs(shifts).max() / PLANES.mean() <= 0.2
+    gains = take(image_source(xforms.color(contrast_radius=0.3)), 50) / PLANES
+    assert np.ptp(gains, axis=(1, 2, 3)).max() < 1e-5 and 0.2 < np.abs(gains - 1).max() <= 0.3
+
+
+def test_saturation_keeps_hue_and_value():
+    pixels = take(image_source(xforms.color(saturation_radius=0.4)), 50)[:, ::-1, 0, 0]
+    ratios = np.array([colorsys.rgb_to_hsv(*pixel) for pixel in pixels.tolist()])
+    ratios /= colorsys.rgb_to_hsv(*PIXELS[0, 0].tolist())
+    np.testing.assert_allclose(ratios[:, ::2], 1, rtol=1e-4)
+    assert 0.3 < np.abs(ratios[:, 1] - 1).max() <= 0.4
+
+
+@pytest.mark.parametrize("mode", ["L", "P", "RGBA", "CMYK", "I;16"])
+def test_any_kind_of_image(mode):
+    wide = Image.fromarray(np.full((4, 4), 102 * 257, np.uint16))
+    (wide if mode == "I;16" else Image.new("L", (4, 4), 102).convert(mode)).save("a.TIFF")
+    Path("map.txt").write_text("a.TIFF\t0\n")
+    assert np.array_equal(take(image_source(), 1), np.full((1, 3, 4, 4), 102))
+
+
+def test_images_and_text_are_shuffled_together():
+    for n in range(10):
+        Image.new("L", (2, 2), n).save(f"{n}.png")
+    Path("map.txt").write_text("".join(f"{n}\t{n}.png\t0\n" for n in reversed(range(10))))
+    files = [
+        ImageDeserializer("map.txt", StreamDefs(x=StreamDef("image"))),
+        CTFDeserializer("n.ctf", StreamDefs(n=StreamDef("n", 1))),
+    ]
+    source = MinibatchSource(files)
+    batch = source.next_minibatch(20, {"x": source.streams.x, "n": source.streams.n})
+    order = batch["n"].asarray().ravel().tolist()
+    assert batch["x"].asarray()[:, 0, 0, 0, 0].tolist() == order and order[:10] != order[10:]
+
+
+def test_a_fault_in_an_image_names_its_line():
+    Path("mean.xml").write_text(
+        "<a><Channel>1</Channel><Row>1</Row><Col>1</Col><MeanImg><data>1</data></MeanImg></a>"
+    )
+    with pytest.raises(RuntimeError, match=r"line 1: a.png: .*mean.xml are \(1, 1, 1\)"):
+        take(image_source(xforms.mean("mean.xml")), 1)
+    Image.new("L", (2, 2)).save("small.png")
+    for name, problem in (("n.ctf", "cannot decode"), ("small.png", "scale the images")):
+        Path("map.txt").write_text(f"a.png\t1\n{name}\t0\n")
+        source = image_source(randomize=False)
+        with pytest.raises(RuntimeError, match=f"map.txt, line 2: .*{problem}"):
+            take(source, 2)
+
+
+def test_sequences_from_memory():
+    sequences = [np.full((length, 2), length, np.float32) for length in (2, 1, 5, 1)]
+    source = MinibatchSourceFromData({"x": sequences}, max_samples=io.FULL_DATA_SWEEP)
+    batches = [source.next_minibatch(4)[source["x"]] for _ in range(3)]
+    assert [(b.num_samples, b.end_of_sweep) for b in batches] == [(3, False), (5, False), (1, True)]
+    assert batches[0].mask.tolist() == [[2, 1], [2, 0]]
+    assert np.array_equal(batches[1].as_sequences()[0], sequences[2])
+    assert source.next_minibatch(4) == {}
+
+
+@pytest.mark.parametrize(
+    ("call", "named"),
+    [
+        (lambda: counting(truncation_length=5), "truncation_length"),
+        (lambda: counting(max_errors=5), "max_errors"),
+        (lambda: counting().next_minibatch(4, None, None, 2, 2), "partition 2"),
+        (lambda: counting().restore_from_checkpoint({}), "get_checkpoint_state"),
+        (lambda: StreamDef(scp="a.scp"), "scp"),
+        (lambda: io.HTKFeatureDeserializer, "HTKFeatureDeserializer"),
+        (lambda: xforms.crop("corner"), "crop_type='corner'"),
+        (lambda: xforms.crop(side_ratio=(0.9, 0.5)), "side_ratio"),
+        (lambda: xforms.scale(4, 4, 2), "channels=2"),
+        (lambda: CTFDeserializer("n.ctf", StreamDefs(n=StreamDef("n"))), "needs a shape"),
+        (lambda: image_source(np.fliplr), "cntk.io.transforms"),
+    ],
+)
+def test_a_refusal_names_the_argument_and_the_line(call, named):
+    with pytest.raises(GradloomError, match=rf"test_readers.py:\d+.*{named}"):
+        call()

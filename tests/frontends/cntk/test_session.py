@@ -1,0 +1,150 @@
+"""training_session in each generation's spelling, with its units, limits and restarts."""
+
+import importlib
+
+import cntk as C
+import numpy as np
+import pytest
+from cntk.train.training_session import (
+    CheckpointConfig,
+    CrossValidationConfig,
+    minibatch_size_schedule,
+    training_session,
+)
+
+FEATURES = np.random.default_rng(0).normal(size=(12, 4)).astype("f")
+LABELS = np.eye(3, dtype="f")[FEATURES[:, :3].argmax(1)]
+
+
+def source(**limit):
+    return C.io.MinibatchSourceFromData({"x": FEATURES, "y": LABELS}, **limit)
+
+
+class Run:
+    def __init__(self, samples=24, *, printing=True):
+        x, y = C.input_variable(4), C.input_variable(3)
+        self.w = C.parameter((4, 3), init=0)
+        z = C.times(x, self.w)
+        criteria = C.cross_entropy_with_softmax(z, y), C.classification_error(z, y)
+        self.printer = C.logging.ProgressPrinter(tag="Training")
+        learner = C.momentum_sgd([self.w], 0.5, 0.8)
+        self.trainer = C.Trainer(z, criteria, learner, self.printer if printing else None)
+        self.source = source(max_samples=samples)
+        self.streams = {x: self.source.streams.x, y: self.source.streams.y}
+
+    def train(self, **options):
+        training_session(self.trainer, self.source, 4, self.streams, **options).train()
+        return self.w.value
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_of_its_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("size_keyword", ["mb_size", "schedule"])
+def test_the_older_keywords(capsys, size_keyword):
+    run = Run()
+    C.training_session(
+        trainer=run.trainer,
+        mb_source=run.source,
+        var_to_stream=run.streams,
+        mb_size_schedule=minibatch_size_schedule(4),
+        progress_frequency=12,
+        checkpoint_config=CheckpointConfig(filename="new/model", restore=True),
+        cv_config=CrossValidationConfig(source=source(max_samples=12), mb_size=6, frequency=12),
+        test_config=C.TestConfig(source=source(max_samples=12), **{size_keyword: 3}),
+    ).train()
+    lines = capsys.readouterr().out
+    assert (lines.count("Finished Epoch"), lines.count("Minibatch[1-2]")) == (2, 2)
+    assert "Finished Evaluation [3]: Minibatch[1-4]" in lines
+    np.testing.assert_array_equal(C.load_model("new/model").parameters[0].value, Run().train())
+
+
+def test_the_earliest_form_by_position(tmp_path, capsys):
+    run = Run(printing=False)
+    sizes = minibatch_size_schedule(4)
+    C.training_session(
+        run.source, run.trainer, sizes, run.printer, run.streams, "model", 12
+    ).train()
+    assert capsys.readouterr().out.count("Finished Epoch") == 2
+    assert (tmp_path / "model.ckp").exists()
+    np.testing.assert_array_equal(run.w.value, Run().train())
+
+
+def test_the_earliest_form_by_keyword(capsys):
+    run = Run(printing=False)
+    C.training_session(
+        training_minibatch_source=run.source,
+        trainer=run.trainer,
+        mb_size_schedule=minibatch_size_schedule(4),
+        progress_printer=run.printer,
+        model_inputs_to_mb_source_mapping=run.streams,
+        checkpoint_filename="model",
+        progress_frequency=8,
+        cv_source=source(max_samples=12),
+        cv_mb_size_schedule=minibatch_size_schedule(4),
+        restore=False,
+    ).train()
+    lines = capsys.readouterr().out
+    assert (lines.count("Finished Epoch"), lines.count("Finished Evaluation")) == (3, 1)
+
+
+def test_the_name_is_a_module_and_a_function():
+    module, run = importlib.import_module("cntk.training_session"), Run()
+    assert module.CheckpointConfig is CheckpointConfig
+    C.training_session(run.trainer, run.source, 4, run.streams).train()
+    assert run.trainer.total_number_of_samples_seen == 24
+
+
+@pytest.mark.parametrize(
+    ("frequency", "expected"),
+    [
+        (10, [12, 20, 24]),
+        ((4, C.train.DataUnit.minibatch), [16, 24]),
+        ((1, C.train.DataUnit.sweep), [12, 24]),
+        (None, [24]),
+    ],
+)
+def test_units_of_frequency(frequency, expected):
+    run, seen = Run(), []
+
+    def note(*figures):
+        seen.append(run.trainer.total_number_of_samples_seen)
+
+    run.train(cv_config=CrossValidationConfig(frequency=frequency, callback=note))
+    assert seen == expected
+
+
+@pytest.mark.parametrize(("limit", "expected"), [(None, (12, 3)), (7, (7, 2))])
+def test_an_endless_validation_source_is_read_for_one_sweep_or_to_its_limit(limit, expected):
+    calls = []
+    config = CrossValidationConfig(source(), 12, 5, lambda *args: calls.append(args[2:]), limit)
+    Run().train(cv_config=config)
+    assert calls == [expected] * 2
+
+
+def test_a_run_that_was_cut_short_resumes_from_its_latest_numbered_checkpoint(tmp_path):
+    config = CheckpointConfig("model", frequency=8, preserve_all=True)
+    Run().train(checkpoint_config=config, max_samples=16)
+    (tmp_path / "model").unlink()
+    first, resumed = (tmp_path / "model1").stat().st_ino, Run()
+    np.testing.assert_array_equal(resumed.train(checkpoint_config=config), Run().train())
+    assert (tmp_path / "model1").stat().st_ino == first
+    assert (tmp_path / "model2").exists()
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda run: run.train(epochs=3), "training_session: .*'epochs'"),
+        (lambda run: run.train(progress_frequency=(1, "sweep")), "must be a DataUnit"),
+        (lambda run: training_session(run.trainer, run.source, 0, run.streams), "minibatch size"),
+        (lambda run: training_session(run.trainer, FEATURES, 4, run.streams), "mb_source must"),
+        (lambda run: CheckpointConfig(None, 10), "needs a filename"),
+        (lambda run: CrossValidationConfig(frequency=10), "needs a source or a callback"),
+    ],
+)
+def test_refusals_name_the_fault_and_the_line(call, message):
+    with pytest.raises(Exception, match=rf"test_session.py:\d+: .*{message}"):
+        call(Run())
