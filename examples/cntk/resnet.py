@@ -4,7 +4,6 @@ import time
 
 import cntk as C
 import cntk.io.transforms as xforms
-from cntk.layers import BatchNormalization, Convolution, Dense, GlobalAveragePooling
 from cntk.train.distributed import (
     Communicator,
     block_momentum_distributed_learner,
@@ -13,32 +12,10 @@ from cntk.train.distributed import (
 
 import fashion
 import loops
+import networks
 from fashion import CLASSES, SIDE
 
 BLOCKS_PER_STAGE = {"resnet20": 3, "resnet110": 18}
-
-
-def conv_bn(x, filters, size=3, stride=1, scale=1):
-    conv = Convolution(
-        (size, size), filters, init=C.he_normal(), pad=True, strides=stride, bias=False
-    )
-    norm = BatchNormalization(map_rank=1, init_scale=scale, normalization_time_constant=1024)
-    return norm(conv(x))
-
-
-def residual_block(x, filters, stride):
-    # Each block starts as the identity, which lets the deep network train at the same rate.
-    branch = conv_bn(C.relu(conv_bn(x, filters, stride=stride)), filters, scale=0)
-    shortcut = x if stride == 1 else conv_bn(x, filters, size=1, stride=stride)
-    return C.relu(branch + shortcut)
-
-
-def resnet(x, blocks):
-    x = C.relu(conv_bn(x, 16))
-    for filters, stride in ((16, 1), (32, 2), (64, 2)):
-        for block in range(blocks):
-            x = residual_block(x, filters, stride if block == 0 else 1)
-    return Dense(CLASSES, init=C.normal(0.01))(GlobalAveragePooling()(x))
 
 
 def create_readers(args, train_set, test_set):
@@ -90,7 +67,7 @@ def main():
     features = C.input_variable((1, SIDE, SIDE), name="features")
     labels = C.input_variable(CLASSES, name="labels")
     centred = features - fashion.MEAN if args.reader == "ctf" else features
-    z = resnet(centred * (1 / fashion.DEVIATION), BLOCKS_PER_STAGE[args.network])
+    z = networks.resnet(centred * (1 / fashion.DEVIATION), BLOCKS_PER_STAGE[args.network], CLASSES)
     criteria = C.cross_entropy_with_softmax(z, labels), C.classification_error(z, labels)
     printers = [] if rank else [C.logging.ProgressPrinter(tag="Training", num_epochs=args.epochs)]
     trainer = C.Trainer(z, criteria, create_learner(args, z.parameters, epoch_size), printers)
