@@ -1,11 +1,12 @@
 """Summing gradients over ranks in a few bits each, with the rounding error carried forward.
 
 A column is a run along a gradient's last axis, and is rounded to levels of its own. Columns of one
-length form a sheet, which is cut into a stripe for each rank.
+length form a sheet, which is cut into a stripe for each rank. A large gradient has a sheet alone.
 """
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -25,6 +26,8 @@ DEVIATIONS = 4
 """Above one bit, the levels span this many root mean squares on each side of zero."""
 _SHORT = 16
 """Columns shorter than this lie side by side, so that vectors run across them."""
+_LARGE = 1 << 13
+"""Elements. Reading such a gradient through a join costs more than kernels of its own do."""
 
 
 @dataclass(frozen=True)
@@ -69,13 +72,14 @@ class ReduceQuantized(Collective):
     bits: int = 1
 
     def sheets(self, shapes: Sequence[Shape]) -> list[Sheet]:
-        groups: dict[int, dict[int, int]] = {}
+        groups: dict[tuple[int, int | None], dict[int, int]] = {}
         for number, shape in enumerate(shapes):
             length = shape[-1] if shape else 1
-            groups.setdefault(length, {})[number] = int(np.prod(shape[:-1]))
+            alone = number if math.prod(shape) >= _LARGE else None
+            groups.setdefault((length, alone), {})[number] = math.prod(shape[:-1])
         return [
             Sheet(tuple(counts), tuple(counts.values()), length, self.ranks)
-            for length, counts in groups.items()
+            for (length, _), counts in groups.items()
         ]
 
     def error_types(self, grads: Sequence[TensorType]) -> list[TensorType]:

@@ -16,7 +16,7 @@ from gradloom.compiler.ir import DType, TensorType
 from gradloom.compiler.pipeline import graph_passes, run_passes
 
 RANKS = 3
-SHAPES = [(4, 2, 3, 3), (7,), (5, 37), (), (2, 3), (2, 1, 37)]
+SHAPES = [(4, 2, 3, 3), (7,), (5, 37), (), (2, 3), (2, 1, 37), (32, 32, 3, 3)]
 
 
 def on_ranks(graph, arguments):
