@@ -86,6 +86,7 @@ class _Aliases:
         real, moved = module.__spec__.loader_state
         target = importlib.import_module(real)
         if moved:
+            module.__class__ = type(target)  # Scripts call some modules as functions.
             public = [name for name in vars(target) if not name.startswith("_")]
             vars(module)["__all__"] = getattr(target, "__all__", public)
             vars(module)["__getattr__"] = lambda name: getattr(target, name)
