@@ -58,17 +58,18 @@ class MapFile:
 
     def _entry(self, number: int, line: str) -> Entry:
         columns = [column for column in map(str.strip, line.split("\t")) if column]
-        if not columns[-1].isdecimal() or len(columns) == 1:
-            columns[-1:] = columns[-1].rsplit(None, 1)
+        *start, last = columns[-1].rsplit(None, 1)
+        if start and _label(last) >= 0:
+            columns[-1:] = *start, last
+        columns = [column.strip('"') for column in columns]
         if len(columns) not in (2, 3):
             raise self.fault(number, f"expected a path, a tab and a label, not {line[:80]!r}")
-        label = columns[-1]
-        is_count = label.isdecimal() and len(label) < 19
-        if self._classes is not None and not (is_count and int(label) < self._classes):
+        label = _label(columns[-1])
+        if self._classes is not None and not 0 <= label < self._classes:
             expected = f"a label from 0 to {self._classes - 1}"
-            raise self.fault(number, f"expected {expected}, not {label[:40]!r}")
+            raise self.fault(number, f"expected {expected}, not {columns[-1][:40]!r}")
         name, path = columns[:2] if len(columns) == 3 else self._id_and_path(number, columns[0])
-        return Entry(number, name, path.strip('"'), int(label) if is_count else 0)
+        return Entry(number, name, path.strip('"'), label)
 
     def _id_and_path(self, number: int, text: str) -> tuple[str | None, str]:
         """With spaces for tabs, only the disk can tell an id from the start of a file's name."""
@@ -92,7 +93,9 @@ class MapFile:
         slashed = path.replace("\\", "/")
         forms = [unicodedata.normalize("NFC", slashed), unicodedata.normalize("NFD", slashed)]
         unique = dict.fromkeys([path, slashed, *forms])
-        return [os.path.join(self._working_folder, form) for form in unique]
+        # Names on disk are in UTF-8 even where the locale says ASCII.
+        names = [os.fsdecode(form.encode(errors="surrogateescape")) for form in unique]
+        return [os.path.join(self._working_folder, name) for name in names]
 
     def _read(self, path: str) -> bytes:
         mark = path.lower().find(".zip@")
@@ -106,6 +109,15 @@ class MapFile:
                 self._archives[archive] = zipfile.ZipFile(archive)
             _check_size(self._archives[archive].getinfo(member).file_size)
             return self._archives[archive].read(member)
+
+
+def _label(text: str) -> int:
+    """Or -1. Spreadsheets quote whole numbers, and NumPy saves them with a point."""
+    try:
+        value = float(text.strip('"'))
+    except ValueError:
+        return -1
+    return int(value) if value.is_integer() else -1
 
 
 def _check_size(size: int) -> None:

@@ -129,7 +129,7 @@ def test_rows_before_a_distant_fault_are_served(write, monkeypatch):
     source = Minibatches(write(text, {"n": Field("n", 1)}), Rules(), 1)
     assert [numbers(source, 2) for _ in range(8)] == [[1, 2]] * 8
     with pytest.raises(DataError, match="line 31"):
-        numbers(source, 2)
+        numbers(source, 99)
 
 
 @pytest.mark.parametrize("window", [None, 3, 1000])

@@ -46,7 +46,7 @@ def read_map(content):
 
 @pytest.mark.parametrize("save", SAVINGS)
 @pytest.mark.parametrize(
-    "text", [MAP, MAP.replace("/", "\\"), '7\t"set/été 1.png"\t2\n9\tset/b.png\t0\t\n']
+    "text", [MAP, MAP.replace("/", "\\"), '7\t"set/été 1.png"\t"2"\n9\tset/b.png\t0.0\t\n']
 )
 def test_every_way_of_saving_a_map_gives_the_same(save, text):
     assert read_map(save(text)) == [(b"first", 2), (b"second", 0)]
