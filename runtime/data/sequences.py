@@ -53,9 +53,10 @@ class Sequences:
             return self.values.reshape(-1, self.width).take(steps, 0)
         counts = self.counts[steps]
         taken = ranges(self._first_values[steps], counts)
-        places = ranges(counts * 0, counts) if self.indices is None else self.indices[taken]
+        places = ranges(counts * 0, counts) if self.indices is None else self.indices.take(taken)
         dense = np.zeros((len(steps), self.width), self.values.dtype)
-        np.add.at(dense, (np.arange(len(steps)).repeat(counts), places), self.values[taken])
+        row_starts = np.arange(0, dense.size, self.width).repeat(counts)
+        np.add.at(dense.reshape(-1), row_starts + places.astype(np.intp), self.values.take(taken))
         return dense
 
     @cached_property

@@ -100,10 +100,10 @@ class Piece:
         word_starts = places[np.diff(places, prepend=-2) > 1]
         word_ends = places[np.diff(places, append=len(self._text) + 1) > 1] + 1
         lines = np.searchsorted(self._line_ends, word_starts)
-        numbers = read_counts(self._text, word_starts, word_ends)
+        numbers, digit_ends = read_counts(self._text, word_starts)
         has_bar = starts[lines] + widths[lines] < self._line_ends[lines]
         self._refuse(
-            (numbers < 0) | ~has_bar | (np.diff(lines, prepend=-1) == 0),
+            (digit_ends != word_ends) | ~has_bar | (np.diff(lines, prepend=-1) == 0),
             word_starts,
             lambda i: (
                 "expected '|name values', after a sequence's number if any, "
@@ -135,10 +135,9 @@ class Piece:
         return values
 
     def _pairs(self, field: Field, starts: Array, ends: Array) -> tuple[Array, Array]:
-        colons = first_within(np.flatnonzero(self._text == ord(":")), starts, ends)
-        indices = read_counts(self._text, starts, colons)
+        indices, colons = read_counts(self._text, starts)
         self._refuse(
-            (colons == ends) | (indices < 0) | (indices >= field.width),
+            (self._text.take(colons) != ord(":")) | (indices < 0) | (indices >= field.width),
             starts,
             lambda i: (
                 f"expected index:value in |{field.name}, with an index from 0 to "

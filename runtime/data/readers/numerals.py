@@ -4,7 +4,7 @@ import numpy as np
 
 from gradloom.compiler.ir import Array
 
-_LONGEST = 80
+_LONGEST, _MOST_DIGITS = 80, 18
 _TENS = 10.0 ** np.arange(_LONGEST + 2)
 
 
@@ -21,17 +21,20 @@ def read_numbers(text: Array, starts: Array, ends: Array) -> Array:
     return values
 
 
-def read_counts(text: Array, starts: Array, ends: Array) -> Array:
-    """The whole number that each span spells with digits alone, or -1."""
-    lengths = ends - starts
-    good = (lengths > 0) & (lengths <= 18)
-    values = np.zeros(len(starts), np.int64)
-    for column in range(lengths[good].max(initial=0)):
-        inside = column < lengths
-        digits = text.take(starts + column, mode="clip") - np.uint8(ord("0"))
-        good &= (digits < 10) | ~inside
-        values = np.where(inside, values * 10 + digits, values)
-    return np.where(good, values, -1)
+def read_counts(text: Array, starts: Array) -> tuple[Array, Array]:
+    """The whole number at each start, or -1, and where its digits end. The text ends in none."""
+    values, lengths = np.zeros(len(starts), np.int64), np.zeros(len(starts), np.uint8)
+    running = np.ones(len(starts), np.uint8)
+    for column in range(_MOST_DIGITS):
+        digit = text[column:].take(starts, mode="clip") - np.uint8(ord("0"))
+        running &= digit < 10
+        if not running.any():
+            break
+        values *= running * np.uint8(9) + np.uint8(1)
+        values += digit * running
+        lengths += running
+    values[lengths == 0] = -1
+    return values, starts + lengths
 
 
 def first_within(places: Array, starts: Array, ends: Array) -> Array:
