@@ -30,7 +30,7 @@ def create_readers(args, train_set, test_set):
 
 def create_learner(args, parameters, epoch_size):
     # The last third of the run is at a tenth of the rate.
-    rate, first_part = 0.1 / 64, max(1, epoch_size * args.epochs * 2 // 3)
+    rate, first_part = 1 / 128, max(1, epoch_size * args.epochs * 2 // 3)
     local = C.momentum_sgd(
         parameters,
         C.learning_parameter_schedule_per_sample([rate, rate / 10], epoch_size=first_part),
