@@ -1,6 +1,6 @@
 """Makes a whole ONNX model, with a free batch axis where the graph allows one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 
 from onnx import ModelProto, helper
 from onnx.checker import MAXIMUM_PROTOBUF
@@ -18,16 +18,21 @@ _IR_VERSION = 8
 """The oldest that has the opset. Runtimes refuse a version newer than they know."""
 
 
-def to_onnx(traced: Traced, retrace: Callable[[int], Traced] | None = None) -> ModelProto:
+def to_onnx(
+    traced: Traced,
+    retrace: Callable[[int], Traced] | None = None,
+    input_names: Sequence[str] = (),
+    output_names: Sequence[str] = (),
+) -> ModelProto:
     """`retrace` traces at another batch size. The example's is the first extent of its inputs."""
-    prepared = traced.prepared()
+    prepared, wished = traced.prepared(), (input_names, output_names)
     size = next((x.shape[0] for x in traced.inputs if x.rank), None)
     if retrace is None or size is None:
-        return _model(prepared, Batching())
+        return _model(prepared, Batching(), *wished)
     try:
-        return _model(*_with_free_batch(traced, size, retrace))
+        return _model(*_with_free_batch(traced, size, retrace), *wished)
     except FixedBatchError as reason:
-        model = _model(prepared, Batching())
+        model = _model(prepared, Batching(), *wished)
         notice(f"{reason}, so the exported model takes only batches of {size}")
         return model
 
@@ -53,20 +58,30 @@ def _probe(retrace: Callable[[int], Traced], size: int) -> Traced:
         raise FixedBatchError(f"the network fails on a batch of {size} ({error})") from None
 
 
-def _numbered(stem: str, count: int) -> list[str]:
+def _named(stem: str, count: int, wished: Sequence[str], taken: Iterable[str] = ()) -> list[str]:
+    """The wished names, unless one is empty or repeats."""
+    if len(set(wished) - {"", *taken}) == count:
+        return list(wished)
+    while any(name.startswith(stem) for name in taken):
+        stem = f"_{stem}"
     return [stem] if count == 1 else [f"{stem}_{number}" for number in range(count)]
 
 
-def _model(traced: Traced, batching: Batching) -> ModelProto:
+def _model(
+    traced: Traced, batching: Batching, input_names: Sequence[str], output_names: Sequence[str]
+) -> ModelProto:
     t, graph = Translator(batching), traced.graph
-    names = dict(zip(traced.inputs, _numbered("input", len(traced.inputs)), strict=True))
+    names = dict(zip(traced.inputs, _named("input", len(traced.inputs), input_names), strict=True))
     inputs = [describe(name, x.dtype, t.extents(x)) for x, name in names.items()]
     if leader := next((x for x in names if t.extents(x)[:1] == (PerSample(1),)), None):
         t.batch = t.emit("Shape", names[leader], end=1)
     results = t.run(graph, [Operand(names.get(x, ""), traced.bound.get(x)) for x in graph.params])
     outputs = []
     for x, result, name in zip(
-        graph.results, results, _numbered("output", len(results)), strict=True
+        graph.results,
+        results,
+        _named("output", len(results), output_names, names.values()),
+        strict=True,
     ):
         t.add("Identity", [t.name(result)], [name])
         outputs.append(describe(name, x.dtype, t.extents(x)))

@@ -1,6 +1,6 @@
 """eval, forward and backward."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, Value
 from gradloom.frontends.cntk._feeding import Feed
 from gradloom.frontends.cntk._lowering import Lowering
-from gradloom.frontends.cntk._nodes import Node, in_order
+from gradloom.frontends.cntk._nodes import Node, nested_nodes
 from gradloom.frontends.cntk._running import Runner
 from gradloom.frontends.cntk._user_calls import Outcome
 from gradloom.frontends.cntk.core import Value as CntkValue
@@ -41,7 +41,7 @@ class Evaluator:
         self, feed: Feed, outputs: Sequence[Variable], training: bool
     ) -> tuple[BackPropState, list[Array]]:
         arrays = self.forward_runner.run(feed, key=(tuple(outputs), training))
-        streams = [node.random for node in _all_nodes(outputs) if node.random] if training else []
+        streams = [node.random for node in nested_nodes(outputs) if node.random] if training else []
         # Each stream has drawn once since the state that this call started from.
         counters = {stream._counter: stream._counter.read() - np.uint32(1) for stream in streams}
         if training:
@@ -66,12 +66,6 @@ class Evaluator:
         finally:
             for counter, value in now.items():
                 counter.write(value)
-
-
-def _all_nodes(outputs: Sequence[Variable]) -> Iterator[Node]:
-    for node in in_order(outputs):
-        yield node
-        yield from _all_nodes(node.body.outputs) if node.body else ()
 
 
 def _seed(variable: Variable, seed: Any) -> Array:

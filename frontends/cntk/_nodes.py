@@ -45,6 +45,10 @@ class Node:
             output._node, output.uid = self, f"{self.uid}_Output_{number}"
 
     @property
+    def op_name(self) -> str:
+        return self.body.op_name if self.body else self.op
+
+    @property
     def operands(self) -> list[Variable]:
         """With a block's own parameters and constants, which come first."""
         if self.body is None:
@@ -86,6 +90,13 @@ def in_order(
         else:
             pending += [(variable, True), *((x, False) for x in node.inputs[::-1])]
     return list(order)
+
+
+def nested_nodes(start: Sequence[Variable]) -> Iterator[Node]:
+    """In order, with those inside blocks."""
+    for node in in_order(start):
+        yield node
+        yield from nested_nodes(node.body.outputs) if node.body else ()
 
 
 class Cloner:

@@ -5,11 +5,14 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from gradloom.compiler.ir import Array, Graph, TensorType, Value
-from gradloom.frontends.cntk._feeding import Feed
+from gradloom.frontends.cntk._feeding import Feed, feed
 from gradloom.frontends.cntk._lowering import Lowering
-from gradloom.frontends.cntk._nodes import Node
+from gradloom.frontends.cntk._nodes import Node, leaves
 from gradloom.frontends.cntk._user_calls import Outcome, ShapesChanged, ShapesUnknown, UserCalls
+from gradloom.frontends.cntk.variables import Variable
 from gradloom.frontends.common.executables import _compute
 from gradloom.frontends.common.tracing import Known, Trace
 from gradloom.runtime import Executable, State, compile_graph, settings
@@ -100,3 +103,10 @@ class Runner:
                 # The function must see real data, so the graph so far is run to get it.
                 operands = [_compute(trace, value) for value in unknown.operands]
                 self.user_calls.forward(unknown.node, unknown.training, *operands)
+
+
+def traced_for_inference(outputs: Sequence[Variable], batch: int) -> tuple[Graph, list[State]]:
+    inputs = [x for x in leaves(outputs) if x.is_input]
+    data = feed(inputs, {x: np.zeros((batch,) * bool(x.dynamic_axes) + x.shape) for x in inputs})
+    runner = Runner("model", lambda lower, *_: lower(outputs, False))
+    return runner.trace(data, list(data.arrays.values()), None)[:2]

@@ -75,7 +75,7 @@ class UserCalls:
             )
 
         if not training or not any(x.needs_gradient for x in node.outputs):
-            return forward([ops.stop_gradient(x) for x in operands])
+            return list(map(ops.stop_gradient, forward(operands)))
         pairs = zip(node.outputs, with_gradient(forward, backward, operands), strict=True)
         return [y if x.needs_gradient else ops.stop_gradient(y) for x, y in pairs]
 

@@ -66,9 +66,6 @@ class Record(dict[str, Any]):
 
 
 class Variable(Operators):
-    _unregularized = False
-    """Whether learners leave it out of their L1 and L2 terms."""
-
     def __init__(
         self,
         shape: Any = None,

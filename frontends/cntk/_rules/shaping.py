@@ -36,6 +36,7 @@ def reshape(_: Context, x: Value, shape: Shape, begin: int | None, end: int | No
 @rule("Flatten")
 def flatten(_: Context, x: Value, axis: int) -> Value:
     sample = x.shape[1:]
+    axis = axis + x.rank if axis < 0 else axis
     return ops.reshape(x, (x.shape[0], math.prod(sample[:axis]), math.prod(sample[axis:])))
 
 

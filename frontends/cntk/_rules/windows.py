@@ -15,6 +15,8 @@ from gradloom.frontends.cntk._rules.shaping import pad_with
 from gradloom.frontends.cntk.variables import UNKNOWN
 
 MAX_POOLING, AVG_POOLING = 0, 1
+Padding = bool | tuple[int, int]
+"""Whether an axis is padded or, as some model files have it, by how much on each side."""
 
 
 @dataclass(frozen=True)
@@ -43,17 +45,17 @@ class _Slide:
 
 
 def _slide(
-    size: int, taps: int, stride: int, pad: bool, dilation: int = 1, ceil: bool = False
+    size: int, taps: int, stride: int, pad: Padding, dilation: int = 1, ceil: bool = False
 ) -> _Slide:
     span = (taps - 1) * dilation + 1
     require(min(taps, stride, dilation) > 0, "windows, strides and dilations must be positive")
-    if pad:
+    if pad is True:
         low = (span - 1) // 2 - (size - 1) % stride // 2
         return _Slide(size, taps, stride, dilation, low, -(-size // stride))
-    require(span <= size, f"a window of {span} does not fit an axis of {size}")
-    return _Slide(
-        size, taps, stride, dilation, 0, (size - span + ceil * (stride - 1)) // stride + 1
-    )
+    low, high = pad or (0, 0)
+    spare = low + size + high - span
+    require(spare >= 0, f"a window of {span} does not fit an axis of {size}")
+    return _Slide(size, taps, stride, dilation, low, (spare + ceil * (stride - 1)) // stride + 1)
 
 
 def per_axis(items: Sequence[Any], rank: int) -> list[Any]:
@@ -124,7 +126,7 @@ def convolution(
     kernel: Value,
     x: Value,
     strides: Shape,
-    padding: Sequence[bool],
+    padding: Sequence[Padding],
     dilation: Shape,
     groups: int,
     transpose: bool,
@@ -142,7 +144,10 @@ def convolution(
 
 def _transposed(x: Value, kernel: Value, axes: Sequence[Any], output_shape: Shape | None) -> Value:
     require(len(axes) in (1, 2), "a transposed convolution takes one or two axes")
-    sizes = [(n - 1) * s + (1 if pad else (k - 1) * d + 1) for n, k, s, pad, d in axes]
+    sizes = [
+        (n - 1) * s + (1 if pad is True else (k - 1) * d + 1 - sum(pad or ()))
+        for n, k, s, pad, d in axes
+    ]
     sizes = list(output_shape[-len(axes) :]) if output_shape else sizes
     slides = [_slide(size, *axis[1:]) for size, axis in zip(sizes, axes, strict=True)]
     fits = tuple(slide.outputs for slide in slides) == x.shape[2:]
@@ -157,7 +162,7 @@ def _transposed(x: Value, kernel: Value, axes: Sequence[Any], output_shape: Shap
 
 
 def _pool_slides(
-    x: Value, window: Shape, strides: Shape, padding: Sequence[bool], ceil: bool
+    x: Value, window: Shape, strides: Shape, padding: Sequence[Padding], ceil: bool
 ) -> list[_Slide]:
     window = x.shape[2:] if window == UNKNOWN else window
     require(0 < len(window) < x.rank, "the window's rank does not suit")
@@ -202,9 +207,9 @@ def pooling(
     kind: int,
     window: Shape,
     strides: Shape,
-    padding: Sequence[bool],
+    padding: Sequence[Padding],
     ceil: bool,
-    include_pad: bool,
+    include_pad: Padding,
 ) -> Value:
     slides = _pool_slides(x, window, strides, padding, ceil)
     y = _pooled(x, slides, kind == MAX_POOLING)
@@ -220,7 +225,7 @@ def pooling(
 
 @rule("Unpooling")
 def unpooling(
-    _: Context, pooled: Value, x: Value, window: Shape, strides: Shape, padding: Sequence[bool]
+    _: Context, pooled: Value, x: Value, window: Shape, strides: Shape, padding: Sequence[Padding]
 ) -> Value:
     slides = _pool_slides(x, window, strides, padding, False)
     require(len(slides) <= 2 and min(s.low for s in slides) >= 0, "this window cannot be unpooled")

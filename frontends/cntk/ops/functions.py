@@ -13,6 +13,7 @@ from gradloom.frontends.cntk import _nodes
 from gradloom.frontends.cntk._evaluation import BackPropState, Evaluator
 from gradloom.frontends.cntk._feeding import feed
 from gradloom.frontends.cntk._inference import make_node, refresh
+from gradloom.frontends.cntk._modelfile import writing
 from gradloom.frontends.cntk._nodes import Body, Cloner, Node
 from gradloom.frontends.cntk._operators import Operators
 from gradloom.frontends.cntk._running import note_edit
@@ -30,6 +31,9 @@ __all__ = [
     "native_user_function",
     "register_native_user_function",
 ]
+
+
+deserializers: dict[str, Callable[..., Any]] = {}
 
 
 class CloneMethod(Enum):
@@ -166,7 +170,7 @@ class Function(Operators):
 
     @property
     def op_name(self) -> str:
-        return self._node.body.op_name if self._node.body else self._node.op
+        return self._node.op_name
 
     @property
     def attributes(self) -> dict[str, Any]:
@@ -394,9 +398,12 @@ class Function(Operators):
     # Files
 
     def save(self, filename: Any, format: ModelFormat = ModelFormat.CNTKv2) -> None:
-        from gradloom.frontends.cntk._modelfile import export, writing
+        if format is ModelFormat.ONNX:
+            from gradloom.frontends.cntk._modelfile.export import save_onnx
 
-        (export.save_onnx if format is ModelFormat.ONNX else writing.save)(self, filename)
+            save_onnx(self._node, filename)
+        else:
+            writing.save(self._node, filename)
 
     def restore(self, filename: Any) -> None:
         """Takes the values of a saved model that has the same structure."""
@@ -409,12 +416,16 @@ class Function(Operators):
     save_model, restore_model = save, restore
 
     @staticmethod
+    def register_udf_deserialize_callback(op_name: str, callback: Callable[..., Any]) -> None:
+        deserializers[op_name] = callback
+
+    @staticmethod
     def load(model: Any, device: Any = None, format: ModelFormat = ModelFormat.CNTKv2) -> Function:
         from gradloom.frontends.cntk._modelfile import reading
 
         if format is not ModelFormat.CNTKv2:
             raise unsupported("loading ONNX models")
-        return reading.load(model)
+        return as_function(Function._of(reading.load(model)))
 
 
 def _known_names(function: Function, arguments: Any) -> Any:

@@ -257,12 +257,10 @@ def batch_normalization(
     name: str = "",
     running_count: Any = None,
 ) -> Function:
-    """`running_inv_std` holds the variance, as in CNTK."""
+    """As in CNTK, `running_inv_std` holds the variance, and `disable_regularization` is idle."""
     if blend_time_constant:
         raise unsupported("blend_time_constant")
     count = Constant(0) if running_count is None else running_count
-    for variable in (scale, bias) if disable_regularization else ():
-        as_variable(variable)._unregularized = True
     operands = operand, scale, bias, running_mean, running_inv_std, count
     rates = {"time_constant": float(normalization_time_constant), "epsilon": float(epsilon)}
     return apply("BatchNormalization", *operands, name=name, spatial=bool(spatial), **rates)

@@ -64,7 +64,7 @@ def flatten(x: Any, axis: int | None = None, name: str = "") -> Function:
 
 
 def expand_dims(x: Any, axis: Any, name: str = "") -> Function:
-    place = _axis(axis) if _axis(axis) >= 0 else _axis(axis) + 1 or None
+    place = _axis(axis) + 1 or None  # The new axis comes after the one that is named.
     return apply("Reshape", x, name=name, shape=(1,), begin=place, end=place)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from gradloom.compiler.errors import GradloomError
 from gradloom.compiler.ir import Array, DType
+from gradloom.frontends.common.messages import message_class
 from gradloom.frontends.mindspore.common import dtype as mstype
 from gradloom.runtime.files import atomic_writer
 
@@ -27,32 +28,12 @@ class CheckpointError(GradloomError, ValueError):
 
 @functools.cache
 def _message_class() -> Any:
-    # Imported here, so that a script without checkpoints does not wait for protobuf.
-    from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
-
-    field = descriptor_pb2.FieldDescriptorProto
-    layout: dict[str, list[tuple[str, Any, bool]]] = {
-        "Tensor": [
-            ("dims", field.TYPE_INT64, True),
-            ("type", field.TYPE_STRING, False),
-            ("content", field.TYPE_BYTES, False),
-        ],
-        "Entry": [("name", field.TYPE_STRING, False), ("tensor", "Tensor", False)],
-        "Checkpoint": [("entries", "Entry", True)],
+    layout = {
+        "Tensor": {1: "dims int64*", 2: "type string", 3: "content bytes"},
+        "Entry": {1: "name string", 2: "tensor Tensor"},
+        "Checkpoint": {1: "entries Entry*"},
     }
-    file = descriptor_pb2.FileDescriptorProto(name="checkpoint.proto")
-    for name, fields in layout.items():
-        message = file.message_type.add(name=name)
-        for number, (label, kind, repeats) in enumerate(fields, 1):
-            message.field.add(
-                name=label,
-                number=number,
-                label=field.LABEL_REPEATED if repeats else field.LABEL_OPTIONAL,
-                **{"type_name" if isinstance(kind, str) else "type": kind},
-            )
-    pool = descriptor_pool.DescriptorPool()
-    pool.Add(file)
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("Checkpoint"))
+    return message_class("Checkpoint", layout)
 
 
 def write(path: Path, entries: Iterable[tuple[str, Array | str]]) -> None:

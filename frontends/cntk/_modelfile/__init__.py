@@ -1,0 +1,1 @@
+"""Models in CNTK's own format, and as ONNX."""

@@ -1,0 +1,151 @@
+"""Reads a model file. It never imports or runs code that the file names."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from gradloom.compiler.errors import GradloomError
+from gradloom.frontends.cntk._inference import make_node
+from gradloom.frontends.cntk._modelfile import sequences
+from gradloom.frontends.cntk._modelfile.dictionary import FormatError, decode
+from gradloom.frontends.cntk._modelfile.primitives import DTYPES, NAMES, READERS
+from gradloom.frontends.cntk._modelfile.writing import KINDS, Entries
+from gradloom.frontends.cntk._nodes import Body, Node
+from gradloom.frontends.cntk._rules import RULES
+from gradloom.frontends.cntk.ops.functions import UserFunction, deserializers
+from gradloom.frontends.cntk.variables import Constant, Parameter, Variable
+from gradloom.frontends.common.script import bad_value, unsupported
+
+_LEGACY_MARK = "BCN".encode("utf-16-le")
+_KIND_NAMES = {number: kind for kind, number in KINDS.items()}
+_ARGUMENTS = "block_function_composite_arguments_map_"
+
+
+def load(model: Any) -> Node:
+    in_memory = isinstance(model, bytes | bytearray | memoryview)
+    name = "the model" if in_memory else str(model)
+    try:
+        data = bytes(model) if in_memory else Path(model).read_bytes()
+        if data.startswith(_LEGACY_MARK):
+            raise FormatError("is in the format of CNTK 1; load and save it with CNTK 2 first")
+        top = decode(data)
+        if top.get("type") != "CompositeFunction" or "primitive_functions" not in top:
+            raise FormatError("is cut short, or is not a CNTK model")
+        root = _Reader(top, name).build(top["root"])
+    except OSError as error:
+        raise bad_value(f"cannot read {name}: {error.strerror}") from None
+    except FormatError as error:
+        raise bad_value(f"{name} {error}") from None
+    except GradloomError:
+        raise
+    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        raise bad_value(f"{name} is damaged or incomplete ({error!r})") from error
+    root.name = root.name or top.get("name", "")
+    return root
+
+
+def _variable(entries: Entries) -> Variable:
+    kind, name = _KIND_NAMES[entries["kind"]], entries.get("name", "")
+    dtype = DTYPES.get(entries["data_type"])
+    if kind == "Parameter" and entries["needs_gradient"]:
+        return Parameter(entries["shape"], entries["value"], dtype, name=name)
+    if kind in ("Parameter", "Constant"):
+        return Constant(entries["value"], entries["shape"], dtype, name=name)
+    facts = entries["needs_gradient"], entries["is_sparse"], entries["dynamic_axis"], name
+    return Variable(entries["shape"], dtype, *facts, kind=kind)
+
+
+def _subclasses(base: type) -> Iterator[Any]:
+    for derived in base.__subclasses__()[::-1]:
+        yield derived
+        yield from _subclasses(derived)
+
+
+def _deserializer(state: Entries) -> Callable[..., Any]:
+    if state["op_name"] in deserializers:
+        return deserializers[state["op_name"]]
+    named = [x for x in _subclasses(UserFunction) if x.__name__ == state["class"]]
+    named.sort(key=lambda x: x.__module__ != state["module"])
+    if not named or not hasattr(named[0], "deserialize"):
+        wanted = f"{state['module']}.{state['class']}"
+        raise FormatError(f"needs the user function {wanted}; import it, with its deserialize")
+    deserialize: Callable[..., Any] = named[0].deserialize
+    return deserialize
+
+
+def _producer(uid: str) -> str:
+    return uid.rpartition("_Output_")[0]
+
+
+class _Reader:
+    def __init__(self, top: Entries, name: str) -> None:
+        self._name = name
+        self._functions = {x["uid"]: x for x in top["primitive_functions"]}
+        # CNTK also lists, as a placeholder, each output that it read before writing its function.
+        leaves = [x for x in top["inputs"] if _producer(x["uid"]) not in self._functions]
+        self._leaves = {x["uid"]: _variable(x) for x in leaves}
+        self._nodes: dict[str, Node] = {}
+
+    def build(self, root: str) -> Node:
+        for uid in self._in_order(root):
+            self._nodes[uid] = self._node(self._functions[uid])
+        return self._nodes[root]
+
+    def _in_order(self, root: str) -> list[str]:
+        """What is still to be built for a function, operands first."""
+        order: dict[str, None] = {}
+        pending, entered = [(root, False)], set()
+        while pending:
+            uid, expanded = pending.pop()
+            if expanded:
+                order[uid] = None
+            elif uid not in order and uid not in self._nodes:
+                if uid in entered:
+                    raise unsupported(f"recurrence, which {self._name} has")
+                entered.add(uid)
+                operands = [x for x in self._functions[uid]["inputs"] if x not in self._leaves]
+                pending += [(uid, True), *((_producer(x), False) for x in operands)]
+        return list(order)
+
+    def _variables(self, uids: list[str]) -> list[Variable]:
+        return [
+            self._leaves.get(uid) or self._nodes[_producer(uid)].outputs[int(uid.split("_")[-1])]
+            for uid in uids
+        ]
+
+    def _node(self, entries: Entries) -> Node:
+        name = entries.get("name", "")
+        if entries["type"] == "UserDefinedFunction":
+            return self._user_function(entries, name)
+        op = NAMES.get(entries["op"], f"number {entries['op']}")
+        if op == "Block":
+            return self._block(entries, name)
+        if op not in RULES and op != "Combine":
+            raise unsupported(f"the op {op}, which {self._name} has at '{name or entries['uid']}'")
+        inputs, stored = self._variables(entries["inputs"]), entries["attributes"]
+        if op == "ROIPooling" and ("spatialScale" not in stored or stored.get("poolingType")):
+            raise unsupported(f"the early form of ROIPooling, which {self._name} has")
+        if op == "BatchNormalization":
+            inputs += [Constant(0)] * (6 - len(inputs))  # Early files have no count.
+        return make_node(op, inputs, READERS[op](stored) if op in READERS else {}, name)
+
+    def _user_function(self, entries: Entries, name: str) -> Node:
+        if entries.get("native"):
+            raise unsupported(f"the native user function '{name}' of {self._name}")
+        state, inputs = entries["user_defined_state"], self._variables(entries["inputs"])
+        node: Node = _deserializer(state)(inputs, name, state["state"])._node
+        return node
+
+    def _block(self, entries: Entries, name: str) -> Node:
+        op_name, root = (
+            entries["block_function_op_name"],
+            entries["block_function_composite"]["root"],
+        )
+        holes, operands = (self._variables(entries[_ARGUMENTS + x]) for x in ("keys", "values"))
+        members = [self._functions[uid] for uid in self._in_order(root)]
+        ops = {NAMES.get(x.get("op"), ""): x.get("attributes", {}) for x in members}
+        if primitive := sequences.recognized(op_name, ops):
+            return make_node(primitive[0], operands, primitive[1], name)
+        return make_node(
+            "Block", operands, {}, name, Body(op_name, self.build(root).outputs, holes)
+        )

@@ -1,0 +1,116 @@
+"""Writes a function as a model file that CNTK 2.7 reads."""
+
+from pathlib import Path
+from typing import Any
+
+from gradloom.frontends.cntk._modelfile import sequences
+from gradloom.frontends.cntk._modelfile.dictionary import FormatError, Signed, encode
+from gradloom.frontends.cntk._modelfile.primitives import NUMBERS, WRITERS, dtype_number
+from gradloom.frontends.cntk._nodes import Body, Node, in_order, leaves
+from gradloom.frontends.cntk.variables import Variable, _Stored, new_uid
+from gradloom.frontends.common.script import bad_usage, bad_value
+from gradloom.runtime.files import write_atomically
+
+KINDS = {"Input": 0, "Parameter": 2, "Constant": 3, "Placeholder": 4}
+Entries = dict[str, Any]
+
+
+def save(root: Node, filename: Any) -> None:
+    writer = _Writer()
+    top = writer.composite(root.outputs, root)
+    lists = {"inputs": writer.variables, "primitive_functions": writer.functions}
+    try:
+        data = encode(top | {key: list(found.values()) for key, found in lists.items()})
+    except FormatError as error:
+        raise bad_value(f"{filename} {error}") from None
+    write_file(Path(filename), data)
+
+
+def write_file(path: Path, data: bytes) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        write_atomically(path, data)
+    except OSError as error:
+        raise bad_usage(f"cannot write {path}: {error.strerror}") from None
+
+
+def _header(type: str, version: int, uid: str, name: str = "") -> Entries:
+    return {"type": type, "version": version, "uid": uid} | ({"name": name} if name else {})
+
+
+def _uids(variables: list[Variable]) -> list[str]:
+    return [variable.uid for variable in variables]
+
+
+def _variable(variable: Variable) -> Entries:
+    entries = _header("Variable", 1, variable.uid, variable.name) | {
+        "kind": KINDS[variable._kind],
+        "data_type": dtype_number(variable.dtype),
+        "shape": variable.shape,
+        "dynamic_axis": list(variable.dynamic_axes[::-1]),
+        "is_sparse": bool(variable.is_sparse),
+        "needs_gradient": bool(variable.needs_gradient),
+    }
+    return entries | ({"value": variable.value} if isinstance(variable, _Stored) else {})
+
+
+def _user_state(item: Any) -> Any:
+    if isinstance(item, dict):
+        return {key: _user_state(value) for key, value in item.items()}
+    if isinstance(item, list | tuple):
+        return list(map(_user_state, item))
+    return Signed(item) if type(item) is int and abs(item) < 2**31 else item
+
+
+def _user_function(node: Node) -> Entries:
+    module, name = type(node.user).__module__, type(node.user).__name__
+    state = {"class": name, "module": module, "op_name": f"{module}.{name}", "version": 1}
+    return _header("UserDefinedFunction", 0, node.uid, node.name) | {
+        "inputs": _uids(node.inputs),
+        "native": False,
+        "user_defined_state": _user_state(state | {"state": node.user.serialize()}),
+    }
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self.variables: dict[Variable, Entries] = {}
+        self.functions: dict[Node, Entries] = {}
+
+    def composite(self, outputs: list[Variable], root: Node | None = None) -> Entries:
+        root = root or outputs[0]._node
+        if root is None or root.outputs != outputs:
+            root = Node("Combine", outputs, outputs=outputs)
+        for node in (*in_order(outputs), root):
+            for leaf in node.inputs:
+                if not leaf.is_output and leaf not in self.variables:
+                    self.variables[leaf] = _variable(leaf)
+            if node not in self.functions:
+                self.functions[node] = _user_function(node) if node.user else self._function(node)
+        return _header("CompositeFunction", 3, new_uid("CompositeFunction")) | {"root": root.uid}
+
+    def _function(self, node: Node) -> Entries:
+        entries = _header("PrimitiveFunction", 24, node.uid, node.name)
+        if body := node.body or sequences.as_body(node):
+            return entries | self._block(body, node.inputs)
+        write = WRITERS.get(node.op)
+        stored = write(node, **node.attributes) if write else node.attributes
+        return entries | {
+            "op": NUMBERS[node.op],
+            "attributes": stored,
+            "inputs": _uids(node.inputs),
+        }
+
+    def _block(self, body: Body, operands: list[Variable]) -> Entries:
+        used = leaves(body.outputs)
+        pairs = [pair for pair in zip(body.placeholders, operands, strict=True) if pair[0] in used]
+        holes, given = [hole for hole, _ in pairs], [operand for _, operand in pairs]
+        return {
+            "op": NUMBERS["Block"],
+            "attributes": {},
+            "inputs": _uids([x for x in used if isinstance(x, _Stored)] + given),
+            "block_function_op_name": body.op_name,
+            "block_function_composite": self.composite(body.outputs),
+            "block_function_composite_arguments_map_keys": _uids(holes),
+            "block_function_composite_arguments_map_values": _uids(given),
+        }
