@@ -3,12 +3,13 @@
 import platform
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, Node
-from gradloom.frontends.common.script import script_location
+from gradloom.frontends.common.script import missing_name, script_location
 from gradloom.runtime.comm.job import current_job
 from gradloom.runtime.comm.world import world
 
@@ -64,6 +65,9 @@ class Communicator:
     def barrier(self) -> None:
         # Bytes, so that a rank at a barrier is not taken for one that sums counts.
         _exchange(ops.AllReduce(self.num_workers(), reduction="max"), np.zeros(1, np.uint8))
+
+    def __getattr__(self, name: str) -> Any:
+        raise missing_name("Communicator", name)
 
 
 def mpi_communicator() -> Communicator:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -33,8 +33,7 @@ class Regularization:
     truncate: bool
 
 
-@dataclass(frozen=True)
-class Update:
+class Update(NamedTuple):
     """One step's numbers. Their names say what to compile, and the array is an input."""
 
     names: tuple[str, ...]
@@ -167,22 +166,25 @@ class Learner:
             return None
         for name, schedule in self._rule.reported().items():
             self._report(name, schedule, schedule.at(at.samples, at.sweeps))
-        weight = 1 if self.is_compatible_mode() else size
+        averaging = self.is_compatible_mode()
+        weight = 1 if averaging else size
         rate = value / (self._rate.minibatch_size or size) * (size / weight)
         numbers = {"rate": rate, **self._rule.advance(at)}
-        optional = {
-            "mean": (self.is_compatible_mode(), 1 / size),
-            "limit": (math.isfinite(options.threshold), options.threshold * weight),
-            "l2": (options.l2 > 0, options.l2 * weight),
-            "noise": (any(options.noise.values), options.noise.at(at.samples, at.sweeps)),
-            "l1": (options.l1 > 0, rate * options.l1 * weight),
-        }
-        numbers.update({name: number for name, (used, number) in optional.items() if used})
-        return Update(tuple(numbers), np.array(list(numbers.values()), self._dtype.numpy))
+        if averaging:
+            numbers["mean"] = 1 / size
+        if options.threshold != math.inf:
+            numbers["limit"] = options.threshold * weight
+        if options.l2:
+            numbers["l2"] = options.l2 * weight
+        if any(options.noise.values):
+            numbers["noise"] = options.noise.at(at.samples, at.sweeps)
+        if options.l1:
+            numbers["l1"] = rate * options.l1 * weight
+        return Update(tuple(numbers), np.array(list(numbers.values()), self._dtype))
 
     @cached_property
-    def _dtype(self) -> DType:
-        return working_dtype(parameter._state.type.dtype for parameter in self.parameters)
+    def _dtype(self) -> Any:
+        return working_dtype(parameter._state.type.dtype for parameter in self.parameters).numpy
 
     def _count(self, size: int, sweep_end: bool) -> None:
         self.total_number_of_samples_seen += size
@@ -205,11 +207,10 @@ class Learner:
             given = {name: ops.cast(x, dtype) for name, x in zip(names, scalars, strict=True)}
             weight = ops.cast(stored, dtype)
             grad = self._regularized(ops.cast(grad, dtype), weight, given)
-            change, new = self._rule.apply(grad, [read_state(slot) for slot in slots], given)
+            weight, *new = self._rule.apply(weight, grad, [read_state(x) for x in slots], given)
             for slot, value in zip(slots, new, strict=True):
                 write_state(slot, value)
-            weight = self._finished(weight - change, given)
-            write_state(parameter._state, ops.cast(weight, stored.dtype))
+            write_state(parameter._state, ops.cast(self._finished(weight, given), stored.dtype))
 
     def _regularized(self, grad: Value, weight: Value, given: Mapping[str, Value]) -> Value:
         if "mean" in given:

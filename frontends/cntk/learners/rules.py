@@ -7,21 +7,22 @@ numbers that change from step to step. `apply` is traced, and gets them as input
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
 from gradloom.frontends.cntk.learners.schedules import Schedule
+from gradloom.frontends.common import update_rules
 
 Numbers = Mapping[str, Value]
+Values = Sequence[Value]
 _FIRST_RMSPROP_STEP = 0.02
 _LARGEST_FSADAGRAD_FACTOR = 10
 
 
-@dataclass(frozen=True)
-class Position:
+class Position(NamedTuple):
     """Where a learner stands before a minibatch, and that minibatch's size."""
 
     samples: int
@@ -49,9 +50,9 @@ class Rule:
         """The schedules, besides the rate, whose changes progress writers hear of."""
         return {}
 
-    def apply(self, grad: Value, slots: list[Value], given: Numbers) -> tuple[Value, list[Value]]:
-        """What to take from the weight, and the new slots."""
-        return given["rate"] * grad, []
+    def apply(self, weight: Value, grad: Value, slots: Values, given: Numbers) -> Values:
+        """The new weight, then the new slots."""
+        return [weight - given["rate"] * grad]
 
 
 @dataclass
@@ -72,10 +73,11 @@ class Momentum(WithMomentum):
     def reported(self) -> dict[str, Schedule]:
         return {"Momentum": self.momentum}
 
-    def apply(self, grad: Value, slots: list[Value], given: Numbers) -> tuple[Value, list[Value]]:
+    def apply(self, weight: Value, grad: Value, slots: Values, given: Numbers) -> Values:
         push = given["rate"] * grad * given["gain"]
         velocity = given["momentum"] * slots[0] + push
-        return given["momentum"] * velocity + push if self.nesterov else velocity, [velocity]
+        change = given["momentum"] * velocity + push if self.nesterov else velocity
+        return weight - change, velocity
 
 
 @dataclass
@@ -88,6 +90,7 @@ class WithVariance(WithMomentum):
         return {**super().advance(position), "kept": kept, "renewed": 1 - kept}
 
     def _square(self, square: Value, grad: Value, given: Numbers) -> Value:
+        # Not `moving_average`: `kept` is so near 1 that single precision would lose `1 - kept`.
         return given["kept"] * square + given["renewed"] * grad * grad
 
 
@@ -103,7 +106,7 @@ class Adam(WithVariance):
         weight = 1 - numbers["momentum"] ** self.memory
         return {**numbers, "correction": spread / weight if weight else math.inf}
 
-    def apply(self, grad: Value, slots: list[Value], given: Numbers) -> tuple[Value, list[Value]]:
+    def apply(self, weight: Value, grad: Value, slots: Values, given: Numbers) -> Values:
         velocity = given["momentum"] * slots[0] + given["gain"] * grad
         if self.adamax:
             scale = square = ops.maximum(given["kept"] * slots[1], ops.Abs()(grad))
@@ -111,7 +114,7 @@ class Adam(WithVariance):
             square = self._square(slots[1], grad, given)
             scale = ops.sqrt(square)
         change = given["rate"] * velocity * given["correction"] / (scale + self.epsilon)
-        return change, [velocity, square]
+        return weight - change, velocity, square
 
 
 @dataclass
@@ -121,12 +124,12 @@ class FSAdaGrad(WithVariance):
         self.memory = numbers["kept"] * self.memory + numbers["renewed"] * position.size
         return {**numbers, "frames": self.memory}
 
-    def apply(self, grad: Value, slots: list[Value], given: Numbers) -> tuple[Value, list[Value]]:
+    def apply(self, weight: Value, grad: Value, slots: Values, given: Numbers) -> Values:
         square = self._square(slots[1], grad, given)
         factor = ops.minimum(ops.sqrt(given["frames"] / square), _LARGEST_FSADAGRAD_FACTOR)
         scaled = ops.select(square > 0, grad * factor, grad)
         velocity = given["momentum"] * slots[0] + given["gain"] * scaled
-        return given["rate"] * velocity, [velocity, square]
+        return weight - given["rate"] * velocity, velocity, square
 
 
 @dataclass
@@ -146,9 +149,9 @@ class Multiplying(Rule):
 class AdaGrad(Multiplying):
     slots = ("square",)
 
-    def apply(self, grad: Value, slots: list[Value], given: Numbers) -> tuple[Value, list[Value]]:
+    def apply(self, weight: Value, grad: Value, slots: Values, given: Numbers) -> Values:
         square = slots[0] + grad * grad
-        return self._change(grad, ops.rsqrt(square + 1e-16), given), [square]
+        return weight - self._change(grad, ops.rsqrt(square + 1e-16), given), square
 
 
 @dataclass
@@ -164,17 +167,18 @@ class RMSProp(Multiplying):
         first, self.memory = not self.memory, 1.0
         return {"first": float(first)}
 
-    def apply(self, grad: Value, slots: list[Value], given: Numbers) -> tuple[Value, list[Value]]:
+    def apply(self, weight: Value, grad: Value, slots: Values, given: Numbers) -> Values:
         first, sign = given["first"] > 0, ops.sign(grad)
-        square = ops.select(first, grad * grad, slots[0]) * self.gamma
-        square = square + grad * grad * (1 - self.gamma)
+        square = ops.select(first, grad * grad, slots[0])
+        square = update_rules.moving_average(square, grad * grad, self.gamma)
         step = ops.select(first, _FIRST_RMSPROP_STEP, slots[1])
         step = ops.select(
             ops.equal(sign, slots[2]),
             ops.minimum(step * self.increase, self.largest),
             ops.maximum(step * self.decrease, self.smallest),
         )
-        return self._change(grad, step / ops.sqrt(square + 1e-6), given), [square, step, sign]
+        change = self._change(grad, step / ops.sqrt(square + 1e-6), given)
+        return weight - change, square, step, sign
 
 
 @dataclass
@@ -183,7 +187,7 @@ class AdaDelta(Rule):
     epsilon: float
     slots = ("square", "step_square")
 
-    def apply(self, grad: Value, slots: list[Value], given: Numbers) -> tuple[Value, list[Value]]:
-        square = slots[0] * self.rho + grad * grad * (1 - self.rho)
-        step = grad * ops.sqrt((slots[1] + self.epsilon) / (square + self.epsilon))
-        return given["rate"] * step, [square, slots[1] * self.rho + step * step * (1 - self.rho)]
+    def apply(self, weight: Value, grad: Value, slots: Values, given: Numbers) -> Values:
+        return update_rules.adadelta(
+            weight, grad, slots[0], slots[1], given["rate"], self.rho, self.epsilon
+        )

@@ -56,6 +56,8 @@ class Schedule:
         raise bad_type("a schedule has no end; index it by a count of samples")
 
     def at(self, samples: int, sweeps: int) -> float:
+        if len(self.values) == 1:
+            return self.values[0]
         return self[samples if self.epoch_size else sweeps]
 
     def saved(self) -> list[Any]:

@@ -8,13 +8,14 @@ import time
 from pathlib import Path
 from typing import Any
 
+from gradloom.compiler.notices import notice
 from gradloom.frontends.cntk.logging.progress_writer import (
     ProgressWriter,
     Span,
     average,
     average_over,
 )
-from gradloom.frontends.common.script import bad_usage, unsupported
+from gradloom.frontends.common.script import at_script, bad_usage, unsupported
 
 _CASTAGNOLI = 0x82F63B78
 _CHECKSUM_OFFSET = 0xA282EAD8
@@ -57,6 +58,8 @@ class TensorBoardProgressWriter(ProgressWriter):
         model: Any = None,
     ) -> None:
         super().__init__(freq)
+        if model is not None and not rank:
+            notice(at_script("TensorBoardProgressWriter records values, but no graph for model="))
         name = f"events.out.tfevents.{int(time.time())}.{os.getpid()}"
         self._path = None if rank else Path(log_dir, name).absolute()
         self.closed = False

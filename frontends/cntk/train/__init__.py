@@ -1,6 +1,8 @@
 """Training: the Trainer, distributed learners and whole sessions."""
 
-from gradloom.frontends.cntk.train import distributed, trainer
+import sys  # Scripts rely on getting this from a star import.
+
+from gradloom.frontends.cntk.train import distributed, trainer, training_session
 from gradloom.frontends.cntk.train.distributed import (
     Communicator,
     DistributedLearner,
@@ -17,7 +19,6 @@ from gradloom.frontends.cntk.train.training_session import (
     TestConfig,
     TrainingSession,
     minibatch_size_schedule,
-    training_session,
 )
 
 __all__ = [
@@ -35,6 +36,7 @@ __all__ = [
     "distributed",
     "minibatch_size_schedule",
     "mpi_communicator",
+    "sys",
     "trainer",
     "training_session",
 ]

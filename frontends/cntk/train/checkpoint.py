@@ -1,7 +1,10 @@
-"""The `.ckp` file that goes with a checkpoint's model.
+"""A checkpoint's two files: the model, and the `.ckp` file that goes with it.
 
-It is a zip archive. `state.json` holds a format name, a version and a tree of plain values, in
-which each container and array is a one-entry object that names its kind. Array n is `n.npy`.
+The latter is a zip archive. `state.json` holds a format name, a version and a tree of plain values,
+in which each container and array is a one-entry object that names its kind. Array n is `n.npy`.
+
+Two files cannot be replaced at once, so both are first written under other names. From the moment
+that the second is there they are the checkpoint, however far their renaming gets.
 """
 
 import io
@@ -16,13 +19,60 @@ import numpy as np
 
 from gradloom.compiler.ir import Array
 from gradloom.frontends.common.script import bad_type, bad_usage
+from gradloom.runtime.files import write_atomically
 
 _FORMAT, _VERSION = "gradloom-trainer-state", 1
 _MANIFEST = "state.json"
 
 
-def state_path(model: Path) -> Path:
-    return model.with_name(f"{model.name}.ckp")
+def _pair(model: Path) -> tuple[Path, Path]:
+    return model, model.with_name(f"{model.name}.ckp")
+
+
+def _staged(model: Path) -> tuple[Path, Path]:
+    return _pair(model.with_name(f".{model.name}.next"))
+
+
+def _latest(model: Path) -> tuple[Path, Path]:
+    next_model, next_state = _staged(model)
+    if not next_state.exists():
+        return _pair(model)
+    return next_model if next_model.exists() else model, next_state
+
+
+def _rename_staged(model: Path) -> None:
+    for found, final in zip(_latest(model), _pair(model), strict=True):
+        if found != final:
+            found.replace(final)
+
+
+def exists(model: Path) -> bool:
+    return all(path.is_file() for path in _latest(model))
+
+
+def write(model: Path, save_model: Callable[[str], None], state: Any) -> None:
+    data, (next_model, next_state) = serialized(state), _staged(model)
+    if any(path.is_dir() for path in _pair(model)):
+        raise bad_usage(f"cannot write the checkpoint {model}: a folder has that name")
+    try:
+        model.parent.mkdir(parents=True, exist_ok=True)
+        _rename_staged(model)
+        save_model(str(next_model))
+        write_atomically(next_state, data)
+        _rename_staged(model)
+    except OSError as error:
+        if next_model.exists() and not next_state.exists():
+            next_model.unlink()
+        raise bad_usage(f"cannot write the checkpoint {model}: {error.strerror}") from None
+
+
+def read(model: Path) -> tuple[Path, Any]:
+    """The model's file, and the state that was saved with it."""
+    model, path = _latest(model)
+    try:
+        return model, deserialized(path.read_bytes(), path)
+    except OSError as error:
+        raise bad_usage(f"cannot read the checkpoint {path}: {error.strerror}") from None
 
 
 def _encoded(value: Any, arrays: list[Array]) -> Any:
@@ -88,10 +138,3 @@ def deserialized(data: bytes, name: object) -> Any:
     raise bad_usage(
         f"{name} has version {manifest['version']}, and this Gradloom reads up to {_VERSION}"
     )
-
-
-def read(path: Path) -> Any:
-    try:
-        return deserialized(path.read_bytes(), path)
-    except OSError as error:
-        raise bad_usage(f"cannot read the checkpoint {path}: {error.strerror}") from None

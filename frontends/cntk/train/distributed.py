@@ -56,6 +56,17 @@ class DistributedLearner:
     def total_number_of_samples_seen(self) -> int:
         return self.local.total_number_of_samples_seen
 
+    @property
+    def total_number_of_minibatches_seen(self) -> int:
+        return self.local.total_number_of_minibatches_seen
+
+    @property
+    def total_number_of_sweeps_seen(self) -> int:
+        return self.local.total_number_of_sweeps_seen
+
+    def parallelization_after(self) -> int:
+        return self.distributed_after
+
     def communicator(self) -> Communicator:
         return Communicator()
 

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
 
+from gradloom.frontends.cntk.io import FULL_DATA_SWEEP, INFINITELY_REPEAT, MinibatchSourceFromData
 from gradloom.frontends.cntk.learners.schedules import Schedule, make_schedule, whole_number
-from gradloom.frontends.common.script import bad_value
+from gradloom.frontends.common.script import bad_type, bad_value
 
 _DEFAULT_MINIBATCH = 32
 
@@ -51,6 +52,25 @@ class _Sizes(Schedule):
         return int(super().__getitem__(count))
 
 
+def source_and_streams(
+    name: str, source: Any, streams: Mapping[Any, Any] | None, criterion: Any, *, endless: bool
+) -> tuple[Any, Mapping[Any, Any] | None]:
+    """Arrays may stand for a source, one for each of the criterion's arguments."""
+    if hasattr(source, "next_minibatch"):
+        return source, streams
+    if not isinstance(source, tuple) or streams or criterion is None:
+        raise bad_type(
+            f"{name} must be a minibatch source, or a tuple of arrays with a criterion and no "
+            f"model_inputs_to_streams; got {type(source).__name__}"
+        )
+    inputs = {f"stream_{number}": x for number, x in enumerate(criterion.arguments)}
+    if len(source) != len(inputs):
+        raise bad_value(f"{name} has {len(source)} arrays, for {len(inputs)} inputs")
+    columns = {key: (data, x) for (key, x), data in zip(inputs.items(), source, strict=True)}
+    made = MinibatchSourceFromData(columns, INFINITELY_REPEAT if endless else FULL_DATA_SWEEP)
+    return made, {x: made.stream_info(key) for key, x in inputs.items()}
+
+
 def _first(*choices: Any) -> Any:
     """For an argument that has had several names."""
     return next((choice for choice in choices if choice is not None), None)
@@ -84,10 +104,13 @@ class TestConfig:
         mb_size: Any = None,
         schedule: Any = None,
     ) -> None:
-        self.source = _first(minibatch_source, source)
+        self.source, self.streams = _first(minibatch_source, source), model_inputs_to_streams
+        if self.source is not None:
+            self.source, self.streams = source_and_streams(
+                "minibatch_source", self.source, self.streams, criterion, endless=False
+            )
         sizes = _first(mb_size, schedule, minibatch_size, _DEFAULT_MINIBATCH)
         self.sizes = minibatch_size_schedule(sizes)
-        self.streams, self.criterion = model_inputs_to_streams, criterion
         self.max_samples = sys.maxsize
 
 

@@ -89,6 +89,9 @@ class Alone:
         """Whether training goes on, now that a step has found no samples."""
         return False
 
+    def pause(self) -> None:
+        """Wait until no rank wants anything else, so that all can go on to the same exchange."""
+
     def before_checkpoint(self) -> None:
         """Bring the ranks to one point, with weights worth saving."""
 
@@ -186,7 +189,7 @@ class BlockMomentum(Alone):
         return self._summoned
 
     def before_checkpoint(self) -> None:
-        self._pause()
+        self.pause()
         self._end_block()
 
     def after_restoring(self) -> None:
@@ -202,10 +205,10 @@ class BlockMomentum(Alone):
     def agreed(self, counts: list[int], *, due: bool, may_differ: bool) -> list[int] | None:
         if not (due or self._summoned):
             return None
-        self._pause()
+        self.pause()
         return _largest(counts)
 
-    def _pause(self) -> None:
+    def pause(self) -> None:
         while not self._meet(_Wish.PAUSE)[2]:
             pass
         self._summoned = False

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, TensorType, Value
@@ -26,20 +25,19 @@ from gradloom.frontends.cntk.ops import combine
 from gradloom.frontends.cntk.ops.functions import Function, as_function
 from gradloom.frontends.cntk.train import checkpoint
 from gradloom.frontends.cntk.train.distributed import DistributedLearner
+from gradloom.frontends.cntk.train.session_config import DataUnit
 from gradloom.frontends.cntk.train.strategies import AnyLearner, strategy_for
 from gradloom.frontends.cntk.variables import Variable
 from gradloom.frontends.common.gradients import differentiate
 from gradloom.frontends.common.script import bad_type, bad_usage, bad_value, call_explaining
 from gradloom.frontends.common.tracing import read_state
-from gradloom.runtime.files import write_atomically
 
 __all__ = ["Trainer"]
 
 Lower = Callable[..., list[Value]]
 
 
-@dataclass(frozen=True)
-class _Variant:
+class _Variant(NamedTuple):
     """All that decides a step's graph, but for the shapes of its data."""
 
     updates: tuple[tuple[str, ...] | None, ...]
@@ -125,6 +123,13 @@ class Trainer(Evaluator):
     def total_number_of_samples_seen(self) -> int:
         return self._strategy.samples_seen
 
+    def total_number_of_units_seen(self, unit: DataUnit = DataUnit.sample) -> int:
+        if unit == DataUnit.sample:
+            return self.total_number_of_samples_seen
+        if unit == DataUnit.sweep:
+            return self._locals[0].total_number_of_sweeps_seen
+        return self._locals[0].total_number_of_minibatches_seen
+
     @property
     def previous_minibatch_loss_average(self) -> float:
         return self._previous.loss / self._previous_samples()
@@ -162,10 +167,8 @@ class Trainer(Evaluator):
         self, fed: Feed | None, outputs: tuple[Variable, ...], sweep_end: bool | None
     ) -> tuple[bool, list[Any]]:
         strategy = self._strategy
-        own, shared = (
-            0 if fed is None else fed.samples(self._criteria[0]),
-            strategy.shares_gradients,
-        )
+        own = 0 if fed is None else fed.samples(self._criteria[0])
+        shared = strategy.shares_gradients
         # The rates depend on the count over all ranks, so that is exchanged ahead of the step.
         samples = int(over_ranks([own])[0]) if shared else own
         if not samples:
@@ -242,25 +245,28 @@ class Trainer(Evaluator):
         learners = [learner.create_checkpoint() for learner in self.parameter_learners]
         if together:
             extras = from_each_rank(extras[0])
-        if not together or Communicator().is_main():
-            path = Path(filename)
-            external = [checkpoint.deserialized(data, "external_state") for data in extras]
-            state = checkpoint.serialized({"learners": learners, "external": external})
-            path.parent.mkdir(parents=True, exist_ok=True)
-            self._graph.save(os.fspath(path))
-            write_atomically(checkpoint.state_path(path), state)
-        if together:
-            Communicator().barrier()
+        written = False
+        try:
+            if not together or Communicator().is_main():
+                external = [checkpoint.deserialized(data, "external_state") for data in extras]
+                state = {"learners": learners, "external": external}
+                checkpoint.write(Path(filename), self._graph.save, state)
+                written = True
+        finally:
+            # Every rank waits for the files and hears of a failure, so a script may carry on.
+            written = any(over_ranks([written])) if together else written
+        if not written:
+            raise bad_usage(f"cannot write the checkpoint {filename}; rank 0 has the reason")
 
     def restore_from_checkpoint(self, filename: str | os.PathLike[str]) -> Any:
         """Returns the `external_state` that this rank saved or, failing that, rank 0's."""
-        state = checkpoint.read(checkpoint.state_path(Path(filename)))
+        model, state = checkpoint.read(Path(filename))
         saved, own = state["learners"], self.parameter_learners
         if len(saved) != len(own):
             raise bad_value(f"{filename} is for {len(saved)} learner(s), not {len(own)}")
         for local, learner_state in zip(self._locals, saved, strict=True):
             local._require_match(learner_state)
-        self._graph.restore(os.fspath(filename))
+        self._graph.restore(os.fspath(model))
         for learner, learner_state in zip(own, saved, strict=True):
             learner.restore_from_checkpoint(learner_state)
         self._strategy.after_restoring()

@@ -14,7 +14,7 @@ from gradloom.frontends.cntk._communicator import Communicator
 from gradloom.frontends.cntk.io import UserMinibatchSource
 from gradloom.frontends.cntk.learners.schedules import whole_number
 from gradloom.frontends.cntk.logging.progress_writer import Totals, as_writers, average
-from gradloom.frontends.cntk.train.checkpoint import state_path
+from gradloom.frontends.cntk.train import checkpoint
 from gradloom.frontends.cntk.train.session_config import (
     CheckpointConfig,
     CrossValidationConfig,
@@ -22,6 +22,7 @@ from gradloom.frontends.cntk.train.session_config import (
     Frequency,
     TestConfig,
     minibatch_size_schedule,
+    source_and_streams,
 )
 from gradloom.frontends.cntk.train.trainer import Trainer
 from gradloom.frontends.common.script import bad_type, bad_value, call_explaining
@@ -33,6 +34,7 @@ __all__ = [
     "TestConfig",
     "TrainingSession",
     "minibatch_size_schedule",
+    "sys",  # Scripts rely on getting this from a star import.
     "training_session",
 ]
 
@@ -89,7 +91,7 @@ class TrainingSession:
         trainer: Trainer,
         mb_source: Any,
         mb_size: Any,
-        model_inputs_to_streams: Streams,
+        model_inputs_to_streams: Streams | None,
         max_samples: int | None = None,
         progress_frequency: Any = None,
         checkpoint_config: CheckpointConfig | None = None,
@@ -98,8 +100,9 @@ class TrainingSession:
     ) -> None:
         if not isinstance(trainer, Trainer):
             raise bad_type(f"a training session needs a Trainer, not {type(trainer).__name__}")
-        if not hasattr(mb_source, "next_minibatch"):
-            raise bad_type(f"mb_source must be a minibatch source, not {type(mb_source).__name__}")
+        mb_source, model_inputs_to_streams = source_and_streams(
+            "mb_source", mb_source, model_inputs_to_streams, trainer.loss_function, endless=True
+        )
         if not model_inputs_to_streams:
             raise bad_value("a training session needs model_inputs_to_streams")
         self._trainer, self._source, self._streams = trainer, mb_source, model_inputs_to_streams
@@ -137,12 +140,7 @@ class TrainingSession:
 
     def _counts(self) -> list[int]:
         """Indexed by DataUnit."""
-        learner, samples = self._trainer._locals[0], self._trainer.total_number_of_samples_seen
-        sweeps, steps = (
-            learner.total_number_of_sweeps_seen,
-            learner.total_number_of_minibatches_seen,
-        )
-        return [sweeps, samples, steps]
+        return [self._trainer.total_number_of_units_seen(unit) for unit in DataUnit]
 
     def _next_minibatch(self) -> dict[Any, Any]:
         strategy, (sweeps, seen, _) = self._trainer._strategy, self._counts()
@@ -170,6 +168,7 @@ class TrainingSession:
         for action in actions:
             if counts and action.is_owed(counts):
                 action.run(counts)
+        self._trainer._strategy.pause()
         if self._checkpoints.preserve_all and self._checkpoints.filename:
             self._save(None)
         if self._final_test.source is not None:
@@ -189,13 +188,14 @@ class TrainingSession:
         ]
         numbers = sorted(filter(str.isdecimal, suffixes), key=int, reverse=True)
         for candidate in (path, *(path.with_name(path.name + number) for number in numbers)):
-            if candidate.is_file() and state_path(candidate).is_file():
+            if checkpoint.exists(candidate):
                 position = self._trainer.restore_from_checkpoint(candidate)
                 if isinstance(position, dict) and "source" in position:
                     self._source.restore_from_checkpoint(position["source"])
                 return
 
     def _validate(self, index: int) -> Any:
+        self._trainer._strategy.pause()
         source, totals = self._validation.source, Totals()
         if source is not None:
             start = source.get_checkpoint_state()
@@ -224,7 +224,7 @@ def _with_configs(
     trainer: Trainer,
     mb_source: Any,
     mb_size: Any,
-    model_inputs_to_streams: Streams,
+    model_inputs_to_streams: Streams | None,
     progress_frequency: Any = None,
     max_samples: int | None = None,
     checkpoint_config: CheckpointConfig | None = None,
@@ -265,7 +265,7 @@ def _flat(
         trainer,
         training_minibatch_source,
         mb_size_schedule,
-        model_inputs_to_mb_source_mapping or {},
+        model_inputs_to_mb_source_mapping,
         max_training_samples,
         checkpoint_frequency if progress_frequency is None else progress_frequency,
         CheckpointConfig(
@@ -298,11 +298,10 @@ def training_session(*args: Any, **kwargs: Any) -> TrainingSession:
 
 
 class _CallableModule(ModuleType):
-    """Importing this module binds it to the name that scripts also call the function by."""
+    """Scripts use `cntk.training_session` both as this module and as its function."""
 
     def __call__(self, *args: Any, **kwargs: Any) -> TrainingSession:
-        session: TrainingSession = training_session(*args, **kwargs)
-        return session
+        return training_session(*args, **kwargs)
 
 
 sys.modules[__name__].__class__ = _CallableModule

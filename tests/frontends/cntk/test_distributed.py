@@ -39,13 +39,54 @@ def on_two_ranks(script, folder, device):
             os.killpg(process.pid, signal.SIGKILL)
 
 
+def findings(script, folder, device):
+    output, status = on_two_ranks(script, folder, device)
+    assert status == 0, output
+    return [json.loads((folder / f"found{rank}.json").read_text()) for rank in range(2)]
+
+
 @pytest.fixture(scope="module")
 def ranks(tmp_path_factory):
     """On the CPU device, where a bucket's members must also lie alike on both ranks."""
-    folder = tmp_path_factory.mktemp("uneven")
-    output, status = on_two_ranks("uneven_ranks.py", folder, "cpu")
-    assert status == 0, output
-    return [json.loads((folder / f"found{rank}.json").read_text()) for rank in range(2)]
+    return findings("uneven_ranks.py", tmp_path_factory.mktemp("uneven"), "cpu")
+
+
+@pytest.fixture(scope="module")
+def pair(tmp_path_factory):
+    return findings("two_learners.py", tmp_path_factory.mktemp("pair"), "reference")
+
+
+def test_default_initial_values_are_equal_on_every_rank(pair):
+    assert pair[0]["start"] == pair[1]["start"]
+    assert np.std(pair[0]["start"]) > 0.1
+
+
+@pytest.mark.parametrize("bits", [32, 4, 1])
+@pytest.mark.parametrize("marking", ["two", "first", "second"])
+def test_two_learners_train_as_one_does_whichever_is_marked(pair, bits, marking):
+    found, expected = pair[0][f"{bits}/{marking}"], pair[0][f"{bits}/one"]
+    assert found == pair[1][f"{bits}/{marking}"]
+    assert found["counts"] == [7, 6, 4]
+    assert found["loss"] == pytest.approx(expected["loss"])
+    assert found["weights"] == pytest.approx(expected["weights"], abs=1e-6)
+    assert found["weights"] != pair[0]["start"]
+
+
+def test_ranks_count_alone_until_distributed_after(pair):
+    assert [rank["warm"] for rank in pair] == [[4, 6, 4], [3, 6, 4]]
+
+
+def test_every_rank_hears_of_a_checkpoint_that_cannot_be_written(pair):
+    for rank in pair:
+        assert "cannot write the checkpoint a_file/model" in rank["failure"]
+
+
+def test_a_test_is_local_unless_it_is_asked_to_be_distributed(pair):
+    assert [rank["test"] for rank in pair] == [[1, 4], [5, 4]]
+
+
+def test_the_communicator_knows_its_place(pair):
+    assert [rank["place"] for rank in pair] == [[0, True, 2, 2], [1, False, 2, 2]]
 
 
 @pytest.mark.parametrize(("name", "error"), [("exact", 1e-4), ("mixed", 0.1), ("quantized", 0.1)])
@@ -73,8 +114,12 @@ def test_a_session_outlasts_a_rank_whose_source_ends_early(ranks, name):
     assert [rank[name] for rank in ranks] == [[36, [0]]] * 2
 
 
-def test_one_bit_sends_under_a_fifteenth_of_the_bytes(ranks):
-    assert ranks[0]["bytes/32"] >= 8 * 512 * 4 > 15 * ranks[0]["bytes/1"]
+@pytest.mark.parametrize(("bits", "levels"), [(1, 2), (4, 1)])
+def test_only_packed_bits_and_their_levels_are_sent(ranks, bits, levels):
+    """A rank sends all 8 columns, and then the sums of its own 4."""
+    totals = ranks[0]["bytes/32"] - 8 * 512 * 4
+    assert 0 < totals < 200
+    assert ranks[0][f"bytes/{bits}"] == totals + (8 + 4) * (512 * bits // 8 + 4 * levels)
 
 
 def test_finalize_does_not_wait_on_a_rank_that_is_raising(tmp_path):
@@ -100,6 +145,7 @@ def trainer(*learners):
         (lambda: data_parallel_distributed_learner(local(), 0, 32, True), "use_async_buffered"),
         (lambda: data_parallel_distributed_learner(None), "wraps a local one"),
         (lambda: data_parallel_distributed_learner(local()).update({}, 1), "give it to a Trainer"),
+        (lambda: C.Communicator().sub_group, "Communicator.sub_group"),
         (lambda: block_momentum_distributed_learner(local(), 8, -1), "as_time_constant"),
         (
             lambda: trainer(*(data_parallel_distributed_learner(local(), n) for n in (0, 9))),

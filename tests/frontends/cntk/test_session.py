@@ -90,6 +90,14 @@ def test_the_earliest_form_by_keyword(capsys):
     assert (lines.count("Finished Epoch"), lines.count("Finished Evaluation")) == (3, 1)
 
 
+def test_arrays_stand_for_sources(capsys):
+    run = Run()
+    final = C.TestConfig((FEATURES, LABELS), 5, criterion=run.trainer.loss_function)
+    training_session(run.trainer, (FEATURES, LABELS), 4, None, None, 24, test_config=final).train()
+    assert "Finished Evaluation [1]: Minibatch[1-3]" in capsys.readouterr().out
+    np.testing.assert_array_equal(run.w.value, Run().train())
+
+
 def test_the_name_is_a_module_and_a_function():
     module, run = importlib.import_module("cntk.training_session"), Run()
     assert module.CheckpointConfig is CheckpointConfig

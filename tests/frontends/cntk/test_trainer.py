@@ -1,15 +1,18 @@
-"""The Trainer's signatures, checkpoint files, evaluation and progress writers."""
+"""The Trainer's signatures, checkpoint files and evaluation."""
 
+import errno
+import itertools
 import json
-import struct
+import os
+import shutil
 import zipfile
+from pathlib import Path
 
 import cntk as C
 import numpy as np
 import pytest
-from cntk.logging import ProgressPrinter, TensorBoardProgressWriter, TrainingSummaryProgressCallback
+from cntk.logging import ProgressPrinter
 
-from gradloom.frontends.cntk.logging.tensorboard import _checksum
 from gradloom.runtime import settings
 from gradloom.runtime.devices import get_device
 
@@ -141,59 +144,61 @@ def test_a_checkpoint_for_another_learner_changes_nothing(saved):
     np.testing.assert_array_equal(net.w.value, before)
 
 
-def test_a_summary_callback_gets_the_totals():
-    net, calls = Network(), []
-    trainer = net.trainer(TrainingSummaryProgressCallback(6, lambda *args: calls.append(args)))
-    loss, metric, *_ = report(net, trainer)
-    trainer.summarize_training_progress()
-    assert calls == [(0, pytest.approx(6 * loss), pytest.approx(6 * metric), 6)]
+def test_a_version_1_state_file_keeps_loading(tmp_path):
+    """It was saved after two minibatches, with the external state below."""
+    net, plain = Network(), Network()
+    trainer, expected = net.trainer(), plain.trainer()
+    for _ in range(2):
+        expected.train_minibatch(plain.batch)
+    expected.save_checkpoint(tmp_path / "model")
+    shutil.copy(Path(__file__).parent / "fixtures" / "version1.ckp", tmp_path / "model.ckp")
+    external = trainer.restore_from_checkpoint(tmp_path / "model")
+    assert external == {"epoch": 3, "cursor": (1, [2.5, None])}
+    assert (trainer.total_number_of_samples_seen, net.learner.learning_rate()) == (12, 0.2)
+    assert report(net, trainer) == pytest.approx(report(plain, expected), abs=1e-6)
 
 
-def test_a_printer_by_hand_with_the_old_keywords(tmp_path, capsys):
-    learner = C.distributed.data_parallel_distributed_learner(Network().learner)
-    printer = ProgressPrinter(
-        2, log_to_file=tmp_path / "log", gen_heartbeat=True, distributed_learner=learner
-    )
-    printer.update(1.0, 2, 0.5)
-    printer.update(4.0, 4, 0.125)
-    printer.end_progress_print("done")
-    assert (tmp_path / "logrank0").read_text().splitlines()[-3:] == [
-        " Minibatch[   1-   2]: loss = 3.000000 * 6, metric = 25.00% * 6;",
-        "CNTKCommandTrainEnd: train",
-        "done",
-    ]
-    assert capsys.readouterr().out.count("PROGRESS: 0.00%") == 1
+@pytest.mark.parametrize(("failing", "kept"), [(0, 0), (1, 0), (2, 1), (3, 1)])
+def test_a_save_that_fails_midway_leaves_a_whole_checkpoint(tmp_path, monkeypatch, failing, kept):
+    """A save renames four times: each file when it is whole, and then each into its place."""
+    net, path, weights, replace = Network(), tmp_path / "model", [], os.replace
+    trainer = net.trainer()
+
+    def save(fails_at=None):
+        calls = itertools.count()
+
+        def flaky(source, target):
+            if next(calls) == fails_at:
+                raise OSError(errno.ENOSPC, "No space left on device")
+            replace(source, target)
+
+        trainer.train_minibatch(net.batch)
+        weights.append(net.w.value)
+        monkeypatch.setattr(os, "replace", flaky)
+        trainer.save_checkpoint(path, len(weights) - 1)
+
+    def restored():
+        fresh = Network()
+        number = fresh.trainer().restore_from_checkpoint(path)
+        np.testing.assert_array_equal(fresh.w.value, weights[number])
+        return number
+
+    save()
+    for fails_at in (failing, 0):
+        with pytest.raises(RuntimeError, match=r"cannot write .*model.*: No space left"):
+            save(fails_at)
+        assert restored() == kept
+    save()
+    assert restored() == 3
+    assert sorted(x.name for x in tmp_path.iterdir()) == ["model", "model.ckp"]
 
 
-def records(data):
-    while data:
-        (length,) = struct.unpack("<Q", data[:8])
-        record = data[12 : 12 + length]
-        assert data[8:12] + data[12 + length : 16 + length] == _checksum(data[:8]) + _checksum(
-            record
-        )
-        yield record
-        data = data[16 + length :]
-
-
-def test_tensorboard_events(tmp_path):
-    net = Network()
-    writer = TensorBoardProgressWriter(freq=1, log_dir=tmp_path / "main", rank=0, model=net.z)
-    other = TensorBoardProgressWriter(freq=1, log_dir=tmp_path / "other", rank=1)
-    loss, *_ = report(net, net.trainer(writer, other))
-    writer.write_value("w/mean", 0.25, 300)
-    (path,) = tmp_path.glob("*/events.out.tfevents.*")
-    version, first, _, last = records(path.read_bytes())
-    assert version.endswith(b"brain.Event:2")
-    assert first.endswith(b"minibatch/avg_loss\x15" + struct.pack("<f", loss))
-    assert last[9:12] == b"\x10\xac\x02"
-    assert last.endswith(b"w/mean\x15" + struct.pack("<f", 0.25))
-
-
-def test_the_checksum_is_crc32c():
-    standard = 0xE3069283  # The check value of CRC-32C, for the digits 1 to 9.
-    masked = ((standard >> 15 | standard << 17) + 0xA282EAD8) % 2**32
-    assert _checksum(b"123456789") == struct.pack("<I", masked)
+def test_batch_norm_is_regularized_whatever_it_asks_as_in_cntk():
+    x = C.input_variable(2)
+    z = C.layers.BatchNormalization(init_scale=2, disable_regularization=True)(x)
+    learner = C.sgd(z.parameters, 0.1, l2_regularization_weight=1)
+    C.Trainer(z, C.reduce_sum(z * 0), learner).train_minibatch(np.eye(2, dtype="f"))
+    np.testing.assert_allclose(z.scale.value, 1.8)
 
 
 @pytest.mark.parametrize(

@@ -103,7 +103,7 @@ for name, wrap in {"parallel_session": parallel(32), "block_session": blocks}.it
     ).train()
     found[name] = [trainer.total_number_of_samples_seen, validations]
 
-for bits in (32, 1):
+for bits in (32, 4, 1):
     wide = C.input_variable((8, 512))
     w = C.parameter(wide.shape, init=0)
     trainer = C.Trainer(None, C.reduce_sum(w * wide), parallel(bits)(C.sgd([w], 0.1)))
