@@ -4,7 +4,7 @@ from typing import Any
 
 from gradloom.frontends.cntk.io import transforms
 from gradloom.frontends.cntk.io.deserializers import CTFDeserializer, ImageDeserializer
-from gradloom.frontends.cntk.io.minibatch_source import MinibatchSource
+from gradloom.frontends.cntk.io.minibatch_source import MinibatchSource, TraceLevel
 from gradloom.frontends.cntk.io.python_sources import MinibatchSourceFromData, UserMinibatchSource
 from gradloom.frontends.cntk.io.streams import (
     DEFAULT_RANDOMIZATION_WINDOW_IN_CHUNKS,
@@ -31,6 +31,7 @@ __all__ = [
     "StreamDef",
     "StreamDefs",
     "StreamInformation",
+    "TraceLevel",
     "UserMinibatchSource",
     "transforms",
 ]

@@ -1,5 +1,6 @@
 """The source that reads files."""
 
+import enum
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -30,6 +31,12 @@ _LEAST_WINDOW = 64
 _MOST_WORKERS = 8
 
 
+class TraceLevel(enum.Enum):
+    """How much CNTK's readers log. These keep no log."""
+
+    Error, Warning, Info = 0, 1, 2
+
+
 class MinibatchSource(HasStreams):
     """The keyword-only arguments are those of releases before 2.0.
 
@@ -44,7 +51,7 @@ class MinibatchSource(HasStreams):
         randomization_window_in_chunks: int = DEFAULT_RANDOMIZATION_WINDOW_IN_CHUNKS,
         randomization_window_in_samples: int = 0,
         randomization_seed: int = 0,
-        trace_level: Any = None,
+        trace_level: TraceLevel | int = TraceLevel.Warning,
         multithreaded_deserializer: bool | None = None,
         frame_mode: bool = False,
         truncation_length: int = 0,

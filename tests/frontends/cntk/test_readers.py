@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from gradloom.compiler.errors import GradloomError
+from gradloom.frontends import cntk as C
 from gradloom.frontends.cntk import io
 from gradloom.frontends.cntk.io import (
     CTFDeserializer,
@@ -61,6 +62,14 @@ def test_older_arguments_of_a_source():
     assert counting(epoch_size=io.INFINITE_SAMPLES, max_sweeps=io.INFINITELY_REPEAT).is_infinite()
 
 
+def test_frame_mode_refuses_sequences():
+    options = {"frame_mode": True, "randomize": False, "trace_level": C.logging.TraceLevel.Error}
+    assert numbers(counting(**options), 2) == [0, 1]
+    Path("n.ctf").write_text("0 |n 1\n0 |n 2\n")
+    with pytest.raises(GradloomError, match="frame_mode needs sequences of one step"):
+        numbers(counting(**options), 2)
+
+
 def test_an_old_source_shares_itself_out_after_its_warm_start(monkeypatch):
     monkeypatch.setattr(minibatch_source, "current_job", lambda: Job(size=2, rank=1))
     source = counting(randomize=False, distributed_after=4)
@@ -70,12 +79,8 @@ def test_an_old_source_shares_itself_out_after_its_warm_start(monkeypatch):
 def test_older_spellings_of_the_transforms():
     old = ImageDeserializer.crop(crop_type="Random", ratio="0.5:0.9", jitter_type="uniRatio")
     assert old == xforms.crop("randomside", side_ratio=(0.5, 0.9), jitter_type="uniratio")
-    assert take(image_source(old, ImageDeserializer.scale(6, 4, 1, "cubic")), 2).shape == (
-        2,
-        1,
-        4,
-        6,
-    )
+    source = image_source(old, ImageDeserializer.scale(6, 4, 1, "cubic"))
+    assert take(source, 2).shape == (2, 1, 4, 6)
 
 
 def test_augmentation_depends_on_the_position_alone():
@@ -163,6 +168,26 @@ def test_sequences_from_memory():
     assert batches[0].mask.tolist() == [[2, 1], [2, 0]]
     assert np.array_equal(batches[1].as_sequences()[0], sequences[2])
     assert source.next_minibatch(4) == {}
+
+
+def test_a_user_source_with_shared_ids_a_wrong_shape_and_no_batch_axis():
+    class Detection(io.UserMinibatchSource):
+        def __init__(self):
+            self.boxes = io.StreamInformation("boxes", 1, "dense", np.float32, (2, 3))
+            self.dims = io.StreamInformation("dims", 1, "dense", np.float32, (4,))
+            super().__init__()
+
+        def stream_infos(self):
+            return [self.boxes, self.dims]
+
+        def next_minibatch(self, num_samples, number_of_workers=1, worker_rank=0, device=None):
+            arrays = {self.boxes: np.ones((2, 3), "f"), self.dims: np.arange(6, dtype="f")}
+            return {s: io.MinibatchData(C.Value(batch=a), 1, 1, False) for s, a in arrays.items()}
+
+    source, boxes, dims = Detection(), C.input_variable((2, 3)), C.input_variable(6)
+    batch = source.next_minibatch(1)
+    feed = {boxes: batch[source.streams.boxes], dims: batch[source["dims"]]}
+    assert (C.reduce_sum(boxes) + C.reduce_sum(dims)).eval(feed).tolist() == [21]
 
 
 @pytest.mark.parametrize(
