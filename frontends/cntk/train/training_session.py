@@ -288,12 +288,10 @@ def training_session(*args: Any, **kwargs: Any) -> TrainingSession:
 
     It also takes the older keywords, and the earliest form, which begins with the source.
     """
-    session: TrainingSession
-    if "training_minibatch_source" in kwargs or any(hasattr(x, "next_minibatch") for x in args[:1]):
-        session = call_explaining("training_session", _flat, args, kwargs)
-    else:
-        renamed = {_RENAMED.get(name, name): value for name, value in kwargs.items()}
-        session = call_explaining("training_session", _with_configs, args, renamed)
+    form: Callable[..., TrainingSession] = _flat
+    if not ("training_minibatch_source" in kwargs or (args and hasattr(args[0], "next_minibatch"))):
+        form, kwargs = _with_configs, {_RENAMED.get(name, name): x for name, x in kwargs.items()}
+    session: TrainingSession = call_explaining("training_session", form, args, kwargs)
     return session
 
 
