@@ -96,6 +96,10 @@ class Learner:
     def minibatch_size(self) -> int:
         return self._minibatch_size or IGNORE
 
+    @minibatch_size.setter
+    def minibatch_size(self, size: int) -> None:
+        self._minibatch_size = whole_number("minibatch_size", size)
+
     def is_compatible_mode(self) -> bool:
         """Whether gradients are averaged over the minibatch, instead of summed."""
         return self._minibatch_size == IGNORE

@@ -172,8 +172,7 @@ class Trainer(Evaluator):
         # The rates depend on the count over all ranks, so that is exchanged ahead of the step.
         samples = int(over_ranks([own])[0]) if shared else own
         if not samples:
-            if strategy.ranks > 1:
-                self.previous_minibatch_sample_count = 0
+            self.previous_minibatch_sample_count = 0
             return strategy.out_of_data(), []
         if fed is None or not own:
             fed, outputs = feed([], {}), ()

@@ -86,6 +86,14 @@ def test_the_whole_step_is_one_run_of_one_graph():
     assert (statistics.graphs_compiled - compiled, statistics.runs - runs) == (1, 4)
 
 
+def test_an_empty_minibatch_counts_no_samples():
+    net = Network()
+    trainer = net.trainer()
+    trainer.train_minibatch(net.batch)
+    assert not trainer.train_minibatch({})
+    assert (trainer.previous_minibatch_sample_count, trainer.total_number_of_samples_seen) == (0, 6)
+
+
 def test_an_evaluator_in_both_forms(capsys):
     net = Network()
     expected = net.pe.eval(net.batch).mean()
