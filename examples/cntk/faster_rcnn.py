@@ -82,10 +82,11 @@ def create_learners(parameters):
 
 
 def recall(boxes, image, scenes):
+    """The share of garments found by the best proposals, as many of them as there are garments."""
     found = []
     for pixels, truth in scenes:
         proposed = boxes.eval({image: pixels[None, None].astype(np.float32)})[0]
-        found.extend(detection.overlaps(truth, proposed).max(axis=1) >= 0.5)
+        found.extend(detection.overlaps(truth, proposed[:OBJECTS]).max(axis=1) >= 0.5)
     return np.mean(found)
 
 
