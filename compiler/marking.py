@@ -37,6 +37,8 @@ def find_layers(nodes: Sequence[Node], parameters: Mapping[Value, str]) -> Itera
         if not isinstance(node.op, PRODUCTS):
             continue
         weights = node.inputs[1]
+        while weights.node and isinstance(weights.op, ops.Reshape):
+            weights = weights.node.inputs[0]
         if not is_layer(node):
             yield Finding(node, place_of(node), "only convolutions and dense layers are quantized")
         elif isinstance(weights.op, ops.Quantizer):

@@ -72,6 +72,7 @@ from gradloom.compiler.ops.elementwise import (
     sqrt,
     stop_gradient,
 )
+from gradloom.compiler.ops.host_call import HostCall, HostFunction
 from gradloom.compiler.ops.indexing import Gather, ScatterAdd, one_hot, positions
 from gradloom.compiler.ops.integer import ConvInteger, MatmulInteger
 from gradloom.compiler.ops.matmul import Matmul
@@ -127,11 +128,8 @@ from gradloom.compiler.ops.shape import (
     transpose,
 )
 from gradloom.compiler.ops.window import NO_PADDING, Padding, Pair, Window, same_padding
-from gradloom.compiler.ops.host_call import HostCall, HostFunction
 
 __all__ = [
-    "HostCall",
-    "HostFunction",
     "FLAG",
     "NO_PADDING",
     "PACKED_BITS",
@@ -179,6 +177,8 @@ __all__ = [
     "Grad",
     "Grid",
     "GroupOp",
+    "HostCall",
+    "HostFunction",
     "HostOp",
     "If",
     "Iota",

@@ -4,6 +4,8 @@
 import importlib
 from typing import Any
 
+import numpy as np  # Scripts rely on getting this from a star import.
+
 # The operators come first: losses and layers are built from them as they load.
 from gradloom.frontends.cntk.ops import *
 
@@ -22,6 +24,7 @@ from gradloom.frontends.cntk import (
     logging,
     losses,
     metrics,
+    misc,
     ops,
     train,
     variables,

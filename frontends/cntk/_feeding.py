@@ -41,6 +41,9 @@ class Feed:
             positions[axis, "owner"] = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
         return positions
 
+    def operands(self) -> list[Array]:
+        return [*self.arrays.values(), *self.sequence_positions().values()]
+
     def result(self, variable: Variable, array: Array, as_numpy: bool = True) -> Any:
         """An output as CNTK returns it: sequences come as a list."""
         if axis := variable._sequence_axis:

@@ -19,7 +19,7 @@ from gradloom.frontends.common.script import bad_usage, bad_value
 
 _TRIAL_EXTENTS = (240, 720)
 _ELEMENTWISE = ("Plus", "Minus", "ElementTimes", "LogPlus", "Pow", "Select", "Clip")
-_NO_GRADIENT = ("StopGradient", "OneHotOp", "Hardmax", "ClassificationError", "Floor")
+_NO_GRADIENT = ("StopGradient", "OneHotOp", "Hardmax", "ClassificationError", "Floor", "ConstantOp")
 
 
 def make_node(
@@ -100,7 +100,7 @@ def _dynamic_axes(node: Node) -> tuple[Axis, ...]:
     axes = max((x.dynamic_axes for x in node.inputs), key=len)
     along = node.attributes.get("axes", ())
     if (
-        node.op == "ClassificationError"
+        node.op in ("ClassificationError", "Logistic")
         or Axis.all_axes() in along
         or Axis.default_batch_axis() in along
     ):

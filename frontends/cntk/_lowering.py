@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 
 from gradloom.compiler import ops
 from gradloom.compiler.errors import OpError
 from gradloom.compiler.ir import DType, Value, located
 from gradloom.frontends.cntk._nodes import Node, in_order
+from gradloom.frontends.cntk._quantizing import lower_block
 from gradloom.frontends.cntk._rules import RULES, Context
 from gradloom.frontends.cntk.axis import Axis
 from gradloom.frontends.cntk.variables import Variable, _Stored
@@ -63,7 +65,9 @@ class Lowering:
         try:
             if node.body:
                 holes = dict(zip(node.body.placeholders, operands, strict=True))
-                return self.with_leading_axes(node.body.outputs, training, {**self.inputs, **holes})
+                known = {**self.inputs, **holes}
+                call = partial(self.with_leading_axes, node.body.outputs, training, known)
+                return lower_block(node, node.body, call, training)
             if node.user:
                 return self.call_user(node, operands, training)
             return [self._primitive(node, operands, training)]

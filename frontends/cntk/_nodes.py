@@ -54,10 +54,20 @@ class Node:
         if self.body is None:
             return self.inputs
         own = [x for x in leaves(self.body.outputs) if isinstance(x, _Stored)]
-        return own + self.inputs
+        return own + self.ranges + self.inputs
+
+    @property
+    def written_operands(self) -> list[Variable]:
+        """As a script gives them, which decides the order of `arguments` and `inputs`."""
+        return self.inputs[::-1] if self.op in ("Times", "TransposeTimes") else self.operands
+
+    @property
+    def ranges(self) -> list[Variable]:
+        """The constants that hold the ranges of a quantized block."""
+        return [end for ends in self.attributes.get("ranges", {}).values() for end in ends]
 
 
-def walk(start: Sequence[Variable]) -> Iterator[Node | Variable]:
+def walk(start: Sequence[Variable], *, as_written: bool = False) -> Iterator[Node | Variable]:
     """Nodes and leaves, depth first, each node before its operands."""
     pending, seen = list(start)[::-1], set[Any]()
     while pending:
@@ -67,11 +77,11 @@ def walk(start: Sequence[Variable]) -> Iterator[Node | Variable]:
             seen.add(item)
             yield item
             if isinstance(item, Node):
-                pending += item.operands[::-1]
+                pending += (item.written_operands if as_written else item.operands)[::-1]
 
 
-def leaves(start: Sequence[Variable]) -> list[Variable]:
-    return [item for item in walk(start) if isinstance(item, Variable)]
+def leaves(start: Sequence[Variable], *, as_written: bool = False) -> list[Variable]:
+    return [item for item in walk(start, as_written=as_written) if isinstance(item, Variable)]
 
 
 def in_order(
@@ -139,6 +149,9 @@ class Cloner:
             inner = Cloner(self._method, self.mapping)
             holes = [inner.variable(x) for x in old.body.placeholders]
             body = Body(old.body.op_name, inner.variables(old.body.outputs), holes)
-        node = make_node(old.op, inputs, dict(old.attributes), old.name, body)
+        attributes = dict(old.attributes)
+        if ranges := attributes.get("ranges"):
+            attributes["ranges"] = {name: list(map(self.variable, x)) for name, x in ranges.items()}
+        node = make_node(old.op, inputs, attributes, old.name, body)
         node.location = node.location or old.location
         return node

@@ -5,8 +5,6 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from gradloom.compiler.ir import Array, Graph, TensorType, Value
 from gradloom.frontends.cntk._feeding import Feed, feed
 from gradloom.frontends.cntk._lowering import Lowering
@@ -49,7 +47,7 @@ class Runner:
     ) -> list[Array]:
         """`outcomes` are those of user functions that have already run for this minibatch."""
         self.user_calls.outcomes = dict(outcomes or {})
-        arrays = [*feed.arrays.values(), *feed.sequence_positions().values(), *extras]
+        arrays = [*feed.operands(), *extras]
         while True:
             variant = self._variant(feed, arrays, key)
             before = [state.read() for state in variant.forward_state]
@@ -65,16 +63,16 @@ class Runner:
             shapes = self.user_calls.shapes.items()
             return key, _edits[0], settings.device_name(), *feed.arrays, *types, *shapes
 
-        if identity() not in self._variants:
-            graph, states, written = self.trace(feed, arrays, key)
-            variant = _Variant(
-                compile_graph(graph, states), written if self.user_calls.shapes else []
-            )
-            self._variants[identity()] = variant
-            if len(self._variants) > _MOST_VARIANTS:
-                self._variants.popitem(last=False)
-        self._variants.move_to_end(identity())
-        return self._variants[identity()]
+        if variant := self._variants.get(known := identity()):
+            self._variants.move_to_end(known)
+            return variant
+        graph, states, written = self.trace(feed, arrays, key)
+        variant = _Variant(compile_graph(graph, states), written if self.user_calls.shapes else [])
+        # Tracing may have found out what shapes the user functions give.
+        self._variants[identity()] = variant
+        if len(self._variants) > _MOST_VARIANTS:
+            self._variants.popitem(last=False)
+        return variant
 
     def trace(
         self, feed: Feed, arrays: Sequence[Array], key: Hashable
@@ -105,8 +103,7 @@ class Runner:
                 self.user_calls.forward(unknown.node, unknown.training, *operands)
 
 
-def traced_for_inference(outputs: Sequence[Variable], batch: int) -> tuple[Graph, list[State]]:
-    inputs = [x for x in leaves(outputs) if x.is_input]
-    data = feed(inputs, {x: np.zeros((batch,) * bool(x.dynamic_axes) + x.shape) for x in inputs})
+def traced_for_inference(outputs: Sequence[Variable], arguments: Any) -> tuple[Graph, list[State]]:
+    data = feed([x for x in leaves(outputs) if x.is_input], arguments)
     runner = Runner("model", lambda lower, *_: lower(outputs, False))
-    return runner.trace(data, list(data.arrays.values()), None)[:2]
+    return runner.trace(data, data.operands(), None)[:2]

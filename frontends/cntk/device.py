@@ -1,4 +1,4 @@
-"""Device descriptors. Graphs run on the device that `gradloom run` selected, whatever is set here."""
+"""Device descriptors. Whatever is set here, graphs run where `gradloom run` was told to."""
 
 from dataclasses import dataclass
 from enum import IntEnum

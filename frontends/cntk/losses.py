@@ -9,6 +9,7 @@ __all__ = [
     "binary_cross_entropy",
     "cosine_distance",
     "cross_entropy_with_softmax",
+    "fmeasure",
     "squared_error",
     "weighted_binary_cross_entropy",
 ]
@@ -24,7 +25,11 @@ def cross_entropy_with_softmax(
 
 
 def squared_error(output: Any, target: Any, name: str = "") -> Function:
-    return apply("SquaredError", output, target, name=name)
+    def loss(a: Any, b: Any) -> Any:
+        gap = a - b
+        return shapes.reduce_sum(gap * gap)
+
+    return block("SquaredError", loss, output, target, name=name)
 
 
 def cosine_distance(x: Any, y: Any, name: str = "") -> Function:
@@ -42,7 +47,12 @@ def binary_cross_entropy(output: Any, target: Any, name: str = "") -> Function:
 def weighted_binary_cross_entropy(
     output: Any, target: Any, weight: Any, name: str = ""
 ) -> Function:
-    def loss(chance: Any, wanted: Any, share: Any) -> Any:
-        return share * _surprise(chance, wanted)
+    return apply("Logistic", output, target, weight, name=name)
 
-    return block("WeightedBinaryCrossEntropy", loss, output, target, weight, name=name)
+
+def fmeasure(output: Any, target: Any, beta: float = 1) -> Any:
+    """One less the F-measure, of each channel if these are images."""
+    axes = [1, 2] if len(target.shape) == 3 else None
+    hits, found, wanted = (shapes.reduce_sum(x, axes) for x in (output * target, output, target))
+    precision, recall = hits / found, hits / wanted
+    return 1 - (1 + beta**2) * precision * recall / (beta**2 * precision + recall)

@@ -2,15 +2,26 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TypeVar
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Graph, Node, Value
 from gradloom.compiler.marking import PRODUCTS, find_layers, mark_layers, place_of
+from gradloom.compiler.ops.quantization import BITS
 from gradloom.compiler.passes.lower_to_int8 import int8_obstacle
 from gradloom.compiler.pipeline import FORWARD, run_passes
 from gradloom.frontends.common.gradients import tracing_frame
+from gradloom.frontends.common.script import bad_value
 from gradloom.runtime import State
+
+_Result = TypeVar("_Result")
+BATCH_SHARE = 0.05
+"""Of each training batch in an activation's range."""
+
+
+def require_bits(bits: int) -> None:
+    if bits not in BITS:
+        raise bad_value(f"'bits' must be one of {BITS}, not {bits!r}")
 
 
 @dataclass(frozen=True)
@@ -58,13 +69,13 @@ def survey(graph: Graph, states: Sequence[State], names: Mapping[State, str]) ->
 
 
 def with_quantizers(
-    call: Callable[[], Any],
+    call: Callable[[], _Result],
     names: Mapping[State, str],
     ranges: Mapping[str, tuple[State, State]],
     statistics: Mapping[State, tuple[State, State]],
     bits: int,
     share: float,
-) -> Any:
+) -> _Result:
     """Trace a call and mark its layers. `share` is the batch's in each range; 0 keeps them."""
     frame = tracing_frame()
 
@@ -88,7 +99,7 @@ def with_quantizers(
     return result
 
 
-def with_integers(call: Callable[[], Any]) -> Any:
+def with_integers(call: Callable[[], _Result]) -> _Result:
     """Trace a call, and ask for integer arithmetic wherever it has quantizers."""
     graph = tracing_frame().graph
     start, result = len(graph.nodes), call()

@@ -6,16 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.compiler.ops.quantization import BITS
 from gradloom.frontends.common import quantizing
 from gradloom.frontends.common.compiled import Variant
-from gradloom.frontends.common.script import bad_type, bad_usage, bad_value
+from gradloom.frontends.common.script import bad_type, bad_usage
 from gradloom.frontends.mindspore.common.parameter import Parameter
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.runtime import State
-
-_BATCH_SHARE = 0.05
-"""Of each training batch in an activation's range."""
 
 
 @contextmanager
@@ -32,7 +28,7 @@ def _for_inference(network: Cell) -> Iterator[None]:
 
 def _traced(network: Any, inputs: tuple[Any, ...]) -> Variant:
     if not isinstance(network, Cell):
-        raise bad_type(f"expected a Cell, not {type(network).__name__}")
+        raise bad_type(f"expected a Cell or a CNTK Function, not {type(network).__name__}")
     with _for_inference(network):
         return network._variant(inputs, {})[0]
 
@@ -42,8 +38,7 @@ class Quantized(Cell):
 
     def __init__(self, network: Cell, inputs: tuple[Any, ...], bits: int) -> None:
         super().__init__(auto_prefix=False)
-        if bits not in BITS:
-            raise bad_value(f"'bits' must be one of {BITS}, not {bits!r}")
+        quantizing.require_bits(bits)
         variant = _traced(network, inputs)
         self.network, self.bits, self.training = network, bits, network.training
         found = quantizing.survey(variant.graph, variant.states, self._names())
@@ -79,7 +74,7 @@ class Quantized(Cell):
             for name in self.report.quantized
         }
         statistics = {gamma._state: (mean._state, var._state) for gamma, mean, var in self._norms}
-        share = 1.0 if self._calibrating else _BATCH_SHARE * self.training
+        share = 1.0 if self._calibrating else quantizing.BATCH_SHARE * self.training
         return quantizing.with_quantizers(
             lambda: self.network(*inputs), self._names(), ranges, statistics, self.bits, share
         )
@@ -99,3 +94,6 @@ class Int8(Cell):
             raise bad_usage("an int8 network cannot be trained; train the one it was made from")
         with _for_inference(self.network):
             return quantizing.with_integers(lambda: self.network(*inputs))
+
+
+quantize, to_int8 = Quantized, Int8

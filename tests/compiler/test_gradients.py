@@ -135,6 +135,7 @@ WITHOUT_A_SLOPE = {
     *("constant", "iota", "random_uniform", "dequeue", "queue_has", "check"),  # No float operand.
     *("floor_div", "and", "or", "xor", "not", "shift_right"),
     *("equal", "less", "less_equal"),  # No float result.
+    "host_call",  # Its caller supplies one, with custom_gradient.
     *("fused", "tape_push", "tape_pop"),  # Made by autodiff or after it.
     *("grad", "stop_gradient"),  # Tested on their own below.
 }

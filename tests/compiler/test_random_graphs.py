@@ -72,4 +72,4 @@ def test_the_generator_is_repeatable_and_reaches_every_op():
     need_ranks = {name for name, op in OPS.items() if issubclass(op, ops.GroupOp)}
     made_by_passes |= {"conv_integer", "matmul_integer"}
     marks = {"quantizer", "batch_norm_folding"}
-    assert seen == set(OPS) - made_by_passes - marks - need_ranks - {"all_reduce_wait"}
+    assert seen == set(OPS) - made_by_passes - marks - need_ranks - {"all_reduce_wait", "host_call"}

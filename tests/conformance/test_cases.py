@@ -13,7 +13,6 @@ import pytest
 HERE = Path(__file__).parent
 
 NOT_IMPLEMENTED = [
-    "cntk/*",
     "mindspore/sparse_*",
     "mindspore/parallel_semi_auto_compile",
 ]

@@ -125,10 +125,12 @@ def _fill_entries(message: Any, entries: Mapping[str, Any]) -> None:
 
 
 def _kind_of(item: Any) -> str:
+    if type(item) is int and item < 0:
+        return "signed"
     kinds = {"bool": bool, "signed": Signed, "int": int, "float": float, "str": str, "axis": Axis}
-    for kind, type in (kinds | {"vector": list, "dictionary": dict, "array": np.ndarray}).items():
-        if isinstance(item, type):
-            return "signed" if kind == "int" and item < 0 else kind
+    for kind, base in (kinds | {"vector": list, "dictionary": dict, "array": np.ndarray}).items():
+        if isinstance(item, base):
+            return kind
     if isinstance(item, tuple):
         return "shape" if all(isinstance(x, int) for x in item) else "vector"
     raise FormatError(f"cannot hold {item!r:.60}")

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from gradloom.compiler.export import Traced, to_onnx
 from gradloom.compiler.notices import notice
 from gradloom.frontends.cntk._modelfile.writing import write_file
@@ -45,7 +47,8 @@ def save_onnx(root: Node, filename: Any) -> None:
         raise bad_value(f"the user function '{users[0]}' is Python, and cannot be exported")
 
     def at_batch(size: int) -> Traced:
-        graph, states = traced_for_inference(outputs, size)
+        zeros = {x: np.zeros((size,) * bool(x.dynamic_axes) + x.shape) for x in inputs}
+        graph, states = traced_for_inference(outputs, zeros)
         return Traced(graph, dict(zip(graph.state_params, (x.read() for x in states), strict=True)))
 
     batched = any(x.dynamic_axes for x in inputs)

@@ -28,9 +28,8 @@ _RUNS = {
     62: "NoOp LabelsToGraph StopGradient ELU",
     68: "OneHotOp Pow ToSequence ToSequenceLike UnpackSequence Assign Gather StableSigmoid",
     77: "Sinh Cosh",
-    83: "Pad",
-    88: "Squeeze",
-    91: "Cast",
+    81: "Asin Acos Pad Crop Atanh Asinh TopK Squeeze ConstantOp",
+    91: "Cast EyeLike CustomProxy StraightThrough Tan Atan",
 }
 NAMES = {n: name for start, run in _RUNS.items() for n, name in enumerate(run.split(), start)}
 NUMBERS = {name: number for number, name in NAMES.items()} | {"Flatten": 16}
@@ -215,6 +214,8 @@ READERS: dict[str, Callable[[Attributes], Attributes]] = {
         "fill": a["paddingConstantValue"],
     },
     "Squeeze": lambda a: {"which": [x.key for x in a["axisVec"]] if "axisVec" in a else None},
+    "Crop": lambda a: {"offset": a.get("offset", ())},
+    "ConstantOp": lambda a: {"fill": a["fillValue"]},
     "Cast": lambda a: {"dtype": DTYPES.get(a["newDataType"], np.float32)},
 }
 
@@ -268,5 +269,6 @@ WRITERS: dict[str, Callable[..., Attributes]] = {
         "paddingConstantValue": fill,
     },
     "Squeeze": lambda node, which: {} if which is None else {"axisVec": _operand_axes(node, which)},
+    "ConstantOp": lambda node, fill: {"fillValue": fill},
     "Cast": lambda node, dtype: {"newDataType": Signed(dtype_number(dtype))},
 }

@@ -6,10 +6,10 @@ from typing import Any
 
 from gradloom.compiler.errors import GradloomError
 from gradloom.frontends.cntk._inference import make_node
-from gradloom.frontends.cntk._modelfile import sequences
+from gradloom.frontends.cntk._modelfile import expansions
 from gradloom.frontends.cntk._modelfile.dictionary import FormatError, decode
 from gradloom.frontends.cntk._modelfile.primitives import DTYPES, NAMES, READERS
-from gradloom.frontends.cntk._modelfile.writing import KINDS, Entries
+from gradloom.frontends.cntk._modelfile.writing import KINDS, QUANTIZERS, Entries
 from gradloom.frontends.cntk._nodes import Body, Node
 from gradloom.frontends.cntk._rules import RULES
 from gradloom.frontends.cntk.ops.functions import UserFunction, deserializers
@@ -55,7 +55,7 @@ def _variable(entries: Entries) -> Variable:
     return Variable(entries["shape"], dtype, *facts, kind=kind)
 
 
-def _subclasses(base: type) -> Iterator[Any]:
+def _subclasses(base: type[UserFunction]) -> Iterator[Any]:
     for derived in base.__subclasses__()[::-1]:
         yield derived
         yield from _subclasses(derived)
@@ -71,6 +71,15 @@ def _deserializer(state: Entries) -> Callable[..., Any]:
         raise FormatError(f"needs the user function {wanted}; import it, with its deserialize")
     deserialize: Callable[..., Any] = named[0].deserialize
     return deserialize
+
+
+def _quantizers(attributes: Entries) -> Entries:
+    if not (stored := attributes.get(QUANTIZERS)):
+        return {}
+    if stored["version"] > 1:
+        raise FormatError("has quantizers from a later release of Gradloom")
+    ranges = {name: list(map(Constant, ends)) for name, *ends in stored["ranges"]}
+    return {"bits": stored["bits"], "ranges": ranges}
 
 
 def _producer(uid: str) -> str:
@@ -144,8 +153,7 @@ class _Reader:
         holes, operands = (self._variables(entries[_ARGUMENTS + x]) for x in ("keys", "values"))
         members = [self._functions[uid] for uid in self._in_order(root)]
         ops = {NAMES.get(x.get("op"), ""): x.get("attributes", {}) for x in members}
-        if primitive := sequences.recognized(op_name, ops):
+        if primitive := expansions.recognized(op_name, ops):
             return make_node(primitive[0], operands, primitive[1], name)
-        return make_node(
-            "Block", operands, {}, name, Body(op_name, self.build(root).outputs, holes)
-        )
+        body = Body(op_name, self.build(root).outputs, holes)
+        return make_node("Block", operands, _quantizers(entries["attributes"]), name, body)

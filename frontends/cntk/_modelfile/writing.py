@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from gradloom.frontends.cntk._modelfile import sequences
+from gradloom.frontends.cntk._modelfile import expansions
 from gradloom.frontends.cntk._modelfile.dictionary import FormatError, Signed, encode
 from gradloom.frontends.cntk._modelfile.primitives import NUMBERS, WRITERS, dtype_number
 from gradloom.frontends.cntk._nodes import Body, Node, in_order, leaves
@@ -12,15 +12,17 @@ from gradloom.frontends.common.script import bad_usage, bad_value
 from gradloom.runtime.files import write_atomically
 
 KINDS = {"Input": 0, "Parameter": 2, "Constant": 3, "Placeholder": 4}
+QUANTIZERS = "gradloomQuantizers"
 Entries = dict[str, Any]
 
 
 def save(root: Node, filename: Any) -> None:
     writer = _Writer()
     top = writer.composite(root.outputs, root)
-    lists = {"inputs": writer.variables, "primitive_functions": writer.functions}
+    top["inputs"] = list(writer.variables.values())
+    top["primitive_functions"] = list(writer.functions.values())
     try:
-        data = encode(top | {key: list(found.values()) for key, found in lists.items()})
+        data = encode(top)
     except FormatError as error:
         raise bad_value(f"{filename} {error}") from None
     write_file(Path(filename), data)
@@ -72,6 +74,16 @@ def _user_function(node: Node) -> Entries:
     }
 
 
+def _quantizers(node: Node) -> Entries:
+    """CNTK keeps a block's attributes, and does nothing with them."""
+    if "ranges" not in node.attributes:
+        return {}
+    ranges = [
+        [name, low.value, high.value] for name, (low, high) in node.attributes["ranges"].items()
+    ]
+    return {QUANTIZERS: {"version": 1, "bits": node.attributes["bits"], "ranges": ranges}}
+
+
 class _Writer:
     def __init__(self) -> None:
         self.variables: dict[Variable, Entries] = {}
@@ -91,8 +103,8 @@ class _Writer:
 
     def _function(self, node: Node) -> Entries:
         entries = _header("PrimitiveFunction", 24, node.uid, node.name)
-        if body := node.body or sequences.as_body(node):
-            return entries | self._block(body, node.inputs)
+        if body := node.body or expansions.as_body(node):
+            return entries | self._block(body, node.inputs) | {"attributes": _quantizers(node)}
         write = WRITERS.get(node.op)
         stored = write(node, **node.attributes) if write else node.attributes
         return entries | {
@@ -107,7 +119,6 @@ class _Writer:
         holes, given = [hole for hole, _ in pairs], [operand for _, operand in pairs]
         return {
             "op": NUMBERS["Block"],
-            "attributes": {},
             "inputs": _uids([x for x in used if isinstance(x, _Stored)] + given),
             "block_function_op_name": body.op_name,
             "block_function_composite": self.composite(body.outputs),

@@ -6,6 +6,7 @@ from typing import Any
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value
 from gradloom.frontends.cntk._rules.registry import RULES, Context, aligned, rule
+from gradloom.frontends.common import trigonometry
 
 _LOG_OF_NOTHING, _TINY = -85.1, 1e-37
 
@@ -24,10 +25,6 @@ def _log_plus(a: Value, b: Value) -> Value:
     return larger + ops.log(ops.exp(a - larger) + ops.exp(b - larger))
 
 
-def _halved_sum(x: Value, sign: float) -> Value:
-    return (ops.exp(x) + ops.exp(-x) * sign) * 0.5
-
-
 _FUNCTIONS: dict[str, Callable[..., Value]] = {
     "Negate": ops.Neg(),
     "Sigmoid": ops.Sigmoid(),
@@ -42,8 +39,14 @@ _FUNCTIONS: dict[str, Callable[..., Value]] = {
     "Reciprocal": _reciprocal,
     "Sin": ops.Sin(),
     "Cos": ops.Cos(),
-    "Sinh": lambda x: _halved_sum(x, -1),
-    "Cosh": lambda x: _halved_sum(x, 1),
+    "Tan": trigonometry.tan,
+    "Asin": trigonometry.arcsin,
+    "Acos": trigonometry.arccos,
+    "Atan": trigonometry.arctan,
+    "Sinh": trigonometry.sinh,
+    "Cosh": trigonometry.cosh,
+    "Asinh": trigonometry.arcsinh,
+    "Atanh": trigonometry.arctanh,
     "ELU": lambda x: ops.select(x >= 0, x, ops.Expm1()(ops.minimum(x, 0))),
     "NoOp": lambda x: x,
     "StopGradient": ops.stop_gradient,
@@ -75,3 +78,21 @@ RULES.update({name: _broadcasting(f) for name, f in (_FUNCTIONS | _COMPARISONS).
 @rule("Cast")
 def cast(_: Context, x: Value, dtype: Any) -> Value:
     return ops.cast(x, DType.of(dtype))
+
+
+@rule("ConstantOp")
+def filled(_: Context, x: Value, fill: float) -> Value:
+    return ops.full(x.type, fill)
+
+
+@rule("Logistic")
+def logistic(_: Context, *operands: Value) -> Value:
+    """Binary cross entropy, of the whole batch. Its value, but not its gradient, is divided by
+    the mean of the weights."""
+    chance, target, *weight = aligned(*operands)
+    surprise = -_log(target * chance + (1 - target) * (1 - chance))
+    total = ops.reshape(ops.reduce_sum(surprise * weight[0] if weight else surprise), (1,))
+    if not weight:
+        return total
+    scaled = total / ops.reduce_mean(weight[0], range(weight[0].rank))
+    return total + ops.stop_gradient(scaled - total)

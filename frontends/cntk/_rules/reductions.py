@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
 from gradloom.compiler.ops.rules import require
-from gradloom.frontends.cntk._rules.registry import Context, aligned, rule, static_axis
+from gradloom.frontends.cntk._rules.registry import Context, rule, static_axis
 from gradloom.frontends.cntk.axis import Axis
 
 _PLAIN = {"Sum": ops.ReduceSum, "Mean": ops.ReduceSum, "Prod": ops.ReduceProd}
@@ -64,12 +64,6 @@ def hardmax(_: Context, x: Value) -> Value:
     rows = _rows(x)
     first = ops.one_hot(ops.position_of(rows, ops.ReduceMax((1,))), rows.shape[1], 1)
     return ops.reshape(ops.cast(first, x.dtype), x.shape)
-
-
-@rule("SquaredError")
-def squared_error(_: Context, a: Value, b: Value) -> Value:
-    gap = _rows(ops.Sub()(*aligned(a, b)))
-    return ops.reduce_sum(gap * gap, (1,))
 
 
 @rule("CosDistance")

@@ -168,7 +168,7 @@ def _pool_slides(
     require(0 < len(window) < x.rank, "the window's rank does not suit")
     settings = [per_axis(items, len(window)) for items in (strides, padding)]
     axes = zip(x.shape[-len(window) :], window, *settings, strict=True)
-    slides = [_slide(*axis, ceil=ceil) for axis in axes]
+    slides = [_slide(size, taps, step, pad, ceil=ceil) for size, taps, step, pad in axes]
     while len(slides) > 2 and slides[0].is_trivial:
         del slides[0]
     return slides

@@ -6,6 +6,7 @@ from gradloom.frontends.cntk.default_options import default_options, default_opt
 from gradloom.frontends.cntk.layers import blocks, layers, typing
 from gradloom.frontends.cntk.layers.blocks import *  # noqa: F403
 from gradloom.frontends.cntk.layers.layers import *  # noqa: F403
+from gradloom.frontends.cntk.layers.typing import *  # noqa: F403
 from gradloom.frontends.cntk.ops import placeholder
 from gradloom.frontends.cntk.variables import Constant, Parameter
 from gradloom.frontends.common.script import missing_name
@@ -18,7 +19,7 @@ __all__ = [
     "placeholder",
     "typing",
 ]
-__all__ += [*blocks.__all__, *layers.__all__]
+__all__ += [*blocks.__all__, *layers.__all__, *typing.__all__]
 
 
 def __getattr__(name: str) -> Any:

@@ -16,6 +16,7 @@ __all__ = [
     "Placeholder",
     "ResNetBlock",
     "Sequential",
+    "SequentialClique",
     "identity",
 ]
 
@@ -65,7 +66,7 @@ def Sequential(layers: Any, name: str = "") -> Function:
         return block("Sequential", chain, *holes, name=name)
     function = Function._of(chain(*holes)._node)
     function._order = holes
-    return function  # type: ignore[no-any-return]
+    return function
 
 
 def For(what_range: Iterable[Any], constructor: Callable[..., Any], name: str = "") -> Function:
@@ -79,6 +80,18 @@ def For(what_range: Iterable[Any], constructor: Callable[..., Any], name: str = 
 
 def LayerStack(N: int, constructor: Callable[..., Any]) -> Function:
     return For(range(N), constructor)
+
+
+def SequentialClique(functions: Any, name: str = "") -> Function:
+    """Each function reads the sum of the input and all earlier results."""
+
+    def clique(x: Any) -> Any:
+        for function in functions:
+            result = function(x)
+            x = x + result
+        return result
+
+    return BlockFunction("SequentialClique", name)(clique)
 
 
 def ResNetBlock(f: Any, name: str = "") -> Function:

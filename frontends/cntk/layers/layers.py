@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gradloom.frontends.cntk import ops
+from gradloom.frontends.cntk._rules.windows import AVG_POOLING, MAX_POOLING
 from gradloom.frontends.cntk.default_options import default_override_or, get_default_override
 from gradloom.frontends.cntk.initializer import glorot_uniform, initializer_with_rank
 from gradloom.frontends.cntk.ops.functions import BlockFunction, Function
@@ -81,7 +82,8 @@ def Embedding(
     if (shape is None) == (weights is None):
         raise bad_value("Embedding takes either a shape or weights")
     if weights is None:
-        table: Any = Parameter((-1, *as_shape(shape)), *_options(Embedding, init=init), name="E")
+        (init,) = _options(Embedding, init=init)
+        table: Any = Parameter((-1, *as_shape(shape)), init, name="E")
     else:
         table = Constant(weights, name="E")
     return BlockFunction("Embedding", name)(lambda x: ops.times(x, table, len(table.shape) - 1))
@@ -238,26 +240,24 @@ def _pooling(op_name: str, kind: int) -> Callable[..., Function]:
 
 
 MaxPooling, AveragePooling = (
-    _pooling("MaxPooling", ops.MAX_POOLING),
-    _pooling("AveragePooling", ops.AVG_POOLING),
+    _pooling("MaxPooling", MAX_POOLING),
+    _pooling("AveragePooling", AVG_POOLING),
 )
 
 
 def GlobalMaxPooling(name: str = "") -> Function:
-    return BlockFunction("GlobalMaxPooling", name)(
-        lambda x: ops.pooling(x, ops.MAX_POOLING, UNKNOWN)
-    )
+    return BlockFunction("GlobalMaxPooling", name)(lambda x: ops.pooling(x, MAX_POOLING, UNKNOWN))
 
 
 def GlobalAveragePooling(name: str = "") -> Function:
     return BlockFunction("GlobalAveragePooling", name)(
-        lambda x: ops.pooling(x, ops.AVG_POOLING, UNKNOWN)
+        lambda x: ops.pooling(x, AVG_POOLING, UNKNOWN)
     )
 
 
 def MaxUnpooling(filter_shape: Any, strides: Any = 1, pad: Any = False, name: str = "") -> Function:
     def layer(x: Any, y: Any) -> Function:
-        return ops.unpooling(x, y, ops.MAX_POOLING, filter_shape, strides, pad)
+        return ops.unpooling(x, y, MAX_POOLING, filter_shape, strides, pad)
 
     return BlockFunction("MaxUnpooling", name)(layer)
 
@@ -285,31 +285,22 @@ def BatchNormalization(
     disable_regularization: Any = _FALSE,
     name: str = "",
 ) -> Function:
-    map_rank, time_constant, epsilon, unregularized = _options(
+    map_rank, time_constant, epsilon = _options(
         BatchNormalization,
         map_rank=map_rank,
         normalization_time_constant=normalization_time_constant,
         epsilon=epsilon,
-        disable_regularization=disable_regularization,
     )
     if map_rank not in (None, 1):
         raise bad_value(f"map_rank must be None or 1, not {map_rank}")
     learned = Parameter(-1, init_scale, name="scale"), Parameter(-1, 0, name="bias")
-    running = [Constant(0, -1, name=f"aggregate_{moment}") for moment in ("mean", "variance")]
-    count, rates = (
-        Constant(0, name="aggregate_count"),
-        (time_constant, blend_time_constant, epsilon),
-    )
+    mean, variance = (Constant(0, -1, name=f"aggregate_{name}") for name in ("mean", "variance"))
+    count = Constant(0, name="aggregate_count")
+    spatial, rates = map_rank == 1, (time_constant, blend_time_constant, epsilon)
 
     def layer(x: Any) -> Function:
         return ops.batch_normalization(
-            x,
-            *learned,
-            *running,
-            map_rank == 1,
-            *rates,
-            disable_regularization=unregularized,
-            running_count=count,
+            x, *learned, mean, variance, spatial, *rates, running_count=count
         )
 
     return BlockFunction("BatchNormalization", name)(layer)

@@ -1,5 +1,5 @@
 """cntk.ops."""
-# ruff: noqa: F401, F403
+# ruff: noqa: F401, F403, F405
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from gradloom.frontends.cntk.metrics import classification_error
 from gradloom.frontends.cntk.ops import functions, sequence
 from gradloom.frontends.cntk.ops.arithmetic import *
 from gradloom.frontends.cntk.ops.functions import *
-from gradloom.frontends.cntk.ops.functions import placeholder
+from gradloom.frontends.cntk.ops.images import *
 from gradloom.frontends.cntk.ops.network import *
 from gradloom.frontends.cntk.ops.sequence import future_value, past_value
 from gradloom.frontends.cntk.ops.shapes import *

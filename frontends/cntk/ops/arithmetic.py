@@ -9,7 +9,12 @@ from gradloom.frontends.cntk.variables import as_dtype
 
 __all__ = [
     "abs",
+    "acos",
     "alias",
+    "asin",
+    "asinh",
+    "atan",
+    "atanh",
     "cast",
     "ceil",
     "clip",
@@ -96,6 +101,7 @@ def _composed(op_name: str, build: Callable[..., Any]) -> Callable[..., Function
 negate, sigmoid, tanh, relu = map(_unary, ("Negate", "StableSigmoid", "Tanh", "ReLU"))
 exp, log, sqrt, floor, abs = map(_unary, ("Exp", "Log", "Sqrt", "Floor", "Abs"))
 sin, cos, sinh, cosh = map(_unary, ("Sin", "Cos", "Sinh", "Cosh"))
+tan, asin, acos, atan, asinh, atanh = map(_unary, ("Tan", "Asin", "Acos", "Atan", "Asinh", "Atanh"))
 reciprocal, hardmax = _unary("Reciprocal"), _unary("Hardmax")
 alias, stop_gradient = _unary("NoOp"), _unary("StopGradient")
 minus, pow = _binary("Minus"), _binary("Pow")
@@ -126,12 +132,22 @@ element_xor = _composed("Xor", lambda a, b: not_equal(greater(a, 0), greater(b, 
 square = _composed("Square", lambda x: x * x)
 ceil = _composed("Ceil", lambda x: -floor(-x))
 round = _composed("Round", lambda x: floor(x + 0.5))
-tan = _composed("Tan", lambda x: sin(x) / cos(x))
-softplus = _composed("Softplus", lambda x: log_add_exp(x, 0))
 softsign = _composed("Softsign", lambda x: x / (abs(x) + 1))
 param_relu = _composed("PReLU", lambda alpha, x: element_select(less(x, 0), alpha * x, x))
-zeros_like = _composed("ZerosLike", lambda x: less(x, x))
-ones_like = _composed("OnesLike", lambda x: 1 - less(x, x))
+
+
+def zeros_like(x: Any, name: str = "") -> Function:
+    return apply("ConstantOp", x, name=name, fill=0.0)
+
+
+def ones_like(x: Any, name: str = "") -> Function:
+    return apply("ConstantOp", x, name=name, fill=1.0)
+
+
+def softplus(x: Any, steepness: float = 1, name: str = "") -> Function:
+    return block(
+        "Softplus", lambda x: log_add_exp(steepness * x, 0) * (1 / steepness), x, name=name
+    )
 
 
 def leaky_relu(x: Any, alpha: float = 0.01, name: str = "") -> Function:

@@ -19,7 +19,13 @@ from gradloom.frontends.cntk._operators import Operators
 from gradloom.frontends.cntk._running import note_edit
 from gradloom.frontends.cntk.axis import Axis
 from gradloom.frontends.cntk.variables import Constant, Variable
-from gradloom.frontends.common.script import bad_type, bad_usage, bad_value, unsupported
+from gradloom.frontends.common.script import (
+    bad_type,
+    bad_usage,
+    bad_value,
+    call_explaining,
+    unsupported,
+)
 
 __all__ = [
     "BlockFunction",
@@ -29,6 +35,7 @@ __all__ = [
     "UserFunction",
     "load_model",
     "native_user_function",
+    "placeholder",
     "register_native_user_function",
 ]
 
@@ -123,8 +130,8 @@ class Function(Operators):
             self.update_signature(*types)
 
     @staticmethod
-    def _of(node: Node, *, primitive: bool = False) -> Any:
-        if primitive and node.user:
+    def _of(node: Node, *, primitive: bool = False) -> Function:
+        if primitive and isinstance(node.user, Function):
             return node.user
         function = object.__new__(Function)
         function._node, function._primitive = node, primitive
@@ -188,16 +195,18 @@ class Function(Operators):
             raise bad_usage(f"this function has {len(self._node.outputs)} outputs; use .outputs")
         return self._node.outputs[0]
 
-    def _leaves(self) -> list[Variable]:
-        return _nodes.leaves(self._node.outputs)
+    def _leaves(self, *, as_written: bool = False) -> list[Variable]:
+        return _nodes.leaves(self._node.outputs, as_written=as_written)
 
     @property
     def inputs(self) -> tuple[Variable, ...]:
-        return tuple(self._node.operands if self._primitive else self._leaves())
+        return tuple(
+            self._node.written_operands if self._primitive else self._leaves(as_written=True)
+        )
 
     @property
     def arguments(self) -> tuple[Variable, ...]:
-        found = [x for x in self._leaves() if x.is_input or x.is_placeholder]
+        found = [x for x in self._leaves(as_written=True) if x.is_input or x.is_placeholder]
         return tuple(dict.fromkeys([*self._order, *found]))
 
     signature = arguments
@@ -210,7 +219,7 @@ class Function(Operators):
     @property
     def block_root(self) -> Function:
         outputs = self._body().outputs
-        return outputs[0].owner if len(outputs) == 1 else as_function(outputs)  # type: ignore[no-any-return]
+        return outputs[0].owner if len(outputs) == 1 else as_function(outputs)
 
     @property
     def block_arguments_mapping(self) -> list[tuple[Variable, Variable]]:
@@ -271,7 +280,7 @@ class Function(Operators):
         return bound
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        """On variables it gives a new function that shares the parameters, and on data its value."""
+        """On variables it gives a function that shares the parameters, and on data its value."""
         given = [
             x
             for arg in (*args, *kwargs.values())
@@ -395,6 +404,16 @@ class Function(Operators):
         found = [x if len(x) != 1 else next(iter(x.values())) for x in (grads, values)]
         return tuple(found) if outputs is not None else found[0]
 
+    def train(self, *args: Any, **kwargs: Any) -> Any:
+        from gradloom.frontends.cntk.train.shortcuts import train
+
+        return call_explaining("train", train, (self, *args), kwargs)
+
+    def test(self, *args: Any, **kwargs: Any) -> Any:
+        from gradloom.frontends.cntk.train.shortcuts import test
+
+        return call_explaining("test", test, (self, *args), kwargs)
+
     # Files
 
     def save(self, filename: Any, format: ModelFormat = ModelFormat.CNTKv2) -> None:
@@ -464,9 +483,9 @@ class UserFunction(Function):
                 self._inferring = False
         return node
 
-    name = property(lambda self: self._user_node.name)  # type: ignore[assignment]
-    inputs = property(lambda self: tuple(self._user_node.inputs))  # type: ignore[assignment]
-    attributes = property(lambda self: self._user_node.attributes)  # type: ignore[assignment]
+    name = property(lambda self: self._user_node.name)
+    inputs = property(lambda self: tuple(self._user_node.inputs))
+    attributes = property(lambda self: self._user_node.attributes)
 
     def __getattr__(self, name: str) -> Any:
         if name in ("shape", "dtype", "dynamic_axes", "owner"):

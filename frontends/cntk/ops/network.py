@@ -71,7 +71,7 @@ def output_variable(
 def combine(*operands: Any, name: str = "") -> Function:
     if isinstance(operands[-1], str):
         name, operands = operands[-1], operands[:-1]
-    return Function._of(make_node("Combine", as_variables(operands), {}, name))  # type: ignore[no-any-return]
+    return Function._of(make_node("Combine", as_variables(operands), {}, name))
 
 
 def as_composite(root_function: Any, name: str = "") -> Function:
@@ -90,7 +90,7 @@ def as_block(
         raise bad_value(f"the block '{block_op_name}' does not map {missing[0]}")
     body = Body(block_op_name, as_variables(composite), holes)
     node = make_node("Block", list(map(as_variable, operands)), {}, block_instance_name, body)
-    return Function._of(node)  # type: ignore[no-any-return]
+    return Function._of(node)
 
 
 def times(

@@ -6,8 +6,8 @@ from typing import Any
 from gradloom.frontends.cntk._rules.shaping import CONSTANT_PAD, REFLECT_PAD, SYMMETRIC_PAD
 from gradloom.frontends.cntk.axis import Axis
 from gradloom.frontends.cntk.ops import arithmetic
-from gradloom.frontends.cntk.ops.functions import Function, apply, block
-from gradloom.frontends.cntk.variables import as_shape
+from gradloom.frontends.cntk.ops.functions import Function, apply, as_variable, block
+from gradloom.frontends.cntk.variables import UNKNOWN, as_shape
 from gradloom.frontends.common.script import bad_value, unsupported
 
 __all__ = [
@@ -112,9 +112,16 @@ def pad(
 
 
 def gather(reference: Any, indices: Any, axis: Any = None, name: str = "") -> Function:
-    if axis is not None and _axis(axis) != 0:
-        raise unsupported(f"gather with axis={axis}")
-    return apply("Gather", indices, reference, name=name)
+    if axis is None or _axis(axis) == 0:
+        return apply("Gather", indices, reference, name=name)
+    table, picks = as_variable(reference).shape, as_variable(indices).shape
+    if UNKNOWN in (table, picks):
+        raise unsupported(f"gather with axis={axis} on a placeholder")
+    place, rest = _axis(axis) % len(table), range(len(picks), len(picks) + len(table) - 1)
+    picked = gather(
+        transpose(reference, [place, *(n for n in range(len(table)) if n != place)]), indices
+    )
+    return transpose(picked, [*rest[:place], *range(len(picks)), *rest[place:]], name)
 
 
 def one_hot(

@@ -11,6 +11,7 @@ from types import ModuleType
 from typing import Any
 
 from gradloom.frontends.cntk._communicator import Communicator
+from gradloom.frontends.cntk.eval.evaluator import Evaluator
 from gradloom.frontends.cntk.io import UserMinibatchSource
 from gradloom.frontends.cntk.learners.schedules import whole_number
 from gradloom.frontends.cntk.logging.progress_writer import Totals, as_writers, average
@@ -83,6 +84,21 @@ def _streams_for(config: TestConfig, training: Streams) -> Streams:
     return config.streams or {
         variable: config.source.stream_info(stream.m_name) for variable, stream in training.items()
     }
+
+
+def run_test(evaluator: Evaluator, config: TestConfig, streams: Streams, ranks: int) -> Totals:
+    """Over all ranks. An endless source with no `max_samples` is read for one sweep."""
+    one_sweep = config.max_samples == sys.maxsize and config.source.is_infinite()
+    totals, reading = Totals(), True
+    while True:
+        size = min(int(config.sizes[totals.samples]), config.max_samples - totals.samples)
+        batch = _read(config.source, streams, size, ranks) if reading and size > 0 else {}
+        reading = reading and not (one_sweep and _ends_sweep(batch))
+        metric, samples = evaluator._test(batch, distributed=ranks > 1)
+        if not samples:
+            evaluator.summarize_test_progress()
+            return totals
+        totals.add(samples, 0.0, metric)
 
 
 class TrainingSession:
@@ -205,19 +221,8 @@ class TrainingSession:
         return self.on_cross_validation_end(index, error, totals.samples, totals.updates)
 
     def _test(self, config: TestConfig) -> Totals:
-        """Over all ranks. An endless source with no `max_samples` is read for one sweep."""
-        ranks, streams = self._trainer._strategy.ranks, _streams_for(config, self._streams)
-        one_sweep = config.max_samples == sys.maxsize and config.source.is_infinite()
-        totals, reading = Totals(), True
-        while True:
-            size = min(int(config.sizes[totals.samples]), config.max_samples - totals.samples)
-            batch = _read(config.source, streams, size, ranks) if reading and size > 0 else {}
-            reading = reading and not (one_sweep and _ends_sweep(batch))
-            metric, samples = self._trainer._test(batch, distributed=ranks > 1)
-            if not samples:
-                self._trainer.summarize_test_progress()
-                return totals
-            totals.add(samples, 0.0, metric)
+        streams = _streams_for(config, self._streams)
+        return run_test(self._trainer, config, streams, self._trainer._strategy.ranks)
 
 
 def _with_configs(

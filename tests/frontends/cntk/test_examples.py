@@ -39,18 +39,23 @@ def assert_the_loss_falls(output):
     assert re.search(r"^test (error|recall) \d+\.\d\d%", output, re.MULTILINE)
 
 
-@pytest.mark.parametrize(
-    "command",
-    [
-        "convnet.py",
-        "bn_inception.py",
-        "vgg.py --width 8 --minibatch-size 20",
-        "fast_rcnn.py",
-        "faster_rcnn.py",
-    ],
-)
-def test_an_example_learns(run, command):
+@pytest.fixture(scope="module")
+def convnet_output(run):
+    return run("convnet.py --save backbone.model")
+
+
+def test_the_convnet_learns(convnet_output):
+    assert_the_loss_falls(convnet_output)
+
+
+@pytest.mark.parametrize("command", ["bn_inception.py", "vgg.py --width 8 --minibatch-size 20"])
+def test_a_classifier_learns_from_a_map_file(run, command):
     assert_the_loss_falls(run(command))
+
+
+@pytest.mark.parametrize("command", ["fast_rcnn.py", "faster_rcnn.py --images 60"])
+def test_a_detector_learns_on_the_saved_convnet(run, convnet_output, command):
+    assert_the_loss_falls(run(f"{command} --backbone backbone.model"))
 
 
 def test_resnet_learns_on_two_ranks_at_one_bit(run):

@@ -156,3 +156,22 @@ def test_a_run_that_was_cut_short_resumes_from_its_latest_numbered_checkpoint(tm
 def test_refusals_name_the_fault_and_the_line(call, message):
     with pytest.raises(Exception, match=rf"test_session.py:\d+: .*{message}"):
         call(Run())
+
+
+def test_a_criterion_trains_and_tests_itself():
+    x, y = C.input_variable(2), C.input_variable(2)
+    model = C.layers.Dense(2, init=0.1)(x)
+    criterion = C.combine(
+        [C.cross_entropy_with_softmax(model, y), C.classification_error(model, y)]
+    )
+    points = np.random.RandomState(0).randn(10, 2).astype("f")
+    data = points, np.eye(2, dtype="f")[(points[:, 0] > 0) * 1]
+    learner, printer = C.sgd(model.parameters, 0.5), C.logging.ProgressPrinter(1)
+    found = criterion.train(
+        data, 4, parameter_learners=[learner], max_epochs=2, callbacks=[printer]
+    )
+    # As CNTK 2.7 gives them.
+    assert [x.samples for x in found.updates] == [4, 4, 2, 4, 4, 2]
+    assert [x.loss for x in found.epoch_summaries] == pytest.approx([0.535912, 0.262553], abs=1e-5)
+    wrong = (model.eval(points).argmax(1) != data[1].argmax(1)).mean()
+    assert criterion.test(data, 3) == {"metric": pytest.approx(wrong), "samples": 10}

@@ -1,13 +1,12 @@
-"""Run this file to bring the list of supported names in docs/mindspore.md up to date."""
+"""Run this with PYTHONPATH=tests to renew the list of names in docs/mindspore.md."""
 
 import importlib
-import textwrap
-from pathlib import Path
+
+from support.manual import DOCS, with_lists
 
 from gradloom.frontends.mindspore import Parameter, Tensor, nn
 
-PAGE = Path(__file__).parents[3] / "docs" / "mindspore.md"
-MARK = "generates this list from the code.\n"
+PAGE = DOCS / "mindspore.md"
 SECTIONS = {
     "nn: layers": "nn.layer",
     "nn: losses": "nn.loss",
@@ -43,11 +42,6 @@ def offered_by(path):
     }
 
 
-def section(title, names):
-    shown = sorted({x for x in names if x[0] != "_"}, key=lambda x: (x.lower(), x))
-    return f"\n### {title}\n\n{textwrap.fill(', '.join(f'`{x}`' for x in shown), 100)}\n"
-
-
 def current_page():
     lists = {
         title: {name for path in paths.split() for name in offered_by(path)}
@@ -56,8 +50,7 @@ def current_page():
     lists["Tensor"] = {*dir(Tensor), *Tensor._methods}
     lists["Parameter, besides"] = set(dir(Parameter)) - lists["Tensor"]
     lists["Cell"] = set(dir(nn.Cell))
-    prose = PAGE.read_text().partition(MARK)[0]
-    return prose + MARK + "".join(section(*entry) for entry in lists.items())
+    return with_lists(PAGE, lists)
 
 
 def test_the_list_of_supported_names_is_current():

@@ -10,7 +10,7 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common import numeric
+from gradloom.frontends.common import numeric, trigonometry
 from gradloom.frontends.common.numeric import Operand
 from gradloom.frontends.common.script import bad_value, unsupported
 from gradloom.frontends.mindspore import _checks
@@ -42,29 +42,6 @@ def _truncated_quotient(a: Value, b: Value) -> Value:
     return ops.FloorDiv()(ops.Abs()(a), ops.Abs()(b)) * ops.sign(a) * ops.sign(b)
 
 
-def _arctangent(x: Value) -> Value:
-    """Three halvings of the angle leave it small enough for a short series."""
-    far = ops.Abs()(x) > 1
-    t = ops.select(far, -1 / ops.select(far, x, 1), x)
-    for _ in range(3):
-        t = t / (1 + ops.sqrt(1 + t * t))
-    series = functools.reduce(lambda s, n: 1 / n - t * t * s, range(13, 0, -2), t * 0)
-    return 8 * t * series + ops.select(far, ops.sign(x) * (math.pi / 2), 0)
-
-
-def _arcsinh(x: Value) -> Value:
-    side = 1 - 2 * ops.cast(x < 0, x.dtype)
-    return side * ops.log(x * side + ops.sqrt(x * x + 1))
-
-
-def _angle(y: Value, x: Value) -> Value:
-    steep = ops.Abs()(y) > ops.Abs()(x)
-    over, under = ops.select(steep, -x, y), ops.select(steep, y, x)
-    side = 1 - 2 * ops.cast(y < 0, y.dtype)
-    base = ops.select(steep, side * (math.pi / 2), ops.select(x < 0, side * math.pi, 0))
-    return base + _arctangent(over / ops.select(ops.equal(under, 0), 1, under))
-
-
 exp, expm1 = _unary(ops.exp), _unary(ops.Expm1())
 log, log1p = _unary(ops.log), _unary(ops.Log1p())
 log2 = _unary(lambda x: ops.log(x) / math.log(2))
@@ -72,16 +49,16 @@ log10 = _unary(lambda x: ops.log(x) / math.log(10))
 sqrt, rsqrt = _unary(ops.sqrt), _unary(ops.rsqrt)
 reciprocal = inv = _unary(lambda x: 1 / x)
 sin, cos = _unary(ops.Sin()), _unary(ops.Cos())
-tan = _unary(lambda x: ops.Sin()(x) / ops.Cos()(x))
-atan = arctan = _unary(_arctangent)
-asin = arcsin = _unary(lambda x: _angle(x, ops.sqrt((1 - x) * (1 + x))))
-acos = arccos = _unary(lambda x: _angle(ops.sqrt((1 - x) * (1 + x)), x))
-atan2 = arctan2 = _binary(_angle, numeric.floats)
-sinh = _unary(lambda x: (ops.Expm1()(x) - ops.Expm1()(-x)) * 0.5)
-cosh = _unary(lambda x: (ops.exp(x) + ops.exp(-x)) * 0.5)
-asinh = _unary(_arcsinh)
+tan = _unary(trigonometry.tan)
+atan = arctan = _unary(trigonometry.arctan)
+asin = arcsin = _unary(trigonometry.arcsin)
+acos = arccos = _unary(trigonometry.arccos)
+atan2 = arctan2 = _binary(trigonometry.angle, numeric.floats)
+sinh = _unary(trigonometry.sinh)
+cosh = _unary(trigonometry.cosh)
+asinh = _unary(trigonometry.arcsinh)
 acosh = _unary(lambda x: ops.log(x + ops.sqrt(x * x - 1)))
-atanh = _unary(lambda x: (ops.Log1p()(x) - ops.Log1p()(-x)) * 0.5)
+atanh = _unary(trigonometry.arctanh)
 tanh, sigmoid = _unary(ops.Tanh()), _unary(ops.Sigmoid())
 erf, erfc = _unary(ops.Erf()), _unary(lambda x: 1 - ops.Erf()(x))
 abs = absolute = _unary(ops.Abs(), numeric.numbers)

@@ -1,0 +1,77 @@
+"""The primitives that a model file has to spell as blocks of lower-level ones."""
+
+from collections.abc import Callable
+from typing import Any
+
+from gradloom.frontends.cntk._inference import make_node
+from gradloom.frontends.cntk._modelfile.dictionary import Signed
+from gradloom.frontends.cntk._nodes import Body, Node
+from gradloom.frontends.cntk.axis import Axis
+from gradloom.frontends.cntk.variables import Constant, Variable
+
+_SHIFTS = {"first": "PastValue", "last": "FutureValue"}
+_ONE_STEP = {
+    "newSequenceAxisLengthScalingFactor": 0,
+    "newSequenceAxisLengthAdditiveFactor": Signed(1),
+    "newDynamicAxes": [Axis.default_batch_axis()],
+}
+
+
+def _node(op: str, *inputs: Variable, **attributes: Any) -> Variable:
+    node = Node(op, list(inputs), attributes)
+    node.adopt([Variable(kind="Output")])
+    return node.outputs[0]
+
+
+def as_body(node: Node) -> Body | None:
+    """Only for writing: some of its nodes have no shapes, and hold their attributes as stored."""
+    if node.op not in _EXPANSIONS:
+        return None
+    x = node.inputs[0]
+    hole = Variable(x.shape, x.dtype, dynamic_axes=x.dynamic_axes, kind="Placeholder")
+    return _EXPANSIONS[node.op](node, hole)
+
+
+def _reduction(node: Node, hole: Variable) -> Body | None:
+    """CNTK's primitive takes static axes or the batch axis, and cannot train if it drops any."""
+    how, axes, keep = (node.attributes[key] for key in ("how", "axes", "keep"))
+    static = [axis for axis in axes if isinstance(axis, int)]
+    if not static or (keep and static == axes):
+        return None
+    result = hole
+    for group in filter(None, (static, [axis for axis in axes if axis not in static])):
+        result = make_node(node.op, [result], {"how": how, "axes": group, "keep": True}).outputs[0]
+    shape = tuple(max(extent, -1) for extent in node.outputs[0].shape)
+    return Body(node.op, [_node("Reshape", result, shape=shape, begin=0, end=None)], [hole])
+
+
+def _sum_of_steps(node: Node, hole: Variable) -> Body:
+    options = {"sequenceUnpackPaddingValue": 0.0, "sequenceUnpackSuppressMaskOutput": True}
+    steps, axis = _node("UnpackSequence", hole, **options), Axis(-1 - len(hole.shape))
+    total = _node("ReduceElements", steps, how="Sum", axes=[axis], keep=False)
+    return Body("Sequence::ReduceElements", [total], [hole])
+
+
+def _one_step(node: Node, hole: Variable) -> Body:
+    zeros = _node("ReconcileDynamicAxis", Constant(0, dtype=hole.dtype), hole)
+    marks = _node(_SHIFTS[node.attributes["which"]], zeros, Constant(1, dtype=hole.dtype), offset=1)
+    index = _node("PackedIndex", hole, _node("Where", marks, **_ONE_STEP))
+    return Body("Sequence::Slice", [_node("GatherPacked", hole, index)], [hole])
+
+
+_EXPANSIONS: dict[str, Callable[[Node, Variable], Body | None]] = {
+    "ReduceElements": _reduction,
+    "SequenceSum": _sum_of_steps,
+    "SequenceEnd": _one_step,
+}
+
+
+def recognized(op_name: str, body: dict[str, dict[str, Any]]) -> tuple[str, dict[str, Any]] | None:
+    """The primitive that a block stands for, given the attributes of each op in its body."""
+    if op_name == "Sequence::ReduceElements" and len(body) == 2:
+        return ("SequenceSum", {}) if body["ReduceElements"]["reductionOpName"] == "Sum" else None
+    if op_name == "Sequence::Slice" and len(body) == 5:
+        for which, shift in _SHIFTS.items():
+            if body.get(shift) == {"offset": 1}:
+                return "SequenceEnd", {"which": which}
+    return None

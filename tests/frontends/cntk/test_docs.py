@@ -1,0 +1,36 @@
+"""Run this with PYTHONPATH=tests to renew the list of names in docs/cntk.md."""
+
+from support.manual import DOCS, with_lists
+
+from gradloom.frontends import cntk
+
+PAGE = DOCS / "cntk.md"
+REFUSED = {"native_user_function", "register_native_user_function"}
+MODULES = """
+    ops.arithmetic ops.shapes ops.network ops.images ops.sequence ops.functions losses metrics
+    layers initializer variables core learners train io io.transforms logging.progress_print
+    logging.graph device debugging cntk_py
+"""
+
+
+def offered_by(path):
+    module = cntk
+    for name in path.split("."):
+        module = getattr(module, name)
+    return set(module.__all__) - REFUSED - {"sys"}
+
+
+def current_page():
+    lists = {}
+    for path in MODULES.split():
+        title = path if path == "ops.sequence" or not path.startswith("ops") else "ops"
+        lists.setdefault(title, set()).update(offered_by(path))
+    return with_lists(PAGE, lists | {"Function": dir(cntk.Function), "Trainer": dir(cntk.Trainer)})
+
+
+def test_the_list_of_supported_names_is_current():
+    assert PAGE.read_text() == current_page(), __doc__
+
+
+if __name__ == "__main__":
+    PAGE.write_text(current_page())
