@@ -49,6 +49,8 @@ class Profile:
     kernels: list[KernelTimes] = field(default_factory=list)
     seconds: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     """Time outside kernels, by activity."""
+    sent: int = 0
+    """Bytes, to other ranks."""
     measure_peaks: Callable[[], Peaks] | None = None
     started: float = field(default_factory=time.perf_counter)
 
@@ -59,6 +61,7 @@ class Profile:
         parts["Python"] = elapsed - sum(parts.values())
         lines = [f"{elapsed:.2f} s since the first compilation"]
         lines += [f"  {name:<16}{s:9.3f} s {s / elapsed:6.1%}" for name, s in parts.items()]
+        lines += [f"{self.sent / 1e6:.3f} MB sent to other ranks"] * bool(self.sent)
         if kernels and self.measure_peaks:
             lines += _table(kernels, self.measure_peaks())
         return "\n".join(lines)

@@ -86,27 +86,29 @@ def write_images(folder, images, labels):
     )
 
 
-def text_source(data, training):
+def text_source(data, training, shuffled=True):
     """Pixels from 0 to 255. A training source is shuffled and endless, a test source one sweep."""
     streams = StreamDefs(
         features=StreamDef(field="features", shape=SIDE * SIDE),
         labels=StreamDef(field="labels", shape=CLASSES, is_sparse=True),
     )
-    return source(CTFDeserializer(str(cached(write_text, *data) / "data.ctf"), streams), training)
+    return source(
+        CTFDeserializer(str(cached(write_text, *data) / "data.ctf"), streams), training, shuffled
+    )
 
 
-def image_source(data, transforms, training):
+def image_source(data, transforms, training, shuffled=True):
     streams = StreamDefs(
         features=StreamDef(field="image", transforms=transforms),
         labels=StreamDef(field="label", shape=CLASSES),
     )
     map_file = cached(write_images, *data) / "map.txt"
-    return source(ImageDeserializer(str(map_file), streams), training)
+    return source(ImageDeserializer(str(map_file), streams), training, shuffled)
 
 
-def source(deserializers, training):
+def source(deserializers, training, shuffled=True):
     if training:
-        return MinibatchSource(deserializers, randomize=True)
+        return MinibatchSource(deserializers, randomize=shuffled)
     return MinibatchSource(deserializers, randomize=False, max_sweeps=1)
 
 

@@ -20,10 +20,11 @@ BLOCKS_PER_STAGE = {"resnet20": 3, "resnet110": 18}
 
 def create_readers(args, train_set, test_set):
     if args.reader == "ctf":
-        return fashion.text_source(train_set, True), fashion.text_source(test_set, False)
+        shuffled = not args.in_order
+        return fashion.text_source(train_set, True, shuffled), fashion.text_source(test_set, False)
     finish = [xforms.scale(width=SIDE, height=SIDE, channels=1), fashion.subtract_mean(train_set)]
     return (
-        fashion.image_source(train_set, [fashion.random_crop(), *finish], True),
+        fashion.image_source(train_set, [fashion.random_crop(), *finish], True, not args.in_order),
         fashion.image_source(test_set, finish, False),
     )
 
@@ -50,6 +51,7 @@ def parse_arguments():
     parser = fashion.argument_parser(__doc__, epochs=3, minibatch_size=64)
     parser.add_argument("--network", choices=sorted(BLOCKS_PER_STAGE), default="resnet20")
     parser.add_argument("--reader", choices=["images", "ctf"], default="images")
+    parser.add_argument("--in-order", action="store_true", help="do not shuffle")
     exchange = parser.add_mutually_exclusive_group()
     exchange.add_argument("--quantization-bits", type=int, choices=[1, 2, 4, 8, 32], default=32)
     exchange.add_argument("--block-size", type=int, help="samples in a block of block momentum")

@@ -38,7 +38,7 @@ class Traffic:
 
     messages: int = 0
     bytes: int = 0
-    """This rank's operands."""
+    """What has to leave this rank. MPI's own headers are not counted."""
     waited_seconds: float = 0
     """The time for which communication held up the step."""
 
@@ -154,7 +154,10 @@ class World:
 
     def _send(self, node: Node, operand: Array, action: Callable[[Group], Any]) -> Transfer:
         self.traffic.messages += 1
-        self.traffic.bytes += operand.nbytes
+        sent = _bytes_sent(node.op, operand.nbytes)
+        self.traffic.bytes += sent
+        if report := profile.current():
+            report.sent += sent
         summary = f"{describe(node.op)} of {TensorType.of(operand)}"
         purpose = Purpose(summary, memory_order(node), str(node.location or ""))
         return self._meet(self._members(node), purpose, action)
@@ -191,6 +194,13 @@ class World:
         if self._process == os.getpid():
             with faults.ending_the_job():
                 self.finish(self._meet((), _LEAVING, lambda group: None), patient=True)
+
+
+def _bytes_sent(op: Any, nbytes: int) -> int:
+    """By the algorithms that send the least."""
+    if isinstance(op, ops.AllGather):
+        return nbytes * (op.ranks - 1)
+    return int(nbytes * (op.ranks - 1) // op.ranks * (2 if isinstance(op, ops.Bucket) else 1))
 
 
 def describe(op: Any) -> str:

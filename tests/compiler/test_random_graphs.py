@@ -62,7 +62,10 @@ def test_gradients_are_slopes_and_sunk_steps_are_plain_steps(seed):
     expanded = run_passes(graph, ["autodiff"])
     notes = check_same_values(graph, expanded)
     notes += check_same_values(expanded, run_passes(expanded, ["sink-dataset"]))
-    assert not [note for note in notes if "finite differences" in note]
+    # A rounding has no slope, so its straight-through gradient cannot be one.
+    rounds = any(isinstance(node.op, ops.FakeQuant) for node in graph.walk())
+    unjudged = [note for note in notes if "finite differences" in note]
+    assert not [note for note in unjudged if not (rounds and "straight-through" in note)]
 
 
 def test_the_generator_is_repeatable_and_reaches_every_op():

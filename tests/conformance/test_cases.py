@@ -28,8 +28,14 @@ ON_BOTH_DEVICES = [
 ]
 
 WITHOUT_KERNELS = [
+    "cntk/graph_initializers",
+    "cntk/reader_ctf_sweeps",
+    "cntk/reader_images",
     "mindspore/cell_naming",
     "mindspore/dataset_*",
+    "mindspore/ops_math",
+    "mindspore/ops_nn",
+    "mindspore/sink_arguments",
     "mindspore/parallel_context",
     "mindspore/quant_convert_names",
     "mindspore/quant_load_checkpoint",

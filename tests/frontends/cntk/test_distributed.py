@@ -116,10 +116,10 @@ def test_a_session_outlasts_a_rank_whose_source_ends_early(ranks, name):
 
 @pytest.mark.parametrize(("bits", "levels"), [(1, 2), (4, 1)])
 def test_only_packed_bits_and_their_levels_are_sent(ranks, bits, levels):
-    """A rank sends all 8 columns, and then the sums of its own 4."""
+    """A rank sends the 4 columns that the other owns, and then the sums of its own 4."""
     totals = ranks[0]["bytes/32"] - 8 * 512 * 4
     assert 0 < totals < 200
-    assert ranks[0][f"bytes/{bits}"] == totals + (8 + 4) * (512 * bits // 8 + 4 * levels)
+    assert ranks[0][f"bytes/{bits}"] == totals + (4 + 4) * (512 * bits // 8 + 4 * levels)
 
 
 def test_finalize_does_not_wait_on_a_rank_that_is_raising(tmp_path):
