@@ -14,6 +14,8 @@ from gradloom.compiler.codegen.index import ZERO, Index, Position, ceil_div, rou
 from gradloom.compiler.codegen.memory import Memory
 
 _DEEPEST_CHUNK = 512
+_NEAR_SHARE = 0.3
+"""Weights that fill less of the second cache than this stay there from block to block."""
 _PANEL_SHARE = 0.16
 """Every tile of a block reads the same chunk of a panel, which may fill this much second cache."""
 
@@ -31,6 +33,8 @@ class DirectResult(ResultBlocks):
         chunk = even_part(problem.channels, deepest, width)
         layout = StageLayout(problem, chunk, width, self._runs * tile.pixels)
         super().__init__(assembly, layout, tile.vectors)
+        nbytes = problem.taps * problem.channels * problem.columns * self.itemsize
+        self._weights_are_far = nbytes > machine.l2_bytes * _NEAR_SHARE
 
     def row_counts(self) -> Iterable[int]:
         """Small blocks of every size, and even shares of the rows, in whole tiles."""
@@ -77,6 +81,9 @@ class DirectResult(ResultBlocks):
         for tap, shift in self._taps(phases):
             for channel in self.channels_in(chunk, sums.unroll):
                 here, deep = shift + layout.offset(0, 0, channel), chunk * layout.channels + channel
+                if self._weights_are_far:
+                    vector = run // self._tile.runs % self.vectors
+                    self.fetch_next_weights(self._packed, (tap, channel, vector), panel, chunk)
                 sums.step(
                     (self.stage.memory.load(source + here) for source in sources),
                     [weights.load(self._packed.offset(self.group, tap, deep, x)) for x in columns],

@@ -14,7 +14,7 @@ from gradloom.compiler.codegen.cpu.scatter import scatter_add
 from gradloom.compiler.codegen.cpu.target import Machine, Target
 from gradloom.compiler.codegen.cpu.transpose import suits_transposition, transposing_copy
 from gradloom.compiler.codegen.cpu.weight_blocks import WeightBlocks
-from gradloom.compiler.codegen.cpu.winograd_result import WinogradResult
+from gradloom.compiler.codegen.cpu.winograd_result import WinogradInCache, WinogradResult
 from gradloom.compiler.codegen.cpu.winograd_weights import WinogradWeights
 from gradloom.compiler.codegen.loops import Kernel
 from gradloom.compiler.errors import UnsupportedError
@@ -22,6 +22,8 @@ from gradloom.compiler.ir import DType, Graph, Node, located
 from gradloom.compiler.passes.materialize import ANCHORS
 
 _WINOGRAD_MARGIN = 0.85
+"""The direct method rounds less, so it is kept unless another is clearly faster."""
+_BY_WINOGRAD = {False: (WinogradResult, WinogradInCache), True: (WinogradWeights,)}
 
 
 def generate(body: Graph, machine: Machine) -> Kernel:
@@ -50,15 +52,14 @@ def _correlation(assembly: Assembly, node: Node) -> None:
     if is_depthwise(problem):
         depthwise(assembly, problem)
         return
-    methods: list[ResultBlocks | WeightBlocks]
-    methods = [(DirectWeights if problem.locate_weight else DirectResult)(assembly, problem)]
+    direct: ResultBlocks | WeightBlocks
+    direct = (DirectWeights if problem.locate_weight else DirectResult)(assembly, problem)
+    costs = {direct: _WINOGRAD_MARGIN * direct.estimate()}
     if tiled := winograd.tiled(problem):
-        methods.append(
-            (WinogradWeights if problem.locate_weight else WinogradResult)(assembly, tiled)
-        )
-    # The direct method rounds less, so it is kept unless the other is clearly faster.
-    faster = methods[-1].estimate() < _WINOGRAD_MARGIN * methods[0].estimate()
-    methods[-1 if faster else 0].generate()
+        for kind in _BY_WINOGRAD[bool(problem.locate_weight)]:
+            method = kind(assembly, tiled)
+            costs[method] = method.estimate()
+    min(costs, key=costs.__getitem__).generate()
 
 
 def _require_types(body: Graph, target: Target) -> None:

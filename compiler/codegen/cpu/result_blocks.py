@@ -13,6 +13,7 @@ from functools import cached_property, partial
 
 from gradloom.compiler.codegen.cpu.assembly import Assembly
 from gradloom.compiler.codegen.cpu.correlation import Correlation
+from gradloom.compiler.codegen.cpu.packing import PackedWeights
 from gradloom.compiler.codegen.cpu.prefetch import Prefetcher, lines_in, streams_after
 from gradloom.compiler.codegen.cpu.stage import Stage, StageLayout, spread
 from gradloom.compiler.codegen.cpu.sweep import Outputs, clear, sweep
@@ -158,6 +159,17 @@ class ResultBlocks(ABC):
         size = self.layout.channels
         unroll = math.gcd(unroll, size, self.problem.channels)
         return self.prefetcher.paced(self.stage.channels_in(chunk), size, unroll, self.fetch_rate)
+
+    def fetch_next_weights(
+        self, packed: PackedWeights, where: Position, panel: Index, chunk: Index
+    ) -> None:
+        """Start to fetch one (tap, channel, vector) of the weights that the task takes next."""
+        k, (tap, channel, vector), is_last = self.k, where, (panel + 1 - self.span[1],)
+        following = k.choose(is_last, self.span[0], panel + 1)
+        wraps = (chunk + 1 - self.chunks,)
+        deep = k.choose(is_last, k.choose(wraps, ZERO, chunk + 1), chunk) * self.layout.channels
+        start = packed.offset(self.group, tap, deep + channel, following * self.panel)
+        Memory.at(k, packed.place, self.problem.dtype).prefetch(start + vector * self.width)
 
     def _in_column(self, column: Index) -> Position:
         return self.problem.result.at(self.group, ZERO, ZERO, ZERO, column)

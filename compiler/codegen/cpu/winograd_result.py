@@ -1,9 +1,10 @@
 """A correlation's result by Winograd's method: a small matrix product for each of 36 points."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import partial
 
+from gradloom.compiler.codegen.builder import LoopBuilder
 from gradloom.compiler.codegen.cpu import winograd
 from gradloom.compiler.codegen.cpu.assembly import Assembly
 from gradloom.compiler.codegen.cpu.correlation import Correlation
@@ -17,6 +18,9 @@ from gradloom.compiler.codegen.index import ZERO, Index, ceil_div, round_up, unf
 from gradloom.compiler.codegen.loops import Expr
 from gradloom.compiler.codegen.memory import Memory
 
+_FAR = 2
+_FILTER_CYCLES = 70
+"""To transform one vector of filters."""
 _MOST_TILES = 32
 """In a block, unless one row has more."""
 _SOURCE_SHARE = 0.3
@@ -51,11 +55,14 @@ class WinogradResult(ResultBlocks):
         tiles, channels = rows * self.problem.x.steps, self.problem.channels
         steps = winograd.POINTS * ceil_div(tiles, self._scalars) * panels * (channels + self.chunks)
         vectors = ceil_div(channels, self.width) + self.chunks * panels * self.vectors
-        weights = self.weight_cycles(
-            winograd.POINTS * channels * panels * self.panel * self.itemsize
-        )
         products = steps * tile_cycles(self._scalars, self.vectors)
+        weights = self._filter_cycles(channels * panels * self.vectors)
         return products + tiles * vectors * winograd.TRANSFORM_CYCLES + weights
+
+    def _filter_cycles(self, vectors: int) -> float:
+        """What a block spends on getting so many vectors of transformed filters."""
+        nbytes = winograd.POINTS * vectors * self.machine.target.vector_bytes
+        return self.weight_cycles(nbytes) * (1 if nbytes < self.machine.l2_bytes else _FAR)
 
     def estimate(self) -> float:
         return super().estimate() + self._preparation_cycles()
@@ -77,26 +84,36 @@ class WinogradResult(ResultBlocks):
         units = problem.groups * self.panels * problem.channels
         tasks = min(assembly.tasks_for(self._preparation_cycles() * self.machine.threads), units)
         k = assembly.launch("winograd_filter", tasks, problem.dtype)
-        source, target = (Memory.at(k, x.place, problem.dtype) for x in (plain, self._packed))
-        taps = problem.y.taps, problem.x.taps
-
-        def transform(group: Index, channel: Index, column: Index) -> None:
-            def read(i: int, j: int) -> Expr:
-                tap = i * taps[1] + j
-                tap = problem.taps - 1 - tap if problem.y.backward else tap
-                return source.load(plain.offset(group, Index.of(tap), channel, column))
-
-            line = winograd.evaluate
-            for i, j, value in winograd.in_two_dimensions(read, taps, line, line):
-                offset = self._packed.offset(
-                    group, Index.of(i * winograd.SIDE + j), channel, column
-                )
-                target.store(offset, winograd.scaled(i, j, value))
-
+        target = Memory.at(k, self._packed.place, problem.dtype)
         for unit in k.range(*k.share(k.argument(units), k.task, k.argument(tasks))):
             group, panel, channel = unflatten(unit, (0, self.panels, problem.channels))
             for vector in k.range(0, self.vectors):
-                transform(group, channel, (panel * self.vectors + vector) * self.width + k.lane())
+                column = (panel * self.vectors + vector) * self.width + k.lane()
+                for point, value in self._filter(k, plain, group, channel, column):
+                    target.store(self._packed.offset(group, point, channel, column), value)
+
+    def _filter(
+        self, k: LoopBuilder, plain: PackedWeights, group: Index, channel: Index, column: Index
+    ) -> Iterator[tuple[Index, Expr]]:
+        """A vector of filters at each point."""
+        problem, line = self.problem, winograd.evaluate
+        source, taps = Memory.at(k, plain.place, problem.dtype), (problem.y.taps, problem.x.taps)
+
+        def read(i: int, j: int) -> Expr:
+            tap = i * taps[1] + j
+            tap = problem.taps - 1 - tap if problem.y.backward else tap
+            return source.load(plain.offset(group, Index.of(tap), channel, column))
+
+        for i, j, value in winograd.in_two_dimensions(read, taps, line, line):
+            yield Index.of(i * winograd.SIDE + j), winograd.scaled(i, j, value)
+
+    def _prepare_panel(self, panel: Index, chunk: Index) -> None:
+        """Before the points are multiplied."""
+
+    def _weights(self, point: Index, channel: Index, panel: Index, chunk: Index) -> list[Expr]:
+        weights = Memory.at(self.k, self._packed.place, self.problem.dtype)
+        deep, columns = chunk * self.layout.channels + channel, self.panel_columns(panel)
+        return [weights.load(self._packed.offset(self.group, point, deep, x)) for x in columns]
 
     def allocate(self, rows: int) -> int:
         dtype = self.problem.dtype
@@ -108,6 +125,7 @@ class WinogradResult(ResultBlocks):
         k, tiles = self.k, (stop - first) * self.problem.x.steps
         transform_stage(k, self.stage, chunk, (first, stop), winograd.of_source, self._source)
         for panel in k.range(*self.span):
+            self._prepare_panel(panel, chunk)
             for point in k.range(0, winograd.POINTS):
                 for tile in k.range(0, tiles, self._scalars):
                     self._multiply_tile(point, tile, panel, chunk)
@@ -116,15 +134,12 @@ class WinogradResult(ResultBlocks):
                     self._add_to_sums(tile, panel, column + k.lane(), chunk)
 
     def _multiply_tile(self, point: Index, first: Index, panel: Index, chunk: Index) -> None:
-        source, columns = self._source, self.panel_columns(panel)
-        tiles = [first + number for number in range(self._scalars)]
-        weights = Memory.at(self.k, self._packed.place, self.problem.dtype)
-        sums = RegisterTile(self.k, self.problem.dtype, len(tiles), len(columns))
+        source, tiles = self._source, [first + number for number in range(self._scalars)]
+        sums = RegisterTile(self.k, self.problem.dtype, len(tiles), self.vectors)
         for channel in self.channels_in(chunk, sums.unroll):
-            deep = chunk * self.layout.channels + channel
             sums.step(
                 (source.memory.load(source.offset(point, tile, channel)) for tile in tiles),
-                [weights.load(self._packed.offset(self.group, point, deep, x)) for x in columns],
+                self._weights(point, channel, panel, chunk),
             )
         targets = [self._products.offset(point, tile, 0) for tile in tiles]
         sums.add_to(self._products.memory, targets, self.panel_columns(ZERO), ZERO)
@@ -142,3 +157,42 @@ class WinogradResult(ResultBlocks):
                 row * y.tile + i, step * x.tile + j, panel * self.panel + column
             )
             accumulate(self.sums, offset, value, chunk)
+
+
+class WinogradInCache(WinogradResult):
+    """Each block transforms the filters for itself, a panel at a time.
+
+    Transformed filters are four times the size. Where there are many and each meets few tiles,
+    making them again costs less than bringing them from memory.
+    """
+
+    name = "winograd_in_cache"
+
+    def _preparation_cycles(self) -> float:
+        return 0
+
+    def _filter_cycles(self, vectors: int) -> float:
+        return vectors * _FILTER_CYCLES
+
+    def pack(self) -> None:
+        self._packed = pack_weights(self.assembly, self.problem, self.vectors)
+
+    def allocate(self, rows: int) -> int:
+        self._filters = PointMatrices(self.k, self.problem.dtype, self.layout.channels, self.panel)
+        return super().allocate(rows)
+
+    def _prepare_panel(self, panel: Index, chunk: Index) -> None:
+        k, filters = self.k, self._filters
+        for channel in k.range(0, self.stage.channels_in(chunk)):
+            for start in k.range(0, self.panel, self.width):
+                deep, column = chunk * self.layout.channels + channel, start + k.lane()
+                where = self.group, deep, panel * self.panel + column
+                for point, value in self._filter(k, self._packed, *where):
+                    filters.memory.store(filters.offset(point, channel, column), value)
+
+    def _weights(self, point: Index, channel: Index, panel: Index, chunk: Index) -> list[Expr]:
+        tap = point * self.problem.taps // winograd.POINTS
+        self.fetch_next_weights(self._packed, (tap, channel, point % self.vectors), panel, chunk)
+        filters = self._filters
+        columns = self.panel_columns(ZERO)
+        return [filters.memory.load(filters.offset(point, channel, x)) for x in columns]
