@@ -39,19 +39,19 @@ class Convolution(Op):
         expected = self._output_shape(image, filter)
         require(grad.shape == expected, f"the convolution's result has shape {list(expected)}")
 
-    def _geometry(self) -> dict[str, Any]:
+    def geometry(self) -> dict[str, Any]:
         return {key: getattr(self, key) for key in ("stride", "padding", "dilation", "groups")}
 
     def forward(self, image: Value, filter: Value) -> Value:
-        return Conv(**self._geometry())(image, filter)
+        return Conv(**self.geometry())(image, filter)
 
     def to_image(self, grad: Value, filter: Value, like: Value) -> Value:
         size = like.shape[2], like.shape[3]
-        return ConvGradInput(size=size, **self._geometry())(grad, filter)
+        return ConvGradInput(size=size, **self.geometry())(grad, filter)
 
     def to_filter(self, image: Value, grad: Value, like: Value) -> Value:
         kernel = like.shape[2], like.shape[3]
-        return ConvGradFilter(kernel=kernel, **self._geometry())(image, grad)
+        return ConvGradFilter(kernel=kernel, **self.geometry())(image, grad)
 
     def _grouped(self, image: Array) -> Array:
         """(batch, group, channel within it, pixel)."""

@@ -18,6 +18,9 @@ from gradloom.compiler.passes.materialize import ANCHORS, Materializer, Recipe, 
 from gradloom.compiler.schedule.order import eager_order
 
 _LARGEST_KERNEL = 96
+_LARGEST_PAIRED_FILTER = 1 << 16
+"""Elements. A larger filter's gradient has enough multiplying to hide its memory traffic."""
+_WIDEST_PAIR, _MOST_PAIRED_TAPS = 512, 25
 _SOLITARY = (ops.Copy, ops.ScatterAdd, ops.Constant)
 
 
@@ -64,6 +67,22 @@ def _epilogue_axes(root: Node) -> frozenset[int] | None:
     return None
 
 
+def _pairs_with(to_filter: Node, to_image: Node) -> bool:
+    """Whether these are the two gradients of one convolution that is bound by memory."""
+    op, other, image = to_filter.op, to_image.op, to_filter.inputs[0]
+    assert isinstance(op, ops.ConvGradFilter) and isinstance(other, ops.ConvGradInput)
+    filters = to_filter.output
+    same_shapes = (image.shape, filters.shape) == (to_image.output.shape, to_image.inputs[1].shape)
+    if not same_shapes or op.geometry() != other.geometry():
+        return False
+    if op.groups > 1:
+        taps = filters.type.size // op.groups
+        return filters.shape[:2] == (op.groups, 1) and taps <= _MOST_PAIRED_TAPS
+    pointwise = op.kernel == op.stride == (1, 1) and op.padding == ops.NO_PADDING
+    small = filters.type.size <= _LARGEST_PAIRED_FILTER and max(filters.shape) <= _WIDEST_PAIR
+    return pointwise and small
+
+
 class _Grouper:
     def __init__(self, context: PassContext) -> None:
         self.groups: list[_Group] = []
@@ -71,9 +90,14 @@ class _Grouper:
         self._maker: dict[Value, _Group] = {}
         self._readers: dict[Value, list[_Group]] = defaultdict(list)
         self._effects: list[_Group] = []
+        self._unpaired: dict[Value, _Group] = {}
+        """The kernels of input gradients, by the gradient that they start from."""
+        self._riders: set[Value] = set()
 
     def place(self, root: Node, recipe: Recipe) -> None:
-        group = self._host(root, recipe) or self._open(root, recipe)
+        group = self._partner(root, recipe) or self._host(root, recipe) or self._open(root, recipe)
+        if isinstance(root.op, ops.ConvGradInput):
+            self._unpaired[root.inputs[0]] = group
         group.roots.append(root)
         group.nodes.update(recipe.nodes)
         if isinstance(root.op, ops.Reduce):
@@ -105,6 +129,18 @@ class _Grouper:
         self.groups.append(group)
         if root.effectful:
             self._effects.append(group)
+        return group
+
+    def _partner(self, root: Node, recipe: Recipe) -> _Group | None:
+        """A filter's gradient reads what its input gradient's kernel reads, and so joins that."""
+        if not isinstance(root.op, ops.ConvGradFilter):
+            return None
+        group = self._unpaired.pop(root.inputs[1], None)
+        if group is None or group.is_read or not _pairs_with(root, group.roots[0]):
+            return None
+        if group in self._makers(recipe):
+            return None
+        self._riders.add(root.output)
         return group
 
     def _host(self, root: Node, recipe: Recipe) -> _Group | None:
@@ -140,7 +176,8 @@ class _Grouper:
             return "the kernel would be too long"
         for leaf, aligned in recipe.leaves.items():
             maker = self._maker.get(leaf)
-            if maker is group and (not aligned or isinstance(leaf.op, ops.Reduce)):
+            is_sum = isinstance(leaf.op, ops.Reduce) or leaf in self._riders
+            if maker is group and (is_sum or not aligned):
                 return "it needs elements that the kernel has not made yet"
             if maker and maker is not group and maker.level >= group.level and group.is_read:
                 return "it also waits for another kernel"

@@ -121,4 +121,6 @@ def headline(node: Node) -> str:
     nodes = [inner for inner in node.regions[0].nodes if inner.inputs] or node.regions[0].nodes
     main = max(reversed(nodes), key=lambda n: (flops(n), isinstance(n.op, ops.Pool | ops.Reduce)))
     shapes = " ".join("x".join(map(str, x.shape)) or "scalar" for x in main.inputs[:2])
-    return f"{main.op.name} {shapes}" + (f" +{len(nodes) - 1} ops" if len(nodes) > 1 else "")
+    is_pair = sum(isinstance(inner.op, ops.Convolution) for inner in nodes) > 1
+    name = "conv_grad_input+filter" if is_pair else main.op.name
+    return f"{name} {shapes}" + (f" +{len(nodes) - 1} ops" if len(nodes) > 1 else "")

@@ -6,21 +6,23 @@ taps are summed inside the sweep, from a ring of staged rows.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial, reduce
+from functools import cache, partial, reduce
 from itertools import product
 
 from gradloom.compiler import ops
+from gradloom.compiler.codegen.builder import LoopBuilder
 from gradloom.compiler.codegen.cpu.assembly import Assembly
 from gradloom.compiler.codegen.cpu.correlation import Correlation, Tensor
 from gradloom.compiler.codegen.cpu.prefetch import Stream, streams_after, streams_into
 from gradloom.compiler.codegen.cpu.stage import Stage, StageLayout
-from gradloom.compiler.codegen.cpu.sweep import Outputs, Total, clear, sweep
+from gradloom.compiler.codegen.cpu.sweep import Columns, Outputs, Total, clear, sweep
 from gradloom.compiler.codegen.cpu.tiling import even_part
 from gradloom.compiler.codegen.cpu.weight_blocks import add_shares
 from gradloom.compiler.codegen.elements import Elements
 from gradloom.compiler.codegen.index import ZERO, Index, Position, ceil_div, round_up, unflatten
 from gradloom.compiler.codegen.loops import Expr
 from gradloom.compiler.codegen.memory import Memory
+from gradloom.compiler.ir import Value
 
 _MOST_TAPS = 81
 """The taps are unrolled. Larger filters take the general kernels."""
@@ -38,6 +40,15 @@ def is_depthwise(problem: Correlation) -> bool:
 def depthwise(assembly: Assembly, problem: Correlation) -> None:
     kernel = _Depthwise(assembly, _by_channel(problem))
     kernel.weights() if problem.locate_weight else kernel.result()
+
+
+def depthwise_pair(assembly: Assembly, problem: Correlation, filters: Correlation) -> None:
+    """Both gradients. Each element that a tap multiplies also adds to that tap's gradient."""
+    gradient = filters.weights.value
+    kernel = _Depthwise(assembly.without(gradient), _by_channel(problem))
+    sums = _FilterSums(kernel.assembly, kernel.problem, kernel.row_parts)
+    kernel.result((filters.source.value, sums))
+    sums.add_up(assembly.only(gradient), gradient)
 
 
 def _by_channel(grouped: Correlation) -> Correlation:
@@ -59,6 +70,30 @@ def _by_channel(grouped: Correlation) -> Correlation:
         columns=total,
         planar=False,
     )
+
+
+class _FilterSums:
+    """Each share's sums for each tap, and for one tap more, which takes what is not wanted."""
+
+    def __init__(self, assembly: Assembly, problem: Correlation, shares: int) -> None:
+        self._problem, self._shares, self._pitch = problem, shares, round_up(problem.columns, 16)
+        self._size = (problem.taps + 1) * self._pitch
+        self._place = assembly.workspace(problem.dtype, shares * self._size)
+
+    def total(self, k: LoopBuilder, share: Index, tap: Index) -> Total:
+        start = share * self._size + tap * self._pitch
+        memory = Memory.at(k, self._place, self._problem.dtype)
+        return Total(ops.ReduceSum(()), memory, start.__add__)
+
+    def clear(self, k: LoopBuilder, share: Index, columns: Columns) -> None:
+        for tap in k.range(0, self._problem.taps + 1):
+            clear([self.total(k, share, tap)], columns)
+
+    def add_up(self, assembly: Assembly, gradient: Value) -> None:
+        def locate(at: Position) -> Index:
+            return (at[2] * self._problem.x.taps + at[3]) * self._pitch + at[0]
+
+        add_shares(assembly, gradient, self._place, self._shares, self._size, locate)
 
 
 class _Depthwise:
@@ -114,37 +149,52 @@ class _Depthwise:
             for stream in self.stage.streams:
                 stream.prefetch(self.k, at)
 
-    def result(self) -> None:
+    def _tap_sum(self, phases: Position, step: Index, column: Index, read: Reader) -> Expr:
+        k, problem, sums = self.k, self.problem, list[Expr]()
+        elements = Elements(k, self.assembly.body)
+        # A sum for each row of taps keeps the chains of dependent multiplies short.
+        for down, i, has_i in problem.y.readings(phases[0]):
+            total = None
+            for across, j, has_j in problem.x.readings(phases[1]):
+                where = problem.weights.at(ZERO, i, j, ZERO, column)
+                weight = elements.read_or(0, problem.weights.value, where, has_i + has_j)
+                element = read(down, step * problem.x.advance + across, column)
+                total = k.apply("fma", element, weight, total) if total else element * weight
+            sums.append(total or k.constant(0, problem.dtype))
+        return reduce(Expr.__add__, sums)
+
+    def result(self, pair: tuple[Value, _FilterSums] | None = None) -> None:
+        """`pair` has the forward pass's image, and where the filters' gradient goes."""
         problem, y, x = self.problem, self.problem.y, self.problem.x
         outputs = Outputs(self.assembly, self.row_parts)
-        self._launch("depthwise")
+        self._launch("depthwise_pair" if pair else "depthwise")
         k = self.k
         totals = outputs.totals(
             k, self.part, lambda c: problem.result.at(ZERO, ZERO, ZERO, ZERO, c)
         )
         clear(totals, self._columns)
+        if pair:
+            pair[1].clear(k, self.part, self._columns)
 
         def line(image: Index, row: Index, phases: Position, read: Reader) -> None:
+            cells, by_tap = list(product(y.readings(phases[0]), x.readings(phases[1]))), []
+            for (_, i, has_i), (_, j, has_j) in cells:
+                tap = k.choose(has_i + has_j, i * x.taps + j, Index.of(problem.taps))
+                by_tap += [pair[1].total(k, self.part, tap)] if pair else []
+
             def visit(step: Index, column: Index) -> Sequence[Expr]:
-                elements, sums = Elements(k, self.assembly.body), []
-                # A sum for each row of taps keeps the chains of dependent multiplies short.
-                for down, i, has_i in y.readings(phases[0]):
-                    total = None
-                    for across, j, has_j in x.readings(phases[1]):
-                        where = problem.weights.at(ZERO, i, j, ZERO, column)
-                        weight = elements.read_or(0, problem.weights.value, where, has_i + has_j)
-                        element = read(down, step * x.advance + across, column)
-                        total = (
-                            k.apply("fma", element, weight, total) if total else element * weight
-                        )
-                    sums.append(total or k.constant(0, problem.dtype))
+                kept = cache(read)
                 place = image, row, step * x.phases + phases[1], column
-                self._prefetch(streams_after(self.assembly.body), *place)
-                at = problem.result.at(ZERO, *place)
-                return outputs.visit(k, at, {problem.result.value: reduce(Expr.__add__, sums)})
+                at, terms = problem.result.at(ZERO, *place), []
+                total = self._tap_sum(phases, step, column, kept)
+                if pair:
+                    seen, left = Elements(k, self.assembly.body).read(pair[0], at), step * x.advance
+                    terms = [seen * kept(a[0], left + b[0], column) for a, b in cells]
+                self._prefetch(streams_after(self.assembly), *place)
+                return [*outputs.visit(k, at, {problem.result.value: total}), *terms]
 
             steps = (x.result - phases[1] + x.phases - 1) // x.phases
-            sweep(k, (0, steps), self._columns, visit, totals, even_part(x.steps, _BAND))
+            sweep(k, (0, steps), self._columns, visit, totals + by_tap, even_part(x.steps, _BAND))
 
         for image, step, read in self._rows():
             for phase_y in k.range(0, y.phases):
@@ -156,15 +206,11 @@ class _Depthwise:
 
     def weights(self) -> None:
         problem, y, x = self.problem, self.problem.y, self.problem.x
-        pitch = round_up(problem.columns, 16)
-        size = problem.taps * pitch
-        place = self.assembly.workspace(problem.dtype, self.row_parts * size)
+        sums = _FilterSums(self.assembly, problem, self.row_parts)
         self._launch("depthwise_weights")
         k, taps = self.k, list(product(range(y.taps), range(x.taps)))
-        partials = Memory.at(k, place, problem.dtype)
-        starts = [self.part * size + number * pitch for number in range(len(taps))]
-        totals = [Total(ops.ReduceSum(()), partials, start.__add__) for start in starts]
-        clear(totals, self._columns)
+        totals = [sums.total(k, self.part, Index.of(tap)) for tap in range(len(taps))]
+        sums.clear(k, self.part, self._columns)
 
         def visit(image: Index, row: Index, read: Reader, step: Index, column: Index) -> list[Expr]:
             at = problem.result.at(ZERO, image, row, step, column)
@@ -177,8 +223,4 @@ class _Depthwise:
         for image, row, read in self._rows():
             band = even_part(x.steps, _BAND)
             sweep(k, (0, x.steps), self._columns, partial(visit, image, row, read), totals, band)
-
-        def locate(at: Position) -> Index:
-            return (at[2] * x.taps + at[3]) * pitch + at[0]
-
-        add_shares(self.assembly, problem.weights.value, place, self.row_parts, size, locate)
+        sums.add_up(self.assembly, problem.weights.value)

@@ -4,7 +4,8 @@ from gradloom.compiler import ops
 from gradloom.compiler.codegen.cpu import winograd
 from gradloom.compiler.codegen.cpu.assembly import Assembly
 from gradloom.compiler.codegen.cpu.correlation import describe
-from gradloom.compiler.codegen.cpu.depthwise import depthwise, is_depthwise
+from gradloom.compiler.codegen.cpu.depthwise import depthwise, depthwise_pair, is_depthwise
+from gradloom.compiler.codegen.cpu.direct_pair import DirectPair
 from gradloom.compiler.codegen.cpu.direct_result import DirectResult
 from gradloom.compiler.codegen.cpu.direct_weights import DirectWeights
 from gradloom.compiler.codegen.cpu.loop_nest import loop_nest
@@ -31,10 +32,11 @@ def generate(body: Graph, machine: Machine) -> Kernel:
     if not any(value.type.size for value in body.results):
         return assembly.kernel
     _require_types(body, machine.target)
-    anchor = next((node for node in body.nodes if isinstance(node.op, ANCHORS)), None)
-    last = body.nodes[-1]
-    if anchor:
-        _correlation(assembly, anchor)
+    anchors, last = [node for node in body.nodes if isinstance(node.op, ANCHORS)], body.nodes[-1]
+    if len(anchors) > 1:
+        _both_gradients(assembly, *sorted(anchors, key=lambda node: node.op.name, reverse=True))
+    elif anchors:
+        _correlation(assembly, anchors[0])
     elif isinstance(last.op, ops.ScatterAdd):
         scatter_add(assembly, last, last.op)
     elif isinstance(last.op, ops.Copy) and suits_transposition(last.inputs[0], last.output):
@@ -42,6 +44,17 @@ def generate(body: Graph, machine: Machine) -> Kernel:
     else:
         loop_nest(assembly)
     return assembly.kernel
+
+
+def _both_gradients(assembly: Assembly, to_image: Node, to_filter: Node) -> None:
+    problem, filters = describe(to_image), describe(to_filter)
+    if is_depthwise(problem):
+        depthwise_pair(assembly, problem, filters)
+    elif (pair := DirectPair(assembly, problem, filters)).applies:
+        pair.generate()
+    else:
+        _correlation(assembly.only(to_filter.output), to_filter)
+        _correlation(assembly.without(to_filter.output), to_image)
 
 
 def _correlation(assembly: Assembly, node: Node) -> None:

@@ -11,9 +11,10 @@ from dataclasses import dataclass
 
 from gradloom.compiler import ops
 from gradloom.compiler.codegen.builder import Integer, LoopBuilder
+from gradloom.compiler.codegen.cpu.assembly import Assembly
 from gradloom.compiler.codegen.elements import offset_of
 from gradloom.compiler.codegen.index import Index, Position
-from gradloom.compiler.codegen.loops import Operand, Place, Result
+from gradloom.compiler.codegen.loops import Operand, Place
 from gradloom.compiler.codegen.memory import Memory
 from gradloom.compiler.ir import DType, Graph, Value
 
@@ -51,11 +52,10 @@ def streams_into(body: Graph, values: Iterable[Value]) -> list[Stream]:
     return [Stream(x, Operand(number)) for number, x in enumerate(body.params) if x in seen]
 
 
-def streams_after(body: Graph) -> list[Stream]:
+def streams_after(assembly: Assembly) -> list[Stream]:
     """What the ops that follow a correlation read and write."""
-    results = enumerate(body.results)
-    written = [Stream(x, Result(n)) for n, x in results if not isinstance(x.op, ops.Reduce)]
-    return streams_into(body, body.results) + written
+    written = [Stream(*pair) for pair in assembly.results if not isinstance(pair[0].op, ops.Reduce)]
+    return streams_into(assembly.body, assembly.body.results) + written
 
 
 def lines_in(streams: Sequence[Stream], elements: int) -> int:

@@ -49,7 +49,9 @@ class ResultBlocks(ABC):
         self._most_panels = even_part(self.panels, _WIDEST_SUMS // self.panel)
         self._pixel_pitch = spread(self._most_panels * self.panel, self.width)
         self._row_pitch = layout.steps * self.problem.x.phases * self._pixel_pitch
-        self._streams = streams_after(assembly.body)
+        self._streams = streams_after(assembly)
+        self.staged_ahead: list[Stage] = []
+        """Further stages that a subclass fills at the start of each block."""
 
     @abstractmethod
     def row_counts(self) -> Iterable[int]:
@@ -75,6 +77,17 @@ class ResultBlocks(ABC):
     def multiply(self, first: Index, stop: Index, chunk: Index) -> None:
         """Add the staged chunk's products to the sums, for the panels in `span`."""
 
+    def begin_task(self, slot: Index) -> None:  # noqa: B027
+        """`slot` numbers the task's share of the rows, out of `slots`."""
+
+    def column_parts(self) -> list[int]:
+        """The numbers of parts worth trying."""
+        return part_counts(self.panels, ceil_div(self.panels, self._most_panels))
+
+    def row_parts(self, blocks: int, others: int) -> int:
+        tasks = self.assembly.tasks_for(self.blocking.cycles * self.machine.threads)
+        return min(ceil_div(tasks, others), blocks)
+
     def estimate(self) -> float:
         """Cycles, for choosing between methods."""
         return self.blocking.cycles
@@ -82,7 +95,7 @@ class ResultBlocks(ABC):
     @cached_property
     def blocking(self) -> Blocking:
         sizes = sorted({min(rows, self.problem.rows) for rows in self.row_counts()})
-        parts = part_counts(self.panels, ceil_div(self.panels, self._most_panels))
+        parts = self.column_parts()
         return min((self._blocking(n, p) for p in parts for n in sizes), key=lambda b: b.cycles)
 
     def _blocking(self, rows: int, column_parts: int) -> Blocking:
@@ -111,8 +124,7 @@ class ResultBlocks(ABC):
             ceil_div(problem.rows, blocking.rows),
             blocking.column_parts * problem.groups,
         )
-        tasks = assembly.tasks_for(blocking.cycles * self.machine.threads)
-        row_parts = min(ceil_div(tasks, others), blocks)
+        self.slots = row_parts = self.row_parts(blocks, others)
         self._outputs = Outputs(assembly, row_parts * (problem.groups if problem.batched else 1))
         self.k = k = assembly.launch(self.name, row_parts * others, problem.dtype)
         self._reserve(blocking.rows + self.allocate(blocking.rows))
@@ -131,6 +143,7 @@ class ResultBlocks(ABC):
             k, rest if problem.batched else row_part, self._in_column
         )
         clear(self._totals, self._columns)
+        self.begin_task(row_part)
         size, rows = k.argument(blocking.rows), k.argument(problem.rows)
         for block in k.range(*k.share(k.argument(blocks), row_part, k.argument(row_parts))):
             first = k.product(block, size)
@@ -142,9 +155,12 @@ class ResultBlocks(ABC):
         self.stage = Stage(k, self.assembly.body, self.layout, staged_rows)
         self.sums = Memory.scratch(k, problem.dtype, rows * problem.y.phases * self._row_pitch)
         columns = min(self._most_panels * self.panel, problem.columns)
+        early = [stream for stage in self.staged_ahead for stream in stage.streams]
+        self._streams = [stream for stream in self._streams if stream not in early]
         swept = problem.y.phases * problem.x.result * lines_in(self._streams, columns)
-        self.prefetcher = Prefetcher(k, staged_rows * self.stage.lines_per_row + rows * swept)
-        lines = swept + problem.y.advance * self.stage.lines_per_row
+        staged = sum(stage.lines_per_row for stage in (self.stage, *self.staged_ahead))
+        self.prefetcher = Prefetcher(k, staged_rows * staged + rows * swept)
+        lines = swept + problem.y.advance * staged
         self.fetch_rate = lines / (self.steps_per_row() * self._most_panels)
 
     def sum_offset(self, y: Index, x: Index, column: Index) -> Index:
@@ -204,5 +220,6 @@ class ResultBlocks(ABC):
                 self.prefetcher.add(self._streams, columns, at)
         pairs = (stop, first), (following, stop), (ZERO, chunk + 1)
         first, stop, chunk = (k.choose(is_last, *pair) for pair in pairs)
-        self.stage.announce(self.prefetcher, first, stop, self.group, chunk)
+        for stage in (self.stage, *self.staged_ahead):
+            stage.announce(self.prefetcher, first, stop, self.group, chunk)
         self.prefetcher.start()

@@ -87,8 +87,7 @@ class Outputs:
         self._slots = slots
         self._stored: list[tuple[Value, Result]] = []
         self._reductions: list[_Reduction] = []
-        for number, value in enumerate(assembly.body.results):
-            final = Result(number)
+        for value, final in assembly.results:
             if value.node and isinstance(value.op, ops.Reduce):
                 size = slots * _slot_size(value)
                 partials = assembly.workspace(value.dtype, size) if slots > 1 else final
