@@ -1,4 +1,4 @@
-"""A benchmark workload as a CNTK script: on_cntk.py WORKLOAD."""
+"""A benchmark workload as a CNTK script: on_cntk.py WORKLOAD [BATCH]."""
 
 import sys
 
@@ -34,7 +34,7 @@ def apply(layers, x):
     return x
 
 
-workload = w.ALL[sys.argv[1]]()
+workload = w.choose(*sys.argv[1:])
 image, label = C.input_variable(workload.image), C.input_variable(workload.classes)
 output = apply(workload.layers, image)
 learner = C.momentum_sgd(

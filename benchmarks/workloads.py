@@ -48,10 +48,10 @@ def lenet():
     return Workload("mindspore", layers, 32, (1, 28, 28), 10, 5, False, 200)
 
 
-def resnet20():
+def resnet20(blocks=3):
     layers, cin = [conv(3, 16, 3)], 16
     for cout, first_stride in ((16, 1), (32, 2), (64, 2)):
-        for stride in (first_stride, 1, 1):
+        for stride in [first_stride] + [1] * (blocks - 1):
             body = [conv(cin, cout, 3, stride), conv(cout, cout, 3, act=None)]
             layers.append(Residual(body, _shortcut(cin, cout, stride), "relu"))
             cin = cout
@@ -106,6 +106,12 @@ def mobilenetv2_qat():
 
 
 ALL = {make.__name__: make for make in (lenet, resnet20, resnet50, mobilenetv2, mobilenetv2_qat)}
+
+
+def choose(name, batch=None):
+    """One of ALL, or a deeper kin of resnet20 such as resnet110, perhaps at another batch size."""
+    workload = ALL[name]() if name in ALL else resnet20((int(name[len("resnet") :]) - 2) // 6)
+    return workload._replace(batch=int(batch or workload.batch))
 
 
 def samples(workload):

@@ -24,6 +24,8 @@ class Recipe:
     """The stored values it reads, and whether each is read only at the element's own position."""
     nodes: dict[Node, None] = field(default_factory=dict)
     cost: int = 0
+    ends_anchor: bool = False
+    """Whether it is all that becomes of an anchor's result, and so can be stored in its place."""
 
 
 def _is_recomputable(op: Op) -> bool:
@@ -67,7 +69,10 @@ class Materializer:
             in_step = isinstance(node.op, ops.Reduce) or (
                 isinstance(node.op, ops.Elementwise) and value.shape == node.output.shape
             )
-            part = self._inlined.get(value) or Recipe({value: True})
+            is_anchor = isinstance(value.op, ANCHORS)
+            part = self._inlined.get(value) or Recipe({value: True}, ends_anchor=is_anchor)
+            only_use = len(self._users[value]) == 1 and value not in self._exits
+            recipe.ends_anchor |= part.ends_anchor and in_step and only_use
             for leaf, aligned in part.leaves.items():
                 recipe.leaves[leaf] = recipe.leaves.get(leaf, True) and aligned and in_step
             recipe.nodes.update(part.nodes)
@@ -88,7 +93,7 @@ class Materializer:
         if value in self._repeated and not isinstance(value.op, VIEWS):
             return True
         rereads = len(users) > 1 or any(isinstance(user.op, (*ANCHORS, ops.Pool)) for user in users)
-        if rereads and recipe.cost > _CHEAP:
+        if rereads and (recipe.cost > _CHEAP or recipe.ends_anchor):
             return True
         # Recomputing reads every stream once per use. Storing reads them once, writes once, and
         # reads once per use. That is more traffic unless (streams - 1) * (uses - 1) exceeds 2;

@@ -5,13 +5,14 @@ import functools
 import operator
 import pickle
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, repeat
 from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from gradloom.frontends.common.dict_versions import DictVersions
 from gradloom.frontends.common.script import is_standard_library
 
 _MISSING = object()
@@ -154,8 +155,9 @@ class Conditions:
         getters: list[Callable[[], Any]],
         arrays: list[Any],
     ) -> None:
-        self._mappings = [mapping for mapping, _ in entries]
-        self._keys = [key for _, key in entries]
+        # A script's globals change all the time, and would spoil the stamps of everything else.
+        self._globals = _Entries([x for x in entries if "__builtins__" in x[0]])
+        self._attributes = _Entries([x for x in entries if "__builtins__" not in x[0]])
         self._getters = getters
         # A dict's views stay current, so one chain walks all the containers' members.
         self._views = [*containers, *(x.values() for x in containers if isinstance(x, dict))]
@@ -165,18 +167,39 @@ class Conditions:
         self._arrays = [(array, array.tobytes()) for array in arrays]
 
     def _current(self) -> Iterator[Any]:
-        entries = map(dict.get, self._mappings, self._keys, repeat(_MISSING))
-        return chain(entries, map(operator.call, self._getters), chain.from_iterable(self._views))
+        return chain(map(operator.call, self._getters), chain.from_iterable(self._views))
 
     def hold(self) -> bool:
         return (
-            list(map(len, self._containers)) == self._lengths
-            and (
-                all(map(operator.is_, self._current(), self._values))
-                or all(map(same_value, self._current(), self._values))
-            )
+            self._globals.hold()
+            and self._attributes.hold()
+            and list(map(len, self._containers)) == self._lengths
+            and _all_same(self._current, self._values)
             and all(array.tobytes() == data for array, data in self._arrays)
         )
+
+
+class _Entries:
+    def __init__(self, entries: list[tuple[dict[Any, Any], Any]]) -> None:
+        self._mappings = [mapping for mapping, _ in entries]
+        self._keys = [key for _, key in entries]
+        self._versions = DictVersions(list({id(x): x for x in self._mappings}.values()))
+        self._checked = self._versions.read()
+        self._values = list(self._current())
+
+    def _current(self) -> Iterator[Any]:
+        return map(dict.get, self._mappings, self._keys, repeat(_MISSING))
+
+    def hold(self) -> bool:
+        versions = self._versions.read()
+        if versions != self._checked and not _all_same(self._current, self._values):
+            return False
+        self._checked = versions
+        return True
+
+
+def _all_same(current: Callable[[], Iterable[Any]], then: list[Any]) -> bool:
+    return all(map(operator.is_, current(), then)) or all(map(same_value, current(), then))
 
 
 def same_value(now: Any, then: Any) -> bool:
@@ -193,9 +216,7 @@ def _members(container: Any) -> Any:
 
 def _unchanged(container: Any, members: list[Any]) -> bool:
     now = _members(container)
-    return len(now) == len(members) and (
-        all(map(operator.is_, now, members)) or all(map(same_value, now, members))
-    )
+    return len(now) == len(members) and _all_same(lambda: now, members)
 
 
 def _inherited(kind: type, name: str) -> Any:

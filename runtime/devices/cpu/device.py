@@ -87,7 +87,7 @@ class CpuExecutable(Executable):
         pairs = list(zip(plan.state, state, strict=True))
         self._steady = [held for buffer, held in pairs if buffer in plan.steady]
         self._updated = [held for buffer, held in pairs if buffer not in plan.steady]
-        self._prepared_for = -1
+        self._prepared_for = self._changes_seen = -1
         self._transfers: dict[Buffer, Transfer] = {}
         self._program_address = memory.address(self._program.commands)
 
@@ -120,16 +120,18 @@ class CpuExecutable(Executable):
             world.finish(self._transfers.popitem()[1])
         for buffer, array in zip(self._plan.inputs, inputs, strict=True):
             self._view(buffer)[...] = array
-        version = sum(state.version for state in self._steady)
-        for state in self._updated:
-            state.version += 1
+        version, changes = self._prepared_for, State.changes
+        if changes != self._changes_seen:
+            version = sum(state.version for state in self._steady)
+        if self._updated:
+            State.note_change(self._updated)
         self._execute(self._program.main if version == self._prepared_for else 0, queue)
-        self._prepared_for = version
+        self._prepared_for, self._changes_seen = version, changes
         return [np.array(self._view(buffer), order="C") for buffer in self._plan.results]
 
     def _execute(self, command: int, queue: BatchQueue | None) -> None:
         interpreter, program = Interpreter(queue, communicator=world), self._program
-        ring = memory.address(queue.ring if queue else _EMPTY_RING)
+        ring = memory.address(queue.ring) if queue else _EMPTY_RING_ADDRESS
         while (command := self._executor.run(self._program_address, command, ring)) != program.end:
             if program.commands[command, 0] == Code.PEEK:
                 with profile.activity("waiting for data"):
@@ -166,3 +168,4 @@ class CpuExecutable(Executable):
 
 _EMPTY_RING = np.zeros(SLOTS, np.int64)
 """Stands in for a missing queue. A graph that reads it returns to Python, and is refused there."""
+_EMPTY_RING_ADDRESS = memory.address(_EMPTY_RING)
