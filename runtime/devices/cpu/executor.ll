@@ -17,7 +17,7 @@ declare i32 @pthread_mutex_unlock(ptr)
 declare i32 @pthread_cond_init(ptr, ptr)
 declare i32 @pthread_cond_wait(ptr, ptr)
 declare i32 @pthread_cond_broadcast(ptr)
-declare i32 @sched_yield()
+declare i32 @usleep(i32)
 declare i32 @clock_gettime(i32, ptr)
 declare ptr @memmove(ptr, ptr, i64)
 declare i64 @write(i32, ptr, i64)
@@ -47,13 +47,13 @@ define internal i64 @now(i64 %clock) {
   ret i64 %total
 }
 
-; One turn of a spin. Now and then it offers the core to whoever is being waited for.
+; One turn of a wait. After long spinning, whoever is waited for may need this core. A nap gives it
+; up without losing this thread's share of it to other processes, as sched_yield would.
 define internal void @relax(i64 %turn) {
-  %phase = and i64 %turn, 255
-  %offer = icmp eq i64 %phase, 255
-  br i1 %offer, label %yield, label %spin
-yield:
-  call i32 @sched_yield()
+  %long = icmp ugt i64 %turn, 30000
+  br i1 %long, label %nap, label %spin
+nap:
+  call i32 @usleep(i32 10)
   ret void
 spin:
   call void @pause()
