@@ -28,7 +28,7 @@ class DictVersions:
         first = int(addresses.min(initial=2**62))
         self._places = (addresses - first) // _WORD
         words = ctypes.c_uint64 * (int(self._places.max(initial=-1)) + 1)
-        self._memory = np.frombuffer(words.from_address(first), np.uint64)
+        self._memory = np.frombuffer(memoryview(words.from_address(first)), np.uint64)
 
     def read(self) -> object:
         """Equal to an earlier result only if no dict has changed since."""

@@ -1,9 +1,11 @@
 """Picks the generator for a fused region."""
 
+from collections.abc import Callable, Sequence
+
 from gradloom.compiler import ops
 from gradloom.compiler.codegen.cpu import winograd
 from gradloom.compiler.codegen.cpu.assembly import Assembly
-from gradloom.compiler.codegen.cpu.correlation import describe
+from gradloom.compiler.codegen.cpu.correlation import Correlation, describe
 from gradloom.compiler.codegen.cpu.depthwise import depthwise, depthwise_pair, is_depthwise
 from gradloom.compiler.codegen.cpu.direct_pair import DirectPair
 from gradloom.compiler.codegen.cpu.direct_result import DirectResult
@@ -24,7 +26,11 @@ from gradloom.compiler.passes.materialize import ANCHORS
 
 _WINOGRAD_MARGIN = 0.85
 """The direct method rounds less, so it is kept unless another is clearly faster."""
-_BY_WINOGRAD = {False: (WinogradResult, WinogradInCache), True: (WinogradWeights,)}
+_Method = ResultBlocks | WeightBlocks
+_BY_WINOGRAD: dict[bool, Sequence[Callable[[Assembly, Correlation], _Method]]] = {
+    False: (WinogradResult, WinogradInCache),
+    True: (WinogradWeights,),
+}
 
 
 def generate(body: Graph, machine: Machine) -> Kernel:
@@ -53,8 +59,9 @@ def _both_gradients(assembly: Assembly, to_image: Node, to_filter: Node) -> None
     elif (pair := DirectPair(assembly, problem, filters)).applies:
         pair.generate()
     else:
-        _correlation(assembly.only(to_filter.output), to_filter)
+        # The filter's gradient goes last, since it may take the buffer of an epilogue's operand.
         _correlation(assembly.without(to_filter.output), to_image)
+        _correlation(assembly.only(to_filter.output), to_filter)
 
 
 def _correlation(assembly: Assembly, node: Node) -> None:
@@ -65,9 +72,8 @@ def _correlation(assembly: Assembly, node: Node) -> None:
     if is_depthwise(problem):
         depthwise(assembly, problem)
         return
-    direct: ResultBlocks | WeightBlocks
-    direct = (DirectWeights if problem.locate_weight else DirectResult)(assembly, problem)
-    costs = {direct: _WINOGRAD_MARGIN * direct.estimate()}
+    direct: _Method = (DirectWeights if problem.locate_weight else DirectResult)(assembly, problem)
+    costs: dict[_Method, float] = {direct: _WINOGRAD_MARGIN * direct.estimate()}
     if tiled := winograd.tiled(problem):
         for kind in _BY_WINOGRAD[bool(problem.locate_weight)]:
             method = kind(assembly, tiled)

@@ -19,6 +19,7 @@ from gradloom.compiler.codegen.loops import Expr
 from gradloom.compiler.codegen.memory import Memory
 
 _FAR = 2
+"""How much more it costs to read filters that do not fit the second cache."""
 _FILTER_CYCLES = 70
 """To transform one vector of filters."""
 _MOST_TILES = 32

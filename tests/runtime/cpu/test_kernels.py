@@ -17,6 +17,7 @@ from gradloom.compiler.codegen.cpu.kernels import generate
 from gradloom.compiler.codegen.cpu.target import TARGETS, Machine
 from gradloom.compiler.errors import UnsupportedError
 from gradloom.compiler.ir import DType, TensorType
+from gradloom.compiler.pipeline import LOWERING, graph_passes, run_passes
 from gradloom.runtime import settings
 from gradloom.runtime.devices.cpu import host
 
@@ -59,6 +60,26 @@ def test_random_matrix_products(machine, seed):
 )
 def test_typical_layers(image, filter, geometry):
     assert_devices_agree(convolution(image, filter, **geometry))
+
+
+@pytest.mark.parametrize(
+    ("launch", "image", "filter", "geometry"),
+    [
+        ("direct_pair", (3, 21, 19, 17), (50, 21, 1, 1), {}),
+        ("direct_pair", (2, 130, 9, 9), (7, 130, 1, 1), {}),
+        ("depthwise_pair", (2, 37, 14, 11), (37, 1, 3, 3), {"padding": SAME, "groups": 37}),
+        ("depthwise_pair", (2, 20, 13, 16), (20, 1, 5, 4), {"stride": (2, 3), "groups": 20}),
+        ("winograd_in_cache", (2, 300, 7, 8), (330, 300, 3, 3), {"padding": SAME}),
+    ],
+)
+def test_kernels_that_only_some_shapes_get(machine, launch, image, filter, geometry):
+    graph = convolution(image, filter, **geometry)
+    lowered = run_passes(graph, [*graph_passes(), *LOWERING])
+    regions = [node.regions[0] for node in lowered.nodes if isinstance(node.op, ops.Fused)]
+    names = [x.name for body in regions for x in generate(body, host.machine()).launches]
+    # Where the caches cannot hold a pair's channels, its two halves run one after the other.
+    assert launch in names or (machine, launch) == ("cramped", "direct_pair")
+    assert_devices_agree(graph)
 
 
 @pytest.mark.parametrize("kernel", [(2, 2), (3, 3), (5, 6)])
