@@ -27,6 +27,12 @@ def structure(graph: Graph) -> str:
     return "\n".join(_GraphPrinter(details=False).lines(graph))
 
 
+def param_names(graph: Graph) -> dict[Value, str]:
+    """What the text calls each parameter, without the `%`."""
+    printer = _GraphPrinter(details=True)
+    return {param: printer._define(param)[1:] for param in graph.params}
+
+
 class _GraphPrinter:
     def __init__(self, *, details: bool) -> None:
         self._details = details
@@ -36,7 +42,7 @@ class _GraphPrinter:
 
     def lines(self, graph: Graph) -> Iterator[str]:
         params = ", ".join(
-            f"{'state ' * (param in graph.state)}{self._define(param)}: {_type(param)}"
+            f"{'state ' * (param in graph.state)}{self._define(param)}: {print_type(param)}"
             for param in graph.params
         )
         name = _identifier(graph.name) if self._details and graph.name else "graph"
@@ -50,10 +56,10 @@ class _GraphPrinter:
 
     def _node(self, node: Node) -> Iterator[str]:
         line = f"{node.op.name}({', '.join(self._names[value] for value in node.inputs)})"
-        line += _attributes(node.op)
+        line += print_attributes(node.op)
         if node.outputs:
             line = f"{', '.join(map(self._define, node.outputs))} = {line}"
-            line += f" : {', '.join(map(_type, node.outputs))}"
+            line += f" : {', '.join(map(print_type, node.outputs))}"
         if node.location and self._details:
             line += _location(node.location)
         yield line
@@ -79,7 +85,7 @@ def _identifier(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.]", "_", name)
 
 
-def _type(value: Value) -> str:
+def print_type(value: Value) -> str:
     if value.layout == row_major(value.rank):
         return str(value.type)
     return f"{value.type}{{{','.join(map(str, value.layout))}}}"
@@ -90,7 +96,7 @@ def _location(location: Location) -> str:
     return f" loc({json.dumps(location.file)}:{location.line}{scope})"
 
 
-def _attributes(op: Op) -> str:
+def print_attributes(op: Op) -> str:
     shown = [
         f"{field.name} = {_attribute(float(value) if field.type in (float, 'float') else value)}"
         for field in dataclasses.fields(op)

@@ -4,7 +4,9 @@ import dis
 import inspect
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from types import FrameType
 from typing import Any
 
@@ -34,6 +36,17 @@ class MissingNameError(UnsupportedError, AttributeError):
 
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
+_has_script = ContextVar("has_script", default=True)
+
+
+@contextmanager
+def without_script() -> Iterator[None]:
+    """For a command that uses a frontend itself, so that its launcher is not taken for a script."""
+    token = _has_script.set(False)
+    try:
+        yield
+    finally:
+        _has_script.reset(token)
 
 
 def is_standard_library(file: str) -> bool:
@@ -42,7 +55,7 @@ def is_standard_library(file: str) -> bool:
 
 
 def script_frame() -> FrameType | None:
-    frame: FrameType | None = sys._getframe(1)
+    frame: FrameType | None = sys._getframe(1) if _has_script.get() else None
     while frame and (is_ours(frame) or is_standard_library(frame.f_code.co_filename)):
         frame = frame.f_back
     return frame

@@ -40,11 +40,15 @@ class NoLauncherError(Exception):
     pass
 
 
-def mpiexec(arguments: Sequence[str]) -> list[str]:
-    """The command for these arguments, with the environment made ready for it."""
+def find_launcher() -> str | None:
     folders = [os.path.dirname(sys.executable), *os.get_exec_path()]
     path = os.pathsep.join(folder for folder in folders if folder != os.environ.get(SHIMS))
-    launcher = shutil.which("mpiexec", path=path)
+    return shutil.which("mpiexec", path=path)
+
+
+def mpiexec(arguments: Sequence[str]) -> list[str]:
+    """The command for these arguments, with the environment made ready for it."""
+    launcher = find_launcher()
     if launcher is None or find_spec("mpi4py") is None:
         raise NoLauncherError(f"several ranks need mpi4py and an mpiexec. {INSTALL_MPI}")
     forget_rank()

@@ -8,37 +8,22 @@ import numpy as np
 
 from gradloom.compiler.export import Traced, to_onnx
 from gradloom.compiler.notices import notice
+from gradloom.frontends.cntk._modelfile.criteria import predictions
 from gradloom.frontends.cntk._modelfile.writing import write_file
-from gradloom.frontends.cntk._nodes import Node, in_order, leaves, nested_nodes
+from gradloom.frontends.cntk._nodes import Node, leaves, nested_nodes
 from gradloom.frontends.cntk._running import traced_for_inference
 from gradloom.frontends.cntk.variables import Variable
 from gradloom.frontends.common.script import bad_value, unsupported
-
-_CRITERIA = (
-    "BinaryCrossEntropy",
-    "ClassificationError",
-    "CrossEntropyWithSoftmax",
-    "SquaredError",
-    "WeightedBinaryCrossEntropy",
-)
-
-
-def _criteria(output: Variable) -> list[Node]:
-    return [node for node in in_order([output]) if node.op_name in _CRITERIA]
-
-
-def predictions(outputs: Sequence[Variable]) -> list[Variable]:
-    """The outputs that no loss or metric leads to or, if there are none, what those judge."""
-    if kept := [x for x in outputs if not _criteria(x)]:
-        return kept
-    judged = [node.inputs[0] for output in outputs for node in _criteria(output)]
-    return predictions(list(dict.fromkeys(judged)))
 
 
 def save_onnx(root: Node, filename: Any) -> None:
     outputs = predictions(root.outputs)
     if outputs != root.outputs:
         notice(f"the losses and metrics are left out of {filename}")
+    write_onnx(outputs, filename)
+
+
+def write_onnx(outputs: Sequence[Variable], filename: Any) -> None:
     inputs = [x for x in leaves(outputs) if x.is_input]
     for variable in inputs:
         if variable.has_sequence_axis() or min(variable.shape, default=0) < 0:

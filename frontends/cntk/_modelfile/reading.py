@@ -1,10 +1,11 @@
 """Reads a model file. It never imports or runs code that the file names."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from gradloom.compiler.errors import GradloomError
+from gradloom.compiler.errors import GradloomError, UnsupportedError
 from gradloom.frontends.cntk._inference import make_node
 from gradloom.frontends.cntk._modelfile import expansions
 from gradloom.frontends.cntk._modelfile.dictionary import FormatError, decode
@@ -24,14 +25,33 @@ _ARGUMENTS = "block_function_composite_arguments_map_"
 def load(model: Any) -> Node:
     in_memory = isinstance(model, bytes | bytearray | memoryview)
     name = "the model" if in_memory else str(model)
+    with explaining(name):
+        top = dictionary(bytes(model) if in_memory else Path(model).read_bytes())
+    return build(top, name)
+
+
+def dictionary(data: bytes) -> Entries:
+    if data.startswith(_LEGACY_MARK):
+        raise FormatError("is in the format of CNTK 1; load and save it with CNTK 2 first")
+    top = decode(data)
+    if top.get("type") != "CompositeFunction" or "primitive_functions" not in top:
+        raise FormatError("is cut short, or is not a CNTK model")
+    return top
+
+
+def build(top: Entries, name: str, *, user_functions: bool = True) -> Node:
+    """Without `user_functions`, one is refused even if its class has been imported."""
+    with explaining(name):
+        root = _Reader(top, name, user_functions).build(top["root"])
+    root.name = root.name or top.get("name", "")
+    return root
+
+
+@contextmanager
+def explaining(name: str) -> Iterator[None]:
+    """Restates whatever a bad file causes as one line about that file."""
     try:
-        data = bytes(model) if in_memory else Path(model).read_bytes()
-        if data.startswith(_LEGACY_MARK):
-            raise FormatError("is in the format of CNTK 1; load and save it with CNTK 2 first")
-        top = decode(data)
-        if top.get("type") != "CompositeFunction" or "primitive_functions" not in top:
-            raise FormatError("is cut short, or is not a CNTK model")
-        root = _Reader(top, name).build(top["root"])
+        yield
     except OSError as error:
         raise bad_value(f"cannot read {name}: {error.strerror}") from None
     except FormatError as error:
@@ -40,8 +60,6 @@ def load(model: Any) -> Node:
         raise
     except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
         raise bad_value(f"{name} is damaged or incomplete ({error!r})") from error
-    root.name = root.name or top.get("name", "")
-    return root
 
 
 def _variable(entries: Entries) -> Variable:
@@ -87,8 +105,8 @@ def _producer(uid: str) -> str:
 
 
 class _Reader:
-    def __init__(self, top: Entries, name: str) -> None:
-        self._name = name
+    def __init__(self, top: Entries, name: str, user_functions: bool) -> None:
+        self._name, self._user_functions = name, user_functions
         self._functions = {x["uid"]: x for x in top["primitive_functions"]}
         # CNTK also lists, as a placeholder, each output that it read before writing its function.
         leaves = [x for x in top["inputs"] if _producer(x["uid"]) not in self._functions]
@@ -142,6 +160,9 @@ class _Reader:
         if entries.get("native"):
             raise unsupported(f"the native user function '{name}' of {self._name}")
         state, inputs = entries["user_defined_state"], self._variables(entries["inputs"])
+        if not self._user_functions:
+            what = f"the user function {state['module']}.{state['class']}"
+            raise UnsupportedError(f"{self._name} needs {what}, which only a script can supply")
         node: Node = _deserializer(state)(inputs, name, state["state"])._node
         return node
 

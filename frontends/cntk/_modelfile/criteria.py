@@ -1,0 +1,26 @@
+"""Tells a model's predictions from the outputs that only training needs."""
+
+from collections.abc import Sequence
+
+from gradloom.frontends.cntk._nodes import Node, in_order
+from gradloom.frontends.cntk.variables import Variable
+
+_CRITERIA = (
+    "BinaryCrossEntropy",
+    "ClassificationError",
+    "CrossEntropyWithSoftmax",
+    "SquaredError",
+    "WeightedBinaryCrossEntropy",
+)
+
+
+def _criteria(output: Variable) -> list[Node]:
+    return [node for node in in_order([output]) if node.op_name in _CRITERIA]
+
+
+def predictions(outputs: Sequence[Variable]) -> list[Variable]:
+    """The outputs that no loss or metric leads to or, if there are none, what those judge."""
+    if kept := [x for x in outputs if not _criteria(x)]:
+        return kept
+    judged = [node.inputs[0] for output in outputs for node in _criteria(output)]
+    return predictions(list(dict.fromkeys(judged)))
