@@ -1,14 +1,20 @@
 """The `gradloom` command."""
 
 import argparse
+import errno
 import importlib
+import os
+import signal
 import sys
 from collections.abc import Sequence
 
 _COMMANDS = {
-    "run": "run a MindSpore script",
+    "run": "run a MindSpore or CNTK script",
     "exec": "run a launch script, whose Python processes then find the frontends",
     "opt": "run passes on an IR file and print the result",
+    "inspect": "describe or compare IR files, dumps, checkpoints and CNTK models",
+    "export": "write a CNTK model or an IR file as ONNX",
+    "doctor": "report what this machine has, and test that kernels run on it",
 }
 
 
@@ -39,14 +45,39 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(args: argparse.Namespace) -> int:
     try:
-        return int(args.main(args))
+        status = int(args.main(args))
+        sys.stdout.flush()
+        return status
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        _abandon_output()
+        return 128 + signal.SIGPIPE
     except Exception as error:
-        from gradloom.compiler.errors import GradloomError
-
-        if not isinstance(error, GradloomError):
+        cause = _cause(error)
+        if cause is None:
             raise
-        print(f"gradloom {args.command}: {error}", file=sys.stderr)
+        print(f"gradloom {args.command}: {cause}", file=sys.stderr)
+        if isinstance(error, OSError) and error.errno == errno.ENOSPC:
+            _abandon_output()
         return 1
+
+
+def _cause(error: Exception) -> str | None:
+    """None for a bug in Gradloom, which keeps its traceback."""
+    from gradloom.compiler.errors import GradloomError
+    from gradloom.tools.text import printable
+
+    if isinstance(error, GradloomError):
+        return "\n".join(map(printable, str(error).split("\n")))
+    if isinstance(error, OSError) and error.strerror:
+        return printable(f"{error.filename}: " * bool(error.filename) + error.strerror)
+    return "not enough memory" if isinstance(error, MemoryError) else None
+
+
+def _abandon_output() -> None:
+    """Python would try again to flush it at exit, and complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 if __name__ == "__main__":

@@ -1,0 +1,1 @@
+"""What `gradloom inspect` reads, works out and shows."""
