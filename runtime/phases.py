@@ -38,3 +38,6 @@ class Phased(Executable):
         rest = self._current.run if self._steps_to_freeze() else self._run
         late = rest([inputs[0] - left], queue)
         return [np.asarray(early[0] + late[0]), *(late if late[0] else early)[1:]]
+
+    def listings(self) -> dict[str, str]:
+        return self._current.listings()

@@ -1,6 +1,7 @@
 """Where a run's time goes, kernel by kernel. The report is printed when the process ends."""
 
 import atexit
+import json
 import os
 import sys
 import time
@@ -9,9 +10,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cache
+from pathlib import Path
 
 from gradloom.compiler.ir import Array
 from gradloom.runtime import settings
+from gradloom.runtime.files import write_atomically
 
 _ROWS = 40
 
@@ -53,6 +56,19 @@ class Profile:
     """Bytes, to other ranks."""
     measure_peaks: Callable[[], Peaks] | None = None
     started: float = field(default_factory=time.perf_counter)
+    saved: dict[Path, list[KernelTimes]] = field(default_factory=dict)
+    """The kernels of each graph that was dumped, by the file that gets their times."""
+
+    def save(self) -> None:
+        for path, kernels in self.saved.items():
+            rows = [
+                {"kernel": number, "title": x.title, "calls": x.calls, "seconds": x.seconds}
+                for number, x in enumerate(kernels)
+            ]
+            try:
+                write_atomically(path, json.dumps(rows, indent=1).encode() + b"\n", durable=False)
+            except OSError as error:
+                print(f"gradloom: cannot write {path}: {error.strerror}", file=sys.stderr)
 
     def report(self) -> str:
         elapsed = time.perf_counter() - self.started
@@ -96,6 +112,7 @@ def _start() -> Profile:
     @atexit.register
     def report() -> None:
         if os.getpid() == process:
+            profile.save()
             print(profile.report(), file=sys.stderr)
 
     return profile

@@ -8,20 +8,19 @@ from functools import partial
 import numpy as np
 
 from gradloom.compiler import cost, ops
-from gradloom.compiler.codegen.cpu.kernels import generate
 from gradloom.compiler.codegen.cpu.target import Machine
-from gradloom.compiler.codegen.loops import print_launch
 from gradloom.compiler.interpreter import Interpreter
 from gradloom.compiler.ir import Array, Graph, Node
 from gradloom.compiler.ir.printer import structure
 from gradloom.compiler.pipeline import LOWERING
 from gradloom.compiler.schedule.buffers import plan_memory
-from gradloom.compiler.schedule.plan import Buffer, Run, headline, print_plan, title
+from gradloom.compiler.schedule.plan import Buffer, Run, headline
 from gradloom.runtime import memory, profile
 from gradloom.runtime.comm.world import Transfer, world
 from gradloom.runtime.devices.cpu import host
 from gradloom.runtime.devices.cpu.executor import Executor
 from gradloom.runtime.devices.cpu.library import load_kernels
+from gradloom.runtime.devices.cpu.listings import listings
 from gradloom.runtime.devices.cpu.loader import Loader
 from gradloom.runtime.devices.cpu.peaks import measure_peaks
 from gradloom.runtime.devices.cpu.program import Call, Code, LoadedKernel, Program
@@ -157,13 +156,7 @@ class CpuExecutable(Executable):
             self._view(buffer)[...] = array
 
     def listings(self) -> dict[str, str]:
-        parts = []
-        for nodes in _kernel_nodes(self.graph).values():
-            parts.append(
-                f"// {title(nodes[0])}, {len(nodes)} of them, first at {nodes[0].location}\n"
-            )
-            parts += map(print_launch, generate(nodes[0].regions[0], self._machine).launches)
-        return {"plan.txt": print_plan(self._plan), "kernels.txt": "".join(parts)}
+        return listings(self._plan, list(_kernel_nodes(self.graph).values()), self._machine)
 
 
 _EMPTY_RING = np.zeros(SLOTS, np.int64)
