@@ -1,9 +1,10 @@
 """The passes by name, and the order in which they run."""
 
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterable, Sequence
 
-from gradloom.compiler.errors import UnsupportedError
-from gradloom.compiler.ir import Graph
+from gradloom.compiler.errors import GradloomError, IRError, UnsupportedError
+from gradloom.compiler.ir import Graph, verify
 from gradloom.compiler.passes.assign_layout import assign_layout
 from gradloom.compiler.passes.autodiff import autodiff
 from gradloom.compiler.passes.canonicalize import canonicalize
@@ -11,10 +12,10 @@ from gradloom.compiler.passes.context import Pass, PassContext
 from gradloom.compiler.passes.cse import cse
 from gradloom.compiler.passes.dce import dce
 from gradloom.compiler.passes.decompose import decompose
-from gradloom.compiler.passes.fold_batch_norm import fold_batch_norm
+from gradloom.compiler.passes.fold_batch_norm import fold_batch_norm, leave_unfolded
 from gradloom.compiler.passes.fold_constants import fold_constants
 from gradloom.compiler.passes.fuse_allreduce import fuse_allreduce
-from gradloom.compiler.passes.fuse_kernels import fuse_kernels
+from gradloom.compiler.passes.fuse_kernels import fuse_kernels, kernel_for_each_node
 from gradloom.compiler.passes.insert_allreduce import insert_allreduce
 from gradloom.compiler.passes.insert_fake_quant import insert_fake_quant
 from gradloom.compiler.passes.lower_to_int8 import lower_to_int8
@@ -58,6 +59,23 @@ LOWERING = (
 )
 """What a device that generates kernels runs after the graph passes."""
 
+_NEEDED = {
+    "insert-fake-quant": "it gives quantizers their meaning",
+    "autodiff": "it computes the gradients",
+    "insert-allreduce": "it sums the gradients over the ranks",
+    "quantize-allreduce": "it gives quantized exchange its meaning",
+    "sink-dataset": "the script chooses it; pass dataset_sink_mode=False",
+    "dce": "every rewrite relies on it",
+    "decompose": "kernels are generated only for the ops that it leaves",
+    "assign-layout": "kernels rely on the layouts",
+}
+"""Why these cannot be disabled."""
+
+_WHEN_DISABLED: dict[str, Pass] = {
+    "fold-batch-norm": leave_unfolded,
+    "fuse-kernels": kernel_for_each_node,
+}
+
 Observer = Callable[[str, Graph, PassContext], None]
 """Called after each pass, with its name."""
 
@@ -75,15 +93,48 @@ def graph_passes(*, sink: bool = False) -> list[str]:
     ]
 
 
-def run_passes(graph: Graph, names: Sequence[str], observer: Observer | None = None) -> Graph:
-    """The graph after the named passes. The argument is left as it was."""
-    for name in names:
-        if name not in PASSES:
-            raise UnsupportedError(f"there is no pass '{name}'; the passes are {', '.join(PASSES)}")
+def run_passes(
+    graph: Graph,
+    passes: Sequence[str | Pass],
+    observer: Observer | None = None,
+    disabled: Iterable[str] = (),
+) -> Graph:
+    """The graph after the passes, given by name or as functions. The argument is left as it was."""
+    disabled = frozenset(disabled)
+    require_optional(disabled)
+    steps = [step for entry in passes if (step := _resolved(entry, disabled))]
     graph = graph.clone()
-    for name in names:
-        context = PassContext()
-        PASSES[name](graph, context)
+    for name, function in steps:
+        context, start = PassContext(disabled=disabled), time.perf_counter()
+        function(graph, context)
+        context.seconds = time.perf_counter() - start
         if observer:
             observer(name, graph, context)
     return graph
+
+
+def verify_after(name: str, graph: Graph) -> None:
+    try:
+        verify(graph)
+    except GradloomError as error:
+        raise IRError(f"{name} broke the graph: {error}") from None
+
+
+def require_optional(names: Iterable[str]) -> None:
+    for name in names:
+        _require_known(name)
+        if name in _NEEDED:
+            raise UnsupportedError(f"the pass '{name}' cannot be disabled: {_NEEDED[name]}")
+
+
+def _require_known(name: str) -> None:
+    if name not in PASSES:
+        raise UnsupportedError(f"there is no pass '{name}'; the passes are {', '.join(PASSES)}")
+
+
+def _resolved(entry: str | Pass, disabled: frozenset[str]) -> tuple[str, Pass] | None:
+    if not isinstance(entry, str):
+        return getattr(entry, "__name__", type(entry).__name__), entry
+    _require_known(entry)
+    function = _WHEN_DISABLED.get(entry) if entry in disabled else PASSES[entry]
+    return (entry, function) if function else None

@@ -6,11 +6,19 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from gradloom.runtime.compilation import compile_graph
     from gradloom.runtime.devices.interface import Executable
+    from gradloom.runtime.program import DEFAULT_PASSES, Program
     from gradloom.runtime.queue import BatchQueue
     from gradloom.runtime.state import State
 
-__all__ = ["BatchQueue", "Executable", "State", "compile_graph"]
-_MODULES = dict(zip(__all__, ("queue", "devices.interface", "state", "compilation"), strict=True))
+__all__ = ["DEFAULT_PASSES", "BatchQueue", "Executable", "Program", "State", "compile_graph"]
+_MODULES = {
+    "DEFAULT_PASSES": "program",
+    "BatchQueue": "queue",
+    "Executable": "devices.interface",
+    "Program": "program",
+    "State": "state",
+    "compile_graph": "compilation",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -4,11 +4,14 @@ import gc
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
+from gradloom.compiler.checking.stages import Stages
 from gradloom.compiler.errors import OpError
 from gradloom.compiler.freezing import freezing_points, frozen
 from gradloom.compiler.ir import Graph
-from gradloom.compiler.pipeline import graph_passes, run_passes
+from gradloom.compiler.passes.context import Pass, PassContext
+from gradloom.compiler.pipeline import graph_passes, run_passes, verify_after
 from gradloom.runtime import profile, settings
+from gradloom.runtime.checked import Checked
 from gradloom.runtime.comm.plan import replica_plan
 from gradloom.runtime.devices import get_device
 from gradloom.runtime.devices.interface import Device, Executable
@@ -18,12 +21,19 @@ from gradloom.runtime.state import State
 
 
 def compile_graph(
-    graph: Graph, state: Sequence[State] = (), *, sink: bool = False, device: str | None = None
+    graph: Graph,
+    state: Sequence[State] = (),
+    *,
+    sink: bool = False,
+    device: str | None = None,
+    passes: Sequence[str | Pass] | None = None,
+    check: bool = False,
 ) -> Executable:
     """Compile for a device, by default the selected one, with a State for each state parameter.
 
     With `sink`, the executable's one input is a number of steps, and it reads the graph's inputs
     from a queue. Its results are the number of steps that it ran, then the last step's results.
+    `passes` replace those that every device runs; the device's own follow.
     """
     wanted, given = [x.type for x in graph.state_params], [x.type for x in state]
     if wanted != given:
@@ -32,30 +42,41 @@ def compile_graph(
     if len(set(state)) < len(state):
         raise OpError(f"@{graph.name} was given one State for two parameters")
     chosen = get_device(device or settings.device_name())
-    held = dict(zip(graph.state_params, state, strict=True))
-    points = {held[counter]: count for counter, count in freezing_points(graph).items()}
-    if not points:
-        return _compile(graph, state, sink, chosen)
+    pipeline = [*(graph_passes(sink=sink) if passes is None else passes), *chosen.lowering]
 
     def variant(is_frozen: bool) -> Executable:
-        return _compile(frozen(graph) if is_frozen else graph, state, sink, chosen)
+        form = frozen(graph) if is_frozen else graph
+        return _compile(form, state, pipeline, chosen, check or settings.checking())
 
-    return Phased(variant, points, sink=sink)
+    held = dict(zip(graph.state_params, state, strict=True))
+    points = {held[counter]: count for counter, count in freezing_points(graph).items()}
+    return Phased(variant, points, sink=sink) if points else variant(False)
 
 
-def _compile(graph: Graph, state: Sequence[State], sink: bool, chosen: Device) -> Executable:
+def _compile(
+    graph: Graph, state: Sequence[State], passes: Sequence[str | Pass], device: Device, check: bool
+) -> Executable:
     folder = settings.dump_folder()
-    dump = Dump(folder, graph) if folder else None
-    passes = [*graph_passes(sink=sink), *chosen.lowering]
+    dump, stages = Dump(folder, graph) if folder else None, Stages(graph) if check else None
+    foreign = not all(isinstance(entry, str) for entry in passes)
+
+    def observe(name: str, graph: Graph, context: PassContext) -> None:
+        if dump:
+            dump.after_pass(name, graph, context)
+        if stages or foreign:
+            verify_after(name, graph)
+        if stages:
+            stages.add(name, graph)
+
     with profile.activity("compiling"), _without_collections():
-        lowered = run_passes(graph, passes, dump.after_pass if dump else None)
-        executable = chosen.load(lowered, state)
+        lowered = run_passes(graph, passes, observe, settings.disabled_passes())
+        executable = device.load(lowered, state)
     executable.replica_plan = replica_plan(graph, lowered)
     if dump:
         for name, text in executable.listings().items():
             dump.write(name, text)
-    chosen.statistics.graphs_compiled += 1
-    return executable
+    device.statistics.graphs_compiled += 1
+    return Checked(executable, state, stages, device) if stages else executable
 
 
 @contextmanager

@@ -11,6 +11,9 @@ DEVICE = "GRADLOOM_DEVICE"
 DUMP_IR = "GRADLOOM_DUMP_IR"
 CACHE = "GRADLOOM_CACHE"
 PROFILE = "GRADLOOM_PROFILE"
+CHECK = "GRADLOOM_CHECK"
+DISABLED_PASSES = "GRADLOOM_DISABLE_PASSES"
+EXPLAIN_RECOMPILES = "GRADLOOM_EXPLAIN_RECOMPILES"
 THREADS = "GRADLOOM_THREADS"
 TARGET = "GRADLOOM_CPU_TARGET"
 TIMEOUT = "GRADLOOM_TIMEOUT"
@@ -28,7 +31,23 @@ def dump_folder() -> Path | None:
 
 
 def profiling() -> bool:
-    return os.environ.get(PROFILE, "") not in ("", "0")
+    return _is_on(PROFILE)
+
+
+def checking() -> bool:
+    return _is_on(CHECK)
+
+
+def explaining_recompiles() -> bool:
+    return _is_on(EXPLAIN_RECOMPILES)
+
+
+def disabled_passes() -> list[str]:
+    return os.environ.get(DISABLED_PASSES, "").replace(",", " ").split()
+
+
+def _is_on(variable: str) -> bool:
+    return os.environ.get(variable, "") not in ("", "0")
 
 
 def cache_folder() -> Path:

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from gradloom.compiler.equivalence import check_same_values
 from gradloom.compiler.errors import GradloomError, MismatchError
-from gradloom.compiler.ir import Graph, print_graph, verify
+from gradloom.compiler.ir import Graph, print_graph
 from gradloom.compiler.ir.parser import load_graph
 from gradloom.compiler.passes.context import PassContext
-from gradloom.compiler.pipeline import PASSES, run_passes
+from gradloom.compiler.pipeline import PASSES, run_passes, verify_after
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -54,9 +54,9 @@ class _Inspector:
             for remark in dict.fromkeys(context.remarks):
                 print(f"remark: {name}: {remark}", file=sys.stderr)
         try:
-            verify(graph)
+            verify_after(name, graph)
         except GradloomError as error:
-            raise GradloomError(f"{self._args.file}: {name} broke the graph: {error}") from None
+            raise GradloomError(f"{self._args.file}: {error}") from None
         if self._args.check_values:
             for note in self._check_values(name, graph):
                 print(f"not fully checked: {name}: {note}", file=sys.stderr)

@@ -11,7 +11,10 @@ from gradloom.frontends.common.aliases import prepare_environment
 # Spelled out, because importing the runtime for them would double the start-up time.
 DEVICES = ("cpu", "reference")
 VARIABLES = {
+    "check": "GRADLOOM_CHECK",
     "device": "GRADLOOM_DEVICE",
+    "disable_pass": "GRADLOOM_DISABLE_PASSES",
+    "explain_recompiles": "GRADLOOM_EXPLAIN_RECOMPILES",
     "dump_ir": "GRADLOOM_DUMP_IR",
     "mindspore": "GRADLOOM_MINDSPORE",
     "profile": "GRADLOOM_PROFILE",
@@ -31,16 +34,38 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--profile", action="store_const", const="1", help="report where the time went, at exit"
     )
+    parser.add_argument(
+        "--check",
+        action="store_const",
+        const="1",
+        help="hold every pass and kernel to the reference device, and stop at the first NaN",
+    )
+    parser.add_argument(
+        "--disable-pass", metavar="NAME", action="append", help="leave out an optimization"
+    )
+    parser.add_argument(
+        "--explain-recompiles",
+        action="store_const",
+        const="1",
+        help="say why, each time that a function is traced again",
+    )
 
 
 def apply_settings(args: argparse.Namespace) -> None:
     for option, variable in VARIABLES.items():
         if value := getattr(args, option):
-            os.environ[variable] = value
+            os.environ[variable] = ",".join(value) if isinstance(value, list) else value
+    if args.disable_pass:
+        # A wrong name is refused now, and not after the script has loaded its data.
+        from gradloom.compiler.pipeline import require_optional
+        from gradloom.runtime import settings
+
+        require_optional(settings.disabled_passes())
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.usage = "gradloom run [OPTION...] (SCRIPT | -m MODULE) [ARG...]"
+    parser.usage = "gradloom run [OPTION...] (SCRIPT | -m MODULE) [ARG...]\n"
+    parser.usage += "       gradloom run [OPTION...] FILE.ir [--inputs X.npz] [--outputs Y.npz]"
     add_settings(parser)
     parser.add_argument(
         "-n", dest="ranks", metavar="N", type=int, default=1, help="start N ranks on this machine"
@@ -65,6 +90,8 @@ def main(args: argparse.Namespace) -> int:
     apply_settings(args)
     prepare_environment()
     command = [sys.executable, "-m" if args.module else "--", *program]
+    if program[0].endswith(".ir") and not args.module:
+        command = [sys.executable, "-P", "-m", "gradloom.tools.run_ir", *program]
     if args.ranks > 1:
         command = _on_ranks(command, args.ranks, args.fail)
     os.execv(command[0], command)

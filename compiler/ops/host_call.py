@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
@@ -16,6 +18,19 @@ if TYPE_CHECKING:
 
 _numbers = itertools.count()
 _functions: WeakValueDictionary[str, HostFunction] = WeakValueDictionary()
+_Record = dict[str, list[list[Array]]]
+_record: ContextVar[_Record | None] = ContextVar("record", default=None)
+
+
+@contextmanager
+def recording_host_calls() -> Iterator[_Record]:
+    """Keeps the results of each function's calls, so that a step can be replayed without them."""
+    record: _Record = {}
+    token = _record.set(record)
+    try:
+        yield record
+    finally:
+        _record.reset(token)
 
 
 class HostFunction:
@@ -46,4 +61,6 @@ class HostCall(HostOp):
         results = _functions[self.function].function(*inputs)
         if tuple(map(TensorType.of, results)) != self.types:
             raise CheckError(located(node.location, f"'{self.function}' gave other types"))
+        if (record := _record.get()) is not None:
+            record.setdefault(self.function, []).append([array.copy() for array in results])
         return results

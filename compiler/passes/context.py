@@ -10,6 +10,9 @@ from gradloom.compiler.ir import Graph, Node, located
 class PassContext:
     remarks: list[str] = field(default_factory=list)
     """Why the pass left things as they were."""
+    disabled: frozenset[str] = frozenset()
+    """The passes that the user switched off. One that includes others leaves those out."""
+    seconds: float = 0.0
 
     def remark(self, node: Node, reason: str) -> None:
         names = ", ".join(f"%{value.name}" for value in node.outputs if value.name)

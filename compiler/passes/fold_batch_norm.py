@@ -11,6 +11,7 @@ from gradloom.compiler.ir import Builder, Graph, Node, Value
 from gradloom.compiler.layers import Layer, layer_before
 from gradloom.compiler.passes.context import PassContext
 from gradloom.compiler.passes.dce import remove_dead_nodes
+from gradloom.compiler.passes.rewrite import Outcome, RuleSet
 from gradloom.compiler.schedule.order import dependencies, eager_order
 
 _SMALLEST_SCALE = 1e-12
@@ -42,6 +43,15 @@ def fold_batch_norm(graph: Graph, context: PassContext) -> None:
     # A layer's weights now depend on nodes that were emitted after it.
     graph.nodes = eager_order(dependencies(graph))
     remove_dead_nodes(graph)
+
+
+leave_unfolded = RuleSet()
+"""What is left of the pass when it is disabled: no mark may reach autodiff."""
+
+
+@leave_unfolded.on(ops.BatchNormFolding)
+def _expand(op: ops.BatchNormFolding, node: Node) -> Outcome:
+    return op.decompose(*node.inputs)
 
 
 def _rewrite(

@@ -52,6 +52,19 @@ def fuse_kernels(graph: Graph, context: PassContext) -> None:
     graph.nodes = [_as_node(group, shared, position) for group in order]
 
 
+def kernel_for_each_node(graph: Graph, context: PassContext) -> None:
+    """What is left of the pass when it is disabled: devices run nothing but kernels."""
+    for node in graph.nodes:
+        if isinstance(node.op, ops.While | ops.If):
+            for region in node.regions:
+                kernel_for_each_node(region, context)
+    groups = [
+        _Group(0, None, roots=[node], nodes={node: None}, leaves=dict.fromkeys(node.inputs))
+        for node in graph.nodes
+    ]
+    graph.nodes = [_as_node(x, set(x.roots[0].outputs), {x.roots[0]: 0}) for x in groups]
+
+
 def _domain(root: Node) -> Value | None:
     if needs_memory(root.op) or isinstance(root.op, _SOLITARY):
         return None

@@ -30,7 +30,9 @@ _Rule = TypeVar("_Rule", bound=Rule)
 class RuleSet:
     """Rules, tried in the order they were added. A rule set is itself a pass."""
 
-    def __init__(self, *included: "RuleSet") -> None:
+    def __init__(self, *included: "RuleSet", name: str = "rules") -> None:
+        self.__name__ = name
+        """What dumps and messages call it, if the pipeline has no name for it."""
         self._rules: list[tuple[tuple[type[Op], ...], Rule]] = [
             entry for rules in included for entry in rules._rules
         ]

@@ -12,5 +12,6 @@ _rules = RuleSet(algebra, fold_constants)
 
 def simplify(graph: Graph, context: PassContext) -> None:
     """Apply algebra and fold constants, drop dead nodes, then merge common subexpressions."""
-    _rules(graph, context)
-    cse(graph, context)
+    (algebra if "fold-constants" in context.disabled else _rules)(graph, context)
+    if "cse" not in context.disabled:
+        cse(graph, context)

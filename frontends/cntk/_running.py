@@ -3,14 +3,15 @@
 from collections import OrderedDict
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
-from gradloom.compiler.ir import Array, Graph, TensorType, Value
+from gradloom.compiler.ir import Array, DType, Graph, Shape, TensorType, Value
 from gradloom.frontends.cntk._feeding import Feed, feed
 from gradloom.frontends.cntk._lowering import Lowering
 from gradloom.frontends.cntk._nodes import Node, leaves
 from gradloom.frontends.cntk._user_calls import Outcome, ShapesChanged, ShapesUnknown, UserCalls
 from gradloom.frontends.cntk.variables import Variable
+from gradloom.frontends.common import recompiles
 from gradloom.frontends.common.executables import _compute
 from gradloom.frontends.common.tracing import Known, Trace
 from gradloom.runtime import Executable, State, compile_graph, settings
@@ -25,6 +26,28 @@ def note_edit() -> None:
     _edits[0] += 1
 
 
+class _Identity(NamedTuple):
+    """All that a compiled form depends on."""
+
+    key: Hashable
+    edits: int
+    device: str
+    inputs: tuple[Variable, ...]
+    types: tuple[tuple[Shape, Any], ...]
+    user_shapes: Hashable
+
+    def change_from(self, old: "_Identity") -> str:
+        if old.edits != self.edits:
+            return "a graph was edited in place"
+        if old.device != self.device:
+            return recompiles.changed("the device", old.device, self.device)
+        if old.key != self.key or old.inputs != self.inputs:
+            return "other inputs, outputs, learners or another training mode are asked for"
+        types = ([TensorType(DType.of(t), shape) for shape, t in x.types] for x in (old, self))
+        reason = recompiles.changed_types(next(types), next(types), [x.name for x in self.inputs])
+        return reason or "a user function gave results of other shapes"
+
+
 @dataclass
 class _Variant:
     executable: Executable
@@ -35,7 +58,7 @@ class _Variant:
 class Runner:
     def __init__(self, name: str, body: Body) -> None:
         self._name, self._body = name, body
-        self._variants: OrderedDict[Hashable, _Variant] = OrderedDict()
+        self._variants: OrderedDict[_Identity, _Variant] = OrderedDict()
         self.user_calls = UserCalls()
 
     def run(
@@ -58,14 +81,20 @@ class Runner:
                     state.write(value)
 
     def _variant(self, feed: Feed, arrays: Sequence[Array], key: Hashable) -> _Variant:
-        def identity() -> Hashable:
-            types = [(array.shape, array.dtype) for array in arrays]
-            shapes = self.user_calls.shapes.items()
-            return key, _edits[0], settings.device_name(), *feed.arrays, *types, *shapes
+        def identity() -> _Identity:
+            types = tuple([(array.shape, array.dtype) for array in arrays])
+            shapes = tuple(self.user_calls.shapes.items())
+            return _Identity(
+                key, _edits[0], settings.device_name(), tuple(feed.arrays), types, shapes
+            )
 
         if variant := self._variants.get(known := identity()):
             self._variants.move_to_end(known)
             return variant
+        if self._variants:
+            recompiles.explain(
+                self._name, lambda: known.change_from(next(reversed(self._variants)))
+            )
         graph, states, written = self.trace(feed, arrays, key)
         variant = _Variant(compile_graph(graph, states), written if self.user_calls.shapes else [])
         # Tracing may have found out what shapes the user functions give.

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradloom.compiler.ir import Array, Graph, Value
+from gradloom.compiler.ir import Array, Graph, TensorType, Value
 from gradloom.compiler.notices import notice
-from gradloom.frontends.common import trees
+from gradloom.frontends.common import recompiles, trees
 from gradloom.frontends.common.executables import contents, executable_for
 from gradloom.frontends.common.guards import Conditions, same_value
 from gradloom.frontends.common.rewriting import traceable
@@ -32,11 +32,18 @@ class Dialect:
     """Whether code that changes Python objects must run again on every call."""
 
 
+class _Key(NamedTuple):
+    purpose: Any
+    arguments: trees.Structure
+    types: list[TensorType]
+    device: str
+
+
 @dataclass(eq=False)
 class Variant:
     """One trace of a function."""
 
-    key: object
+    key: _Key
     graph: Graph
     states: list[State]
     results: trees.Structure
@@ -50,6 +57,8 @@ class Variant:
     """The attributes that the function sets. Their values follow its own result."""
     single_use: str | None = None
     """Why the graph may be wrong for other data, if it may."""
+    unguarded: str | None = None
+    """Why it has no conditions."""
 
     def __post_init__(self) -> None:
         self._executables: dict[bool, Executable] = {}
@@ -101,7 +110,7 @@ class TraceCache:
     ) -> tuple[Variant, list[Array]]:
         leaves, structure = trees.flatten(arguments, self._is_input)
         inputs = [_known(leaf) for leaf in leaves]
-        key = purpose, structure, [value.type for value in inputs], settings.device_name()
+        key = _Key(purpose, structure, [value.type for value in inputs], settings.device_name())
         arrays = [value.array for value in inputs]
         for variant in self._variants:
             if variant.key == key and variant.conditions and variant.conditions.hold():
@@ -110,9 +119,17 @@ class TraceCache:
                 return variant, arrays + variant.captured
         if self._floats_begin_to_vary(arguments, purpose):
             return self.variant(function, arguments, purpose)
+        self._explain(key)
         variant = self._trace(function, structure, inputs, key)
         self._variants[:] = [variant, *self._variants[: _MOST_VARIANTS - 1]]
         return variant, arrays + variant.captured
+
+    def _explain(self, key: _Key) -> None:
+        kin = [variant for variant in self._variants if variant.key.purpose == key.purpose]
+        if nearest := max(kin, key=lambda variant: variant.key == key, default=None):
+            recompiles.explain(self._name, lambda: _why_not(nearest, key))
+        elif self._recurs:
+            recompiles.explain(self._name, lambda: "it is a new function object")
 
     def _is_input(self, item: Any) -> bool:
         if isinstance(item, BaseTensor):
@@ -132,7 +149,7 @@ class TraceCache:
         function: Callable[..., Any],
         structure: trees.Structure,
         inputs: list[Known],
-        key: Any,
+        key: _Key,
     ) -> Variant:
         # Two traces for one key are usual, for training and for inference. More suggest that the
         # code reads tensors that keep changing, and then only a graph without them is reusable.
@@ -167,6 +184,7 @@ class TraceCache:
             trace.captured,
             [(x.attributes, x.name) for x in trace.assignments.values() if x.replayed],
             trace.single_use,
+            reason,
         )
 
     def _run(
@@ -187,6 +205,18 @@ class TraceCache:
             stored = [x.new for x in trace.assignments.values() if x.replayed]
             leaves, layout = trees.flatten((result, stored), _is_computed)
             return [leaf._read() for leaf in leaves], layout
+
+
+def _why_not(variant: Variant, key: _Key) -> str:
+    old = variant.key
+    if old.arguments != key.arguments:
+        shown = (trees.outline(x.arguments) for x in (old, key))
+        return "its arguments changed from {} to {}".format(*shown)
+    if old.device != key.device:
+        return recompiles.changed("the device", old.device, key.device)
+    if reason := recompiles.changed_types(old.types, key.types):
+        return reason
+    return variant.conditions.broken() if variant.conditions else str(variant.unguarded)
 
 
 def _as_it_is_now(tensor: BaseTensor) -> Any:

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from gradloom.frontends.common.dict_versions import DictVersions
+from gradloom.frontends.common.recompiles import changed
 from gradloom.frontends.common.script import is_standard_library
 
 _MISSING = object()
@@ -37,7 +38,7 @@ class Guards:
         self._seen: dict[int, Any] = {}
         self._containers: list[tuple[Any, list[Any]]] = []
         self._objects: list[Any] = []
-        self._getters: list[Callable[[], Any]] = []
+        self._getters: dict[Callable[[], Any], str] = {}
         self._arrays: list[Any] = []
         self._generators: list[tuple[Any, bytes]] = []
         self._names: set[str] = set()
@@ -54,8 +55,8 @@ class Guards:
         self._entries.setdefault((id(mapping), key), None)
         return self._entries[id(mapping), key] is None
 
-    def getter(self, read: Callable[[], Any]) -> None:
-        self._getters.append(read)
+    def getter(self, read: Callable[[], Any], what: str) -> None:
+        self._getters[read] = what
         self.contents(read())
 
     def contents(self, item: Any) -> None:
@@ -101,8 +102,10 @@ class Guards:
             self.contents(np.random)
         for name in global_names:
             self.entry(function.__globals__, name)
-        for cell in function.__closure__ or ():
-            self.getter(functools.partial(_cell_contents, cell))
+        for name, cell in zip(
+            function.__code__.co_freevars, function.__closure__ or (), strict=True
+        ):
+            self.getter(functools.partial(_cell_contents, cell), f"the variable '{name}'")
 
     def disturbed(self) -> list[Any]:
         """The lists and dicts that have changed since they were first read."""
@@ -142,7 +145,7 @@ class Guards:
         if (kind, name) not in self._class_attributes:
             self._class_attributes.add((kind, name))
             if is_users(kind) and _inherited(kind, name) is not _MISSING:
-                self.getter(functools.partial(_inherited, kind, name))
+                self.getter(functools.partial(_inherited, kind, name), f"{kind.__name__}.{name}")
 
 
 class Conditions:
@@ -152,7 +155,7 @@ class Conditions:
         self,
         entries: list[tuple[dict[Any, Any], Any]],
         containers: list[Any],
-        getters: list[Callable[[], Any]],
+        getters: dict[Callable[[], Any], str],
         arrays: list[Any],
     ) -> None:
         # A script's globals change all the time, and would spoil the stamps of everything else.
@@ -178,6 +181,17 @@ class Conditions:
             and all(array.tobytes() == data for array, data in self._arrays)
         )
 
+    def broken(self) -> str:
+        """Which of them does not hold."""
+        changes = [*self._attributes.changes(), *self._globals.changes()]
+        for (read, what), then in zip(self._getters.items(), self._values, strict=False):
+            changes += [] if same_value(read(), then) else [changed(what, then, read())]
+        if changes:
+            return changes[0] + f", and {len(changes) - 1} more did" * (len(changes) > 1)
+        if all(array.tobytes() == data for array, data in self._arrays):
+            return "a list or dict that it reads has changed"
+        return "a NumPy array that it reads has changed"
+
 
 class _Entries:
     def __init__(self, entries: list[tuple[dict[Any, Any], Any]]) -> None:
@@ -196,6 +210,21 @@ class _Entries:
             return False
         self._checked = versions
         return True
+
+    def changes(self) -> Iterator[str]:
+        for mapping, key, then in zip(self._mappings, self._keys, self._values, strict=True):
+            if not same_value(now := mapping.get(key, _MISSING), then):
+                yield _entry_change(mapping, key, then, now)
+
+
+def _entry_change(mapping: dict[Any, Any], key: Any, then: Any, now: Any) -> str:
+    if key in ("_value", "_state"):
+        return "a tensor that is neither an argument nor a Parameter has other contents"
+    what = f"the {'global' if '__builtins__' in mapping else 'attribute'} '{key}'"
+    what += f" of {mapping['_path']}" if mapping.get("_path") else ""
+    if then is _MISSING or now is _MISSING:
+        return f"{what} was {'added' if then is _MISSING else 'deleted'}"
+    return changed(what, then, now)
 
 
 def _all_same(current: Callable[[], Iterable[Any]], then: list[Any]) -> bool:

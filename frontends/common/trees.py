@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import itertools
+import reprlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -58,6 +60,18 @@ def _build(structure: Any, leaves: Iterator[Any]) -> Any:
         return kind({key: _build(part, leaves) for key, part in content})
     parts = [_build(part, leaves) for part in content]
     return parts if issubclass(kind, list) else tuple.__new__(kind, parts)
+
+
+def outline(call: Structure) -> str:
+    """A call's (args, kwargs) as a script would spell them, with `_` for each leaf."""
+    args, kwargs = _build(call, itertools.repeat(_Blank()))
+    words = [*map(reprlib.repr, args), *(f"{k}={reprlib.repr(x)}" for k, x in kwargs.items())]
+    return f"({', '.join(words)})"
+
+
+class _Blank:
+    def __repr__(self) -> str:
+        return "_"
 
 
 def map_leaves(function: Callable[[Any], Any], tree: Any, is_leaf: Callable[[Any], bool]) -> Any:

@@ -1,0 +1,1 @@
+"""Finds where the forms of one step, run on the same real data, part ways."""

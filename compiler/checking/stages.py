@@ -1,0 +1,57 @@
+"""A graph as each pass left it."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from gradloom.compiler.checking.blame import first_divergence
+from gradloom.compiler.checking.replay import Replay, Step
+from gradloom.compiler.checking.rounding import disagreement
+from gradloom.compiler.errors import CheckError, MismatchError
+from gradloom.compiler.ir import Array, Graph
+from gradloom.compiler.ir.printer import structure
+
+
+class Stages:
+    def __init__(self, traced: Graph) -> None:
+        self.traced = traced
+        self._graphs = [("tracing", traced)]
+        self._last_text = structure(traced)
+
+    def __len__(self) -> int:
+        return len(self._graphs)
+
+    def add(self, name: str, graph: Graph) -> None:
+        """A pass that changed nothing needs no check."""
+        if (text := structure(graph)) != self._last_text:
+            self._graphs.append((name, graph.clone()))
+            self._last_text = text
+
+    def compare(self, step: Step) -> list[Array]:
+        """The last stage's outcome. Raises MismatchError for the first pass that changes it."""
+        expected = Replay(step).outcome(self.traced)
+        for (_, before), (name, after) in pairwise(self._graphs):
+            try:
+                found = self._same_outcome(before, after, step, expected)
+            except (MismatchError, CheckError) as error:
+                raise MismatchError(f"@{before.name} is wrong after {name}: {error}") from None
+            expected = found
+        return expected
+
+    def _same_outcome(
+        self, before: Graph, after: Graph, step: Step, expected: Sequence[Array]
+    ) -> list[Array]:
+        found = Replay(step).outcome(after)
+        if len(found) != len(expected):
+            raise MismatchError("it has another number of results")
+        if fault := disagreement(found, expected, before, step):
+            node = first_divergence(before, after, step, self.traced.inputs, fault[0])
+            raise MismatchError(f"{self.describe(*fault)}\nThe first node that diverges: {node}")
+        return found
+
+    def describe(self, number: int, fault: str) -> str:
+        """A fault in one array of an outcome."""
+        state = number - len(self.traced.results)
+        if state < 0:
+            return f"result {number} is {fault}"
+        name = self.traced.state_params[state].name
+        return f"{f'%{name}' if name else f'state {state}'} becomes {fault}"
