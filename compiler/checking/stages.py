@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from itertools import pairwise
 
+from gradloom.compiler import ops
 from gradloom.compiler.checking.blame import first_divergence
 from gradloom.compiler.checking.replay import Replay, Step
 from gradloom.compiler.checking.rounding import disagreement
@@ -10,12 +11,19 @@ from gradloom.compiler.errors import CheckError, MismatchError
 from gradloom.compiler.ir import Array, Graph
 from gradloom.compiler.ir.printer import structure
 
+_MARKS = (ops.Quantizer, ops.BatchNormFolding)
+"""Folding decides what a quantizer sees, so a graph with these means what their expansion does."""
+
 
 class Stages:
     def __init__(self, traced: Graph) -> None:
-        self.traced = traced
         self._graphs = [("tracing", traced)]
         self._last_text = structure(traced)
+
+    @property
+    def traced(self) -> Graph:
+        """The first that has a meaning to keep."""
+        return self._graphs[0][1]
 
     def __len__(self) -> int:
         return len(self._graphs)
@@ -23,6 +31,8 @@ class Stages:
     def add(self, name: str, graph: Graph) -> None:
         """A pass that changed nothing needs no check."""
         if (text := structure(graph)) != self._last_text:
+            if any(isinstance(node.op, _MARKS) for node in self.traced.walk()):
+                self._graphs.clear()
             self._graphs.append((name, graph.clone()))
             self._last_text = text
 

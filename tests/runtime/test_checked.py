@@ -1,13 +1,16 @@
 """`--check` names the pass, the kernel or the line that is at fault, and raises no false alarm."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
+from support.compare import random_arguments
 from support.random_graphs import random_case
 
 from gradloom.compiler import ops
 from gradloom.compiler.codegen import arithmetic
 from gradloom.compiler.errors import CheckError, IRError, MismatchError, UnsupportedError
-from gradloom.compiler.ir.parser import parse_graph
+from gradloom.compiler.ir.parser import load_graph, parse_graph
 from gradloom.compiler.ops.host_call import HostFunction
 from gradloom.compiler.passes.rewrite import RuleSet
 from gradloom.compiler.pipeline import PASSES
@@ -143,6 +146,15 @@ def test_a_tie_that_rounding_tips_is_no_fault():
     x = np.random.default_rng(1).random(1000, np.float32)
     assert compile_graph(graph).run([x])[0].any()
     assert not compile_graph(graph, passes=[swap], check=True).run([x])[0].any()
+
+
+def test_a_quantized_step_is_checked_once_its_marks_are_expanded(capsys):
+    graph = load_graph(Path(__file__).parents[1] / "passes" / "fold_batch_norm_training.ir")
+    values = dict(zip(graph.params, map(np.abs, random_arguments(graph)), strict=True))
+    state = [State(values[param]) for param in graph.state_params]
+    graph.name = "quantized"
+    compile_graph(graph, state, check=True).run([values[x] for x in graph.inputs])
+    assert "checked @quantized" in capsys.readouterr().err
 
 
 def run_case(seed, **options):
