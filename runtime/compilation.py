@@ -1,12 +1,11 @@
 """From a traced graph to something that runs."""
 
-import gc
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 
 from gradloom.compiler.checking.stages import Stages
 from gradloom.compiler.errors import OpError
 from gradloom.compiler.freezing import freezing_points, frozen
+from gradloom.compiler.garbage import without_collections
 from gradloom.compiler.ir import Graph
 from gradloom.compiler.passes.context import Pass, PassContext
 from gradloom.compiler.pipeline import graph_passes, run_passes, verify_after
@@ -68,7 +67,7 @@ def _compile(
         if stages:
             stages.add(name, graph)
 
-    with profile.activity("compiling"), _without_collections():
+    with profile.activity("compiling"), without_collections():
         lowered = run_passes(graph, passes, observe, settings.disabled_passes())
         executable = device.load(lowered, state)
     executable.replica_plan = replica_plan(graph, lowered)
@@ -77,15 +76,3 @@ def _compile(
             dump.write(name, text)
     device.statistics.graphs_compiled += 1
     return Checked(executable, state, stages, device) if stages else executable
-
-
-@contextmanager
-def _without_collections() -> Iterator[None]:
-    """Passes make objects so fast that looking for cycles among them would slow them by a third."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

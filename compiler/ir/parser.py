@@ -14,6 +14,7 @@ from typing import Any
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedInput, UnexpectedToken
 
 from gradloom.compiler.errors import IRError, OpError
+from gradloom.compiler.garbage import without_collections
 from gradloom.compiler.ir.builder import checked_types
 from gradloom.compiler.ir.graph import OPS, Graph, Location, Node, Value
 from gradloom.compiler.ir.op import Op
@@ -33,7 +34,8 @@ def parse_graph(text: str, source: str = "<text>", *, locate: bool = False) -> G
 
     With `locate`, a node that names no script line is located at its own line of the text.
     """
-    return _Reader(source, locate).read(re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")))
+    with without_collections():
+        return _Reader(source, locate).read(re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")))
 
 
 def load_graph(path: Path, *, locate: bool = False) -> Graph:
