@@ -50,6 +50,14 @@ def test_a_new_node_shows_with_its_reader_only():
     )
 
 
+def test_a_new_node_does_not_take_the_name_of_one_that_stays():
+    edited = CHAIN.replace("%1 =", "%9 = exp(%y) : f32[4]\n%1 =").replace("tanh(%y)", "tanh(%9)")
+    assert lines(CHAIN, edited)[1] == [
+        "%exp.2 = exp(%y) : f32[4]",
+        "%tanh.1 = tanh(%exp.2) : f32[4]",
+    ]
+
+
 @pytest.mark.parametrize(
     ("old", "new", "added"),
     [

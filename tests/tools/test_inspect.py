@@ -245,6 +245,15 @@ def test_names_stay_text(inspect):
     assert inspect("\x1b[2J").refusal.isprintable()
 
 
+def test_a_name_that_is_not_utf8(inspect):
+    _ckpt_format.write(Path("a.ckpt"), [("name", np.ones(1))])
+    C.relu(C.input_variable(1), name="layer").save("a.model")
+    for path, name in (Path("a.ckpt"), b"name"), (Path("a.model"), b"layer"):
+        path.write_bytes(path.read_bytes().replace(name, b"\xff" + name[1:]))
+    assert "is not text" in inspect("a.ckpt").refusal
+    assert r"\xffayer" in inspect("a.model").out
+
+
 def test_html_is_written_or_refused_in_one_line(inspect):
     assert inspect("step.ir", "--html", "page.html").status == 0
     assert Path("page.html").read_text().startswith("<!doctype html>")

@@ -8,13 +8,14 @@ it replaces. The lines that are then in only one listing are the difference.
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Array, Graph, Node, TensorType, Value
+from gradloom.compiler.ir import Array, Graph, Location, Node, Op, TensorType, Value
 from gradloom.compiler.ir.printer import param_names, print_attributes, print_type
 from gradloom.compiler.schedule.plan import title
 from gradloom.tools.inspection.summary import cell_of, nodes_in, passed_in, within
@@ -53,11 +54,20 @@ class TensorDiff:
     """None if the shapes differ, or if what changed is not finite."""
 
 
+class _Computation(NamedTuple):
+    op: Op
+    types: tuple[TensorType, ...]
+    operands: tuple[str, ...]
+
+
 def diff_graphs(before: Graph, after: Graph, cell: str = "") -> GraphDiff:
-    names = _Names()
-    old = [x for x in _Listing(names).graph(before) if within(x.cell, cell)]
-    names.start_matching()
-    new = [x for x in _Listing(names).graph(after) if within(x.cell, cell)]
+    def listed(graph: Graph, names: _Names) -> list[Line]:
+        return [x for x in _Listing(names).graph(graph) if within(x.cell, cell)]
+
+    old = listed(before, names := _Names())
+    # Equal nodes are found first, so that no new node takes the name of one that comes later.
+    listed(after, equal := _InheritedNames(names))
+    new = listed(after, _InheritedNames(names, [x for x in names.given if x not in equal.given]))
     (old_kept, removed), (new_kept, added) = _split(old, new), _split(new, old)
     reordered = list(dict.fromkeys(old_kept)) != list(dict.fromkeys(new_kept))
     return GraphDiff(_counts(before, after, cell), removed, added, reordered)
@@ -82,42 +92,47 @@ def _counts(before: Graph, after: Graph, cell: str) -> list[Count]:
 
 
 class _Names:
-    """A name for each distinct computation, shared by the two graphs."""
+    """A name for each distinct computation of one graph."""
 
     def __init__(self) -> None:
-        self._by_computation: dict[Hashable, str] = {}
-        self._numbers = Counter[str]()
-        self._first_graph = True
-        self._vacant: dict[Hashable, dict[str, Sequence[str]]] = defaultdict(dict)
-        """For each role, the first graph's names that the second has not taken, with operands."""
-        self._facts: dict[str, tuple[Hashable, Hashable]] = {}
-
-    def start_matching(self) -> None:
-        self._first_graph = False
+        self.given: dict[_Computation, str] = {}
+        self.locations: dict[_Computation, Location | None] = {}
+        self.numbers = Counter[str]()
 
     def of(self, node: Node, operands: Sequence[str]) -> str:
-        types = tuple(x.type for x in node.outputs)
-        computation, role = (node.op, types, *operands), (node.op.name, types, node.location)
-        name = self._by_computation.get(computation) or self._replaced(role, operands)
-        if name is None:
-            self._numbers[node.op.name] += 1
-            name = f"%{node.op.name}.{self._numbers[node.op.name]}"
-        self._by_computation[computation] = name
-        if self._first_graph:
-            self._facts.setdefault(name, (computation, role))
-            self._vacant[self._facts[name][1]][name] = operands
-        elif name in self._facts:
-            self._vacant[self._facts[name][1]].pop(name, None)
-        return name
+        computation = _Computation(node.op, tuple(x.type for x in node.outputs), tuple(operands))
+        if computation not in self.given:
+            self.given[computation] = self._choose(computation, node.location)
+            self.locations[computation] = node.location
+        return self.given[computation]
 
-    def _replaced(self, role: Hashable, operands: Sequence[str]) -> str | None:
-        """Of the vacant names for this op, type and script line, the one with most in common."""
-        vacant = self._vacant[role]
-        if self._first_graph or not vacant:
-            return None
-        name = max(vacant, key=lambda x: len(set(vacant[x]).intersection(operands)))
-        del self._by_computation[self._facts[name][0]]
-        return name
+    def _choose(self, computation: _Computation, location: Location | None) -> str:
+        op = computation.op.name
+        self.numbers[op] += 1
+        return f"%{op}.{self.numbers[op]}"
+
+
+class _InheritedNames(_Names):
+    """Takes an earlier graph's names: for an equal computation, or one of `vacant` for its heir."""
+
+    def __init__(self, earlier: _Names, vacant: Iterable[_Computation] = ()) -> None:
+        super().__init__()
+        self.numbers = earlier.numbers.copy()
+        self._free = dict(earlier.given)
+        self._vacant: dict[Hashable, list[_Computation]] = defaultdict(list)
+        for old in vacant:
+            self._vacant[old.op.name, old.types, earlier.locations[old]].append(old)
+
+    def _choose(self, computation: _Computation, location: Location | None) -> str:
+        if computation in self._free:
+            return self._free.pop(computation)
+        # An heir has the same op, type and script line, and at most one new operand.
+        operands, role = set(computation.operands), (computation.op.name, computation.types)
+        rivals = (x for x in self._vacant[*role, location] if x in self._free)
+        old = min(rivals, key=lambda x: len(operands.difference(x.operands)), default=None)
+        if old and len(operands.difference(old.operands)) <= 1:
+            return self._free.pop(old)
+        return super()._choose(computation, location)
 
 
 class _Listing:

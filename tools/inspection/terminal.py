@@ -20,7 +20,7 @@ from gradloom.tools.text import counted, in_bytes, in_flops, printable
 
 Blocks = Iterator[RenderableType]
 _ROWS = 10
-"""Of a table that ranks things. One cell's report has them all."""
+"""Of a table that grows with the graph. One cell's report has them all."""
 _PIPE_WIDTH = 1000
 _LONGEST_LINE = 240
 """A loop over a whole network has hundreds of operands."""
@@ -28,7 +28,7 @@ _LONGEST_LINE = 240
 
 def show(record: Report | Comparison, *, whole: bool) -> None:
     limit = None if whole else _ROWS
-    blocks = _report(record, limit) if isinstance(record, Report) else _comparison(record)
+    blocks = _report(record, limit) if isinstance(record, Report) else _comparison(record, limit)
     console = Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH)
     with console.capture() as capture:
         for block in blocks:
@@ -80,7 +80,7 @@ def _report(report: Report, limit: int | None) -> Blocks:
         yield from _buckets(graph.buckets, limit)
         yield from _quantizers(graph.quantizers)
         remarks = next(x.remarks for x in report.stages if x.stage == report.stage)
-        yield from _table("Remarks", "", [[x] for x in remarks])
+        yield from _remarks(remarks, limit)
     yield from _tensors(report.tensors)
 
 
@@ -142,6 +142,10 @@ def _quantizers(quantizers: list[Quantizer]) -> Blocks:
     yield from _table("Quantizers", ">count|>bits|grid|range|in", rows)
 
 
+def _remarks(remarks: list[str], limit: int | None) -> Blocks:
+    yield from _table("Remarks", "", [[_cropped(x)] for x in remarks], limit)
+
+
 def _tensors(tensors: list[Tensor]) -> Blocks:
     rows = [
         [
@@ -156,12 +160,12 @@ def _tensors(tensors: list[Tensor]) -> Blocks:
     yield from _table(title, "name|type|>min|>max|>mean|>std|", rows)
 
 
-def _comparison(comparison: Comparison) -> Blocks:
+def _comparison(comparison: Comparison, limit: int | None) -> Blocks:
     yield _text(f"--- {comparison.before}", "bold")
     yield _text(f"+++ {comparison.after}", "bold")
     if comparison.graph:
         yield from _graph_diff(comparison.graph)
-    yield from _table("Remarks", "", [[x] for x in comparison.remarks])
+    yield from _remarks(comparison.remarks, limit)
     if comparison.tensors is not None:
         yield from _tensor_diff(comparison.tensors)
 
@@ -171,12 +175,14 @@ def _graph_diff(diff: GraphDiff) -> Blocks:
         [x.op, f"{x.before:,}", f"{x.after:,}", f"{x.after - x.before:+,}"] for x in diff.counts
     ]
     yield from _table("Ops", "name|>before|>after|>change", rows)
-    hunks: dict[str, list[Text]] = defaultdict(list)
+    # By cell and then by what a line defines, so that its old and new forms are neighbours.
+    hunks: dict[str, dict[str, list[Text]]] = defaultdict(lambda: defaultdict(list))
     for sign, style, lines in ("-", "red", diff.removed), ("+", "green", diff.added):
         for line, copies in Counter(lines).items():
             text = f"{sign} {_cropped(line.text)}" + f"  ({copies} times)" * (copies > 1)
-            hunks[line.cell].append(_text(text, style))
-    for cell, texts in hunks.items():
+            hunks[line.cell][line.text.partition(" = ")[0]].append(_text(text, style))
+    for cell, groups in hunks.items():
+        texts = [text for group in groups.values() for text in group]
         yield _section(f"In {cell}" if cell else "Outside any cell", Text("\n").join(texts))
     if not hunks:
         order = "have the same nodes in another order" if diff.reordered else "compute the same way"

@@ -83,6 +83,8 @@ def _decoded(value: Any) -> Any:
     kind = _KINDS[value.type]
     content = getattr(value, kind)
     match kind:
+        case "str" if isinstance(content, bytes):  # How protobuf gives one that is not UTF-8.
+            return content.decode(errors="backslashreplace")
         case "shape":
             return tuple(content.sizes)[::-1]
         case "axis" if content.index == _LARGEST:

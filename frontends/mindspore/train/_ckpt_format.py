@@ -71,6 +71,8 @@ def read(path: Path) -> dict[str, Array | str]:
         raise CheckpointError(f"{path} holds no parameters, or is not a MindSpore checkpoint")
     values = {}
     for name, entries in itertools.groupby(message.entries, lambda entry: entry.name):
+        if isinstance(name, bytes):  # How protobuf gives a string that is not UTF-8.
+            raise CheckpointError(f"{path} is damaged: the name {name!r} is not text")
         try:
             values[name] = _decoded([entry.tensor for entry in entries])
         except ValueError as error:
