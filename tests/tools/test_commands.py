@@ -43,15 +43,15 @@ def test_every_command_has_a_section():
 
 @pytest.mark.parametrize("name", main._COMMANDS)
 def test_the_reference_has_exactly_the_flags(name):
-    documented = re.findall(r"`(--?[a-z][-a-z]*)", first_column(SECTIONS[name]))
+    documented = re.findall(r"`(--?[a-z][-a-z0-9]*)", first_column(SECTIONS[name]))
     assert set(documented) == set(flags_of(name, *["run_ir"] * (name == "run")))
 
 
 def test_the_reference_has_the_flags_of_gradloom_itself(capsys):
     with pytest.raises(SystemExit):
         main.main(["--help"])
-    flags = set(re.findall(r"--[a-z][-a-z]*", capsys.readouterr().out))
-    assert flags == set(re.findall(r"`(--[a-z][-a-z]*)`", SECTIONS[""]))
+    flags = set(re.findall(r"--[a-z][-a-z0-9]*", capsys.readouterr().out))
+    assert flags == set(re.findall(r"`(--[a-z][-a-z0-9]*)`", SECTIONS[""]))
 
 
 def test_the_reference_has_the_lines_of_doctor():
