@@ -1,0 +1,115 @@
+"""What the page is given to show."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from gradloom.tools.inspection.page import reading
+from gradloom.tools.inspection.page.changes import remark
+from gradloom.tools.inspection.page.contents import Contents
+from gradloom.tools.inspection.subject import load
+
+PASSES = Path(__file__).parents[2] / "passes"
+
+
+@pytest.fixture(scope="module")
+def parts(dump):
+    return Contents(load(dump)).parts
+
+
+def test_phases_are_told_apart_at_every_stage(parts):
+    for stage in parts["index"]["stages"]:
+        found = {}
+        for node in parts[stage["graph"]]["nodes"]:
+            found.setdefault(
+                node["op"].split("_grad")[0] + "'" * ("grad" in node["op"]), set()
+            ).add(node["phase"])
+        assert found["conv"] == {"forward"}
+        assert found.get("conv'", found.get("grad'")) == {"backward"}
+        assert found.get("all_reduce_wait", {"update"}) == {"update"}
+
+
+def test_sinking_changes_only_the_loop_around_the_step(parts):
+    stages = {stage["name"]: stage for stage in parts["index"]["stages"]}
+    assert stages["sink-dataset"]["added"] < 8 < stages["autodiff"]["added"]
+    assert stages["lower-to-int8"]["graph"] == stages["insert-fake-quant"]["graph"]
+
+
+def test_buckets_are_filled_then_sent_then_waited_for(parts):
+    schedule = parts["index"]["schedule"]
+    nodes = parts[parts["index"]["stages"][-1]["graph"]]["nodes"]
+    early, late = schedule["buckets"]
+    assert early["first"] < early["start"] < late["start"] < early["wait"] < late["wait"]
+    assert nodes[schedule["steps"][early["first"]]["node"]]["phase"] == "backward"
+
+
+def test_kernels_have_their_own_times_and_loops(parts):
+    kernels = parts["index"]["kernels"]
+    assert all(kernel["calls"] >= 2 and kernel["source"] for kernel in kernels)
+    assert f"llvm/kernel{len(kernels) - 1}.0.ll" in parts[f"kernel{len(kernels) - 1}"]
+
+
+def test_live_buffers_never_overlap_and_are_made_by_their_step(parts):
+    looping = Contents(load(PASSES / "autodiff_loop.ir")).parts
+    for schedule in (parts["index"]["schedule"], looping["index"]["schedule"]):
+        for number, step in enumerate(schedule["steps"]):
+            live = [x for x in schedule["buffers"] if x["first"] <= number <= x["last"]]
+            spans = sorted((x["offset"], x["offset"] + x["bytes"]) for x in live)
+            assert all(a[1] <= b[0] for a, b in zip(spans, spans[1:], strict=False))  # noqa: RUF007
+            assert step["live"] == sum(x["bytes"] for x in live) <= schedule["arena"]
+    nodes = parts[parts["index"]["stages"][-1]["graph"]]["nodes"]
+    images = [x for x in parts["index"]["schedule"]["buffers"] if x["type"] == "f32[4,2,4,4]"]
+    assert nodes[images[0]["node"]]["op"] == "dequeue"
+
+
+def test_worker_processes_read_what_one_process_does(dump, parts, monkeypatch):
+    monkeypatch.setattr(reading, "_BYTES_FOR_A_WORKER", 1)
+    monkeypatch.setattr(reading, "allowed_cpus", lambda: {0, 1})
+    assert Contents(load(dump)).parts == parts
+
+
+def test_the_page_names_no_folder_and_no_address(dump, dump_page, parts):
+    assert str(Path(__file__).parent) not in repr(parts)
+    assert str(dump) not in repr(parts)
+    addresses = set(re.findall(r"https?://[\w./]+", dump_page.read_text()))
+    assert addresses == {"http://www.w3.org/2000/svg"}
+
+
+def test_only_scripts_are_quoted(tmp_path):
+    for name in ("secret.txt", "net.py"):
+        (tmp_path / name).write_text("".join(f"line {n}\n" for n in range(1, 20)))
+    names = ["secret.txt", "net.py", "gone.py"]
+    nodes = (f'%{n + 1} = exp(%{n}) : f32[] loc("{tmp_path / x}":9)' for n, x in enumerate(names))
+    (tmp_path / "a.ir").write_text(f"graph @a(%0: f32[]) {{ {' '.join(nodes)} return %3 }}")
+    files = Contents(load(tmp_path / "a.ir")).parts["index"]["files"]
+    assert [list(file["lines"]) for file in files] == [[], [7, 8, 9, 10, 11], []]
+
+
+def test_a_dump_that_a_fault_cut_short_is_still_shown(dump, tmp_path):
+    for path in sorted(load(dump).folder.glob("*.ir"))[:3]:
+        shutil.copy(path, tmp_path)
+    (tmp_path / "03-mine.ir").write_text("graph @main() { return %lost }")
+    (tmp_path / "profile.json").write_text('[{"kernel": 0')
+    index = Contents(load(tmp_path)).parts["index"]
+    assert [stage["name"] for stage in index["stages"]][2:] == [
+        "fold-batch-norm",
+        "compiled for the CPU",
+    ]
+    assert re.fullmatch("a stage is left out: 03-mine:1:24: %lost is not defined", *index["notes"])
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            "/a/b.py:3 (in x.y): %v = add(f32[2], f32[]): no: way",
+            ["x.y", "%v = add(f32[2], f32[])", "no: way", "b.py:3"],
+        ),
+        ("conv(f32[1]): it is shared", ["", "conv(f32[1])", "it is shared", ""]),
+        ("@main has no input", ["", "", "@main has no input", ""]),
+    ],
+)
+def test_a_remark_is_taken_apart(text, expected):
+    assert list(remark(text).values()) == expected
