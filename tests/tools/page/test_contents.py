@@ -2,13 +2,16 @@
 
 import re
 import shutil
+from itertools import pairwise
 from pathlib import Path
 
 import pytest
 
+from gradloom.compiler.ir.parser import parse_graph
 from gradloom.tools.inspection.page import reading
 from gradloom.tools.inspection.page.changes import remark
 from gradloom.tools.inspection.page.contents import Contents
+from gradloom.tools.inspection.page.phases import phases
 from gradloom.tools.inspection.subject import load
 
 PASSES = Path(__file__).parents[2] / "passes"
@@ -21,14 +24,28 @@ def parts(dump):
 
 def test_phases_are_told_apart_at_every_stage(parts):
     for stage in parts["index"]["stages"]:
-        found = {}
-        for node in parts[stage["graph"]]["nodes"]:
-            found.setdefault(
-                node["op"].split("_grad")[0] + "'" * ("grad" in node["op"]), set()
-            ).add(node["phase"])
-        assert found["conv"] == {"forward"}
-        assert found.get("conv'", found.get("grad'")) == {"backward"}
-        assert found.get("all_reduce_wait", {"update"}) == {"update"}
+        nodes = parts[stage["graph"]]["nodes"]
+
+        def phases_of(pattern, nodes=nodes):
+            return {node["phase"] for node in nodes if re.fullmatch(pattern, node["op"])}
+
+        assert phases_of("conv") == {"forward"}
+        assert phases_of("grad|conv_grad.*") == {"backward"}
+        assert phases_of("reduce_gradients|all_reduce.*") == {"update"}
+
+
+def test_a_trainer_that_also_sums_the_loss_is_the_update():
+    graph = parse_graph("""graph @train(%x: f32[2], state %w: f32[2], state %mean: f32[2]) {
+      %y = mul(%x, %w) : f32[2] loc("a.py":1, "layer")
+      %new_mean = add(%mean, %y) : f32[2] loc("a.py":1, "layer")
+      %loss = reduce_sum(%y) {axes = [0]} : f32[] loc("a.py":2)
+      %dw = neg(%x) : f32[2] loc("a.py":1, "layer")
+      %new = add(%w, %dw) : f32[2] loc("a.py":2)
+      return %loss, %new -> %w, %new_mean -> %mean
+    }""")
+    assert list(phases(graph).values()) == ["forward"] * 3 + ["backward", "update"]
+    graph.updates.clear()
+    assert phases(graph) == {}
 
 
 def test_sinking_changes_only_the_loop_around_the_step(parts):
@@ -57,7 +74,7 @@ def test_live_buffers_never_overlap_and_are_made_by_their_step(parts):
         for number, step in enumerate(schedule["steps"]):
             live = [x for x in schedule["buffers"] if x["first"] <= number <= x["last"]]
             spans = sorted((x["offset"], x["offset"] + x["bytes"]) for x in live)
-            assert all(a[1] <= b[0] for a, b in zip(spans, spans[1:], strict=False))  # noqa: RUF007
+            assert all(a[1] <= b[0] for a, b in pairwise(spans))
             assert step["live"] == sum(x["bytes"] for x in live) <= schedule["arena"]
     nodes = parts[parts["index"]["stages"][-1]["graph"]]["nodes"]
     images = [x for x in parts["index"]["schedule"]["buffers"] if x["type"] == "f32[4,2,4,4]"]
@@ -75,6 +92,16 @@ def test_the_page_names_no_folder_and_no_address(dump, dump_page, parts):
     assert str(dump) not in repr(parts)
     addresses = set(re.findall(r"https?://[\w./]+", dump_page.read_text()))
     assert addresses == {"http://www.w3.org/2000/svg"}
+
+
+def test_every_graph_of_the_pass_tests_has_a_picture():
+    for path in sorted(PASSES.glob("*.ir")):
+        parts = Contents(load(path)).parts
+        for stage in parts["index"]["stages"]:
+            graph = parts[stage["graph"]]
+            for number, node in enumerate(graph["nodes"]):
+                assert all(source < number for source in node.get("inputs", [])), path
+                assert re.search(rf"{node['op']}\(|fused\(|^graph ", graph["text"][node["line"]])
 
 
 def test_only_scripts_are_quoted(tmp_path):

@@ -27,6 +27,9 @@ class Contents:
         self._folder, self._notes, self._sources = subject.folder, list(subject.notes), Sources()
         self._stages: list[Record] = []
         self._latest: Picture | None = None
+        if len(subject.compilations) > 1:
+            count = len(subject.compilations)
+            self._notes.append(f"the largest of {count} compilations in the dump")
         last = self._add_readable(subject.stages)
         index: Record = {"first": len(self._stages) - 1, "schedule": None, "kernels": []}
         if last and (lowered := self._lowered(last)):

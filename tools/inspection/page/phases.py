@@ -14,10 +14,13 @@ FORWARD, BACKWARD, UPDATE = "forward", "backward", "update"
 def phases(graph: Graph) -> dict[Node, str]:
     """Empty unless the graph is a training step."""
     flow = Flow(graph, into_kernels=True)
-    needed = flow.upstream(flow.makers_of([x for x in graph.results if x.dtype.is_float][:1]))
-    places = {node.location for node in needed}
+    loss = flow.makers_of([x for x in graph.results if x.dtype.is_float][:1])
+    needed, writers = flow.upstream(loss), flow.makers_of(graph.updates.values())
+    # One call of a CNTK trainer both sums the loss and updates the weights.
+    trainer = {node.location for node in loss} & {node.location for node in writers}
+    places = {node.location for node in needed} - trainer
     derived = flow.where(lambda x: x.location in places or isinstance(x.op, ops.Grad))
-    kept = flow.upstream(flow.makers_of(graph.updates.values()))
+    kept = flow.upstream(writers) - needed
     # The seeds of the gradients are from other places too, but gradients read them.
     update = kept - flow.upstream(node for node in derived if not isinstance(node.op, ops.Fused))
     backward = flow.upstream(update) - update - needed

@@ -7,7 +7,7 @@ from typing import Any
 
 from gradloom.compiler import cost, ops
 from gradloom.compiler.ir import Graph, Location, Node, Value, print_graph
-from gradloom.compiler.ir.printer import print_attributes, print_type
+from gradloom.compiler.ir.printer import param_names, print_attributes, print_type
 from gradloom.compiler.schedule.plan import headline
 from gradloom.tools.inspection.page.flow import Flow, is_sunk_loop
 from gradloom.tools.inspection.page.paths import SUNK_LOOP, GroupPath, group_paths
@@ -44,10 +44,11 @@ class Painter:
     def __init__(self, graph: Graph) -> None:
         self._flow = flow = Flow(graph)
         self._phases = phases(graph)
+        self._names = {x: x.name or f"%{name}" for x, name in param_names(graph).items()}
         self._writes: dict[Node, list[str]] = defaultdict(list)
         for state, new in graph.updates.items():
             for maker in flow.makers_of([new]):
-                self._writes[maker].append(state.name or "")
+                self._writes[maker].append(self._names[state])
         self._paths: dict[GroupPath, int] = {}
         self._locations: dict[Location, int] = {}
         self._inputs = {value: number for number, value in enumerate(graph.inputs)}
@@ -78,7 +79,7 @@ class Painter:
     def _node(self, node: Node, path: GroupPath) -> Record:
         reads, place = self._flow.reads[node], node.location
         inputs = [self._inputs[x] for x in dict.fromkeys(reads) if x in self._inputs]
-        state = [x.name or "" for x in dict.fromkeys(reads) if x in self._flow.graph.state]
+        state = [self._names[x] for x in dict.fromkeys(reads) if x in self._flow.graph.state]
         is_kernel = isinstance(node.op, ops.Fused)
         does_work = is_kernel or not node.regions
         op, title = _kernel_name(node) if is_kernel else (node.op.name, node.op.name)

@@ -38,7 +38,7 @@ function aboutGroup(group) {
   const path = [group, ...ancestors(group)].reverse().map((item) => item.label);
   const places = grouped(group.nodes.filter((node) => node.location), (node) => placeOf(node.location));
   return [
-    html("h2", {}, group.label),
+    html("h2", {}, caption(group).name),
     html("p", { class: "faint" }, path.join(" › ")),
     facts({
       Nodes: count(group.nodes.length),

@@ -1,7 +1,7 @@
 // Folds nodes into a tree of groups by their paths. Edges join only siblings, so that each open
 // group can be laid out alone, however large the whole graph is.
 
-const MOST_CHILDREN = 120;
+const MOST_CHILDREN = 120, MOST_WIRES = 8;
 
 const isGroup = (item) => "children" in item;
 
@@ -20,6 +20,7 @@ function foldByCell(nodes) {
   for (const node of [...floating].reverse()) (node.parent = node.users[0].parent).children.push(node);
   tidy(root);
   for (const node of nodes) for (const input of wiredInputs(node)) connect(input, node);
+  unwireHubs(root);
   return root;
 }
 
@@ -125,6 +126,16 @@ function connect(source, target) {
   }
 }
 
+/** Such as a learning rate. Its wires would spread all of its readers out in one row. */
+function unwireHubs(group) {
+  for (const [from, targets] of group.edges) if (targets.size > MOST_WIRES) group.edges.delete(from);
+  const wires = [...group.edges.values()].flatMap((targets) => [...targets].map((to) => ({ targets, to })));
+  for (const [to, arriving] of grouped(wires, (wire) => wire.to)) {
+    if (arriving.length > MOST_WIRES) for (const { targets } of arriving) targets.delete(to);
+  }
+  group.children.filter(isGroup).forEach(unwireHubs);
+}
+
 function* ancestors(item) {
   for (let group = item.parent; group?.parent; group = group.parent) yield group;
 }
@@ -134,7 +145,7 @@ function isOpen(group) {
   if (app.opened.has(group.key)) return app.opened.get(group.key);
   if (!group.parent) return true;
   if (group.phase === "update") return false;
-  if (!group.parent.parent && group.phase !== "whole") return group.children.length <= 40;
+  if (!group.parent.parent && group.phase !== "whole") return true;
   const isBulk = group.nodes.length > 0.6 * group.parent.nodes.length;
   return isBulk && group.children.length <= 24;
 }

@@ -23,10 +23,17 @@ function graphView(view) {
   camera.attach(canvas, world);
   drawGraph();
   if (camera.isSet) camera.move(camera.x, camera.y);
-  else camera.fit(measure(root), 0.8);
+  else {
+    camera.fit(measure(root), 0.8);
+    const cards = nodes.map((node) => boxes.get(inSight(node)));
+    if (nodes.length) camera.include(cards.reduce((top, box) => (box.y < top.y ? box : top)), true);
+  }
   if (boxes.has(app.selected)) camera.include(boxes.get(app.selected), camera.root === root);
   camera.root = root;
 }
+
+/** The node itself, or the folded group that hides it. */
+const inSight = (node) => [node, ...ancestors(node)].find((item) => boxes.has(item));
 
 function refold() {
   app.opened.clear();
@@ -37,7 +44,7 @@ function refold() {
 function drawGraph() {
   boxes.clear();
   const contents = drawContents(app.stage.graph.root, 0, 0);
-  show(camera.world, contents, drawTraces());
+  show(camera.world, drawTraces(), contents);
 }
 
 function drawContents(group, left, top) {
@@ -116,9 +123,9 @@ function drawFrame(group, box) {
 function drawTraces() {
   const node = app.selected;
   if (!node || isGroup(node) || !boxes.has(node)) return [];
-  const inSight = (other) => [other, ...ancestors(other)].find((item) => boxes.has(item));
   const others = new Set([...node.inputs, ...node.users].map(inSight));
-  return [...others].filter((other) => other.parent !== node.parent).slice(0, 40).map((other) => {
+  const isWired = (other) => node.parent.edges.get(node)?.has(other) || node.parent.edges.get(other)?.has(node);
+  return [...others].filter((other) => !isWired(other)).slice(0, 40).map((other) => {
     const [a, b] = [boxes.get(node), boxes.get(other)];
     // The facing sides, or both right sides if one box is above the other.
     const [sideA, sideB] = b.x > a.x + a.width ? [1, -1] : a.x > b.x + b.width ? [-1, 1] : [1, 1];
