@@ -1,6 +1,6 @@
 """The order in which a graph's nodes run."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Hashable
 from typing import TypeVar
 
 import networkx as nx
@@ -39,11 +39,11 @@ def schedule(graph: Graph, context: PassContext) -> None:
     _reorder(graph, graph.updates.items(), context)
 
 
-def _reorder(graph: Graph, ties: Iterable[tuple[Value, Value]], context: PassContext) -> None:
+def _reorder(graph: Graph, ties: Collection[tuple[Value, Value]], context: PassContext) -> None:
     for node in graph.nodes:
         if isinstance(node.op, ops.While):
             body = node.regions[1]
-            _reorder(body, zip(body.params, body.results, strict=False), context)
+            _reorder(body, list(zip(body.params, body.results, strict=False)), context)
         elif isinstance(node.op, ops.If):
             for branch in node.regions:
                 _reorder(branch, [], context)
@@ -55,6 +55,12 @@ def _reorder(graph: Graph, ties: Iterable[tuple[Value, Value]], context: PassCon
         for reader in users[old]
         if new.node and reader is not new.node and not dag.has_edge(reader, new.node)
     )
+    # Bad data is refused before it reaches the state, where that can be.
+    checks = [node for node in graph.nodes if isinstance(node.op, ops.Check) and node.op.fatal]
+    writers = dict.fromkeys(new.node for _, new in ties if new.node)
+    for check in checks:
+        needed = nx.ancestors(dag, check)
+        dag.add_edges_from((check, writer) for writer in writers if writer not in needed)
     dag.add_edges_from(wishes)
     cycle = {
         node: n for n, part in enumerate(nx.strongly_connected_components(dag)) for node in part
