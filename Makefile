@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PACKAGES := compiler runtime frontends tools
 
-.PHONY: demo test lint typecheck pytest bench clean
+.PHONY: demo test test-gpu lint typecheck pytest bench clean
 
 demo: $(VENV)/.run-installed
 	$(BIN)/gradloom run examples/fashion_mnist/train.py
@@ -23,6 +23,12 @@ typecheck: $(VENV)/.dev-installed
 
 pytest: $(VENV)/.dev-installed
 	$(BIN)/pytest -q -n auto --maxprocesses 4
+
+# The tests that otherwise go through the emulator, and every conformance case, on a real GPU.
+test-gpu: $(VENV)/.dev-installed
+	$(BIN)/python -m pip install -q -e '.[cuda]'
+	$(BIN)/python -m gradloom.tools.self_test cuda
+	TEST_ON_GPU=1 $(BIN)/pytest -q -n 4 -k cuda
 
 bench: $(VENV)/.run-installed
 	$(BIN)/python benchmarks/compare --with '$(abspath $(BIN))/gradloom run' $(BENCH)

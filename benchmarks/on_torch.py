@@ -1,5 +1,6 @@
 """A benchmark workload on PyTorch, channels-last: on_torch.py WORKLOAD [compile]."""
 
+import os
 import sys
 
 import torch
@@ -109,13 +110,23 @@ def build(layers, quantized):
 
 
 workload = w.ALL[sys.argv[1]]()
-network = build(workload.layers, workload.quantized).to(memory_format=torch.channels_last)
+device = "cuda" if os.environ.get("GRADLOOM_DEVICE") == "cuda" else "cpu"
+if device == "cuda":
+    if not torch.cuda.is_available():
+        sys.exit("this PyTorch finds no GPU")
+    tf32 = os.environ.get("GRADLOOM_TF32") == "1"
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
+    torch.backends.cudnn.benchmark = True
+network = build(workload.layers, workload.quantized).to(device, memory_format=torch.channels_last)
 optimizer = torch.optim.SGD(network.parameters(), w.LEARNING_RATE, w.MOMENTUM, fused=True)
 images, labels = map(torch.tensor, w.samples(workload))
 batches = [
     (x.contiguous(memory_format=torch.channels_last), y.long())
     for x, y in zip(images.split(workload.batch), labels.split(workload.batch))
 ]
+if device == "cuda":
+    # Both sides bring each batch from the host.
+    batches = [(x.pin_memory(), y.pin_memory()) for x, y in batches]
 
 
 def criterion(x, y):
@@ -129,10 +140,10 @@ if sys.argv[2:] == ["compile"]:
 def step():
     for x, y in batches:
         optimizer.zero_grad()
-        loss = criterion(x, y)
+        loss = criterion(x.to(device, non_blocking=True), y.to(device, non_blocking=True))
         loss.backward()
         optimizer.step()
     return loss.item()
 
 
-w.measure(workload, step, lambda: next(network.parameters()).detach().numpy())
+w.measure(workload, step, lambda: next(network.parameters()).detach().cpu().numpy())

@@ -29,5 +29,9 @@ class MismatchError(GradloomError):
     """Two forms of a graph, which should compute the same, do not."""
 
 
+class DeviceError(GradloomError, RuntimeError):
+    """A device is absent, lacks a library, or has too little memory."""
+
+
 class CommunicationError(GradloomError, RuntimeError):
     """Ranks could not join, went different ways, or waited too long for each other."""

@@ -47,6 +47,11 @@ def stored(array: Array, layout: Layout) -> Array:
     return copy
 
 
+def as_bytes(array: Array) -> Array:
+    """The bytes under a `view`, in the order in which they lie."""
+    return np.ravel(array, "K").view(np.uint8)
+
+
 def address(array: Array) -> int:
     return array.ctypes.data
 

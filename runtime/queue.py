@@ -50,6 +50,10 @@ class BatchQueue:
         """Wait for the next batch and describe it."""
         return tuple(TensorType.of(column) for column in self._feeder.wait())
 
+    def has_batch(self) -> bool:
+        """Whether the next batch has come."""
+        return bool(self.ring[FILLED] > self.ring[TAKEN])
+
     def peek(self) -> Sequence[Array]:
         """Wait for the next batch and show it, leaving it in the queue."""
         return self._feeder.wait()

@@ -16,14 +16,29 @@ DISABLED_PASSES = "GRADLOOM_DISABLE_PASSES"
 EXPLAIN_RECOMPILES = "GRADLOOM_EXPLAIN_RECOMPILES"
 THREADS = "GRADLOOM_THREADS"
 TARGET = "GRADLOOM_CPU_TARGET"
+TF32 = "GRADLOOM_TF32"
 TIMEOUT = "GRADLOOM_TIMEOUT"
 
+_preferred_gpu: list[int | None] = [None]
 _sharing = [1, 1]
 """The ranks that may run on this one's cores, and all those on its host."""
 
 
 def device_name() -> str:
-    return os.environ.get(DEVICE) or "cpu"
+    return os.environ.get(DEVICE) or ("cpu" if _preferred_gpu[0] is None else "cuda")
+
+
+def prefer_gpu(number: int | None) -> None:
+    """What the script asks for. The user's choice of device goes before it."""
+    _preferred_gpu[0] = number
+
+
+def gpu_number() -> int:
+    return _preferred_gpu[0] or 0
+
+
+def allows_tf32() -> bool:
+    return _is_on(TF32)
 
 
 def dump_folder() -> Path | None:

@@ -4,6 +4,9 @@ import os
 import shutil
 import tempfile
 
+import emulator
+import pytest
+
 
 def pytest_configure(config):
     if hasattr(config, "workerinput"):
@@ -12,3 +15,11 @@ def pytest_configure(config):
         del os.environ[name]
     cache = os.environ["GRADLOOM_CACHE"] = tempfile.mkdtemp(prefix="gradloom-test-cache-")
     config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
+
+
+@pytest.fixture
+def cuda(monkeypatch):
+    """The CUDA device: on a real GPU under `make test-gpu`, and otherwise through the emulator."""
+    if not emulator.on_a_real_gpu():
+        emulator.install(monkeypatch.setattr, monkeypatch.setitem)
+    return "cuda"

@@ -5,7 +5,6 @@ crash or hang runs in a process of its own.
 """
 
 import argparse
-import ctypes.util
 import os
 import platform
 import signal
@@ -16,7 +15,6 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from importlib import metadata
 from importlib.util import find_spec
-from pathlib import Path
 from typing import Literal, NamedTuple
 
 from gradloom.tools.text import counted, in_bytes, printable
@@ -135,10 +133,16 @@ def _mpi_launcher() -> Finding:
 
 
 def _gpu() -> Finding:
-    driver = Path("/proc/driver/nvidia/version").exists() or ctypes.util.find_library("cuda")
-    cupy = find_spec("cupy") is not None
-    text = f"{'an' if driver else 'no'} NVIDIA driver, {'CuPy' if cupy else 'no CuPy'}"
-    return Finding("ok" if driver and cupy else "absent", text)
+    from gradloom.runtime.devices.cuda.driver import INSTALL, has_driver
+
+    if not has_driver():
+        return Finding("absent", "no NVIDIA driver")
+    if find_spec("cupy") is None:
+        return Finding("absent", "an NVIDIA driver, but no CuPy", INSTALL)
+    try:
+        return Finding("ok", _try_device("cuda"))
+    except ProbeError as error:
+        return Finding("FAILED", str(error))
 
 
 def _onnx() -> Finding:
@@ -148,16 +152,18 @@ def _onnx() -> Finding:
 
 
 def _self_test() -> Finding:
+    try:
+        return Finding("ok", _try_device("cpu"))
+    except ProbeError as error:
+        return Finding("FAILED", str(error), "`gradloom run --device reference` needs no kernel")
+
+
+def _try_device(name: str) -> str:
     # With a cache of its own, so that the kernel is really compiled.
     with tempfile.TemporaryDirectory(prefix="gradloom-doctor-") as cache:
         variables = {"GRADLOOM_CACHE": cache, "GRADLOOM_DUMP_IR": "", "GRADLOOM_PROFILE": ""}
-        try:
-            text = _output([sys.executable, "-P", "-m", "gradloom.tools.self_test"], variables)
-        except ProbeError as error:
-            return Finding(
-                "FAILED", str(error), "`gradloom run --device reference` needs no kernel"
-            )
-    return Finding("ok", _first_line(text))
+        command = [sys.executable, "-P", "-m", "gradloom.tools.self_test", name]
+        return _first_line(_output(command, variables))
 
 
 CHECKS: dict[str, Callable[[], Finding]] = {

@@ -9,7 +9,7 @@ from typing import NoReturn
 from gradloom.frontends.common.aliases import prepare_environment
 
 # Spelled out, because importing the runtime for them would double the start-up time.
-DEVICES = ("cpu", "reference")
+DEVICES = ("cpu", "cuda", "reference")
 VARIABLES = {
     "check": "GRADLOOM_CHECK",
     "device": "GRADLOOM_DEVICE",
@@ -18,11 +18,16 @@ VARIABLES = {
     "dump_ir": "GRADLOOM_DUMP_IR",
     "mindspore": "GRADLOOM_MINDSPORE",
     "profile": "GRADLOOM_PROFILE",
+    "tf32": "GRADLOOM_TF32",
 }
 
 
 def add_settings(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--device", choices=DEVICES, help="where graphs run (default: cpu)")
+    parser.add_argument(
+        "--device",
+        choices=DEVICES,
+        help="where graphs run (default: cuda if the script asks and can, else cpu)",
+    )
     parser.add_argument(
         "--dump-ir", metavar="DIR", type=os.path.abspath, help="write the IR after each pass there"
     )
@@ -33,6 +38,9 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument(
         "--profile", action="store_const", const="1", help="report where the time went, at exit"
+    )
+    parser.add_argument(
+        "--tf32", action="store_const", const="1", help="let cuBLAS round factors to 10 bits"
     )
     parser.add_argument(
         "--check",

@@ -28,7 +28,7 @@ def self_test(device: str) -> None:
 
 if __name__ == "__main__":
     try:
-        self_test("cpu")
+        self_test(sys.argv[1] if sys.argv[1:] else "cpu")
     except GradloomError as error:
         sys.exit(str(error))
     print("compiled and ran a matrix product, which equals NumPy's")

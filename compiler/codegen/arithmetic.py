@@ -74,7 +74,8 @@ def _function(name: str, operands: Sequence[Expr]) -> Expr:
     x = operands[0]
     if x.dtype is DType.F16:
         return cast(_function(name, [cast(y, DType.F32) for y in operands]), DType.F16)
-    if x.dtype is DType.F32 and name in _POLYNOMIALS:
+    # A GPU's own library is as fast. A processor's works on one lane at a time.
+    if x.dtype is DType.F32 and name in _POLYNOMIALS and x.builder.width > 1:
         return _POLYNOMIALS[name](x)
     if name == "sigmoid":
         return 1 / (_function("exp", [-x]) + 1)

@@ -32,8 +32,9 @@ from gradloom.compiler.ir import DType
 
 Integer = Index | int
 _COMPARISONS = ("lt", "le", "eq", "ne")
-_FAR = 1 << 48
+_FAR = {DType.I32: 1 << 30, DType.I64: 1 << 48}
 """Beyond any index. Adding a multiple of it makes a division unsigned."""
+_UNSIGNED = {DType.I32: DType.U32, DType.I64: DType.U64}
 
 
 @dataclass
@@ -61,8 +62,9 @@ class Variable:
 
 
 class LoopBuilder:
-    def __init__(self, launch: Launch, width: int) -> None:
+    def __init__(self, launch: Launch, width: int, index_type: DType = DType.I64) -> None:
         self.launch = launch
+        self.index_type = index_type
         self.width = width
         """Lanes in a vector."""
         self.numbers = count()
@@ -70,7 +72,7 @@ class LoopBuilder:
         """Whether any vector so far is read or written other than in one piece."""
         self._scopes = [_Scope(body=launch.body)]
         self._places: dict[tuple[Place, DType], Expr] = {}
-        self.task = self.index(self.pure("task", DType.I64, 1), (0, math.inf))
+        self.task = self.index(self.pure("task", index_type, 1), (0, math.inf))
 
     # Instructions
 
@@ -155,9 +157,10 @@ class LoopBuilder:
 
     def argument(self, value: int) -> Index:
         """A count that the code reads when it runs, so that other counts can share the code."""
-        return self.index(self._argument(value, "argument", DType.I64), (0, math.inf))
+        return self.index(self._argument(value, "argument", self.index_type), (0, math.inf))
 
-    def float_argument(self, value: float) -> Expr:
+    def float_argument(self, value: float, dtype: DType = DType.F64) -> Expr:
+        """A float that holds a value of the given type exactly."""
         bits = int(np.array(value, np.float64).view(np.int64))
         return self._argument(bits, "argument", DType.F64)
 
@@ -176,6 +179,7 @@ class LoopBuilder:
     def index(self, value: Expr, bounds: Bounds | None = None) -> Index:
         if value.op == "constant":
             return Index.of(value.detail)
+        value = self.convert(value, self.index_type)
         value.range = bounds or value.range
         return Index.of(value)
 
@@ -189,7 +193,7 @@ class LoopBuilder:
         terms.sort(key=lambda term: (term[0].lanes, term[0].depth, term[0].number))
         parts = [x if factor == 1 else x * factor for x, factor in terms]
         if index.constant or not parts:
-            parts.append(self.constant(index.constant, DType.I64))
+            parts.append(self.constant(index.constant, self.index_type))
         return reduce(Expr.__add__, parts)
 
     def _atom(self, atom: Atom) -> Expr:
@@ -205,9 +209,9 @@ class LoopBuilder:
     def _divide(self, dividend: Index, divisor: int) -> Expr:
         if divisor.bit_count() == 1:
             return self.value(dividend) >> divisor.bit_length() - 1
-        bias = 0 if dividend.bounds[0] >= 0 else _FAR // divisor
-        unsigned = self.convert(self.value(dividend + bias * divisor), DType.U64)
-        quotient = self.convert(unsigned / divisor, DType.I64)
+        bias = 0 if dividend.bounds[0] >= 0 else _FAR[self.index_type] // divisor
+        unsigned = self.convert(self.value(dividend + bias * divisor), _UNSIGNED[self.index_type])
+        quotient = self.convert(unsigned / divisor, self.index_type)
         return quotient - bias if bias else quotient
 
     def min(self, first: Integer, second: Integer) -> Index:
@@ -272,7 +276,7 @@ class LoopBuilder:
             return
         first, last = (start, stop) if step == 1 else (0, (stop - start + step - 1) // step)
         limits = self.value(first), self.value(last)
-        counter = Expr(self, "counter", DType.I64, 1, (), None, len(self._scopes))
+        counter = Expr(self, "counter", self.index_type, 1, (), None, len(self._scopes))
         index = self.index(counter, (Index.of(first).bounds[0], last.bounds[1] - 1))
         self._scopes.append(_Scope())
         yield index if step == 1 else start + index * step

@@ -86,7 +86,7 @@ class Elements:
             case ops.Iota():
                 return [self._k.convert(self._k.value(at[0]), op.dtype)]
             case ops.Broadcast() | ops.Copy() | ops.Reshape() | ops.Transpose() | ops.Slice():
-                return [self.read(node.inputs[0], _viewed(node, at), guards)]
+                return [self.read(node.inputs[0], viewed(node, at), guards)]
             case ops.Pad():
                 return [self._pad(op, node.inputs[0], at, guards)]
             case ops.Concat():
@@ -102,7 +102,7 @@ class Elements:
     def _constant(self, value: float, dtype: DType) -> Expr:
         # Scale factors often hold the batch size, which must stay out of the code.
         if dtype.is_float and value not in (0, 1, -1) and math.isfinite(value):
-            return arithmetic.cast(self._k.float_argument(value), dtype)
+            return arithmetic.cast(self._k.float_argument(value, dtype), dtype)
         return self._k.constant(value, dtype)
 
     def _pad(self, op: ops.Pad, x: Value, at: Position, guards: Guards) -> Expr:
@@ -212,7 +212,7 @@ def _broadcast(at: Position, operand: Value) -> Position:
     return tuple(ZERO if n == 1 else index for index, n in zip(tail, operand.shape, strict=True))
 
 
-def _viewed(node: Node, at: Position) -> Position:
+def viewed(node: Node, at: Position) -> Position:
     """The position in a view's operand."""
     op, x = node.op, node.inputs[0]
     if isinstance(op, ops.Transpose):

@@ -142,6 +142,8 @@ class Launch:
     arguments: list[Argument] = field(default_factory=list)
     scratch_bytes: int = 0
     """Memory that is private to a running task."""
+    threads: int = 1
+    """On a GPU, a task is a block of so many."""
 
 
 @dataclass

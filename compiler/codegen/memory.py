@@ -38,21 +38,21 @@ class Memory:
         holds, mask = k.holds(guards), k.mask(lane)
         if holds is not None:
             mask = k.splat(holds, lane.width) if mask is None else holds & mask
-        return self._read(self._address(offset.without(lane) if step == 1 else offset), lane, mask)
+        return self._read(self.address(offset.without(lane) if step == 1 else offset), lane, mask)
 
     def store(self, offset: Index, value: Expr) -> None:
         k, lane = self.base.builder, offset.lane
         if lane is None:
-            k.emit("store", value.dtype, 1, self._address(offset), k.first_lane(value))
+            k.emit("store", value.dtype, 1, self.address(offset), k.first_lane(value))
             return
         adjacent = offset.lane_step(lane) == 1
         k.has_scattered_lanes |= not adjacent
-        address = self._address(offset.without(lane) if adjacent else offset)
+        address = self.address(offset.without(lane) if adjacent else offset)
         masks = [mask] if (mask := k.mask(lane)) else []
         k.emit("store", value.dtype, lane.width, address, k.splat(value, lane.width), *masks)
 
     def address_bits(self, offset: Index) -> Expr:
-        return self.base.builder.pure("bits", DType.I64, 1, self._address(offset))
+        return self.base.builder.pure("bits", DType.I64, 1, self.address(offset))
 
     def prefetch(self, offset: Index) -> None:
         """Starts to bring the first lane's line into the cache. Any address is safe."""
@@ -61,7 +61,7 @@ class Memory:
             address = self.address_bits(offset.without(lane) if lane else offset)
             self.base.builder.emit("prefetch", DType.I64, 1, address)
 
-    def _address(self, offset: Integer) -> Expr:
+    def address(self, offset: Integer) -> Expr:
         """The constant part is added last, where it becomes the instruction's displacement."""
         k, offset, address = self.base.builder, Index.of(offset), self.base
         for part in (Index(offset.terms), Index.of(offset.constant)):
@@ -81,13 +81,13 @@ class Memory:
     def _load_scalar(self, offset: Index, holds: Expr | None) -> Expr:
         k = self.base.builder
         if holds is None:
-            return self._read(self._address(offset))
+            return self._read(self.address(offset))
         if holds.lanes > 1:
             # The lanes share an element but not the condition, which only a mask can express.
             spread = k.splat(k.value(offset), holds.lanes)
             address = k.pure("address", self.base.dtype, holds.lanes, self.base, spread)
             return self._read(address, Lane(holds.lanes, Index.of(holds.lanes)), holds)
-        return self._read(self._address(k.index(k.select(holds, k.value(offset), 0))))
+        return self._read(self.address(k.index(k.select(holds, k.value(offset), 0))))
 
     def _load_pattern(self, first: Index, places: Mapping[int, int], width: int) -> Expr:
         """Lanes at known distances. Either way beats the gather instruction on most processors."""
@@ -99,11 +99,11 @@ class Memory:
         result = k.constant(0, self.base.dtype, width)
         if 3 * len(windows) > len(places) > 0:
             parts = [places.get(lane, windows[0][0]) for lane in range(max(places) + 1)]
-            scalars = [self._read(self._address(first + place)) for place in parts]
+            scalars = [self._read(self.address(first + place)) for place in parts]
             return k.pure("pack", self.base.dtype, width, *scalars)
         for window in windows:
             span = Lane(width, Index.of(window[-1] - window[0] + 1))
-            piece = self._read(self._address(first + window[0]), span, k.mask(span))
+            piece = self._read(self.address(first + window[0]), span, k.mask(span))
             picks = [
                 places[n] - window[0] + width if places.get(n) in window else n
                 for n in range(width)

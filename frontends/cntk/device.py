@@ -1,10 +1,12 @@
-"""Device descriptors. Whatever is set here, graphs run where `gradloom run` was told to."""
+"""Device descriptors. A device that `gradloom run` was given goes before what is set here."""
 
 from dataclasses import dataclass
 from enum import IntEnum
 
-from gradloom.compiler.notices import notice
+from gradloom.compiler.errors import DeviceError
 from gradloom.runtime import settings
+from gradloom.runtime.devices import ask_for_gpu
+from gradloom.runtime.devices.cuda.driver import gpu_count
 
 __all__ = [
     "DeviceDescriptor",
@@ -57,15 +59,24 @@ def cntk_device(device_id: int) -> DeviceDescriptor:
 
 
 def all_devices() -> list[DeviceDescriptor]:
-    return [cpu()]
+    try:
+        return [*map(gpu, range(gpu_count())), cpu()]
+    except DeviceError:
+        return [cpu()]
 
 
 def try_set_default_device(
     new_default_device: DeviceDescriptor, acquire_device_lock: bool = False
 ) -> bool:
     if new_default_device.type() == DeviceKind.GPU:
-        notice(f"the script asks for a GPU; it runs on the {settings.device_name()} device")
+        ask_for_gpu("a GPU", new_default_device.id())
+    else:
+        settings.prefer_gpu(None)
     return True
 
 
-set_default_device, use_default_device, default = try_set_default_device, cpu, cpu
+def use_default_device() -> DeviceDescriptor:
+    return gpu(settings.gpu_number()) if settings.device_name() == "cuda" else cpu()
+
+
+set_default_device, default = try_set_default_device, use_default_device

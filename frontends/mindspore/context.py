@@ -12,6 +12,7 @@ from gradloom.frontends.mindspore.parallel._auto_parallel_context import (
     auto_parallel_context,
 )
 from gradloom.runtime import settings
+from gradloom.runtime.devices import ask_for_gpu
 
 __all__ = [
     "COMPATIBLE",
@@ -69,11 +70,12 @@ def _checked(name: str, value: Any) -> Any:
 
 
 def set_context(**kwargs: Any) -> None:
-    """Only `mode`, `device_target` and `save_graphs` matter; the rest tune other systems."""
+    """Only the mode, the device and `save_graphs` matter; the rest tune other systems."""
     _given.update({name: _checked(name, value) for name, value in kwargs.items()})
     if _given.get("device_target", "CPU") != "CPU":
-        device = settings.device_name()
-        notice(f"the script asks for {_given['device_target']}; it runs on the {device} device")
+        ask_for_gpu(_given["device_target"], get_context("device_id"))
+    elif "device_target" in kwargs:
+        settings.prefer_gpu(None)
     if _given.get("save_graphs"):
         os.environ.setdefault(settings.DUMP_IR, os.path.abspath(get_context("save_graphs_path")))
 

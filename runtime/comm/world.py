@@ -106,14 +106,27 @@ class World:
         assert isinstance(op, ops.Collective)
         if op.ranks == 1:
             return collective_result(op, [copy], 0)
-        result: Array = self.finish(self._send(node, copy, lambda group: group.exchange(op, copy)))
+        result: Array = self.finish(
+            self._send(node, TensorType.of(copy), lambda group: group.exchange(op, copy))
+        )
         return result
 
     def start(self, node: Node, bucket: Array) -> Transfer:
         """Begin to reduce a flat array in place."""
         op = node.op
         assert isinstance(op, ops.Reducing)
-        return self._send(node, bucket, lambda group: group.reduce_in_place(bucket, op.reduction))
+        return self._send(
+            node, TensorType.of(bucket), lambda group: group.reduce_in_place(bucket, op.reduction)
+        )
+
+    def announce(self, node: Node, bucket: TensorType) -> None:
+        """Meet for a collective whose data takes another way."""
+        self.finish(self._send(node, bucket, lambda group: None))
+
+    def share(self, purpose: Purpose, note: str) -> list[str]:
+        """A short text from each rank."""
+        notes: list[str] = self.finish(self._meet((), purpose, lambda group: group.notes(note)))
+        return notes
 
     def finish(self, transfer: Transfer, *, patient: bool = False) -> Any:
         limit, start = settings.timeout_seconds(), time.perf_counter()
@@ -152,13 +165,13 @@ class World:
             raise CommunicationError(located(node.location, message))
         return op.members
 
-    def _send(self, node: Node, operand: Array, action: Callable[[Group], Any]) -> Transfer:
+    def _send(self, node: Node, operand: TensorType, action: Callable[[Group], Any]) -> Transfer:
         self.traffic.messages += 1
         sent = _bytes_sent(node.op, operand.nbytes)
         self.traffic.bytes += sent
         if report := profile.current():
             report.sent += sent
-        summary = f"{describe(node.op)} of {TensorType.of(operand)}"
+        summary = f"{describe(node.op)} of {operand}"
         purpose = Purpose(summary, memory_order(node), str(node.location or ""))
         return self._meet(self._members(node), purpose, action)
 

@@ -1,4 +1,4 @@
-"""Runs a case, then reports what the CPU device did in its process.
+"""Runs a case, then reports what the device did in its process.
 
 gradloom run counting_runner.py REPORT.json [-n RANKS] CASE.py
 """
@@ -10,10 +10,11 @@ import runpy
 import sys
 from pathlib import Path
 
+from gradloom.runtime import settings
 from gradloom.runtime.devices import get_device
 
 report, case = Path(sys.argv[1]), Path(sys.argv[-1])
 sys.argv, sys.path[0] = [str(case)], str(case.parent)
 runpy.run_path(str(case), run_name="__main__")
 if os.environ["RANK_ID"] == "0":
-    report.write_text(json.dumps(dataclasses.asdict(get_device("cpu").statistics)))
+    report.write_text(json.dumps(dataclasses.asdict(get_device(settings.device_name()).statistics)))

@@ -8,6 +8,7 @@ import sys
 from fnmatch import fnmatch
 from pathlib import Path
 
+import emulator
 import pytest
 
 HERE = Path(__file__).parent
@@ -26,6 +27,16 @@ ON_BOTH_DEVICES = [
     "mindspore/model_lenet",
     "mindspore/sink_train",
 ]
+
+EMULATED = [
+    "*/net_*",
+    "*/quant_*",
+    "*/optim_*",
+    "*/learner_*",
+    "cntk/distributed_one_bit",
+    "mindspore/sink_train",
+]
+"""What runs on the CUDA device when there is no GPU. With one, everything does."""
 
 WITHOUT_KERNELS = [
     "cntk/graph_initializers",
@@ -59,7 +70,12 @@ def kernels_launched_by(case, device, tmp_path):
     gradloom = [sys.executable, "-m", "gradloom.tools.main"]
     runner = [*gradloom, "run", "--device", device]
     ranks = re.search(r"^# ranks: (\d+)", (HERE / f"{case}.py").read_text(), re.MULTILINE)
-    runner += [*(["-n", ranks[1]] if ranks else []), HERE / "counting_runner.py", report]
+    runner += ["-n", ranks[1]] if ranks else []
+    runner += [
+        *(emulator.launcher() if device == "cuda" else []),
+        HERE / "counting_runner.py",
+        report,
+    ]
     command = [sys.executable, HERE / "check", "--with", shlex.join(map(str, runner))]
     done = subprocess.run([*command, HERE / f"{case}.py"], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
@@ -69,6 +85,14 @@ def kernels_launched_by(case, device, tmp_path):
 @pytest.mark.parametrize("case", [x for x in ALL_CASES if not is_among(x, NOT_IMPLEMENTED)])
 def test_on_the_cpu_device(case, tmp_path):
     launched = kernels_launched_by(case, "cpu", tmp_path)
+    assert launched > 0 or is_among(case, WITHOUT_KERNELS)
+
+
+@pytest.mark.parametrize(
+    "case", [x for x in ALL_CASES if emulator.on_a_real_gpu() or is_among(x, EMULATED)]
+)
+def test_on_the_cuda_device(case, tmp_path):
+    launched = kernels_launched_by(case, "cuda", tmp_path)
     assert launched > 0 or is_among(case, WITHOUT_KERNELS)
 
 
@@ -82,6 +106,6 @@ def test_every_case_has_recorded_values():
     assert sorted(recorded) == sorted(ALL_CASES)
 
 
-@pytest.mark.parametrize("pattern", NOT_IMPLEMENTED + ON_BOTH_DEVICES + WITHOUT_KERNELS)
+@pytest.mark.parametrize("pattern", NOT_IMPLEMENTED + ON_BOTH_DEVICES + EMULATED + WITHOUT_KERNELS)
 def test_the_lists_name_cases_that_exist(pattern):
     assert any(fnmatch(case, pattern) for case in ALL_CASES)

@@ -1,5 +1,6 @@
 """Real ranks, started as a user would start them."""
 
+import emulator
 import numpy as np
 import pytest
 
@@ -29,3 +30,22 @@ def test_a_lone_process_never_loads_mpi(gradloom, tmp_path):
     (tmp_path / "mpi4py.py").write_text("raise SystemExit('MPI was loaded')")
     gradloom("run", "--device", "reference", "train.py", PYTHONPATH=str(tmp_path))
     assert (tmp_path / "weights_1_0.npz").exists()
+
+
+@pytest.mark.parametrize(
+    ("variables", "reason"),
+    [
+        ({emulator.GPUS: "2"}, None),
+        ({emulator.GPUS: "1"}, "some ranks share a GPU"),
+        ({emulator.GPUS: "2", emulator.NO_NCCL: "1"}, "NCCL is not installed"),
+    ],
+)
+def test_cuda_ranks_match_one_rank(gradloom, tmp_path, variables, reason):
+    gradloom("run", "--device", "reference", "train.py")
+    words = "run", "--device", "cuda", "-n", 2, *emulator.launcher(), "train.py"
+    output = gradloom(*words, **variables)
+    assert emulator.on_a_real_gpu() or (reason in output if reason else "MPI" not in output)
+    alone, first, second = (np.load(tmp_path / f"weights_{x}.npz") for x in ("1_0", "2_0", "2_1"))
+    for name in alone.files:
+        np.testing.assert_allclose(first[name], alone[name], rtol=1e-4, atol=1e-5, err_msg=name)
+        assert second[name].tobytes() == first[name].tobytes()

@@ -35,6 +35,7 @@ def test_a_healthy_machine_passes_and_its_cache_is_left_alone(command, monkeypat
 def test_what_is_optional_is_absent_with_advice(only, monkeypatch):
     monkeypatch.setattr(doctor, "find_spec", lambda name: None)
     monkeypatch.setattr(launcher, "find_launcher", lambda: None)
+    monkeypatch.setattr("gradloom.runtime.devices.cuda.driver.has_driver", lambda: True)
     status, out, _ = only("mpi library", "mpi launcher", "gpu", "onnx")
     assert (status, out.count("absent")) == (0, 4)
     assert "gradloom[mpich]" in out and "gradloom[onnx]" in out and "no CuPy" in out

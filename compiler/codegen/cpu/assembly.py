@@ -1,13 +1,11 @@
 """A kernel under construction."""
 
-from copy import copy
-from dataclasses import replace
-
+from gradloom.compiler.codegen.assembly import BaseAssembly
 from gradloom.compiler.codegen.builder import LoopBuilder
 from gradloom.compiler.codegen.cpu.target import Machine
 from gradloom.compiler.codegen.index import round_up
-from gradloom.compiler.codegen.loops import Kernel, Launch, Result, Workspace
-from gradloom.compiler.ir import DType, Graph, Value
+from gradloom.compiler.codegen.loops import Kernel, Launch, Workspace
+from gradloom.compiler.ir import DType, Graph
 
 _CYCLES_PER_TASK = 6000
 """Below this, handing a task to another thread costs more than it saves."""
@@ -15,24 +13,11 @@ _TASKS_PER_THREAD = 8
 """Enough that a thread which is held up loses its work to the others."""
 
 
-class Assembly:
+class Assembly(BaseAssembly):
     def __init__(self, body: Graph, machine: Machine) -> None:
-        self.body = body
+        super().__init__(body)
         self.machine = machine
         self.kernel = Kernel()
-        self.results = [(value, Result(number)) for number, value in enumerate(body.results)]
-
-    def _part(self, results: list[tuple[Value, Result]]) -> "Assembly":
-        part = copy(self)
-        part.body, part.results = replace(self.body, results=[x for x, _ in results]), results
-        return part
-
-    def only(self, value: Value) -> "Assembly":
-        """The same kernel, for a generator that is to make just one of its results."""
-        return self._part([pair for pair in self.results if pair[0] is value])
-
-    def without(self, value: Value) -> "Assembly":
-        return self._part([pair for pair in self.results if pair[0] is not value])
 
     def launch(self, name: str, tasks: int, dtype: DType = DType.F32) -> LoopBuilder:
         """Add a launch whose vectors fill a register with the given type."""

@@ -11,8 +11,8 @@ from itertools import product
 
 from gradloom.compiler import ops
 from gradloom.compiler.codegen.builder import LoopBuilder
+from gradloom.compiler.codegen.correlation import Correlation, Tensor
 from gradloom.compiler.codegen.cpu.assembly import Assembly
-from gradloom.compiler.codegen.cpu.correlation import Correlation, Tensor
 from gradloom.compiler.codegen.cpu.prefetch import Stream, streams_after, streams_into
 from gradloom.compiler.codegen.cpu.stage import Stage, StageLayout
 from gradloom.compiler.codegen.cpu.sweep import Columns, Outputs, Total, clear, sweep

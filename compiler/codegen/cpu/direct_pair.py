@@ -4,8 +4,8 @@ The input gradient has the result's gradient staged already. With the same rows 
 beside it, the filter's gradient is only more multiplying.
 """
 
+from gradloom.compiler.codegen.correlation import Axis, Correlation
 from gradloom.compiler.codegen.cpu.assembly import Assembly
-from gradloom.compiler.codegen.cpu.correlation import Axis, Correlation
 from gradloom.compiler.codegen.cpu.direct_result import DirectResult
 from gradloom.compiler.codegen.cpu.register_tile import RegisterTile
 from gradloom.compiler.codegen.cpu.stage import Stage, StageLayout, spread

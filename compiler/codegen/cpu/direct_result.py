@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from itertools import product
 
+from gradloom.compiler.codegen.correlation import Correlation
 from gradloom.compiler.codegen.cpu.assembly import Assembly
-from gradloom.compiler.codegen.cpu.correlation import Correlation
 from gradloom.compiler.codegen.cpu.packing import pack_weights
 from gradloom.compiler.codegen.cpu.register_tile import RegisterTile
 from gradloom.compiler.codegen.cpu.result_blocks import ResultBlocks

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterator, Sequence
 from itertools import product
 
+from gradloom.compiler.codegen.correlation import Correlation
 from gradloom.compiler.codegen.cpu.assembly import Assembly
-from gradloom.compiler.codegen.cpu.correlation import Correlation
 from gradloom.compiler.codegen.cpu.register_tile import RegisterTile
 from gradloom.compiler.codegen.cpu.tiling import even_part, weight_tile
 from gradloom.compiler.codegen.cpu.weight_blocks import WeightBlocks

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Sequence
 
 from gradloom.compiler import ops
+from gradloom.compiler.codegen.correlation import Correlation, describe
 from gradloom.compiler.codegen.cpu import winograd
 from gradloom.compiler.codegen.cpu.assembly import Assembly
-from gradloom.compiler.codegen.cpu.correlation import Correlation, describe
 from gradloom.compiler.codegen.cpu.depthwise import depthwise, depthwise_pair, is_depthwise
 from gradloom.compiler.codegen.cpu.direct_pair import DirectPair
 from gradloom.compiler.codegen.cpu.direct_result import DirectResult
@@ -22,7 +22,6 @@ from gradloom.compiler.codegen.cpu.winograd_weights import WinogradWeights
 from gradloom.compiler.codegen.loops import Kernel
 from gradloom.compiler.errors import UnsupportedError
 from gradloom.compiler.ir import DType, Graph, Node, located
-from gradloom.compiler.passes.materialize import ANCHORS
 
 _WINOGRAD_MARGIN = 0.85
 """The direct method rounds less, so it is kept unless another is clearly faster."""
@@ -38,9 +37,9 @@ def generate(body: Graph, machine: Machine) -> Kernel:
     if not any(value.type.size for value in body.results):
         return assembly.kernel
     _require_types(body, machine.target)
-    anchors, last = [node for node in body.nodes if isinstance(node.op, ANCHORS)], body.nodes[-1]
+    anchors, last = assembly.anchors, body.nodes[-1]
     if len(anchors) > 1:
-        _both_gradients(assembly, *sorted(anchors, key=lambda node: node.op.name, reverse=True))
+        _both_gradients(assembly, *anchors)
     elif anchors:
         _correlation(assembly, anchors[0])
     elif isinstance(last.op, ops.ScatterAdd):

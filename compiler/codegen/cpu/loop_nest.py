@@ -5,21 +5,20 @@ across the lanes. Of the other axes, the rows are the reduced ones, or all if no
 """
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 from gradloom.compiler import ops
+from gradloom.compiler.codegen.assembly import Given
 from gradloom.compiler.codegen.builder import Integer, LoopBuilder
 from gradloom.compiler.codegen.cpu.assembly import Assembly
 from gradloom.compiler.codegen.cpu.sweep import Columns, Outputs, Total, clear, sweep
 from gradloom.compiler.codegen.index import ZERO, Index, Position, ceil_div, unflatten
 from gradloom.compiler.codegen.loops import Expr
-from gradloom.compiler.ir import DType, Graph, Shape, Value
+from gradloom.compiler.ir import DType, Graph, Shape
 from gradloom.compiler.ir.types import moving_axes
 
-Given = Callable[[LoopBuilder, Position], Mapping[Value, Expr]]
-"""Computes the values that the region's own ops do not."""
 _BAND = 8
 _MOST_UNROLLED = 32
 
@@ -51,7 +50,7 @@ class _Nest:
 def loop_nest(assembly: Assembly, given: Given | None = None, given_cycles: int = 0) -> None:
     body = assembly.body
     nest = _choose_nest(assembly, given)
-    reduced = _reduced_axes(body)
+    reduced = assembly.reduced_axes
     across = bool(nest.columns) and nest.columns[0] in reduced
     vectors = ceil_div(nest.count(nest.columns), assembly.machine.target.lanes())
     counts = [nest.count(nest.planes), nest.count(nest.rows), vectors]
@@ -96,15 +95,6 @@ def loop_nest(assembly: Assembly, given: Given | None = None, given_cycles: int 
     outputs.finish()
 
 
-def _domain(body: Graph) -> Value:
-    first = body.results[0]
-    return first.node.inputs[0] if first.node and isinstance(first.op, ops.Reduce) else first
-
-
-def _reduced_axes(body: Graph) -> set[int]:
-    return {axis for x in body.results if isinstance(x.op, ops.Reduce) for axis in x.op.axes}
-
-
 def _cycles(body: Graph) -> float:
     """Roughly, for one vector."""
     cycles = 3.0 * (len(body.params) + len(body.results))
@@ -118,7 +108,7 @@ def _cycles(body: Graph) -> float:
 
 def _choose_nest(assembly: Assembly, given: Given | None) -> _Nest:
     """As many axes as can be merge into the columns, as long as the lanes stay evenly spaced."""
-    domain, reduced = _domain(assembly.body), _reduced_axes(assembly.body)
+    domain, reduced = assembly.domain, assembly.reduced_axes
     axes = moving_axes(domain.shape, domain.layout)
     merged = None
     for split in range(max(len(axes), 1)):

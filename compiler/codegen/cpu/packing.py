@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from functools import partial
 
+from gradloom.compiler.codegen.correlation import Correlation
 from gradloom.compiler.codegen.cpu.assembly import Assembly
-from gradloom.compiler.codegen.cpu.correlation import Correlation
 from gradloom.compiler.codegen.cpu.transpose import lanes_from, read_transposed
 from gradloom.compiler.codegen.index import Index, ceil_div, flatten, round_up, unflatten
 from gradloom.compiler.codegen.loops import Expr, Workspace

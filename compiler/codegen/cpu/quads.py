@@ -7,7 +7,7 @@ the float kernel's blocks and tiles.
 from dataclasses import dataclass, replace
 
 from gradloom.compiler.codegen.builder import LoopBuilder
-from gradloom.compiler.codegen.cpu.correlation import Correlation, Tensor
+from gradloom.compiler.codegen.correlation import Correlation, Tensor
 from gradloom.compiler.codegen.elements import Elements
 from gradloom.compiler.codegen.index import Index, Lane, Position, ceil_div, inside
 from gradloom.compiler.codegen.loops import Expr

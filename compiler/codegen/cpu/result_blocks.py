@@ -11,8 +11,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
+from gradloom.compiler.codegen.correlation import Correlation
 from gradloom.compiler.codegen.cpu.assembly import Assembly
-from gradloom.compiler.codegen.cpu.correlation import Correlation
 from gradloom.compiler.codegen.cpu.packing import PackedWeights
 from gradloom.compiler.codegen.cpu.prefetch import Prefetcher, lines_in, streams_after
 from gradloom.compiler.codegen.cpu.stage import Stage, StageLayout, spread

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from gradloom.compiler.codegen.builder import Integer, LoopBuilder
-from gradloom.compiler.codegen.cpu.correlation import Correlation
+from gradloom.compiler.codegen.correlation import Correlation
 from gradloom.compiler.codegen.cpu.prefetch import Prefetcher, lines_in, streams_into
 from gradloom.compiler.codegen.elements import Elements
 from gradloom.compiler.codegen.index import Guards, Index, ceil_div, inside, round_up, unflatten

@@ -7,7 +7,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from gradloom.compiler.codegen.cpu.correlation import Correlation
+from gradloom.compiler.codegen.correlation import Correlation
 from gradloom.compiler.codegen.cpu.target import Machine, Target
 from gradloom.compiler.codegen.index import ceil_div, round_up
 from gradloom.compiler.ir import DType

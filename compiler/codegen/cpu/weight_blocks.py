@@ -12,8 +12,8 @@ from dataclasses import replace
 from functools import cached_property
 
 from gradloom.compiler.codegen.builder import LoopBuilder
+from gradloom.compiler.codegen.correlation import Axis, Correlation
 from gradloom.compiler.codegen.cpu.assembly import Assembly
-from gradloom.compiler.codegen.cpu.correlation import Axis, Correlation
 from gradloom.compiler.codegen.cpu.loop_nest import loop_nest
 from gradloom.compiler.codegen.cpu.prefetch import Prefetcher
 from gradloom.compiler.codegen.cpu.stage import Stage, StageLayout, spread

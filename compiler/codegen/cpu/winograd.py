@@ -10,7 +10,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from gradloom.compiler.codegen.cpu.correlation import Correlation
+from gradloom.compiler.codegen.correlation import Correlation
 from gradloom.compiler.codegen.loops import Expr
 
 SIDE = 6

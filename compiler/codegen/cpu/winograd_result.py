@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 
 from gradloom.compiler.codegen.builder import LoopBuilder
+from gradloom.compiler.codegen.correlation import Correlation
 from gradloom.compiler.codegen.cpu import winograd
 from gradloom.compiler.codegen.cpu.assembly import Assembly
-from gradloom.compiler.codegen.cpu.correlation import Correlation
 from gradloom.compiler.codegen.cpu.packing import PackedWeights, pack_weights
 from gradloom.compiler.codegen.cpu.register_tile import RegisterTile, accumulate
 from gradloom.compiler.codegen.cpu.result_blocks import ResultBlocks

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from gradloom.compiler.codegen.correlation import Axis, Correlation
 from gradloom.compiler.codegen.cpu import winograd
 from gradloom.compiler.codegen.cpu.assembly import Assembly
-from gradloom.compiler.codegen.cpu.correlation import Axis, Correlation
 from gradloom.compiler.codegen.cpu.register_tile import RegisterTile
 from gradloom.compiler.codegen.cpu.tiling import even_part, weight_tile
 from gradloom.compiler.codegen.cpu.weight_blocks import WeightBlocks

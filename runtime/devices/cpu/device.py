@@ -7,14 +7,13 @@ from functools import partial
 
 import numpy as np
 
-from gradloom.compiler import cost, ops
+from gradloom.compiler import ops
 from gradloom.compiler.codegen.cpu.target import Machine
 from gradloom.compiler.interpreter import Interpreter
 from gradloom.compiler.ir import Array, Graph, Node
-from gradloom.compiler.ir.printer import structure
 from gradloom.compiler.pipeline import LOWERING
 from gradloom.compiler.schedule.buffers import plan_memory
-from gradloom.compiler.schedule.plan import Buffer, Run, headline
+from gradloom.compiler.schedule.plan import Buffer, Run
 from gradloom.runtime import memory, profile
 from gradloom.runtime.comm.world import Transfer, world
 from gradloom.runtime.devices.cpu import host
@@ -25,6 +24,7 @@ from gradloom.runtime.devices.cpu.loader import Loader
 from gradloom.runtime.devices.cpu.peaks import measure_peaks
 from gradloom.runtime.devices.cpu.program import Call, Code, LoadedKernel, Program
 from gradloom.runtime.devices.interface import Device, Executable
+from gradloom.runtime.devices.kernels import kernel_nodes, start_timing
 from gradloom.runtime.queue import SLOTS, BatchQueue
 from gradloom.runtime.state import State
 
@@ -46,20 +46,8 @@ class CpuDevice(Device):
         return CpuExecutable(self, graph, state)
 
 
-def _kernel_nodes(graph: Graph) -> dict[str, list[Node]]:
-    """Repeated layers give equal regions, which share a kernel."""
-    alike: dict[str, list[Node]] = {}
-    for node in graph.walk():
-        if isinstance(node.op, ops.Fused):
-            alike.setdefault(structure(node.regions[0]), []).append(node)
-    return alike
-
-
 def _timed(calls: Sequence[Call], nodes: Sequence[Node], report: profile.Profile) -> list[Call]:
-    node, counters = nodes[0], np.zeros((len(calls), 2), np.int64)
-    scope = node.location.scope if node.location else ""
-    costs = cost.flops(node), cost.traffic(node)
-    report.kernels.append(profile.KernelTimes(headline(node), scope, len(nodes), *costs, counters))
+    counters = start_timing(nodes, len(calls), report)
     pairs = zip(calls, counters, strict=True)
     return [replace(call, counter=memory.address(counter)) for call, counter in pairs]
 
@@ -91,7 +79,7 @@ class CpuExecutable(Executable):
         self._program_address = memory.address(self._program.commands)
 
     def _load_kernels(self, loader: Loader) -> dict[Node, LoadedKernel]:
-        alike = _kernel_nodes(self.graph)
+        alike = kernel_nodes(self.graph)
         regions = {key: nodes[0].regions[0] for key, nodes in alike.items()}
         by_node: dict[Node, LoadedKernel] = {}
         for key, kernel in load_kernels(regions, self._machine, loader).items():
@@ -117,6 +105,7 @@ class CpuExecutable(Executable):
         # An error may have ended the last run with a bucket still being written.
         while self._transfers:
             world.finish(self._transfers.popitem()[1])
+        State.bring_home(self._state)
         for buffer, array in zip(self._plan.inputs, inputs, strict=True):
             self._view(buffer)[...] = array
         version, changes = self._prepared_for, State.changes
@@ -156,7 +145,7 @@ class CpuExecutable(Executable):
             self._view(buffer)[...] = array
 
     def listings(self) -> dict[str, str]:
-        return listings(self._plan, list(_kernel_nodes(self.graph).values()), self._machine)
+        return listings(self._plan, list(kernel_nodes(self.graph).values()), self._machine)
 
 
 _EMPTY_RING = np.zeros(SLOTS, np.int64)

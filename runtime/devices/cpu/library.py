@@ -18,7 +18,7 @@ from gradloom.compiler.codegen.cpu.target import Machine
 from gradloom.compiler.codegen.loops import Argument, Operand, Result, Workspace
 from gradloom.compiler.ir import Graph
 from gradloom.runtime import settings
-from gradloom.runtime.devices.cpu.cache import DiskCache
+from gradloom.runtime.cache import DiskCache
 from gradloom.runtime.devices.cpu.loader import Loader, function_name
 from gradloom.runtime.devices.cpu.program import Call, LoadedKernel
 

@@ -13,8 +13,8 @@ from llvmlite import binding as llvm
 from gradloom.compiler.codegen.cpu.llvm import ENTRY
 from gradloom.compiler.codegen.cpu.target import Machine, Target
 from gradloom.runtime import memory, settings
+from gradloom.runtime.cache import DiskCache
 from gradloom.runtime.devices.cpu.assembler import Processor, assemble_all
-from gradloom.runtime.devices.cpu.cache import DiskCache
 from gradloom.runtime.devices.interface import Statistics
 
 _REVISION = 1

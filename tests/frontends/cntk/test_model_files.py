@@ -2,9 +2,10 @@ from pathlib import Path
 
 import cntk as C
 import numpy as np
-import onnxruntime
+import onnx
 import pytest
 from cntk import layers as L
+from support.onnx_runtime import session
 
 from gradloom.compiler.errors import GradloomError, UnsupportedError
 from gradloom.frontends import quantize, to_int8
@@ -31,7 +32,7 @@ def edited(change):
 
 
 def run_onnx(path, images):
-    return onnxruntime.InferenceSession(path).run(["scores"], {"image": images})[0]
+    return session(onnx.load(path)).run(["scores"], {"image": images})[0]
 
 
 def test_saving_makes_the_folder_under_either_name(tmp_path):

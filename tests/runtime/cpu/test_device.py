@@ -1,6 +1,7 @@
 """What the CPU device promises besides right answers."""
 
 import os
+import re
 import signal
 import threading
 import tracemalloc
@@ -113,11 +114,15 @@ def test_equal_runs_give_equal_bits(monkeypatch):
 
 
 def test_a_new_batch_size_needs_no_new_machine_code():
-    compile_graph(layer(32), device="cpu")
-    compiled = STATISTICS.kernels_compiled
-    for batch in (5, 13, 100):
-        compile_graph(layer(batch), device="cpu")
-    assert STATISTICS.kernels_compiled == compiled
+    """Unless it tips the choice of algorithm, which depends on the processor."""
+    algorithms = set()
+    for batch in (32, 5, 13, 100, 31):
+        compiled = STATISTICS.kernels_compiled
+        listing = compile_graph(layer(batch), device="cpu").listings()["kernels.txt"]
+        chosen = tuple(re.findall(r"^launch (\w+)", listing, re.MULTILINE))
+        assert chosen not in algorithms or STATISTICS.kernels_compiled == compiled
+        algorithms.add(chosen)
+    assert len(algorithms) <= 2
 
 
 def test_denormals_are_flushed_in_kernels_only():

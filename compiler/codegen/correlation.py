@@ -142,6 +142,10 @@ class Correlation:
         """Steps along y over all images: the unit in which work is shared out."""
         return self.images * self.y.steps
 
+    @property
+    def pixels(self) -> int:
+        return self.images * self.y.result * self.x.result
+
     def first_pixel(self, row: Index) -> Index:
         image, step = unflatten(row, (self.images, self.y.steps))
         return (image * self.y.result + step * self.y.phases) * self.x.result
@@ -150,11 +154,12 @@ class Correlation:
         return unflatten(number, (self.images, self.y.result, self.x.result))
 
 
-def describe(node: Node) -> Correlation:
+def describe(node: Node, *, as_given: bool = False) -> Correlation:
     if isinstance(node.op, ops.Matmul):
         return _matmul(node, node.op)
     assert isinstance(node.op, ops.Convolution)
-    return _flattened(_convolution(node, node.op))
+    whole = _convolution(node, node.op)
+    return whole if as_given else flattened(whole)
 
 
 def _is_faster(value: Value, axis: int, other: int) -> bool:
@@ -197,7 +202,7 @@ def _convolution(node: Node, op: ops.Convolution) -> Correlation:
     )
 
 
-def _flattened(whole: Correlation) -> Correlation:
+def flattened(whole: Correlation) -> Correlation:
     """With one tap, every pixel can be an image of its own, and then tiles fit any width."""
     y, x = whole.y, whole.x
     inside_source = all((a.result - 1) * a.stride < a.source for a in (y, x))
@@ -217,7 +222,7 @@ def _flattened(whole: Correlation) -> Correlation:
         whole,
         source=Tensor(whole.source.value, source),
         result=Tensor(whole.result.value, result),
-        images=whole.images * y.result * x.result,
+        images=whole.pixels,
         y=Axis(),
         x=Axis(),
     )

@@ -1,0 +1,1 @@
+"""Kernel generators for NVIDIA GPUs, and their printer of CUDA C."""

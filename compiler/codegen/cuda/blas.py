@@ -1,0 +1,128 @@
+"""Matrix products and 1x1 convolutions as calls of cuBLAS.
+
+The index algebra shows whether an operand already lies in memory as a batch of matrices: its offset
+is then linear in the three coordinates. Any other is staged as one.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from gradloom.compiler.codegen.correlation import Axis, Correlation, Tensor
+from gradloom.compiler.codegen.cuda.assembly import Assembly, Gemm, Matrices
+from gradloom.compiler.codegen.cuda.staging import as_operand, finish, sums_for
+from gradloom.compiler.codegen.elements import Elements, offset_of
+from gradloom.compiler.codegen.index import ZERO, Atom, Bounds, Index, Position, unflatten
+from gradloom.compiler.codegen.loops import Place
+from gradloom.compiler.codegen.memory import Memory
+from gradloom.compiler.ir import Value
+
+_MOST_INT = 2**31 - 1
+
+
+@dataclass(frozen=True, eq=False)
+class _Coordinate(Atom):
+    extent: int
+
+    @property
+    def bounds(self) -> Bounds:
+        return 0, self.extent - 1
+
+
+@dataclass(frozen=True)
+class _Batch:
+    """A tensor seen as matrices."""
+
+    value: Value
+    shape: tuple[int, int, int]
+    at: Callable[[Index, Index, Index], Position]
+
+    def transposed(self) -> "_Batch":
+        count, rows, columns = self.shape
+        return _Batch(self.value, (count, columns, rows), lambda g, i, j: self.at(g, j, i))
+
+    def lying(self, place: Place, offset: Callable[[Position], Index]) -> Matrices | None:
+        """How cuBLAS is to read them where they are, if it can."""
+        atoms = [_Coordinate(extent) for extent in self.shape]
+        linear = offset(self.at(*(Index.of(x) if x.extent > 1 else ZERO for x in atoms)))
+        batch, down, across = (linear.terms.get(atom, 0) for atom in atoms)
+        if set(linear.terms) - set(atoms) or batch < 0:
+            return None
+        _, rows, columns = self.shape
+        ways = (False, rows, down, columns, across), (True, columns, across, rows, down)
+        for transposed, length, step, count, pitch in ways:
+            leading = pitch if count > 1 else length
+            if (step == 1 or length == 1) and length <= leading <= _MOST_INT:
+                return Matrices(place, linear.constant, transposed, leading, batch)
+        return None
+
+
+def _batches(problem: Correlation) -> tuple[_Batch, _Batch, _Batch]:
+    """a, b and c."""
+
+    def images(tensor: Tensor, width: int) -> _Batch:
+        shape = problem.groups, problem.images, width
+        return _Batch(tensor.value, shape, lambda g, n, c: tensor.at(g, n, ZERO, ZERO, c))
+
+    source, result = (
+        images(problem.source, problem.channels),
+        images(problem.result, problem.columns),
+    )
+    shape, at = (problem.groups, problem.channels, problem.columns), problem.weights.at
+    weights = _Batch(problem.weights.value, shape, lambda g, c, n: at(g, ZERO, ZERO, c, n))
+    return (
+        (source.transposed(), result, weights)
+        if problem.locate_weight
+        else (source, weights, result)
+    )
+
+
+def by_blas(assembly: Assembly, problem: Correlation) -> bool:
+    """Generate the kernel, if the problem is a product that cuBLAS can take."""
+    extents = problem.groups, problem.images, problem.channels, problem.columns
+    if (
+        not (problem.y == problem.x == Axis() and problem.dtype.is_float)
+        or max(extents) > _MOST_INT
+    ):
+        return False
+    a, b, c = _batches(problem)
+    sums = sums_for(assembly, c.value)
+    target = c.lying(sums.place, lambda at: offset_of(sums.value, at))
+    if target is None:
+        return False
+    if target.transposed:
+        # cuBLAS writes no transpose, but c' = b' a'.
+        a, b, c = b.transposed(), a.transposed(), c.transposed()
+        target = Matrices(target.place, target.start, False, target.leading, target.batch_stride)
+    factors = _in_memory(assembly, a), _in_memory(assembly, b)
+    count, m, n = c.shape
+    assembly.kernel.steps.append(Gemm(problem.dtype, m, n, a.shape[2], count, *factors, target))
+    finish(assembly, sums)
+    return True
+
+
+def _in_memory(assembly: Assembly, batch: _Batch) -> Matrices:
+    stored = as_operand(assembly.body, batch.value)
+    if matrices := stored and batch.lying(stored.place, stored.offset):
+        return matrices
+    transposed = _rows_are_runs(batch)
+    runs = batch if transposed else batch.transposed()
+    count, outer, length = runs.shape
+    place = assembly.workspace(batch.value.dtype, count * outer * length)
+    for k, number in assembly.each("stage", count * outer * length):
+        at = (
+            unflatten(number, runs.shape)
+            if count > 1
+            else (ZERO, *unflatten(number, runs.shape[1:]))
+        )
+        element = Elements(k, assembly.body).read(batch.value, runs.at(*at))
+        Memory.at(k, place, element.dtype).store(number, element)
+    return Matrices(place, 0, transposed, length, outer * length)
+
+
+def _rows_are_runs(batch: _Batch) -> bool:
+    """Whether neighbours within a row are nearer in memory than those within a column."""
+    origin, down, across = (
+        offset_of(batch.value, batch.at(ZERO, Index.of(i), Index.of(j))).constant
+        for i, j in ((0, 0), (1, 0), (0, 1))
+    )
+    return abs(across - origin) <= abs(down - origin)

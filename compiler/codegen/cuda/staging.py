@@ -1,0 +1,87 @@
+"""Gets a product's operands into memory, and its sums through the ops that follow it.
+
+A tiled product reads each element many times, so the ops before it run once, in a launch of their
+own. It then knows nothing of the region around it, and layers of one shape share its code.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from gradloom.compiler.codegen.builder import LoopBuilder
+from gradloom.compiler.codegen.cuda.assembly import Assembly
+from gradloom.compiler.codegen.cuda.reduction import Partials
+from gradloom.compiler.codegen.cuda.sweep import in_memory_order, sweep
+from gradloom.compiler.codegen.elements import Elements, offset_of, viewed
+from gradloom.compiler.codegen.index import Guards, Index, Position
+from gradloom.compiler.codegen.loops import Expr, Operand, Place, Result
+from gradloom.compiler.codegen.memory import Memory
+from gradloom.compiler.ir import Graph, Value
+from gradloom.compiler.ops import ReduceSum
+from gradloom.compiler.passes.materialize import VIEWS
+
+
+@dataclass(frozen=True)
+class Stored:
+    value: Value
+    place: Place
+    offset: Callable[[Position], Index]
+
+    def read(self, k: LoopBuilder, at: Position, guards: Guards, fill: Expr | float = 0) -> Expr:
+        memory = Memory.at(k, self.place, self.value.dtype, constant=True)
+        return k.select(k.holds(guards), memory.load(self.offset(at), guards), fill)
+
+
+def as_operand(body: Graph, value: Value) -> Stored | None:
+    """Where a value lies, if it is one of the kernel's operands or a view of one."""
+    node = value.node
+    if node is None:
+        return Stored(value, Operand(body.params.index(value)), lambda at: offset_of(value, at))
+    whole = as_operand(body, node.inputs[0]) if isinstance(node.op, VIEWS) else None
+    return whole and Stored(value, whole.place, lambda at: whole.offset(viewed(node, at)))
+
+
+def staged(assembly: Assembly, value: Value) -> Stored:
+    if stored := as_operand(assembly.body, value):
+        return stored
+    place = assembly.workspace(value.dtype, value.type.size)
+    for k, number in assembly.each("stage", value.type.size):
+        element = Elements(k, assembly.body).read(value, in_memory_order(value, number))
+        Memory.at(k, place, value.dtype).store(number, element)
+    return Stored(value, place, lambda at: offset_of(value, at))
+
+
+def sums_for(assembly: Assembly, value: Value, slots: int = 1) -> Partials:
+    """Where a product is to leave its result. `finish` takes it from there."""
+    place = dict(assembly.results).get(value) if slots == 1 else None
+    if place is None or _may_share_a_buffer(assembly.body, value):
+        return Partials(
+            value, assembly.workspace(value.dtype, slots * value.type.size), slots, _SUM
+        )
+    return Partials(value, place, slots, _SUM)
+
+
+_SUM = ReduceSum(())
+
+
+def _may_share_a_buffer(body: Graph, value: Value) -> bool:
+    """The plan lets a result overwrite an operand that only elementwise ops read."""
+    assert value.node
+    upstream, pending = set(), list(value.node.inputs)
+    while pending:
+        if (found := pending.pop()) not in upstream:
+            upstream.add(found)
+            pending += found.node.inputs if found.node else []
+    return any(param.type == value.type and param not in upstream for param in body.params)
+
+
+def finish(assembly: Assembly, sums: Partials) -> None:
+    value = sums.value
+    rest = assembly.without(value) if isinstance(sums.place, Result) else assembly
+
+    def given(k: LoopBuilder, at: Position) -> dict[Value, Expr]:
+        offset = offset_of(value, at)
+        if sums.slots > 1:
+            return {value: sums.total(k, offset)}
+        return {value: Memory.at(k, sums.place, value.dtype, constant=True).load(offset)}
+
+    sweep(rest, given, "epilogue")

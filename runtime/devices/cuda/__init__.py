@@ -1,0 +1,1 @@
+"""The device for NVIDIA GPUs. Only `driver`, `cublas` and `nvrtc` touch their libraries."""

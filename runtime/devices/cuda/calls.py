@@ -1,0 +1,88 @@
+"""Binds a kernel's steps to the memory of one node."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gradloom.compiler.codegen.cuda.assembly import Gemm, GpuKernel
+from gradloom.compiler.codegen.cuda.kernels import generate
+from gradloom.compiler.codegen.cuda.source import Function, to_cuda
+from gradloom.compiler.codegen.loops import Launch, Operand, Place, Result
+from gradloom.compiler.ir import Array, Graph
+from gradloom.compiler.schedule.plan import Run
+from gradloom.runtime.devices.cuda.driver import Block, Gpu
+from gradloom.runtime.devices.cuda.program import Enqueue
+from gradloom.runtime.devices.cuda.storage import Storage
+
+
+@dataclass(frozen=True)
+class Printed:
+    kernel: GpuKernel
+    functions: Sequence[Function]
+    """One for each launch."""
+
+    @staticmethod
+    def of(region: Graph) -> "Printed":
+        kernel = generate(region)
+        return Printed(kernel, [to_cuda(launch) for launch in kernel.launches])
+
+    def bound(
+        self,
+        gpu: Gpu,
+        block: Callable[[Place], Block],
+        load: Callable[[str], Any],
+        prepare: Callable[[Gemm], Enqueue],
+    ) -> list[Enqueue]:
+        functions, calls = iter(self.functions), []
+        for step in self.kernel.steps:
+            if isinstance(step, Gemm):
+                calls.append(prepare(step))
+                continue
+            function = next(functions)
+            arguments = _arguments(step, function, block)
+            calls.append(
+                partial(gpu.launch, load(function.name), step.tasks, step.threads, arguments)
+            )
+        return calls
+
+
+def _arguments(launch: Launch, function: Function, block: Callable[[Place], Block]) -> list[Any]:
+    """From the list that gave the signature. A number is the bits of a scalar of its type."""
+    arguments = []
+    for parameter in function.parameters:
+        value, dtype = launch.arguments[parameter.detail], parameter.dtype
+        if isinstance(value, int):
+            arguments.append(np.array(value, f"i{dtype.itemsize}").view(dtype.numpy)[()])
+        else:
+            arguments.append(block(value))
+    return arguments
+
+
+def locate(storage: Storage, step: Run, kernel: GpuKernel, place: Place) -> Block:
+    """The workspace is at the start of the storage's extra room."""
+    if isinstance(place, Operand | Result):
+        return storage.block(
+            (step.inputs if isinstance(place, Operand) else step.outputs)[place.number]
+        )
+    return storage.extra[place.offset : place.offset + kernel.workspace[place]]
+
+
+def seconds_of(gpu: Gpu, calls: Sequence[Enqueue]) -> float:
+    start, end = gpu.new_event(timed=True), gpu.new_event(timed=True)
+    start.record(gpu.stream)
+    for call in calls:
+        call()
+    end.record(gpu.stream)
+    return gpu.seconds_between(start, end)
+
+
+def timed(gpu: Gpu, calls: Sequence[Enqueue], counters: Array) -> list[Enqueue]:
+    """The calls as one, which adds its nanoseconds and a count to a profile's counters."""
+
+    def run() -> None:
+        counters[0] += round(1e9 * seconds_of(gpu, calls)), 1
+
+    return [run]

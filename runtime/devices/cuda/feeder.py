@@ -1,0 +1,63 @@
+"""Brings inputs to the GPU on a stream of their own, while the step before them still runs."""
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+from gradloom.compiler.ir import Array
+from gradloom.compiler.schedule.arena import aligned
+from gradloom.compiler.schedule.plan import Buffer
+from gradloom.runtime import memory
+from gradloom.runtime.devices.cuda.driver import Block, Gpu, Stream
+
+
+def feeder_bytes(buffers: Sequence[Buffer]) -> int:
+    return 2 * sum(aligned(buffer.type.nbytes) for buffer in buffers)
+
+
+class _Slot:
+    def __init__(self, gpu: Gpu, block: Block) -> None:
+        self.pinned, self.block = gpu.pinned(block.nbytes), block
+        self.arrived, self.consumed = gpu.new_event(), gpu.new_event()
+        self.batch: Sequence[Array] | None = None
+        """What it holds, or soon will."""
+
+
+class Feeder:
+    """A batch goes through one of two slots, because the arena is in use until the step ends."""
+
+    def __init__(
+        self,
+        gpu: Gpu,
+        stream: Stream,
+        buffers: Sequence[Buffer],
+        targets: Sequence[Block],
+        room: Block,
+    ) -> None:
+        """`room` has `feeder_bytes` for the slots."""
+        self._gpu, self._stream, self._buffers, self._targets = gpu, stream, buffers, targets
+        *self._starts, size = accumulate((aligned(x.type.nbytes) for x in buffers), initial=0)
+        self._slots = [_Slot(gpu, room[start : start + size]) for start in (0, size)]
+
+    def send(self, batch: Sequence[Array]) -> None:
+        """Start to copy the batch that `deliver` will be asked for next."""
+        slot = self._slots[0]
+        if slot.batch is batch:
+            return
+        slot.arrived.synchronize()
+        for buffer, start, array in zip(self._buffers, self._starts, batch, strict=True):
+            memory.view(slot.pinned, buffer.type, buffer.layout, start)[...] = array
+        self._stream.wait_event(slot.consumed)
+        self._gpu.copy(slot.block, slot.pinned, self._stream)
+        slot.arrived.record(self._stream)
+        slot.batch = batch
+
+    def deliver(self, batch: Sequence[Array]) -> None:
+        """Have the batch in its buffers before the next kernel runs."""
+        self.send(batch)
+        slot, gpu = self._slots[0], self._gpu
+        gpu.stream.wait_event(slot.arrived)
+        for target, start in zip(self._targets, self._starts, strict=True):
+            gpu.copy(target, slot.block[start : start + target.nbytes])
+        slot.consumed.record(gpu.stream)
+        slot.batch = None
+        self._slots.reverse()

@@ -1,0 +1,101 @@
+"""Where a plan's buffers lie on the GPU, and how their contents get there and back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+from weakref import WeakKeyDictionary
+
+from gradloom.compiler.errors import DeviceError
+from gradloom.compiler.ir import Array
+from gradloom.compiler.schedule.arena import aligned
+from gradloom.compiler.schedule.plan import Buffer, Plan
+from gradloom.runtime import memory
+from gradloom.runtime.devices.cuda.driver import Block, Gpu
+from gradloom.runtime.state import State
+
+
+@dataclass
+class Resident:
+    """A State's copy on the GPU, which every graph there shares."""
+
+    block: Block
+    version: int = -1
+    """That of the State when the two last agreed, or when the GPU last wrote."""
+
+
+Residents = WeakKeyDictionary[State, Resident]
+
+
+class Storage:
+    def __init__(
+        self, gpu: Gpu, plan: Plan, state: Sequence[State], residents: Residents, extra_bytes: int
+    ) -> None:
+        """One allocation holds the arena, the constants, what is prepared, and `extra`."""
+        self._gpu = gpu
+        prepared = (buffer for run in plan.preparation for buffer in run.outputs)
+        self._offsets, size = dict[Buffer, int](), plan.arena_bytes
+        for buffer in (*plan.constants, *prepared):
+            self._offsets[buffer], size = size, size + aligned(buffer.type.nbytes)
+        start = -(-size // 256) * 256
+        self._allocate(start + extra_bytes, [x for x in state if x not in residents], residents)
+        self.extra: Block = self._arena[start:]
+        self._state = {held: residents[held] for held in state}
+        self._blocks = {b: residents[held].block for b, held in zip(plan.state, state, strict=True)}
+        self.write(list(plan.constants), list(plan.constants.values()))
+
+    def _allocate(self, nbytes: int, new_state: Sequence[State], residents: Residents) -> None:
+        try:
+            self._arena = self._gpu.allocate(nbytes)
+            blocks = [self._gpu.allocate(held.type.nbytes) for held in new_state]
+        except MemoryError:
+            self._arena = None
+            state_bytes, (free, total) = sum(x.type.nbytes for x in new_state), self._gpu.memory()
+            raise DeviceError(
+                f"the plan needs {nbytes + state_bytes:,} bytes of GPU memory ({nbytes:,} for the "
+                f"step and {state_bytes:,} for state), but {self._gpu.name} has {free:,} free of "
+                f"{total:,}. Try a smaller batch"
+            ) from None
+        residents.update(zip(new_state, map(Resident, blocks), strict=True))
+
+    def block(self, buffer: Buffer) -> Block:
+        if buffer not in self._blocks:
+            start = self._offsets.get(buffer, buffer.offset or 0)
+            self._blocks[buffer] = self._arena[start : start + buffer.type.nbytes]
+        return self._blocks[buffer]
+
+    def read(self, buffers: Sequence[Buffer]) -> list[Array]:
+        """Waits for the stream."""
+        copies = [memory.allocate(buffer.type.nbytes) for buffer in buffers]
+        for buffer, copy in zip(buffers, copies, strict=True):
+            self._gpu.copy(copy, self.block(buffer))
+        self._gpu.stream.synchronize()
+        return [memory.view(x, b.type, b.layout) for b, x in zip(buffers, copies, strict=True)]
+
+    def write(self, buffers: Sequence[Buffer], arrays: Sequence[Array]) -> None:
+        copies = [memory.stored(x, b.layout) for b, x in zip(buffers, arrays, strict=True)]
+        for buffer, copy in zip(buffers, copies, strict=True):
+            self._gpu.copy(self.block(buffer), memory.as_bytes(copy))
+        self._gpu.stream.synchronize()
+
+    def send_state(self) -> None:
+        """Copy over what the host, or another device, has written."""
+        stale = [(held, copy) for held, copy in self._state.items() if held.version != copy.version]
+        for held, resident in stale:
+            self._gpu.copy(resident.block, memory.as_bytes(held.view))
+            resident.version = held.version
+        if stale:
+            self._gpu.stream.synchronize()
+
+    def claim(self, updated: Sequence[State]) -> None:
+        """The GPU is about to write these. They come back only if someone reads them."""
+        State.note_change(updated)
+        for held in updated:
+            resident = self._state[held]
+            resident.version = held.version
+            held.leave(partial(_fetch, self._gpu, resident.block))
+
+
+def _fetch(gpu: Gpu, block: Block, view: Array) -> None:
+    with gpu.current():
+        gpu.copy(memory.as_bytes(view), block)
+        gpu.stream.synchronize()

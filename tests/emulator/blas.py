@@ -1,0 +1,77 @@
+"""cuBLAS's C functions, with the prototypes and the argument checks that its manual gives."""
+
+import ctypes
+from ctypes import CFUNCTYPE, POINTER, c_int, c_longlong, c_size_t, c_void_p
+from types import SimpleNamespace
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from emulator import machine
+
+_SUCCESS, _INVALID_VALUE = 0, 7
+_TYPES = {(0, 68): np.float32, (0, 77): np.float32, (1, 70): np.float64}
+_handles = {}
+
+
+def _create(handle):
+    handle[0] = len(_handles) + 1
+    _handles[handle[0]] = SimpleNamespace(stream=None, workspace=None)
+    return _SUCCESS
+
+
+def _set_stream(handle, stream):
+    _handles[handle] = SimpleNamespace(stream=machine.streams[stream], workspace=None)
+    return _SUCCESS
+
+
+def _set_workspace(handle, address, size):
+    _handles[handle].workspace = address
+    return _SUCCESS if address % 256 == 0 and machine.is_on_gpu(address, size) else _INVALID_VALUE
+
+
+def _matrices(address, leading, stride, count, rows, columns, transposed, dtype):
+    """None if cuBLAS would refuse them, or read outside the GPU's memory."""
+    if transposed:
+        stored = _matrices(address, leading, stride, count, columns, rows, False, dtype)
+        return None if stored is None else stored.transpose(0, 2, 1)
+    size = np.dtype(dtype).itemsize
+    nbytes = size * ((count - 1) * stride + (columns - 1) * leading + rows)
+    if leading < max(rows, 1) or address % size or not machine.is_on_gpu(address, nbytes):
+        return None
+    flat = machine.host_view(address, nbytes).view(dtype)
+    return as_strided(flat, (count, rows, columns), (stride * size, size, leading * size))
+
+
+def _gemm(handle, flip_a, flip_b, m, n, k, alpha, *rest):
+    a, a_type, lda, a_stride, b, b_type, ldb, b_stride, beta, c, c_type, ldc, c_stride = rest[:13]
+    (count, compute, algorithm), state = rest[13:], _handles[handle]
+    dtype = _TYPES.get((a_type, compute))
+    if not (dtype and a_type == b_type == c_type and algorithm == -1 and state.workspace):
+        return _INVALID_VALUE
+    scalar = np.ctypeslib.as_ctypes_type(dtype)
+    a = _matrices(a, lda, a_stride, count, m, k, flip_a, dtype)
+    b = _matrices(b, ldb, b_stride, count, k, n, flip_b, dtype)
+    c = _matrices(c, ldc, c_stride, count, m, n, False, dtype)
+    factors = [ctypes.cast(x, POINTER(scalar))[0] for x in (alpha, beta)]
+    if a is None or b is None or c is None or factors != [1, 0]:
+        return _INVALID_VALUE
+    machine.calls["TF32 product" if compute == 77 else "product"] += 1
+
+    def multiply():
+        with np.errstate(all="ignore"):
+            c[...] = np.ascontiguousarray(a) @ np.ascontiguousarray(b)
+
+    state.stream.enqueue(multiply)
+    return _SUCCESS
+
+
+def library():
+    matrices = c_void_p, c_int, c_int, c_longlong
+    gemm = c_void_p, *[c_int] * 5, c_void_p, *matrices, *matrices, c_void_p, *matrices, *[c_int] * 3
+    return SimpleNamespace(
+        cublasCreate_v2=CFUNCTYPE(c_int, POINTER(c_void_p))(_create),
+        cublasSetStream_v2=CFUNCTYPE(c_int, c_void_p, c_void_p)(_set_stream),
+        cublasSetWorkspace_v2=CFUNCTYPE(c_int, c_void_p, c_void_p, c_size_t)(_set_workspace),
+        cublasGemmStridedBatchedEx=CFUNCTYPE(c_int, *gemm)(_gemm),
+    )

@@ -1,0 +1,113 @@
+"""The part of CuPy that Gradloom calls, with more checks than the real one makes."""
+
+import os
+from types import SimpleNamespace
+
+import numpy as np
+
+from emulator import GPUS, NO_NCCL, machine
+from emulator.compiler import Module
+from emulator.machine import empty
+
+__all__ = ["RawModule", "cuda", "empty"]
+
+_TO_DEVICE, _TO_HOST, _WITHIN = 1, 2, 3
+
+
+class CUDARuntimeError(RuntimeError):
+    pass
+
+
+def getDeviceCount():
+    if count := int(os.environ.get(GPUS, 1)):
+        return count
+    raise CUDARuntimeError("cudaErrorNoDevice: no CUDA-capable device is detected")
+
+
+def memcpyAsync(dst, src, size, kind, stream):
+    on_gpu = machine.is_on_gpu(dst, size), machine.is_on_gpu(src, size)
+    assert on_gpu == (kind != _TO_HOST, kind != _TO_DEVICE), "a copy's kind or size is wrong"
+    assert kind != _WITHIN or abs(dst - src) >= size, "a copy overlaps itself"
+    assert kind == _WITHIN or machine.streams[stream].captured is None
+    machine.calls[["", "bytes to the GPU", "bytes to the host", "bytes moved"][kind]] += size
+    target, source = machine.host_view(dst, size), machine.host_view(src, size)
+    machine.streams[stream].enqueue(lambda: np.copyto(target, source))
+
+
+class Device:
+    compute_capability = "90"
+
+    def __init__(self, device):
+        assert 0 <= device < getDeviceCount()
+        self.pci_bus_id = f"0000:{device:02x}:00.0"
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        pass
+
+
+class RawModule:
+    def __init__(self, *, path):
+        self._module = Module(path)
+
+    def get_function(self, name):
+        assert name in self._module.table
+
+        def launch(grid, block, args):
+            machine.calls["kernel launch"] += 1
+            machine.current[-1].enqueue(self._module.prepare(name, *grid, *block, args))
+
+        return launch
+
+
+class NcclCommunicator:
+    """Over MPI, when its stream gets there."""
+
+    def __init__(self, ndev, commId, rank):
+        from mpi4py import MPI
+
+        self._mpi = MPI.COMM_WORLD.Dup()
+        assert (ndev, rank) == (self._mpi.size, self._mpi.rank)
+        assert set(self._mpi.allgather(commId)) == {commId} and len(commId) == 128
+
+    def allReduce(self, sendbuf, recvbuf, count, datatype, op, stream):
+        from mpi4py import MPI
+
+        nbytes = count * datatype.itemsize
+        assert sendbuf == recvbuf and machine.is_on_gpu(sendbuf, nbytes)
+        assert machine.streams[stream] is not machine.current[-1], "it would hold up the kernels"
+        machine.calls["NCCL allreduce"] += 1
+        data = machine.host_view(sendbuf, nbytes).view(datatype)
+        machine.streams[stream].enqueue(
+            lambda: self._mpi.Allreduce(MPI.IN_PLACE, data, getattr(MPI, op))
+        )
+
+
+_TYPES = ["INT8", "UINT8", "INT32", "UINT32", "INT64", "UINT64", "FLOAT32", "FLOAT64"]
+cuda = SimpleNamespace(
+    Device=Device,
+    Event=machine.Event,
+    Stream=machine.Stream,
+    alloc_pinned_memory=lambda size: bytearray(size),
+    get_elapsed_time=machine.get_elapsed_time,
+    memory=SimpleNamespace(OutOfMemoryError=machine.OutOfMemoryError),
+    nccl=SimpleNamespace(
+        available=not os.environ.get(NO_NCCL),
+        get_unique_id=lambda: os.urandom(128),
+        NcclCommunicator=NcclCommunicator,
+        **{f"NCCL_{name}": np.dtype(name.lower()) for name in _TYPES},
+        **{f"NCCL_{name}": name for name in ("SUM", "PROD", "MAX", "MIN")},
+    ),
+    runtime=SimpleNamespace(
+        CUDARuntimeError=CUDARuntimeError,
+        getDeviceCount=getDeviceCount,
+        getDeviceProperties=lambda device: {"name": b"the emulator"},
+        memGetInfo=machine.memory_info,
+        memcpyAsync=memcpyAsync,
+        memcpyHostToDevice=_TO_DEVICE,
+        memcpyDeviceToHost=_TO_HOST,
+        memcpyDeviceToDevice=_WITHIN,
+    ),
+)

@@ -1,0 +1,142 @@
+"""Generated CUDA kernels against the reference device."""
+
+import numpy as np
+import pytest
+from support.compare import assert_devices_agree, run_on, trace
+from support.random_graphs import random_case
+from support.random_layers import (
+    convolution,
+    random_convolution,
+    random_integer_layer,
+    random_matmul,
+    with_gradients,
+)
+
+from gradloom.compiler import ops
+from gradloom.compiler.codegen.cuda import assembly
+from gradloom.compiler.codegen.cuda.kernels import generate
+from gradloom.compiler.codegen.cuda.source import to_cuda
+from gradloom.compiler.ir import DType, TensorType
+from gradloom.compiler.pipeline import LOWERING, graph_passes, run_passes
+
+SAME = ((1, 1), (1, 1))
+
+
+def kernels_of(graph):
+    lowered = run_passes(graph, [*graph_passes(), *LOWERING])
+    return [generate(node.regions[0]) for node in lowered.nodes if isinstance(node.op, ops.Fused)]
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_random_graphs(cuda, seed):
+    assert_devices_agree(*random_case(f"cuda{seed}", dtypes=list(DType)), device=cuda)
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_random_convolutions(cuda, seed):
+    assert_devices_agree(random_convolution(f"cuda{seed}"), device=cuda)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_random_matrix_products(cuda, seed):
+    assert_devices_agree(random_matmul(f"cuda{seed}"), device=cuda)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_integer_layers_are_exact(cuda, seed):
+    assert_devices_agree(*random_integer_layer(f"cuda{seed}"), device=cuda)
+
+
+def test_indices_of_64_bits(cuda, monkeypatch):
+    monkeypatch.setattr(assembly, "_MOST_NARROW", 0)
+    assert_devices_agree(random_convolution("wide"), device=cuda)
+    assert_devices_agree(*random_case("wide"), device=cuda)
+
+
+def test_an_index_whose_partial_sums_overflow_32_bits(cuda):
+    x = TensorType(DType.U8, (3, 70_000))
+    assert_devices_agree(
+        trace(lambda x: ops.reshape(ops.transpose(x, (1, 0)), (210_000,)), x), device=cuda
+    )
+
+
+TILED, BLAS = {"conv_result", "conv_weights"}, {"cuBLAS"}
+
+
+@pytest.mark.parametrize(
+    ("methods", "image", "filter", "geometry"),
+    [
+        (TILED, (2, 3, 37, 41), (24, 3, 7, 7), {"stride": (2, 2), "padding": ((3, 3), (3, 3))}),
+        (TILED, (3, 100, 7, 7), (136, 100, 3, 3), {"padding": SAME}),
+        (BLAS, (2, 60, 3, 3), (70, 60, 1, 1), {}),
+        (BLAS, (2, 3, 5, 5), (8, 3, 1, 1), {}),
+        (BLAS, (2, 24, 5, 5), (48, 8, 1, 1), {"groups": 3}),
+        ({"cuBLAS", "conv_result"}, (2, 32, 9, 9), (48, 32, 1, 1), {"stride": (2, 2)}),
+        (
+            {"depthwise_weights"},
+            (4, 72, 31, 31),
+            (72, 1, 3, 3),
+            {"stride": (2, 2), "padding": SAME, "groups": 72},
+        ),
+    ],
+)
+def test_typical_layers(cuda, methods, image, filter, geometry):
+    graph = convolution(image, filter, **geometry)
+    used = {getattr(x, "name", "cuBLAS") for kernel in kernels_of(graph) for x in kernel.steps}
+    assert used & {*TILED, *BLAS, "depthwise_weights"} == methods
+    assert_devices_agree(graph, device=cuda)
+
+
+def test_another_batch_size_needs_no_new_code():
+    def names(batch):
+        graph = convolution((batch, 16, 32, 32), (16, 16, 3, 3), padding=SAME)
+        return {to_cuda(x).name for kernel in kernels_of(graph) for x in kernel.launches}
+
+    assert names(32) == names(27)
+
+
+def test_pools_with_gradients(cuda):
+    def pools(x):
+        pooled = ops.MaxPool((5, 6), (2, 2), SAME).emit(x)[0]
+        return pooled + ops.average_pool(x, (5, 6), (2, 2), SAME)
+
+    assert_devices_agree(with_gradients(pools, (2, 19, 11, 12)), device=cuda)
+
+
+@pytest.mark.parametrize("shape", [(37, 50, 301), (700, 3, 5)])
+def test_reductions_over_warps_and_blocks(cuda, shape):
+    def reductions(x):
+        choices = (0,), (1,), (2,), (0, 2), (0, 1), (0, 1, 2)
+        return [y for a in choices for y in (ops.reduce_mean(x * x, a), ops.ReduceMax(a)(x))]
+
+    assert_devices_agree(trace(reductions, TensorType(DType.F32, shape)), device=cuda)
+
+
+def test_nan_passes_through_comparing_ops(cuda):
+    x = np.array([1, np.nan, -2, 3e10] * 5, np.float32).reshape(1, 1, 2, 10)
+
+    def function(x):
+        pooled = ops.MaxPool((2, 2), (2, 2)).emit(x)
+        clamped = [ops.Relu(6.0)(x), ops.maximum(x, 0), ops.minimum(0, x)]
+        return [*pooled, *clamped, ops.ReduceMax((3,))(x), ops.cast(x, DType.I32)]
+
+    graph = trace(function, x)
+    for found, expected in zip(*(run_on(d, graph, [x]) for d in (cuda, "reference")), strict=True):
+        np.testing.assert_array_equal(found, expected)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.int64, np.int8])
+def test_indices_outside_the_table_touch_nothing(cuda, dtype):
+    table = np.arange(60, dtype=dtype).reshape(3, 20)
+    indices = np.array([2, -1, 3, 2**62, -(2**63), 0, 2**32, 2], np.int64)
+
+    def function(table, indices):
+        rows, elements = (ops.Gather(axis)(table, indices) for axis in (0, 1))
+        return (
+            rows,
+            elements,
+            ops.ScatterAdd(3)(rows, indices),
+            ops.ScatterAdd(3, 1)(elements, indices),
+        )
+
+    assert_devices_agree(trace(function, table, indices), [table, indices], device=cuda)
