@@ -8,11 +8,19 @@ from gradloom.compiler.errors import OpError
 from gradloom.compiler.ir import Array, TensorType
 from gradloom.compiler.passes.assign_layout import state_layout
 from gradloom.runtime import memory
+from gradloom.runtime.comm.job import current_job
+from gradloom.runtime.comm.parts import Cut, joined
 
 
 class State:
-    """One buffer, shared by every graph that is compiled against it and updated in place."""
+    """One buffer, shared by every graph that is compiled against it and updated in place.
 
+    Once it is divided among the ranks, `type`, `read` and `write` still mean the whole tensor, and
+    devices are given `held`.
+    """
+
+    divisions = 0
+    """Counts the calls of `divide`, after which a graph that has the old buffer must not run."""
     changes = 0
     """Counts the calls of `note_change`, so that a reader can see at once that there were none."""
 
@@ -36,10 +44,28 @@ class State:
         self._view = memory.stored(value, state_layout(self.type))
         self._fetch: Callable[[Array], None] | None = None
         self.version = 0
+        self.cut: Cut | None = None
+        self._part: State | None = None
+
+    @property
+    def held(self) -> "State":
+        """What this rank has of it."""
+        return self._part or self
+
+    def divide(self, cut: Cut, part: "State | None" = None) -> None:
+        """Keep only this rank's part, in a new State or the one given, and free the rest."""
+        own = self.view[cut.box(self.type.shape, current_job().rank)]
+        if part:
+            part.write(own)
+        self.cut, self._part = cut, part or State(own)
+        del self._view
+        State.divisions += 1
 
     @property
     def view(self) -> Array:
         """The live buffer, for devices. Its address never changes."""
+        if self._part:
+            raise OpError(f"state of type {self.type} is divided among the ranks")
         self._come_home()
         return self._view
 
@@ -53,13 +79,18 @@ class State:
             self._fetch = None
 
     def read(self) -> Array:
-        """A copy, which later steps leave alone."""
+        """A copy, which later steps leave alone. Divided state must be read by every rank."""
+        if self.cut:
+            return joined(self.type, self.cut, self.held.view)
         return np.array(self.view, order="C")
 
     def write(self, value: Array) -> None:
         if TensorType.of(value) != self.type:
             raise OpError(f"cannot write {TensorType.of(value)} to state of type {self.type}")
-        self._view[...], self._fetch = value, None
+        if self.cut:
+            self.held.write(value[self.cut.box(self.type.shape, current_job().rank)])
+        else:
+            self._view[...], self._fetch = value, None
         self.note_change([self])
 
     def __reduce__(self) -> tuple[type["State"], tuple[Array]]:
