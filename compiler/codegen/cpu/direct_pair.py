@@ -88,7 +88,9 @@ class DirectPair(DirectResult):
         channels = [first + number for number in range(tile.channels)]
         columns = [start + n * self.width + k.lane() for n in range(tile.vectors)]
         sums = RegisterTile(k, self.problem.dtype, len(channels), len(columns))
-        for row in self.prefetcher.paced(rows, _TYPICAL_ROWS, 1, self.fetch_rate):
+        for row in self.prefetcher.paced_with_rest(
+            rows, _TYPICAL_ROWS, sums.unroll, self.fetch_rate
+        ):
             sums.step(
                 (image.memory.load(image.layout.offset(row, 0, x)) for x in channels),
                 [self.stage.memory.load(self.layout.offset(row, 0, x)) for x in columns],

@@ -13,6 +13,8 @@ from gradloom.compiler.codegen.index import ZERO, Index, Position, ceil_div
 
 _SUMS_SHARE = 0.27
 """Of the second cache, for a task's sums."""
+_SMALLEST_SUMS = 280 << 10
+"""Bytes. Below this, staging again costs more than crowding the cache, up to twice that share."""
 _PANEL_SHARE = 0.45
 """Of the first cache, for a panel of the staged rows and a line of each source pixel."""
 _WIDEST = 512
@@ -25,7 +27,8 @@ class DirectWeights(WeightBlocks):
         machine = assembly.machine
         width = machine.target.lanes(problem.dtype)
         # A square block of sums restages the operands least.
-        room = int(machine.l2_bytes * _SUMS_SHARE) // (problem.taps * problem.dtype.itemsize)
+        share = int(machine.l2_bytes * _SUMS_SHARE)
+        room = min(max(share, _SMALLEST_SUMS), 2 * share) // (problem.taps * problem.dtype.itemsize)
         side = max(math.isqrt(room), room // problem.columns)
         channels = even_part(problem.channels, min(side, _WIDEST), width)
         tile = weight_tile(problem, channels, machine.target)
@@ -64,7 +67,7 @@ class DirectWeights(WeightBlocks):
         ]
         shifts = [self.source_layout.offset(i * y.dilation, j * x.dilation, c) for i, j, c in cells]
         sums = RegisterTile(self.k, self.problem.dtype, len(cells), len(columns))
-        for row, step in self._pixels(first, stop):
+        for row, step in self._pixels(first, stop, sums.unroll):
             source = self.source_layout.corner(first, row, step)
             result = self.result_layout.corner(first, row, step)
             sums.step(
@@ -74,11 +77,11 @@ class DirectWeights(WeightBlocks):
         targets = [self.sum_offset(i * x.taps + j, c) for i, j, c in cells]
         sums.add_to(self.sums, targets, columns, turn)
 
-    def _pixels(self, first: Index, stop: Index) -> Iterator[tuple[Index, Index]]:
+    def _pixels(self, first: Index, stop: Index, unroll: int) -> Iterator[tuple[Index, Index]]:
         """Each row and step of a block."""
         steps, rate = self.problem.x.steps, self.fetch_rate
         if steps == 1:
-            for number in self.prefetcher.paced(stop - first, self.rows, 1, rate):
+            for number in self.prefetcher.paced_with_rest(stop - first, self.rows, unroll, rate):
                 yield first + number, ZERO
             return
         for row in self.k.range(first, stop):

@@ -112,3 +112,11 @@ class Prefetcher:
                 self.fetch(rate * unroll)
             for ahead in range(unroll):
                 yield step + ahead
+
+    def paced_with_rest(
+        self, count: Integer, most: int, unroll: int, rate: float
+    ) -> Iterator[Index]:
+        """The same for a count that need not be a multiple of the unrolling."""
+        whole = Index.of(count) // unroll * unroll
+        yield from self.paced(whole, most, unroll, rate)
+        yield from self._k.range(whole, count)
