@@ -18,6 +18,12 @@ class Communicator(Protocol):
     def exchange(self, node: Node, operand: Array) -> Array:
         """Run a collective, and wait for its result."""
 
+    def pull(self, node: Node, stripe: Array, indices: Array) -> Array:
+        """Rows of a striped table, from the ranks that have them."""
+
+    def push(self, node: Node, columns: Sequence[Array]) -> Sequence[Sequence[Array]]:
+        """Send indices and their rows, and give what each rank has sent to this one."""
+
 
 def collective_result(op: ops.Collective, operands: Sequence[Array], rank: int) -> Array:
     """What one rank gets, given every rank's operand."""
@@ -41,3 +47,13 @@ class Replicas:
     def exchange(self, node: Node, operand: Array) -> Array:
         assert isinstance(node.op, ops.Collective)
         return collective_result(node.op, [operand] * node.op.ranks, 0)
+
+    def pull(self, node: Node, stripe: Array, indices: Array) -> Array:
+        assert isinstance(node.op, ops.OnStripe)
+        return np.take(stripe, indices // node.op.ranks, 0, mode="clip")
+
+    def push(self, node: Node, columns: Sequence[Array]) -> Sequence[Sequence[Array]]:
+        op = node.op
+        assert isinstance(op, ops.PushRows)
+        ours = columns[0] % op.ranks == op.owner if op.owner >= 0 else slice(None)
+        return [[column[ours] for column in columns]] * op.ranks

@@ -20,9 +20,13 @@ from gradloom.compiler.passes.insert_allreduce import insert_allreduce
 from gradloom.compiler.passes.insert_fake_quant import insert_fake_quant
 from gradloom.compiler.passes.lower_to_int8 import lower_to_int8
 from gradloom.compiler.passes.overlap_allreduce import overlap_allreduce
+from gradloom.compiler.passes.partition import partition
+from gradloom.compiler.passes.place_on_host import place_on_host
 from gradloom.compiler.passes.quantize_allreduce import quantize_allreduce
+from gradloom.compiler.passes.serve_tables import serve_tables
 from gradloom.compiler.passes.simplify import simplify
 from gradloom.compiler.passes.sink_dataset import sink_dataset
+from gradloom.compiler.passes.sparse_rows import sparse_rows
 from gradloom.compiler.schedule.order import schedule
 
 PASSES: dict[str, Pass] = {
@@ -31,6 +35,9 @@ PASSES: dict[str, Pass] = {
     "insert-fake-quant": insert_fake_quant,
     "lower-to-int8": lower_to_int8,
     "autodiff": autodiff,
+    "partition": partition,
+    "sparse-rows": sparse_rows,
+    "serve-tables": serve_tables,
     "insert-allreduce": insert_allreduce,
     "fuse-allreduce": fuse_allreduce,
     "quantize-allreduce": quantize_allreduce,
@@ -40,6 +47,7 @@ PASSES: dict[str, Pass] = {
     "dce": dce,
     "simplify": simplify,
     "decompose": decompose,
+    "place-on-host": place_on_host,
     "overlap-allreduce": overlap_allreduce,
     "assign-layout": assign_layout,
     "fuse-kernels": fuse_kernels,
@@ -59,9 +67,13 @@ LOWERING = (
 )
 """What a device that generates kernels runs after the graph passes."""
 
+GPU_LOWERING = (*LOWERING[:2], "place-on-host", *LOWERING[2:])
+
 _NEEDED = {
     "insert-fake-quant": "it gives quantizers their meaning",
     "autodiff": "it computes the gradients",
+    "partition": "it gives each rank its slices, which may be all that the rank holds",
+    "place-on-host": "it inserts the copies between the host and a GPU",
     "insert-allreduce": "it sums the gradients over the ranks",
     "quantize-allreduce": "it gives quantized exchange its meaning",
     "sink-dataset": "the script chooses it; pass dataset_sink_mode=False",
@@ -87,6 +99,9 @@ def graph_passes(*, sink: bool = False) -> list[str]:
         *FORWARD,
         "lower-to-int8",
         "autodiff",
+        "partition",
+        "sparse-rows",
+        "serve-tables",
         *parallel,
         *(["sink-dataset"] if sink else []),
         "simplify",

@@ -1,6 +1,7 @@
 """From a traced graph to something that runs."""
 
 from collections.abc import Sequence
+from functools import partial
 
 from gradloom.compiler.checking.stages import Stages
 from gradloom.compiler.errors import OpError
@@ -9,14 +10,17 @@ from gradloom.compiler.garbage import without_collections
 from gradloom.compiler.ir import Graph
 from gradloom.compiler.passes.context import Pass, PassContext
 from gradloom.compiler.pipeline import graph_passes, run_passes, verify_after
+from gradloom.compiler.sharding.slicing import Slicing
 from gradloom.runtime import profile, settings
 from gradloom.runtime.checked import Checked
 from gradloom.runtime.comm.plan import replica_plan
 from gradloom.runtime.devices import get_device
 from gradloom.runtime.devices.interface import Device, Executable
 from gradloom.runtime.dump import Dump
+from gradloom.runtime.partitioned import Partitioned, Placing, is_spread
 from gradloom.runtime.phases import Phased
 from gradloom.runtime.state import State
+from gradloom.runtime.tables import with_stripes
 
 
 def compile_graph(
@@ -40,12 +44,16 @@ def compile_graph(
         raise OpError(f"@{graph.name} has state ({shown[0]}), but was given ({shown[1]})")
     if len(set(state)) < len(state):
         raise OpError(f"@{graph.name} was given one State for two parameters")
+    graph, state = with_stripes(graph, state)
     chosen = get_device(device or settings.device_name())
     pipeline = [*(graph_passes(sink=sink) if passes is None else passes), *chosen.lowering]
 
     def variant(is_frozen: bool) -> Executable:
         form = frozen(graph) if is_frozen else graph
-        return _compile(form, state, pipeline, chosen, check or settings.checking())
+        compile = partial(_compile, pipeline, chosen, check or settings.checking())
+        if is_spread(form, state):
+            return Partitioned(form, state, compile)
+        return compile(form, lambda slicings: state)
 
     held = dict(zip(graph.state_params, state, strict=True))
     points = {held[counter]: count for counter, count in freezing_points(graph).items()}
@@ -53,13 +61,15 @@ def compile_graph(
 
 
 def _compile(
-    graph: Graph, state: Sequence[State], passes: Sequence[str | Pass], device: Device, check: bool
+    passes: Sequence[str | Pass], device: Device, check: bool, graph: Graph, place: Placing
 ) -> Executable:
     folder = settings.dump_folder()
     dump, stages = Dump(folder, graph) if folder else None, Stages(graph) if check else None
     foreign = not all(isinstance(entry, str) for entry in passes)
+    slicings: list[Slicing] = []
 
     def observe(name: str, graph: Graph, context: PassContext) -> None:
+        slicings.extend(context.slicings)
         if dump:
             dump.after_pass(name, graph, context)
         if stages or foreign:
@@ -69,6 +79,7 @@ def _compile(
 
     with profile.activity("compiling"), without_collections():
         lowered = run_passes(graph, passes, observe, settings.disabled_passes())
+        state = place(slicings)
         executable = device.load(lowered, state)
     executable.replica_plan = replica_plan(graph, lowered)
     if dump:

@@ -84,6 +84,10 @@ class State:
             return joined(self.type, self.cut, self.held.view)
         return np.array(self.view, order="C")
 
+    def pieces(self) -> Iterable[Array]:
+        """Its rows in order, some at a time. They are lent."""
+        return [self.read() if self.cut else self.view]
+
     def write(self, value: Array) -> None:
         if TensorType.of(value) != self.type:
             raise OpError(f"cannot write {TensorType.of(value)} to state of type {self.type}")

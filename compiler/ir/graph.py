@@ -22,6 +22,8 @@ class Location:
     file: str
     line: int
     scope: str = ""
+    on_host: bool = False
+    """Whether the node is to run on the host, when the rest of the graph runs on a GPU."""
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}" + (f" (in {self.scope})" if self.scope else "")
@@ -136,6 +138,10 @@ class Node:
         return self.op.effectful or any(
             node.effectful for region in self.regions for node in region.nodes
         )
+
+    @property
+    def on_host(self) -> bool:
+        return self.location is not None and self.location.on_host
 
     def clone(self, mapping: dict[Value, Value]) -> Node:
         """A copy that reads `mapping`'s values. Its results are added to `mapping`."""

@@ -13,7 +13,7 @@ from typing import Any
 
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedInput, UnexpectedToken
 
-from gradloom.compiler.errors import IRError, OpError
+from gradloom.compiler.errors import IRError, OpError, shortened
 from gradloom.compiler.garbage import without_collections
 from gradloom.compiler.ir.builder import checked_types
 from gradloom.compiler.ir.graph import OPS, Graph, Location, Node, Value
@@ -53,8 +53,17 @@ def load_graph(path: Path, *, locate: bool = False) -> Graph:
 
 
 @cache
-def _grammar() -> Lark:
-    return Lark.open("grammar.lark", rel_to=__file__, parser="lalr", maybe_placeholders=True)
+def _grammar(*additions: str) -> Lark:
+    texts = (Path(__file__).with_name(name).read_text() for name in ("grammar.lark", *additions))
+    return Lark("".join(texts), parser="lalr", maybe_placeholders=True)
+
+
+def _syntax_tree(text: str) -> Any:
+    try:
+        return _grammar("shortcuts.lark").parse(text)
+    except UnexpectedInput:
+        # The plain grammar has the finer tokens, and so describes the fault better.
+        return _grammar().parse(text)
 
 
 def _syntax_fault(error: UnexpectedInput) -> str:
@@ -76,11 +85,12 @@ def _describe(terminal: str) -> str:
 class _Reader:
     def __init__(self, source: str, locate: bool) -> None:
         self._source, self._locate = source, locate
+        self._whole_types: dict[str, TensorType] = {}
 
     def read(self, text: str) -> Graph:
         self._check_version(text)
         try:
-            tree: Any = _grammar().parse(text)
+            tree = _syntax_tree(text)
         except UnexpectedInput as error:
             place = f"{self._source}:{max(error.line, 1)}:{max(error.column, 1)}"
             raise IRError(f"{place}: {_syntax_fault(error)}") from None
@@ -104,7 +114,7 @@ class _Reader:
             raise self._error(last_token, "regions or lists are nested too deeply")
 
     def _error(self, token: Token, message: str) -> IRError:
-        return IRError(f"{self._source}:{token.line}:{token.column}: {message}")
+        return IRError(f"{self._source}:{token.line}:{token.column}: {shortened(message)}")
 
     def _graph(self, tree: Any, *, outermost: bool = False) -> Graph:
         name, *params, nodes, exits = tree.children
@@ -203,20 +213,31 @@ class _Reader:
             raise self._error(token, f"bad string: {error.msg}") from None
 
     def _type(self, tree: Any) -> TensorType:
-        name, *extents = tree.children
+        first = tree.children[0]
+        if first.type != "WHOLE_TYPE":
+            return self._checked_type(first, *tree.children)
+        if first.value not in self._whole_types:
+            self._whole_types[first.value] = self._checked_type(first, *re.findall(r"\w+", first))
+        return self._whole_types[first.value]
+
+    def _checked_type(self, start: Token, name: str, *extents: str) -> TensorType:
         dtype = _WORDS.get(name)
         if not isinstance(dtype, DType):
-            raise self._error(name, f"unknown element type '{name}'")
+            raise self._error(start, f"unknown element type '{name}'")
         shape = tuple(map(int, extents))
         if len(shape) > _MOST_AXES:
-            raise self._error(name, f"a tensor has at most {_MOST_AXES} axes, not {len(shape)}")
+            raise self._error(start, f"a tensor has at most {_MOST_AXES} axes, not {len(shape)}")
         if math.prod(max(extent, 1) for extent in shape) >= 2**59:
-            raise self._error(name, f"{TensorType(dtype, shape)} is too large to address")
+            raise self._error(start, f"{TensorType(dtype, shape)} is too large to address")
         return TensorType(dtype, shape)
 
     def _location(self, tree: Any) -> Location:
-        file, line, scope = tree.children
-        return Location(self._string(file), int(line), self._string(scope) if scope else "")
+        if tree.children[0].type == "WHOLE_LOCATION":
+            _, file, line, *scope = tree.children[0].split('"')
+            return Location(file, int(line.strip(":, )")), scope[0] if scope else "")
+        file, line, scope, host = tree.children
+        path = self._string(scope) if scope else ""
+        return Location(self._string(file), int(line), path, host is not None)
 
     def _define(self, token: Token, stored_type: Any, scope: dict[str, Value]) -> Value:
         if token in scope:

@@ -93,7 +93,8 @@ def print_type(value: Value) -> str:
 
 def _location(location: Location) -> str:
     scope = f", {json.dumps(location.scope)}" if location.scope else ""
-    return f" loc({json.dumps(location.file)}:{location.line}{scope})"
+    host = ", host" if location.on_host else ""
+    return f" loc({json.dumps(location.file)}:{location.line}{scope}{host})"
 
 
 def print_attributes(op: Op) -> str:

@@ -109,6 +109,15 @@ from gradloom.compiler.ops.reduction import (
     reduce_sum,
 )
 from gradloom.compiler.ops.regions import CustomGradient, Fused, Grad, RegionOp
+from gradloom.compiler.ops.rows import FirstPositions, PutRows, merge_rows, writes_rows
+from gradloom.compiler.ops.serving import (
+    OnStripe,
+    PullRows,
+    PushRows,
+    WholeTable,
+    stripe_of,
+    stripe_window,
+)
 from gradloom.compiler.ops.shape import (
     Broadcast,
     Concat,
@@ -127,6 +136,8 @@ from gradloom.compiler.ops.shape import (
     sum_to,
     transpose,
 )
+from gradloom.compiler.ops.sharding import Held, Partition, Shard
+from gradloom.compiler.ops.transfers import ToDevice, ToHost
 from gradloom.compiler.ops.window import NO_PADDING, Padding, Pair, Window, same_padding
 
 __all__ = [
@@ -170,6 +181,7 @@ __all__ = [
     "Exp",
     "Expm1",
     "FakeQuant",
+    "FirstPositions",
     "Floor",
     "FloorDiv",
     "Fused",
@@ -177,6 +189,7 @@ __all__ = [
     "Grad",
     "Grid",
     "GroupOp",
+    "Held",
     "HostCall",
     "HostFunction",
     "HostOp",
@@ -196,13 +209,18 @@ __all__ = [
     "Mul",
     "Neg",
     "Not",
+    "OnStripe",
     "Or",
     "Pad",
     "Padding",
     "Pair",
+    "Partition",
     "PickPool",
     "Pool",
     "Pow",
+    "PullRows",
+    "PushRows",
+    "PutRows",
     "Quantizer",
     "QueueHas",
     "RandomUniform",
@@ -225,6 +243,7 @@ __all__ = [
     "Rounding",
     "ScatterAdd",
     "Select",
+    "Shard",
     "ShiftRight",
     "Sigmoid",
     "Sin",
@@ -238,9 +257,12 @@ __all__ = [
     "Tanh",
     "TapePop",
     "TapePush",
+    "ToDevice",
+    "ToHost",
     "Transpose",
     "Unpool",
     "While",
+    "WholeTable",
     "Window",
     "Xor",
     "along",
@@ -253,6 +275,7 @@ __all__ = [
     "full",
     "log",
     "maximum",
+    "merge_rows",
     "minimum",
     "narrow",
     "one_hot",
@@ -271,7 +294,10 @@ __all__ = [
     "split",
     "sqrt",
     "stop_gradient",
+    "stripe_of",
+    "stripe_window",
     "sum_to",
     "transpose",
     "widely",
+    "writes_rows",
 ]

@@ -29,6 +29,8 @@ class Gather(Op):
     """Slices of x along an axis, as NumPy's `take`. An index out of range gives zeros."""
 
     axis: int = 0
+    sparse: bool = False
+    """Whether its gradient is to be kept as a list of rows."""
 
     def infer(self, x: TensorType, indices: TensorType) -> TensorType:
         require_axes(x, [self.axis])
@@ -46,7 +48,7 @@ class Gather(Op):
 
     def gradient(self, node: Node, grad: Value) -> Gradients:
         x, indices = node.inputs
-        return ScatterAdd(x.shape[self.axis], self.axis)(grad, indices), None
+        return ScatterAdd(x.shape[self.axis], self.axis, self.sparse)(grad, indices), None
 
 
 @register_op("scatter_add")
@@ -55,6 +57,8 @@ class ScatterAdd(Op):
 
     length: int
     axis: int = 0
+    sparse: bool = False
+    """Asks sparse-rows to keep the result as a list of rows. The meaning is the same."""
 
     def infer(self, slices: TensorType, indices: TensorType) -> TensorType:
         _require_indices(indices)

@@ -76,6 +76,8 @@ class _Assigner:
             self._follow(node, [x for x in node.inputs if x.shape == node.output.shape])
         elif isinstance(op, ops.Concat | ops.Slice | ops.Pad):
             self._follow(node, node.inputs)
+        elif isinstance(op, ops.PutRows):
+            node.output.layout = self._fixed(node)
         elif isinstance(op, ops.Broadcast | ops.Constant | ops.Iota):
             self._free.add(node.output)
         elif isinstance(op, ops.Reshape):

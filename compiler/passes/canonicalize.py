@@ -44,8 +44,8 @@ def unfuse(op: ops.Fused, node: Node) -> Outcome:
     return inline(node.regions[0], node.inputs)
 
 
-@_unlowering.on(ops.Copy)
-def drop_copy(op: ops.Copy, node: Node) -> Outcome:
+@_unlowering.on(ops.Copy, ops.ToHost, ops.ToDevice)
+def drop_copy(op: Op, node: Node) -> Outcome:
     return node.inputs[0]
 
 

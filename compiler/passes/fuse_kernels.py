@@ -21,7 +21,7 @@ _LARGEST_KERNEL = 96
 _LARGEST_PAIRED_FILTER = 1 << 16
 """Elements. A larger filter's gradient has enough multiplying to hide its memory traffic."""
 _WIDEST_PAIR, _MOST_PAIRED_TAPS = 512, 25
-_SOLITARY = (ops.Copy, ops.ScatterAdd, ops.Constant)
+_SOLITARY = (ops.Copy, ops.ScatterAdd, ops.PutRows, ops.FirstPositions, ops.Constant)
 
 
 @dataclass(eq=False)

@@ -84,6 +84,10 @@ class Materializer:
         users = self._users[value]
         if value in self._exits or any(needs_memory(user.op) for user in users):
             return True
+        if any(isinstance(user.op, ops.PutRows) for user in users):
+            return True  # Its kernel overwrites the table, from which the rows may be computed.
+        if isinstance(value.op, ops.Gather) and value.op.sparse:
+            return True  # A large table's rows are seldom in the cache, so they are read once.
         if len(recipe.nodes) > _LONGEST_CHAIN:
             return True
         if recipe.cost == 0:

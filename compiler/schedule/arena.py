@@ -2,7 +2,7 @@
 
 import bisect
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 
 from gradloom.compiler.schedule.plan import Branch, Buffer, Move, Plan, Run, Step, flatten
 
@@ -13,12 +13,25 @@ def aligned(nbytes: int) -> int:
     return -(-nbytes // ALIGNMENT) * ALIGNMENT
 
 
-def assign_offsets(plan: Plan) -> None:
-    outside = {*plan.state, *plan.constants, *plan.steady}
+def assign_offsets(plan: Plan, elsewhere: Iterable[Buffer] = ()) -> None:
+    outside = {*plan.state, *plan.constants, *plan.steady, *elsewhere}
+    plan.arena_bytes = _pack(plan, lambda buffer: buffer not in outside)
+    for step in flatten(plan.steps):
+        for buffer in step.outputs if isinstance(step, Run) else ():
+            if buffer.within:
+                buffer.offset = (buffer.within[0].offset or 0) + buffer.within[1]
+
+
+def pack(plan: Plan, buffers: Container[Buffer]) -> int:
+    """Give some buffers offsets in a second arena, and return its size."""
+    return _pack(plan, buffers.__contains__)
+
+
+def _pack(plan: Plan, belongs: Callable[[Buffer], bool]) -> int:
     births: dict[int, list[Buffer]] = defaultdict(list)
     deaths: dict[int, list[Buffer]] = defaultdict(list)
     for buffer, (first, last) in lifetimes(plan).items():
-        if buffer not in outside:
+        if belongs(buffer):
             births[first].append(buffer)
             deaths[last].append(buffer)
     heap = _Heap()
@@ -27,11 +40,7 @@ def assign_offsets(plan: Plan) -> None:
             buffer.offset = heap.allocate(aligned(buffer.type.nbytes))
         for buffer in deaths[time]:
             heap.release(buffer.offset or 0, aligned(buffer.type.nbytes))
-    plan.arena_bytes = heap.size
-    for step in flatten(plan.steps):
-        for buffer in step.outputs if isinstance(step, Run) else ():
-            if buffer.within:
-                buffer.offset = (buffer.within[0].offset or 0) + buffer.within[1]
+    return heap.size
 
 
 def lifetimes(plan: Plan) -> dict[Buffer, tuple[int, int]]:

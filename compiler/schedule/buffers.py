@@ -69,6 +69,7 @@ class _Planner:
         self._temporaries: set[Buffer] = set()
         self._buckets = {n: _bucket(n) for n in graph.nodes if isinstance(n.op, ops.Bucket)}
         self._wish_for_buckets(graph)
+        self._wish_for_tables(graph)
         for node in graph.nodes:
             self._add(node)
         self._move([(self.buffers[value], buffer) for value, buffer in targets])
@@ -79,6 +80,13 @@ class _Planner:
             for value, part in zip(node.inputs, parts, strict=True):
                 if value not in self._exits and self._last_reader[value] is node:
                     self._wishes[value] = part
+
+    def _wish_for_tables(self, graph: Graph) -> None:
+        """A table is made where it will lie once its rows are replaced."""
+        for node in reversed(graph.nodes):
+            table = ops.writes_rows(node)
+            if table and node.output in self._wishes and self._last_reader[table] is node:
+                self._wishes.setdefault(table, self._wishes[node.output])
 
     def _add(self, node: Node) -> None:
         if isinstance(node.op, ops.Constant):
@@ -111,6 +119,8 @@ class _Planner:
             then, otherwise = (self._region(region, inputs[1:], outputs) for region in node.regions)
             self.steps.append(Branch(inputs[0], then, otherwise))
         else:
+            if table := ops.writes_rows(node):
+                self._move([(self.buffers[table], outputs[0])])
             self.steps.append(Run(node, inputs, outputs))
 
     def _is_steady(self, node: Node, inputs: Sequence[Buffer]) -> bool:
@@ -119,6 +129,7 @@ class _Planner:
         return (
             self._prepares
             and isinstance(node.op, ops.Fused)
+            and not ops.writes_rows(node)
             and self._plan.steady.issuperset(inputs)
             and not any(value in self._exits or value in self._wishes for value in node.outputs)
             and kept <= 8 * sum(buffer.type.nbytes for buffer in inputs)
@@ -177,6 +188,8 @@ def _works_in_place(node: Node, operand: Value, result: Value) -> bool:
     if not isinstance(node.op, ops.Fused):
         return isinstance(node.op, ops.If)
     body = node.regions[0]
+    if table := ops.writes_rows(node):
+        return operand is table and body.nodes[-1].inputs.count(body.params[source]) == 1
     if isinstance(body.results[target].op, ops.Reduce | ops.Copy | ops.ScatterAdd):
         return False
     # A kernel computes everything at a position before it stores there. So it is enough that

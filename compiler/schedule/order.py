@@ -1,6 +1,6 @@
 """The order in which a graph's nodes run."""
 
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Iterator
 from typing import TypeVar
 
 import networkx as nx
@@ -49,6 +49,7 @@ def _reorder(graph: Graph, ties: Collection[tuple[Value, Value]], context: PassC
                 _reorder(branch, [], context)
     dag = dependencies(graph)
     users = graph.users()
+    ties = [*ties, *_overwritten_tables(graph, ties)]
     wishes = dict.fromkeys(
         (reader, new.node)
         for old, new in ties
@@ -70,3 +71,15 @@ def _reorder(graph: Graph, ties: Collection[tuple[Value, Value]], context: PassC
             dag.remove_edge(reader, writer)
             context.remark(writer, f"cannot wait for {reader} to read the state that it replaces")
     graph.nodes = eager_order(dag)
+
+
+def _overwritten_tables(
+    graph: Graph, ties: Collection[tuple[Value, Value]]
+) -> Iterator[tuple[Value, Value]]:
+    """`put_rows` overwrites its table, which is best made where the result is to lie."""
+    replaces = {new: old for old, new in ties}
+    for node in reversed(graph.nodes):
+        if table := ops.writes_rows(node):
+            yield table, node.output
+            if node.output in replaces and table.node:
+                yield replaces.setdefault(table, replaces[node.output]), table

@@ -25,7 +25,7 @@ def executable_for(
     """`keep` holds on to it for a while, for a caller that will trace the same graph again."""
     key = _fingerprint(graph), tuple(states), sink, settings.device_name()
     executable = _compiled.get(key)
-    if executable is None:
+    if executable is None or executable.is_stale:
         executable = _compiled[key] = compile_graph(graph, states, sink=sink)
     if keep and executable not in _recent:
         _recent.append(executable)
@@ -38,7 +38,7 @@ def _fingerprint(graph: Graph) -> Hashable:
     for node in graph.nodes:
         inputs = [number[value] for value in node.inputs]
         # An effect reports its location, so two that differ in that are not the same.
-        place = node.location if node.op.effectful else None
+        place = node.location if node.op.effectful else node.on_host
         parts.append((node.op, place, *inputs, *map(_fingerprint, node.regions)))
         number.update({value: len(number) + n for n, value in enumerate(node.outputs)})
     return (*parts, tuple(number[value] for value in (*graph.exits, *graph.updates)))

@@ -26,9 +26,9 @@ def get_item(x: Value, key: Any) -> Value:
     first = axes[0] if axes[-1] - axes[0] == len(axes) - 1 else 0
     others = [axis for axis in range(x.rank) if axis not in axes]
     numeric.broadcast_shape(*(parts[axis].shape for axis in axes))
-    flat = _positions(parts[axes[0]], x.shape[axes[0]])
+    flat = checked_positions(parts[axes[0]], x.shape[axes[0]])
     for axis in axes[1:]:
-        flat = flat * x.shape[axis] + _positions(parts[axis], x.shape[axis])
+        flat = flat * x.shape[axis] + checked_positions(parts[axis], x.shape[axis])
     x = ops.transpose(x, [*others[:first], *axes, *others[first:]])
     end = first + len(axes)
     x = ops.reshape(x, (*x.shape[:first], math.prod(x.shape[first:end]), *x.shape[end:]))
@@ -72,15 +72,21 @@ def _fitted(new: Value, shape: Sequence[int]) -> Value:
     return ops.broadcast(new, shape)
 
 
-def _positions(indices: Value, extent: int) -> Value:
+def checked_positions(indices: Value, extent: int, operator: str = "") -> Value:
     places = numeric.wrapped(indices, extent)
-    inside = ops.reduce_all((places >= 0) & (places < extent))
     message = f"an index is out of range for an axis of length {extent}"
-    if not isinstance(inside, Known):
-        ops.Check(message).emit(inside)
-    elif not inside.array:
-        raise bad_index(message)
+    inside = (places >= 0) & (places < extent)
+    require_inside(inside, f"{operator}: {message}" if operator else message)
     return places
+
+
+def require_inside(inside: Value, message: str) -> None:
+    """An error now if the indices are known, and otherwise when the graph runs."""
+    holds = ops.reduce_all(inside)
+    if not isinstance(holds, Known):
+        ops.Check(message).emit(holds)
+    elif not holds.array:
+        raise bad_index(message)
 
 
 def _parts(x: Value, key: Any) -> list[Any]:

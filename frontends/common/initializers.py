@@ -1,27 +1,50 @@
 """Initial values. They follow NumPy's global seed, as those of the original frameworks do."""
 
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
 
 from gradloom.compiler.ir import Array, Shape
 from gradloom.frontends.common.script import bad_value
 
+_piece: ContextVar[tuple[np.random.Generator, int] | None] = ContextVar("piece", default=None)
 
-def _generator() -> np.random.Generator:
+
+def new_seed() -> Array:
+    return np.random.randint(2**31, size=2)
+
+
+@contextmanager
+def next_rows(generator: np.random.Generator, count: int) -> Iterator[None]:
+    """Make a draw give only so many more rows, from a generator that carries on."""
+    token = _piece.set((generator, count))
+    try:
+        yield
+    finally:
+        _piece.reset(token)
+
+
+def _source(shape: Shape) -> tuple[np.random.Generator, Shape]:
+    if piece := _piece.get():
+        return piece[0], (piece[1], *shape[1:])
     # Several times faster than the global generator, and draws float32 with no wider copy.
-    return np.random.default_rng(np.random.randint(2**31, size=2))
+    return np.random.default_rng(new_seed()), shape
 
 
 def normal(shape: Shape, deviation: float, mean: float = 0) -> Array:
-    values = _generator().standard_normal(shape, np.float32)
+    generator, shape = _source(shape)
+    values = generator.standard_normal(shape, np.float32)
     values *= deviation
     values += mean
     return values
 
 
 def uniform(shape: Shape, bound: float) -> Array:
-    values = _generator().random(shape, np.float32)
+    generator, shape = _source(shape)
+    values = generator.random(shape, np.float32)
     values -= 0.5
     values *= 2 * bound
     return values
@@ -32,7 +55,7 @@ def truncated_normal(shape: Shape, deviation: float, low: float = -2, high: floa
     mass = (math.erf(high / math.sqrt(2)) - math.erf(low / math.sqrt(2))) / 2
     if mass < 1e-3:
         raise bad_value(f"almost none of a normal distribution lies from {low} to {high}")
-    generator = _generator()
+    generator, shape = _source(shape)
     values = generator.standard_normal(math.prod(shape), np.float32)
     outside = np.flatnonzero((values < low) | (values > high))
     while outside.size:

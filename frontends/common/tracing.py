@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar, Token
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from typing import Any, NoReturn, Self
 
@@ -127,6 +127,8 @@ class Trace:
         """The path of the cell that is running."""
         self.location: Location | None = None
         """Where the script built what is being traced, if that is not where it is now."""
+        self.on_host = False
+        """Whether what is being traced is to stay off the GPU."""
         self.single_use: str | None = None
         """Why the graph holds for this call only, if it does."""
         self.side_effect: str | None = None
@@ -142,6 +144,8 @@ class Trace:
         """For a region's parameter or an input, the value that it stands for."""
         self.states: dict[State, Value] = {}
         self.replaying = False
+        self.is_spread = False
+        """Whether the graph is to be partitioned, so that strategies matter."""
         self.root = Frame(self, name)
 
     def note_assignment(
@@ -215,7 +219,8 @@ class Frame(Builder):
 
     def locate(self) -> Location | None:
         built, scope = self.trace.location, self.trace.scope
-        return Location(built.file, built.line, scope) if built else script_location(scope)
+        place = Location(built.file, built.line, scope) if built else script_location(scope)
+        return replace(place, on_host=True) if place and self.trace.on_host else place
 
     def emit(self, op: Op, inputs: Sequence[Value], regions: Sequence[Graph] = ()) -> Node:
         if isinstance(op, ops.Constant):
@@ -338,6 +343,20 @@ def write_state(state: State, value: Value, name: str | None = None) -> None:
         state.write(value.array)
     else:
         raise escaped()
+
+
+@contextmanager
+def on_host(wanted: bool = True) -> Iterator[None]:
+    """Place the block's ops, and their gradients, on the host."""
+    frame = current_frame()
+    if not frame or not wanted or frame.trace.on_host:
+        yield
+        return
+    frame.trace.on_host = True
+    try:
+        yield
+    finally:
+        frame.trace.on_host = False
 
 
 def building() -> Builder:

@@ -3,10 +3,14 @@
 import os
 from typing import Any
 
-from gradloom.compiler.notices import notice
 from gradloom.frontends.common.script import bad_value, unsupported
 from gradloom.frontends.mindspore import _checks, _release
 from gradloom.frontends.mindspore._exports import refuse_others
+from gradloom.frontends.mindspore._ps_context import (
+    get_ps_context,
+    reset_ps_context,
+    set_ps_context,
+)
 from gradloom.frontends.mindspore.parallel._auto_parallel_context import (
     ParallelMode,
     auto_parallel_context,
@@ -23,10 +27,13 @@ __all__ = [
     "ParallelMode",
     "get_auto_parallel_context",
     "get_context",
+    "get_ps_context",
     "reset_auto_parallel_context",
+    "reset_ps_context",
     "set_auto_parallel_context",
     "set_context",
     "set_device",
+    "set_ps_context",
 ]
 
 GRAPH_MODE, PYNATIVE_MODE = 0, 1
@@ -111,12 +118,6 @@ def _repeats_side_effects() -> bool:
 
 def _can_sink() -> bool:
     return bool(get_context("device_target") != "CPU" and get_context("mode") == GRAPH_MODE)
-
-
-def _note_partitioning() -> None:
-    mode, devices = map(get_auto_parallel_context, ("parallel_mode", "device_num"))
-    if devices > 1 and mode in (ParallelMode.SEMI_AUTO_PARALLEL, ParallelMode.AUTO_PARALLEL):
-        notice(f"'{mode}' compiles the whole network for one device, not a part for {devices}")
 
 
 __getattr__ = refuse_others(__name__)

@@ -3,6 +3,7 @@
 import math
 import os
 import time
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -57,6 +58,8 @@ class Group:
         self._mpi = communicator
         self.rank: int = communicator.Get_rank()
         self.size: int = communicator.Get_size()
+        self.swapped_bytes = 0
+        """What `swap` has sent to other ranks."""
 
     @staticmethod
     def world() -> "Group":
@@ -70,11 +73,11 @@ class Group:
     def on_this_host(self) -> "Group":
         return Group(self._mpi.Split_type(MPI.COMM_TYPE_SHARED))
 
-    def agrees_on(self, digest: int) -> bool:
-        """Wait for every rank, and compare a number."""
+    def extremes(self, digest: int) -> tuple[int, int]:
+        """Wait for every rank, and give the least and the greatest of their numbers."""
         extremes = np.array([digest, -digest], np.int64)
         _drive(self._mpi.Iallreduce(MPI.IN_PLACE, extremes, MPI.MAX), patience=0.02)
-        return bool(extremes[0] == -extremes[1])
+        return int(-extremes[1]), int(extremes[0])
 
     def notes(self, note: str) -> list[str]:
         """A short text from each rank."""
@@ -91,6 +94,15 @@ class Group:
         result = np.empty((self.size * len(operand), *operand.shape[1:]), operand.dtype)
         _drive(self._mpi.Iallgather(_bytes(operand), _bytes(result)))
         return result
+
+    def swap(self, messages: Sequence[Array]) -> list[Array]:
+        """Send each rank some bytes, and give those that each has sent."""
+        sent, sizes = np.array([x.size for x in messages], np.int64), np.empty(self.size, np.int64)
+        _drive(self._mpi.Ialltoall(sent, sizes))
+        outgoing, incoming = np.concatenate(messages), np.empty(sizes.sum(), np.uint8)
+        _drive(self._mpi.Ialltoallv((outgoing, sent.tolist()), (incoming, sizes.tolist())))
+        self.swapped_bytes += outgoing.size - messages[self.rank].size
+        return np.split(incoming, np.cumsum(sizes[:-1]))
 
     def exchange(self, op: ops.Collective, operand: Array) -> Array:
         """The operand is a contiguous copy, which may be overwritten."""

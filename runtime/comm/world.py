@@ -11,7 +11,7 @@ import hashlib
 import os
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from queue import SimpleQueue
@@ -25,7 +25,7 @@ from gradloom.compiler.errors import CommunicationError
 from gradloom.compiler.ir import Array, Node, TensorType, located
 from gradloom.compiler.ir.types import moving_axes
 from gradloom.runtime import profile, settings
-from gradloom.runtime.comm import faults, joining
+from gradloom.runtime.comm import faults, joining, rows
 from gradloom.runtime.comm.job import current_job
 
 if TYPE_CHECKING:
@@ -68,6 +68,8 @@ class Transfer:
 
 step_is_waiting = threading.Event()
 _LEAVING = Purpose("the end of the script")
+_WANTS_ROWS = 1 << 60
+"""Above every digest, so that all ranks see it. They answer, and then meet again."""
 
 
 class World:
@@ -119,6 +121,46 @@ class World:
             node, TensorType.of(bucket), lambda group: group.reduce_in_place(bucket, op.reduction)
         )
 
+    def pull(self, node: Node, stripe: Array, indices: Array) -> Array:
+        """The other ranks need not come for this: they answer at whatever meeting is next."""
+        op = node.op
+        assert isinstance(op, ops.OnStripe)
+        if op.ranks == 1:
+            return np.take(stripe, indices, 0)
+        request = rows.Request(op.table, stripe, indices)
+        purpose = Purpose(f"a lookup in served table {op.table}", place=str(node.location or ""))
+        answer = self._counting(lambda group: rows.answer(group, request))
+        result: Array = self.finish(self._meet(self._members(node), purpose, answer, pulls=True))
+        return result
+
+    def push(self, node: Node, columns: Sequence[Array]) -> Sequence[Sequence[Array]]:
+        op = node.op
+        assert isinstance(op, ops.PushRows)
+        if op.ranks == 1:
+            return [columns]
+        row_types = str([(x.dtype.name, x.shape[1:]) for x in columns])
+        summary = f"push_rows for a table of {op.length} rows"
+        purpose = Purpose(summary, f"{row_types}{op.owner >= 0}", str(node.location or ""))
+        send = self._counting(lambda group: rows.push(group, columns, op.owner >= 0))
+        parts: list[list[Array]] = self.finish(self._meet(self._members(node), purpose, send))
+        return parts
+
+    def _counting(self, action: Callable[[Group], Any]) -> Callable[[Group], Any]:
+        """For an action whose traffic is known only afterwards."""
+
+        def counted(group: Group) -> Any:
+            before, result = group.swapped_bytes, action(group)
+            self._count(group.swapped_bytes - before)
+            return result
+
+        return counted
+
+    def _count(self, sent: int) -> None:
+        self.traffic.messages += 1
+        self.traffic.bytes += sent
+        if report := profile.current():
+            report.sent += sent
+
     def announce(self, node: Node, bucket: TensorType) -> None:
         """Meet for a collective whose data takes another way."""
         self.finish(self._send(node, bucket, lambda group: None))
@@ -166,23 +208,29 @@ class World:
         return op.members
 
     def _send(self, node: Node, operand: TensorType, action: Callable[[Group], Any]) -> Transfer:
-        self.traffic.messages += 1
-        sent = _bytes_sent(node.op, operand.nbytes)
-        self.traffic.bytes += sent
-        if report := profile.current():
-            report.sent += sent
+        self._count(_bytes_sent(node.op, operand.nbytes))
         summary = f"{describe(node.op)} of {operand}"
         purpose = Purpose(summary, memory_order(node), str(node.location or ""))
         return self._meet(self._members(node), purpose, action)
 
     def _meet(
-        self, members: tuple[int, ...], purpose: Purpose, action: Callable[[Group], Any]
+        self,
+        members: tuple[int, ...],
+        purpose: Purpose,
+        action: Callable[[Group], Any],
+        *,
+        pulls: bool = False,
     ) -> Transfer:
         def work() -> Any:
             if members not in self._groups:
                 self._groups[members] = self._groups[()].subgroup(members)
             group = self._groups[members]
-            if not group.agrees_on(purpose.digest()):
+            digest = _WANTS_ROWS if pulls else purpose.digest()
+            least, greatest = group.extremes(digest)
+            while greatest == _WANTS_ROWS and not pulls:
+                self._counting(rows.answer)(group)
+                least, greatest = group.extremes(digest)
+            if least != greatest and not pulls:
                 raise faults.fatal(_disagreement(group.notes(str(purpose)), members))
             return action(group)
 

@@ -93,6 +93,8 @@ CASES = {
     "pad": (ops.Pad((2, 0), (-1, 2), (3, 3)), [(2, 2)]),
     "concat": (lambda a, b: ops.Concat(1)(a, b, a), [(2, 1), (2, 2)]),
     "gather": (lambda x: ops.Gather(1)(x, ops.constant([[2, 2], [-1, 0]])), [(2, 3)]),
+    "put_rows": (lambda x, y: ops.PutRows()(x, y, ops.constant([2, -1, 0])), [(4, 2), (3, 2)]),
+    **{name: unary(OPS[name]()) for name in ("to_host", "to_device")},
     "scatter_add": (lambda x: ops.ScatterAdd(3, 1)(x, ops.constant([2, 2, 7, 0])), [(2, 4)]),
     **{
         name: (OPS[name]((2, 0)), [(2, 2, 2)])
@@ -133,10 +135,11 @@ CASES = {
 
 WITHOUT_A_SLOPE = {
     *("constant", "iota", "random_uniform", "dequeue", "queue_has", "check"),  # No float operand.
-    *("floor_div", "and", "or", "xor", "not", "shift_right"),
+    *("first_positions", "floor_div", "and", "or", "xor", "not", "shift_right"),
     *("equal", "less", "less_equal"),  # No float result.
     "host_call",  # Its caller supplies one, with custom_gradient.
     *("fused", "tape_push", "tape_pop"),  # Made by autodiff or after it.
+    *("shard", "held"),  # Marks, which test_sharding.py differentiates.
     *("grad", "stop_gradient"),  # Tested on their own below.
 }
 

@@ -74,5 +74,6 @@ def test_the_generator_is_repeatable_and_reaches_every_op():
     made_by_passes = {"copy", "fused", "queue_has", "dequeue", "tape_push", "tape_pop"}
     need_ranks = {name for name, op in OPS.items() if issubclass(op, ops.GroupOp)}
     made_by_passes |= {"conv_integer", "matmul_integer"}
-    marks = {"quantizer", "batch_norm_folding"}
+    made_by_passes |= {"first_positions", "put_rows", "to_host", "to_device"}
+    marks = {"quantizer", "batch_norm_folding", "shard", "held"}
     assert seen == set(OPS) - made_by_passes - marks - need_ranks - {"all_reduce_wait", "host_call"}

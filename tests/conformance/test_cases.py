@@ -13,10 +13,7 @@ import pytest
 
 HERE = Path(__file__).parent
 
-NOT_IMPLEMENTED = [
-    "mindspore/sparse_*",
-    "mindspore/parallel_semi_auto_compile",
-]
+NOT_IMPLEMENTED = []
 """Cases for features that Gradloom does not have. `check` runs them by name."""
 
 ON_BOTH_DEVICES = [
@@ -34,6 +31,7 @@ EMULATED = [
     "*/optim_*",
     "*/learner_*",
     "cntk/distributed_one_bit",
+    "mindspore/sparse_param_ps",
     "mindspore/sink_train",
 ]
 """What runs on the CUDA device when there is no GPU. With one, everything does."""
@@ -48,6 +46,7 @@ WITHOUT_KERNELS = [
     "mindspore/ops_nn",
     "mindspore/sink_arguments",
     "mindspore/parallel_context",
+    "mindspore/parallel_semi_auto_compile",
     "mindspore/quant_convert_names",
     "mindspore/quant_load_checkpoint",
 ]

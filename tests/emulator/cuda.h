@@ -50,5 +50,7 @@ inline unsigned short to_half(float value) { return bits_as<unsigned short>((_Fl
   return bits_as<T>(emulate_shuffle(mask, bits_as<unsigned long long>(value), distance)); }
 #define ATOMIC(T) inline T atomicAdd(T* address, T value) { \
   T old = *address; *address = old + value; return old; }
+inline int atomicMin(int* address, int value) {
+  int old = *address; *address = value < old ? value : old; return old; }
 #define BOTH(T) SHUFFLE(T) ATOMIC(T)
 BOTH(int) BOTH(unsigned) BOTH(unsigned long long) BOTH(float) BOTH(double) SHUFFLE(long long)

@@ -13,6 +13,7 @@ from gradloom.compiler.codegen.cpu.direct_weights import DirectWeights
 from gradloom.compiler.codegen.cpu.loop_nest import loop_nest
 from gradloom.compiler.codegen.cpu.quads import in_quads
 from gradloom.compiler.codegen.cpu.result_blocks import ResultBlocks
+from gradloom.compiler.codegen.cpu.rows import first_positions, put_rows
 from gradloom.compiler.codegen.cpu.scatter import scatter_add
 from gradloom.compiler.codegen.cpu.target import Machine, Target
 from gradloom.compiler.codegen.cpu.transpose import suits_transposition, transposing_copy
@@ -44,6 +45,10 @@ def generate(body: Graph, machine: Machine) -> Kernel:
         _correlation(assembly, anchors[0])
     elif isinstance(last.op, ops.ScatterAdd):
         scatter_add(assembly, last, last.op)
+    elif isinstance(last.op, ops.PutRows):
+        put_rows(assembly, last)
+    elif isinstance(last.op, ops.FirstPositions):
+        first_positions(assembly, last, last.op)
     elif isinstance(last.op, ops.Copy) and suits_transposition(last.inputs[0], last.output):
         transposing_copy(assembly, last.inputs[0], last.output)
     else:

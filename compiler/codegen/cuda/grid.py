@@ -1,7 +1,8 @@
 """Builds the loop IR that each thread of a grid runs. It is scalar, and a task is a block.
 
 thread shared local                 a thread's number in its block; arrays of a block, a thread
-barrier exchange atomic_add         between the threads of a block, a warp, the grid
+barrier exchange                    between the threads of a block, a warp
+atomic_add atomic_min               between those of the grid
 """
 
 import struct
@@ -48,3 +49,6 @@ class GridBuilder(LoopBuilder):
 
     def atomic_add(self, memory: Memory, offset: Index, value: Expr) -> None:
         self.emit("atomic_add", value.dtype, 1, memory.address(offset), value)
+
+    def atomic_min(self, memory: Memory, offset: Index, value: Expr) -> None:
+        self.emit("atomic_min", value.dtype, 1, memory.address(offset), value)

@@ -12,6 +12,7 @@ from gradloom.compiler.codegen.cuda.depthwise import (
     is_depthwise,
 )
 from gradloom.compiler.codegen.cuda.implicit_gemm import tiled_result, tiled_weights
+from gradloom.compiler.codegen.cuda.rows import first_positions, put_rows
 from gradloom.compiler.codegen.cuda.scatter import scatter_add
 from gradloom.compiler.codegen.cuda.sweep import sweep
 from gradloom.compiler.ir import Graph, Node
@@ -30,6 +31,10 @@ def generate(body: Graph) -> GpuKernel:
         _correlation(assembly, anchors[0])
     elif isinstance(last.op, ops.ScatterAdd):
         scatter_add(assembly, last, last.op)
+    elif isinstance(last.op, ops.PutRows):
+        put_rows(assembly, last)
+    elif isinstance(last.op, ops.FirstPositions):
+        first_positions(assembly, last, last.op)
     else:
         sweep(assembly)
     return assembly.kernel

@@ -137,6 +137,8 @@ class _Printer:
                 return (
                     f"atomicAdd(({type}*)&{self._element(args[0])}, ({type}){self.name(args[1])})"
                 )
+            case "atomic_min":
+                return f"atomicMin(&{self._element(args[0])}, {self.name(args[1])})"
             case "barrier":
                 return "__syncthreads()"
         text = self._value(expr)

@@ -1,18 +1,21 @@
 """Rules for parameters' initial values."""
 
+import copy
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
 import numpy as np
 
-from gradloom.compiler.ir import Array, Shape
+from gradloom.compiler.ir import Array, Shape, TensorType
 from gradloom.frontends.common import initializers as draw
+from gradloom.frontends.common.deferred import Deferred
 from gradloom.frontends.common.script import bad_type, bad_value
 from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common import dtype as mstype
-from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore.common.tensor import Tensor, wrap
+from gradloom.runtime.tables import PIECE_BYTES, Pieces, spans
 
 _calculate_fan_in_and_fan_out = draw.fans
 _BY_NAME: dict[str, Callable[[], "Initializer"]] = {}
@@ -222,7 +225,44 @@ def initializer(init: Any, shape: Any = None, dtype: Any = mstype.float32) -> Te
         init = Constant(init)
     if not isinstance(init, Initializer):
         raise bad_type(f"an initial value cannot be made from {type(init).__name__}")
-    return Tensor.from_numpy(init._sample(() if shape is None else shape, dtype))
+    extents = _checks.integers(() if shape is None else shape)
+    wanted = TensorType(mstype._element(dtype), extents)
+    if (
+        wanted.rank in (1, 2)
+        and min(extents) > 0
+        and wanted.nbytes > PIECE_BYTES
+        and _draws_rows_alike(init)
+    ):
+        return wrap(Deferred(wanted, _pieces(copy.copy(init), wanted)))
+    return Tensor.from_numpy(init._sample(extents, dtype))
+
+
+def _draws_rows_alike(rule: Initializer) -> bool:
+    if isinstance(rule, Constant) and np.ndim(rule.value):
+        return False
+    return type(rule).__module__ == __name__ and not isinstance(rule, Orthogonal | Identity)
+
+
+def _pieces(rule: Initializer, wanted: TensorType) -> Pieces:
+    """So that a table which is to be served never exists whole."""
+    is_random = not isinstance(rule, Constant | Zero | One)
+    seed = draw.new_seed() if is_random else 0
+
+    def piece(generator: np.random.Generator, count: int) -> Array:
+        rows = np.empty((count, *wanted.shape[1:]), wanted.dtype.numpy)
+        with draw.next_rows(generator, count):
+            if is_random:
+                rows[...] = rule._draw(wanted.shape)
+            else:
+                rule._initialize(rows)
+        return rows
+
+    def pieces() -> Iterator[Array]:
+        generator = np.random.default_rng(seed)
+        return (piece(generator, len(span)) for span in spans(wanted))
+
+    piece(np.random.default_rng(seed), 0)  # A bad rule fails at the line that gave it.
+    return pieces
 
 
 publish(globals())

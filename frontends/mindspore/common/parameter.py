@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from gradloom.compiler import ops
+from gradloom.frontends.common.deferred import deferred_state, pieces_of
 from gradloom.frontends.common.script import bad_type, bad_value
 from gradloom.frontends.common.tracing import Known, building, current_frame
 from gradloom.frontends.mindspore import _checks
@@ -16,8 +17,14 @@ from gradloom.frontends.mindspore.common import dtype as mstype
 from gradloom.frontends.mindspore.common.initializer import _names_a_rule, initializer
 from gradloom.frontends.mindspore.common.tensor import Tensor
 from gradloom.runtime import State
+from gradloom.runtime.comm.job import current_job
+from gradloom.runtime.comm.parts import from_rank
+from gradloom.runtime.comm.roles import take_role
+from gradloom.runtime.tables import ServedState
 
 _UNNAMED = "Parameter"
+_MANY_ROWS = 4096
+"""From which a parameter is taken for a table, even if no embedding layer owns it."""
 
 
 class Parameter(Tensor):
@@ -27,6 +34,9 @@ class Parameter(Tensor):
     _state: State
     _sparse_gradient = False
     """Whether a step touches only the rows that were looked up."""
+    _is_on_host = False
+    """Whether it is looked up there."""
+    _is_table = False
     comm_fusion = 0
     is_param_ps = False
     is_init = False
@@ -45,7 +55,7 @@ class Parameter(Tensor):
             default_input = Tensor(default_input, mstype.float32)
         elif not isinstance(default_input, Tensor):
             default_input = Tensor(default_input)
-        self._state = State(default_input.asnumpy())
+        self._state = deferred_state(default_input) or State(default_input.asnumpy())
         self.name = name or _UNNAMED
         self.requires_grad = _checks.flag("requires_grad", requires_grad)
         self.layerwise_parallel = _checks.flag("layerwise_parallel", layerwise_parallel)
@@ -66,6 +76,11 @@ class Parameter(Tensor):
 
     def set_data(self, data: Any, slice_shape: bool = False) -> Self:
         """A number fills the parameter. Anything else must have its shape."""
+        if isinstance(self._state, ServedState) and not current_frame():
+            data = initializer(data, self.shape, self.dtype) if np.isscalar(data) else data
+            if isinstance(data, Tensor) and data.shape == self.shape:
+                self._state.write_pieces(pieces_of(data))
+                return self
         if isinstance(data, int | float):
             data = np.full(self.shape, data)
         value = data._read() if isinstance(data, Tensor) else Tensor(data)._value
@@ -102,9 +117,25 @@ class Parameter(Tensor):
         init = args[0] if args else init
         twin = copy.copy(self)
         same = isinstance(init, str) and init == "same"
-        twin._state = State((self if same else initializer(init, self.shape, self.dtype)).asnumpy())
+        value = self if same else initializer(init, self.shape, self.dtype)
+        if isinstance(self._state, ServedState):
+            twin._state = ServedState(value._type, pieces_of(value))
+        else:
+            twin._state = deferred_state(value) or State(value.asnumpy())
         twin.name = f"{prefix}.{self.name}" if prefix else self.name
         return twin
+
+    def set_param_ps(self, init_in_server: bool = False) -> None:
+        """On several ranks, a table is striped. A small dense parameter is kept equal on all."""
+        _checks.flag("init_in_server", init_in_server)
+        take_role()
+        ranks, was_marked, self.is_param_ps = current_job().size, self.is_param_ps, True
+        if ranks == 1 or was_marked:
+            return
+        if self.ndim and self.shape[0] >= (ranks if self._is_table else max(ranks, _MANY_ROWS)):
+            self._state = ServedState(self._type, pieces_of(self))
+        else:
+            self.set_data(from_rank(0, self.asnumpy()))
 
     def copy(self) -> Parameter:
         return self.clone()

@@ -9,6 +9,7 @@ from gradloom.frontends.common.script import bad_type, bad_usage, bad_value
 from gradloom.frontends.mindspore import _checks, context
 from gradloom.frontends.mindspore._exports import publish
 from gradloom.runtime.comm.job import current_job
+from gradloom.runtime.comm.roles import take_role
 from gradloom.runtime.comm.world import world
 
 HCCL_WORLD_COMM_GROUP, NCCL_WORLD_COMM_GROUP = "hccl_world_group", "nccl_world_group"
@@ -32,6 +33,7 @@ def init(backend_name: str | None = None) -> None:
         raise bad_type(f"the backend's name must be a string, not {backend_name!r}")
     if backend_name not in _BACKENDS.values():
         raise bad_usage(f"there is no backend '{backend_name}'; use 'hccl', 'nccl' or 'mccl'")
+    take_role()
     if current_job().size == 1 and (claimed := os.environ.get("RANK_SIZE", "1")) != "1":
         notice(
             f"RANK_SIZE is {claimed}, but this process was started alone and trains alone; "

@@ -15,6 +15,7 @@ from gradloom.frontends.common.compiled import Variant
 from gradloom.frontends.common.control_flow import refuse_under_condition
 from gradloom.frontends.common.guards import SelfGuarding, same_value
 from gradloom.frontends.common.script import bad_type, bad_usage, bad_value, missing_name
+from gradloom.frontends.common.spreading import Spread
 from gradloom.frontends.common.tracing import Trace, current_frame
 from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore.common import dtype as mstype
@@ -22,6 +23,7 @@ from gradloom.frontends.mindspore.common.api import _cache_of, _executor
 from gradloom.frontends.mindspore.common.parameter import _UNNAMED, Parameter, ParameterTuple
 from gradloom.frontends.mindspore.common.tensor import Tensor
 from gradloom.frontends.mindspore.nn import _calling
+from gradloom.frontends.mindspore.parallel._partitioning import spread_for
 
 
 def _attributes(cell: Cell) -> dict[str, Any]:
@@ -44,6 +46,10 @@ def _trace_outside(cell: Cell) -> Trace | None:
 
 class Cell(SelfGuarding):
     """Children and parameters live in `_cells` and `_params`, which scripts also edit directly."""
+
+    _is_partitioned = False
+    """Whether the automatic parallel modes shard it even if it has no parameter or strategy."""
+    _takes_batches = True
 
     def __init__(self, auto_prefix: bool = True, flags: dict[str, Any] | None = None) -> None:
         if frame := current_frame():
@@ -149,14 +155,17 @@ class Cell(SelfGuarding):
             raise bad_usage(f"{type(self).__name__} must call super().__init__()")
         if frame := current_frame():
             return _calling.trace_call(self, frame, args, kwargs)
-        variant, inputs = self._variant(args, kwargs)
+        variant, inputs = self._variant(args, kwargs, spread_for(self))
         return variant.outputs(variant.executable().run(inputs))
 
     def _around_construct(self) -> AbstractContextManager[None]:
         return nullcontext()
 
-    def _variant(self, args: Any, kwargs: Any) -> tuple[Variant, list[Array]]:
-        return _cache_of(self)[0].variant(functools.partial(Cell.__call__, self), (args, kwargs))
+    def _variant(
+        self, args: Any, kwargs: Any, spread: Spread | None = None
+    ) -> tuple[Variant, list[Array]]:
+        call = functools.partial(Cell.__call__, self)
+        return _cache_of(self)[0].variant(call, (args, kwargs), spread=spread)
 
     def compile(self, *args: Any, **kwargs: Any) -> None:
         _executor.compile(self, *args, **kwargs)
@@ -290,11 +299,19 @@ class Cell(SelfGuarding):
             parameter.comm_fusion = _checks.whole("fusion_type", fusion_type, 0)
         return self
 
+    def set_param_ps(self, recurse: bool = True, init_in_server: bool = False) -> None:
+        for parameter in self.trainable_params(recurse):
+            parameter.set_param_ps(init_in_server)
+
+    def set_auto_parallel(self) -> Self:
+        self._is_partitioned = True
+        return self
+
     def _hint(self, *args: Any, **kwargs: Any) -> Self:
         """Advice on scheduling or placement, which leaves results as they are."""
         return self
 
-    recompute = set_auto_parallel = set_broadcast_flag = set_jit_config = set_inputs = _hint
+    recompute = set_broadcast_flag = set_jit_config = set_inputs = _hint
 
     def register_forward_pre_hook(self, hook_fn: Callable[..., Any]) -> _calling.Hook:
         return _calling.Hook(self, hook_fn, before=True)

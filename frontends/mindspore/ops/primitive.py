@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 from gradloom.frontends.common.script import bad_type, call_explaining, unsupported
-from gradloom.frontends.common.tracing import current_frame
+from gradloom.frontends.common.tracing import current_frame, on_host
+from gradloom.frontends.mindspore.parallel._strategies import sharded
 
 __all__ = ["Primitive", "PrimitiveWithInfer", "constexpr", "prim_attr_register"]
 
@@ -45,14 +46,23 @@ class Primitive:
         if frame := current_frame():
             for name in attributes:
                 frame.trace.guards.entry(vars(self), name)
-        return call_explaining(self.name, function, args, kwargs | attributes)
+        keywords = kwargs | attributes
+        with on_host(self._asks_for_host()):
+            return sharded(
+                self, lambda *x: call_explaining(self.name, function, x, keywords), *args
+            )
+
+    def _asks_for_host(self) -> bool:
+        if frame := current_frame():
+            frame.trace.guards.entry(vars(self), "primitive_target")
+        return vars(self).get("primitive_target") == "CPU"
 
     def add_prim_attr(self, name: str, value: Any) -> Self:
         setattr(self, name, value)
         return self
 
     def shard(self, in_strategy: Any = None, out_strategy: Any = None) -> Self:
-        """A strategy says where work is done, and so leaves one device's results as they are."""
+        """It is checked when a graph is sharded. The result lies as its readers need it."""
         return self.add_prim_attr("strategy", in_strategy)
 
     set_strategy = shard

@@ -17,8 +17,14 @@ _shared: WeakSet[State] = WeakSet()
 def broadcast_if_asked(parameters: Iterable[Parameter], *, again: bool) -> None:
     if current_job().size == 1 or not auto_parallel_context().get("parameter_broadcast"):
         return
-    common = dict.fromkeys(x._state for x in parameters if not x.layerwise_parallel)
-    if not (states := [state for state in common if again or state not in _shared]):
+    if auto_parallel_context().partitions:
+        return  # A sharded step always starts from rank 0's values.
+    common = dict.fromkeys(
+        x._state for x in parameters if not (x.layerwise_parallel or x.is_param_ps)
+    )
+    if not (
+        states := [state for state in common if not state.cut and (again or state not in _shared)]
+    ):
         return
     graph = Graph("parameter_broadcast")
     params = [graph.add_param(state.type, state=True) for state in states]

@@ -4,17 +4,20 @@ import functools
 import itertools
 import math
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gradloom.compiler.errors import GradloomError
-from gradloom.compiler.ir import Array, DType
+from gradloom.compiler.ir import Array, DType, TensorType
+from gradloom.frontends.common.deferred import Deferred
 from gradloom.frontends.common.messages import message_class
 from gradloom.frontends.mindspore.common import dtype as mstype
+from gradloom.frontends.mindspore.train._ckpt_pieces import OpenCheckpoint
 from gradloom.runtime.files import atomic_writer
+from gradloom.runtime.tables import PIECE_BYTES, ServedState
 
 _LARGEST_ENTRY = 512 << 20
 """Bytes. A larger tensor is split over entries of one name, as a message is limited to 2 GB."""
@@ -36,19 +39,35 @@ def _message_class() -> Any:
     return message_class("Checkpoint", layout)
 
 
-def write(path: Path, entries: Iterable[tuple[str, Array | str]]) -> None:
-    """Messages concatenate, so one tensor at a time is in memory."""
+def write(
+    path: Path,
+    entries: Iterable[tuple[str, Array | str | ServedState]],
+    when_written: Callable[[int], None] = lambda checksum: None,
+) -> None:
+    """Messages concatenate, so one tensor, or one piece of a served table, is in memory at once.
+
+    `when_written` is given the file's CRC-32, just before the file takes its name.
+    """
+    checksum = 0
     try:
         with atomic_writer(path) as file:
             for name, value in entries:
-                dims, kind, data = _encoded(value)
-                for start in range(0, max(len(data), 1), _LARGEST_ENTRY):
-                    content = data[start : start + _LARGEST_ENTRY]
-                    tensor = {"dims": dims, "type": kind, "content": content}
+                for tensor in _tensors(value):
                     message = _message_class()(entries=[{"name": name, "tensor": tensor}])
-                    file.write(message.SerializeToString())
+                    file.write(data := message.SerializeToString())
+                    checksum = zlib.crc32(data, checksum)
+            file.flush()
+            when_written(checksum)
     except OSError as error:
         raise CheckpointError(f"cannot write {path}: {error.strerror}") from None
+
+
+def _tensors(value: Array | str | ServedState) -> Iterator[dict[str, Any]]:
+    for piece in value.pieces() if isinstance(value, ServedState) else [value]:
+        dims, kind, data = _encoded(piece)
+        dims = value.type.shape if isinstance(value, ServedState) else dims
+        for start in range(0, max(len(data), 1), _LARGEST_ENTRY):
+            yield {"dims": dims, "type": kind, "content": data[start : start + _LARGEST_ENTRY]}
 
 
 def _encoded(value: Array | str) -> tuple[tuple[int, ...], str, bytes]:
@@ -78,6 +97,38 @@ def read(path: Path) -> dict[str, Array | str]:
         except ValueError as error:
             raise CheckpointError(f"{path} is damaged: the entry {name!r} {error}") from None
     return values
+
+
+def read_lazily(path: Path) -> Mapping[str, Array | str | Deferred]:
+    """Leaves large tensors in the file. One with a checksum or a fault is left to `read`."""
+    from google.protobuf.message import DecodeError
+
+    try:
+        file = OpenCheckpoint(path)
+        found = [
+            (_message_class().FromString(x.outline).entries[0], x.content) for x in file.entries()
+        ]
+        values = {
+            name: _lazily(file, *zip(*parts, strict=True))
+            for name, parts in itertools.groupby(found, lambda pair: pair[0].name)
+        }
+    except (OSError, ValueError, DecodeError):
+        return read(path)
+    return values if values and all(isinstance(name, str) for name in values) else read(path)
+
+
+def _lazily(
+    file: OpenCheckpoint, entries: Sequence[Any], contents: Sequence[range]
+) -> Array | str | Deferred:
+    tensor, nbytes = entries[0].tensor, sum(map(len, contents))
+    known = mstype._BY_NAME.get(tensor.type)
+    if nbytes > PIECE_BYTES and known and known._element and min(tensor.dims, default=0) > 0:
+        type = TensorType(known._element, tuple(tensor.dims))
+        if type.nbytes == nbytes:
+            return Deferred(type, functools.partial(file.pieces, type, list(contents)))
+    for entry, content in zip(entries, contents, strict=True):
+        entry.tensor.content = file.read(content)
+    return _decoded([entry.tensor for entry in entries])
 
 
 def _without_checksum(path: Path, data: bytes) -> bytes:

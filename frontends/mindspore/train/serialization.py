@@ -4,12 +4,15 @@ import itertools
 import os
 import re
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from gradloom.compiler.ir import Array
 from gradloom.compiler.notices import notice
+from gradloom.frontends.common.deferred import Deferred
 from gradloom.frontends.common.script import (
     bad_type,
     bad_usage,
@@ -18,10 +21,12 @@ from gradloom.frontends.common.script import (
 from gradloom.frontends.mindspore import _checks, _release
 from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common.parameter import Parameter
-from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore.common.tensor import Tensor, wrap
 from gradloom.frontends.mindspore.nn.cell import Cell
-from gradloom.frontends.mindspore.train import _ckpt_format
+from gradloom.frontends.mindspore.train import _ckpt_format, _resume
 from gradloom.frontends.mindspore.train._export import export as export
+from gradloom.runtime.comm.job import current_job
+from gradloom.runtime.tables import ServedState
 
 
 def _named_values(source: Any) -> list[tuple[str, Any]]:
@@ -50,6 +55,8 @@ def save_checkpoint(
     """The file is complete when this returns, with `async_save` too."""
     _checks.only_default("save_checkpoint", enc_key=(enc_key, None), format=(format, "ckpt"))
     chosen = [pair for pair in _named_values(save_obj) if not choice_func or choice_func(pair[0])]
+    if not integrated_save and any(isinstance(x, Parameter) and x._state.cut for _, x in chosen):
+        notice("sharded parameters are saved whole, even with integrated_save=False")
     values: dict[str, Any] = {}
     for name, value in chosen:
         # A cell with two optimizers has two of `learning_rate`, which must not stop its training.
@@ -60,9 +67,21 @@ def save_checkpoint(
             notice(f"several parameters are named '{name}'; one is saved as '{key}'")
         values[key] = value
     values.update(append_dict or {})
-    path = os.fspath(ckpt_file_name)
-    arrays = ((n, x if isinstance(x, str) else np.asarray(x)) for n, x in values.items())
-    _ckpt_format.write(Path(path if path.endswith(".ckpt") else f"{path}.ckpt"), arrays)
+    path = Path(os.fspath(ckpt_file_name).removesuffix(".ckpt") + ".ckpt")
+    arrays = ((name, _savable(value)) for name, value in values.items())
+    _ckpt_format.write(path, arrays, partial(_resume.save_beside, path, save_obj))
+
+
+def _savable(value: Any) -> Array | str | ServedState:
+    if isinstance(value, Parameter) and isinstance(value._state, ServedState):
+        return value._state
+    return value if isinstance(value, str) else np.asarray(value)
+
+
+def _loaded(name: str, value: Array | str | Deferred) -> Parameter | str:
+    if isinstance(value, str):
+        return value
+    return Parameter(wrap(value) if isinstance(value, Deferred) else Tensor.from_numpy(value), name)
 
 
 def _prefixes(given: Any) -> tuple[str, ...]:
@@ -85,13 +104,19 @@ def load_checkpoint(
     _checks.only_default("load_checkpoint", dec_key=(dec_key, None), format=(format, "ckpt"))
     if not isinstance(ckpt_file_name, str | os.PathLike):
         raise bad_type(f"a checkpoint's name must be a path, not {ckpt_file_name!r}")
+    # A rank may need only its stripe of a table.
+    read = _ckpt_format.read_lazily if current_job().size > 1 else _ckpt_format.read
     values = {
-        name: value if isinstance(value, str) else Parameter(Tensor.from_numpy(value), name)
-        for name, value in _ckpt_format.read(Path(ckpt_file_name)).items()
+        name: _loaded(name, value)
+        for name, value in read(Path(ckpt_file_name)).items()
         if name.startswith(_prefixes(specify_prefix) or "")
         and not name.startswith(_prefixes(filter_prefix))
         and (not choice_func or choice_func(name))
     }
+    sidecar = _resume.Sidecar(Path(ckpt_file_name))
+    for value in values.values():
+        if isinstance(value, Parameter):
+            vars(value)["_sidecar"] = sidecar
     if net is not None:
         _load(net, values, strict_load, f"{ckpt_file_name}")
     return values
@@ -141,8 +166,11 @@ def _load(
     pairs = [
         (x, _fitted(x, values[keys[x.name]], strict, source)) for x in parameters if x.name in keys
     ]
+    restorers = _resume.restorers(net, {id(x): values[keys[x.name]] for x, _ in pairs})
     for parameter, value in pairs:
         parameter.set_data(value)
+    for restore in restorers:
+        restore()
     missing = [x.name for x in parameters if x.name not in keys]
     if missing:
         shown = ", ".join(missing)

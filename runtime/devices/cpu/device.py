@@ -1,7 +1,7 @@
 """Plans a lowered graph, generates and loads its kernels, and runs it."""
 
 import mmap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -45,6 +45,19 @@ class CpuDevice(Device):
     def load(self, graph: Graph, state: Sequence[State]) -> Executable:
         return CpuExecutable(self, graph, state)
 
+    def load_kernels(
+        self, alike: Mapping[str, Sequence[Node]], machine: Machine
+    ) -> dict[Node, LoadedKernel]:
+        regions = {key: nodes[0].regions[0] for key, nodes in alike.items()}
+        executor, by_node = self.executor(machine), dict[Node, LoadedKernel]()
+        for key, kernel in load_kernels(regions, machine, self.loader).items():
+            if report := profile.current():
+                kernel = replace(kernel, calls=_timed(kernel.calls, alike[key], report))
+                report.measure_peaks = partial(measure_peaks, self.loader, executor, machine)
+            by_node.update(dict.fromkeys(alike[key], kernel))
+        executor.reserve_scratch(max((x.scratch_bytes for x in by_node.values()), default=0))
+        return by_node
+
 
 def _timed(calls: Sequence[Call], nodes: Sequence[Node], report: profile.Profile) -> list[Call]:
     counters = start_timing(nodes, len(calls), report)
@@ -58,7 +71,7 @@ class CpuExecutable(Executable):
         self._machine = host.machine()
         self._executor = device.executor(self._machine)
         self._plan = plan = plan_memory(graph)
-        kernels = self._load_kernels(device.loader)
+        kernels = device.load_kernels(kernel_nodes(graph), self._machine)
         workspace_bytes = max((kernel.workspace_bytes for kernel in kernels.values()), default=0)
         self._arena = memory.allocate(plan.arena_bytes + workspace_bytes)
         if profile.current():
@@ -77,18 +90,6 @@ class CpuExecutable(Executable):
         self._prepared_for = self._changes_seen = -1
         self._transfers: dict[Buffer, Transfer] = {}
         self._program_address = memory.address(self._program.commands)
-
-    def _load_kernels(self, loader: Loader) -> dict[Node, LoadedKernel]:
-        alike = kernel_nodes(self.graph)
-        regions = {key: nodes[0].regions[0] for key, nodes in alike.items()}
-        by_node: dict[Node, LoadedKernel] = {}
-        for key, kernel in load_kernels(regions, self._machine, loader).items():
-            if report := profile.current():
-                kernel = replace(kernel, calls=_timed(kernel.calls, alike[key], report))
-                report.measure_peaks = partial(measure_peaks, loader, self._executor, self._machine)
-            by_node.update(dict.fromkeys(alike[key], kernel))
-        self._executor.reserve_scratch(max((x.scratch_bytes for x in by_node.values()), default=0))
-        return by_node
 
     def _view(self, buffer: Buffer) -> Array:
         if buffer not in self._views:

@@ -12,7 +12,7 @@ from gradloom.compiler.codegen.cuda.source import module_source
 from gradloom.compiler.codegen.loops import Operand, Place
 from gradloom.compiler.interpreter import Interpreter
 from gradloom.compiler.ir import Array, DType, Graph, Node
-from gradloom.compiler.pipeline import LOWERING
+from gradloom.compiler.pipeline import GPU_LOWERING
 from gradloom.compiler.schedule.buffers import plan_memory
 from gradloom.compiler.schedule.plan import Buffer, Plan, Run, flatten
 from gradloom.runtime import profile, settings
@@ -23,6 +23,7 @@ from gradloom.runtime.devices.cuda.calls import Printed, locate, seconds_of, tim
 from gradloom.runtime.devices.cuda.cublas import Cublas
 from gradloom.runtime.devices.cuda.driver import Block, Gpu, gpu_count
 from gradloom.runtime.devices.cuda.feeder import Feeder, feeder_bytes
+from gradloom.runtime.devices.cuda.host_side import HostSide
 from gradloom.runtime.devices.cuda.library import Library
 from gradloom.runtime.devices.cuda.program import Enqueue, Program
 from gradloom.runtime.devices.cuda.storage import Residents, Storage
@@ -35,7 +36,7 @@ _PROBE_SIDE = 4096
 
 
 class CudaDevice(Device):
-    lowering = LOWERING
+    lowering = GPU_LOWERING
 
     def __init__(self) -> None:
         super().__init__()
@@ -73,11 +74,16 @@ class CudaExecutable(Executable):
         super().__init__(graph, state, device.statistics)
         self._gpu, self._links = device.gpu, device.links
         self._plan = plan = plan_memory(graph)
-        self._kernels = [(x, Printed.of(x[0].regions[0])) for x in kernel_nodes(graph).values()]
+        self._host = host = HostSide(plan, state)
+        host.load(alike := kernel_nodes(graph))
+        on_gpu = ([node for node in nodes if node not in host.nodes] for nodes in alike.values())
+        self._kernels = [(x, Printed.of(x[0].regions[0])) for x in on_gpu if x]
         workspace = max((x.kernel.workspace_bytes for _, x in self._kernels), default=0)
-        batches = _batches(plan)
+        batches = [x for x in _batches(plan) if host.views.keys().isdisjoint(x)]
         *starts, extra = accumulate(map(feeder_bytes, batches), initial=workspace)
-        self._storage = storage = Storage(device.gpu, plan, state, device.residents, extra)
+        self._storage = storage = Storage(
+            device.gpu, plan, state, device.residents, extra, host.views
+        )
         device.library.load(x for _, printed in self._kernels for x in printed.functions)
         self._feeders: dict[Buffer, Feeder] = {}
         for buffers, start in zip(batches, starts, strict=True):
@@ -86,7 +92,7 @@ class CudaExecutable(Executable):
                 device.gpu, device.input_stream, buffers, targets, room
             )
         kernel = partial(_calls, device, storage, self._by_node(device))
-        program = Program(device.links, storage, kernel, self._feeders, device.statistics)
+        program = Program(device.links, storage, kernel, self._feeders, host, device.statistics)
         self._prepare, self._main = program.action(plan.preparation), program.action(plan.steps)
         pairs = list(zip(plan.state, state, strict=True))
         self._steady = [held for buffer, held in pairs if buffer in plan.steady]
@@ -109,6 +115,7 @@ class CudaExecutable(Executable):
     def _run(self, inputs: Sequence[Array], queue: BatchQueue | None) -> list[Array]:
         interpreter, storage = Interpreter(queue, communicator=world), self._storage
         with self._gpu.current():
+            State.bring_home(self._host.state)
             storage.send_state()
             storage.claim(self._updated)
             try:
@@ -118,11 +125,16 @@ class CudaExecutable(Executable):
                 self._links.stream.synchronize()
                 self._gpu.stream.synchronize()
                 raise
-            return [np.array(array, order="C") for array in storage.read(self._plan.results)]
+            results = storage.read(self._plan.results)
+            if self._host.views:
+                self._gpu.stream.synchronize()  # No result may have come from the GPU.
+            return [np.array(array, order="C") for array in results]
 
     def _execute(self, inputs: Sequence[Array], interpreter: Interpreter) -> None:
-        if inputs:
-            self._feeders[self._plan.inputs[0]].deliver(inputs)
+        if inputs and (feeder := self._feeders.get(self._plan.inputs[0])):
+            feeder.deliver(inputs)
+        elif inputs:
+            self._storage.write(self._plan.inputs, inputs)
         if (version := sum(state.version for state in self._steady)) != self._prepared_for:
             self._prepare(interpreter)
             self._prepared_for = version
@@ -138,7 +150,8 @@ class CudaExecutable(Executable):
                     parts.append(f"// cuBLAS: {step}\n")
                 else:
                     parts.append(f"// {step.tasks} blocks\n{next(functions).text}")
-        plan = numbered_plan(self._plan, [nodes for nodes, _ in self._kernels])
+        on_host = [[node] for node in self.graph.walk() if node in self._host.nodes]
+        plan = numbered_plan(self._plan, [*(nodes for nodes, _ in self._kernels), *on_host])
         return {"plan.txt": plan, "kernels.txt": "".join(parts)}
 
 

@@ -14,6 +14,7 @@ from gradloom.runtime import profile
 from gradloom.runtime.devices.cuda.buckets import Bucket, Links
 from gradloom.runtime.devices.cuda.driver import Gpu
 from gradloom.runtime.devices.cuda.feeder import Feeder
+from gradloom.runtime.devices.cuda.host_side import HostSide
 from gradloom.runtime.devices.cuda.storage import Storage
 from gradloom.runtime.devices.interface import Statistics
 from gradloom.runtime.queue import BatchQueue
@@ -52,6 +53,7 @@ class Program:
     kernel: Callable[[Run], Sequence[Enqueue]]
     feeders: Mapping[Buffer, Feeder]
     """For each `dequeue`, by its first buffer."""
+    host: HostSide
     statistics: Statistics
 
     def __post_init__(self) -> None:
@@ -60,8 +62,10 @@ class Program:
 
     def action(self, steps: Sequence[Step]) -> Action:
         actions: list[Action] = []
-        for on_gpu, run in groupby(steps, _stays_on_gpu):
-            if on_gpu:
+        for (on_cpu, on_gpu), run in groupby(steps, lambda x: (self.host.runs(x), _is_native(x))):
+            if on_cpu:
+                actions.append(self.host.action(list(run)))
+            elif on_gpu:
                 calls = [call for step in run for call in self._calls(step)]
                 actions.append(_Stretch(self.links.gpu, calls, self.statistics))
             else:
@@ -105,7 +109,7 @@ class Program:
         return lambda interpreter: method()
 
 
-def _stays_on_gpu(step: Step) -> bool:
+def _is_native(step: Step) -> bool:
     return isinstance(step, Move) or (isinstance(step, Run) and isinstance(step.node.op, ops.Fused))
 
 

@@ -1,6 +1,6 @@
 """Where a plan's buffers lie on the GPU, and how their contents get there and back."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from weakref import WeakKeyDictionary
@@ -28,11 +28,19 @@ Residents = WeakKeyDictionary[State, Resident]
 
 class Storage:
     def __init__(
-        self, gpu: Gpu, plan: Plan, state: Sequence[State], residents: Residents, extra_bytes: int
+        self,
+        gpu: Gpu,
+        plan: Plan,
+        state: Sequence[State],
+        residents: Residents,
+        extra_bytes: int,
+        on_host: Mapping[Buffer, Array],
     ) -> None:
         """One allocation holds the arena, the constants, what is prepared, and `extra`."""
-        self._gpu = gpu
-        prepared = (buffer for run in plan.preparation for buffer in run.outputs)
+        self._gpu, self._on_host = gpu, on_host
+        own = {b: held for b, held in zip(plan.state, state, strict=True) if b not in on_host}
+        state = list(own.values())
+        prepared = (b for run in plan.preparation for b in run.outputs if b not in on_host)
         self._offsets, size = dict[Buffer, int](), plan.arena_bytes
         for buffer in (*plan.constants, *prepared):
             self._offsets[buffer], size = size, size + aligned(buffer.type.nbytes)
@@ -40,7 +48,7 @@ class Storage:
         self._allocate(start + extra_bytes, [x for x in state if x not in residents], residents)
         self.extra: Block = self._arena[start:]
         self._state = {held: residents[held] for held in state}
-        self._blocks = {b: residents[held].block for b, held in zip(plan.state, state, strict=True)}
+        self._blocks = {b: residents[held].block for b, held in own.items()}
         self.write(list(plan.constants), list(plan.constants.values()))
 
     def _allocate(self, nbytes: int, new_state: Sequence[State], residents: Residents) -> None:
@@ -64,18 +72,25 @@ class Storage:
         return self._blocks[buffer]
 
     def read(self, buffers: Sequence[Buffer]) -> list[Array]:
-        """Waits for the stream."""
-        copies = [memory.allocate(buffer.type.nbytes) for buffer in buffers]
-        for buffer, copy in zip(buffers, copies, strict=True):
+        """Waits for the stream, unless all are on the host. Those are lent, and not copied."""
+        copies = {b: memory.allocate(b.type.nbytes) for b in buffers if b not in self._on_host}
+        for buffer, copy in copies.items():
             self._gpu.copy(copy, self.block(buffer))
-        self._gpu.stream.synchronize()
-        return [memory.view(x, b.type, b.layout) for b, x in zip(buffers, copies, strict=True)]
+        if copies or not buffers:
+            self._gpu.stream.synchronize()
+        views = {b: memory.view(copy, b.type, b.layout) for b, copy in copies.items()}
+        return [views[b] if b in views else self._on_host[b] for b in buffers]
 
     def write(self, buffers: Sequence[Buffer], arrays: Sequence[Array]) -> None:
-        copies = [memory.stored(x, b.layout) for b, x in zip(buffers, arrays, strict=True)]
-        for buffer, copy in zip(buffers, copies, strict=True):
-            self._gpu.copy(self.block(buffer), memory.as_bytes(copy))
-        self._gpu.stream.synchronize()
+        copies = []
+        for buffer, array in zip(buffers, arrays, strict=True):
+            if buffer in self._on_host:
+                self._on_host[buffer][...] = array
+            else:
+                copies.append(memory.stored(array, buffer.layout))
+                self._gpu.copy(self.block(buffer), memory.as_bytes(copies[-1]))
+        if copies:
+            self._gpu.stream.synchronize()
 
     def send_state(self) -> None:
         """Copy over what the host, or another device, has written."""
@@ -90,9 +105,9 @@ class Storage:
         """The GPU is about to write these. They come back only if someone reads them."""
         State.note_change(updated)
         for held in updated:
-            resident = self._state[held]
-            resident.version = held.version
-            held.leave(partial(_fetch, self._gpu, resident.block))
+            if resident := self._state.get(held):
+                resident.version = held.version
+                held.leave(partial(_fetch, self._gpu, resident.block))
 
 
 def _fetch(gpu: Gpu, block: Block, view: Array) -> None:

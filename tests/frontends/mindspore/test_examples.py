@@ -48,6 +48,15 @@ def test_shufflenet_resumes_where_it_stopped(run):
     assert ms.load_checkpoint("checkpoints/shufflenetv2_1-8_10.ckpt")["global_step"].item() == 80
 
 
+def test_wide_and_deep_learns(monkeypatch, capsys):
+    folder, options = EXAMPLES.parent / "wide_and_deep", "--vocabulary 6000 --samples 20000"
+    monkeypatch.syspath_prepend(folder)
+    monkeypatch.setenv("GRADLOOM_DEVICE", "cpu")
+    monkeypatch.setattr(sys, "argv", ["train.py", *options.split()])
+    runpy.run_path(str(folder / "train.py"), run_name="__main__")
+    assert float(capsys.readouterr().out.split("test AUC ")[1]) > 0.75
+
+
 def test_a_missing_data_file_is_named(run):
     with pytest.raises(SystemExit, match=r"cannot read absent.train-images"):
         run("train.py", "--data", "absent")

@@ -14,6 +14,7 @@ from gradloom.frontends.mindspore.ops import function as F
 from gradloom.frontends.mindspore.ops.function import array_func, nn_func, random_func, reduce_func
 from gradloom.frontends.mindspore.ops.operations.math_ops import MatMul as _MatMul
 from gradloom.frontends.mindspore.ops.operations.nn_ops import BiasAdd
+from gradloom.frontends.mindspore.parallel._strategies import strategy_of
 
 
 class Dense(Cell):
@@ -44,8 +45,17 @@ class Dense(Cell):
         self.activation_flag = self.activation is not None
 
     def construct(self, x: Tensor) -> Any:
-        y = F.dense(x, self.weight, self.bias if self.has_bias else None)
+        if any(strategy_of(x) or x._asks_for_host() for x in (self.matmul, self.bias_add)):
+            y = self._by_primitives(x)
+        else:
+            y = F.dense(x, self.weight, self.bias if self.has_bias else None)
         return y if self.activation is None else self.activation(y)
+
+    def _by_primitives(self, x: Tensor) -> Tensor:
+        """Their strategies and places are for a matrix of rows."""
+        rows = self.matmul(F.reshape(x, (-1, x.shape[-1])), self.weight)
+        rows = self.bias_add(rows, self.bias) if self.has_bias else rows
+        return F.reshape(rows, (*x.shape[:-1], self.out_channels))
 
     def extend_repr(self) -> str:
         channels = f"input_channels={self.in_channels}, output_channels={self.out_channels}"

@@ -3,6 +3,7 @@
 from typing import Any
 
 from gradloom.frontends.common.script import bad_value
+from gradloom.frontends.common.tracing import on_host
 from gradloom.frontends.mindspore import _checks, _release
 from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common import dtype as mstype
@@ -71,11 +72,13 @@ class _Conv(Cell):
 
     def _convolve(self, x: Tensor) -> Tensor:
         geometry = self.stride, self.pad_mode, self.padding, self.dilation, self.group
-        return F.conv2d(x, self.weight, None, *geometry)
+        with on_host(self.conv2d._asks_for_host()):
+            return F.conv2d(x, self.weight, None, *geometry)
 
     def construct(self, x: Tensor) -> Tensor:
         y = self._convolve(x) if self._rank == 2 else self._convolve(x[:, :, None])[:, :, 0]
-        return F.bias_add(y, self.bias) if self.has_bias else y
+        with on_host(self.bias_add._asks_for_host()):
+            return F.bias_add(y, self.bias) if self.has_bias else y
 
     def extend_repr(self) -> str:
         names = "kernel_size", "stride", "pad_mode", "padding", "dilation", "group", "has_bias"

@@ -2,15 +2,20 @@
 
 from typing import Any
 
+from gradloom.compiler import ops
+from gradloom.compiler.ir import Value
 from gradloom.frontends.common.script import bad_value
+from gradloom.frontends.common.tracing import on_host
 from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore._exports import publish
+from gradloom.frontends.mindspore._lookups import sparse_lookup
 from gradloom.frontends.mindspore.common import dtype as mstype
-from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore.common.tensor import Tensor, operation
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.layer._base import parameter
 from gradloom.frontends.mindspore.ops import function as F
 from gradloom.frontends.mindspore.ops import operations as P
+from gradloom.frontends.mindspore.parallel._strategies import sharded_lookup
 
 
 class Embedding(Cell):
@@ -30,6 +35,7 @@ class Embedding(Cell):
         self.use_one_hot, self.padding_idx = use_one_hot, padding_idx
         shape = vocab_size, embedding_size
         self.embedding_table = parameter("embedding_table", embedding_table, shape, dtype)
+        self.embedding_table._is_table = True
         if padding_idx is not None:
             self.embedding_table[padding_idx] = 0
 
@@ -38,6 +44,11 @@ class Embedding(Cell):
 
     def extend_repr(self) -> str:
         return f"vocab_size={self.vocab_size}, embedding_size={self.embedding_size}"
+
+
+@operation
+def _dense_lookup(table: Value, indices: Value) -> Value:
+    return ops.Gather()(table, indices)
 
 
 class EmbeddingLookup(Cell):
@@ -64,15 +75,21 @@ class EmbeddingLookup(Cell):
             raise bad_value("sparse=False needs target='DEVICE'")
         self.vocab_size = _checks.whole("vocab_size", vocab_size)
         self.embedding_size = _checks.whole("embedding_size", embedding_size)
+        self.slice_mode = slice_mode
         self.max_norm = max_norm and _checks.positive("max_norm", max_norm)
         shape = vocab_size, embedding_size
         self.embedding_table = parameter("embedding_table", param_init, shape, dtype)
-        self.embedding_table._sparse_gradient = self.sparse
+        table = self.embedding_table
+        table._is_table, table._sparse_gradient = True, self.sparse
+        table._is_on_host = self.target == "CPU"
         # Scripts reach for these two to shard or place the work.
         self.embeddinglookup, self.gatherv2 = P.EmbeddingLookup(), P.Gather()
 
     def construct(self, indices: Tensor) -> Tensor:
-        rows = F.embedding(indices, self.embedding_table)
+        primitives = self.embeddinglookup, self.gatherv2
+        with on_host(self.target == "CPU" or any(x._asks_for_host() for x in primitives)):
+            lookup = sparse_lookup if self.sparse else _dense_lookup
+            rows = sharded_lookup(self, lookup, self.embedding_table, indices)
         if self.max_norm is None:
             return rows
         return rows * self.max_norm / F.maximum(F.norm(rows, dim=-1, keepdim=True), self.max_norm)

@@ -8,10 +8,12 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.errors import GradloomError
-from gradloom.compiler.ir import Value
-from gradloom.frontends.common.script import bad_type, bad_usage, bad_value, unsupported
-from gradloom.frontends.mindspore import _checks
+from gradloom.compiler.ir import DType, Value
+from gradloom.frontends.common.script import bad_type, bad_usage, bad_value
+from gradloom.frontends.common.tracing import on_host
+from gradloom.frontends.mindspore import _checks, context
 from gradloom.frontends.mindspore._exports import publish
+from gradloom.frontends.mindspore._lookups import lookups_in, row_uses
 from gradloom.frontends.mindspore.common import dtype as mstype
 from gradloom.frontends.mindspore.common.parameter import Parameter, ParameterTuple
 from gradloom.frontends.mindspore.common.tensor import Tensor, operation
@@ -20,6 +22,9 @@ from gradloom.frontends.mindspore.nn.layer.container import CellList
 from gradloom.frontends.mindspore.ops import function as F
 from gradloom.frontends.mindspore.ops import operations as P
 from gradloom.frontends.mindspore.ops.composite import HyperMap, Map
+from gradloom.frontends.mindspore.parallel._serving import averaged_if_served
+from gradloom.runtime.comm.job import current_job
+from gradloom.runtime.tables import ServedState
 
 _GROUP_KEYS = ("params", "lr", "weight_decay", "order_params", "grad_centralization")
 
@@ -30,6 +35,30 @@ def _rate_at(rates: Value, step: Value) -> Value:
     message = f"the learning-rate schedule has only {last + 1} steps; its last rate is kept"
     ops.Check(message, fatal=False).emit(index <= last)
     return ops.Gather()(rates, ops.minimum(index, last))
+
+
+def _uses(weight: Parameter, grad: Tensor) -> Tensor:
+    """How often each row was looked up, shaped to broadcast.
+
+    A gradient that was made elsewhere, or accumulated, counts once for each row that it has.
+    """
+
+    @operation
+    def count(grad: Value) -> Value:
+        has = ops.cast(~ops.equal(grad, 0), DType.F32)
+        uses = ops.ReduceMax(tuple(range(1, grad.rank)))(has)
+        # A script that sums its gradients by hand leaves the other ranks' lookups unknown.
+        is_known = lookups_in(weight).is_reduced or not _is_data_parallel()
+        if is_known and (looked_up := row_uses(weight)):
+            uses = ops.maximum(uses, looked_up)
+        return ops.along(ops.cast(uses, weight._type.dtype), 0, grad.rank)
+
+    return count(grad)
+
+
+def _is_data_parallel() -> bool:
+    mode = context.get_auto_parallel_context("parallel_mode")
+    return current_job().size > 1 and mode == context.ParallelMode.DATA_PARALLEL
 
 
 class _IteratorLearningRate(Cell):
@@ -87,6 +116,8 @@ class _UnknownKeyError(GradloomError, KeyError):
 class Optimizer(Cell):
     """A script's subclass writes `construct`. The built-in ones give `_update` instead."""
 
+    _takes_batches = False
+
     def __init__(
         self, learning_rate: Any, parameters: Any, weight_decay: Any = 0.0, loss_scale: float = 1.0
     ) -> None:
@@ -115,7 +146,7 @@ class Optimizer(Cell):
         if not self.is_group:
             self.decay_flags = tuple(not _is_norm_vector(p) for p in weights)
         self._centralized = tuple(bool(group_of[id(p)].get("grad_centralization")) for p in weights)
-        self._target = "CPU"
+        self._target: str | None = None
         # Subclasses in scripts use these without making their own.
         self.hyper_map, self.map_, self.assignadd = HyperMap(), Map(), P.AssignAdd()
         self.global_step_increase_tensor = Tensor(1, mstype.int32)
@@ -150,7 +181,7 @@ class Optimizer(Cell):
 
     @property
     def target(self) -> str:
-        return self._target
+        return self._target or "CPU"
 
     @target.setter
     def target(self, value: str) -> None:
@@ -200,8 +231,9 @@ class Optimizer(Cell):
         results = []
         for grad, weight, decay in zip(gradients, self.parameters, self._decays(), strict=True):
             if decay is not None and weight._sparse_gradient:
-                raise unsupported(f"weight decay on '{weight.name}', whose gradient is sparse")
-            results.append(grad if decay is None else grad + weight * (decay * scale))
+                results.append(grad + weight * (decay * scale) * _uses(weight, grad))
+            else:
+                results.append(grad if decay is None else grad + weight * (decay * scale))
         return tuple(results)
 
     def decay_weight(self, gradients: Sequence[Tensor]) -> tuple[Tensor, ...]:
@@ -223,21 +255,30 @@ class Optimizer(Cell):
     def construct(self, gradients: Sequence[Tensor]) -> Any:
         self._check(gradients)
         rates = self._step_sizes([F.cast(F.reshape(x, ()), mstype.float32) for x in self._rates()])
-        update = operation(self._update)
+        gradients = averaged_if_served(self.parameters, gradients)
         for number, grad in enumerate(self._prepared(gradients)):
-            weight = self.parameters[number]
-            held = [weight, *(slots[number] for slots in self._slots())]
-            grad, rate = F.cast(grad, weight.dtype), F.cast(rates[number], weight.dtype)
-            news = update(number, rate, weight, grad, *held[1:])
-            if weight._sparse_gradient and self._lazy:
-                touched = F.any(grad != 0, -1, True)
-                news = tuple(
-                    F.select(touched, new, old) for new, old in zip(news, held, strict=True)
-                )
-            for target, new in zip(held, news, strict=True):
-                target.set_data(new)
+            with on_host(self._updates_on_host(self.parameters[number])):
+                self._apply(number, rates[number], grad, gradients[number])
         F.assign_add(self.global_step, 1)
         return True
+
+    def _apply(self, number: int, rate: Tensor, grad: Tensor, as_given: Tensor) -> None:
+        weight = self.parameters[number]
+        held = [weight, *(slots[number] for slots in self._slots())]
+        grad, rate = F.cast(grad, weight.dtype), F.cast(rate, weight.dtype)
+        news = operation(self._update)(number, rate, weight, grad, *held[1:])
+        if weight._sparse_gradient and self._lazy:
+            touched = _uses(weight, as_given) > 0
+            news = tuple(F.select(touched, new, old) for new, old in zip(news, held, strict=True))
+        for target, new in zip(held, news, strict=True):
+            target.set_data(new)
+
+    def _updates_on_host(self, weight: Parameter) -> bool:
+        """`target` places only sparse updates. Until it is set, they follow the lookups."""
+        if isinstance(weight._state, ServedState):
+            return True
+        wanted = weight._is_on_host if self._target is None else self._target == "CPU"
+        return weight._sparse_gradient and wanted
 
     @contextmanager
     def _around_construct(self) -> Iterator[None]:

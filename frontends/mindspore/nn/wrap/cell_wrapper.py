@@ -1,5 +1,6 @@
 """A network with its loss, and with its optimizer."""
 
+import functools
 from typing import Any
 
 from gradloom.frontends.common.script import bad_type
@@ -13,6 +14,7 @@ from gradloom.frontends.mindspore.nn.wrap.grad_reducer import DistributedGradRed
 from gradloom.frontends.mindspore.ops import function as F
 from gradloom.frontends.mindspore.ops.function.grad_func import _gradients
 from gradloom.frontends.mindspore.parallel._auto_parallel_context import ParallelMode
+from gradloom.frontends.mindspore.parallel._serving import averaged_if_served
 
 
 class WithLossCell(Cell):
@@ -71,7 +73,7 @@ class TrainOneStepCell(Cell):
             ParallelMode.DATA_PARALLEL,
             ParallelMode.HYBRID_PARALLEL,
         )
-        self.grad_reducer: Any = tuple
+        self.grad_reducer: Any = functools.partial(averaged_if_served, self.weights)
         if self.reducer_flag:
             self.mean = context.get_auto_parallel_context("gradients_mean")
             self.degree = context.get_auto_parallel_context("device_num")
@@ -91,6 +93,8 @@ class TrainOneStepCell(Cell):
 
 
 class ParameterUpdate(Cell):
+    _takes_batches = False
+
     def __init__(self, param: Parameter) -> None:
         super().__init__(auto_prefix=False)
         self._param = param

@@ -8,11 +8,12 @@ from gradloom.compiler.notices import notice
 from gradloom.frontends.common.script import bad_value
 from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore._exports import publish
-from gradloom.frontends.mindspore.common.tensor import Tensor, wrap
+from gradloom.frontends.mindspore.common.tensor import Tensor
 from gradloom.frontends.mindspore.communication.management import _group, get_group_size
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.parallel._auto_parallel_context import auto_parallel_context
 from gradloom.frontends.mindspore.parallel._broadcast import broadcast_if_asked
+from gradloom.frontends.mindspore.parallel._serving import reduced
 
 
 class DistributedGradReducer(Cell):
@@ -54,11 +55,7 @@ class DistributedGradReducer(Cell):
             raise bad_value(f"{len(grads)} gradients came for {len(self._reduced)} parameters")
         broadcast_if_asked(self._reduced, again=False)
         shared = [n for n, reduces in enumerate(self.allreduce_filter) if reduces]
-        results = list(grads)
-        totals = self._mark(shared).emit(*(grads[n]._read() for n in shared))
-        for n, total in zip(shared, totals, strict=True):
-            results[n] = wrap(total)
-        return tuple(results)
+        return reduced(self._mark(shared), self._reduced, grads, shared)
 
 
 publish(globals())

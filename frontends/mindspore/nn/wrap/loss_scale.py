@@ -18,6 +18,7 @@ from gradloom.frontends.mindspore.ops import function as F
 from gradloom.frontends.mindspore.ops.composite import HyperMap, MultitypeFuncGraph
 from gradloom.frontends.mindspore.ops.operations.comm_ops import AllReduce, ReduceOp
 from gradloom.frontends.mindspore.ops.operations.math_ops import _all_finite
+from gradloom.frontends.mindspore.parallel._serving import is_served
 
 _grad_scale = MultitypeFuncGraph("grad_scale")
 _grad_scale.register("Tensor", "Tensor")(lambda scale, grad: grad * F.cast(1 / scale, grad.dtype))
@@ -82,7 +83,8 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
     def get_overflow_status(self, status: Any, compute_output: Sequence[Tensor]) -> Tensor:
         """All ranks skip a step or none does, even if only a local gradient overflows."""
         overflow: Tensor = ~_all_finite(compute_output)
-        return AllReduce(ReduceOp.MAX)(overflow) if self.is_distributed else overflow
+        is_shared = self.is_distributed or is_served(self.weights)
+        return AllReduce(ReduceOp.MAX)(overflow) if is_shared else overflow
 
     def process_loss_scale(self, overflow: Tensor) -> Any:
         manager = self.loss_scaling_manager

@@ -19,6 +19,7 @@ from gradloom.frontends.common.tracing import Known
 from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore._checks import integers
 from gradloom.frontends.mindspore._exports import publish
+from gradloom.frontends.mindspore._lookups import sparse_lookup
 from gradloom.frontends.mindspore.common import dtype as mstype
 from gradloom.frontends.mindspore.common.tensor import Tensor, operation
 
@@ -385,8 +386,21 @@ def triu(input: Tensor, diagonal: int = 0) -> Tensor:
 def gather(input_params: Value, input_indices: Any, axis: Any, batch_dims: int = 0) -> Value:
     _checks.only_default("gather", batch_dims=(batch_dims, 0))
     axis = axis_of(axis, input_params.rank)
-    indices = input_indices if isinstance(input_indices, Value) else Known(np.array(input_indices))
-    return ops.Gather(axis)(input_params, numeric.wrapped(indices, input_params.shape[axis]))
+    places = _places(input_indices, input_params.shape[axis], "Gather")
+    return ops.Gather(axis)(input_params, places)
+
+
+def _places(indices: Any, extent: int, operator: str) -> Value:
+    given = indices if isinstance(indices, Value) else Known(np.array(indices))
+    return indexing.checked_positions(given, extent, operator)
+
+
+def _sparse_gather(input_params: Tensor, input_indices: Any, axis: Any) -> Tensor:
+    axis = axis_of(axis, input_params.ndim)
+    places = operation(_places)(input_indices, input_params.shape[axis], "SparseGatherV2")
+    if axis:
+        return operation(ops.Gather(axis).__call__)(input_params, places)
+    return sparse_lookup(input_params, places)
 
 
 def index_select(input: Tensor, axis: int, index: Tensor) -> Tensor:
@@ -395,7 +409,8 @@ def index_select(input: Tensor, axis: int, index: Tensor) -> Tensor:
 
 @operation
 def gather_elements(input: Value, dim: int, index: Value) -> Value:
-    return numeric.take_along(input, index, axis_of(dim, input.rank))
+    axis = axis_of(dim, input.rank)
+    return numeric.take_along(input, _places(index, input.shape[axis], "GatherD"), axis)
 
 
 gather_d = gather_elements
@@ -412,6 +427,9 @@ def _as_rows(extents: Shape, indices: Value) -> tuple[Shape, Value]:
 @operation
 def gather_nd(input_x: Value, indices: Value) -> Value:
     merged, rows = _as_rows(input_x.shape, indices)
+    wide, extents = ops.cast(indices, DType.I64), input_x.shape[: indices.shape[-1]]
+    inside = (wide >= 0) & (wide < Known(np.array(extents, np.int64)))
+    indexing.require_inside(inside, f"GatherNd: an index is out of range for {list(extents)}")
     return ops.Gather()(ops.reshape(input_x, merged), rows)
 
 

@@ -9,13 +9,14 @@ import numpy as np
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, DType, Shape, Value
 from gradloom.compiler.ops import Padding, Pair
-from gradloom.frontends.common import numeric
+from gradloom.frontends.common import indexing, numeric
 from gradloom.frontends.common.numeric import Operand
 from gradloom.frontends.common.script import bad_value, unsupported
 from gradloom.frontends.common.tracing import Known
 from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore._checks import integers, pair
 from gradloom.frontends.mindspore._exports import publish
+from gradloom.frontends.mindspore._lookups import sparse_lookup
 from gradloom.frontends.mindspore.common.tensor import Tensor, operation
 from gradloom.frontends.mindspore.ops.function.array_func import _repeated
 
@@ -411,15 +412,15 @@ def interpolate(
     return _resized(input, counts, True, "corners" if align_corners else "centres")
 
 
-@operation
-def _looked_up(table: Value, indices: Value, offset: int = 0) -> Value:
+def _looked_up(table: Tensor, indices: Tensor, offset: int = 0) -> Tensor:
     """An index outside the table gives zeros."""
-    return ops.Gather()(table, indices - offset if offset else indices)
+    return sparse_lookup(table, indices - offset if offset else indices)
 
 
-def embedding(input: Tensor, weight: Tensor, padding_idx: int | None = None) -> Tensor:
+@operation
+def embedding(input: Value, weight: Value, padding_idx: int | None = None) -> Value:
     _checks.only_default("embedding", padding_idx=(padding_idx, None))
-    return _looked_up(weight, input)
+    return ops.Gather()(weight, indexing.checked_positions(input, weight.shape[0], "Embedding"))
 
 
 publish(globals())

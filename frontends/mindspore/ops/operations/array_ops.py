@@ -11,7 +11,7 @@ from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common.tensor import Tensor, wrap
 from gradloom.frontends.mindspore.ops import function as F
-from gradloom.frontends.mindspore.ops.function.array_func import _padded
+from gradloom.frontends.mindspore.ops.function.array_func import _padded, _sparse_gather
 from gradloom.frontends.mindspore.ops.function.nn_func import _looked_up
 from gradloom.frontends.mindspore.ops.primitive import _plain_primitives, _primitive
 
@@ -22,7 +22,8 @@ globals().update(
         Rank=F.rank, Size=F.size, Cast=F.cast, Identity=F.identity, Reshape=F.reshape,
         Transpose=F.transpose, ExpandDims=F.expand_dims, Tile=F.tile, Slice=F.slice,
         Select=F.select, MaskedFill=F.masked_fill, MaskedSelect=F.masked_select,
-        GatherV2=F.gather, SparseGatherV2=F.gather, GatherD=F.gather_d, GatherNd=F.gather_nd,
+        GatherV2=F.gather, SparseGatherV2=_sparse_gather,
+        GatherD=F.gather_d, GatherNd=F.gather_nd,
         EmbeddingLookup=_looked_up, ScatterNd=F.scatter_nd, TensorScatterAdd=F.tensor_scatter_add,
         TensorScatterUpdate=F.tensor_scatter_update, Fill=F.fill, Ones=F.ones, Zeros=F.zeros,
         OnesLike=F.ones_like, ZerosLike=F.zeros_like, Eye=F.eye, LinSpace=F.linspace,

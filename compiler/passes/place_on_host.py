@@ -1,0 +1,108 @@
+"""Divides a graph between a GPU and its host, and inserts the copies between them.
+
+Nodes whose location asks for the host run there. A table that one of them looks up or updates stays
+in host memory, as does a served one, and all other work on such a table goes to it. Afterwards each
+node's location says where it runs.
+"""
+
+from dataclasses import replace
+
+from networkx.utils import UnionFind
+
+from gradloom.compiler import ops
+from gradloom.compiler.ir import Builder, Graph, Location, Node, Value
+from gradloom.compiler.passes.context import PassContext
+
+_NOWHERE = Location("<graph>", 0)
+_FED_BY_THE_GPU = (ops.Bucket, ops.Dequeue)
+
+
+def place_on_host(graph: Graph, context: PassContext) -> None:
+    if any(node.on_host or isinstance(node.op, ops.OnStripe) for node in graph.walk()):
+        _insert_transfers(graph, _tables(graph))
+
+
+def _tables(graph: Graph) -> set[Value]:
+    """Each version of the state that stays on the host, and the operands as large as it."""
+    sets: UnionFind[Value] = UnionFind()
+    seeds = []
+    for node in graph.walk():
+        for values in _same_table(node):
+            sets.union(*values)
+        looks_up = node.on_host and isinstance(node.op, ops.Gather | ops.PutRows)
+        if looks_up or isinstance(node.op, ops.OnStripe):
+            seeds.append(node.inputs[0])
+    for pair in graph.updates.items():
+        sets.union(*pair)
+    kept = {sets[x] for x in seeds if x.type.size > 1} & {sets[x] for x in graph.state}
+    return {value for value in list(sets) if sets[value] in kept}
+
+
+def _same_table(node: Node) -> list[list[Value]]:
+    op = node.op
+    if isinstance(op, ops.Elementwise):
+        return [[node.output, *(x for x in node.inputs if x.shape == node.output.shape)]]
+    if isinstance(op, ops.PutRows):
+        return [[node.output, node.inputs[0]]]
+    if isinstance(op, ops.If):
+        arguments = zip(node.inputs[1:], *(x.params for x in node.regions), strict=True)
+        results = zip(node.outputs, *(x.results for x in node.regions), strict=True)
+        return list(map(list, (*arguments, *results)))
+    if isinstance(op, ops.While):
+        arguments = zip(node.inputs, *(x.params for x in node.regions), strict=True)
+        results = zip(node.inputs, node.outputs, node.regions[1].results, strict=False)
+        return list(map(list, (*arguments, *results)))
+    return []
+
+
+def _decide(graph: Graph, tables: set[Value]) -> None:
+    users, lengths = graph.users(), {table.shape[0] for table in tables}
+    for node in reversed(graph.nodes):
+        if node.regions or isinstance(node.op, _FED_BY_THE_GPU):
+            on_host = False
+        elif _runs_in_python(node):
+            readers = [user for value in node.outputs for user in users[value]]
+            on_host = bool(readers) and all(reader.on_host for reader in readers)
+        elif isinstance(node.op, ops.FirstPositions):
+            # On a GPU it takes a word for each of the table's rows.
+            on_host = node.on_host or node.op.length in lengths
+        else:
+            on_host = node.on_host or not tables.isdisjoint([*node.inputs, *node.outputs])
+        if on_host != node.on_host:
+            node.location = replace(node.location or _NOWHERE, on_host=on_host)
+
+
+def _runs_in_python(node: Node) -> bool:
+    """Such a node reads either memory, and its location says only where its results go."""
+    return isinstance(node.op, ops.HostOp) and not isinstance(node.op, _FED_BY_THE_GPU)
+
+
+def _insert_transfers(graph: Graph, tables: set[Value], *, is_region: bool = False) -> None:
+    _decide(graph, tables)
+    nodes, graph.nodes = graph.nodes, []
+    copies: dict[Value, Value] = {}
+
+    def moved(value: Value, to_host: bool, reader: Location | None) -> Value:
+        maker = value.node
+        is_on_host = maker.on_host if maker and not maker.regions else value in tables
+        if is_on_host == to_host or isinstance(value.op, ops.Constant):
+            return value
+        if value not in copies:
+            with Builder(graph, replace(reader or _NOWHERE, on_host=to_host)):
+                copies[value] = (ops.ToHost() if to_host else ops.ToDevice())(value)
+        return copies[value]
+
+    def leaving(value: Value) -> Value:
+        return moved(value, value in tables, value.node.location if value.node else None)
+
+    for node in nodes:
+        for region in node.regions:
+            _insert_transfers(region, tables, is_region=True)
+        if node.regions:
+            node.inputs = list(map(leaving, node.inputs))
+        elif not _runs_in_python(node):
+            node.inputs = [moved(value, node.on_host, node.location) for value in node.inputs]
+        graph.nodes.append(node)
+    graph.updates = {param: leaving(new) for param, new in graph.updates.items()}
+    if is_region:
+        graph.results = list(map(leaving, graph.results))

@@ -1,0 +1,24 @@
+"""Turns a graph over whole tables into one whose state is a rank's stripes of them."""
+
+from collections.abc import Mapping
+
+from gradloom.compiler import ops
+from gradloom.compiler.ir import Builder, Graph, Value, inline
+
+
+def on_stripes(graph: Graph, tables: Mapping[Value, ops.WholeTable]) -> Graph:
+    """It reads and writes those tables whole, which serve-tables then narrows to the rows used."""
+    striped, params, arguments = Graph(graph.name), {}, []
+    windows = {x: ops.stripe_window(x.shape, op.rank, op.ranks) for x, op in tables.items()}
+    users = graph.users()
+    for old in graph.params:
+        type = old.type.with_shape(windows[old].shape) if old in tables else old.type
+        params[old] = new = striped.add_param(type, old.name, state=old in graph.state)
+        with Builder(striped, users[old][0].location if users[old] else None):
+            arguments.append(tables[old](new) if old in tables else new)
+    with Builder(striped):
+        exits = inline(graph, arguments)
+        striped.results = exits[: len(graph.results)]
+        for old, new in zip(graph.updates, exits[len(graph.results) :], strict=True):
+            striped.updates[params[old]] = windows[old](new) if old in tables else new
+    return striped
