@@ -11,6 +11,8 @@ from gradloom.compiler.errors import CheckError, MismatchError
 from gradloom.compiler.finite_differences import check_gradient, expansion
 from gradloom.compiler.interpreter import Interpreter
 from gradloom.compiler.ir import Array, DType, Graph, Node, TensorType
+from gradloom.compiler.passes.partition import partition_request
+from gradloom.compiler.sharding.simulation import Ranks
 
 _TOLERANCE = {np.float16: 1e-2, np.float32: 1e-4, np.float64: 1e-4}
 """float64 gets no less than float32, because it may have been computed from float32."""
@@ -51,8 +53,10 @@ def check_same_values(before: Graph, after: Graph, *, gradients: bool = True) ->
     """Raise MismatchError if the graphs differ. Returns notes on what could not be checked.
 
     With `gradients`, the requests in `before` are checked against finite differences. If only
-    `after` reads the dataset queue, one call of it is compared with several plain steps.
+    `after` reads the dataset queue, one call of it is compared with several plain steps. If it is
+    one rank's share of `before`, all the ranks' shares are run together.
     """
+    ranks = Ranks(before) if partition_request(before) and not partition_request(after) else None
     sunk = _batch_types(after) is not None and _batch_types(before) is None
     notes: dict[str, None] = {}
     for mirrored in (False, True):
@@ -62,7 +66,10 @@ def check_same_values(before: Graph, after: Graph, *, gradients: bool = True) ->
                 break
         else:
             notes[expected.failure or "some values are not finite for any inputs tried"] = None
-        _compare(_run_sunk(after, draw) if sunk else _run_plain(after, draw, None), expected)
+        if ranks:
+            _compare(_run_shares(before, ranks, draw), expected)
+        else:
+            _compare(_run_sunk(after, draw) if sunk else _run_plain(after, draw, None), expected)
     return list(notes)
 
 
@@ -188,6 +195,20 @@ def _run_plain(
 def _run_sunk(graph: Graph, draw: _Draw) -> _Run:
     run = _Run(graph, draw, None)
     run.step([np.array(_SUNK_STEPS, np.int64)])
+    return run
+
+
+class _Shares(_Run):
+    ranks: Ranks
+
+    def run(self, graph: Graph, arguments: Sequence[Array]) -> list[Array]:
+        return self.ranks.run(arguments, self.notify)
+
+
+def _run_shares(whole: Graph, ranks: Ranks, draw: _Draw) -> _Run:
+    run = _Shares(whole, draw, None)
+    run.ranks = ranks
+    run.step(_Batches(tuple(value.type for value in whole.inputs), draw).take())
     return run
 
 

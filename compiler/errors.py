@@ -21,6 +21,10 @@ class UnsupportedError(GradloomError, NotImplementedError):
     """The program asks for something that Gradloom does not implement."""
 
 
+class StrategyError(GradloomError, RuntimeError):
+    """An operator cannot be cut as its strategy says."""
+
+
 class CheckError(GradloomError, ValueError):
     """A `check` op found bad data while a graph ran."""
 
@@ -35,3 +39,8 @@ class DeviceError(GradloomError, RuntimeError):
 
 class CommunicationError(GradloomError, RuntimeError):
     """Ranks could not join, went different ways, or waited too long for each other."""
+
+
+def shortened(text: str, most: int = 600) -> str:
+    """For a message that quotes a damaged file, in which a word may be of any length."""
+    return text if len(text) <= most else f"{text[: most // 2]} ... {text[-most // 2 :]}"

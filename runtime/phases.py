@@ -21,6 +21,10 @@ class Phased(Executable):
         self._current = compile(self._is_frozen)
         super().__init__(self._current.graph, (), Statistics())
 
+    @property
+    def is_stale(self) -> bool:
+        return self._current.is_stale
+
     def _steps_to_freeze(self) -> int:
         return max(0, *(count - int(state.view[0]) for state, count in self._points.items()))
 

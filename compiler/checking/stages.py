@@ -11,8 +11,9 @@ from gradloom.compiler.errors import CheckError, MismatchError
 from gradloom.compiler.ir import Array, Graph
 from gradloom.compiler.ir.printer import structure
 
-_MARKS = (ops.Quantizer, ops.BatchNormFolding)
-"""Folding decides what a quantizer sees, so a graph with these means what their expansion does."""
+_MARKS = (ops.Quantizer, ops.BatchNormFolding, ops.Partition)
+"""A graph with these means what their expansion does. Folding decides what a quantizer sees, and a
+rank has the data for only its own share of a graph."""
 
 
 class Stages:

@@ -56,7 +56,11 @@ class RandomUniform(CompositeOp):
         return np.asarray(bits * 2.0**-24, np.float32).reshape(self.shape)
 
     def decompose(self, seed: Value, counter: Value) -> Value:
-        position = reshape(Iota(math.prod(self.shape), DType.U32)(), self.shape)
+        return self.at(reshape(Iota(math.prod(self.shape), DType.U32)(), self.shape), seed, counter)
+
+    @staticmethod
+    def at(position: Value, seed: Value, counter: Value) -> Value:
+        """Only the elements at these places in the flattened result."""
         return cast(cast(_random_bits(position, seed, counter), DType.I32), DType.F32) * 2.0**-24
 
     def gradient(self, node: Node, grad: Value) -> Gradients:

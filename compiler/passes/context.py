@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from gradloom.compiler.ir import Graph, Node, located
+from gradloom.compiler.sharding.slicing import Slicing
 
 
 @dataclass
@@ -13,6 +14,8 @@ class PassContext:
     disabled: frozenset[str] = frozenset()
     """The passes that the user switched off. One that includes others leaves those out."""
     seconds: float = 0.0
+    slicings: list[Slicing] = field(default_factory=list)
+    """From `partition`: how the ranks are to hold each of the graph's parameters."""
 
     def remark(self, node: Node, reason: str) -> None:
         names = ", ".join(f"%{value.name}" for value in node.outputs if value.name)

@@ -4,10 +4,11 @@ from gradloom.compiler import ops
 from gradloom.compiler.ir import CompositeOp, DType, Node, Op
 from gradloom.compiler.passes.rewrite import Outcome, RuleSet
 
+SUMMING = (CompositeOp, ops.Reduce, ops.Convolution, ops.Matmul, ops.Pool, ops.ScatterAdd)
 decompose = RuleSet()
 
 
-@decompose.on(CompositeOp, ops.Reduce, ops.Convolution, ops.Matmul, ops.Pool, ops.ScatterAdd)
+@decompose.on(*SUMMING)
 def accumulate_halves_as_singles(op: Op, node: Node) -> Outcome:
     """float16 is a storage format: anything that adds up many elements works in float32."""
     if all(value.dtype is not DType.F16 for value in node.inputs):

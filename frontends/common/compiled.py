@@ -15,6 +15,7 @@ from gradloom.frontends.common.executables import contents, executable_for
 from gradloom.frontends.common.guards import Conditions, same_value
 from gradloom.frontends.common.rewriting import traceable
 from gradloom.frontends.common.script import at_script
+from gradloom.frontends.common.spreading import Spread
 from gradloom.frontends.common.tensor import BaseTensor, is_tensor
 from gradloom.frontends.common.tracing import Known, Restart, Strategy, Trace, escaped
 from gradloom.runtime import Executable, State, settings
@@ -37,6 +38,7 @@ class _Key(NamedTuple):
     arguments: trees.Structure
     types: list[TensorType]
     device: str
+    spread: Spread | None
 
 
 @dataclass(eq=False)
@@ -68,7 +70,7 @@ class Variant:
         return bool(self._executables)
 
     def executable(self, *, sink: bool = False) -> Executable:
-        if sink not in self._executables:
+        if sink not in self._executables or self._executables[sink].is_stale:
             self._executables[sink] = executable_for(
                 self.graph, self.states, sink=sink, keep=self.keep
             )
@@ -100,17 +102,28 @@ class TraceCache:
         # A copy of the owner has parameters of its own, which these graphs do not use.
         return TraceCache, (self._dialect, self._name)
 
-    def call(self, function: Callable[..., Any], arguments: Any, purpose: Any = None) -> Any:
+    def call(
+        self,
+        function: Callable[..., Any],
+        arguments: Any,
+        purpose: Any = None,
+        spread: Spread | None = None,
+    ) -> Any:
         """`arguments` is (args, kwargs). `purpose` tells apart the functions of one owner."""
-        variant, inputs = self.variant(function, arguments, purpose)
+        variant, inputs = self.variant(function, arguments, purpose, spread)
         return variant.outputs(variant.executable().run(inputs))
 
     def variant(
-        self, function: Callable[..., Any], arguments: Any, purpose: Any = None
+        self,
+        function: Callable[..., Any],
+        arguments: Any,
+        purpose: Any = None,
+        spread: Spread | None = None,
     ) -> tuple[Variant, list[Array]]:
         leaves, structure = trees.flatten(arguments, self._is_input)
         inputs = [_known(leaf) for leaf in leaves]
-        key = _Key(purpose, structure, [value.type for value in inputs], settings.device_name())
+        types = [value.type for value in inputs]
+        key = _Key(purpose, structure, types, settings.device_name(), spread)
         arrays = [value.array for value in inputs]
         for variant in self._variants:
             if variant.key == key and variant.conditions and variant.conditions.hold():
@@ -118,9 +131,12 @@ class TraceCache:
                     self._variants.sort(key=lambda other: other is not variant)
                 return variant, arrays + variant.captured
         if self._floats_begin_to_vary(arguments, purpose):
-            return self.variant(function, arguments, purpose)
+            return self.variant(function, arguments, purpose, spread)
         self._explain(key)
         variant = self._trace(function, structure, inputs, key)
+        if spread and not spread.suits(variant.graph):
+            variant = self._trace(function, structure, inputs, key._replace(spread=None))
+            variant.key = key
         self._variants[:] = [variant, *self._variants[: _MOST_VARIANTS - 1]]
         return variant, arrays + variant.captured
 
@@ -154,8 +170,10 @@ class TraceCache:
         # Two traces for one key are usual, for training and for inference. More suggest that the
         # code reads tensors that keep changing, and then only a graph without them is reusable.
         unstable = self._recurs or sum(variant.key == key for variant in self._variants) > 1
+        inputs = list(map(key.spread.whole, inputs)) if key.spread else inputs
         while True:
             trace = Trace(self._name, self._strategy, constants_as_inputs=unstable)
+            trace.is_spread = key.spread is not None
             try:
                 results, layout = self._run(trace, function, structure, inputs)
                 graph, states = trace.finish(results)
@@ -167,6 +185,8 @@ class TraceCache:
                 self._strategy = error.strategy
                 if error.strategy is Strategy.STEPWISE:
                     _tell_of_retracing(error.reason)
+        if key.spread:
+            key.spread.mark(graph, len(inputs))
         reason = trace.single_use
         if trace.side_effect and self._dialect.repeats_side_effects():
             reason = reason or trace.side_effect
@@ -214,6 +234,8 @@ def _why_not(variant: Variant, key: _Key) -> str:
         return "its arguments changed from {} to {}".format(*shown)
     if old.device != key.device:
         return recompiles.changed("the device", old.device, key.device)
+    if old.spread != key.spread:
+        return "the settings for sharding changed"
     if reason := recompiles.changed_types(old.types, key.types):
         return reason
     return variant.conditions.broken() if variant.conditions else str(variant.unguarded)

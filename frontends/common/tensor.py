@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Self
 
 from gradloom.compiler.ir import TensorType, Value
 from gradloom.frontends.common.executables import contents
@@ -27,6 +27,8 @@ class BaseTensor(SelfGuarding):
     _value: Value
     _state: State | None = None
     _birthplace: Frame | None = None
+    _unmarked: Self | None = None
+    """The tensor that this one stands for, if it only adds a `shard` mark."""
     name: str | None = None
 
     @staticmethod

@@ -8,7 +8,7 @@ import numpy as np
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, Node, Shape, TensorType
 from gradloom.runtime.comm.job import current_job
-from gradloom.runtime.comm.world import world
+from gradloom.runtime.comm.world import Purpose, world
 
 Box = tuple[slice, ...]
 
@@ -26,6 +26,7 @@ def from_rank(root: int, array: Array) -> Array:
 def parts(whole: TensorType, cut: Cut, own: Array) -> Iterator[tuple[Box, Array]]:
     """Each distinct part in turn, on every rank, so that none needs room for them all."""
     job, seen = current_job(), list[Box]()
+    world.share(Purpose(f"the reading of a sharded {whole}, which all ranks must do together"), "")
     for rank in range(job.size):
         if (box := cut.box(whole.shape, rank)) not in seen:
             seen.append(box)

@@ -39,6 +39,14 @@ class Executable(ABC):
         self._statistics = statistics
         self._input_types = [value.type for value in graph.inputs]
         self._lock = threading.RLock()
+        self._undivided_at = State.divisions
+
+    @property
+    def is_stale(self) -> bool:
+        """Whether some of its state has since been divided among the ranks."""
+        if self._undivided_at != State.divisions and not any(x.cut for x in self._state):
+            self._undivided_at = State.divisions
+        return self._undivided_at != State.divisions
 
     def run(self, inputs: Sequence[Array] = (), queue: BatchQueue | None = None) -> list[Array]:
         """Update the state in place and return the results, in memory of their own."""
@@ -47,6 +55,8 @@ class Executable(ABC):
         if given != self._input_types:
             shown = [", ".join(map(str, types)) for types in (self._input_types, given)]
             raise OpError(f"@{self.graph.name} takes ({shown[0]}), but was given ({shown[1]})")
+        if self.is_stale:
+            raise OpError(f"@{self.graph.name} was compiled before its state was sharded")
         if self.replica_plan:
             world.agree(self.replica_plan)
         with self._lock:

@@ -11,6 +11,7 @@ from gradloom.frontends.common.rewriting import traceable
 from gradloom.frontends.common.tracing import current_frame
 from gradloom.frontends.mindspore import context
 from gradloom.frontends.mindspore.common.tensor import wrap
+from gradloom.frontends.mindspore.parallel._partitioning import spread_for
 
 _DIALECT = Dialect(wrap, context._repeats_side_effects)
 _traced_code: WeakSet[CodeType] = WeakSet()
@@ -49,7 +50,7 @@ def _compiled_call(
     if current_frame():
         return traceable(body)(*args, **kwargs)
     cache, part = _cache_of(target)
-    return cache.call(body, (args, kwargs), (part, purpose))
+    return cache.call(body, (args, kwargs), (part, purpose), spread_for(target))
 
 
 def jit(
@@ -109,9 +110,11 @@ class _Executor:
         auto_parallel_mode: bool = False,
         **kwargs: Any,
     ) -> tuple[str, bool]:
-        """Build a cell's graph and run nothing. Gives a key, and whether the graph is new."""
-        context._note_partitioning()
-        variant, _ = obj._variant(args, kwargs)
+        """Build a cell's graph and run nothing. Gives a key, and whether the graph is new.
+
+        In the automatic parallel modes it is the graph of rank `global_rank` of `device_num`.
+        """
+        variant, _ = obj._variant(args, kwargs, spread_for(obj, runs=False))
         is_new = not variant.is_compiled
         variant.executable()
         return f"{phase}.{id(variant)}", is_new

@@ -89,6 +89,11 @@ class _AutoParallelContext:
         self._given: dict[str, Any] = {}
         self._buckets: dict[str, Any] = {}
 
+    @property
+    def partitions(self) -> bool:
+        modes = ParallelMode.SEMI_AUTO_PARALLEL, ParallelMode.AUTO_PARALLEL
+        return self._given.get("parallel_mode") in modes
+
     def update(self, settings: Mapping[str, Any]) -> None:
         named = {_canonical(name): value for name, value in settings.items()}
         allreduce = _comm_fusion("comm_fusion", named.get("comm_fusion", {})).get("allreduce", {})

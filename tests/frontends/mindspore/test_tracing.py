@@ -288,4 +288,5 @@ def test_compile_runs_nothing(compilations, mode):
     assert is_new and _executor.compile(step, ONES, ONES[:, :1]) == (key, False)
     assert net.weight.asnumpy().tolist() == [[1, 1]]
     step(ONES, ONES[:, :1])
-    assert compilations() == 1
+    # A lone process cannot run the pretended rank's graph, and compiles the whole one.
+    assert compilations() == (1 if mode == "stand_alone" else 2)
