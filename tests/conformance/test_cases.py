@@ -13,9 +13,6 @@ import pytest
 
 HERE = Path(__file__).parent
 
-NOT_IMPLEMENTED = []
-"""Cases for features that Gradloom does not have. `check` runs them by name."""
-
 ON_BOTH_DEVICES = [
     "mindspore/cell_train_one_step",
     "mindspore/layers_batchnorm",
@@ -81,7 +78,7 @@ def kernels_launched_by(case, device, tmp_path):
     return json.loads(report.read_text())["kernels_launched"]
 
 
-@pytest.mark.parametrize("case", [x for x in ALL_CASES if not is_among(x, NOT_IMPLEMENTED)])
+@pytest.mark.parametrize("case", ALL_CASES)
 def test_on_the_cpu_device(case, tmp_path):
     launched = kernels_launched_by(case, "cpu", tmp_path)
     assert launched > 0 or is_among(case, WITHOUT_KERNELS)
@@ -105,6 +102,6 @@ def test_every_case_has_recorded_values():
     assert sorted(recorded) == sorted(ALL_CASES)
 
 
-@pytest.mark.parametrize("pattern", NOT_IMPLEMENTED + ON_BOTH_DEVICES + EMULATED + WITHOUT_KERNELS)
+@pytest.mark.parametrize("pattern", ON_BOTH_DEVICES + EMULATED + WITHOUT_KERNELS)
 def test_the_lists_name_cases_that_exist(pattern):
     assert any(fnmatch(case, pattern) for case in ALL_CASES)

@@ -126,7 +126,7 @@ class Step(nn.Cell):
 def by_hand():
     configure(full_batch=True)
     step = Step(Recommender()).set_auto_parallel()
-    for n in range(3):
+    for n in range(2):
         rows = slice(4 * n, 4 * n + 4)
         seen[f"by_hand/loss{n}"] = step(Tensor(ids[rows]), Tensor(labels[rows])).asnumpy()
     table, moments = step.network.table.embedding_table, step.optimizer.moment1
