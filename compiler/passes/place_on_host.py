@@ -1,8 +1,8 @@
 """Divides a graph between a GPU and its host, and inserts the copies between them.
 
-Nodes whose location asks for the host run there. A table that one of them looks up or updates stays
-in host memory, as does a served one, and all other work on such a table goes to it. Afterwards each
-node's location says where it runs.
+Nodes whose location asks for the host run there. State that they look up, or whose update or
+gradient they make, stays in host memory, as does a served table. All other work on such a table
+goes to it. Afterwards each node's location says where it runs.
 """
 
 from dataclasses import replace
@@ -29,9 +29,10 @@ def _tables(graph: Graph) -> set[Value]:
     for node in graph.walk():
         for values in _same_table(node):
             sets.union(*values)
-        looks_up = node.on_host and isinstance(node.op, ops.Gather | ops.PutRows)
-        if looks_up or isinstance(node.op, ops.OnStripe):
+        if isinstance(node.op, ops.OnStripe) or (node.on_host and isinstance(node.op, ops.Gather)):
             seeds.append(node.inputs[0])
+        if node.on_host and not node.regions:
+            seeds += node.outputs
     for pair in graph.updates.items():
         sets.union(*pair)
     kept = {sets[x] for x in seeds if x.type.size > 1} & {sets[x] for x in graph.state}

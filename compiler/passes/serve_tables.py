@@ -53,8 +53,9 @@ def _narrowing(owned: _Owned, lengths: set[int]) -> RuleSet:
 
     def stripe(value: Value) -> Value:
         if value not in stripes:
-            # The work stays where the script placed it.
-            with Builder(current_builder().graph, value.node.location if value.node else None):
+            # Stripes stay in host memory, from where other ranks' requests are answered.
+            place = value.node.location if value.node else None
+            with Builder(current_builder().graph, place and replace(place, on_host=True)):
                 stripes[value] = narrowed(value)
         return stripes[value]
 

@@ -24,6 +24,7 @@ from gradloom.compiler.communicator import collective_result
 from gradloom.compiler.errors import CommunicationError
 from gradloom.compiler.ir import Array, Node, TensorType, located
 from gradloom.compiler.ir.types import moving_axes
+from gradloom.compiler.notices import notice
 from gradloom.runtime import profile, settings
 from gradloom.runtime.comm import faults, joining, rows
 from gradloom.runtime.comm.job import current_job
@@ -127,6 +128,9 @@ class World:
         assert isinstance(op, ops.OnStripe)
         if op.ranks == 1:
             return np.take(stripe, indices, 0)
+        if isinstance(op, ops.WholeTable) and node.location:
+            reason = "this needs more of a served table than some rows, so each rank fetches it all"
+            notice(located(node.location, reason))
         request = rows.Request(op.table, stripe, indices)
         purpose = Purpose(f"a lookup in served table {op.table}", place=str(node.location or ""))
         answer = self._counting(lambda group: rows.answer(group, request))

@@ -28,7 +28,6 @@ EMULATED = [
     "*/optim_*",
     "*/learner_*",
     "cntk/distributed_one_bit",
-    "mindspore/sparse_param_ps",
     "mindspore/sink_train",
 ]
 """What runs on the CUDA device when there is no GPU. With one, everything does."""

@@ -9,9 +9,9 @@ ROLES = Path(__file__).parent / "scripts" / "roles.py"
 
 
 def test_served_training_equals_one_ranks_and_loads_on_another_count(gradloom, tmp_path):
-    gradloom("run", "-n", 2, "served.py")
+    assert "each rank fetches it all" in gradloom("run", "-n", 2, "served.py")
     gradloom("run", "-n", 4, "served.py", "on2/parallel-1_3.ckpt")
-    gradloom("run", "served.py", "on4/parallel-1_3.ckpt")
+    gradloom("run", "--device", "reference", "served.py", "on4/parallel-1_3.ckpt")
     alone = dict(np.load(tmp_path / "1-0.npz"))
     assert (alone["lazy/table"] != alone["replicated/table"]).any(axis=1).sum() == 8
     for name in ("2-0", "2-1", "4-0", "4-3"):

@@ -99,6 +99,15 @@ step = nn.TrainOneStepWithLossScaleCell(nn.WithLossCell(net, loss), optimizer, T
 Model(step).train(1, dataset(), dataset_sink_mode=False)
 keep("ftrl", net)
 
+# Lamb takes norms of the whole table, and here gets its gradients from another graph.
+net = Net(7)
+net.set_param_ps()
+optimizer = nn.Lamb(net.trainable_params(), 0.01)
+gradients = ms.grad(nn.WithLossCell(net, loss), None, optimizer.parameters)
+for batch in dataset():
+    optimizer(gradients(*batch))
+keep("lamb", net)
+
 for path in sys.argv[1:]:
     net = Net()
     net.embedding_lookup.set_param_ps()
