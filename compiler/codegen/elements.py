@@ -130,7 +130,10 @@ class Elements:
         valid = (chosen >= 0) & (chosen < x.shape[axis])
         # Index 0 is always safe to read, in inactive lanes too.
         safe, lane = k.select(valid, chosen, 0), sum(at[axis:end], ZERO).lane
-        row = Index.of(PerLane(safe, lane)) if lane else k.index(k.first_lane(safe))
+        if lane and safe.lanes > 1:
+            row = Index.of(PerLane(safe, lane))
+        else:
+            row = k.index(k.first_lane(safe))
         return k.select(valid, self.read(x, (*at[:axis], row, *at[end:]), guards), 0)
 
     def _pool(

@@ -148,6 +148,14 @@ def test_indices_outside_the_table_touch_nothing(machine):
     assert_devices_agree(trace(function, table, indices), [table, indices])
 
 
+def test_a_gather_whose_lanes_all_have_one_index():
+    def function(table, index):
+        return ops.Gather()(table, ops.broadcast(index, (20,)))
+
+    arguments = [np.arange(40, dtype=np.float32), np.array(8, np.int32)]
+    assert_devices_agree(trace(function, *arguments), arguments)
+
+
 @pytest.mark.parametrize("target", [target.name for target in host.usable_targets()])
 @pytest.mark.parametrize("seed", range(12))
 def test_integer_layers_are_exact(monkeypatch, target, seed):
