@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PACKAGES := compiler runtime frontends tools
 
-.PHONY: demo test test-gpu lint typecheck pytest bench clean
+.PHONY: demo test test-gpu fuzz lint typecheck pytest bench clean
 
 demo: $(VENV)/.run-installed
 	$(BIN)/gradloom run examples/fashion_mnist/train.py
@@ -29,6 +29,11 @@ test-gpu: $(VENV)/.dev-installed
 	$(BIN)/python -m pip install -q -e '.[cuda]'
 	$(BIN)/python -m gradloom.tools.self_test cuda
 	TEST_ON_GPU=1 $(BIN)/pytest -q -n 4 -k cuda
+
+# About an hour of processor time. `make test` runs a little of each.
+fuzz: $(VENV)/.dev-installed
+	$(BIN)/python tests/fuzz/graphs.py
+	$(BIN)/python tests/fuzz/parsers.py
 
 bench: $(VENV)/.run-installed
 	$(BIN)/python benchmarks/compare --with '$(abspath $(BIN))/gradloom run' $(BENCH)

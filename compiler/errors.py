@@ -37,6 +37,10 @@ class DeviceError(GradloomError, RuntimeError):
     """A device is absent, lacks a library, or has too little memory."""
 
 
+class TooLargeError(GradloomError, MemoryError):
+    """A graph needs more memory than the process can have."""
+
+
 class CommunicationError(GradloomError, RuntimeError):
     """Ranks could not join, went different ways, or waited too long for each other."""
 

@@ -6,13 +6,24 @@ from contextlib import suppress
 
 import numpy as np
 
+from gradloom.compiler.errors import TooLargeError
 from gradloom.compiler.ir import Array, Layout, TensorType
 from gradloom.compiler.ir.types import strides_of
 from gradloom.compiler.schedule.arena import ALIGNMENT
+from gradloom.runtime import settings
 
 _SLACK = 256
 """Bytes past the end, because a vector load at the end of a tensor may run over it."""
 _HUGE_PAGE = 2 << 20
+
+
+def require(nbytes: int, what: str) -> None:
+    """Linux lends memory that it lacks, and kills the process when that is used. So ask first."""
+    if nbytes > (limit := settings.memory_limit()):
+        raise TooLargeError(
+            f"{what} needs {nbytes:,} bytes of memory, but this process can have {limit:,}. "
+            "Try a smaller batch"
+        )
 
 
 def allocate(nbytes: int) -> Array:
@@ -24,7 +35,7 @@ def allocate(nbytes: int) -> Array:
     try:
         pages = mmap.mmap(-1, nbytes + _HUGE_PAGE + _SLACK, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
     except (OSError, OverflowError):
-        raise MemoryError(f"cannot allocate {nbytes:,} bytes") from None
+        raise TooLargeError(f"cannot allocate {nbytes:,} bytes") from None
     block = np.frombuffer(pages, np.uint8)
     start = -block.ctypes.data % _HUGE_PAGE
     if hasattr(mmap, "MADV_HUGEPAGE"):

@@ -3,6 +3,7 @@
 import math
 import os
 import re
+import resource
 from pathlib import Path
 
 from gradloom.compiler.errors import GradloomError
@@ -10,6 +11,7 @@ from gradloom.compiler.errors import GradloomError
 DEVICE = "GRADLOOM_DEVICE"
 DUMP_IR = "GRADLOOM_DUMP_IR"
 CACHE = "GRADLOOM_CACHE"
+CACHE_MB = "GRADLOOM_CACHE_MB"
 PROFILE = "GRADLOOM_PROFILE"
 CHECK = "GRADLOOM_CHECK"
 DISABLED_PASSES = "GRADLOOM_DISABLE_PASSES"
@@ -71,6 +73,13 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "gradloom"
 
 
+def cache_bytes() -> int:
+    text = os.environ.get(CACHE_MB) or "1000"
+    if not re.fullmatch(r"[0-9]{1,9}", text):
+        raise GradloomError(f"{CACHE_MB} must be a whole number of megabytes, not '{text}'")
+    return int(text) * 10**6
+
+
 def target_name() -> str | None:
     """An instruction set to use in place of the host's best."""
     return os.environ.get(TARGET) or None
@@ -101,6 +110,17 @@ def timeout_seconds() -> float:
     if not re.fullmatch(r"\d{1,9}(\.\d*)?", text) or not float(text):
         raise GradloomError(f"{TIMEOUT} must be a positive number of seconds, not '{text}'")
     return float(text)
+
+
+def memory_limit() -> int:
+    """Bytes: what the machine has with its swap, or what a limit allows if that is less."""
+    swap = re.search(r"SwapTotal:\s*(\d+)", _read("/proc/meminfo"))
+    swap_bytes = int(swap[1]) << 10 if swap else 0
+    groups = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
+    sizes = [int(text) for text in map(_read, groups) if text.isdecimal()]
+    physical = min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *sizes]) + swap_bytes
+    allowed = resource.getrlimit(resource.RLIMIT_AS)[0]
+    return physical if allowed == resource.RLIM_INFINITY else min(physical, allowed)
 
 
 def _core_of(cpu: int) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 
 from gradloom.compiler.interpreter import Interpreter
 from gradloom.compiler.ir import Array, Graph
+from gradloom.runtime import memory
 from gradloom.runtime.comm.world import world
 from gradloom.runtime.devices.interface import Device, Executable
 from gradloom.runtime.queue import BatchQueue
@@ -14,6 +15,8 @@ from gradloom.runtime.state import State
 
 class ReferenceDevice(Device):
     def load(self, graph: Graph, state: Sequence[State]) -> Executable:
+        sizes = (value.type.nbytes for node in graph.walk() for value in node.outputs)
+        memory.require(max(sizes, default=0), f"@{graph.name}")
         return _Interpreted(graph, state, self.statistics)
 
 

@@ -71,6 +71,7 @@ class CpuExecutable(Executable):
         self._machine = host.machine()
         self._executor = device.executor(self._machine)
         self._plan = plan = plan_memory(graph)
+        memory.require(plan.arena_bytes, f"@{graph.name}")
         kernels = device.load_kernels(kernel_nodes(graph), self._machine)
         workspace_bytes = max((kernel.workspace_bytes for kernel in kernels.values()), default=0)
         self._arena = memory.allocate(plan.arena_bytes + workspace_bytes)

@@ -44,6 +44,11 @@ class Loader:
         host = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine()
         self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), host)
         memory.keep_forever(self._engine)
+        # A data worker may be forked while another thread is loading.
+        release = self._lock.release
+        os.register_at_fork(
+            before=self._lock.acquire, after_in_parent=release, after_in_child=release
+        )
 
     def has(self, name: str) -> bool:
         """Whether a function is at hand, if need be from the disk."""

@@ -1,3 +1,7 @@
+import multiprocessing
+import os
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 from support.compare import trace
@@ -5,6 +9,7 @@ from support.compare import trace
 from gradloom.compiler import ops
 from gradloom.compiler.pipeline import graph_passes, run_passes
 from gradloom.runtime import settings
+from gradloom.runtime.cache import DiskCache
 from gradloom.runtime.devices.cpu import assembler, host
 from gradloom.runtime.devices.cpu.device import CpuDevice
 from gradloom.runtime.devices.cpu.loader import processor_for
@@ -48,11 +53,36 @@ def test_a_damaged_entry_is_rebuilt(folder, damage):
     assert compilations() == 0
 
 
-def test_an_entry_that_anyone_can_write_is_not_run(folder):
+@pytest.mark.parametrize("mode", [0o606, 0o660])
+def test_an_entry_that_others_can_write_is_not_run(folder, mode):
     cold = compilations()
     for entry in folder.iterdir():
-        entry.chmod(0o666)
+        entry.chmod(mode)
     assert compilations() == cold
+
+
+def test_the_cache_keeps_to_its_bound_and_to_what_is_in_use(folder, monkeypatch):
+    monkeypatch.setenv(settings.CACHE_MB, "1")
+    cache, keys = DiskCache(folder), [f"k{number:040x}" for number in range(100)]
+    cache.put(keys[0], b"wanted")
+    (folder / "notes.txt").write_bytes(bytes(2_000_000))
+    for age, key in enumerate(keys[1:]):
+        cache.put(key, bytes(30_000))
+        for path in (folder / key, folder / keys[0], folder / "notes.txt"):
+            os.utime(path, (age, age if path.name == key else 0))
+        assert cache.get(keys[0]) == b"wanted"
+        assert sum(path.stat().st_size for path in folder.glob("k*")) <= 1_000_000
+    assert cache.get(keys[-1]) and not cache.get(keys[1]) and (folder / "notes.txt").exists()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_processes_and_threads_share_a_cache_that_is_being_emptied(folder, monkeypatch):
+    monkeypatch.setenv(settings.CACHE_MB, "0")
+    context = multiprocessing.get_context("fork")
+    with context.Pool(2) as processes, ThreadPoolExecutor(2) as threads:
+        pending = [processes.apply_async(compilations) for _ in range(4)]
+        assert all(threads.map(lambda _: compilations() >= 0, range(4)))
+        assert all(result.get(120) >= 0 for result in pending)
 
 
 def test_an_unwritable_cache_costs_only_time(folder, capsys):

@@ -1,0 +1,76 @@
+"""Runs the CPU device with every buffer against a page that cannot be touched.
+
+A kernel that strays by one byte then ends the process, so only a child process should use this.
+"""
+
+import ctypes
+import mmap
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import cache
+from unittest.mock import patch
+
+import numpy as np
+
+from gradloom.compiler.codegen.loops import Workspace
+from gradloom.runtime import memory
+from gradloom.runtime.devices import get_device
+from gradloom.runtime.devices.cpu import executor, host
+from gradloom.runtime.devices.cpu.device import CpuDevice, CpuExecutable
+from gradloom.runtime.devices.cpu.program import Program
+
+_libc = ctypes.CDLL(None)
+_libc.mprotect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
+
+
+def guarded(nbytes, side):
+    """Bytes whose "start" or "end" lies against a forbidden page."""
+    page = mmap.PAGESIZE
+    inner = -(-nbytes // page) * page
+    block = np.frombuffer(mmap.mmap(-1, inner + 2 * page, mmap.MAP_PRIVATE), np.uint8)
+    for start in (0, page + inner):
+        assert _libc.mprotect(block.ctypes.data + start, page, 0) == 0
+    return block[page if side == "start" else page + inner - nbytes :][:nbytes]
+
+
+@cache
+def _lone_executor():
+    """With one thread, whose scratch has no neighbour. The tasks are still those for several."""
+    device = get_device("cpu")
+    return executor.Executor(device.loader, replace(host.machine(), threads=1), device.statistics)
+
+
+def _own_view(self, buffer):
+    if buffer not in self._views:
+        self._views[buffer] = memory.view(
+            memory.allocate(buffer.type.nbytes), buffer.type, buffer.layout
+        )
+    return self._views[buffer]
+
+
+def _own_workspace(self, argument, step, resolve=Program._resolve):
+    if not isinstance(argument, Workspace) or step.node in self._packed:
+        return resolve(self, argument, step)
+    blocks = vars(self).setdefault("workspaces", {})
+    if step.node not in blocks:
+        blocks[step.node] = memory.allocate(self._kernels[step.node].workspace_bytes)
+    return memory.address(blocks[step.node]) + argument.offset
+
+
+@contextmanager
+def guard_pages(side):
+    """State, constants, values, workspaces and scratch each get pages of their own."""
+    lone = _lone_executor()
+    lone._stride = 0
+    patches = [
+        patch.object(memory, "allocate", lambda nbytes: guarded(nbytes, side)),
+        patch.object(executor, "round_up", lambda nbytes, _: nbytes),
+        patch.object(CpuDevice, "executor", lambda *_: lone),
+        patch.object(CpuExecutable, "_view", _own_view),
+        patch.object(CpuExecutable, "_address", lambda self, x: memory.address(self._view(x))),
+        patch.object(Program, "_resolve", _own_workspace),
+    ]
+    with ExitStack() as stack:
+        for each in patches:
+            stack.enter_context(each)
+        yield
