@@ -1,11 +1,16 @@
 """Writing a file so that a reader, or a crash, sees all of it or none."""
 
 import os
+import re
 import secrets
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
+
+_TEMPORARY = re.compile(r"\..*\.[0-9a-f]{12}\.part")
+_ABANDONED_SECONDS = 24 * 3600
 
 
 @contextmanager
@@ -20,7 +25,25 @@ def atomic_writer(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
                 os.fsync(file.fileno())
         temporary.replace(path)
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):
+            temporary.unlink()
+    if durable:
+        _settle(path.parent)
+
+
+def _settle(folder: Path) -> None:
+    """Make the new name outlast a power cut, and remove what killed writers left long ago."""
+    # Some file systems cannot sync a folder, and some folders cannot be listed.
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+    with suppress(OSError):
+        for name in filter(_TEMPORARY.fullmatch, os.listdir(folder)):
+            if (folder / name).stat().st_mtime < time.time() - _ABANDONED_SECONDS:
+                (folder / name).unlink()
 
 
 def write_atomically(

@@ -18,8 +18,15 @@ class RandomStream:
         self.restart(secrets.randbits(32) if seed is None else seed)
 
     def restart(self, seed: int) -> None:
+        self.seek(seed, 0)
+
+    def seek(self, seed: int, draws: int) -> None:
         self._seed.write(np.array(seed % 2**32, np.uint32))
-        self._counter.write(np.zeros((), np.uint32))
+        self._counter.write(np.array(draws % 2**32, np.uint32))
+
+    def position(self) -> tuple[int, int]:
+        """The arguments of `seek`."""
+        return int(self._seed.read()), int(self._counter.read())
 
     def uniform(self, shape: Shape) -> Value:
         """float32 values in [0, 1)."""

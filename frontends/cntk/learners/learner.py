@@ -248,6 +248,7 @@ class Learner:
             "rate": self._rate.saved(),
             "rate_start": list(self._rate_start),
             "memory": self._rule.memory,
+            "noise": self._noise.position()[1],
             "slots": [slot.read() for slots in self._slots for slot in slots],
         }
 
@@ -268,7 +269,10 @@ class Learner:
         self._rate = Schedule.restored(checkpoint["rate"])
         self._rate_start = tuple(checkpoint["rate_start"])
         self._rule.memory = float(checkpoint["memory"])
-        self._noise.restart(self._noise_seed + self.total_number_of_minibatches_seen)
+        if "noise" in checkpoint:
+            self._noise.seek(self._noise_seed, int(checkpoint["noise"]))
+        else:
+            self._noise.restart(self._noise_seed + self.total_number_of_minibatches_seen)
 
 
 def _given_gradient(gradients: Mapping[Parameter, Any], parameter: Parameter) -> Array:

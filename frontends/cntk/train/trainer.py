@@ -11,6 +11,7 @@ from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, TensorType, Value
 from gradloom.frontends.cntk._communicator import Communicator, from_each_rank, over_ranks
 from gradloom.frontends.cntk._feeding import Feed, feed
+from gradloom.frontends.cntk._nodes import Node, nested_nodes
 from gradloom.frontends.cntk._running import Runner
 from gradloom.frontends.cntk.eval.evaluator import (
     Evaluator,
@@ -29,6 +30,7 @@ from gradloom.frontends.cntk.train.session_config import DataUnit
 from gradloom.frontends.cntk.train.strategies import AnyLearner, strategy_for
 from gradloom.frontends.cntk.variables import Variable
 from gradloom.frontends.common.gradients import differentiate
+from gradloom.frontends.common.randomness import RandomStream
 from gradloom.frontends.common.script import bad_type, bad_usage, bad_value, call_explaining
 from gradloom.frontends.common.tracing import read_state
 
@@ -236,6 +238,9 @@ class Trainer(Evaluator):
         for writer in self._writers:
             writer.write_training_summary(averages)
 
+    def _dropouts(self) -> list[Node]:
+        return [node for node in nested_nodes(self._graph.outputs) if node.op == "Dropout"]
+
     def save_checkpoint(self, filename: str | os.PathLike[str], external_state: Any = None) -> None:
         """Every rank calls this. Rank 0 writes its model and learners, and each rank's extras."""
         together = self._strategy.ranks > 1
@@ -248,7 +253,8 @@ class Trainer(Evaluator):
         try:
             if not together or Communicator().is_main():
                 external = [checkpoint.deserialized(data, "external_state") for data in extras]
-                state = {"learners": learners, "external": external}
+                random = [node.random and node.random.position() for node in self._dropouts()]
+                state = {"learners": learners, "external": external, "dropout": random}
                 checkpoint.write(Path(filename), self._graph.save, state)
                 written = True
         finally:
@@ -268,6 +274,10 @@ class Trainer(Evaluator):
         self._graph.restore(os.fspath(model))
         for learner, learner_state in zip(own, saved, strict=True):
             learner.restore_from_checkpoint(learner_state)
+        for node, position in zip(self._dropouts(), state.get("dropout", ()), strict=False):
+            if position:
+                node.random = node.random or RandomStream(0)
+                node.random.seek(position[0] + Communicator.rank(), position[1])
         self._strategy.after_restoring()
         external, rank = state["external"], Communicator.rank()
         return external[rank if rank < len(external) else 0]

@@ -31,7 +31,18 @@ def _stream_for(seed: int | None = None, second: int = 0) -> RandomStream:
     """An op that is given a seed draws from that seed's stream; any other from the run's."""
     if not seed and not second:
         return _stream
-    combined = (seed or 0) * 1_000_003 + second
+    return _stream_named(str((seed or 0) * 1_000_003 + second))
+
+
+def _streams() -> dict[str, RandomStream]:
+    """By name: nothing for the run's own, and for the others their seed."""
+    return {"": _stream, **{str(own_seed): x for own_seed, x in _seeded_streams.items()}}
+
+
+def _stream_named(name: str) -> RandomStream:
+    if not name:
+        return _stream
+    combined = int(name)
     if combined not in _seeded_streams:
         _seeded_streams[combined] = RandomStream(combined)
     return _seeded_streams[combined]

@@ -10,11 +10,13 @@ from gradloom.frontends.mindspore.common.parameter import Parameter
 from gradloom.frontends.mindspore.parallel._auto_parallel_context import auto_parallel_context
 from gradloom.runtime import State, compile_graph
 from gradloom.runtime.comm.job import current_job
+from gradloom.runtime.comm.world import Purpose, world
 
 _shared: WeakSet[State] = WeakSet()
 
 
-def broadcast_if_asked(parameters: Iterable[Parameter], *, again: bool) -> None:
+def broadcast_if_asked(parameters: Iterable[Parameter], *, again: bool, resumed: str = "") -> None:
+    """`resumed` describes the point of training, if this rank has loaded its own state there."""
     if current_job().size == 1 or not auto_parallel_context().get("parameter_broadcast"):
         return
     if auto_parallel_context().partitions:
@@ -25,6 +27,10 @@ def broadcast_if_asked(parameters: Iterable[Parameter], *, again: bool) -> None:
     if not (
         states := [state for state in common if not state.cut and (again or state not in _shared)]
     ):
+        return
+    points = set(world.share(Purpose("the start of training"), resumed)) if again else {""}
+    if len(points) == 1 and points != {""}:
+        _shared.update(states)  # Statistics and ranges are each rank's own, and must stay so.
         return
     graph = Graph("parameter_broadcast")
     params = [graph.add_param(state.type, state=True) for state in states]

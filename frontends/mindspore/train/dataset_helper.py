@@ -1,6 +1,7 @@
 """Feeding a network from a dataset, a batch at a time or from inside a compiled loop."""
 
 import inspect
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -12,7 +13,9 @@ from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common import dtype as mstype
 from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore.dataset.engine import iterators
 from gradloom.frontends.mindspore.nn.cell import Cell
+from gradloom.frontends.mindspore.parallel._partitioning import spread_for
 from gradloom.runtime import BatchQueue
 
 
@@ -30,6 +33,13 @@ class _Epochs:
             raise bad_type(f"expected a dataset, not {type(dataset).__name__}")
         self.dataset = dataset
         self._iterator: Any = None
+        self._passes_skipped = self._batches_skipped = 0
+
+    def skip(self, batches: int) -> None:
+        """Start as if so many had been read. Those of the last pass are read and dropped."""
+        if batches:
+            size = self.dataset.get_dataset_size()
+            self._passes_skipped, self._batches_skipped = divmod(batches, size)
 
     def next_pass(self) -> Iterator[tuple[Tensor, ...]]:
         self.close()
@@ -37,7 +47,10 @@ class _Epochs:
             create = self.dataset.create_tuple_iterator
             takes_count = "num_epochs" in inspect.signature(create).parameters
             self._iterator = create(num_epochs=-1) if takes_count else create()
-        for batch in self._iterator:
+            if isinstance(self._iterator, iterators.Iterator):
+                self._iterator._epochs_begun = self._passes_skipped
+        skipped, self._batches_skipped = self._batches_skipped, 0
+        for batch in itertools.islice(self._iterator, skipped, None):
             yield tuple(Tensor.from_numpy(x) if isinstance(x, np.ndarray) else x for x in batch)
 
     def endless(self) -> Iterator[Sequence[Array]]:
@@ -92,9 +105,9 @@ class DatasetHelper:
             self._epochs.close()
         self._queue = None
 
-    def _run(self, network: Cell) -> Any:
-        """Run `sink_size` steps, and give the last one's outputs."""
-        remaining = self.sink_size()
+    def _run(self, network: Cell, count: int = 0) -> Any:
+        """Run so many steps, by default `sink_size`, and give the last one's outputs."""
+        remaining = count or self.sink_size()
         if not remaining:
             raise bad_value("the dataset has no batches")
         queue = self._queue = self._queue or BatchQueue(self._epochs.endless())
@@ -110,7 +123,8 @@ class DatasetHelper:
 
 def _run_alike(network: Cell, queue: BatchQueue, most: int) -> tuple[int, Any]:
     """Run steps for as long as the batches have the next one's shapes."""
-    variant, inputs = network._variant(tuple(map(Tensor.from_numpy, queue.peek())), {})
+    batch = tuple(map(Tensor.from_numpy, queue.peek()))
+    variant, inputs = network._variant(batch, {}, spread_for(network))
     if variant.conditions is None or variant.captured:
         queue.take()
         return 1, variant.outputs(variant.executable().run(inputs))
@@ -135,6 +149,8 @@ def connect_network_with_dataset(network: Cell, dataset_helper: DatasetHelper) -
 
 
 class _Function(Cell):
+    _is_partitioned = True
+
     def __init__(self, function: Any) -> None:
         super().__init__(auto_prefix=False)
         self.construct = function  # type: ignore[method-assign]

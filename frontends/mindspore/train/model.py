@@ -11,7 +11,7 @@ from gradloom.frontends.mindspore.nn.metrics import Loss, get_metrics
 from gradloom.frontends.mindspore.nn.wrap.cell_wrapper import WithEvalCell, WithLossCell
 from gradloom.frontends.mindspore.nn.wrap.loss_scale import TrainOneStepWithLossScaleCell
 from gradloom.frontends.mindspore.parallel._broadcast import broadcast_if_asked
-from gradloom.frontends.mindspore.train import amp
+from gradloom.frontends.mindspore.train import _resume, amp
 from gradloom.frontends.mindspore.train.callback._callback import (
     _CallbackManager,
     _InternalCallbackParam,
@@ -132,7 +132,6 @@ class Model:
         _check_sinking(sink_mode, sink_size)
         if _checks.whole("epoch", epochs) <= _checks.whole("initial_epoch", done, 0):
             raise bad_value(f"'initial_epoch', {done}, must be below 'epoch', {epochs}")
-        context._note_partitioning()
         helper = DatasetHelper(dataset, sink_mode and context._can_sink(), sink_size)
         if not helper.sink_size():
             raise bad_value("the dataset has no batches; is it smaller than one batch?")
@@ -147,10 +146,15 @@ class Model:
         with _CallbackManager(callbacks, args, helper.release) as run:
             self._train_network.set_train()
             run.tell("train", "begin")
-            broadcast_if_asked(self._train_network.get_parameters(), again=True)
+            resumed = _resume.own_point(self._train_network)
+            broadcast_if_asked(self._train_network.get_parameters(), again=True, resumed=resumed)
+            # Only now, because a callback may have loaded a checkpoint.
+            position = _resume.starting_position(self._train_network, done, args.batch_num)
+            helper._epochs.skip(position.batches)
+            args.cur_step_num = position.step
             for args.cur_epoch_num in range(done + 1, epochs + 1):
                 run.tell("train", "epoch_begin")
-                self._train_epoch(helper, run)
+                self._train_epoch(helper, run, position)
                 if args.cur_epoch_num in validation[1]:
                     self._validate(validation[0], run)
                 run.tell("train", "epoch_end")
@@ -158,7 +162,9 @@ class Model:
                     break
             run.tell("train", "end")
 
-    def _train_epoch(self, helper: DatasetHelper, run: _CallbackManager) -> None:
+    def _train_epoch(
+        self, helper: DatasetHelper, run: _CallbackManager, position: _resume.Position
+    ) -> None:
         args, network = run.context.original_args(), self._train_network
         for batch in helper:
             args.train_dataset_element = batch
@@ -167,13 +173,16 @@ class Model:
             # A callback may have evaluated the network in the meantime.
             if not (network.training and self._network.training):
                 network.set_train()
+            steps = args.batch_num - position.step if helper._sinks else 1
             if helper._sinks:
-                args.net_outputs = helper._run(network)
-                args.cur_step_num += args.batch_num
+                args.net_outputs = helper._run(network, steps)
+                args.cur_step_num += steps
             else:
                 args.net_outputs = network(*self._checked(batch))
                 if self._loss_scale_manager and isinstance(network, TrainOneStepWithLossScaleCell):
                     self._loss_scale_manager.update_loss_scale(bool(args.net_outputs[1]))
+            position.batches, position.epoch = position.batches + steps, args.cur_epoch_num
+            position.step = (position.step + steps) % args.batch_num
             run.tell("train", "step_end")
             if run.context.get_stop_requested():
                 return

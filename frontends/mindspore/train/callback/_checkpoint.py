@@ -7,13 +7,17 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from gradloom.frontends.common.script import bad_type, bad_value
 from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.nn.cell import Cell
+from gradloom.frontends.mindspore.train._resume import sidecar_of
 from gradloom.frontends.mindspore.train.callback._callback import Callback, RunContext
 from gradloom.frontends.mindspore.train.callback._monitors import _step_in_epoch
 from gradloom.frontends.mindspore.train.serialization import save_checkpoint
+from gradloom.runtime.comm.parts import from_rank
 
 
 class CheckpointConfig:
@@ -89,8 +93,16 @@ class ModelCheckpoint(Callback):
     def step_end(self, run_context: RunContext) -> None:
         args, config = run_context.original_args(), self._config
         by_steps = 0 < config.save_checkpoint_steps <= args.cur_step_num - self._saved_step
-        if by_steps or 0 < config.save_checkpoint_seconds < time.time() - self._saved_time:
+        if by_steps or self._is_time(args):
             self._save(args)
+
+    def _is_time(self, args: Any) -> bool:
+        """Ranks save sharded parameters together, so then rank 0's clock decides."""
+        if not (seconds := self._config.save_checkpoint_seconds):
+            return False
+        is_due = np.array(time.time() - self._saved_time > seconds)
+        is_sharded = any(x._state.cut for x in args.train_network.get_parameters())
+        return bool(from_rank(0, is_due) if is_sharded else is_due)
 
     def end(self, run_context: RunContext) -> None:
         if run_context.original_args().cur_step_num != self._saved_step:
@@ -110,7 +122,8 @@ class ModelCheckpoint(Callback):
         name = f"{self._prefix}-{args.cur_epoch_num}_{_step_in_epoch(args)}{suffix}.ckpt"
         counts = {counter: args[_COUNTERS[counter]] for counter in config._counters}
         network = args.train_network if config.saved_network is None else config.saved_network
-        save_checkpoint(network, self._directory / name, append_dict=config.append_dict | counts)
+        extra = config.append_dict | counts
+        save_checkpoint(network, self._directory / name, config.integrated_save, append_dict=extra)
         return self._directory / name
 
     def _save(self, args: Any) -> None:
@@ -129,6 +142,7 @@ class ModelCheckpoint(Callback):
             )
         for old, _ in stale:
             old.unlink(missing_ok=True)
+            sidecar_of(old).unlink(missing_ok=True)
         self._written = [entry for entry in earlier if entry not in stale] + [(path, now)]
 
 

@@ -57,7 +57,7 @@ class FakeQuantWithMinMax(_QuantCell):
             raise bad_value(f"'min_init' must be below 'max_init', but {min_init} >= {max_init}")
         self.minq = Parameter(Tensor(low), "quant_min", requires_grad=False)
         self.maxq = Parameter(Tensor(high), "quant_max", requires_grad=False)
-        # No Parameter, because MindSpore does not save it: the delay restarts with the process.
+        # No Parameter, because MindSpore's checkpoints have no such entry. The sidecar holds it.
         self._calls = State(np.zeros((), np.int32))
 
     def _limit(self, name: str, given: Any) -> Any:
