@@ -9,7 +9,10 @@ from gradloom.compiler.ir.parser import parse_graph
 from gradloom.runtime import BatchQueue, State, compile_graph, settings
 from gradloom.runtime.devices import DEVICE_NAMES, get_device
 
-on_every_device = pytest.mark.parametrize("device", DEVICE_NAMES)
+
+@pytest.fixture(params=DEVICE_NAMES)
+def device(request):
+    return request.getfixturevalue("cuda") if request.param == "cuda" else request.param
 
 
 def adder(batch=2):
@@ -29,7 +32,6 @@ def ones(count):
     return [np.ones(count, np.float32)]
 
 
-@on_every_device
 def test_graphs_share_state_and_results_are_copies(device):
     total = zero()
     two, three = (compile_graph(adder(n), [total], device=device) for n in (2, 3))
@@ -38,7 +40,6 @@ def test_graphs_share_state_and_results_are_copies(device):
     assert total.read() == 7
 
 
-@on_every_device
 def test_writing_state_needs_no_compilation(device):
     graph, total, statistics = adder(), zero(), get_device(device).statistics
     text, before = print_graph(graph), statistics.graphs_compiled
@@ -49,7 +50,6 @@ def test_writing_state_needs_no_compilation(device):
     assert print_graph(graph) == text
 
 
-@on_every_device
 def test_a_sunk_loop_stops_at_its_count_or_at_another_shape(device):
     total = zero()
     two, one = (compile_graph(adder(n), [total], sink=True, device=device) for n in (2, 1))
@@ -60,7 +60,6 @@ def test_a_sunk_loop_stops_at_its_count_or_at_another_shape(device):
     assert total.read() == 11
 
 
-@on_every_device
 def test_a_sunk_loop_without_data_is_an_error(device):
     loop = compile_graph(adder(), [zero()], sink=True, device=device)
     with pytest.raises(UnsupportedError, match="dataset queue"):
@@ -69,7 +68,6 @@ def test_a_sunk_loop_without_data_is_an_error(device):
         loop.run([np.int64(2)], queue)
 
 
-@on_every_device
 def test_a_failed_check_names_its_line_and_the_executable_runs_again(device):
     graph = parse_graph("""graph @main(%ok: bool[]) {
       check(%ok) {message = "bad label"} loc("train.py":9)
@@ -97,5 +95,7 @@ def test_state_must_match_and_be_distinct():
 
 def test_the_device_comes_from_the_environment(monkeypatch):
     monkeypatch.setenv(settings.DEVICE, "abacus")
-    with pytest.raises(UnsupportedError, match="no device 'abacus'; choose from cpu, reference"):
+    with pytest.raises(
+        UnsupportedError, match="no device 'abacus'; choose from cpu, cuda, reference"
+    ):
         compile_graph(adder(), [zero()])
