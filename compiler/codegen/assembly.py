@@ -33,6 +33,16 @@ class BaseAssembly:
     def without(self, value: Value) -> Self:
         return self._part([pair for pair in self.results if pair[0] is not value])
 
+    def by_anchor(self) -> list[tuple[Self, Node]]:
+        """A part for each anchor, in the order in which they must run.
+
+        A filter's gradient goes last, since it may take the buffer of an epilogue's operand.
+        """
+        first, *rest = self.anchors
+        if not rest:
+            return [(self, first)]
+        return [(self.without(rest[0].output), first), (self.only(rest[0].output), rest[0])]
+
     @property
     def anchors(self) -> list[Node]:
         """None, one, or a convolution's input gradient and then its filter gradient."""

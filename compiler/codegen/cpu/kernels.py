@@ -63,9 +63,8 @@ def _both_gradients(assembly: Assembly, to_image: Node, to_filter: Node) -> None
     elif (pair := DirectPair(assembly, problem, filters)).applies:
         pair.generate()
     else:
-        # The filter's gradient goes last, since it may take the buffer of an epilogue's operand.
-        _correlation(assembly.without(to_filter.output), to_image)
-        _correlation(assembly.only(to_filter.output), to_filter)
+        for part, anchor in assembly.by_anchor():
+            _correlation(part, anchor)
 
 
 def _correlation(assembly: Assembly, node: Node) -> None:

@@ -22,13 +22,10 @@ def generate(body: Graph) -> GpuKernel:
     assembly = Assembly(body)
     if not any(value.type.size for value in body.results):
         return assembly.kernel
-    anchors, last = assembly.anchors, body.nodes[-1]
-    if len(anchors) > 1:
-        # The filter's gradient goes last, since it may take the buffer of an epilogue's operand.
-        _correlation(assembly.without(anchors[1].output), anchors[0])
-        _correlation(assembly.only(anchors[1].output), anchors[1])
-    elif anchors:
-        _correlation(assembly, anchors[0])
+    last = body.nodes[-1]
+    if assembly.anchors:
+        for part, anchor in assembly.by_anchor():
+            _correlation(part, anchor)
     elif isinstance(last.op, ops.ScatterAdd):
         scatter_add(assembly, last, last.op)
     elif isinstance(last.op, ops.PutRows):
