@@ -31,8 +31,8 @@ def printed_commands(page):
     found = re.findall(r"^    (gradloom [^#|\n]*)", text, re.MULTILINE)
     if page.parent == ROOT:
         found += re.findall(r"^\| `(gradloom .*?)`", text, re.MULTILINE)
-    # A synopsis is no command, the examples have tests of their own, and there may be no GPU.
-    return [x.strip() for x in found if not re.search(r"\[|examples/|cuda|FILE", x)]
+    # A synopsis is no command, examples and benchmarks have their own tests, and there may be no GPU.
+    return [x.strip() for x in found if not re.search(r"\[|examples/|benchmarks/|cuda|FILE", x)]
 
 
 def test_the_gradloom_commands_run(tmp_path):
