@@ -57,11 +57,16 @@ class ThreadPool(Generic[T, U]):
 
     def _work(self, call: Callable[[T], U]) -> None:
         while (task := self._tasks.get()) and not self._closed:
-            item, future = task
-            try:
-                future.set_result(call(item))
-            except BaseException as error:
-                future.set_exception(error)
+            _settle(call, *task)
+            # A failure's traceback leads to the pool's owner, which an idle thread must not keep.
+            del task
+
+
+def _settle(call: Callable[[T], U], item: T, future: Future[U]) -> None:
+    try:
+        future.set_result(call(item))
+    except BaseException as error:
+        future.set_exception(error)
 
 
 class ProcessPool(ThreadPool[T, U]):

@@ -57,6 +57,14 @@ class Plan(NamedTuple):
     ends_sweep: bool
 
 
+class _Division(NamedTuple):
+    """The chunks of each window of a sweep, and the position at which each window ends."""
+
+    sweep: Sweep
+    groups: list[Array]
+    ends: Array
+
+
 class _Window:
     """Chunks that are in memory together, in their order of reading."""
 
@@ -81,6 +89,7 @@ class Timeline:
         self._records, self._rules, self._submit = records, rules, submit
         self._end = rules.most_sweeps * records.count
         self._windows: list[_Window] = []
+        self._division: _Division | None = None
 
     def plan(self, cursor: Cursor, request: Request) -> Plan:
         """Whole sequences while they fit, and at least one. It runs across the ends of sweeps."""
@@ -139,19 +148,27 @@ class Timeline:
     def _open(self, position: int) -> _Window:
         starts, rules = self._records.chunk_starts, self._rules
         number, within = divmod(position, self._records.count)
-        sweep, chunks = Sweep(rules.seed, number), np.arange(len(starts) - 1)
-        if rules.window:
-            sweep.ordering(b"chunks").shuffle(chunks)
-        # Windows of equal size, because a small last one would be poorly mixed.
-        groups = np.array_split(chunks, -(-len(chunks) // (rules.window or _UNSHUFFLED_WINDOW)))
-        sizes = np.diff(starts)
-        ends = np.cumsum(sizes[chunks])[np.cumsum([len(group) for group in groups]) - 1]
+        sweep = Sweep(rules.seed, number)
+        # Dividing anew for each window would take time as the square of the file's size.
+        if self._division is None or self._division.sweep != sweep:
+            self._division = _divided(starts, sweep, rules.window)
+        _, groups, ends = self._division
         index = int(np.searchsorted(ends, within, "right"))
-        numbers = ranges(starts[groups[index]], sizes[groups[index]])
+        numbers = ranges(starts[groups[index]], starts[groups[index] + 1] - starts[groups[index]])
         loaded = self._records.load(numbers, self._submit)
         if rules.window:
             sweep.ordering(b"window %d" % index).shuffle(numbers)
         return _Window(position - within + int(ends[index]) - len(numbers), numbers, loaded, rules)
+
+
+def _divided(starts: Array, sweep: Sweep, window: int | None) -> _Division:
+    chunks = np.arange(len(starts) - 1)
+    if window:
+        sweep.ordering(b"chunks").shuffle(chunks)
+    # Windows of equal size, because a small last one would be poorly mixed.
+    groups = np.array_split(chunks, -(-len(chunks) // (window or _UNSHUFFLED_WINDOW)))
+    ends = np.cumsum(np.diff(starts)[chunks])[np.cumsum([len(group) for group in groups]) - 1]
+    return _Division(sweep, groups, ends)
 
 
 def _moved(cursor: Cursor, window: _Window, at: int, stop: int) -> Cursor:

@@ -1,11 +1,13 @@
 """Reads a model file. It never imports or runs code that the file names."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from gradloom.compiler.errors import GradloomError, UnsupportedError
+from gradloom.compiler.errors import GradloomError, UnsupportedError, shortened
+from gradloom.compiler.ir import Array, Shape
 from gradloom.frontends.cntk._inference import make_node
 from gradloom.frontends.cntk._modelfile import expansions
 from gradloom.frontends.cntk._modelfile.dictionary import FormatError, decode
@@ -15,7 +17,7 @@ from gradloom.frontends.cntk._nodes import Body, Node
 from gradloom.frontends.cntk._rules import RULES
 from gradloom.frontends.cntk.ops.functions import UserFunction, deserializers
 from gradloom.frontends.cntk.variables import Constant, Parameter, Variable
-from gradloom.frontends.common.script import bad_value, unsupported
+from gradloom.frontends.common.script import at_script, bad_value, unsupported
 
 _LEGACY_MARK = "BCN".encode("utf-16-le")
 _KIND_NAMES = {number: kind for kind, number in KINDS.items()}
@@ -56,21 +58,36 @@ def explaining(name: str) -> Iterator[None]:
         raise bad_value(f"cannot read {name}: {error.strerror}") from None
     except FormatError as error:
         raise bad_value(f"{name} {error}") from None
-    except GradloomError:
-        raise
-    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
-        raise bad_value(f"{name} is damaged or incomplete ({error!r})") from error
+    except GradloomError as error:
+        if name in str(error):
+            raise
+        cause = shortened(str(error).removeprefix(at_script("")))
+        raise type(error)(at_script(f"{name} cannot be loaded: {cause}")) from None
+    except RecursionError:
+        raise bad_value(f"{name} is damaged, or its blocks are nested too deeply") from None
+    except MemoryError:
+        raise bad_value(f"{name} is damaged, or does not fit in memory") from None
+    except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+        raise bad_value(f"{name} is damaged or incomplete ({shortened(repr(error))})") from error
 
 
 def _variable(entries: Entries) -> Variable:
     kind, name = _KIND_NAMES[entries["kind"]], entries.get("name", "")
     dtype = DTYPES.get(entries["data_type"])
+    if kind in ("Parameter", "Constant"):
+        _require_filled(entries["shape"], entries["value"])
     if kind == "Parameter" and entries["needs_gradient"]:
         return Parameter(entries["shape"], entries["value"], dtype, name=name)
     if kind in ("Parameter", "Constant"):
         return Constant(entries["value"], entries["shape"], dtype, name=name)
     facts = entries["needs_gradient"], entries["is_sparse"], entries["dynamic_axis"], name
     return Variable(entries["shape"], dtype, *facts, kind=kind)
+
+
+def _require_filled(shape: Shape, value: Array) -> None:
+    """A variable would repeat a small value to fill any shape that the file claims."""
+    if min(shape, default=0) >= 0 and math.prod(shape) != value.size:
+        raise FormatError(f"is damaged: a variable of shape {shape} has {value.size} values")
 
 
 def _subclasses(base: type[UserFunction]) -> Iterator[Any]:

@@ -39,7 +39,8 @@ def survey(path: Path) -> Survey:
     for node in nested_nodes(root.outputs):
         node.location = Location(path.name, 0)
     try:
-        found.graph = _traced(root, found.notes)
+        with reading.explaining(str(path)):
+            found.graph = _traced(root, found.notes)
     except GradloomError as error:
         found.notes.append(f"the graph is not shown: {error}")
     return found

@@ -10,7 +10,6 @@ that the second is there they are the checkpoint, however far their renaming get
 import io
 import json
 import zipfile
-import zlib
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,7 @@ import numpy as np
 
 from gradloom.compiler.ir import Array
 from gradloom.frontends.common.script import bad_type, bad_usage
+from gradloom.runtime.data.readers.packed import read_member, require_plausible
 from gradloom.runtime.files import write_atomically
 
 _FORMAT, _VERSION = "gradloom-trainer-state", 1
@@ -120,21 +120,25 @@ def serialized(state: Any) -> bytes:
 def deserialized(data: bytes, name: object) -> Any:
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            require_plausible(name, len(data), sum(x.file_size for x in archive.infolist()))
+            unread = set(archive.namelist())
 
             def array(number: int) -> Array:
-                content = io.BytesIO(archive.read(f"{number}.npy"))
+                # Each is used once, or a short list could name one array until memory ran out.
+                unread.remove(f"{number}.npy")
+                content = io.BytesIO(read_member(archive, f"{number}.npy"))
                 return np.asarray(np.load(content, allow_pickle=False))
 
-            manifest = json.loads(archive.read(_MANIFEST))
+            manifest = json.loads(read_member(archive, _MANIFEST))
             if manifest["format"] != _FORMAT:
                 raise KeyError("format")
-            if manifest["version"] <= _VERSION:
+            if (version := int(manifest["version"])) <= _VERSION:
                 return _decoded(manifest["state"], array)
-    except (zipfile.BadZipFile, zlib.error, KeyError, ValueError, TypeError, EOFError):
+    except MemoryError:
+        raise bad_usage(f"{name} is damaged, or does not fit in memory") from None
+    except Exception:  # The readers of zip, JSON and .npy have a dozen kinds between them.
         raise bad_usage(
             f"{name} is damaged, or is not a trainer state that Gradloom wrote. One from CNTK "
             "cannot be resumed, but the model beside it loads with load_model or restore"
         ) from None
-    raise bad_usage(
-        f"{name} has version {manifest['version']}, and this Gradloom reads up to {_VERSION}"
-    )
+    raise bad_usage(f"{name} has version {version!s:.20}, and this Gradloom reads up to {_VERSION}")

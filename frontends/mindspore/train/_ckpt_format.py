@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.compiler.errors import GradloomError
+from gradloom.compiler.errors import GradloomError, shortened
 from gradloom.compiler.ir import Array, DType, TensorType
 from gradloom.frontends.common.deferred import Deferred
 from gradloom.frontends.common.messages import message_class
@@ -78,25 +78,35 @@ def _encoded(value: Array | str) -> tuple[tuple[int, ...], str, bytes]:
 
 
 def read(path: Path) -> dict[str, Array | str]:
+    values = {}
+    for name, entries in itertools.groupby(_entries(path), lambda entry: entry.name):
+        if isinstance(name, bytes):  # How protobuf gives a string that is not UTF-8.
+            raise CheckpointError(f"{path} is damaged: the name {name!r:.200} is not text")
+        tensors = [entry.tensor for entry in entries]
+        try:
+            values[name] = _decoded(tensors)
+        except ValueError as error:
+            problem = shortened(f"the entry {name!r} {error}")
+            raise CheckpointError(f"{path} is damaged: {problem}") from None
+    if not values:
+        raise CheckpointError(f"{path} holds no parameters, or is not a MindSpore checkpoint")
+    return values
+
+
+def _entries(path: Path) -> Iterator[Any]:
+    """One at a time, so that the file is not in memory twice and may exceed a message's 2 GB."""
     from google.protobuf.message import DecodeError
 
     try:
-        message = _message_class().FromString(_without_checksum(path, path.read_bytes()))
+        file = OpenCheckpoint(path)
+        for part in file.parts(_verified_size(path, file)):
+            yield from _message_class().FromString(file.read(part)).entries
     except OSError as error:
         raise CheckpointError(f"cannot read {path}: {error.strerror}") from None
-    except DecodeError:
+    except CheckpointError:
+        raise
+    except (DecodeError, ValueError):
         raise CheckpointError(f"{path} is cut short, or is not a MindSpore checkpoint") from None
-    if not message.entries:
-        raise CheckpointError(f"{path} holds no parameters, or is not a MindSpore checkpoint")
-    values = {}
-    for name, entries in itertools.groupby(message.entries, lambda entry: entry.name):
-        if isinstance(name, bytes):  # How protobuf gives a string that is not UTF-8.
-            raise CheckpointError(f"{path} is damaged: the name {name!r} is not text")
-        try:
-            values[name] = _decoded([entry.tensor for entry in entries])
-        except ValueError as error:
-            raise CheckpointError(f"{path} is damaged: the entry {name!r} {error}") from None
-    return values
 
 
 def read_lazily(path: Path) -> Mapping[str, Array | str | Deferred]:
@@ -131,13 +141,17 @@ def _lazily(
     return _decoded([entry.tensor for entry in entries])
 
 
-def _without_checksum(path: Path, data: bytes) -> bytes:
-    trailer = len(_CHECKSUM_MARK) + _CHECKSUM_BYTES
-    if data[-trailer:-_CHECKSUM_BYTES] != _CHECKSUM_MARK:
-        return data
-    if zlib.crc32(data[:-trailer]) != int.from_bytes(data[-_CHECKSUM_BYTES:]):
+def _verified_size(path: Path, file: OpenCheckpoint) -> int:
+    """Without the checksum, if there is one."""
+    size = max(file.size - len(_CHECKSUM_MARK) - _CHECKSUM_BYTES, 0)
+    trailer, checksum = file.read(range(size, file.size)), 0
+    if trailer[:-_CHECKSUM_BYTES] != _CHECKSUM_MARK:
+        return file.size
+    for start in range(0, size, PIECE_BYTES):
+        checksum = zlib.crc32(file.read(range(start, min(start + PIECE_BYTES, size))), checksum)
+    if checksum != int.from_bytes(trailer[-_CHECKSUM_BYTES:]):
         raise CheckpointError(f"{path} is damaged: its checksum does not match")
-    return data[:-trailer]
+    return size
 
 
 def _decoded(parts: list[Any]) -> Array | str:

@@ -1,10 +1,11 @@
-"""Finds the large tensors of a `.ckpt` file without reading them, for ranks that keep a stripe."""
+"""Finds the entries and tensors of a `.ckpt` file without reading them."""
 
 import itertools
 import math
 import os
 import weakref
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +17,8 @@ from gradloom.runtime.tables import spans
 _VARINT, _DELIMITED = 0, 2
 _ENTRY, _TENSOR, _CONTENT = 1, 2, 3
 """The field numbers on the way from the checkpoint to a tensor's bytes."""
+_MOST_FIELDS = 100
+"""A file of zeros, as a crash can leave, would otherwise be walked two bytes at a time."""
 
 
 class Entry(NamedTuple):
@@ -35,9 +38,22 @@ class OpenCheckpoint:
 
     def read(self, part: range) -> bytes:
         data = os.pread(self._file, len(part), part.start)
-        if len(data) != len(part):
-            raise ValueError("the checkpoint is cut short")
+        # One call reads at most 2 GB.
+        while len(data) < len(part):
+            if not (more := os.pread(self._file, len(part) - len(data), part.start + len(data))):
+                raise ValueError("the checkpoint is cut short")
+            data += more
         return data
+
+    def parts(self, stop: int) -> Iterator[range]:
+        """The file up to `stop`, cut after each entry for as long as it has the usual form."""
+        position = 0
+        with suppress(ValueError):
+            while position < stop:
+                _, entry = self._field(range(position, stop), _ENTRY)
+                yield range(position, entry.stop)
+                position = entry.stop
+        yield range(position, stop)
 
     def entries(self) -> Iterator[Entry]:
         position = 0
@@ -53,15 +69,16 @@ class OpenCheckpoint:
     def _field(self, message: range, number: int) -> tuple[bytes, range]:
         """The bytes before a field, and where the field's own lie."""
         position = message.start
-        while True:
+        for _ in range(_MOST_FIELDS):
             start, (tag, position) = position, self._varint(position)
             value, position = self._varint(position)
             length = value if tag & 7 == _DELIMITED else 0
             if tag & 7 not in (_VARINT, _DELIMITED) or position + length > message.stop:
-                raise ValueError("a field is not where it should be")
+                break
             if tag == number << 3 | _DELIMITED:
                 return self.read(range(message.start, start)), range(position, position + length)
             position += length
+        raise ValueError("a field is not where it should be")
 
     def _varint(self, position: int) -> tuple[int, int]:
         value = 0

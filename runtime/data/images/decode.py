@@ -27,7 +27,7 @@ def is_image(path: str) -> bool:
     try:
         with Image.open(path, formats=FORMATS):
             return True
-    except (OSError, ValueError, Image.DecompressionBombError):
+    except Exception:  # A stray file may begin as an image does, and then be anything.
         return False
 
 
@@ -38,10 +38,14 @@ def decode(content: Array) -> Image.Image:
     try:
         image: Image.Image = Image.open(io.BytesIO(content.tobytes()), formats=FORMATS)
         image.load()
+        return _as_rgb(image)
     except UnidentifiedImageError:
         raise DataError("cannot decode the image: it is in no known format") from None
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        raise DataError(f"cannot decode the image: {error}") from None
+    except Exception as error:  # Pillow's readers raise all kinds for a damaged file.
+        raise DataError(f"cannot decode the image: {str(error) or type(error).__name__}") from None
+
+
+def _as_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith("I"):
         # Pillow's own conversion clips at 255 instead of scaling.
         image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))

@@ -3,6 +3,7 @@
 No Python loop runs over lines or values: each step is an array operation on a piece of the file.
 """
 
+import codecs
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -34,6 +35,9 @@ class Piece:
     def __init__(self, path: Path, data: bytes, first_line: int, has_ids: bool | None) -> None:
         if b"\r" in data:
             data = data.replace(b"\r\n", b" \n").replace(b"\r", b"\n")
+        if not data.isascii():
+            # Files that were joined end to end keep the byte order mark of each.
+            data = data.replace(codecs.BOM_UTF8, b"   ")
         self._path, self._first_line = path, first_line
         self._data = data if data.endswith(b"\n") else data + b"\n"
         self._text = text = np.frombuffer(self._data, np.uint8)

@@ -11,6 +11,7 @@ import numpy as np
 
 from gradloom.compiler.ir import Array
 from gradloom.runtime.data.errors import DataError
+from gradloom.runtime.data.readers.packed import require_plausible
 from gradloom.runtime.data.tables import Arrays, Row
 
 _TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -26,13 +27,17 @@ def read_idx(path: Path) -> Array:
             if file.peek(2)[:2] == _GZIP_MAGIC:
                 with gzip.open(file) as unpacked:
                     dtype, shape = _header(path, unpacked)
-                    data = _read_at_most(unpacked, math.prod(shape) * dtype.itemsize + 1)
+                    size = math.prod(shape) * dtype.itemsize
+                    require_plausible(path, path.stat().st_size, size)
+                    data = _read_at_most(unpacked, size + 1)
             else:
                 dtype, shape = _header(path, file)
                 start = file.tell()
                 data = np.asarray(np.memmap(file, np.uint8, "r"))[start:]
     except (OSError, EOFError, zlib.error) as error:
         raise DataError(f"cannot read {path}: {error}") from None
+    except MemoryError:
+        raise DataError(f"{path} does not fit in memory; unpack it, and it is mapped") from None
     expected = math.prod(shape) * dtype.itemsize
     if len(data) != expected:
         problem = f"is cut short after {len(data)}" if len(data) < expected else "has more"

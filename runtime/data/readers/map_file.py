@@ -4,11 +4,12 @@ import os
 import threading
 import unicodedata
 import zipfile
-import zlib
 from pathlib import Path
 from typing import NamedTuple
 
+from gradloom.compiler.errors import shortened
 from gradloom.runtime.data.errors import DataError
+from gradloom.runtime.data.readers.packed import read_member
 from gradloom.runtime.data.readers.text import read_text
 
 _MOST_BYTES = 2 << 30
@@ -45,7 +46,7 @@ class MapFile:
                 return self._read(spelling)
             except (FileNotFoundError, KeyError):
                 continue
-            except (OSError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+            except Exception as error:  # Each of an archive's codecs has errors of its own.
                 raise self.fault(entry.line, f"cannot read {entry.path}: {error}") from None
         raise self.fault(
             entry.line,
@@ -54,7 +55,7 @@ class MapFile:
         )
 
     def fault(self, line: int, problem: str) -> DataError:
-        return DataError(f"{self.path}, line {line}: {problem}")
+        return DataError(f"{self.path}, line {line}: {shortened(problem)}")
 
     def _entry(self, number: int, line: str) -> Entry:
         columns = [column for column in map(str.strip, line.split("\t")) if column]
@@ -73,7 +74,7 @@ class MapFile:
 
     def _id_and_path(self, number: int, text: str) -> tuple[str | None, str]:
         """With spaces for tabs, only the disk can tell an id from the start of a file's name."""
-        first, *rest = text.split(None, 1)
+        first, *rest = text.split(None, 1) or [""]
         if not (rest and first.isdecimal()):
             return None, text
         if not self._exists(text):
@@ -108,7 +109,7 @@ class MapFile:
             if archive not in self._archives:
                 self._archives[archive] = zipfile.ZipFile(archive)
             _check_size(self._archives[archive].getinfo(member).file_size)
-            return self._archives[archive].read(member)
+            return read_member(self._archives[archive], member)
 
 
 def _label(text: str) -> int:

@@ -65,9 +65,11 @@ class MappedImages(Records, Loaded):
             pixels = pixels[..., ::-1]
             for transform in self._streams.transforms:
                 pixels = transform(pixels, number % self._streams.views)
+            return np.ascontiguousarray(pixels.transpose(2, 0, 1), np.float32)
         except GradloomError as error:
             raise self._file.fault(entry.line, f"{entry.path}: {error}") from None
-        return np.ascontiguousarray(pixels.transpose(2, 0, 1), np.float32)
+        except MemoryError:
+            raise self._file.fault(entry.line, f"{entry.path} does not fit in memory") from None
 
     def _gather(self, numbers: Array, images: Sequence[Array]) -> Mapping[str, Steps]:
         entries = [self._entry(number) for number in numbers.tolist()]

@@ -21,4 +21,5 @@ def read_text(path: Path, most_bytes: int) -> str:
         text = data.decode("cp1252", errors="replace")
     if "\0" in text:
         raise DataError(f"{path} is not text: expected UTF-8, or UTF-16 with a byte order mark")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    # Files that were joined end to end keep the byte order mark of each.
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\n\ufeff", "\n")

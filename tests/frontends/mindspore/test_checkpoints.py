@@ -48,6 +48,17 @@ def test_a_large_tensor_is_split_and_joined(tmp_path, monkeypatch):
     assert load_checkpoint(tmp_path / "split.ckpt")["w"].tolist() == CONTENTS["fc.weight"].tolist()
 
 
+def test_entries_are_parsed_one_at_a_time(path, monkeypatch):
+    read, lengths = _ckpt_format.OpenCheckpoint.read, []
+
+    def noting(file, part):
+        lengths.append(len(part))
+        return read(file, part)
+
+    monkeypatch.setattr(_ckpt_format.OpenCheckpoint, "read", noting)
+    assert len(load_checkpoint(path)) > 3 and max(lengths) < path.stat().st_size / 2
+
+
 def test_a_file_cut_inside_an_entry_is_refused_by_name(path):
     data, accepted = path.read_bytes(), []
     for length in range(len(data)):

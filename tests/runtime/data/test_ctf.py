@@ -1,5 +1,7 @@
 """The CNTK text format, and minibatches drawn from files of many chunks."""
 
+import gc
+import threading
 import tracemalloc
 
 import numpy as np
@@ -7,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gradloom.runtime.data import timeline
 from gradloom.runtime.data.errors import DataError
 from gradloom.runtime.data.minibatches import Minibatches
 from gradloom.runtime.data.readers import ctf
@@ -72,6 +75,7 @@ def test_other_words_are_not_numbers(word):
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         "\ufeff" + CLEAN,
+        CLEAN.replace("\n", "\n\ufeff"),
         CLEAN.rstrip(),
         "\n \n" + CLEAN.replace("\n", "\n\n\t\n"),
         CLEAN.replace(" ", "\t"),
@@ -130,6 +134,25 @@ def test_rows_before_a_distant_fault_are_served(write, monkeypatch):
     assert [numbers(source, 2) for _ in range(8)] == [[1, 2]] * 8
     with pytest.raises(DataError, match="line 31"):
         numbers(source, 99)
+
+
+def test_a_source_that_failed_leaves_no_thread(write):
+    before = set(threading.enumerate())
+    with pytest.raises(DataError):
+        everything(write("|x 1 a |xy 0:1"))
+    started = set(threading.enumerate()) - before
+    for _ in range(50):
+        gc.collect()
+        if not (started := {thread for thread in started if thread.is_alive()}):
+            break
+    assert not started
+
+
+def test_a_sweep_is_divided_into_windows_once(counting, monkeypatch):
+    divide, sweeps = timeline._divided, []
+    monkeypatch.setattr(timeline, "_divided", lambda *x: sweeps.append(x[1].number) or divide(*x))
+    assert len(numbers(Minibatches(counting, Rules(window=2, most_sweeps=2), 1), 999)) == 600
+    assert sweeps == [0, 1]
 
 
 @pytest.mark.parametrize("window", [None, 3, 1000])

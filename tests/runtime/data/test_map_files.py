@@ -22,6 +22,7 @@ SAVINGS = [
     lambda text: text.rstrip().encode("cp1252"),
     lambda text: ("\n" + text.replace("\n", " \n\n")).encode(),
     lambda text: text.replace("\t", "   ").encode(),
+    lambda text: b"".join(line.encode("utf-8-sig") for line in text.splitlines(keepends=True)),
 ]
 
 
@@ -77,6 +78,7 @@ def test_the_disk_tells_an_id_from_a_name():
         ("set/b.png\tcat", "expected a label from 0 to 2, not 'cat'"),
         ("set/c.png\t1", "there is no file 'set/c.png'"),
         ("set\t1", "cannot read set"),
+        ('""\t1', "cannot read"),
     ],
 )
 def test_a_bad_map_row_is_named(line, problem):

@@ -1,0 +1,351 @@
+"""Damages good files of every format that Gradloom parses, and reads them.
+
+A reader must succeed, or raise one of Gradloom's errors with a short message that names the file.
+Any other exception is a fault, and so is a warning, a hang or running out of memory.
+"""
+
+import argparse
+import contextlib
+import gc
+import gzip
+import io
+import json
+import random
+import re
+import resource
+import signal
+import struct
+import sys
+import tempfile
+import threading
+import traceback
+import warnings
+import zipfile
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from gradloom.compiler.errors import GradloomError
+from gradloom.compiler.ir import print_graph, verify
+from gradloom.compiler.ir.parser import load_graph, parse_graph
+from gradloom.frontends import cntk
+from gradloom.frontends.cntk._modelfile import dictionary
+from gradloom.frontends.cntk._modelfile.survey import survey
+from gradloom.frontends.cntk.train import checkpoint
+from gradloom.frontends.mindspore.train import _ckpt_format, load_checkpoint
+from gradloom.runtime.data.readers.cifar import read_cifar
+from gradloom.runtime.data.readers.idx import read_idx
+
+TESTS = Path(__file__).resolve().parents[1]
+CPU_SECONDS, SPARE_MEMORY, LONGEST_MESSAGE = 10, 1 << 30, 1000
+NUMBERS = [0, 1, 2, 3, 5, -1, -2, -3, 255, 2**16, 2**31 - 1, -(2**31), 2**32, 2**40, 2**63 - 1]
+WORDS = ["", "nan", "inf", "1e999", "0.5", "9" * 5000, "é", "²", "\0", "\r", "\ufeff", '"', "\\"]
+TOKEN = re.compile(r'"[^"\n]*"|[%@]?[\w.]+|\s+|.', re.DOTALL)
+
+
+def pick(rng, *patterns):
+    return rng.choice(sorted(path for pattern in patterns for path in TESTS.glob(pattern)))
+
+
+# Mutations
+
+
+def damaged_bytes(rng, data):
+    data = bytearray(data)
+    for _ in range(rng.choice([1, 1, 2, 5])):
+        at = rng.randrange(min(len(data), rng.choice([32, len(data)])) + 1)
+        other, span = rng.randrange(len(data) + 1), rng.choice([1, 1, 2, 4, 8, 64, len(data)])
+        number = (rng.choice(NUMBERS) % 2**32).to_bytes(4, rng.choice(["big", "little"]))
+        new = rng.choice([b"", rng.randbytes(min(span, 64)), number, data[other : other + span]])
+        data[at : at + rng.choice([span, len(new), len(new), 0])] = new
+    return bytes(data)
+
+
+def kind_of(token):
+    return re.sub(r"[a-zA-Z_]", "a", re.sub(r"\d", "0", token[:1]))
+
+
+def damaged_text(rng, text):
+    """Most changes put a token where one of its kind was, and so get past the syntax."""
+    tokens = TOKEN.findall(text)
+    for _ in range(rng.choice([1, 1, 1, 2, 4])):
+        at = rng.randrange(len(tokens))
+        alike = [token for token in tokens if kind_of(token) == kind_of(tokens[at])]
+        if rng.random() < 0.4:
+            at = rng.choice([n for n, token in enumerate(tokens) if token[:1].isdigit()] or [at])
+            alike = [str(number) for number in NUMBERS]
+        odd = [rng.choice(WORDS), rng.choice(tokens), tokens[at] * rng.choice([0, 2, 3000])]
+        tokens[at] = rng.choice(alike if rng.random() < 0.7 else odd)
+    lines = "".join(tokens).split("\n")
+    if rng.random() < 0.2:
+        lines[rng.randrange(len(lines))] = rng.choice(lines)
+    return "\n".join(lines).encode(rng.choice(["utf-8"] * 8 + ["utf-8-sig", "utf-16"]))
+
+
+def places(tree):
+    """The container and key of everything in a tree of dicts and lists."""
+    for key, item in tree.items() if isinstance(tree, dict) else enumerate(tree):
+        yield tree, key
+        if isinstance(item, dict | list):
+            yield from places(item)
+
+
+def damage_tree(rng, tree):
+    found = list(places(tree))
+    # Choosing a key first gives a rare attribute the same chance as a name.
+    key = rng.choice(sorted({str(key) for _, key in found}))
+    parent, key = rng.choice([place for place in found if str(place[1]) == key])
+    old = parent[key]
+    leaves = [x[k] for x, k in found if not isinstance(x[k], dict | list)]
+    options = [[x for x in leaves if type(x) is type(old)] or leaves, leaves, NUMBERS]
+    if isinstance(old, tuple | list):
+        extra = type(old)([rng.choice(NUMBERS)])
+        options += [[old[1:], old[::-1], old * 2, extra + old[1:], old[:-1] + extra]] * 4
+    if rng.random() < 0.1:
+        del parent[key]
+    else:
+        parent[key] = rng.choice(rng.choice([*options, [[], {}, "", -1.5, float("nan")]]))
+
+
+# Formats. Each has a maker, which returns a file's bytes, and a reader.
+
+
+def make_ir(rng):
+    path = pick(rng, "compiler/fixtures/*.ir", "passes/*.ir")
+    return damaged_text(rng, re.sub(r"(?m)^\s*//.*\n", "", path.read_text()))
+
+
+def read_ir(path):
+    graph = load_graph(path)
+    try:
+        verify(graph)
+        parse_graph(print_graph(graph))
+    except GradloomError as error:
+        raise AssertionError(f"a graph was accepted, but {error}") from None
+
+
+def make_ckpt(rng):
+    data = pick(rng, "conformance/files/*.ckpt", "frontends/mindspore/files/*.ckpt").read_bytes()
+    message = _ckpt_format._message_class().FromString(data)
+    entry, other = rng.choice(message.entries), rng.choice(message.entries)
+    numbers = rng.choices(NUMBERS, k=rng.choice([0, 1, 2, 4]))
+    for change in rng.sample(["dims", "type", "content", "name", "none"], 2):
+        if change == "dims":
+            entry.tensor.dims[:] = rng.choice([numbers, [1] * 70 + list(entry.tensor.dims)])
+        elif change == "type":
+            entry.tensor.type = rng.choice([other.tensor.type, "str", "BFloat16", *WORDS])
+        elif change == "content":
+            entry.tensor.content = rng.choice([b"", damaged_bytes(rng, entry.tensor.content)])
+        elif change == "name":
+            entry.name = rng.choice([other.name, *WORDS])
+    return message.SerializeToString()
+
+
+def read_ckpt(path):
+    with contextlib.suppress(_ckpt_format.CheckpointError):
+        _ckpt_format.read_lazily(path)
+    load_checkpoint(path)
+
+
+def make_model(rng):
+    path = pick(rng, "conformance/files/*.model", "frontends/cntk/fixtures/*.model")
+    while True:
+        top = dictionary.decode(path.read_bytes())
+        damage_tree(rng, top)
+        with contextlib.suppress(ValueError):  # The format cannot hold every number everywhere.
+            return dictionary.encode(top)
+
+
+def read_model(path):
+    with contextlib.suppress(GradloomError):
+        survey(path)
+    cntk.load_model(path)
+
+
+def make_ckp(rng):
+    with zipfile.ZipFile(pick(rng, "frontends/cntk/fixtures/*.ckp")) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    name = rng.choice(list(members))
+    if name.endswith(".npy"):
+        head, _, rest = members[name][10:].partition(b"\n")
+        head = damaged_text(rng, head.decode()) + b"\n"
+        members[name] = members[name][:8] + struct.pack("<H", len(head) % 2**16) + head + rest
+    elif rng.random() < 0.5:
+        members[name] = damaged_text(rng, members[name].decode())
+    else:
+        damage_tree(rng, manifest := json.loads(members[name]))
+        members[name] = json.dumps(manifest)
+    return zipped(members, rng.choice([zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED]))
+
+
+def zipped(members, method):
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(zipfile.ZipInfo(name), content, method)
+    return file.getvalue()
+
+
+def read_ckp(path):
+    checkpoint.deserialized(path.read_bytes(), path)
+
+
+def make_ctf(rng):
+    rows = ["|x 1 2.5 -3e-2 |y 0:1 3:.5", "|y 2:1 |# a remark |x 4 5", "|x 6 |z a |y 1:1"]
+    ids = rng.choice([("", "", ""), ("0 ", "0 ", "1 "), ("7\t", "\t", "3\t")])
+    return damaged_text(rng, "".join(f"{n}{row}\n" for n, row in zip(ids, rows, strict=True)))
+
+
+def sweep(deserializer):
+    source = cntk.io.MinibatchSource(deserializer, max_sweeps=1, multithreaded_deserializer=False)
+    while source.next_minibatch(1):
+        pass
+
+
+def read_ctf(path):
+    x, y = cntk.io.StreamDef("x", 3), cntk.io.StreamDef("y", 4, is_sparse=True)
+    sweep(cntk.io.CTFDeserializer(path, {"x": x, "y": y}))
+
+
+def picture(mode="RGB", kind="PNG"):
+    file, pixels = io.BytesIO(), np.arange(60, dtype=np.uint8).reshape(4, 5, 3)
+    Image.fromarray(pixels).convert(mode).save(file, kind)
+    return file.getvalue()
+
+
+def make_map(rng):
+    return damaged_text(rng, '0\t.../a.png\t1\n".../a.png" 2\n.../all.zip@/a.png\t0.0\n')
+
+
+def read_map(path):
+    x, y = cntk.io.StreamDef("image"), cntk.io.StreamDef("label", 3)
+    sweep(cntk.io.ImageDeserializer(path, {"x": x, "y": y}))
+
+
+def make_archive(rng):
+    methods = [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED, zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA]
+    return damaged_bytes(rng, zipped({"a.png": picture()}, rng.choice(methods)))
+
+
+def read_archive(path):
+    path.with_name("map").write_text(f"{path}@/a.png\t1")
+    read_map(path.with_name("map"))
+
+
+def make_image(rng):
+    kind = rng.choice(["PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM"])
+    return damaged_bytes(rng, picture(rng.choice(["RGB", "L"]), kind))
+
+
+def read_image(path):
+    path.with_name("map").write_text(f"{path}\t1")
+    read_map(path.with_name("map"))
+
+
+def make_mean(rng):
+    sizes = "<Channel>3</Channel>\n<Row>1</Row>\n<Col>2</Col>"
+    image = '<MeanImg type_id="opencv-matrix">\n<data>0 1.0 2e0\n3 4 5</data>\n</MeanImg>'
+    head = '<?xml version="1.0" encoding="UTF-8"?>'
+    return damaged_text(rng, f"{head}\n<opencv_storage>\n{sizes}\n{image}\n</opencv_storage>\n")
+
+
+def make_idx(rng):
+    shape = [rng.choice([size, size, rng.choice(NUMBERS) % 2**32]) for size in (2, 3, 4)]
+    code = rng.choice([8, 8, 8, 9, 11, 12, 13, 14])
+    data = struct.pack(">HBB3I", 0, code, 3, *shape) + bytes(rng.choice([0, 24, 24, 96]))
+    return rng.choice([data, gzip.compress(data, mtime=0)])
+
+
+def make_cifar(rng):
+    return b"".join(bytes([rng.randrange(11)]) + bytes(3072) for _ in range(rng.randrange(3)))
+
+
+FORMATS = {
+    "ir": (make_ir, read_ir),
+    "ckpt": (make_ckpt, read_ckpt),
+    "model": (make_model, read_model),
+    "ckp": (make_ckp, read_ckp),
+    "ctf": (make_ctf, read_ctf),
+    "map": (make_map, read_map),
+    "zip": (make_archive, read_archive),
+    "image": (make_image, read_image),
+    "mean": (make_mean, cntk.io.transforms.mean),
+    "idx": (make_idx, read_idx),
+    "cifar": (make_cifar, lambda path: read_cifar(path.parent, [path.name], [10])),
+}
+
+
+# Running
+
+
+class Hang(BaseException):
+    """No reader's `except` clause catches it."""
+
+
+def hang(*_):
+    raise Hang(f"still reading after {CPU_SECONDS} s of CPU time")
+
+
+def cap_memory(spare):
+    used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    resource.setrlimit(resource.RLIMIT_AS, (used + spare, used + spare))
+
+
+def outcome(name, seed, folder):
+    """Whether the input was read or refused. Anything else raises."""
+    (make, read), rng = FORMATS[name], random.Random(f"{name} {seed}")
+    data, path = make(rng), folder / f"input.{name}"
+    path.write_bytes(damaged_bytes(rng, data) if rng.random() < 0.25 else data)
+    signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)
+    try:
+        read(path)
+    except GradloomError as error:
+        assert path.name in str(error), f"the file is not named: {error}"
+        assert len(str(error)) < LONGEST_MESSAGE, f"the message is too long: {error}"
+        return "refused"
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+    return "read"
+
+
+def fuzz(name, seeds, folder):
+    """Prints the first input to fail at each place, and returns the number of faults."""
+    counts, places_seen = Counter(), set()
+    for seed in seeds:
+        if threading.active_count() > 8:
+            gc.collect()  # A source that failed is in a cycle with its error, and has a thread.
+        try:
+            counts[outcome(name, seed, folder)] += 1
+        except (Exception, Hang) as error:
+            counts["faults"] += 1
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            if (place := f"{frame.filename}:{frame.lineno}") not in places_seen:
+                places_seen.add(place)
+                print(f"--formats {name} --seed {seed} --count 1\n  {place}\n  {error!r:.300}")
+    totals = ", ".join(f"{counts[key]} {key}" for key in ("read", "refused", "faults"))
+    print(f"{name}: {totals}", flush=True)
+    return counts["faults"]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--count", type=int, default=2500, help="inputs of each format")
+    parser.add_argument("--seed", type=int, default=0, help="that of the first input")
+    parser.add_argument("--formats", nargs="+", choices=list(FORMATS), default=list(FORMATS))
+    args = parser.parse_args()
+    warnings.simplefilter("error")
+    warnings.filterwarnings("ignore", module="PIL")
+    signal.signal(signal.SIGPROF, hang)
+    Image.init()
+    cap_memory(SPARE_MEMORY)
+    with tempfile.TemporaryDirectory() as name:
+        folder, seeds = Path(name), range(args.seed, args.seed + args.count)
+        (folder / "a.png").write_bytes(picture())
+        (folder / "all.zip").write_bytes(zipped({"a.png": picture()}, zipfile.ZIP_STORED))
+        return 1 if sum(fuzz(name, seeds, folder) for name in args.formats) else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
