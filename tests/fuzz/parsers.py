@@ -34,7 +34,7 @@ from gradloom.frontends import cntk
 from gradloom.frontends.cntk._modelfile import dictionary
 from gradloom.frontends.cntk._modelfile.survey import survey
 from gradloom.frontends.cntk.train import checkpoint
-from gradloom.frontends.mindspore.train import _ckpt_format, load_checkpoint
+from gradloom.frontends.mindspore.train import _ckpt_format, _resume, load_checkpoint
 from gradloom.runtime.data.readers.cifar import read_cifar
 from gradloom.runtime.data.readers.idx import read_idx
 
@@ -109,6 +109,13 @@ def damage_tree(rng, tree):
         parent[key] = rng.choice(rng.choice([*options, [[], {}, "", -1.5, float("nan")]]))
 
 
+def damaged_json(rng, tree):
+    if rng.random() < 0.5:
+        return damaged_text(rng, json.dumps(tree))
+    damage_tree(rng, tree)
+    return json.dumps(tree).encode()
+
+
 # Formats. Each has a maker, which returns a file's bytes, and a reader.
 
 
@@ -149,6 +156,12 @@ def read_ckpt(path):
     load_checkpoint(path)
 
 
+def make_resume(rng):
+    position, streams = {"batches": 7, "epoch": 1, "step": 2}, {"": [1, 2], "3": [4, 5]}
+    record = {"checksum": 1, "rank": 0, "delays": {"a": 3}, "random": streams, "position": position}
+    return damaged_json(rng, {"format": "gradloom-resume", "version": 1, "records": [record]})
+
+
 def make_model(rng):
     path = pick(rng, "conformance/files/*.model", "frontends/cntk/fixtures/*.model")
     while True:
@@ -172,11 +185,8 @@ def make_ckp(rng):
         head, _, rest = members[name][10:].partition(b"\n")
         head = damaged_text(rng, head.decode()) + b"\n"
         members[name] = members[name][:8] + struct.pack("<H", len(head) % 2**16) + head + rest
-    elif rng.random() < 0.5:
-        members[name] = damaged_text(rng, members[name].decode())
     else:
-        damage_tree(rng, manifest := json.loads(members[name]))
-        members[name] = json.dumps(manifest)
+        members[name] = damaged_json(rng, json.loads(members[name]))
     return zipped(members, rng.choice([zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED]))
 
 
@@ -265,6 +275,7 @@ def make_cifar(rng):
 FORMATS = {
     "ir": (make_ir, read_ir),
     "ckpt": (make_ckpt, read_ckpt),
+    "resume": (make_resume, lambda path: _resume.Sidecar(path).matching()),
     "model": (make_model, read_model),
     "ckp": (make_ckp, read_ckp),
     "ctf": (make_ctf, read_ctf),

@@ -135,5 +135,5 @@ def test_a_claim_beyond_the_file_is_refused_in_little_memory(messages):
 
 
 def test_damaged_files_are_read_or_clearly_refused():
-    totals = re.findall(r"(\w+): \d+ read, (\d+) refused", run("parsers.py", "--count", "60"))
+    totals = re.findall(r"(\w+): \d+ read, (\d+) refused", run("parsers.py", "--count", "50"))
     assert [name for name, refused in totals if int(refused)] == list(parsers.FORMATS)

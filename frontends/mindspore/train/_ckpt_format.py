@@ -94,7 +94,7 @@ def read(path: Path) -> dict[str, Array | str]:
 
 
 def _entries(path: Path) -> Iterator[Any]:
-    """One at a time, so that the file is not in memory twice and may exceed a message's 2 GB."""
+    """One at a time, so that the file is not in memory twice."""
     from google.protobuf.message import DecodeError
 
     try:

@@ -110,7 +110,8 @@ def _parsed(data: bytes, path: Path) -> list[Record]:
     try:
         content = json.loads(data)
         if content["format"] == _FORMAT and content["version"] > _VERSION:
-            fault = f"has version {content['version']}, and this Gradloom reads up to {_VERSION}"
+            version = f"{content['version']!s:.20}"
+            fault = f"has version {version}, and this Gradloom reads up to {_VERSION}"
         else:
             return [_record(**fields) for fields in content["records"]]
     except (ValueError, TypeError, KeyError, AttributeError, RecursionError):

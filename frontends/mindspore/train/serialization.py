@@ -106,9 +106,11 @@ def load_checkpoint(
         raise bad_type(f"a checkpoint's name must be a path, not {ckpt_file_name!r}")
     # A rank may need only its stripe of a table.
     read = _ckpt_format.read_lazily if current_job().size > 1 else _ckpt_format.read
+    stored = dict(read(Path(ckpt_file_name)))
     values = {
-        name: _loaded(name, value)
-        for name, value in read(Path(ckpt_file_name)).items()
+        # A parameter takes a copy, so each original is let go at once.
+        name: _loaded(name, stored.pop(name))
+        for name in list(stored)
         if name.startswith(_prefixes(specify_prefix) or "")
         and not name.startswith(_prefixes(filter_prefix))
         and (not choice_func or choice_func(name))
