@@ -33,7 +33,7 @@ from gradloom.compiler.ir.parser import load_graph, parse_graph
 from gradloom.frontends import cntk
 from gradloom.frontends.cntk._modelfile import dictionary
 from gradloom.frontends.cntk._modelfile.survey import survey
-from gradloom.frontends.cntk.train import checkpoint
+from gradloom.frontends.cntk.train import state_file
 from gradloom.frontends.mindspore.train import _ckpt_format, _resume, load_checkpoint
 from gradloom.runtime.data.readers.cifar import read_cifar
 from gradloom.runtime.data.readers.idx import read_idx
@@ -199,7 +199,7 @@ def zipped(members, method):
 
 
 def read_ckp(path):
-    checkpoint.deserialized(path.read_bytes(), path)
+    state_file.deserialized(path.read_bytes(), path)
 
 
 def make_ctf(rng):

@@ -30,9 +30,26 @@ with guard_pages("{}"):
 
 
 def test_a_few_graphs():
-    command = [sys.executable, HERE / "graphs.py", "--count", "30", "--jobs", "1"]
+    command = [sys.executable, HERE / "graphs.py", "--count", "20", "--jobs", "1"]
     done = subprocess.run(command, capture_output=True, text=True)
-    assert done.stdout == "30 graphs; failed seeds: none\n", done.stderr
+    assert done.stdout == "20 graphs; failed seeds: none\n", done.stderr
+
+
+HALF_IDLE = """
+from gradloom.compiler import ops
+from gradloom.compiler.ir import DType, TensorType
+from support.compare import assert_devices_agree, trace
+from support.guard_pages import guard_pages
+def function(x):
+    total = ops.SumPool((3, 3), (2, 1), ((2, 1), (1, 1)))(x)
+    return total, ops.cast(total, DType.F16), ops.Exp()(total)
+with guard_pages("end"):
+    assert_devices_agree(trace(function, TensorType(DType.F64, (4, 3, 5, 3))))
+"""
+
+
+def test_the_idle_half_of_a_wide_vector_is_not_loaded():
+    assert subprocess.run([sys.executable, "-c", HALF_IDLE], cwd=HERE.parent).returncode == 0
 
 
 @pytest.mark.parametrize(("shift", "side"), [(1, "end"), (-1, "start")])

@@ -31,7 +31,7 @@ def printed_commands(page):
     found = re.findall(r"^    (gradloom [^#|\n]*)", text, re.MULTILINE)
     if page.parent == ROOT:
         found += re.findall(r"^\| `(gradloom .*?)`", text, re.MULTILINE)
-    # A synopsis is no command, examples and benchmarks have their own tests, and there may be no GPU.
+    # Left out: synopses, what needs a GPU, and examples and benchmarks, which are slow.
     return [x.strip() for x in found if not re.search(r"\[|examples/|benchmarks/|cuda|FILE", x)]
 
 

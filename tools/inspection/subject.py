@@ -137,9 +137,9 @@ def _model(path: Path) -> Subject:
 
 def _trainer_state(path: Path) -> Subject:
     """With the model that was saved beside it, if that is still there."""
-    from gradloom.frontends.cntk.train import checkpoint
+    from gradloom.frontends.cntk.train import state_file
 
-    state, model = checkpoint.deserialized(path.read_bytes(), path), path.with_suffix("")
+    state, model = state_file.deserialized(path.read_bytes(), path), path.with_suffix("")
     subject = _model(model) if model != path and model.is_file() else Subject(path.name)
     subject.title = path.name
     return _with_entries(subject, dict(_leaves("trainer", state)))

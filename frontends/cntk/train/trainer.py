@@ -24,7 +24,7 @@ from gradloom.frontends.cntk.learners.learner import Learner, working_dtype
 from gradloom.frontends.cntk.logging.progress_writer import ProgressWriter, Totals, as_writers
 from gradloom.frontends.cntk.ops import combine
 from gradloom.frontends.cntk.ops.functions import Function, as_function
-from gradloom.frontends.cntk.train import checkpoint
+from gradloom.frontends.cntk.train import checkpoint, state_file
 from gradloom.frontends.cntk.train.distributed import DistributedLearner
 from gradloom.frontends.cntk.train.session_config import DataUnit
 from gradloom.frontends.cntk.train.strategies import AnyLearner, strategy_for
@@ -244,7 +244,7 @@ class Trainer(Evaluator):
     def save_checkpoint(self, filename: str | os.PathLike[str], external_state: Any = None) -> None:
         """Every rank calls this. Rank 0 writes its model and learners, and each rank's extras."""
         together = self._strategy.ranks > 1
-        extras = [checkpoint.serialized({} if external_state is None else external_state)]
+        extras = [state_file.serialized({} if external_state is None else external_state)]
         self._strategy.before_checkpoint()
         learners = [learner.create_checkpoint() for learner in self.parameter_learners]
         if together:
@@ -252,7 +252,7 @@ class Trainer(Evaluator):
         written = False
         try:
             if not together or Communicator().is_main():
-                external = [checkpoint.deserialized(data, "external_state") for data in extras]
+                external = [state_file.deserialized(data, "external_state") for data in extras]
                 random = [node.random and node.random.position() for node in self._dropouts()]
                 state = {"learners": learners, "external": external, "dropout": random}
                 checkpoint.write(Path(filename), self._graph.save, state)
@@ -266,6 +266,12 @@ class Trainer(Evaluator):
     def restore_from_checkpoint(self, filename: str | os.PathLike[str]) -> Any:
         """Returns the `external_state` that this rank saved or, failing that, rank 0's."""
         model, state = checkpoint.read(Path(filename))
+        try:
+            return self._restore(filename, model, state)
+        except (KeyError, IndexError) as error:
+            raise bad_value(f"the state beside {filename} is damaged: it lacks {error}") from None
+
+    def _restore(self, filename: str | os.PathLike[str], model: Path, state: Any) -> Any:
         saved, own = state["learners"], self.parameter_learners
         if len(saved) != len(own):
             raise bad_value(f"{filename} is for {len(saved)} learner(s), not {len(own)}")

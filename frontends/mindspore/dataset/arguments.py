@@ -9,6 +9,7 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from gradloom.frontends.common.script import bad_type, bad_value, unsupported
+from gradloom.frontends.mindspore._checks import flag as flag
 
 Names = str | Sequence[str]
 
@@ -32,12 +33,6 @@ def number(name: str, value: Any, low: float | None = None, high: float | None =
 
 def probability(value: Any) -> float:
     return float(number("prob", value, 0, 1))
-
-
-def flag(name: str, value: Any) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise bad_type(f"{name} must be a bool, not {value!r}")
-    return bool(value)
 
 
 def span(

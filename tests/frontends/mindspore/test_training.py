@@ -249,8 +249,7 @@ def test_monitors_metrics_and_checkpoints_in_a_sunk_run(tmp_path, capsys):
     assert re.findall(r"epoch: (\d+) step: 3, loss is", printed) == [str(n) for n in range(1, 21)]
     assert printed.count("per step time") == 20
     assert sorted(x.name for x in tmp_path.iterdir()) == [
-        "net-rank0-19_3.ckpt",
-        "net-rank0-20_3.ckpt",
+        f"net-rank0-{epoch}_3.{suffix}" for epoch in (19, 20) for suffix in ("ckpt", "resume")
     ]
     results = model.eval(batches())
     assert results["Top1"] > 0.8 and results["Top5"] == 1 and results["Loss"] < np.log(6) / 2
