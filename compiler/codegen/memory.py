@@ -36,11 +36,6 @@ class Memory:
         if step != 1 and (pattern := _pattern(offset, guards, lane)):
             return self._load_pattern(*pattern, lane.width)
         holds, mask = k.holds(guards), k.mask(lane)
-        if holds is not None and mask is not None and self.base.dtype.itemsize == 8:
-            # Such a vector may take two registers. If LLVM can see that no lane of the second is
-            # active, it may load that one without a mask, so the count is hidden from it.
-            active = lane.active if lane.active.terms else k.argument(lane.active.constant)
-            mask = k.mask(Lane(lane.width, active))
         if holds is not None:
             mask = k.splat(holds, lane.width) if mask is None else holds & mask
         return self._read(self.address(offset.without(lane) if step == 1 else offset), lane, mask)

@@ -262,10 +262,24 @@ class _Emitter:
             text = f"load {type}, {_use(address)}, align {expr.dtype.itemsize}"
         else:
             name, operands = self._masked(("load", "gather"), type, expr, address, mask)
+            if expr.lanes * expr.dtype.itemsize > self._target.vector_bytes:
+                operands[-1] = self._opaque(operands[-1], expr.lanes)
             text = self._call(type, name, [*operands, (type, "zeroinitializer")])
         if expr.dtype is DType.BOOL:
             return f"icmp ne {type} {self._new(text)}, zeroinitializer"
         return text
+
+    def _opaque(self, mask: _Typed, lanes: int) -> _Typed:
+        """The same mask, but LLVM cannot tell, since it does not know that no task is negative.
+
+        When it splits a vector and sees that one half is idle, it may load that half unmasked.
+        """
+        type, never = mask[0], self._new("icmp slt i64 %task, 0")
+        first = self._new(f"insertelement {type} poison, i1 {never}, i32 0")
+        none = self._new(
+            f"shufflevector {type} {first}, {type} poison, <{lanes} x i32> zeroinitializer"
+        )
+        return type, self._new(f"xor {type} {mask[1]}, {none}")
 
     def _store(self, expr: Expr, address: Expr, value: Expr, mask: Expr | None = None) -> str:
         type, stored = _vector(_stored(expr.dtype), expr.lanes), _name(value)
