@@ -118,7 +118,8 @@ class PushRows(GroupOp):
         if len(distinct) > self.capacity:
             message = (
                 f"the ranks have gradients for {len(distinct)} rows, but this rank's batch leaves "
-                f"room for {self.capacity}; give the ranks batches of a similar size"
+                f"room for {self.capacity}; give the ranks batches of a similar size, or exchange "
+                "dense gradients with --disable-pass sparse-rows"
             )
             raise CheckError(located(node.location, message))
         # Ranks are added in order, so that all get the same bits.
