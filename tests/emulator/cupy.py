@@ -31,7 +31,13 @@ def memcpyAsync(dst, src, size, kind, stream):
     assert kind == _WITHIN or machine.streams[stream].captured is None
     machine.calls[["", "bytes to the GPU", "bytes to the host", "bytes moved"][kind]] += size
     target, source = machine.host_view(dst, size), machine.host_view(src, size)
-    machine.streams[stream].enqueue(lambda: np.copyto(target, source))
+
+    def copy():
+        still = machine.is_on_gpu(dst, size), machine.is_on_gpu(src, size)
+        assert still == on_gpu, "GPU memory was freed while a copy was pending"
+        np.copyto(target, source)
+
+    machine.streams[stream].enqueue(copy)
 
 
 class Device:

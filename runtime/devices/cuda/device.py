@@ -72,7 +72,8 @@ class CudaDevice(Device):
 class CudaExecutable(Executable):
     def __init__(self, device: CudaDevice, graph: Graph, state: Sequence[State]) -> None:
         super().__init__(graph, state, device.statistics)
-        self._gpu, self._links = device.gpu, device.links
+        self._gpu = device.gpu
+        self._streams = device.gpu.stream, device.input_stream, device.links.stream
         self._plan = plan = plan_memory(graph)
         self._host = host = HostSide(plan, state)
         host.load(alike := kernel_nodes(graph))
@@ -120,14 +121,11 @@ class CudaExecutable(Executable):
             storage.claim(self._updated)
             try:
                 self._execute(inputs, interpreter)
-            except Exception:
-                # The arena must be at rest before it is used again, or freed.
-                self._links.stream.synchronize()
-                self._gpu.stream.synchronize()
-                raise
-            results = storage.read(self._plan.results)
-            if self._host.views:
-                self._gpu.stream.synchronize()  # No result may have come from the GPU.
+                results = storage.read(self._plan.results)
+            finally:
+                # The arena may be freed next, and a batch may still be on its way into it.
+                for stream in self._streams:
+                    stream.synchronize()
             return [np.array(array, order="C") for array in results]
 
     def _execute(self, inputs: Sequence[Array], interpreter: Interpreter) -> None:

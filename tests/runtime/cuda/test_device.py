@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import emulator
 import numpy as np
 import pytest
-from emulator.machine import calls
+from emulator.machine import calls, streams
 from support.compare import run_on, trace
 
 from gradloom.compiler import ops
@@ -115,6 +115,13 @@ def test_the_next_batch_is_sent_before_the_host_waits_for_a_step(cuda, monkeypat
     assert (
         calls["product"] == 1 and sent[-4:] == [0] * 4 and calls["bytes to the GPU"] > ONES.nbytes
     )
+
+
+@emulated
+def test_no_copy_outlives_a_run_whose_arena_may_then_be_freed(cuda):
+    with ready_queue([[ONES]] * 3) as queue:
+        accumulator(sink=True)[0].run([np.array(1)], queue)
+    assert not any(stream._pending for stream in streams.values())
 
 
 def test_a_failed_check_leaves_the_state_and_the_device_usable(cuda):
