@@ -27,7 +27,7 @@ pytest: $(VENV)/.dev-installed
 # The tests that otherwise go through the emulator, and every conformance case, on a real GPU.
 test-gpu: $(VENV)/.dev-installed
 	$(BIN)/python -m pip install -q -e '.[cuda]'
-	$(BIN)/python -m gradloom.tools.self_test cuda
+	$(BIN)/python -m gradloom.tools.commands.self_test cuda
 	TEST_ON_GPU=1 $(BIN)/pytest -q -n 4 -k cuda
 
 # About an hour of processor time. `make test` runs a little of each.

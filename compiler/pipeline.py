@@ -5,29 +5,29 @@ from collections.abc import Callable, Iterable, Sequence
 
 from gradloom.compiler.errors import GradloomError, IRError, UnsupportedError
 from gradloom.compiler.ir import Graph, verify
-from gradloom.compiler.passes.assign_layout import assign_layout
-from gradloom.compiler.passes.autodiff import autodiff
-from gradloom.compiler.passes.canonicalize import canonicalize
+from gradloom.compiler.passes.allreduce.fuse_allreduce import fuse_allreduce
+from gradloom.compiler.passes.allreduce.insert_allreduce import insert_allreduce
+from gradloom.compiler.passes.allreduce.overlap_allreduce import overlap_allreduce
+from gradloom.compiler.passes.allreduce.quantize_allreduce import quantize_allreduce
 from gradloom.compiler.passes.context import Pass, PassContext
-from gradloom.compiler.passes.cse import cse
 from gradloom.compiler.passes.dce import dce
-from gradloom.compiler.passes.decompose import decompose
-from gradloom.compiler.passes.fold_batch_norm import fold_batch_norm, leave_unfolded
-from gradloom.compiler.passes.fold_constants import fold_constants
-from gradloom.compiler.passes.fuse_allreduce import fuse_allreduce
-from gradloom.compiler.passes.fuse_kernels import fuse_kernels, kernel_for_each_node
-from gradloom.compiler.passes.insert_allreduce import insert_allreduce
-from gradloom.compiler.passes.insert_fake_quant import insert_fake_quant
-from gradloom.compiler.passes.lower_to_int8 import lower_to_int8
-from gradloom.compiler.passes.overlap_allreduce import overlap_allreduce
-from gradloom.compiler.passes.partition import partition
-from gradloom.compiler.passes.place_on_host import place_on_host
-from gradloom.compiler.passes.quantize_allreduce import quantize_allreduce
-from gradloom.compiler.passes.serve_tables import serve_tables
-from gradloom.compiler.passes.simplify import simplify
-from gradloom.compiler.passes.sink_dataset import sink_dataset
-from gradloom.compiler.passes.sparse_rows import sparse_rows
-from gradloom.compiler.schedule.order import schedule
+from gradloom.compiler.passes.general.autodiff import autodiff
+from gradloom.compiler.passes.general.canonicalize import canonicalize
+from gradloom.compiler.passes.general.cse import cse
+from gradloom.compiler.passes.general.decompose import decompose
+from gradloom.compiler.passes.general.fold_constants import fold_constants
+from gradloom.compiler.passes.general.simplify import simplify
+from gradloom.compiler.passes.general.sink_dataset import sink_dataset
+from gradloom.compiler.passes.lowering.assign_layout import assign_layout
+from gradloom.compiler.passes.lowering.fuse_kernels import fuse_kernels, kernel_for_each_node
+from gradloom.compiler.passes.lowering.place_on_host import place_on_host
+from gradloom.compiler.passes.lowering.schedule import schedule
+from gradloom.compiler.passes.quantization.fold_batch_norm import fold_batch_norm, leave_unfolded
+from gradloom.compiler.passes.quantization.insert_fake_quant import insert_fake_quant
+from gradloom.compiler.passes.quantization.lower_to_int8 import lower_to_int8
+from gradloom.compiler.passes.sharding.partition import partition
+from gradloom.compiler.passes.sparse.serve_tables import serve_tables
+from gradloom.compiler.passes.sparse.sparse_rows import sparse_rows
 
 PASSES: dict[str, Pass] = {
     "canonicalize": canonicalize,

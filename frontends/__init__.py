@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from gradloom.frontends.common.aliases import install
+from gradloom.frontends.common.script.aliases import install
 
 if TYPE_CHECKING:
     from gradloom.runtime import Program

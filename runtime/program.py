@@ -15,10 +15,10 @@ from gradloom.compiler.ir.parser import load_graph
 from gradloom.compiler.ir.printer import param_names
 from gradloom.compiler.passes.context import Pass
 from gradloom.compiler.pipeline import graph_passes, run_passes, verify_after
-from gradloom.runtime.compilation import compile_graph
 from gradloom.runtime.devices.interface import Executable
-from gradloom.runtime.files import write_atomically
-from gradloom.runtime.state import State
+from gradloom.runtime.execution.compilation import compile_graph
+from gradloom.runtime.state.state import State
+from gradloom.runtime.system.files import write_atomically
 
 DEFAULT_PASSES = tuple(graph_passes())
 

@@ -50,10 +50,10 @@ def test_imports_point_one_way(layer):
     ("module", "source"),
     [
         ("gradloom.compiler.ir.graph", "def f():\n from gradloom import runtime"),
-        ("gradloom.runtime.state", "from ..frontends import common"),
-        ("gradloom.frontends.common.tracing", "import gradloom.frontends.mindspore.nn"),
+        ("gradloom.runtime.state.state", "from ..frontends import common"),
+        ("gradloom.frontends.common.tracing.trace", "import gradloom.frontends.mindspore.nn"),
         ("gradloom.frontends.cntk.layers", "from gradloom.frontends import mindspore"),
-        ("gradloom.tools.run", "import torch"),
+        ("gradloom.tools.commands.run", "import torch"),
     ],
 )
 def test_a_wrong_import_is_noticed(module, source):

@@ -1,1 +1,1 @@
-"""The `gradloom` command, a file per subcommand."""
+"""The `gradloom` command."""

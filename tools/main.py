@@ -29,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
         # Only the chosen command is imported: `run` starts without loading the compiler twice.
         if words[:1] == [name]:
-            module = importlib.import_module(f"gradloom.tools.{name}")
+            module = importlib.import_module(f"gradloom.tools.commands.{name}")
             module.add_arguments(command)
             command.set_defaults(main=module.main)
     args = parser.parse_args(words)
@@ -66,7 +66,7 @@ def _run(args: argparse.Namespace) -> int:
 def _cause(error: Exception) -> str | None:
     """None for a bug in Gradloom, which keeps its traceback."""
     from gradloom.compiler.errors import GradloomError
-    from gradloom.tools.text import printable
+    from gradloom.tools.inspection.display import printable
 
     if isinstance(error, GradloomError):
         return "\n".join(map(printable, str(error).split("\n")))

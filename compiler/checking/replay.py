@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from gradloom.compiler import ops
-from gradloom.compiler.communicator import Replicas
-from gradloom.compiler.finite_differences import expansion
-from gradloom.compiler.interpreter import Interpreter
+from gradloom.compiler.checking.finite_differences import expansion
 from gradloom.compiler.ir import Array, Graph, Node, TensorType
+from gradloom.compiler.reference.communicator import Replicas
+from gradloom.compiler.reference.interpreter import Interpreter
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from gradloom.compiler import ops
+from gradloom.compiler.checking.equivalence import difference
 from gradloom.compiler.checking.replay import Replay, Step
-from gradloom.compiler.equivalence import difference
 from gradloom.compiler.ir import Array, Graph, Node, TensorType
 from gradloom.compiler.ops.elementwise import Transcendental
 from gradloom.compiler.ops.normalization import Normalization

@@ -6,7 +6,7 @@ from onnx import ModelProto, helper
 from onnx.checker import MAXIMUM_PROTOBUF
 
 from gradloom.compiler.errors import UnsupportedError
-from gradloom.compiler.export import batch, control, elementwise, shapes  # noqa: F401
+from gradloom.compiler.export import batch, onnx_control, onnx_elementwise, onnx_shapes  # noqa: F401
 from gradloom.compiler.export.batch import Batching, FixedBatchError, PerSample
 from gradloom.compiler.export.traced import Traced
 from gradloom.compiler.export.translator import Operand, Translator

@@ -12,8 +12,8 @@ from gradloom.compiler import ops
 from gradloom.compiler.errors import UnsupportedError
 from gradloom.compiler.export.batch import Batching, Extents, PerSample
 from gradloom.compiler.export.writer import Writer
-from gradloom.compiler.interpreter import Interpreter
 from gradloom.compiler.ir import Array, Builder, CompositeOp, DType, Graph, Node, Op, Value, located
+from gradloom.compiler.reference.interpreter import Interpreter
 
 
 class Levels(NamedTuple):

@@ -14,7 +14,7 @@ from gradloom.compiler.ir.graph import OPS, Graph, Node, Value
 from gradloom.compiler.ir.types import Array, TensorType
 
 if TYPE_CHECKING:
-    from gradloom.compiler.interpreter import Interpreter
+    from gradloom.compiler.reference.interpreter import Interpreter
 
 Gradients = Sequence[Value | None]
 

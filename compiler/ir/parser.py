@@ -14,8 +14,8 @@ from typing import Any
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedInput, UnexpectedToken
 
 from gradloom.compiler.errors import IRError, OpError, shortened
-from gradloom.compiler.garbage import without_collections
 from gradloom.compiler.ir.builder import checked_types
+from gradloom.compiler.ir.garbage import without_collections
 from gradloom.compiler.ir.graph import OPS, Graph, Location, Node, Value
 from gradloom.compiler.ir.op import Op
 from gradloom.compiler.ir.printer import FORMAT_VERSION

@@ -72,8 +72,8 @@ from gradloom.compiler.ops.elementwise import (
     sqrt,
     stop_gradient,
 )
+from gradloom.compiler.ops.gather_scatter import Gather, ScatterAdd, one_hot, positions
 from gradloom.compiler.ops.host_call import HostCall, HostFunction
-from gradloom.compiler.ops.indexing import Gather, ScatterAdd, one_hot, positions
 from gradloom.compiler.ops.integer import ConvInteger, MatmulInteger
 from gradloom.compiler.ops.matmul import Matmul
 from gradloom.compiler.ops.normalization import BatchNorm, BatchNormInference

@@ -16,10 +16,10 @@ from gradloom.compiler.ir import Array, DType, Gradients, Node, TensorType, Valu
 from gradloom.compiler.ops.effects import HostOp
 from gradloom.compiler.ops.elementwise import cast, equal, select
 from gradloom.compiler.ops.regions import zeros_for_none
-from gradloom.compiler.ops.rules import common_dtype, replaced, require
+from gradloom.compiler.ops.type_rules import common_dtype, replaced, require
 
 if TYPE_CHECKING:
-    from gradloom.compiler.interpreter import Interpreter
+    from gradloom.compiler.reference.interpreter import Interpreter
 
 REDUCTIONS = ("sum", "max", "min", "prod")
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from gradloom.compiler.errors import OpError
 from gradloom.compiler.ir import Array, DType, Op, TensorType, Value, register_op
-from gradloom.compiler.ops.rules import require
+from gradloom.compiler.ops.type_rules import require
 
 
 @register_op("constant", eq=False)

@@ -26,11 +26,11 @@ from gradloom.compiler.ops.regions import (
     types_of,
     zeros_for_none,
 )
-from gradloom.compiler.ops.rules import require
 from gradloom.compiler.ops.shape import full
+from gradloom.compiler.ops.type_rules import require
 
 if TYPE_CHECKING:
-    from gradloom.compiler.interpreter import Interpreter
+    from gradloom.compiler.reference.interpreter import Interpreter
 
 
 def _require_repeatable(node: Node) -> None:

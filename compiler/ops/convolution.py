@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gradloom.compiler.ir import Array, Gradients, Node, Op, Shape, TensorType, Value, register_op
-from gradloom.compiler.ops.rules import float_dtype, require, widened
+from gradloom.compiler.ops.type_rules import float_dtype, require, widened
 from gradloom.compiler.ops.window import NO_PADDING, Padding, Pair, Window
 
 

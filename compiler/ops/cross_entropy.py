@@ -5,7 +5,7 @@ import numpy as np
 from gradloom.compiler.ir import Array, CompositeOp, Gradients, Node, TensorType, Value, register_op
 from gradloom.compiler.ops.elementwise import exp, log
 from gradloom.compiler.ops.reduction import ReduceMax, ReduceSum
-from gradloom.compiler.ops.rules import float_dtype, require, require_axes, widened
+from gradloom.compiler.ops.type_rules import float_dtype, require, require_axes, widened
 
 
 @register_op("log_softmax")

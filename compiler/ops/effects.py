@@ -11,10 +11,10 @@ import numpy as np
 from gradloom.compiler.errors import CheckError, UnsupportedError
 from gradloom.compiler.ir import Array, DType, Node, Op, TensorType, located, register_op
 from gradloom.compiler.ir.op import Gradients
-from gradloom.compiler.ops.rules import require
+from gradloom.compiler.ops.type_rules import require
 
 if TYPE_CHECKING:
-    from gradloom.compiler.interpreter import Interpreter
+    from gradloom.compiler.reference.interpreter import Interpreter
 
 FLAG = TensorType(DType.BOOL)
 TAPE = TensorType(DType.I64)

@@ -10,8 +10,8 @@ import numpy as np
 from gradloom.compiler.errors import OpTypeError
 from gradloom.compiler.ir import Array, DType, Gradients, Node, Op, TensorType, Value, register_op
 from gradloom.compiler.ops.constants import constant
-from gradloom.compiler.ops.rules import broadcast_shapes, common_dtype, require
 from gradloom.compiler.ops.shape import sum_to
+from gradloom.compiler.ops.type_rules import broadcast_shapes, common_dtype, require
 
 _KINDS = {"f": "floating-point", "fiu": "numeric", "iu": "integer", "biu": "boolean or integer"}
 

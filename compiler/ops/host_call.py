@@ -14,7 +14,7 @@ from gradloom.compiler.ir import Array, Node, TensorType, located, register_op
 from gradloom.compiler.ops.effects import HostOp
 
 if TYPE_CHECKING:
-    from gradloom.compiler.interpreter import Interpreter
+    from gradloom.compiler.reference.interpreter import Interpreter
 
 _numbers = itertools.count()
 _functions: WeakValueDictionary[str, HostFunction] = WeakValueDictionary()

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gradloom.compiler.ir import Array, Gradients, Node, Op, TensorType, Value, register_op
-from gradloom.compiler.ops.rules import float_dtype, require, widened
+from gradloom.compiler.ops.type_rules import float_dtype, require, widened
 
 
 @register_op("matmul")

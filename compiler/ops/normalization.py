@@ -18,8 +18,8 @@ from gradloom.compiler.ir import (
 from gradloom.compiler.ir.types import other_axes
 from gradloom.compiler.ops.elementwise import cast, maximum, rsqrt
 from gradloom.compiler.ops.reduction import reduce_mean, reduce_sum
-from gradloom.compiler.ops.rules import float_dtype, require, require_axes, widened
 from gradloom.compiler.ops.shape import along, full
+from gradloom.compiler.ops.type_rules import float_dtype, require, require_axes, widened
 
 
 @dataclass(frozen=True)

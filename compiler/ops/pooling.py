@@ -17,7 +17,7 @@ from gradloom.compiler.ir import (
     register_op,
 )
 from gradloom.compiler.ops.constants import constant
-from gradloom.compiler.ops.rules import float_dtype, require, widened
+from gradloom.compiler.ops.type_rules import float_dtype, require, widened
 from gradloom.compiler.ops.window import NO_PADDING, Padding, Pair, Window
 
 

@@ -29,8 +29,8 @@ from gradloom.compiler.ops.elementwise import (
 )
 from gradloom.compiler.ops.normalization import BatchNorm, BatchNormInference, Normalization
 from gradloom.compiler.ops.reduction import ReduceExtreme, ReduceMax, ReduceMin
-from gradloom.compiler.ops.rules import float_dtype, require, require_axes
 from gradloom.compiler.ops.shape import along, full, reshape
+from gradloom.compiler.ops.type_rules import float_dtype, require, require_axes
 
 BITS = (4, 7, 8)
 

@@ -16,10 +16,10 @@ import numpy as np
 from gradloom.compiler.errors import OpTypeError
 from gradloom.compiler.ir import Array, DType, Node, Shape, TensorType, register_op
 from gradloom.compiler.ops.collectives import AllGather, AllToAll, Collective
-from gradloom.compiler.ops.rules import common_dtype, require
+from gradloom.compiler.ops.type_rules import common_dtype, require
 
 if TYPE_CHECKING:
-    from gradloom.compiler.interpreter import Interpreter
+    from gradloom.compiler.reference.interpreter import Interpreter
 
 PACKED_BITS = (1, 2, 4, 8)
 DEVIATIONS = 4

@@ -18,8 +18,8 @@ from gradloom.compiler.ir import (
 )
 from gradloom.compiler.ops.constants import Iota
 from gradloom.compiler.ops.elementwise import cast
-from gradloom.compiler.ops.rules import require, require_shape
 from gradloom.compiler.ops.shape import reshape
+from gradloom.compiler.ops.type_rules import require, require_shape
 
 
 def _mix(x: Any) -> Any:

@@ -21,9 +21,9 @@ from gradloom.compiler.ir import (
 )
 from gradloom.compiler.ir.types import other_axes
 from gradloom.compiler.ops.elementwise import cast, equal, select
-from gradloom.compiler.ops.indexing import positions
-from gradloom.compiler.ops.rules import require_axes, widened
+from gradloom.compiler.ops.gather_scatter import positions
 from gradloom.compiler.ops.shape import broadcast, reshape
+from gradloom.compiler.ops.type_rules import require_axes, widened
 
 
 @dataclass(frozen=True)

@@ -18,11 +18,11 @@ from gradloom.compiler.ir import (
     inline,
     register_op,
 )
-from gradloom.compiler.ops.rules import require
 from gradloom.compiler.ops.shape import full
+from gradloom.compiler.ops.type_rules import require
 
 if TYPE_CHECKING:
-    from gradloom.compiler.interpreter import Interpreter
+    from gradloom.compiler.reference.interpreter import Interpreter
 
 
 def types_of(values: Sequence[Value]) -> list[TensorType]:

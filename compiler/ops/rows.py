@@ -5,9 +5,9 @@ import numpy as np
 from gradloom.compiler.ir import Array, DType, Gradients, Node, Op, TensorType, Value, register_op
 from gradloom.compiler.ops.constants import Iota
 from gradloom.compiler.ops.elementwise import equal, select
-from gradloom.compiler.ops.indexing import Gather, ScatterAdd
-from gradloom.compiler.ops.rules import common_dtype, require
+from gradloom.compiler.ops.gather_scatter import Gather, ScatterAdd
 from gradloom.compiler.ops.shape import full
+from gradloom.compiler.ops.type_rules import common_dtype, require
 
 
 def require_list(indices: TensorType) -> None:

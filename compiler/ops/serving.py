@@ -12,11 +12,11 @@ from gradloom.compiler.errors import CheckError
 from gradloom.compiler.ir import Array, DType, Node, TensorType, Value, located, register_op
 from gradloom.compiler.ops.collectives import GroupOp
 from gradloom.compiler.ops.rows import require_list
-from gradloom.compiler.ops.rules import float_dtype, require
 from gradloom.compiler.ops.shape import Slice
+from gradloom.compiler.ops.type_rules import float_dtype, require
 
 if TYPE_CHECKING:
-    from gradloom.compiler.interpreter import Interpreter
+    from gradloom.compiler.reference.interpreter import Interpreter
 
 
 def stripe_window(shape: Sequence[int], rank: int, ranks: int) -> Slice:

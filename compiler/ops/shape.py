@@ -18,7 +18,7 @@ from gradloom.compiler.ir import (
 )
 from gradloom.compiler.ir.graph import OPS
 from gradloom.compiler.ops.constants import constant
-from gradloom.compiler.ops.rules import (
+from gradloom.compiler.ops.type_rules import (
     broadcast_shapes,
     common_dtype,
     replaced,

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from gradloom.compiler.ir import Array, Gradients, Node, Op, TensorType, Value, register_op
 from gradloom.compiler.ops.collectives import GroupOp
-from gradloom.compiler.ops.rules import require
+from gradloom.compiler.ops.type_rules import require
 
 
 @register_op("shard")

@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from gradloom.compiler.ir import Array, Shape
-from gradloom.compiler.ops.rules import require
+from gradloom.compiler.ops.type_rules import require
 
 Pair = tuple[int, int]
 Padding = tuple[Pair, Pair]

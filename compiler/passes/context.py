@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from gradloom.compiler.ir import Graph, Node, located
-from gradloom.compiler.sharding.slicing import Slicing
+from gradloom.compiler.ir.slicing import Slicing
 
 
 @dataclass

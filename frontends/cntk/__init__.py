@@ -40,7 +40,7 @@ from gradloom.frontends.cntk.losses import *
 from gradloom.frontends.cntk.metrics import *
 from gradloom.frontends.cntk.train import *
 from gradloom.frontends.cntk.variables import *
-from gradloom.frontends.common.script import missing_name
+from gradloom.frontends.common.script.location import missing_name
 
 __version__ = "2.7"
 

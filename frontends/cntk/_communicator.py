@@ -9,9 +9,9 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, Node
-from gradloom.frontends.common.script import missing_name, script_location
-from gradloom.runtime.comm.job import current_job
+from gradloom.frontends.common.script.location import missing_name, script_location
 from gradloom.runtime.comm.world import world
+from gradloom.runtime.system.job import current_job
 
 
 def _exchange(op: ops.Collective, operand: Array) -> Array:

@@ -16,8 +16,8 @@ from gradloom.frontends.cntk._user_calls import Outcome
 from gradloom.frontends.cntk.core import Value as CntkValue
 from gradloom.frontends.cntk.core import _dense
 from gradloom.frontends.cntk.variables import Variable, _Stored
-from gradloom.frontends.common.gradients import differentiate, tracing_frame
-from gradloom.frontends.common.script import bad_value
+from gradloom.frontends.common.script.location import bad_value
+from gradloom.frontends.common.tracing.gradients import differentiate, tracing_frame
 from gradloom.runtime import State
 
 

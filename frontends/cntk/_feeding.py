@@ -11,7 +11,7 @@ from gradloom.compiler.ir import Array
 from gradloom.frontends.cntk.axis import Axis
 from gradloom.frontends.cntk.core import Value, _dense
 from gradloom.frontends.cntk.variables import Variable
-from gradloom.frontends.common.script import bad_value, unsupported
+from gradloom.frontends.common.script.location import bad_value, unsupported
 
 
 @dataclass

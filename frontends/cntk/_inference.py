@@ -15,7 +15,7 @@ from gradloom.frontends.cntk._nodes import Body, Node, in_order
 from gradloom.frontends.cntk._rules import RULES, Context
 from gradloom.frontends.cntk.axis import Axis
 from gradloom.frontends.cntk.variables import UNKNOWN, FreeDimension, Variable, _Stored
-from gradloom.frontends.common.script import bad_usage, bad_value
+from gradloom.frontends.common.script.location import bad_usage, bad_value
 
 _TRIAL_EXTENTS = (240, 720)
 _ELEMENTWISE = ("Plus", "Minus", "ElementTimes", "LogPlus", "Pow", "Select", "Clip")

@@ -14,9 +14,9 @@ from gradloom.frontends.cntk._quantizing import lower_block
 from gradloom.frontends.cntk._rules import RULES, Context
 from gradloom.frontends.cntk.axis import Axis
 from gradloom.frontends.cntk.variables import Variable, _Stored
-from gradloom.frontends.common.gradients import tracing_frame
-from gradloom.frontends.common.script import bad_value
-from gradloom.frontends.common.tracing import read_state, write_state
+from gradloom.frontends.common.script.location import bad_value
+from gradloom.frontends.common.tracing.gradients import tracing_frame
+from gradloom.frontends.common.tracing.trace import read_state, write_state
 from gradloom.runtime import State
 
 CallUser = Callable[[Node, list[Value], bool], list[Value]]

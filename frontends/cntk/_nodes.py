@@ -8,7 +8,7 @@ from typing import Any
 
 from gradloom.compiler.ir import Location
 from gradloom.frontends.cntk.variables import Constant, Parameter, Variable, _Stored, new_uid
-from gradloom.frontends.common.script import script_location
+from gradloom.frontends.common.script.location import script_location
 
 
 @dataclass

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gradloom.frontends.common.script import bad_index
+from gradloom.frontends.common.script.location import bad_index
 
 
 def _operator(name: str, *, swap: bool = False) -> Any:

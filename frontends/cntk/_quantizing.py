@@ -12,8 +12,8 @@ import numpy as np
 from gradloom.compiler.ir import Graph, Value
 from gradloom.frontends.cntk._nodes import Body, Node, leaves, nested_nodes
 from gradloom.frontends.cntk.variables import Constant, Variable, _Stored
-from gradloom.frontends.common import quantizing
-from gradloom.frontends.common.script import bad_usage
+from gradloom.frontends.common.script.location import bad_usage
+from gradloom.frontends.common.training import quantizing
 from gradloom.runtime import State
 
 QUANTIZED, INT8 = "Quantized", "Int8"

@@ -11,10 +11,11 @@ from gradloom.frontends.cntk._lowering import Lowering
 from gradloom.frontends.cntk._nodes import Node, leaves
 from gradloom.frontends.cntk._user_calls import Outcome, ShapesChanged, ShapesUnknown, UserCalls
 from gradloom.frontends.cntk.variables import Variable
-from gradloom.frontends.common import recompiles
-from gradloom.frontends.common.executables import _compute
-from gradloom.frontends.common.tracing import Known, Trace
-from gradloom.runtime import Executable, State, compile_graph, settings
+from gradloom.frontends.common.tracing import recompiles
+from gradloom.frontends.common.tracing.executables import _compute
+from gradloom.frontends.common.tracing.trace import Known, Trace
+from gradloom.runtime import Executable, State, compile_graph
+from gradloom.runtime.system import settings
 
 _MOST_VARIANTS = 32
 Body = Callable[[Lowering, list[Value], Any], Sequence[Value]]

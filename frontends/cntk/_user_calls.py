@@ -19,8 +19,8 @@ from gradloom.frontends.cntk._nodes import Node
 from gradloom.frontends.cntk.core import Value as CntkValue
 from gradloom.frontends.cntk.core import _dense
 from gradloom.frontends.cntk.variables import Variable
-from gradloom.frontends.common.gradients import with_gradient
-from gradloom.frontends.common.script import bad_value, unsupported
+from gradloom.frontends.common.script.location import bad_value, unsupported
+from gradloom.frontends.common.tracing.gradients import with_gradient
 
 
 class ShapesUnknown(Exception):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gradloom.compiler.ir import Array
-from gradloom.frontends.common.script import bad_value, unsupported
+from gradloom.frontends.common.script.location import bad_value, unsupported
 
 __all__ = ["NDArrayView", "Value", "asarray", "asvalue"]
 

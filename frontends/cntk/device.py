@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from gradloom.compiler.errors import DeviceError
-from gradloom.runtime import settings
 from gradloom.runtime.devices import ask_for_gpu
 from gradloom.runtime.devices.cuda.driver import gpu_count
+from gradloom.runtime.system import settings
 
 __all__ = [
     "DeviceDescriptor",

@@ -4,7 +4,7 @@ from typing import Any
 
 from gradloom.frontends.cntk.ops import arithmetic, shapes
 from gradloom.frontends.cntk.ops.functions import Function, apply, block
-from gradloom.frontends.common.script import bad_value
+from gradloom.frontends.common.script.location import bad_value
 
 __all__ = ["classification_error"]
 

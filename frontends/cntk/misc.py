@@ -2,7 +2,7 @@
 
 from typing import Any, NoReturn
 
-from gradloom.frontends.common.script import unsupported
+from gradloom.frontends.common.script.location import unsupported
 
 
 def convert(*args: Any, **kwargs: Any) -> NoReturn:

@@ -13,7 +13,7 @@ from gradloom.frontends.cntk._operators import Operators
 from gradloom.frontends.cntk.axis import Axis
 from gradloom.frontends.cntk.default_options import default_override_or, get_default_override
 from gradloom.frontends.cntk.initializer import Initializer
-from gradloom.frontends.common.script import bad_type, bad_value
+from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.runtime import State
 
 if TYPE_CHECKING:

@@ -4,8 +4,8 @@
 import importlib
 from typing import Any
 
-from gradloom.frontends.common.script import missing_name
-from gradloom.frontends.common.tensor import is_tensor
+from gradloom.frontends.common.script.location import missing_name
+from gradloom.frontends.common.tracing.base_tensor import is_tensor
 from gradloom.frontends.mindspore import _release, common, communication, context, nn, ops, train
 from gradloom.frontends.mindspore._paths import MOVED as _MOVED
 from gradloom.frontends.mindspore.common import dtype

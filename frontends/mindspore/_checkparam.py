@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from gradloom.frontends.common.script import bad_type, bad_value
+from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore._exports import refuse_others
 

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common.executables import contents
-from gradloom.frontends.common.script import bad_type, bad_value, unsupported
+from gradloom.frontends.common.script.location import bad_type, bad_value, unsupported
+from gradloom.frontends.common.tracing.executables import contents
 
 
 def flag(name: str, value: Any) -> bool:

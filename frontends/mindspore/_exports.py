@@ -4,7 +4,7 @@ import importlib
 from collections.abc import Callable
 from typing import Any
 
-from gradloom.frontends.common.script import missing_name
+from gradloom.frontends.common.script.location import missing_name
 from gradloom.frontends.mindspore._paths import MOVED
 
 

@@ -11,7 +11,7 @@ from weakref import WeakKeyDictionary
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, TensorType, Value
-from gradloom.frontends.common.tracing import Frame, Trace, current_frame
+from gradloom.frontends.common.tracing.trace import Frame, Trace, current_frame
 from gradloom.frontends.mindspore.common.parameter import Parameter
 from gradloom.frontends.mindspore.common.tensor import Tensor, operation
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gradloom.frontends.common.script import bad_value, unsupported
+from gradloom.frontends.common.script.location import bad_value, unsupported
 from gradloom.frontends.mindspore import _checks
 from gradloom.runtime.comm import roles
 

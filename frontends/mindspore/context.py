@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from gradloom.frontends.common.script import bad_value, unsupported
+from gradloom.frontends.common.script.location import bad_value, unsupported
 from gradloom.frontends.mindspore import _checks, _release
 from gradloom.frontends.mindspore._exports import refuse_others
 from gradloom.frontends.mindspore._ps_context import (
@@ -15,8 +15,8 @@ from gradloom.frontends.mindspore.parallel._auto_parallel_context import (
     ParallelMode,
     auto_parallel_context,
 )
-from gradloom.runtime import settings
 from gradloom.runtime.devices import ask_for_gpu
+from gradloom.runtime.system import settings
 
 __all__ = [
     "COMPATIBLE",

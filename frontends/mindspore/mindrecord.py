@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gradloom.frontends.common.script import unsupported
+from gradloom.frontends.common.script.location import unsupported
 from gradloom.frontends.mindspore._exports import publish
 
 

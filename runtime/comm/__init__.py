@@ -1,1 +1,1 @@
-"""Ranks: starting them, collectives between them, and ending them all when one fails."""
+"""Collectives between the ranks of a job."""

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gradloom.runtime import settings
-from gradloom.runtime.comm import faults, meeting
-from gradloom.runtime.comm.job import current_job
+from gradloom.runtime.launch import faults, pmi
+from gradloom.runtime.system import settings
+from gradloom.runtime.system.job import current_job
 
 if TYPE_CHECKING:
     from gradloom.runtime.comm.mpi import Group
@@ -25,7 +25,7 @@ _MOST_CPUS = 4096
 def join() -> Group:
     job, limit = current_job(), settings.timeout_seconds()
     if job.by_hand:
-        meeting.enter(job)
+        pmi.enter(job)
     elif "OMPI_COMM_WORLD_SIZE" in os.environ:
         # The library must be the launcher's own, even if the mpich wheel is installed too.
         os.environ.setdefault("MPI4PY_LIBMPI", _OPEN_MPI)

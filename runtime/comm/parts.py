@@ -7,8 +7,8 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, Node, Shape, TensorType
-from gradloom.runtime.comm.job import current_job
 from gradloom.runtime.comm.world import Purpose, world
+from gradloom.runtime.system.job import current_job
 
 Box = tuple[slice, ...]
 

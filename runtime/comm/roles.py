@@ -6,9 +6,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from gradloom.compiler.notices import notice
-from gradloom.runtime.comm import faults
-from gradloom.runtime.comm.job import MEETING_PLACE, current_job, forget_rank, publish_rank
 from gradloom.runtime.comm.world import world
+from gradloom.runtime.launch import faults
+from gradloom.runtime.system.job import MEETING_PLACE, current_job, forget_rank, publish_rank
 
 WORKER, SERVERS, SCHEDULER = "MS_WORKER", ("MS_PSERVER", "MS_SERVER"), "MS_SCHED"
 

@@ -20,14 +20,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gradloom.compiler import ops
-from gradloom.compiler.communicator import collective_result
 from gradloom.compiler.errors import CommunicationError
 from gradloom.compiler.ir import Array, Node, TensorType, located
 from gradloom.compiler.ir.types import moving_axes
 from gradloom.compiler.notices import notice
-from gradloom.runtime import profile, settings
-from gradloom.runtime.comm import faults, joining, rows
-from gradloom.runtime.comm.job import current_job
+from gradloom.compiler.reference.communicator import collective_result
+from gradloom.runtime.comm import joining, row_messages
+from gradloom.runtime.launch import faults
+from gradloom.runtime.system import profile, settings
+from gradloom.runtime.system.job import current_job
 
 if TYPE_CHECKING:
     from gradloom.runtime.comm.mpi import Group
@@ -131,9 +132,9 @@ class World:
         if isinstance(op, ops.WholeTable) and node.location:
             reason = "this needs more of a served table than some rows, so each rank fetches it all"
             notice(located(node.location, reason))
-        request = rows.Request(op.table, stripe, indices)
+        request = row_messages.Request(op.table, stripe, indices)
         purpose = Purpose(f"a lookup in served table {op.table}", place=str(node.location or ""))
-        answer = self._counting(lambda group: rows.answer(group, request))
+        answer = self._counting(lambda group: row_messages.answer(group, request))
         result: Array = self.finish(self._meet(self._members(node), purpose, answer, pulls=True))
         return result
 
@@ -145,7 +146,7 @@ class World:
         row_types = str([(x.dtype.name, x.shape[1:]) for x in columns])
         summary = f"push_rows for a table of {op.length} rows"
         purpose = Purpose(summary, f"{row_types}{op.owner >= 0}", str(node.location or ""))
-        send = self._counting(lambda group: rows.push(group, columns, op.owner >= 0))
+        send = self._counting(lambda group: row_messages.push(group, columns, op.owner >= 0))
         parts: list[list[Array]] = self.finish(self._meet(self._members(node), purpose, send))
         return parts
 
@@ -232,7 +233,7 @@ class World:
             digest = _WANTS_ROWS if pulls else purpose.digest()
             least, greatest = group.extremes(digest)
             while greatest == _WANTS_ROWS and not pulls:
-                self._counting(rows.answer)(group)
+                self._counting(row_messages.answer)(group)
                 least, greatest = group.extremes(digest)
             if least != greatest and not pulls:
                 raise faults.fatal(_disagreement(group.notes(str(purpose)), members))

@@ -5,8 +5,8 @@ from functools import cache
 
 from gradloom.compiler.errors import DeviceError, UnsupportedError
 from gradloom.compiler.notices import notice
-from gradloom.runtime import settings
 from gradloom.runtime.devices.interface import Device
+from gradloom.runtime.system import settings
 
 DEVICE_NAMES = ("cpu", "cuda", "reference")
 

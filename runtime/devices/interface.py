@@ -11,8 +11,8 @@ import numpy as np
 from gradloom.compiler.errors import OpError
 from gradloom.compiler.ir import Array, Graph, TensorType
 from gradloom.runtime.comm.world import Purpose, world
-from gradloom.runtime.queue import BatchQueue
-from gradloom.runtime.state import State
+from gradloom.runtime.state.queue import BatchQueue
+from gradloom.runtime.state.state import State
 
 
 @dataclass

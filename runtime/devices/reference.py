@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gradloom.compiler.interpreter import Interpreter
 from gradloom.compiler.ir import Array, Graph
-from gradloom.runtime import memory
+from gradloom.compiler.reference.interpreter import Interpreter
 from gradloom.runtime.comm.world import world
 from gradloom.runtime.devices.interface import Device, Executable
-from gradloom.runtime.queue import BatchQueue
-from gradloom.runtime.state import State
+from gradloom.runtime.state.queue import BatchQueue
+from gradloom.runtime.state.state import State
+from gradloom.runtime.system import memory
 
 
 class ReferenceDevice(Device):

@@ -10,13 +10,13 @@ from support.compare import trace
 from support.random_layers import with_gradients
 
 from gradloom.compiler import ops
-from gradloom.compiler.communicator import collective_result
 from gradloom.compiler.errors import OpError
-from gradloom.compiler.interpreter import Interpreter
 from gradloom.compiler.ir import DType, TensorType
 from gradloom.compiler.pipeline import LOWERING, graph_passes, run_passes
-from gradloom.compiler.schedule.buffers import plan_memory
-from gradloom.compiler.schedule.plan import Move, Run
+from gradloom.compiler.plan.buffers import plan_memory
+from gradloom.compiler.plan.steps import Move, Run
+from gradloom.compiler.reference.communicator import collective_result
+from gradloom.compiler.reference.interpreter import Interpreter
 
 RANKS = 3
 

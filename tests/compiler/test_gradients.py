@@ -5,12 +5,12 @@ import pytest
 from support.compare import evaluate, interpret, trace
 
 from gradloom.compiler import ops
-from gradloom.compiler.equivalence import check_same_values
+from gradloom.compiler.checking.equivalence import check_same_values
 from gradloom.compiler.errors import UnsupportedError
-from gradloom.compiler.interpreter import Interpreter
 from gradloom.compiler.ir import DType, build_region
 from gradloom.compiler.ir.graph import OPS
 from gradloom.compiler.pipeline import run_passes
+from gradloom.compiler.reference.interpreter import Interpreter
 
 CONV = {"stride": (2, 1), "padding": ((1, 0), (2, 1)), "dilation": (1, 2), "groups": 2}
 IMAGE, FILTER, FEATURES = (1, 4, 3, 2), (2, 2, 2, 2), (1, 2, 2, 3)

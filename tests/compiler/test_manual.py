@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from gradloom.compiler.equivalence import check_same_values
+from gradloom.compiler.checking.equivalence import check_same_values
 from gradloom.compiler.ir.graph import OPS
 from gradloom.compiler.ir.parser import parse_graph
 from gradloom.compiler.pipeline import PASSES, graph_passes, run_passes

@@ -9,11 +9,11 @@ import pytest
 from support.compare import trace
 
 from gradloom.compiler import ops
-from gradloom.compiler.communicator import collective_result
 from gradloom.compiler.errors import OpError
-from gradloom.compiler.interpreter import Interpreter
 from gradloom.compiler.ir import DType, TensorType
 from gradloom.compiler.pipeline import graph_passes, run_passes
+from gradloom.compiler.reference.communicator import collective_result
+from gradloom.compiler.reference.interpreter import Interpreter
 
 RANKS = 3
 SHAPES = [(4, 2, 3, 3), (7,), (5, 37), (), (2, 3), (2, 1, 37), (32, 32, 3, 3)]

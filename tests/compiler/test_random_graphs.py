@@ -5,7 +5,7 @@ from support.compare import assert_same, interpret, run_on
 from support.random_graphs import random_case
 
 from gradloom.compiler import ops
-from gradloom.compiler.equivalence import check_same_values
+from gradloom.compiler.checking.equivalence import check_same_values
 from gradloom.compiler.ir import print_graph, verify
 from gradloom.compiler.ir.graph import OPS
 from gradloom.compiler.ir.parser import parse_graph

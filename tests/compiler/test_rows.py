@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from gradloom.compiler import ops
-from gradloom.compiler.equivalence import check_same_values
+from gradloom.compiler.checking.equivalence import check_same_values
 from gradloom.compiler.ir import Builder, DType, Graph, TensorType
 from gradloom.compiler.pipeline import run_passes
 from gradloom.runtime import State, compile_graph

@@ -8,14 +8,14 @@ import pytest
 from support.random_graphs import random_case
 
 from gradloom.compiler import ops
-from gradloom.compiler.equivalence import compare_arrays, random_array
+from gradloom.compiler.checking.equivalence import compare_arrays, random_array
+from gradloom.compiler.checking.simulation import Ranks
 from gradloom.compiler.errors import StrategyError, UnsupportedError
-from gradloom.compiler.interpreter import Interpreter
 from gradloom.compiler.ir import Builder, DType, Graph, Location, TensorType, build_region, verify
 from gradloom.compiler.passes.rewrite import RuleSet
+from gradloom.compiler.passes.sharding.signatures import signature
 from gradloom.compiler.pipeline import LOWERING, graph_passes, run_passes
-from gradloom.compiler.sharding.signatures import signature
-from gradloom.compiler.sharding.simulation import Ranks
+from gradloom.compiler.reference.interpreter import Interpreter
 
 EXTENTS = (2, 4, 8, 8, 12)
 

@@ -10,8 +10,8 @@ import runpy
 import sys
 from pathlib import Path
 
-from gradloom.runtime import settings
 from gradloom.runtime.devices import get_device
+from gradloom.runtime.system import settings
 
 report, case = Path(sys.argv[1]), Path(sys.argv[-1])
 sys.argv, sys.path[0] = [str(case)], str(case.parent)

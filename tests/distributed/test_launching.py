@@ -1,6 +1,6 @@
 import pytest
 
-from gradloom.runtime.comm.job import Job, current_job
+from gradloom.runtime.system.job import Job, current_job
 
 REPORT = """
 import os

@@ -2,7 +2,7 @@ from collections import OrderedDict
 
 import pytest
 
-from gradloom.frontends.common.dict_versions import _HAS_STAMPS, DictVersions
+from gradloom.frontends.common.tracing.dict_versions import _HAS_STAMPS, DictVersions
 
 
 class Thing:

@@ -27,13 +27,13 @@ from support.random_graphs import random_case
 from support.random_layers import random_convolution, random_integer_layer, random_matmul
 
 from gradloom.compiler import ops
+from gradloom.compiler.checking.equivalence import check_same_values
 from gradloom.compiler.codegen.cpu.target import Machine
-from gradloom.compiler.equivalence import check_same_values
 from gradloom.compiler.ir import DType, verify
 from gradloom.compiler.ir.printer import structure
 from gradloom.compiler.pipeline import LOWERING, graph_passes, run_passes
-from gradloom.runtime import settings
-from gradloom.runtime.devices.cpu import host
+from gradloom.runtime.devices.cpu import processor
+from gradloom.runtime.system import settings
 
 _SEEDS_PER_PROCESS = 200
 """Machine code is never unloaded, and a crash loses no more than it must."""
@@ -70,13 +70,13 @@ def check_passes(graph, arguments, expected):
 def check(seed):
     rng = random.Random(f"machine{seed}")
     caches = rng.choice([(32 << 10, 1 << 20), (32 << 10, 512 << 10), (4 << 10, 32 << 10)])
-    machine = Machine(rng.choice(host.usable_targets()), rng.choice([1, 2, 3, 16]), *caches)
+    machine = Machine(rng.choice(processor.usable_targets()), rng.choice([1, 2, 3, 16]), *caches)
     graph, arguments = case(seed, machine)
     expected = interpret(graph, arguments)
     check_passes(graph, arguments, expected)
     with (
         guard_pages("start" if seed % 5 == 0 else "end"),
-        patch.object(host, "machine", lambda: machine),
+        patch.object(processor, "machine", lambda: machine),
     ):
         assert_same(run_on("cpu", graph, arguments), expected, graph)
 

@@ -17,7 +17,7 @@ from gradloom.runtime import compile_graph
 HERE = Path(__file__).parent
 
 STRAY = """
-from gradloom.compiler.codegen.memory import Memory
+from gradloom.compiler.codegen.loops.accesses import Memory
 load = Memory.load
 Memory.load = lambda self, offset, guards=(): load(self, offset + {}, guards)
 import numpy as np

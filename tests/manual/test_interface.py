@@ -11,7 +11,8 @@ from pathlib import Path
 from support.manual import DOCS
 
 from gradloom.frontends.mindspore import _release
-from gradloom.runtime import Program, settings
+from gradloom.runtime import Program
+from gradloom.runtime.system import settings
 
 RELEASED = Path(__file__).with_name("released.txt")
 PAGE = (DOCS / "interface.md").read_text()

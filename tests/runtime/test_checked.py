@@ -8,7 +8,7 @@ from support.compare import random_arguments
 from support.random_graphs import random_case
 
 from gradloom.compiler import ops
-from gradloom.compiler.codegen import arithmetic
+from gradloom.compiler.codegen.regions import arithmetic
 from gradloom.compiler.errors import CheckError, IRError, MismatchError, UnsupportedError
 from gradloom.compiler.ir.parser import load_graph, parse_graph
 from gradloom.compiler.ops.host_call import HostFunction

@@ -6,8 +6,9 @@ import pytest
 from gradloom.compiler.errors import CheckError, GradloomError, OpError, UnsupportedError
 from gradloom.compiler.ir import print_graph
 from gradloom.compiler.ir.parser import parse_graph
-from gradloom.runtime import BatchQueue, State, compile_graph, settings
+from gradloom.runtime import BatchQueue, State, compile_graph
 from gradloom.runtime.devices import DEVICE_NAMES, get_device
+from gradloom.runtime.system import settings
 
 
 @pytest.fixture(params=DEVICE_NAMES)

@@ -14,8 +14,9 @@ from gradloom.compiler.ir import Graph
 from gradloom.compiler.ir.parser import load_graph, parse_graph
 from gradloom.compiler.passes.context import PassContext
 from gradloom.compiler.pipeline import graph_passes
-from gradloom.runtime import compile_graph, settings
-from gradloom.runtime.dump import Dump
+from gradloom.runtime import compile_graph
+from gradloom.runtime.execution.dump import Dump
+from gradloom.runtime.system import settings
 
 LAYERS = """graph @net(%x: f32[8,16], %w: f32[16,16]) {
   %a = matmul(%x, %w) : f32[8,16] loc("net.py":1, "first")

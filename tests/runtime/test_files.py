@@ -1,6 +1,6 @@
 import pytest
 
-from gradloom.runtime.files import atomic_writer, write_atomically
+from gradloom.runtime.system.files import atomic_writer, write_atomically
 
 
 def test_a_reader_sees_the_old_file_until_the_new_one_is_whole(tmp_path):

@@ -9,7 +9,7 @@ import pytest
 from gradloom.compiler.errors import GradloomError
 from gradloom.compiler.ir import DType, TensorType
 from gradloom.runtime import BatchQueue
-from gradloom.runtime import queue as ring
+from gradloom.runtime.state import queue as ring
 
 PATIENCE = 30
 """Seconds to wait for another thread before calling it stuck."""

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from gradloom.compiler.errors import GradloomError
-from gradloom.runtime import settings
+from gradloom.runtime.system import settings
 
 
 def test_defaults_hold_for_variables_that_are_empty(monkeypatch):

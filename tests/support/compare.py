@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from gradloom.compiler.equivalence import compare_arrays, random_array
+from gradloom.compiler.checking.equivalence import compare_arrays, random_array
 from gradloom.compiler.errors import MismatchError
-from gradloom.compiler.interpreter import Interpreter
 from gradloom.compiler.ir import Builder, Graph, TensorType, print_graph
 from gradloom.compiler.pipeline import run_passes
+from gradloom.compiler.reference.interpreter import Interpreter
 from gradloom.runtime import State, compile_graph
 
 

@@ -12,12 +12,12 @@ from unittest.mock import patch
 
 import numpy as np
 
-from gradloom.compiler.codegen.loops import Workspace
-from gradloom.runtime import memory
+from gradloom.compiler.codegen.loops.instructions import Workspace
 from gradloom.runtime.devices import get_device
-from gradloom.runtime.devices.cpu import executor, host
+from gradloom.runtime.devices.cpu import executor, processor
+from gradloom.runtime.devices.cpu.command_list import Program
 from gradloom.runtime.devices.cpu.device import CpuDevice, CpuExecutable
-from gradloom.runtime.devices.cpu.program import Program
+from gradloom.runtime.system import memory
 
 _libc = ctypes.CDLL(None)
 _libc.mprotect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
@@ -37,7 +37,9 @@ def guarded(nbytes, side):
 def _lone_executor():
     """With one thread, whose scratch has no neighbour. The tasks are still those for several."""
     device = get_device("cpu")
-    return executor.Executor(device.loader, replace(host.machine(), threads=1), device.statistics)
+    return executor.Executor(
+        device.loader, replace(processor.machine(), threads=1), device.statistics
+    )
 
 
 def _own_view(self, buffer):

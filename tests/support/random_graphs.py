@@ -13,11 +13,11 @@ import random
 import numpy as np
 
 from gradloom.compiler import ops
-from gradloom.compiler.equivalence import difference
+from gradloom.compiler.checking.equivalence import difference
 from gradloom.compiler.errors import UnsupportedError
-from gradloom.compiler.interpreter import Interpreter
 from gradloom.compiler.ir import Builder, DType, Graph
 from gradloom.compiler.pipeline import run_passes
+from gradloom.compiler.reference.interpreter import Interpreter
 from support.random_ops import MAKERS, Scope
 
 _EXACT = (

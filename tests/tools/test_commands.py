@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 from support.manual import DOCS
 
-from gradloom.tools import doctor, main
+from gradloom.tools import main
+from gradloom.tools.commands import doctor
 
 SECTIONS = dict(
     re.findall(r"(?ms)^## `gradloom ?(\w*)`\n(.*?)(?=^## |\Z)", (DOCS / "commands.md").read_text())
@@ -33,7 +34,7 @@ def first_column(section):
 def flags_of(*modules):
     for module in modules:
         parser = argparse.ArgumentParser(add_help=False)
-        importlib.import_module(f"gradloom.tools.{module}").add_arguments(parser)
+        importlib.import_module(f"gradloom.tools.commands.{module}").add_arguments(parser)
         yield from (flag for action in parser._actions for flag in action.option_strings)
 
 

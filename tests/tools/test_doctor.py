@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from gradloom.runtime import settings
-from gradloom.runtime.comm import launcher
-from gradloom.runtime.devices.cpu import host
-from gradloom.tools import doctor
+from gradloom.runtime.devices.cpu import processor
+from gradloom.runtime.launch import launcher
+from gradloom.runtime.system import settings
+from gradloom.tools.commands import doctor
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def test_a_healthy_machine_passes_and_its_cache_is_left_alone(command, monkeypat
     monkeypatch.setenv(settings.CACHE, "cache")
     status, out, _ = command("doctor")
     assert status == 0, out
-    assert host.machine().target.name in out
+    assert processor.machine().target.name in out
     assert "1 entry, 2.0 KiB, writable" in out
     assert "compiled and ran" in out
     assert os.listdir("cache") == ["entry"]

@@ -12,11 +12,11 @@ from gradloom.compiler.ir import Location
 from gradloom.compiler.ir.parser import parse_graph
 from gradloom.compiler.ir.printer import print_graph
 from gradloom.compiler.pipeline import LOWERING, graph_passes, run_passes
-from gradloom.compiler.schedule.buffers import plan_memory
+from gradloom.compiler.plan.buffers import plan_memory
 from gradloom.frontends import cntk as C
 from gradloom.frontends.mindspore.train import _ckpt_format
-from gradloom.runtime import settings
-from gradloom.runtime.dump import Dump
+from gradloom.runtime.execution.dump import Dump
+from gradloom.runtime.system import settings
 from gradloom.tools.inspection.subject import load
 
 FILES = Path(__file__).parents[1] / "conformance" / "files"

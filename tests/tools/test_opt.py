@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from gradloom.compiler import ops
-from gradloom.compiler.passes.sink_dataset import sink_dataset
+from gradloom.compiler.passes.general.sink_dataset import sink_dataset
 from gradloom.compiler.pipeline import PASSES
 from gradloom.tools.main import main
 

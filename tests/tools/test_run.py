@@ -7,9 +7,9 @@ import sys
 import pytest
 
 from gradloom.frontends.mindspore import _release
-from gradloom.runtime import settings
 from gradloom.runtime.devices import DEVICE_NAMES
-from gradloom.tools import run as command
+from gradloom.runtime.system import settings
+from gradloom.tools.commands import run as command
 
 RUN = [sys.executable, "-m", "gradloom.tools.main", "run"]
 

@@ -11,7 +11,7 @@ import pytest
 from gradloom.compiler.ir import print_graph
 from gradloom.compiler.ir.parser import parse_graph
 from gradloom.compiler.pipeline import run_passes
-from gradloom.tools.run_ir import command
+from gradloom.tools.commands.run_ir import command
 
 TEXT = """graph @step(%x: f32[2], state %file: f32[2]) {
   %sum = add(%x, %file) : f32[2]

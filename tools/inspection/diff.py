@@ -17,7 +17,7 @@ import numpy as np
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, Graph, Location, Node, Op, TensorType, Value
 from gradloom.compiler.ir.printer import param_names, print_attributes, print_type
-from gradloom.compiler.schedule.plan import title
+from gradloom.compiler.plan.steps import title
 from gradloom.tools.inspection.summary import cell_of, nodes_in, passed_in, within
 
 

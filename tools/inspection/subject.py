@@ -14,8 +14,8 @@ import numpy as np
 from gradloom.compiler.errors import GradloomError
 from gradloom.compiler.ir import Array, Graph
 from gradloom.compiler.ir.parser import load_graph
-from gradloom.frontends.common.script import without_script
-from gradloom.tools.formats import Format, format_of, reading
+from gradloom.frontends.common.script.location import without_script
+from gradloom.tools.inspection.formats import Format, format_of, reading
 
 _STAGE_FILE = re.compile(r"([0-9]+)-(.+)\.ir")
 

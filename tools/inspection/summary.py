@@ -9,11 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gradloom.compiler import cost, ops
+from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, Graph, Node, Shape, TensorType, Value
 from gradloom.compiler.ir.printer import param_names
+from gradloom.compiler.ops import cost
 from gradloom.compiler.pipeline import LOWERING, graph_passes, run_passes
-from gradloom.compiler.schedule.buffers import plan_memory
+from gradloom.compiler.plan.buffers import plan_memory
 
 _BUCKETS = ops.Bucket | ops.ReduceGradients | ops.ReduceQuantized | ops.AllToAll
 

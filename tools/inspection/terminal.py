@@ -14,9 +14,9 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from gradloom.tools.inspection.diff import GraphDiff, TensorDiff
+from gradloom.tools.inspection.display import counted, in_bytes, in_flops, printable
 from gradloom.tools.inspection.report import Comparison, Report
 from gradloom.tools.inspection.summary import Bucket, Quantizer, Share, Summary, Tensor
-from gradloom.tools.text import counted, in_bytes, in_flops, printable
 
 Blocks = Iterator[RenderableType]
 _ROWS = 10

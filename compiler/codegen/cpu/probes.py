@@ -2,10 +2,10 @@
 
 from functools import reduce
 
-from gradloom.compiler.codegen.builder import LoopBuilder
 from gradloom.compiler.codegen.cpu.target import Machine
-from gradloom.compiler.codegen.loops import Expr, Launch, Workspace
-from gradloom.compiler.codegen.memory import Memory
+from gradloom.compiler.codegen.loops.accesses import Memory
+from gradloom.compiler.codegen.loops.instructions import Expr, Launch, Workspace
+from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
 from gradloom.compiler.ir import DType
 
 _CHAINS = 12

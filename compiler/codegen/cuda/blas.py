@@ -7,13 +7,13 @@ is then linear in the three coordinates. Any other is staged as one.
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from gradloom.compiler.codegen.correlation import Axis, Correlation, Tensor
-from gradloom.compiler.codegen.cuda.assembly import Assembly, Gemm, Matrices
+from gradloom.compiler.codegen.cuda.draft import Assembly, Gemm, Matrices
 from gradloom.compiler.codegen.cuda.staging import as_operand, finish, sums_for
-from gradloom.compiler.codegen.elements import Elements, offset_of
-from gradloom.compiler.codegen.index import ZERO, Atom, Bounds, Index, Position, unflatten
-from gradloom.compiler.codegen.loops import Place
-from gradloom.compiler.codegen.memory import Memory
+from gradloom.compiler.codegen.loops.accesses import Memory
+from gradloom.compiler.codegen.loops.index import ZERO, Atom, Bounds, Index, Position, unflatten
+from gradloom.compiler.codegen.loops.instructions import Place
+from gradloom.compiler.codegen.regions.correlation import Axis, Correlation, Tensor
+from gradloom.compiler.codegen.regions.elements import Elements, offset_of
 from gradloom.compiler.ir import Value
 
 _MOST_INT = 2**31 - 1

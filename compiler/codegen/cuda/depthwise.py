@@ -1,15 +1,15 @@
 """Convolutions whose groups are too small to fill a tile. Neighbouring threads take channels."""
 
-from gradloom.compiler.codegen.builder import LoopBuilder
-from gradloom.compiler.codegen.correlation import Correlation
-from gradloom.compiler.codegen.cuda.assembly import Assembly
-from gradloom.compiler.codegen.cuda.reduction import Partials, Reduction
+from gradloom.compiler.codegen.cuda.block_reduce import Partials, Reduction
+from gradloom.compiler.codegen.cuda.draft import Assembly
 from gradloom.compiler.codegen.cuda.staging import finish, sums_for
 from gradloom.compiler.codegen.cuda.sweep import sweep
 from gradloom.compiler.codegen.cuda.windows import Windows, multiply_add
-from gradloom.compiler.codegen.elements import offset_of
-from gradloom.compiler.codegen.index import Index, Position, unflatten
-from gradloom.compiler.codegen.loops import Expr
+from gradloom.compiler.codegen.loops.index import Index, Position, unflatten
+from gradloom.compiler.codegen.loops.instructions import Expr
+from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
+from gradloom.compiler.codegen.regions.correlation import Correlation
+from gradloom.compiler.codegen.regions.elements import offset_of
 from gradloom.compiler.ir import Value
 
 _LARGEST_GROUP = 16

@@ -7,10 +7,10 @@ atomic_add atomic_min               between those of the grid
 
 import struct
 
-from gradloom.compiler.codegen.builder import LoopBuilder
-from gradloom.compiler.codegen.index import Index
-from gradloom.compiler.codegen.loops import Expr, Launch
-from gradloom.compiler.codegen.memory import Memory
+from gradloom.compiler.codegen.loops.accesses import Memory
+from gradloom.compiler.codegen.loops.index import Index
+from gradloom.compiler.codegen.loops.instructions import Expr, Launch
+from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
 from gradloom.compiler.ir import DType
 
 WARP, BLOCK = 32, 256

@@ -1,13 +1,11 @@
 """A convolution or either gradient as a tiled product, whose matrix of windows is never stored."""
 
-from gradloom.compiler.codegen.correlation import Correlation
-from gradloom.compiler.codegen.cuda.assembly import Assembly
-from gradloom.compiler.codegen.cuda.reduction import ENOUGH_BLOCKS
+from gradloom.compiler.codegen.cuda.block_reduce import ENOUGH_BLOCKS
+from gradloom.compiler.codegen.cuda.draft import Assembly
 from gradloom.compiler.codegen.cuda.staging import finish, sums_for
 from gradloom.compiler.codegen.cuda.tiled import DEPTH, Factor, Side, Tile
 from gradloom.compiler.codegen.cuda.windows import Windows
-from gradloom.compiler.codegen.elements import offset_of
-from gradloom.compiler.codegen.index import (
+from gradloom.compiler.codegen.loops.index import (
     ZERO,
     Guards,
     Index,
@@ -16,7 +14,9 @@ from gradloom.compiler.codegen.index import (
     round_up,
     unflatten,
 )
-from gradloom.compiler.codegen.loops import Expr
+from gradloom.compiler.codegen.loops.instructions import Expr
+from gradloom.compiler.codegen.regions.correlation import Correlation
+from gradloom.compiler.codegen.regions.elements import offset_of
 
 _TYPICAL_BATCH = 8
 """A tile shapes the code, so it never depends on the real one."""

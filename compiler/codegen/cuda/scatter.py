@@ -3,12 +3,12 @@
 import math
 
 from gradloom.compiler import ops
-from gradloom.compiler.codegen.cuda.assembly import Assembly
+from gradloom.compiler.codegen.cuda.draft import Assembly
 from gradloom.compiler.codegen.cuda.grid import GridBuilder
-from gradloom.compiler.codegen.elements import Elements, offset_of
-from gradloom.compiler.codegen.index import Index, Position, unflatten
-from gradloom.compiler.codegen.loops import Result
-from gradloom.compiler.codegen.memory import Memory
+from gradloom.compiler.codegen.loops.accesses import Memory
+from gradloom.compiler.codegen.loops.index import Index, Position, unflatten
+from gradloom.compiler.codegen.loops.instructions import Result
+from gradloom.compiler.codegen.regions.elements import Elements, offset_of
 from gradloom.compiler.ir import DType, Node
 
 

@@ -8,7 +8,7 @@ from importlib import resources
 
 import numpy as np
 
-from gradloom.compiler.codegen.loops import Expr, For, Launch, Operand, Statement
+from gradloom.compiler.codegen.loops.instructions import Expr, For, Launch, Operand, Statement
 from gradloom.compiler.ir import DType
 
 _TYPES = {

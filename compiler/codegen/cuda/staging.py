@@ -7,17 +7,17 @@ own. It then knows nothing of the region around it, and layers of one shape shar
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from gradloom.compiler.codegen.builder import LoopBuilder
-from gradloom.compiler.codegen.cuda.assembly import Assembly
-from gradloom.compiler.codegen.cuda.reduction import Partials
+from gradloom.compiler.codegen.cuda.block_reduce import Partials
+from gradloom.compiler.codegen.cuda.draft import Assembly
 from gradloom.compiler.codegen.cuda.sweep import in_memory_order, sweep
-from gradloom.compiler.codegen.elements import Elements, offset_of, viewed
-from gradloom.compiler.codegen.index import Guards, Index, Position
-from gradloom.compiler.codegen.loops import Expr, Operand, Place, Result
-from gradloom.compiler.codegen.memory import Memory
+from gradloom.compiler.codegen.loops.accesses import Memory
+from gradloom.compiler.codegen.loops.index import Guards, Index, Position
+from gradloom.compiler.codegen.loops.instructions import Expr, Operand, Place, Result
+from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
+from gradloom.compiler.codegen.regions.elements import Elements, offset_of, viewed
 from gradloom.compiler.ir import Graph, Value
 from gradloom.compiler.ops import ReduceSum
-from gradloom.compiler.passes.materialize import VIEWS
+from gradloom.compiler.passes.lowering.materialize import VIEWS
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,14 @@ import math
 from collections.abc import Sequence
 
 from gradloom.compiler import ops
-from gradloom.compiler.codegen.assembly import Given
-from gradloom.compiler.codegen.cuda.assembly import Assembly
+from gradloom.compiler.codegen.cuda.block_reduce import Partials, Reduction
+from gradloom.compiler.codegen.cuda.draft import Assembly
 from gradloom.compiler.codegen.cuda.grid import GridBuilder
-from gradloom.compiler.codegen.cuda.reduction import Partials, Reduction
-from gradloom.compiler.codegen.elements import Elements, offset_of
-from gradloom.compiler.codegen.index import ZERO, Index, Position, unflatten
-from gradloom.compiler.codegen.loops import Expr
-from gradloom.compiler.codegen.memory import Memory
+from gradloom.compiler.codegen.loops.accesses import Memory
+from gradloom.compiler.codegen.loops.index import ZERO, Index, Position, unflatten
+from gradloom.compiler.codegen.loops.instructions import Expr
+from gradloom.compiler.codegen.regions.base_draft import Given
+from gradloom.compiler.codegen.regions.elements import Elements, offset_of
 from gradloom.compiler.ir import Value
 from gradloom.compiler.ir.types import moving_axes
 

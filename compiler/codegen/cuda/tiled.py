@@ -7,12 +7,12 @@ into shared memory. Each thread keeps a small tile of sums in registers.
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from gradloom.compiler.codegen.builder import Integer
 from gradloom.compiler.codegen.cuda.grid import BLOCK, GridBuilder
 from gradloom.compiler.codegen.cuda.windows import multiply_add
-from gradloom.compiler.codegen.index import Index, ceil_div
-from gradloom.compiler.codegen.loops import Expr
-from gradloom.compiler.codegen.memory import Memory
+from gradloom.compiler.codegen.loops.accesses import Memory
+from gradloom.compiler.codegen.loops.index import Index, ceil_div
+from gradloom.compiler.codegen.loops.instructions import Expr
+from gradloom.compiler.codegen.loops.loop_builder import Integer
 from gradloom.compiler.ir import DType
 
 SIDE = DEPTH = 16

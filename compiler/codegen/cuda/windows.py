@@ -2,12 +2,12 @@
 
 from dataclasses import dataclass
 
-from gradloom.compiler.codegen.builder import LoopBuilder
-from gradloom.compiler.codegen.correlation import Axis, Correlation
-from gradloom.compiler.codegen.cuda.assembly import Assembly
+from gradloom.compiler.codegen.cuda.draft import Assembly
 from gradloom.compiler.codegen.cuda.staging import Stored, staged
-from gradloom.compiler.codegen.index import Guards, Index, Position, inside
-from gradloom.compiler.codegen.loops import Expr
+from gradloom.compiler.codegen.loops.index import Guards, Index, Position, inside
+from gradloom.compiler.codegen.loops.instructions import Expr
+from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
+from gradloom.compiler.codegen.regions.correlation import Axis, Correlation
 
 
 def _source_along(axis: Axis, result: Index, tap: Index) -> tuple[Index, Guards]:

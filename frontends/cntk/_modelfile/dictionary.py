@@ -13,7 +13,7 @@ import numpy as np
 
 from gradloom.compiler.ir import Array
 from gradloom.frontends.cntk.axis import Axis
-from gradloom.frontends.common.messages import message_class
+from gradloom.frontends.common.training.messages import message_class
 
 _VERSION, _LARGEST = 2, 2**31 - 1
 _LAYOUT = {

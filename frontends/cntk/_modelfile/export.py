@@ -13,7 +13,7 @@ from gradloom.frontends.cntk._modelfile.writing import write_file
 from gradloom.frontends.cntk._nodes import Node, leaves, nested_nodes
 from gradloom.frontends.cntk._running import traced_for_inference
 from gradloom.frontends.cntk.variables import Variable
-from gradloom.frontends.common.script import bad_value, unsupported
+from gradloom.frontends.common.script.location import bad_value, unsupported
 
 
 def save_onnx(root: Node, filename: Any) -> None:

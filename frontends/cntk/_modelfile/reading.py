@@ -17,7 +17,7 @@ from gradloom.frontends.cntk._nodes import Body, Node
 from gradloom.frontends.cntk._rules import RULES
 from gradloom.frontends.cntk.ops.functions import UserFunction, deserializers
 from gradloom.frontends.cntk.variables import Constant, Parameter, Variable
-from gradloom.frontends.common.script import at_script, bad_value, unsupported
+from gradloom.frontends.common.script.location import at_script, bad_value, unsupported
 
 _LEGACY_MARK = "BCN".encode("utf-16-le")
 _KIND_NAMES = {number: kind for kind, number in KINDS.items()}

@@ -8,8 +8,8 @@ from gradloom.frontends.cntk._modelfile.dictionary import FormatError, Signed, e
 from gradloom.frontends.cntk._modelfile.primitives import NUMBERS, WRITERS, dtype_number
 from gradloom.frontends.cntk._nodes import Body, Node, in_order, leaves
 from gradloom.frontends.cntk.variables import Variable, _Stored, new_uid
-from gradloom.frontends.common.script import bad_usage, bad_value
-from gradloom.runtime.files import write_atomically
+from gradloom.frontends.common.script.location import bad_usage, bad_value
+from gradloom.runtime.system.files import write_atomically
 
 KINDS = {"Input": 0, "Parameter": 2, "Constant": 3, "Placeholder": 4}
 QUANTIZERS = "gradloomQuantizers"

@@ -4,11 +4,11 @@ import math
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
-from gradloom.compiler.ops.rules import require
+from gradloom.compiler.ops.type_rules import require
 from gradloom.frontends.cntk._rules.registry import Context, rule, unbatched
 from gradloom.frontends.cntk.initializer import _next_generator
-from gradloom.frontends.common.randomness import RandomStream
-from gradloom.runtime.comm.job import current_job
+from gradloom.frontends.common.arrays.randomness import RandomStream
+from gradloom.runtime.system.job import current_job
 
 
 def _product(weights: Value, x: Value, depth: int, columns: int, transposed: bool) -> Value:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
-from gradloom.compiler.ops.rules import require
+from gradloom.compiler.ops.type_rules import require
 from gradloom.frontends.cntk._nodes import Node
 from gradloom.frontends.cntk.variables import Variable
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Shape, Value
-from gradloom.compiler.ops.rules import broadcast_shapes, replaced, require
+from gradloom.compiler.ops.type_rules import broadcast_shapes, replaced, require
 from gradloom.frontends.cntk._rules.registry import (
     Context,
     rule,

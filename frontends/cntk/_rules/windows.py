@@ -9,7 +9,7 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Shape, Value
-from gradloom.compiler.ops.rules import replaced, require
+from gradloom.compiler.ops.type_rules import replaced, require
 from gradloom.frontends.cntk._rules.registry import Context, rule, unbatched
 from gradloom.frontends.cntk._rules.shaping import pad_with
 from gradloom.frontends.cntk.variables import UNKNOWN

@@ -14,7 +14,7 @@ from gradloom.frontends.cntk.learners.learner import working_dtype
 from gradloom.frontends.cntk.logging.progress_writer import as_writers, average
 from gradloom.frontends.cntk.ops.functions import Function, as_function
 from gradloom.frontends.cntk.variables import Variable
-from gradloom.frontends.common.script import bad_type, bad_value
+from gradloom.frontends.common.script.location import bad_type, bad_value
 
 
 def is_graph(value: Any) -> bool:

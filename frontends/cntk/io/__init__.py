@@ -16,7 +16,7 @@ from gradloom.frontends.cntk.io.streams import (
     StreamDefs,
     StreamInformation,
 )
-from gradloom.frontends.common.script import missing_name
+from gradloom.frontends.common.script.location import missing_name
 
 __all__ = [
     "DEFAULT_RANDOMIZATION_WINDOW_IN_CHUNKS",

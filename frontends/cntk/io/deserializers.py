@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gradloom.frontends.cntk.io import transforms
 from gradloom.frontends.cntk.io.streams import StreamDef
-from gradloom.frontends.common.script import bad_type, bad_value
+from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.runtime.data.readers.ctf import CtfFile
 from gradloom.runtime.data.readers.ctf_text import Field
 from gradloom.runtime.data.readers.map_file import MapFile

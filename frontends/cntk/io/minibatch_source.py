@@ -19,12 +19,12 @@ from gradloom.frontends.cntk.io.streams import (
     StreamInformation,
     check_request,
 )
-from gradloom.frontends.common.script import bad_type, bad_usage, bad_value, unsupported
-from gradloom.runtime import settings
-from gradloom.runtime.comm.job import current_job
+from gradloom.frontends.common.script.location import bad_type, bad_usage, bad_value, unsupported
 from gradloom.runtime.data.minibatches import Minibatches
 from gradloom.runtime.data.records import Joined, Records, Steps
 from gradloom.runtime.data.timeline import Cursor, Request, Rules
+from gradloom.runtime.system import settings
+from gradloom.runtime.system.job import current_job
 
 _LEAST_WINDOW = 64
 """In our chunks: as much text as one of CNTK's holds."""

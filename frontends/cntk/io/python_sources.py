@@ -15,7 +15,7 @@ from gradloom.frontends.cntk.io.streams import (
     StreamInformation,
     check_request,
 )
-from gradloom.frontends.common.script import bad_type, bad_usage, bad_value
+from gradloom.frontends.common.script.location import bad_type, bad_usage, bad_value
 
 
 class UserMinibatchSource(HasStreams):

@@ -8,7 +8,7 @@ import numpy as np
 
 from gradloom.compiler.ir import Array
 from gradloom.frontends.cntk.core import Value
-from gradloom.frontends.common.script import bad_usage, bad_value, unsupported
+from gradloom.frontends.common.script.location import bad_usage, bad_value, unsupported
 
 T = TypeVar("T")
 

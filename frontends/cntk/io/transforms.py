@@ -10,7 +10,7 @@ from typing import Any, cast
 import numpy as np
 
 from gradloom.compiler.ir import Array
-from gradloom.frontends.common.script import bad_value, unsupported
+from gradloom.frontends.common.script.location import bad_value, unsupported
 from gradloom.runtime.data import draws
 from gradloom.runtime.data.errors import DataError
 from gradloom.runtime.data.images import geometry

@@ -9,7 +9,7 @@ from gradloom.frontends.cntk.layers.layers import *  # noqa: F403
 from gradloom.frontends.cntk.layers.typing import *  # noqa: F403
 from gradloom.frontends.cntk.ops import placeholder
 from gradloom.frontends.cntk.variables import Constant, Parameter
-from gradloom.frontends.common.script import missing_name
+from gradloom.frontends.common.script.location import missing_name
 
 __all__ = [
     "Constant",

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from gradloom.frontends.cntk import ops
 from gradloom.frontends.cntk.ops.functions import BlockFunction, Function, as_function, block
-from gradloom.frontends.common.script import bad_type, unsupported
+from gradloom.frontends.common.script.location import bad_type, unsupported
 
 __all__ = [
     "Block",

@@ -9,7 +9,7 @@ from gradloom.frontends.cntk.default_options import default_override_or, get_def
 from gradloom.frontends.cntk.initializer import glorot_uniform, initializer_with_rank
 from gradloom.frontends.cntk.ops.functions import BlockFunction, Function
 from gradloom.frontends.cntk.variables import UNKNOWN, Constant, Parameter, as_shape
-from gradloom.frontends.common.script import bad_value, unsupported
+from gradloom.frontends.common.script.location import bad_value, unsupported
 
 __all__ = [
     "Activation",

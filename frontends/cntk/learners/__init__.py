@@ -26,7 +26,7 @@ from gradloom.frontends.cntk.learners.schedules import (
     momentum_schedule_per_sample,
     training_parameter_schedule,
 )
-from gradloom.frontends.common.script import missing_name
+from gradloom.frontends.common.script.location import missing_name
 
 __all__ = [
     "IGNORE",

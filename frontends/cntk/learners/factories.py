@@ -15,7 +15,7 @@ from gradloom.frontends.cntk.learners.schedules import (
     momentum_as_time_constant_schedule,
     whole_number,
 )
-from gradloom.frontends.common.script import bad_type, bad_value, call_explaining
+from gradloom.frontends.common.script.location import bad_type, bad_value, call_explaining
 
 _VARIANCE_MOMENTUM = momentum_as_time_constant_schedule(720000)
 _ADADELTA_RATE = learning_parameter_schedule_per_sample(1)

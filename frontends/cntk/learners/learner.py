@@ -18,9 +18,9 @@ from gradloom.frontends.cntk._running import Runner
 from gradloom.frontends.cntk.learners.rules import Position, Rule
 from gradloom.frontends.cntk.learners.schedules import IGNORE, Schedule, whole_number
 from gradloom.frontends.cntk.variables import Parameter
-from gradloom.frontends.common.randomness import RandomStream
-from gradloom.frontends.common.script import at_script, bad_type, bad_value
-from gradloom.frontends.common.tracing import read_state, write_state
+from gradloom.frontends.common.arrays.randomness import RandomStream
+from gradloom.frontends.common.script.location import at_script, bad_type, bad_value
+from gradloom.frontends.common.tracing.trace import read_state, write_state
 from gradloom.runtime import State
 
 

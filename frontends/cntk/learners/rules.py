@@ -14,7 +14,7 @@ from typing import ClassVar, NamedTuple
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
 from gradloom.frontends.cntk.learners.schedules import Schedule
-from gradloom.frontends.common import update_rules
+from gradloom.frontends.common.training import update_rules
 
 Numbers = Mapping[str, Value]
 Values = Sequence[Value]

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.frontends.common.script import bad_type, bad_usage, bad_value
+from gradloom.frontends.common.script.location import bad_type, bad_usage, bad_value
 
 IGNORE = 0
 """As a minibatch size: the value holds for a minibatch of any size."""

@@ -11,8 +11,8 @@ from gradloom.compiler.notices import notice
 from gradloom.frontends.cntk._nodes import Node, walk
 from gradloom.frontends.cntk.ops.functions import Function, as_function, as_variables
 from gradloom.frontends.cntk.variables import Variable
-from gradloom.frontends.common.script import bad_value
-from gradloom.runtime.files import write_atomically
+from gradloom.frontends.common.script.location import bad_value
+from gradloom.runtime.system.files import write_atomically
 
 __all__ = ["depth_first_search", "find_all_with_name", "find_by_name", "get_node_outputs", "plot"]
 

@@ -15,7 +15,7 @@ from gradloom.frontends.cntk.logging.progress_writer import (
     average,
     average_over,
 )
-from gradloom.frontends.common.script import at_script, bad_usage, unsupported
+from gradloom.frontends.common.script.location import at_script, bad_usage, unsupported
 
 _CASTAGNOLI = 0x82F63B78
 _CHECKSUM_OFFSET = 0xA282EAD8

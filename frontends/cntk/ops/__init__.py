@@ -16,7 +16,7 @@ from gradloom.frontends.cntk.ops.network import *
 from gradloom.frontends.cntk.ops.sequence import future_value, past_value
 from gradloom.frontends.cntk.ops.shapes import *
 from gradloom.frontends.cntk.variables import Constant, Parameter, Variable
-from gradloom.frontends.common.script import missing_name
+from gradloom.frontends.common.script.location import missing_name
 
 MAX_UNPOOLING, placeholder_variable = MAX_POOLING, placeholder
 

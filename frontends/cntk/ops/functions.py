@@ -19,7 +19,7 @@ from gradloom.frontends.cntk._operators import Operators
 from gradloom.frontends.cntk._running import note_edit
 from gradloom.frontends.cntk.axis import Axis
 from gradloom.frontends.cntk.variables import Constant, Variable
-from gradloom.frontends.common.script import (
+from gradloom.frontends.common.script.location import (
     bad_type,
     bad_usage,
     bad_value,

@@ -6,7 +6,7 @@ import numpy as np
 
 from gradloom.frontends.cntk.ops import arithmetic, shapes
 from gradloom.frontends.cntk.ops.functions import Function, apply, as_variable, block
-from gradloom.frontends.common.script import bad_value
+from gradloom.frontends.common.script.location import bad_value
 
 __all__ = [
     "crop_manual",

@@ -18,7 +18,7 @@ from gradloom.frontends.cntk.ops.functions import (
     block,
 )
 from gradloom.frontends.cntk.variables import Constant, Parameter, Variable, as_shape
-from gradloom.frontends.common.script import bad_value, unsupported
+from gradloom.frontends.common.script.location import bad_value, unsupported
 
 __all__ = [
     "TIMES_NO_INFERRED_INPUT_RANK",

@@ -5,7 +5,7 @@ from typing import Any, NoReturn
 from gradloom.frontends.cntk.axis import Axis
 from gradloom.frontends.cntk.ops.functions import Function, apply
 from gradloom.frontends.cntk.variables import Variable
-from gradloom.frontends.common.script import missing_name, unsupported
+from gradloom.frontends.common.script.location import missing_name, unsupported
 
 __all__ = ["broadcast_as", "first", "input", "input_variable", "last", "reduce_sum"]
 

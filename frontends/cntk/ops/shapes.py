@@ -8,7 +8,7 @@ from gradloom.frontends.cntk.axis import Axis
 from gradloom.frontends.cntk.ops import arithmetic
 from gradloom.frontends.cntk.ops.functions import Function, apply, as_variable, block
 from gradloom.frontends.cntk.variables import UNKNOWN, as_shape
-from gradloom.frontends.common.script import bad_value, unsupported
+from gradloom.frontends.common.script.location import bad_value, unsupported
 
 __all__ = [
     "argmax",

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from gradloom.frontends.cntk.train.state_file import deserialized, serialized
-from gradloom.frontends.common.script import bad_usage
-from gradloom.runtime.files import write_atomically
+from gradloom.frontends.common.script.location import bad_usage
+from gradloom.runtime.system.files import write_atomically
 
 
 def _pair(model: Path) -> tuple[Path, Path]:

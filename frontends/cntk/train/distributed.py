@@ -19,8 +19,8 @@ from gradloom.frontends.cntk._communicator import (
 from gradloom.frontends.cntk.learners.learner import Learner, working_dtype, zeroed
 from gradloom.frontends.cntk.learners.schedules import Schedule, decay, whole_number
 from gradloom.frontends.cntk.variables import Parameter
-from gradloom.frontends.common.script import bad_type, bad_value, unsupported
-from gradloom.frontends.common.tracing import read_state, write_state
+from gradloom.frontends.common.script.location import bad_type, bad_value, unsupported
+from gradloom.frontends.common.tracing.trace import read_state, write_state
 from gradloom.runtime import State
 from gradloom.runtime.comm.world import world
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from gradloom.frontends.cntk.io import FULL_DATA_SWEEP, INFINITELY_REPEAT, MinibatchSourceFromData
 from gradloom.frontends.cntk.learners.schedules import Schedule, make_schedule, whole_number
-from gradloom.frontends.common.script import bad_type, bad_value
+from gradloom.frontends.common.script.location import bad_type, bad_value
 
 _DEFAULT_MINIBATCH = 32
 

@@ -19,7 +19,7 @@ from gradloom.frontends.cntk.train.session_config import (
 from gradloom.frontends.cntk.train.trainer import Trainer
 from gradloom.frontends.cntk.train.training_session import TrainingSession, run_test
 from gradloom.frontends.cntk.variables import Record
-from gradloom.frontends.common.script import bad_value
+from gradloom.frontends.common.script.location import bad_value
 
 
 class _Collector(ProgressWriter):

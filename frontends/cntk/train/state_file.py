@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from gradloom.compiler.ir import Array
-from gradloom.frontends.common.script import bad_type, bad_usage
+from gradloom.frontends.common.script.location import bad_type, bad_usage
 from gradloom.runtime.data.readers.packed import read_member, require_plausible
 
 _FORMAT, _VERSION = "gradloom-trainer-state", 1

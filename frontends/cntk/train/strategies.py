@@ -10,7 +10,7 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
-from gradloom.compiler.passes.assign_layout import state_layout
+from gradloom.compiler.passes.lowering.assign_layout import state_layout
 from gradloom.frontends.cntk._communicator import Communicator, over_ranks
 from gradloom.frontends.cntk._feeding import feed
 from gradloom.frontends.cntk._running import Runner
@@ -21,7 +21,7 @@ from gradloom.frontends.cntk.train.distributed import (
     DataParallelLearner,
     DistributedLearner,
 )
-from gradloom.frontends.common.script import bad_usage, bad_value
+from gradloom.frontends.common.script.location import bad_usage, bad_value
 
 AnyLearner = Learner | DistributedLearner
 Gradients = list[list[Value]]

@@ -29,10 +29,15 @@ from gradloom.frontends.cntk.train.distributed import DistributedLearner
 from gradloom.frontends.cntk.train.session_config import DataUnit
 from gradloom.frontends.cntk.train.strategies import AnyLearner, strategy_for
 from gradloom.frontends.cntk.variables import Variable
-from gradloom.frontends.common.gradients import differentiate
-from gradloom.frontends.common.randomness import RandomStream
-from gradloom.frontends.common.script import bad_type, bad_usage, bad_value, call_explaining
-from gradloom.frontends.common.tracing import read_state
+from gradloom.frontends.common.arrays.randomness import RandomStream
+from gradloom.frontends.common.script.location import (
+    bad_type,
+    bad_usage,
+    bad_value,
+    call_explaining,
+)
+from gradloom.frontends.common.tracing.gradients import differentiate
+from gradloom.frontends.common.tracing.trace import read_state
 
 __all__ = ["Trainer"]
 

@@ -26,7 +26,7 @@ from gradloom.frontends.cntk.train.session_config import (
     source_and_streams,
 )
 from gradloom.frontends.cntk.train.trainer import Trainer
-from gradloom.frontends.common.script import bad_type, bad_value, call_explaining
+from gradloom.frontends.common.script.location import bad_type, bad_value, call_explaining
 
 __all__ = [
     "CheckpointConfig",

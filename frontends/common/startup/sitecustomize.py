@@ -13,7 +13,7 @@ def _start() -> None:
     here = os.path.dirname(os.path.abspath(__file__))
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != here]
     if importlib.util.find_spec("gradloom"):
-        from gradloom.frontends.common import aliases, tracebacks
+        from gradloom.frontends.common.script import aliases, tracebacks
 
         aliases.alias_imports()
         sys.excepthook = tracebacks.report

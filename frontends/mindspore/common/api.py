@@ -6,9 +6,9 @@ from types import CodeType, FunctionType, MethodType
 from typing import Any
 from weakref import WeakSet
 
-from gradloom.frontends.common.compiled import Dialect, TraceCache
-from gradloom.frontends.common.rewriting import traceable
-from gradloom.frontends.common.tracing import current_frame
+from gradloom.frontends.common.compiled.ast_transform import traceable
+from gradloom.frontends.common.compiled.calls import Dialect, TraceCache
+from gradloom.frontends.common.tracing.trace import current_frame
 from gradloom.frontends.mindspore import context
 from gradloom.frontends.mindspore.common.tensor import wrap
 from gradloom.frontends.mindspore.parallel._partitioning import spread_for

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gradloom.compiler.ir import DType
-from gradloom.frontends.common.script import bad_type, missing_name
+from gradloom.frontends.common.script.location import bad_type, missing_name
 from gradloom.frontends.mindspore._exports import defined_in
 
 

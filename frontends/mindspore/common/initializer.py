@@ -8,14 +8,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gradloom.compiler.ir import Array, Shape, TensorType
-from gradloom.frontends.common import initializers as draw
-from gradloom.frontends.common.deferred import Deferred
-from gradloom.frontends.common.script import bad_type, bad_value
+from gradloom.frontends.common.script.location import bad_type, bad_value
+from gradloom.frontends.common.tracing.deferred import Deferred
+from gradloom.frontends.common.training import initializers as draw
 from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common import dtype as mstype
 from gradloom.frontends.mindspore.common.tensor import Tensor, wrap
-from gradloom.runtime.tables import PIECE_BYTES, Pieces, spans
+from gradloom.runtime.state.served import PIECE_BYTES, Pieces, spans
 
 _calculate_fan_in_and_fan_out = draw.fans
 _BY_NAME: dict[str, Callable[[], "Initializer"]] = {}

@@ -9,18 +9,18 @@ from typing import Any, Self
 import numpy as np
 
 from gradloom.compiler import ops
-from gradloom.frontends.common.deferred import deferred_state, pieces_of
-from gradloom.frontends.common.script import bad_type, bad_value
-from gradloom.frontends.common.tracing import Known, building, current_frame
+from gradloom.frontends.common.script.location import bad_type, bad_value
+from gradloom.frontends.common.tracing.deferred import deferred_state, pieces_of
+from gradloom.frontends.common.tracing.trace import Known, building, current_frame
 from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore.common import dtype as mstype
 from gradloom.frontends.mindspore.common.initializer import _names_a_rule, initializer
 from gradloom.frontends.mindspore.common.tensor import Tensor
 from gradloom.runtime import State
-from gradloom.runtime.comm.job import current_job
 from gradloom.runtime.comm.parts import from_rank
 from gradloom.runtime.comm.roles import take_role
-from gradloom.runtime.tables import ServedState
+from gradloom.runtime.state.served import ServedState
+from gradloom.runtime.system.job import current_job
 
 _UNNAMED = "Parameter"
 _MANY_ROWS = 4096

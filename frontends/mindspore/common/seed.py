@@ -4,7 +4,7 @@ import importlib
 
 import numpy as np
 
-from gradloom.frontends.common.randomness import RandomStream
+from gradloom.frontends.common.arrays.randomness import RandomStream
 from gradloom.frontends.mindspore import _checks
 
 _stream = RandomStream()

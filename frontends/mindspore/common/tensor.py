@@ -12,17 +12,18 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, Shape, Value
-from gradloom.frontends.common import indexing, numeric, trees
-from gradloom.frontends.common.executables import contents
-from gradloom.frontends.common.script import (
+from gradloom.frontends.common.arrays import indexing, numeric
+from gradloom.frontends.common.script.location import (
     bad_type,
     bad_value,
     call_explaining,
     missing_name,
     unsupported,
 )
-from gradloom.frontends.common.tensor import BaseTensor, is_tensor
-from gradloom.frontends.common.tracing import Known, building
+from gradloom.frontends.common.tracing import trees
+from gradloom.frontends.common.tracing.base_tensor import BaseTensor, is_tensor
+from gradloom.frontends.common.tracing.executables import contents
+from gradloom.frontends.common.tracing.trace import Known, building
 from gradloom.frontends.mindspore import _release
 from gradloom.frontends.mindspore.common import dtype as mstype
 

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from gradloom.compiler.notices import notice
-from gradloom.frontends.common.script import bad_type, bad_usage, bad_value
+from gradloom.frontends.common.script.location import bad_type, bad_usage, bad_value
 from gradloom.frontends.mindspore import _checks, context
 from gradloom.frontends.mindspore._exports import publish
-from gradloom.runtime.comm.job import current_job
 from gradloom.runtime.comm.roles import take_role
 from gradloom.runtime.comm.world import world
+from gradloom.runtime.system.job import current_job
 
 HCCL_WORLD_COMM_GROUP, NCCL_WORLD_COMM_GROUP = "hccl_world_group", "nccl_world_group"
 _BACKENDS = {"Ascend": "hccl", "GPU": "nccl", "CPU": "mccl"}

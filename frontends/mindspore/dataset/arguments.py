@@ -8,7 +8,7 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
-from gradloom.frontends.common.script import bad_type, bad_value, unsupported
+from gradloom.frontends.common.script.location import bad_type, bad_value, unsupported
 from gradloom.frontends.mindspore._checks import flag as flag
 
 Names = str | Sequence[str]

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.frontends.common.script import missing_name
+from gradloom.frontends.common.script.location import missing_name
 from gradloom.frontends.mindspore.dataset import arguments
 from gradloom.runtime.data import draws
 from gradloom.runtime.data.parallel import Workers

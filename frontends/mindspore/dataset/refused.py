@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from gradloom.frontends.common.script import missing_name, unsupported
+from gradloom.frontends.common.script.location import missing_name, unsupported
 
 _FORMATS = {
     "MindDataset": "MindRecord files",

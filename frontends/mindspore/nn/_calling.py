@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from gradloom.compiler.errors import GradloomError
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common import trees
-from gradloom.frontends.common.gradients import with_gradient
-from gradloom.frontends.common.rewriting import traceable
-from gradloom.frontends.common.script import bad_value, call_explaining, unsupported
-from gradloom.frontends.common.tensor import is_tensor
-from gradloom.frontends.common.tracing import Frame
+from gradloom.frontends.common.compiled.ast_transform import traceable
+from gradloom.frontends.common.script.location import bad_value, call_explaining, unsupported
+from gradloom.frontends.common.tracing import trees
+from gradloom.frontends.common.tracing.base_tensor import is_tensor
+from gradloom.frontends.common.tracing.gradients import with_gradient
+from gradloom.frontends.common.tracing.trace import Frame
 from gradloom.frontends.mindspore.common.tensor import Tensor, wrap
 from gradloom.frontends.mindspore.ops import function as F
 

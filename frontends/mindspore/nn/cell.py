@@ -11,12 +11,12 @@ from typing import TYPE_CHECKING, Any, Self
 
 from gradloom.compiler.ir import Array
 from gradloom.compiler.notices import notice
-from gradloom.frontends.common.compiled import Variant
-from gradloom.frontends.common.control_flow import refuse_under_condition
-from gradloom.frontends.common.guards import SelfGuarding, same_value
-from gradloom.frontends.common.script import bad_type, bad_usage, bad_value, missing_name
-from gradloom.frontends.common.spreading import Spread
-from gradloom.frontends.common.tracing import Trace, current_frame
+from gradloom.frontends.common.compiled.calls import Variant
+from gradloom.frontends.common.compiled.control_flow import refuse_under_condition
+from gradloom.frontends.common.script.location import bad_type, bad_usage, bad_value, missing_name
+from gradloom.frontends.common.tracing.guards import SelfGuarding, same_value
+from gradloom.frontends.common.tracing.spreading import Spread
+from gradloom.frontends.common.tracing.trace import Trace, current_frame
 from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore.common import dtype as mstype
 from gradloom.frontends.mindspore.common.api import _cache_of, _executor

@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from gradloom.compiler.ir import Array
-from gradloom.frontends.common.script import bad_type, bad_usage, bad_value
+from gradloom.frontends.common.script.location import bad_type, bad_usage, bad_value
 from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore._exports import publish
 

@@ -5,8 +5,8 @@ import inspect
 from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
-from gradloom.frontends.common.script import bad_type, call_explaining, unsupported
-from gradloom.frontends.common.tracing import current_frame, on_host
+from gradloom.frontends.common.script.location import bad_type, call_explaining, unsupported
+from gradloom.frontends.common.tracing.trace import current_frame, on_host
 from gradloom.frontends.mindspore.parallel._strategies import sharded
 
 __all__ = ["Primitive", "PrimitiveWithInfer", "constexpr", "prim_attr_register"]

@@ -4,9 +4,9 @@ import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from gradloom.frontends.common.script import bad_type, bad_value, missing_name
+from gradloom.frontends.common.script.location import bad_type, bad_value, missing_name
 from gradloom.frontends.mindspore import _checks
-from gradloom.runtime.comm.job import current_job
+from gradloom.runtime.system.job import current_job
 
 _AUTOMATIC_MEGABYTES = 64
 

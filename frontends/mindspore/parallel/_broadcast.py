@@ -5,12 +5,12 @@ from weakref import WeakSet
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Builder, Graph
-from gradloom.frontends.common.script import script_location
+from gradloom.frontends.common.script.location import script_location
 from gradloom.frontends.mindspore.common.parameter import Parameter
 from gradloom.frontends.mindspore.parallel._auto_parallel_context import auto_parallel_context
 from gradloom.runtime import State, compile_graph
-from gradloom.runtime.comm.job import current_job
 from gradloom.runtime.comm.world import Purpose, world
+from gradloom.runtime.system.job import current_job
 
 _shared: WeakSet[State] = WeakSet()
 

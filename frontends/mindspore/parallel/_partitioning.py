@@ -4,13 +4,13 @@ from typing import Any
 
 from gradloom.compiler import ops
 from gradloom.compiler.notices import notice
-from gradloom.frontends.common.script import bad_usage, bad_value, unsupported
-from gradloom.frontends.common.spreading import Spread
+from gradloom.frontends.common.script.location import bad_usage, bad_value, unsupported
+from gradloom.frontends.common.tracing.spreading import Spread
 from gradloom.frontends.mindspore.parallel._auto_parallel_context import (
     ParallelMode,
     auto_parallel_context,
 )
-from gradloom.runtime.comm.job import current_job
+from gradloom.runtime.system.job import current_job
 
 _LEAST_SPREAD_BYTES = 64 << 10
 """MindSpore's own threshold for `enable_parallel_optimizer`."""

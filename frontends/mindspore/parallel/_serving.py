@@ -7,7 +7,7 @@ from gradloom.compiler import ops
 from gradloom.frontends.mindspore._lookups import lookups_in, row_uses
 from gradloom.frontends.mindspore.common.parameter import Parameter
 from gradloom.frontends.mindspore.common.tensor import Tensor, wrap
-from gradloom.runtime.comm.job import current_job
+from gradloom.runtime.system.job import current_job
 
 
 def reduced(

@@ -8,9 +8,9 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.notices import notice
-from gradloom.frontends.common.script import at_script, bad_usage, unsupported
-from gradloom.frontends.common.tensor import BaseTensor, is_tensor
-from gradloom.frontends.common.tracing import current_frame
+from gradloom.frontends.common.script.location import at_script, bad_usage, unsupported
+from gradloom.frontends.common.tracing.base_tensor import BaseTensor, is_tensor
+from gradloom.frontends.common.tracing.trace import current_frame
 from gradloom.frontends.mindspore.parallel._auto_parallel_context import auto_parallel_context
 
 _ELEMENTWISE = """ACos Abs Acosh Add AddV2 Addcdiv Addcmul Asin Asinh Atan Atan2 Atanh BitwiseAnd

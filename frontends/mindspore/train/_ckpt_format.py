@@ -12,12 +12,12 @@ import numpy as np
 
 from gradloom.compiler.errors import GradloomError, shortened
 from gradloom.compiler.ir import Array, DType, TensorType
-from gradloom.frontends.common.deferred import Deferred
-from gradloom.frontends.common.messages import message_class
+from gradloom.frontends.common.tracing.deferred import Deferred
+from gradloom.frontends.common.training.messages import message_class
 from gradloom.frontends.mindspore.common import dtype as mstype
 from gradloom.frontends.mindspore.train._ckpt_pieces import OpenCheckpoint
-from gradloom.runtime.files import atomic_writer
-from gradloom.runtime.tables import PIECE_BYTES, ServedState
+from gradloom.runtime.state.served import PIECE_BYTES, ServedState
+from gradloom.runtime.system.files import atomic_writer
 
 _LARGEST_ENTRY = 512 << 20
 """Bytes. A larger tensor is split over entries of one name, as a message is limited to 2 GB."""

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gradloom.compiler.ir import Array, TensorType
-from gradloom.runtime.tables import spans
+from gradloom.runtime.state.served import spans
 
 _VARINT, _DELIMITED = 0, 2
 _ENTRY, _TENSOR, _CONTENT = 1, 2, 3

@@ -15,13 +15,13 @@ from gradloom.compiler import ops
 from gradloom.compiler.errors import UnsupportedError
 from gradloom.compiler.ir import Array
 from gradloom.compiler.notices import notice
-from gradloom.frontends.common import trees
-from gradloom.frontends.common.script import at_script, bad_type, bad_value, unsupported
-from gradloom.frontends.common.tensor import is_tensor
+from gradloom.frontends.common.script.location import at_script, bad_type, bad_value, unsupported
+from gradloom.frontends.common.tracing import trees
+from gradloom.frontends.common.tracing.base_tensor import is_tensor
 from gradloom.frontends.mindspore.common.tensor import Tensor
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.runtime import State
-from gradloom.runtime.files import write_atomically
+from gradloom.runtime.system.files import write_atomically
 
 if TYPE_CHECKING:
     from gradloom.compiler.export import Traced

@@ -23,8 +23,8 @@ from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.layer.quant.quantizers import FakeQuantWithMinMax
 from gradloom.frontends.mindspore.nn.optim.optimizer import Optimizer
 from gradloom.frontends.mindspore.train._ckpt_format import CheckpointError
-from gradloom.runtime.comm.job import current_job
-from gradloom.runtime.files import write_atomically
+from gradloom.runtime.system.files import write_atomically
+from gradloom.runtime.system.job import current_job
 
 _FORMAT, _VERSION = "gradloom-resume", 1
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.frontends.common import trees
-from gradloom.frontends.common.tensor import is_tensor
+from gradloom.frontends.common.tracing import trees
+from gradloom.frontends.common.tracing.base_tensor import is_tensor
 from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common import dtype as mstype

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gradloom.frontends.common.script import bad_usage
+from gradloom.frontends.common.script.location import bad_usage
 from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.nn.wrap.loss_scale import (

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gradloom.frontends.common.script import bad_type, bad_value, unsupported
+from gradloom.frontends.common.script.location import bad_type, bad_value, unsupported
 from gradloom.frontends.mindspore import _checks, _release, context
 from gradloom.frontends.mindspore.common.tensor import Tensor
 from gradloom.frontends.mindspore.context import ParallelMode as ParallelMode

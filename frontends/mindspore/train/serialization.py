@@ -12,12 +12,8 @@ import numpy as np
 
 from gradloom.compiler.ir import Array
 from gradloom.compiler.notices import notice
-from gradloom.frontends.common.deferred import Deferred
-from gradloom.frontends.common.script import (
-    bad_type,
-    bad_usage,
-    script_unpacks_result,
-)
+from gradloom.frontends.common.script.location import bad_type, bad_usage, script_unpacks_result
+from gradloom.frontends.common.tracing.deferred import Deferred
 from gradloom.frontends.mindspore import _checks, _release
 from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common.parameter import Parameter
@@ -25,8 +21,8 @@ from gradloom.frontends.mindspore.common.tensor import Tensor, wrap
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.train import _ckpt_format, _resume
 from gradloom.frontends.mindspore.train._export import export as export
-from gradloom.runtime.comm.job import current_job
-from gradloom.runtime.tables import ServedState
+from gradloom.runtime.state.served import ServedState
+from gradloom.runtime.system.job import current_job
 
 
 def _named_values(source: Any) -> list[tuple[str, Any]]:

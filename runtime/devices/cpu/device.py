@@ -9,24 +9,24 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.codegen.cpu.target import Machine
-from gradloom.compiler.interpreter import Interpreter
 from gradloom.compiler.ir import Array, Graph, Node
 from gradloom.compiler.pipeline import LOWERING
-from gradloom.compiler.schedule.buffers import plan_memory
-from gradloom.compiler.schedule.plan import Buffer, Run
-from gradloom.runtime import memory, profile
+from gradloom.compiler.plan.buffers import plan_memory
+from gradloom.compiler.plan.steps import Buffer, Run
+from gradloom.compiler.reference.interpreter import Interpreter
 from gradloom.runtime.comm.world import Transfer, world
-from gradloom.runtime.devices.cpu import host
+from gradloom.runtime.devices.cpu import processor
+from gradloom.runtime.devices.cpu.command_list import Call, Code, LoadedKernel, Program
 from gradloom.runtime.devices.cpu.executor import Executor
 from gradloom.runtime.devices.cpu.library import load_kernels
 from gradloom.runtime.devices.cpu.listings import listings
 from gradloom.runtime.devices.cpu.loader import Loader
 from gradloom.runtime.devices.cpu.peaks import measure_peaks
-from gradloom.runtime.devices.cpu.program import Call, Code, LoadedKernel, Program
 from gradloom.runtime.devices.interface import Device, Executable
-from gradloom.runtime.devices.kernels import kernel_nodes, start_timing
-from gradloom.runtime.queue import SLOTS, BatchQueue
-from gradloom.runtime.state import State
+from gradloom.runtime.devices.numbering import kernel_nodes, start_timing
+from gradloom.runtime.state.queue import SLOTS, BatchQueue
+from gradloom.runtime.state.state import State
+from gradloom.runtime.system import memory, profile
 
 
 class CpuDevice(Device):
@@ -68,7 +68,7 @@ def _timed(calls: Sequence[Call], nodes: Sequence[Node], report: profile.Profile
 class CpuExecutable(Executable):
     def __init__(self, device: CpuDevice, graph: Graph, state: Sequence[State]) -> None:
         super().__init__(graph, state, device.statistics)
-        self._machine = host.machine()
+        self._machine = processor.machine()
         self._executor = device.executor(self._machine)
         self._plan = plan = plan_memory(graph)
         memory.require(plan.arena_bytes, f"@{graph.name}")

@@ -275,7 +275,7 @@ done:
   ret void
 }
 
-; The dataset queue's ring is laid out in runtime/queue.py. This gives its next slot, or null.
+; The dataset queue's ring is laid out in runtime/state/queue.py. This gives its next slot, or null.
 define internal ptr @front(ptr %ring) {
   %taken = load i64, ptr %ring
   %filled.at = getelementptr i64, ptr %ring, i64 8

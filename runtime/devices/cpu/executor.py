@@ -9,10 +9,10 @@ from importlib import resources
 import numpy as np
 
 from gradloom.compiler.codegen.cpu.target import Machine, Target
-from gradloom.compiler.codegen.index import round_up
-from gradloom.runtime import memory
+from gradloom.compiler.codegen.loops.index import round_up
 from gradloom.runtime.devices.cpu.loader import Loader
 from gradloom.runtime.devices.interface import Statistics
+from gradloom.runtime.system import memory
 
 _SCRATCH, _SCRATCH_STRIDE, _THREADS, _LAUNCHES, _SLOTS, _SLOT_WORDS = 3, 4, 5, 7, 80, 16
 _SLICE_NS = 200_000_000

@@ -12,15 +12,15 @@ from pathlib import Path
 from typing import Any
 
 from gradloom import compiler
-from gradloom.compiler.codegen.cpu.kernels import generate
-from gradloom.compiler.codegen.cpu.llvm import to_llvm
+from gradloom.compiler.codegen.cpu.generate import generate
+from gradloom.compiler.codegen.cpu.llvm.source import to_llvm
 from gradloom.compiler.codegen.cpu.target import Machine
-from gradloom.compiler.codegen.loops import Argument, Operand, Result, Workspace
+from gradloom.compiler.codegen.loops.instructions import Argument, Operand, Result, Workspace
 from gradloom.compiler.ir import Graph
-from gradloom.runtime import settings
-from gradloom.runtime.cache import DiskCache
+from gradloom.runtime.devices.cpu.command_list import Call, LoadedKernel
 from gradloom.runtime.devices.cpu.loader import Loader, function_name
-from gradloom.runtime.devices.cpu.program import Call, LoadedKernel
+from gradloom.runtime.system import settings
+from gradloom.runtime.system.cache import DiskCache
 
 _PLACES = {place.__name__: place for place in (Operand, Result, Workspace)}
 _Entry = dict[str, Any]

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from gradloom.compiler.codegen.cpu.kernels import generate
-from gradloom.compiler.codegen.cpu.llvm import to_llvm
+from gradloom.compiler.codegen.cpu.generate import generate
+from gradloom.compiler.codegen.cpu.llvm.source import to_llvm
 from gradloom.compiler.codegen.cpu.target import Machine
-from gradloom.compiler.codegen.loops import print_launch
+from gradloom.compiler.codegen.loops.instructions import print_launch
 from gradloom.compiler.ir import Node
-from gradloom.compiler.schedule.plan import Plan
-from gradloom.runtime.devices.kernels import heading, numbered_plan
+from gradloom.compiler.plan.steps import Plan
+from gradloom.runtime.devices.numbering import heading, numbered_plan
 
 
 def listings(plan: Plan, kernels: Sequence[Sequence[Node]], machine: Machine) -> dict[str, str]:

@@ -10,12 +10,12 @@ from functools import cache
 import llvmlite
 from llvmlite import binding as llvm
 
-from gradloom.compiler.codegen.cpu.llvm import ENTRY
+from gradloom.compiler.codegen.cpu.llvm.source import ENTRY
 from gradloom.compiler.codegen.cpu.target import Machine, Target
-from gradloom.runtime import memory, settings
-from gradloom.runtime.cache import DiskCache
 from gradloom.runtime.devices.cpu.assembler import Processor, assemble_all
 from gradloom.runtime.devices.interface import Statistics
+from gradloom.runtime.system import memory, settings
+from gradloom.runtime.system.cache import DiskCache
 
 _REVISION = 1
 """Raise it when the same IR should give other object code."""

@@ -5,14 +5,14 @@ import time
 import numpy as np
 
 from gradloom.compiler.codegen.cpu import probes
-from gradloom.compiler.codegen.cpu.llvm import to_llvm
+from gradloom.compiler.codegen.cpu.llvm.source import to_llvm
 from gradloom.compiler.codegen.cpu.target import Machine
-from gradloom.compiler.codegen.loops import Launch
-from gradloom.runtime import memory
+from gradloom.compiler.codegen.loops.instructions import Launch
+from gradloom.runtime.devices.cpu.command_list import Code
 from gradloom.runtime.devices.cpu.executor import Executor
 from gradloom.runtime.devices.cpu.loader import Loader
-from gradloom.runtime.devices.cpu.program import Code
-from gradloom.runtime.profile import Peaks
+from gradloom.runtime.system import memory
+from gradloom.runtime.system.profile import Peaks
 
 _BEYOND_CACHES = 512 << 20
 

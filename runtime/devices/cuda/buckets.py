@@ -5,10 +5,10 @@ from functools import cached_property
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Node
 from gradloom.compiler.notices import notice
-from gradloom.compiler.schedule.plan import Buffer
-from gradloom.runtime.comm.job import current_job
+from gradloom.compiler.plan.steps import Buffer
 from gradloom.runtime.comm.world import Purpose, Transfer, world
 from gradloom.runtime.devices.cuda.driver import Block, Gpu, Nccl
+from gradloom.runtime.system.job import current_job
 
 
 class Links:

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.compiler.codegen.cuda.assembly import Gemm, GpuKernel
-from gradloom.compiler.codegen.cuda.kernels import generate
+from gradloom.compiler.codegen.cuda.draft import Gemm, GpuKernel
+from gradloom.compiler.codegen.cuda.generate import generate
 from gradloom.compiler.codegen.cuda.source import Function, to_cuda
-from gradloom.compiler.codegen.loops import Launch, Operand, Place, Result
+from gradloom.compiler.codegen.loops.instructions import Launch, Operand, Place, Result
 from gradloom.compiler.ir import Array, Graph
-from gradloom.compiler.schedule.plan import Run
+from gradloom.compiler.plan.steps import Run
+from gradloom.runtime.devices.cuda.command_list import Enqueue
 from gradloom.runtime.devices.cuda.driver import Block, Gpu
-from gradloom.runtime.devices.cuda.program import Enqueue
 from gradloom.runtime.devices.cuda.storage import Storage
 
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from ctypes import POINTER, c_int, c_longlong, c_size_t, c_void_p
 from typing import Any
 
-from gradloom.compiler.codegen.cuda.assembly import Gemm
-from gradloom.compiler.codegen.loops import Place
+from gradloom.compiler.codegen.cuda.draft import Gemm
+from gradloom.compiler.codegen.loops.instructions import Place
 from gradloom.compiler.errors import DeviceError
 from gradloom.compiler.ir import DType
 from gradloom.runtime.devices.cuda.driver import INSTALL, Block, Gpu, address

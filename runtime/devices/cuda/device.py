@@ -7,30 +7,30 @@ from itertools import accumulate
 import numpy as np
 
 from gradloom.compiler import ops
-from gradloom.compiler.codegen.cuda.assembly import Gemm, Matrices
+from gradloom.compiler.codegen.cuda.draft import Gemm, Matrices
 from gradloom.compiler.codegen.cuda.source import module_source
-from gradloom.compiler.codegen.loops import Operand, Place
-from gradloom.compiler.interpreter import Interpreter
+from gradloom.compiler.codegen.loops.instructions import Operand, Place
 from gradloom.compiler.ir import Array, DType, Graph, Node
 from gradloom.compiler.pipeline import GPU_LOWERING
-from gradloom.compiler.schedule.buffers import plan_memory
-from gradloom.compiler.schedule.plan import Buffer, Plan, Run, flatten
-from gradloom.runtime import profile, settings
-from gradloom.runtime.comm.job import current_job
+from gradloom.compiler.plan.buffers import plan_memory
+from gradloom.compiler.plan.steps import Buffer, Plan, Run, flatten
+from gradloom.compiler.reference.interpreter import Interpreter
 from gradloom.runtime.comm.world import world
 from gradloom.runtime.devices.cuda.buckets import Links
 from gradloom.runtime.devices.cuda.calls import Printed, locate, seconds_of, timed
+from gradloom.runtime.devices.cuda.command_list import Enqueue, Program
 from gradloom.runtime.devices.cuda.cublas import Cublas
 from gradloom.runtime.devices.cuda.driver import Block, Gpu, gpu_count
 from gradloom.runtime.devices.cuda.feeder import Feeder, feeder_bytes
 from gradloom.runtime.devices.cuda.host_side import HostSide
 from gradloom.runtime.devices.cuda.library import Library
-from gradloom.runtime.devices.cuda.program import Enqueue, Program
 from gradloom.runtime.devices.cuda.storage import Residents, Storage
 from gradloom.runtime.devices.interface import Device, Executable
-from gradloom.runtime.devices.kernels import heading, kernel_nodes, numbered_plan, start_timing
-from gradloom.runtime.queue import BatchQueue
-from gradloom.runtime.state import State
+from gradloom.runtime.devices.numbering import heading, kernel_nodes, numbered_plan, start_timing
+from gradloom.runtime.state.queue import BatchQueue
+from gradloom.runtime.state.state import State
+from gradloom.runtime.system import profile, settings
+from gradloom.runtime.system.job import current_job
 
 _PROBE_SIDE = 4096
 

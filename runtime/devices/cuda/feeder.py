@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from gradloom.compiler.ir import Array
-from gradloom.compiler.schedule.arena import aligned
-from gradloom.compiler.schedule.plan import Buffer
-from gradloom.runtime import memory
+from gradloom.compiler.plan.arena import aligned
+from gradloom.compiler.plan.steps import Buffer
 from gradloom.runtime.devices.cuda.driver import Block, Gpu, Stream
+from gradloom.runtime.system import memory
 
 
 def feeder_bytes(buffers: Sequence[Buffer]) -> int:

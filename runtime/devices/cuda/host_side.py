@@ -3,15 +3,15 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from gradloom.compiler.ir import Array, Node
-from gradloom.compiler.schedule.arena import assign_offsets, pack
-from gradloom.compiler.schedule.host import host_buffers
-from gradloom.compiler.schedule.plan import Buffer, Move, Plan, Run, Step, flatten
-from gradloom.runtime import memory
+from gradloom.compiler.plan.arena import assign_offsets, pack
+from gradloom.compiler.plan.host_buffers import host_buffers
+from gradloom.compiler.plan.steps import Buffer, Move, Plan, Run, Step, flatten
 from gradloom.runtime.devices import get_device
-from gradloom.runtime.devices.cpu import host
+from gradloom.runtime.devices.cpu import processor
+from gradloom.runtime.devices.cpu.command_list import LoadedKernel, Program
 from gradloom.runtime.devices.cpu.device import CpuDevice
-from gradloom.runtime.devices.cpu.program import LoadedKernel, Program
-from gradloom.runtime.state import State
+from gradloom.runtime.state.state import State
+from gradloom.runtime.system import memory
 
 
 class HostSide:
@@ -46,7 +46,7 @@ class HostSide:
         """Load this side's kernels, from among all the graph's."""
         ours = {key: own for key, x in alike.items() if (own := [n for n in x if n in self.nodes])}
         if self.views:
-            cpu, machine = get_device("cpu"), host.machine()
+            cpu, machine = get_device("cpu"), processor.machine()
             assert isinstance(cpu, CpuDevice)
             self._executor, self._kernels = cpu.executor(machine), cpu.load_kernels(ours, machine)
             needs = (kernel.workspace_bytes for kernel in self._kernels.values())

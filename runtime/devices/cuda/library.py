@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from gradloom.compiler.codegen.cuda.source import Function, module_source
-from gradloom.runtime import settings
-from gradloom.runtime.cache import DiskCache
 from gradloom.runtime.devices.cuda import driver, nvrtc
 from gradloom.runtime.devices.interface import Statistics
+from gradloom.runtime.system import settings
+from gradloom.runtime.system.cache import DiskCache
 
 _FUNCTIONS_PER_MODULE = 48
 

@@ -7,11 +7,11 @@ from weakref import WeakKeyDictionary
 
 from gradloom.compiler.errors import DeviceError
 from gradloom.compiler.ir import Array
-from gradloom.compiler.schedule.arena import aligned
-from gradloom.compiler.schedule.plan import Buffer, Plan
-from gradloom.runtime import memory
+from gradloom.compiler.plan.arena import aligned
+from gradloom.compiler.plan.steps import Buffer, Plan
 from gradloom.runtime.devices.cuda.driver import Block, Gpu
-from gradloom.runtime.state import State
+from gradloom.runtime.state.state import State
+from gradloom.runtime.system import memory
 
 
 @dataclass

@@ -1,6 +1,14 @@
-from gradloom.compiler.codegen.builder import LoopBuilder
-from gradloom.compiler.codegen.loops import Expr, For, If, Launch, Operand, Result, print_launch
-from gradloom.compiler.codegen.memory import Memory
+from gradloom.compiler.codegen.loops.accesses import Memory
+from gradloom.compiler.codegen.loops.instructions import (
+    Expr,
+    For,
+    If,
+    Launch,
+    Operand,
+    Result,
+    print_launch,
+)
+from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
 from gradloom.compiler.ir import DType
 
 

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from gradloom.compiler.codegen.index import (
+from gradloom.compiler.codegen.loops.index import (
     Atom,
     Index,
     Lane,

@@ -8,8 +8,8 @@ from support.random_graphs import random_case
 from support.random_layers import convolution, random_convolution, random_matmul
 
 from gradloom.compiler import ops
-from gradloom.compiler.codegen.cpu.kernels import generate
-from gradloom.compiler.codegen.cpu.llvm import to_llvm
+from gradloom.compiler.codegen.cpu.generate import generate
+from gradloom.compiler.codegen.cpu.llvm.source import to_llvm
 from gradloom.compiler.codegen.cpu.target import TARGETS, Machine
 from gradloom.compiler.ir import DType, TensorType
 from gradloom.compiler.pipeline import LOWERING, graph_passes, run_passes

@@ -6,8 +6,8 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Node
-from gradloom.runtime import settings
 from gradloom.runtime.comm.world import world
+from gradloom.runtime.system import settings
 
 alone = settings.thread_count()
 world.join()

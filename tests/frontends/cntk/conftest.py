@@ -1,8 +1,8 @@
 import pytest
 
 from gradloom.compiler import notices
-from gradloom.frontends.common.aliases import alias_imports
-from gradloom.runtime import settings
+from gradloom.frontends.common.script.aliases import alias_imports
+from gradloom.runtime.system import settings
 
 alias_imports()
 

@@ -16,7 +16,7 @@ from cntk.train.distributed import (
     data_parallel_distributed_learner,
 )
 
-from gradloom.runtime import settings
+from gradloom.runtime.system import settings
 
 
 def on_two_ranks(script, folder, device):

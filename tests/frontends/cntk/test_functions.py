@@ -5,8 +5,8 @@ from cntk import layers as L
 from cntk.layers.typing import Signature, Tensor
 
 from gradloom.compiler.errors import UnsupportedError
-from gradloom.runtime import settings
 from gradloom.runtime.devices import get_device
+from gradloom.runtime.system import settings
 
 RNG = np.random.default_rng(0)
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from gradloom.compiler.errors import UnsupportedError
-from gradloom.runtime import settings
 from gradloom.runtime.devices import get_device
+from gradloom.runtime.system import settings
 
 RATES, MOMENTA = [0.3, 0.2, 0.1], [0.5, 0.9]
 LEARNERS = {

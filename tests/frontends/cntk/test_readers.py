@@ -21,7 +21,7 @@ from gradloom.frontends.cntk.io import (
     minibatch_source,
 )
 from gradloom.frontends.cntk.io import transforms as xforms
-from gradloom.runtime.comm.job import Job
+from gradloom.runtime.system.job import Job
 
 PIXELS = np.random.default_rng(0).integers(60, 160, (20, 20, 3), np.uint8)
 PLANES = PIXELS[..., ::-1].transpose(2, 0, 1)

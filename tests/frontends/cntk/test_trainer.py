@@ -13,8 +13,8 @@ import numpy as np
 import pytest
 from cntk.logging import ProgressPrinter
 
-from gradloom.runtime import settings
 from gradloom.runtime.devices import get_device
+from gradloom.runtime.system import settings
 
 
 class Network:

@@ -1,10 +1,10 @@
 import pytest
 
 from gradloom.compiler import notices
-from gradloom.frontends.common.aliases import alias_imports
+from gradloom.frontends.common.script.aliases import alias_imports
 from gradloom.frontends.mindspore import context
-from gradloom.runtime import settings
 from gradloom.runtime.devices import get_device
+from gradloom.runtime.system import settings
 
 alias_imports()
 

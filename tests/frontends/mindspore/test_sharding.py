@@ -8,9 +8,9 @@ from mindspore.common.api import _executor
 from mindspore.ops import operations as P
 
 from gradloom.compiler import ops
-from gradloom.compiler.equivalence import compare_arrays
+from gradloom.compiler.checking.equivalence import compare_arrays
+from gradloom.compiler.checking.simulation import Ranks
 from gradloom.compiler.pipeline import run_passes
-from gradloom.compiler.sharding.simulation import Ranks
 from gradloom.frontends.mindspore.parallel._partitioning import spread_for
 
 

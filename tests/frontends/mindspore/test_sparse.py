@@ -8,9 +8,9 @@ from mindspore import Tensor, nn, ops
 
 from gradloom.compiler import ops as ir
 from gradloom.compiler.errors import CheckError
-from gradloom.compiler.schedule.buffers import plan_memory
-from gradloom.compiler.schedule.plan import Move, Run, flatten
-from gradloom.frontends.common import executables
+from gradloom.compiler.plan.buffers import plan_memory
+from gradloom.compiler.plan.steps import Move, Run, flatten
+from gradloom.frontends.common.tracing import executables
 from gradloom.runtime.devices.cuda import cublas
 from gradloom.runtime.devices.cuda.driver import Gpu
 

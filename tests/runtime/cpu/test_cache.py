@@ -8,11 +8,11 @@ from support.compare import trace
 
 from gradloom.compiler import ops
 from gradloom.compiler.pipeline import graph_passes, run_passes
-from gradloom.runtime import settings
-from gradloom.runtime.cache import DiskCache
-from gradloom.runtime.devices.cpu import assembler, host
+from gradloom.runtime.devices.cpu import assembler, processor
 from gradloom.runtime.devices.cpu.device import CpuDevice
 from gradloom.runtime.devices.cpu.loader import processor_for
+from gradloom.runtime.system import settings
+from gradloom.runtime.system.cache import DiskCache
 
 X = np.linspace(-1, 1, 40, dtype=np.float32)
 
@@ -95,7 +95,7 @@ def test_an_unwritable_cache_costs_only_time(folder, capsys):
 def test_workers_give_the_same_code_and_are_not_needed(monkeypatch, python):
     if python:
         monkeypatch.setattr(assembler.sys, "executable", python)
-    processor = processor_for(host.machine().target)
+    chosen = processor_for(processor.machine().target)
     texts = [f"define i64 @kernel() {{\n  ret i64 {number}\n}}" for number in range(30)]
     delivered = {}
     assembler.assemble_all(zip(texts, texts, strict=True), 30, processor, 3, delivered.__setitem__)

@@ -16,8 +16,9 @@ from support.random_layers import convolution
 from gradloom.compiler import ops
 from gradloom.compiler.errors import CheckError, GradloomError
 from gradloom.compiler.ir import Builder, DType, Graph, TensorType
-from gradloom.runtime import BatchQueue, State, compile_graph, settings
+from gradloom.runtime import BatchQueue, State, compile_graph
 from gradloom.runtime.devices import get_device
+from gradloom.runtime.system import settings
 
 STATISTICS = get_device("cpu").statistics
 

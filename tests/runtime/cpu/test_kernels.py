@@ -13,13 +13,13 @@ from support.random_layers import (
 )
 
 from gradloom.compiler import ops
-from gradloom.compiler.codegen.cpu.kernels import generate
+from gradloom.compiler.codegen.cpu.generate import generate
 from gradloom.compiler.codegen.cpu.target import TARGETS, Machine
 from gradloom.compiler.errors import UnsupportedError
 from gradloom.compiler.ir import DType, TensorType
 from gradloom.compiler.pipeline import LOWERING, graph_passes, run_passes
-from gradloom.runtime import settings
-from gradloom.runtime.devices.cpu import host
+from gradloom.runtime.devices.cpu import processor
+from gradloom.runtime.system import settings
 
 SAME = ((1, 1), (1, 1))
 
@@ -76,7 +76,7 @@ def test_kernels_that_only_some_shapes_get(machine, launch, image, filter, geome
     graph = convolution(image, filter, **geometry)
     lowered = run_passes(graph, [*graph_passes(), *LOWERING])
     regions = [node.regions[0] for node in lowered.nodes if isinstance(node.op, ops.Fused)]
-    names = [x.name for body in regions for x in generate(body, host.machine()).launches]
+    names = [x.name for body in regions for x in generate(body, processor.machine()).launches]
     # Where the caches cannot hold a pair's channels, its two halves run one after the other.
     assert launch in names or (machine, launch) == ("cramped", "direct_pair")
     assert_devices_agree(graph)
@@ -156,7 +156,7 @@ def test_a_gather_whose_lanes_all_have_one_index():
     assert_devices_agree(trace(function, *arguments), arguments)
 
 
-@pytest.mark.parametrize("target", [target.name for target in host.usable_targets()])
+@pytest.mark.parametrize("target", [target.name for target in processor.usable_targets()])
 @pytest.mark.parametrize("seed", range(12))
 def test_integer_layers_are_exact(monkeypatch, target, seed):
     monkeypatch.setenv(settings.TARGET, target)

@@ -15,9 +15,10 @@ from support.compare import run_on, trace
 from gradloom.compiler import ops
 from gradloom.compiler.errors import CheckError, DeviceError
 from gradloom.compiler.ir import Builder, DType, Graph, TensorType
-from gradloom.runtime import BatchQueue, State, compile_graph, profile, settings
+from gradloom.runtime import BatchQueue, State, compile_graph
 from gradloom.runtime.devices import get_device
 from gradloom.runtime.devices.cuda.device import CudaDevice
+from gradloom.runtime.system import profile, settings
 
 emulated = pytest.mark.skipif(emulator.on_a_real_gpu(), reason="it looks inside the emulator")
 SHAPE = (30, 20)
@@ -197,7 +198,7 @@ def gradloom_run(tmp_path, source, *words, **variables):
 
 ASKS = """
 import mindspore as ms, cntk as C
-from gradloom.runtime.settings import device_name
+from gradloom.runtime.system.settings import device_name
 {}
 print(device_name(), ms.nn.ReLU()(ms.Tensor([-1.0, 2.0])).asnumpy())
 """

@@ -13,8 +13,8 @@ from support.random_layers import (
 )
 
 from gradloom.compiler import ops
-from gradloom.compiler.codegen.cuda import assembly
-from gradloom.compiler.codegen.cuda.kernels import generate
+from gradloom.compiler.codegen.cuda import draft
+from gradloom.compiler.codegen.cuda.generate import generate
 from gradloom.compiler.codegen.cuda.source import to_cuda
 from gradloom.compiler.ir import DType, TensorType
 from gradloom.compiler.pipeline import LOWERING, graph_passes, run_passes
@@ -48,7 +48,7 @@ def test_integer_layers_are_exact(cuda, seed):
 
 
 def test_indices_of_64_bits(cuda, monkeypatch):
-    monkeypatch.setattr(assembly, "_MOST_NARROW", 0)
+    monkeypatch.setattr(draft, "_MOST_NARROW", 0)
     assert_devices_agree(random_convolution("wide"), device=cuda)
     assert_devices_agree(*random_case("wide"), device=cuda)
 

@@ -5,7 +5,7 @@ import pytest
 
 from gradloom.runtime.data.errors import DataError
 from gradloom.runtime.data.parallel import Workers
-from gradloom.runtime.data.rows import Batches, map_rows
+from gradloom.runtime.data.row_steps import Batches, map_rows
 from gradloom.runtime.data.stream import Generated, Part, Repeat, Shuffle, Slice, Sweep
 from gradloom.runtime.data.tables import Arrays, Lookup
 

@@ -9,9 +9,10 @@ from mindspore import Model, context, nn
 from mindspore.communication import get_rank, init
 from mindspore.train.quant import quant
 
-from gradloom.compiler.equivalence import compare_arrays
+from gradloom.compiler.checking.equivalence import compare_arrays
 from gradloom.compiler.ir.parser import load_graph
-from gradloom.runtime import BatchQueue, State, compile_graph, settings
+from gradloom.runtime import BatchQueue, State, compile_graph
+from gradloom.runtime.system import settings
 
 init()
 context.set_context(save_graphs=True, save_graphs_path="dump")

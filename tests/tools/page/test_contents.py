@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from gradloom.compiler.ir.parser import parse_graph
-from gradloom.tools.inspection.page import reading
+from gradloom.tools.inspection.page import stage_pictures
 from gradloom.tools.inspection.page.changes import remark
 from gradloom.tools.inspection.page.contents import Contents
 from gradloom.tools.inspection.page.phases import phases
@@ -82,8 +82,8 @@ def test_live_buffers_never_overlap_and_are_made_by_their_step(parts):
 
 
 def test_worker_processes_read_what_one_process_does(dump, parts, monkeypatch):
-    monkeypatch.setattr(reading, "_BYTES_FOR_A_WORKER", 1)
-    monkeypatch.setattr(reading, "allowed_cpus", lambda: {0, 1})
+    monkeypatch.setattr(stage_pictures, "_BYTES_FOR_A_WORKER", 1)
+    monkeypatch.setattr(stage_pictures, "allowed_cpus", lambda: {0, 1})
     assert Contents(load(dump)).parts == parts
 
 

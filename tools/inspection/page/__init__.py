@@ -9,10 +9,10 @@ from importlib.resources import files
 from pathlib import Path
 from string import Template
 
-from gradloom.runtime.files import write_atomically
+from gradloom.runtime.system.files import write_atomically
+from gradloom.tools.inspection.display import printable
 from gradloom.tools.inspection.page.contents import Contents
 from gradloom.tools.inspection.subject import Subject
-from gradloom.tools.text import printable
 
 _SCRIPTS = """dom numbers data folding layout camera graph details search passes listing timeline
 memory kernels tensors main""".split()  # noqa: SIM905

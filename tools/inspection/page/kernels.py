@@ -10,7 +10,7 @@ from pathlib import Path
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Graph, Node
 from gradloom.compiler.ir.printer import structure
-from gradloom.compiler.schedule.plan import headline
+from gradloom.compiler.plan.steps import headline
 from gradloom.tools.inspection.page.picture import Record
 
 

@@ -5,10 +5,11 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
-from gradloom.compiler import cost, ops
+from gradloom.compiler import ops
 from gradloom.compiler.ir import Graph, Location, Node, Value, print_graph
 from gradloom.compiler.ir.printer import param_names, print_attributes, print_type
-from gradloom.compiler.schedule.plan import headline
+from gradloom.compiler.ops import cost
+from gradloom.compiler.plan.steps import headline
 from gradloom.tools.inspection.page.flow import Flow, is_sunk_loop
 from gradloom.tools.inspection.page.paths import SUNK_LOOP, GroupPath, group_paths
 from gradloom.tools.inspection.page.phases import FORWARD, phases

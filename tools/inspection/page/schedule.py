@@ -6,9 +6,9 @@ from itertools import accumulate
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Graph, Node
-from gradloom.compiler.schedule.arena import lifetimes
-from gradloom.compiler.schedule.buffers import plan_memory
-from gradloom.compiler.schedule.plan import Branch, Buffer, Loop, Move, Plan, Run, Step
+from gradloom.compiler.plan.arena import lifetimes
+from gradloom.compiler.plan.buffers import plan_memory
+from gradloom.compiler.plan.steps import Branch, Buffer, Loop, Move, Plan, Run, Step
 from gradloom.tools.inspection.page.picture import Record
 
 _Action = Run | Move

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from gradloom.compiler.notices import notice
-from gradloom.frontends.common.script import ArgumentTypeError, bad_type, bad_value
+from gradloom.frontends.common.script.location import ArgumentTypeError, bad_type, bad_value
 from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.layer import activation as plain

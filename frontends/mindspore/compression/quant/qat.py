@@ -3,7 +3,7 @@
 from enum import Enum
 from typing import Any
 
-from gradloom.frontends.common.script import bad_type, unsupported
+from gradloom.frontends.common.script.location import bad_type, unsupported
 from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.compression.quant import _conversion

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gradloom.compiler.ir import Array
-from gradloom.frontends.common.script import bad_value
+from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore.dataset import arguments, config
 from gradloom.frontends.mindspore.dataset.engine.columns import (
     Exchange,
@@ -19,7 +19,7 @@ from gradloom.frontends.mindspore.dataset.engine.columns import (
 )
 from gradloom.frontends.mindspore.dataset.transforms.base import name_of
 from gradloom.runtime.data.parallel import Map
-from gradloom.runtime.data.rows import Batches, Group, Groups, pad_end, stack
+from gradloom.runtime.data.row_steps import Batches, Group, Groups, pad_end, stack
 from gradloom.runtime.data.stream import Generated, Stream, Sweep
 from gradloom.runtime.data.tables import Row
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gradloom.compiler.ir import Array
-from gradloom.frontends.common.script import bad_usage
+from gradloom.frontends.common.script.location import bad_usage
 from gradloom.frontends.mindspore.dataset import arguments
 from gradloom.frontends.mindspore.dataset.arguments import Names
 from gradloom.runtime.data.errors import DataError

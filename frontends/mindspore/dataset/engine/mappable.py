@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gradloom.compiler.ir import Array
-from gradloom.frontends.common.script import bad_usage, bad_value, unsupported
+from gradloom.frontends.common.script.location import bad_usage, bad_value, unsupported
 from gradloom.frontends.mindspore.dataset import arguments
 from gradloom.frontends.mindspore.dataset.engine import samplers
 from gradloom.frontends.mindspore.dataset.engine.pipeline import Dataset

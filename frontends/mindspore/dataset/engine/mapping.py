@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.frontends.common.script import bad_type
+from gradloom.frontends.common.script.location import bad_type
 from gradloom.frontends.mindspore.dataset import arguments, config
 from gradloom.frontends.mindspore.dataset.engine.columns import Exchange, to_column
 from gradloom.frontends.mindspore.dataset.transforms.base import (
@@ -15,7 +15,7 @@ from gradloom.frontends.mindspore.dataset.transforms.base import (
     is_built_in,
     name_of,
 )
-from gradloom.runtime.data.rows import map_rows
+from gradloom.runtime.data.row_steps import map_rows
 from gradloom.runtime.data.stream import Stream
 from gradloom.runtime.data.tables import Row
 

@@ -8,7 +8,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from gradloom.frontends.common.script import bad_type, bad_usage, bad_value, unsupported
+from gradloom.frontends.common.script.location import bad_type, bad_usage, bad_value, unsupported
 from gradloom.frontends.mindspore.dataset import arguments, config
 from gradloom.frontends.mindspore.dataset.arguments import Names
 from gradloom.frontends.mindspore.dataset.engine import batching, mapping
@@ -17,7 +17,7 @@ from gradloom.frontends.mindspore.dataset.engine.iterators import DictIterator, 
 from gradloom.frontends.mindspore.dataset.engine.samplers import DistributedSampler
 from gradloom.frontends.mindspore.dataset.transforms.base import name_of
 from gradloom.runtime.data.parallel import Map, Workers
-from gradloom.runtime.data.rows import Filter, FlatMap, Zip, map_rows
+from gradloom.runtime.data.row_steps import Filter, FlatMap, Zip, map_rows
 from gradloom.runtime.data.stream import Concat, Part, Repeat, Shuffle, Slice, Stream, Sweep
 from gradloom.runtime.data.tables import Lookup, Row
 

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from gradloom.compiler.ir import Array
-from gradloom.frontends.common.script import bad_type
+from gradloom.frontends.common.script.location import bad_type
 from gradloom.frontends.mindspore.dataset import arguments
 from gradloom.runtime.data import draws
 

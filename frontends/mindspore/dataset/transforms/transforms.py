@@ -9,7 +9,7 @@ import numpy as np
 from PIL import Image
 
 from gradloom.compiler.ir import Array
-from gradloom.frontends.common.script import bad_value
+from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore.common.dtype import dtype_to_nptype
 from gradloom.frontends.mindspore.dataset import arguments
 from gradloom.frontends.mindspore.dataset.transforms.base import (
@@ -20,7 +20,7 @@ from gradloom.frontends.mindspore.dataset.transforms.base import (
     Transform,
 )
 from gradloom.runtime.data.errors import DataError
-from gradloom.runtime.data.rows import pad_end
+from gradloom.runtime.data.row_steps import pad_end
 
 __all__ = [
     "Compose",

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gradloom.compiler.ir import Array
-from gradloom.frontends.common.script import bad_value
+from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore.dataset import arguments
 from gradloom.frontends.mindspore.dataset.transforms.base import Transform
 from gradloom.frontends.mindspore.dataset.vision.utils import ImageBatchFormat

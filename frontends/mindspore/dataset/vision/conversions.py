@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from gradloom.compiler.ir import Array
-from gradloom.frontends.common.script import bad_value
+from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore.dataset import arguments
 from gradloom.frontends.mindspore.dataset.transforms.base import StackTransform, Transform
 from gradloom.frontends.mindspore.dataset.transforms.transforms import TypeCast, numpy_type

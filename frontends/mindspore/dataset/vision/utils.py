@@ -5,7 +5,7 @@ from typing import Any
 
 from PIL import Image
 
-from gradloom.frontends.common.script import bad_type, bad_value
+from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.frontends.mindspore.dataset import arguments
 from gradloom.runtime.data.images.pictures import Fill
 from gradloom.runtime.data.images.resize import PILLOW_FILTERS, Method

@@ -5,7 +5,7 @@ from typing import Any
 
 from PIL import Image
 
-from gradloom.frontends.common.script import bad_type
+from gradloom.frontends.common.script.location import bad_type
 from gradloom.frontends.mindspore.dataset import arguments
 from gradloom.frontends.mindspore.dataset.transforms.base import Transform
 from gradloom.frontends.mindspore.dataset.vision import utils

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from gradloom.compiler.ir import Shape
-from gradloom.frontends.common.initializers import fans
-from gradloom.frontends.common.script import bad_type
+from gradloom.frontends.common.script.location import bad_type
+from gradloom.frontends.common.training.initializers import fans
 from gradloom.frontends.mindspore import _release
 from gradloom.frontends.mindspore.common import dtype as mstype
 from gradloom.frontends.mindspore.common.initializer import Uniform, initializer

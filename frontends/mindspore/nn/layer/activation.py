@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.frontends.common.script import bad_type
+from gradloom.frontends.common.script.location import bad_type
 from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore._exports import defined_in, publish
 from gradloom.frontends.mindspore.common import dtype as mstype

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from gradloom.frontends.common.script import bad_value
-from gradloom.frontends.common.tracing import on_host
+from gradloom.frontends.common.script.location import bad_value
+from gradloom.frontends.common.tracing.trace import on_host
 from gradloom.frontends.mindspore import _checks, _release
 from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common import dtype as mstype

@@ -4,8 +4,8 @@ from typing import Any
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common.script import bad_value
-from gradloom.frontends.common.tracing import on_host
+from gradloom.frontends.common.script.location import bad_value
+from gradloom.frontends.common.tracing.trace import on_host
 from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore._lookups import sparse_lookup

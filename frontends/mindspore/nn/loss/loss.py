@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from gradloom.frontends.common.script import bad_type
+from gradloom.frontends.common.script.location import bad_type
 from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common import dtype as mstype

@@ -9,8 +9,8 @@ import numpy as np
 from gradloom.compiler import ops
 from gradloom.compiler.errors import GradloomError
 from gradloom.compiler.ir import DType, Value
-from gradloom.frontends.common.script import bad_type, bad_usage, bad_value
-from gradloom.frontends.common.tracing import on_host
+from gradloom.frontends.common.script.location import bad_type, bad_usage, bad_value
+from gradloom.frontends.common.tracing.trace import on_host
 from gradloom.frontends.mindspore import _checks, context
 from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore._lookups import lookups_in, row_uses
@@ -23,8 +23,8 @@ from gradloom.frontends.mindspore.ops import function as F
 from gradloom.frontends.mindspore.ops import operations as P
 from gradloom.frontends.mindspore.ops.composite import HyperMap, Map
 from gradloom.frontends.mindspore.parallel._serving import averaged_if_served
-from gradloom.runtime.comm.job import current_job
-from gradloom.runtime.tables import ServedState
+from gradloom.runtime.state.served import ServedState
+from gradloom.runtime.system.job import current_job
 
 _GROUP_KEYS = ("params", "lr", "weight_decay", "order_params", "grad_centralization")
 

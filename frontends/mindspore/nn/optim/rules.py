@@ -7,8 +7,8 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common import update_rules
-from gradloom.frontends.common.script import bad_value
+from gradloom.frontends.common.script.location import bad_value
+from gradloom.frontends.common.training import update_rules
 from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common.parameter import Parameter, ParameterTuple

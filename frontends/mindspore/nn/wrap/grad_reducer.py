@@ -5,7 +5,7 @@ from typing import Any
 
 from gradloom.compiler import ops
 from gradloom.compiler.notices import notice
-from gradloom.frontends.common.script import bad_value
+from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common.tensor import Tensor

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.frontends.common.gradients import tracing_frame
-from gradloom.frontends.common.script import bad_type, bad_value
+from gradloom.frontends.common.script.location import bad_type, bad_value
+from gradloom.frontends.common.tracing.gradients import tracing_frame
 from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common import dtype as mstype

@@ -4,9 +4,9 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
-from gradloom.frontends.common.rewriting import traceable
-from gradloom.frontends.common.script import bad_type, bad_value
-from gradloom.frontends.common.tracing import current_frame
+from gradloom.frontends.common.compiled.ast_transform import traceable
+from gradloom.frontends.common.script.location import bad_type, bad_value
+from gradloom.frontends.common.tracing.trace import current_frame
 from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common import dtype as mstype
 from gradloom.frontends.mindspore.common.tensor import Tensor

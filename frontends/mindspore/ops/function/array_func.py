@@ -10,12 +10,13 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Shape, Value
-from gradloom.compiler.ops.rules import replaced
-from gradloom.frontends.common import indexing, numeric, trees
-from gradloom.frontends.common.numeric import Operand, axis_of
-from gradloom.frontends.common.script import bad_value
-from gradloom.frontends.common.tensor import is_tensor
-from gradloom.frontends.common.tracing import Known
+from gradloom.compiler.ops.type_rules import replaced
+from gradloom.frontends.common.arrays import indexing, numeric
+from gradloom.frontends.common.arrays.numeric import Operand, axis_of
+from gradloom.frontends.common.script.location import bad_value
+from gradloom.frontends.common.tracing import trees
+from gradloom.frontends.common.tracing.base_tensor import is_tensor
+from gradloom.frontends.common.tracing.trace import Known
 from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore._checks import integers
 from gradloom.frontends.mindspore._exports import publish

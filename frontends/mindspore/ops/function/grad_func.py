@@ -6,11 +6,11 @@ from typing import Any
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common import trees
-from gradloom.frontends.common.gradients import differentiate, tracing_frame
-from gradloom.frontends.common.rewriting import traceable
-from gradloom.frontends.common.script import bad_type, bad_value
-from gradloom.frontends.common.tensor import is_tensor
+from gradloom.frontends.common.compiled.ast_transform import traceable
+from gradloom.frontends.common.script.location import bad_type, bad_value
+from gradloom.frontends.common.tracing import trees
+from gradloom.frontends.common.tracing.base_tensor import is_tensor
+from gradloom.frontends.common.tracing.gradients import differentiate, tracing_frame
 from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common.api import _compiled_call

@@ -10,9 +10,9 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common import numeric, trigonometry
-from gradloom.frontends.common.numeric import Operand
-from gradloom.frontends.common.script import bad_value, unsupported
+from gradloom.frontends.common.arrays import numeric, trigonometry
+from gradloom.frontends.common.arrays.numeric import Operand
+from gradloom.frontends.common.script.location import bad_value, unsupported
 from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common.tensor import Tensor, operation

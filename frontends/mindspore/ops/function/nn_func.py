@@ -9,10 +9,10 @@ import numpy as np
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, DType, Shape, Value
 from gradloom.compiler.ops import Padding, Pair
-from gradloom.frontends.common import indexing, numeric
-from gradloom.frontends.common.numeric import Operand
-from gradloom.frontends.common.script import bad_value, unsupported
-from gradloom.frontends.common.tracing import Known
+from gradloom.frontends.common.arrays import indexing, numeric
+from gradloom.frontends.common.arrays.numeric import Operand
+from gradloom.frontends.common.script.location import bad_value, unsupported
+from gradloom.frontends.common.tracing.trace import Known
 from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore._checks import integers, pair
 from gradloom.frontends.mindspore._exports import publish

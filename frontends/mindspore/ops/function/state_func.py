@@ -7,10 +7,11 @@ from typing import Any
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common import indexing, trees
-from gradloom.frontends.common.script import bad_type
-from gradloom.frontends.common.tensor import is_tensor
-from gradloom.frontends.common.tracing import Known
+from gradloom.frontends.common.arrays import indexing
+from gradloom.frontends.common.script.location import bad_type
+from gradloom.frontends.common.tracing import trees
+from gradloom.frontends.common.tracing.base_tensor import is_tensor
+from gradloom.frontends.common.tracing.trace import Known
 from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common import dtype as mstype
 from gradloom.frontends.mindspore.common.tensor import Tensor, operation

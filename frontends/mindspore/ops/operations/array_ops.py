@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.frontends.common.gradients import with_gradient
-from gradloom.frontends.common.tracing import current_frame
+from gradloom.frontends.common.tracing.gradients import with_gradient
+from gradloom.frontends.common.tracing.trace import current_frame
 from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common.tensor import Tensor, wrap

@@ -6,8 +6,8 @@ from typing import Any
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common.script import bad_type, bad_value
-from gradloom.frontends.common.tracing import building
+from gradloom.frontends.common.script.location import bad_type, bad_value
+from gradloom.frontends.common.tracing.trace import building
 from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common.tensor import Tensor, wrap

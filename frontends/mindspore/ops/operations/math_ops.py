@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from gradloom.compiler import ops
-from gradloom.frontends.common import numeric
-from gradloom.frontends.common.script import bad_value
-from gradloom.frontends.common.tracing import current_frame
+from gradloom.frontends.common.arrays import numeric
+from gradloom.frontends.common.script.location import bad_value
+from gradloom.frontends.common.tracing.trace import current_frame
 from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common import dtype as mstype
 from gradloom.frontends.mindspore.common.tensor import Tensor, operation, wrap

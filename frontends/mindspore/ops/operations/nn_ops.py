@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from gradloom.frontends.common import update_rules
-from gradloom.frontends.common.script import bad_value
+from gradloom.frontends.common.script.location import bad_value
+from gradloom.frontends.common.training import update_rules
 from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common.tensor import Tensor, operation

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any, Self
 
-from gradloom.frontends.common.script import bad_type
+from gradloom.frontends.common.script.location import bad_type
 from gradloom.frontends.mindspore._exports import publish
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-from gradloom.frontends.common.script import bad_type, bad_value
+from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common.tensor import Tensor

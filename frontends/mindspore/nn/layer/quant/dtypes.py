@@ -4,7 +4,7 @@ from enum import Enum
 from typing import Any
 
 from gradloom.compiler.ops.quantization import BITS
-from gradloom.frontends.common.script import bad_type, bad_value
+from gradloom.frontends.common.script.location import bad_type, bad_value
 
 
 class QuantDtype(Enum):

@@ -8,8 +8,8 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType
-from gradloom.frontends.common.script import bad_type, bad_value
-from gradloom.frontends.common.tracing import Known, read_state, write_state
+from gradloom.frontends.common.script.location import bad_type, bad_value
+from gradloom.frontends.common.tracing.trace import Known, read_state, write_state
 from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.common.parameter import Parameter

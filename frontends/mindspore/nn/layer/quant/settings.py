@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from gradloom.frontends.common.script import bad_type, bad_value
+from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.frontends.mindspore.nn.layer.quant.quantizers import (
     FakeQuantWithMinMax,
     FakeQuantWithMinMaxObserver,

@@ -1,0 +1,38 @@
+"""A kernel under construction."""
+
+from gradloom.compiler.codegen.cpu.target import Machine
+from gradloom.compiler.codegen.loops.index import round_up
+from gradloom.compiler.codegen.loops.instructions import Kernel, Launch, Workspace
+from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
+from gradloom.compiler.codegen.regions.base_draft import BaseAssembly
+from gradloom.compiler.ir import DType, Graph
+
+_CYCLES_PER_TASK = 6000
+"""Below this, handing a task to another thread costs more than it saves."""
+_TASKS_PER_THREAD = 8
+"""Enough that a thread which is held up loses its work to the others."""
+
+
+class Assembly(BaseAssembly):
+    def __init__(self, body: Graph, machine: Machine) -> None:
+        super().__init__(body)
+        self.machine = machine
+        self.kernel = Kernel()
+
+    def launch(self, name: str, tasks: int, dtype: DType = DType.F32) -> LoopBuilder:
+        """Add a launch whose vectors fill a register with the given type."""
+        self.kernel.launches.append(Launch(name, tasks))
+        return LoopBuilder(self.kernel.launches[-1], self.machine.target.lanes(dtype))
+
+    def workspace(self, dtype: DType, elements: int) -> Workspace:
+        place = Workspace(self.kernel.workspace_bytes)
+        self.kernel.workspace_bytes += round_up(elements * dtype.itemsize, 64)
+        return place
+
+    def tasks_for(self, cycles: float) -> int:
+        """How many tasks so much work deserves: one, or a multiple of the threads if it can be."""
+        threads = self.machine.threads
+        worth = max(int(cycles // _CYCLES_PER_TASK), 1)
+        if threads == 1 or worth < threads:
+            return min(worth, threads)
+        return min(worth // threads, _TASKS_PER_THREAD) * threads

@@ -1,0 +1,91 @@
+"""Picks the generator for a fused region."""
+
+from collections.abc import Callable, Sequence
+
+from gradloom.compiler import ops
+from gradloom.compiler.codegen.cpu.direct.depthwise import depthwise, depthwise_pair, is_depthwise
+from gradloom.compiler.codegen.cpu.direct.direct_pair import DirectPair
+from gradloom.compiler.codegen.cpu.direct.direct_result import DirectResult
+from gradloom.compiler.codegen.cpu.direct.direct_weights import DirectWeights
+from gradloom.compiler.codegen.cpu.draft import Assembly
+from gradloom.compiler.codegen.cpu.products.quads import in_quads
+from gradloom.compiler.codegen.cpu.products.result_blocks import ResultBlocks
+from gradloom.compiler.codegen.cpu.products.weight_blocks import WeightBlocks
+from gradloom.compiler.codegen.cpu.sweeps.loop_nest import loop_nest
+from gradloom.compiler.codegen.cpu.sweeps.put_rows import first_positions, put_rows
+from gradloom.compiler.codegen.cpu.sweeps.scatter import scatter_add
+from gradloom.compiler.codegen.cpu.sweeps.transpose import suits_transposition, transposing_copy
+from gradloom.compiler.codegen.cpu.target import Machine, Target
+from gradloom.compiler.codegen.cpu.winograd import winograd_transforms
+from gradloom.compiler.codegen.cpu.winograd.winograd_result import WinogradInCache, WinogradResult
+from gradloom.compiler.codegen.cpu.winograd.winograd_weights import WinogradWeights
+from gradloom.compiler.codegen.loops.instructions import Kernel
+from gradloom.compiler.codegen.regions.correlation import Correlation, describe
+from gradloom.compiler.errors import UnsupportedError
+from gradloom.compiler.ir import DType, Graph, Node, located
+
+_WINOGRAD_MARGIN = 0.85
+"""The direct method rounds less, so it is kept unless another is clearly faster."""
+_Method = ResultBlocks | WeightBlocks
+_BY_WINOGRAD: dict[bool, Sequence[Callable[[Assembly, Correlation], _Method]]] = {
+    False: (WinogradResult, WinogradInCache),
+    True: (WinogradWeights,),
+}
+
+
+def generate(body: Graph, machine: Machine) -> Kernel:
+    assembly = Assembly(body, machine)
+    if not any(value.type.size for value in body.results):
+        return assembly.kernel
+    _require_types(body, machine.target)
+    anchors, last = assembly.anchors, body.nodes[-1]
+    if len(anchors) > 1:
+        _both_gradients(assembly, *anchors)
+    elif anchors:
+        _correlation(assembly, anchors[0])
+    elif isinstance(last.op, ops.ScatterAdd):
+        scatter_add(assembly, last, last.op)
+    elif isinstance(last.op, ops.PutRows):
+        put_rows(assembly, last)
+    elif isinstance(last.op, ops.FirstPositions):
+        first_positions(assembly, last, last.op)
+    elif isinstance(last.op, ops.Copy) and suits_transposition(last.inputs[0], last.output):
+        transposing_copy(assembly, last.inputs[0], last.output)
+    else:
+        loop_nest(assembly)
+    return assembly.kernel
+
+
+def _both_gradients(assembly: Assembly, to_image: Node, to_filter: Node) -> None:
+    problem, filters = describe(to_image), describe(to_filter)
+    if is_depthwise(problem):
+        depthwise_pair(assembly, problem, filters)
+    elif (pair := DirectPair(assembly, problem, filters)).applies:
+        pair.generate()
+    else:
+        for part, anchor in assembly.by_anchor():
+            _correlation(part, anchor)
+
+
+def _correlation(assembly: Assembly, node: Node) -> None:
+    problem = describe(node)
+    if not problem.dtype.is_float:
+        DirectResult(assembly, in_quads(problem, next(iter(node.inputs[2:]), None))).generate()
+        return
+    if is_depthwise(problem):
+        depthwise(assembly, problem)
+        return
+    direct: _Method = (DirectWeights if problem.locate_weight else DirectResult)(assembly, problem)
+    costs: dict[_Method, float] = {direct: _WINOGRAD_MARGIN * direct.estimate()}
+    if tiled := winograd_transforms.tiled(problem):
+        for kind in _BY_WINOGRAD[bool(problem.locate_weight)]:
+            method = kind(assembly, tiled)
+            costs[method] = method.estimate()
+    min(costs, key=costs.__getitem__).generate()
+
+
+def _require_types(body: Graph, target: Target) -> None:
+    for node in () if target.converts_halves else body.nodes:
+        if any(value.dtype is DType.F16 for value in (*node.inputs, *node.outputs)):
+            message = f"{node}: {target.name} processors have no float16 instructions"
+            raise UnsupportedError(located(node.location, message))

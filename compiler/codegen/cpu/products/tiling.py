@@ -1,0 +1,122 @@
+"""Cost models that pick register tiles and cache blocks.
+
+A tile shapes the code, so it never depends on the batch size. Blocks are arguments, and may.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from gradloom.compiler.codegen.cpu.target import Machine, Target
+from gradloom.compiler.codegen.loops.index import ceil_div, round_up
+from gradloom.compiler.codegen.regions.correlation import Correlation
+from gradloom.compiler.ir import DType
+
+_TYPICAL_BATCH = 32
+_MOST_POINTERS = 4
+"""Runs of a tile that lie at unrelated addresses, each of which takes an integer register."""
+
+
+def even_part(count: int, limit: int, multiple: int = 1) -> int:
+    """The size, in multiples, of the fewest equal parts of at most `limit` that cover a count."""
+    if count <= limit:
+        return count
+    parts = ceil_div(count, max(limit // multiple, 1) * multiple)
+    return round_up(ceil_div(count, parts), multiple)
+
+
+def tile_cycles(scalars: int, vectors: int) -> float:
+    """One step of a tile: each of some scalars, broadcast, times each of some vectors.
+
+    A core starts two multiplies and two loads a cycle, and a multiply takes four. The small last
+    terms prefer the tile that leaves the most to spare.
+    """
+    products, loads = scalars * vectors, scalars + vectors
+    return max(products / 2, loads / 1.7, 5, 2.2 * vectors) + 0.03 * loads + 0.1 * vectors + 0.2
+
+
+def tile_shapes(target: Target, dtype: DType = DType.F32) -> Iterator[tuple[int, int]]:
+    """Each number of vectors, with the most scalars that the registers then allow."""
+    # Without the instruction, both sides of an integer product are held in two halves.
+    halves = 1 if dtype.is_float or target.dot == "vnni" else 2
+    for vectors in range(1, 6):
+        if scalars := max(target.registers - halves * (vectors + halves), 0) // vectors:
+            yield vectors, min(scalars, 28)
+
+
+@dataclass(frozen=True)
+class ResultTile:
+    """Runs of adjacent pixels, by vectors of columns."""
+
+    runs: int
+    pixels: int
+    vectors: int
+
+    @property
+    def cycles(self) -> float:
+        return tile_cycles(self.runs * self.pixels, self.vectors)
+
+
+def result_tile(problem: Correlation, target: Target) -> ResultTile:
+    total, steps = ceil_div(problem.columns, target.lanes(problem.dtype)), problem.x.steps
+    evenly_spaced = steps == problem.y.steps == 1
+    typical = _TYPICAL_BATCH * (problem.y.steps if problem.batched or not evenly_spaced else 49)
+
+    def cost(tile: ResultTile) -> float:
+        tiles = ceil_div(typical * ceil_div(steps, tile.pixels), tile.runs)
+        return tiles * ceil_div(total, tile.vectors) * tile.cycles
+
+    tiles = [
+        ResultTile(runs, pixels, vectors)
+        for vectors, scalars in tile_shapes(target, problem.dtype)
+        for pixels in range(min(scalars, steps), 0, -1)
+        for runs in range(1, scalars // pixels + 1)
+        if runs <= _MOST_POINTERS or evenly_spaced
+    ]
+    return min(tiles, key=cost)
+
+
+@dataclass(frozen=True)
+class WeightTile:
+    """Taps and channels, by vectors of columns."""
+
+    taps_y: int
+    taps_x: int
+    channels: int
+    vectors: int
+
+    @property
+    def cycles(self) -> float:
+        return tile_cycles(self.taps_y * self.taps_x * self.channels, self.vectors)
+
+    def count(self, problem: Correlation, channels: int) -> int:
+        """How many cover all the taps of some channels."""
+        return problem.taps // (self.taps_y * self.taps_x) * ceil_div(channels, self.channels)
+
+
+def weight_tile(problem: Correlation, channels: int, target: Target) -> WeightTile:
+    total = ceil_div(problem.columns, target.lanes(problem.dtype))
+    tiles = [
+        WeightTile(taps_y, taps_x, count, vectors)
+        for vectors, scalars in tile_shapes(target)
+        for taps_y in _divisors(problem.y.taps)
+        for taps_x in _divisors(problem.x.taps)[::-1]
+        for count in range(1, min(scalars // (taps_y * taps_x), channels) + 1)
+    ]
+    return min(
+        tiles, key=lambda t: t.count(problem, channels) * ceil_div(total, t.vectors) * t.cycles
+    )
+
+
+def _divisors(number: int) -> list[int]:
+    return [n for n in range(1, number + 1) if number % n == 0]
+
+
+def part_counts(count: int, fewest: int = 1) -> list[int]:
+    """Some numbers of parts worth trying for a count."""
+    steps = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64)
+    return sorted({min(n, count) for step in steps for n in (step, step * fewest) if n >= fewest})
+
+
+def makespan(units: int, cycles: float, machine: Machine) -> float:
+    return math.ceil(units / machine.threads) * cycles

@@ -1,0 +1,1 @@
+"""Kernels that are bound by memory, and visit each element once."""

@@ -1,0 +1,116 @@
+"""A correlation's weights by the adjoint of Winograd's method.
+
+Both operands are transformed, their products are summed over all tiles for each of the 36 points,
+and only the sums are transformed back.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from gradloom.compiler.codegen.cpu.draft import Assembly
+from gradloom.compiler.codegen.cpu.products.register_tile import RegisterTile
+from gradloom.compiler.codegen.cpu.products.tiling import even_part, weight_tile
+from gradloom.compiler.codegen.cpu.products.weight_blocks import WeightBlocks
+from gradloom.compiler.codegen.cpu.winograd import winograd_transforms
+from gradloom.compiler.codegen.cpu.winograd.winograd_stage import PointMatrices, transform_stage
+from gradloom.compiler.codegen.loops.index import Index, ceil_div, round_up
+from gradloom.compiler.codegen.loops.instructions import Expr
+from gradloom.compiler.codegen.regions.correlation import Axis, Correlation
+
+_SUMS_SHARE = 0.6
+"""Of the second cache, for a task's sums."""
+_TILES = 28
+"""Staged at a time: enough to repay a pass over the sums."""
+
+
+class WinogradWeights(WeightBlocks):
+    name = "winograd_weights"
+
+    def __init__(self, assembly: Assembly, problem: Correlation) -> None:
+        machine = assembly.machine
+        width = machine.target.lanes(problem.dtype)
+        room = int(machine.l2_bytes * _SUMS_SHARE) // (
+            winograd_transforms.POINTS * problem.dtype.itemsize
+        )
+        channels = even_part(problem.channels, math.isqrt(room), width)
+        columns = even_part(problem.columns, room // channels, width)
+        block = replace(problem, y=Axis(), x=Axis(), columns=columns)
+        tile = weight_tile(block, channels, machine.target)
+        super().__init__(assembly, problem, tile, channels, ceil_div(columns, tile.vectors * width))
+        self.rows = max(round(_TILES / problem.x.steps), 1)
+
+    def tiles_per_step(self) -> int:
+        return (
+            winograd_transforms.POINTS
+            * ceil_div(self.source_layout.channels, self.tile.channels)
+            * self.panels
+        )
+
+    def cycles_per_step(self) -> float:
+        vectors = (
+            ceil_div(self.source_layout.channels, self.width) + self.panels * self.tile.vectors
+        )
+        return (
+            1.15 * self.tiles_per_step() * self.tile.cycles
+            + vectors * winograd_transforms.TRANSFORM_CYCLES
+        )
+
+    def cycles_per_task(self) -> float:
+        vectors = self.source_layout.channels * self.panels * self.tile.vectors
+        return vectors * winograd_transforms.TRANSFORM_CYCLES
+
+    def allocate(self) -> None:
+        channels, columns = self.source_layout.channels, self.result_layout.channels
+        matrices = partial(PointMatrices, self.k, self.problem.dtype)
+        self._source = matrices(self.rows * self.problem.x.steps, channels)
+        self._result = matrices(self.rows * self.problem.x.steps, columns)
+        self._products = matrices(round_up(channels, self.tile.channels), columns)
+
+    def multiply(self, first: Index, stop: Index, turn: Index) -> None:
+        k, rows, channels = self.k, (first, stop), self.source.channels_in(self.channel_block)
+        transform_stage(
+            k, self.source, self.channel_block, rows, winograd_transforms.of_source, self._source
+        )
+        transform_stage(
+            k, self.result, self.column_block, rows, winograd_transforms.evaluate, self._result
+        )
+        for point in k.range(0, winograd_transforms.POINTS):
+            for columns in self.panel_columns():
+                for channel in k.range(0, channels, self.tile.channels):
+                    self._multiply_tile(point, stop - first, channel, columns, turn)
+
+    def _multiply_tile(
+        self, point: Index, rows: Index, first: Index, columns: Sequence[Index], turn: Index
+    ) -> None:
+        source, result, steps = self._source, self._result, self.problem.x.steps
+        channels = [first + number for number in range(self.tile.channels)]
+        sums = RegisterTile(self.k, self.problem.dtype, len(channels), len(columns))
+        unroll = math.gcd(sums.unroll, steps)
+        for tile in self.prefetcher.paced(rows * steps, self.rows * steps, unroll, self.fetch_rate):
+            sums.step(
+                (source.memory.load(source.offset(point, tile, channel)) for channel in channels),
+                [result.memory.load(result.offset(point, tile, column)) for column in columns],
+            )
+        targets = [self._products.offset(point, channel, 0) for channel in channels]
+        sums.add_to(self._products.memory, targets, columns, turn)
+
+    def conclude(self) -> None:
+        k = self.k
+        for channel in k.range(0, self.source.channels_in(self.channel_block)):
+            for column in k.range(0, self.result.channels_in(self.column_block), self.width):
+                self._transform_back(channel, column + k.lane())
+
+    def _transform_back(self, channel: Index, column: Index) -> None:
+        y, x, products = self.problem.y, self.problem.x, self._products
+
+        def read(i: int, j: int) -> Expr:
+            offset = products.offset(i * winograd_transforms.SIDE + j, channel, column)
+            return winograd_transforms.scaled(i, j, products.memory.load(offset))
+
+        lines = (partial(winograd_transforms.moments, axis.taps) for axis in (y, x))
+        for i, j, value in winograd_transforms.in_two_dimensions(
+            read, (winograd_transforms.SIDE, winograd_transforms.SIDE), *lines
+        ):
+            self.sums.store(self.sum_offset(Index.of(i * x.taps + j), channel) + column, value)

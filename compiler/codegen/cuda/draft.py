@@ -1,0 +1,82 @@
+"""A GPU kernel under construction."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from gradloom.compiler.codegen.cuda.grid import BLOCK, GridBuilder
+from gradloom.compiler.codegen.loops.index import Index, ceil_div, round_up
+from gradloom.compiler.codegen.loops.instructions import Launch, Place, Workspace
+from gradloom.compiler.codegen.regions.base_draft import BaseAssembly
+from gradloom.compiler.ir import DType, Graph
+
+_MOST_NARROW = 1 << 29
+"""Elements that 32-bit indices can serve, with room for padding and for partial results."""
+
+
+@dataclass(frozen=True)
+class Matrices:
+    """A batch of column-major matrices, as cuBLAS takes them. Distances are in elements."""
+
+    place: Place
+    start: int
+    transposed: bool
+    leading: int
+    batch_stride: int
+
+
+@dataclass(frozen=True)
+class Gemm:
+    """c = a b, for each of a batch. `c` has m rows and n columns."""
+
+    dtype: DType
+    m: int
+    n: int
+    k: int
+    batch: int
+    a: Matrices
+    b: Matrices
+    c: Matrices
+
+
+@dataclass
+class GpuKernel:
+    """What computes one fused region, in order on one stream."""
+
+    steps: list[Launch | Gemm] = field(default_factory=list)
+    workspace: dict[Workspace, int] = field(default_factory=dict)
+    """Each part's size in bytes."""
+
+    @property
+    def workspace_bytes(self) -> int:
+        return sum(round_up(size, 256) for size in self.workspace.values())
+
+    @property
+    def launches(self) -> list[Launch]:
+        return [step for step in self.steps if isinstance(step, Launch)]
+
+
+class Assembly(BaseAssembly):
+    def __init__(self, body: Graph) -> None:
+        super().__init__(body)
+        self.kernel = GpuKernel()
+        values = [*body.params, *(value for node in body.nodes for value in node.outputs)]
+        # A GPU does 64-bit arithmetic in several instructions.
+        narrow = all(value.type.size < _MOST_NARROW for value in values)
+        self._index_type = DType.I32 if narrow else DType.I64
+
+    def launch(self, name: str, blocks: int, threads: int = BLOCK) -> GridBuilder:
+        launch = Launch(name, blocks, threads=threads)
+        self.kernel.steps.append(launch)
+        return GridBuilder(launch, self._index_type)
+
+    def each(self, name: str, count: int) -> Iterator[tuple[GridBuilder, Index]]:
+        """Add a launch with a thread for each number below `count`. Like a loop, it yields once."""
+        k = self.launch(name, ceil_div(count, BLOCK))
+        number = k.task * BLOCK + k.thread
+        for _ in k.when((k.argument(count) - 1 - number,)):
+            yield k, number
+
+    def workspace(self, dtype: DType, elements: int) -> Workspace:
+        place = Workspace(self.kernel.workspace_bytes)
+        self.kernel.workspace[place] = elements * dtype.itemsize
+        return place

@@ -1,0 +1,45 @@
+"""Picks the generator for a fused region."""
+
+from dataclasses import replace
+
+from gradloom.compiler import ops
+from gradloom.compiler.codegen.cuda.blas import by_blas
+from gradloom.compiler.codegen.cuda.depthwise import (
+    depthwise_result,
+    depthwise_weights,
+    is_depthwise,
+)
+from gradloom.compiler.codegen.cuda.draft import Assembly, GpuKernel
+from gradloom.compiler.codegen.cuda.implicit_gemm import tiled_result, tiled_weights
+from gradloom.compiler.codegen.cuda.put_rows import first_positions, put_rows
+from gradloom.compiler.codegen.cuda.scatter import scatter_add
+from gradloom.compiler.codegen.cuda.sweep import sweep
+from gradloom.compiler.codegen.regions.correlation import describe, flattened
+from gradloom.compiler.ir import Graph, Node
+
+
+def generate(body: Graph) -> GpuKernel:
+    assembly = Assembly(body)
+    if not any(value.type.size for value in body.results):
+        return assembly.kernel
+    last = body.nodes[-1]
+    if assembly.anchors:
+        for part, anchor in assembly.by_anchor():
+            _correlation(part, anchor)
+    elif isinstance(last.op, ops.ScatterAdd):
+        scatter_add(assembly, last, last.op)
+    elif isinstance(last.op, ops.PutRows):
+        put_rows(assembly, last)
+    elif isinstance(last.op, ops.FirstPositions):
+        first_positions(assembly, last, last.op)
+    else:
+        sweep(assembly)
+    return assembly.kernel
+
+
+def _correlation(assembly: Assembly, node: Node) -> None:
+    problem = replace(describe(node, as_given=True), fill=next(iter(node.inputs[2:]), None))
+    if is_depthwise(problem):
+        (depthwise_weights if problem.locate_weight else depthwise_result)(assembly, problem)
+    elif not by_blas(assembly, flattened(replace(problem, planar=False))):
+        (tiled_weights if problem.locate_weight else tiled_result)(assembly, problem)

@@ -1,0 +1,1 @@
+"""The loop IR, which kernels are written in before a target prints them."""

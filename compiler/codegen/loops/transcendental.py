@@ -1,0 +1,98 @@
+"""float32 functions as straight-line arithmetic, which vectorizes. Each is within a few ulps."""
+
+import math
+from collections.abc import Sequence
+
+from gradloom.compiler.codegen.loops.instructions import Expr
+from gradloom.compiler.ir import DType
+
+_LN2_HIGH = 355 / 512
+"""So few bits that its product with any exponent is exact."""
+_LN2_LOW = math.log(2) - _LN2_HIGH
+_ROUNDER = 1.5 * 2**23
+"""Adding this rounds to an integer, and leaves that integer in the low bits."""
+_ROUNDER_BITS = 0x4B400000
+_SQRT_HALF_BITS = 0x3F3504F3
+
+
+def _polynomial(x: Expr, coefficients: Sequence[float]) -> Expr:
+    """Lowest power first."""
+    total = x.builder.constant(coefficients[-1], x.dtype)
+    for coefficient in coefficients[-2::-1]:
+        total = x.builder.apply("fma", total, x, coefficient)
+    return total
+
+
+def _bits(x: Expr) -> Expr:
+    return x.builder.convert(x, DType.I32, "bitcast")
+
+
+def _float(bits: Expr) -> Expr:
+    return bits.builder.convert(bits, DType.F32, "bitcast")
+
+
+def _with_sign_of(x: Expr, magnitude: Expr) -> Expr:
+    return _float(_bits(magnitude) | (_bits(x) & -(2**31)))
+
+
+def _at_most(x: Expr, limit: float) -> Expr:
+    """NaN passes through."""
+    return x.builder.select(x > limit, limit, x)
+
+
+def _small_expm1(x: Expr) -> Expr:
+    """Taylor's series, for |x| up to ln(2) / 2."""
+    return x * _polynomial(x, [1 / math.factorial(n) for n in range(1, 8)])
+
+
+def exp(x: Expr) -> Expr:
+    k = x.builder
+    x = _at_most(k.select(x < -104, -104, x), 89)
+    shifted = k.apply("fma", x, 1 / math.log(2), _ROUNDER)
+    count, power = shifted - _ROUNDER, _bits(shifted) - _ROUNDER_BITS
+    rest = k.apply("fma", count, -_LN2_LOW, k.apply("fma", count, -_LN2_HIGH, x))
+    # Two factors, because the power alone can overflow where the result does not.
+    half = power >> 1
+    return (_small_expm1(rest) + 1) * _float(half + 127 << 23) * _float(power - half + 127 << 23)
+
+
+def expm1(x: Expr) -> Expr:
+    return x.builder.select(abs(x) < math.log(2) / 2, _small_expm1(x), exp(x) - 1)
+
+
+def log(x: Expr) -> Expr:
+    """With x = m * 2**e and m near 1, log(m) is 2 * atanh((m - 1) / (m + 1))."""
+    k = x.builder
+    power = _bits(x) - _SQRT_HALF_BITS >> 23
+    mantissa, count = _float(_bits(x) - (power << 23)), k.convert(power, DType.F32)
+    ratio = (mantissa - 1) / (mantissa + 1)
+    series = ratio * _polynomial(ratio * ratio, [2 / n for n in range(1, 11, 2)])
+    result = k.apply("fma", count, _LN2_HIGH, k.apply("fma", count, _LN2_LOW, series))
+    outside = k.select(x < 0, math.nan, k.select(x <= 0, -math.inf, x))
+    return k.select((x > 0) & (x < math.inf), result, outside)
+
+
+def log1p(x: Expr) -> Expr:
+    """The second factor undoes the rounding of 1 + x."""
+    k, rounded = x.builder, x + 1
+    unchanged = k.apply("eq", rounded, 1) | k.apply("eq", x, math.inf)
+    return k.select(unchanged, x, log(rounded) * (x / (rounded - 1)))
+
+
+def tanh(x: Expr) -> Expr:
+    grown = expm1(_at_most(abs(x), 10) * 2)
+    return _with_sign_of(x, grown / (grown + 2))
+
+
+def sigmoid(x: Expr) -> Expr:
+    return 1 / (exp(-x) + 1)
+
+
+def erf(x: Expr) -> Expr:
+    """Taylor's series below 1, and Abramowitz and Stegun's formula 7.1.26 from there on."""
+    scale = 2 / math.sqrt(math.pi)
+    taylor = [scale * (-1) ** n / (math.factorial(n) * (2 * n + 1)) for n in range(11)]
+    t = 1 / (abs(x) * 0.3275911 + 1)
+    tail = _polynomial(t, [0, 0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429])
+    large = _with_sign_of(x, 1 - tail * exp(-(x * x)))
+    return x.builder.select(abs(x) < 1, x * _polynomial(x * x, taylor), large)

@@ -1,0 +1,1 @@
+"""From a fused region to loop IR: what every target's generators share."""

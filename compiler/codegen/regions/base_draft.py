@@ -1,0 +1,61 @@
+"""What the targets' kernels under construction have in common."""
+
+from collections.abc import Callable, Mapping
+from copy import copy
+from dataclasses import replace
+from typing import Self
+
+from gradloom.compiler import ops
+from gradloom.compiler.codegen.loops.index import Position
+from gradloom.compiler.codegen.loops.instructions import Expr, Result
+from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
+from gradloom.compiler.ir import Graph, Node, Value
+from gradloom.compiler.passes.lowering.materialize import ANCHORS
+
+Given = Callable[[LoopBuilder, Position], Mapping[Value, Expr]]
+"""Computes the values that the region's own ops do not."""
+
+
+class BaseAssembly:
+    def __init__(self, body: Graph) -> None:
+        self.body = body
+        self.results = [(value, Result(number)) for number, value in enumerate(body.results)]
+
+    def _part(self, results: list[tuple[Value, Result]]) -> Self:
+        part = copy(self)
+        part.body, part.results = replace(self.body, results=[x for x, _ in results]), results
+        return part
+
+    def only(self, value: Value) -> Self:
+        """The same kernel, for a generator that is to make just one of its results."""
+        return self._part([pair for pair in self.results if pair[0] is value])
+
+    def without(self, value: Value) -> Self:
+        return self._part([pair for pair in self.results if pair[0] is not value])
+
+    def by_anchor(self) -> list[tuple[Self, Node]]:
+        """A part for each anchor, in the order in which they must run.
+
+        A filter's gradient goes last, since it may take the buffer of an epilogue's operand.
+        """
+        first, *rest = self.anchors
+        if not rest:
+            return [(self, first)]
+        return [(self.without(rest[0].output), first), (self.only(rest[0].output), rest[0])]
+
+    @property
+    def anchors(self) -> list[Node]:
+        """None, one, or a convolution's input gradient and then its filter gradient."""
+        found = (node for node in self.body.nodes if isinstance(node.op, ANCHORS))
+        return sorted(found, key=lambda node: isinstance(node.op, ops.ConvGradFilter))
+
+    @property
+    def domain(self) -> Value:
+        """A value with the shape and the layout that the kernel sweeps."""
+        first = self.body.results[0]
+        return first.node.inputs[0] if first.node and isinstance(first.op, ops.Reduce) else first
+
+    @property
+    def reduced_axes(self) -> set[int]:
+        reductions = (x.op for x in self.body.results if isinstance(x.op, ops.Reduce))
+        return {axis for op in reductions for axis in op.axes}

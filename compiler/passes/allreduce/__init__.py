@@ -1,0 +1,1 @@
+"""Data parallelism: from a frontend's marks to fused, overlapped collectives."""

@@ -1,0 +1,214 @@
+"""Groups nodes into `fused` regions, each of which becomes one kernel.
+
+`materialize` picks the roots: the nodes whose results are stored. Here roots that sweep the same
+elements are gathered, so that statistics, masks and updates ride on the kernel that makes their
+operand. Each group has a level above that of every group that it reads, which rules out cycles.
+"""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+import networkx as nx
+
+from gradloom.compiler import ops
+from gradloom.compiler.ir import Graph, Node, Value
+from gradloom.compiler.ir.types import other_axes, same_memory
+from gradloom.compiler.passes.context import PassContext
+from gradloom.compiler.passes.lowering.materialize import (
+    ANCHORS,
+    Materializer,
+    Recipe,
+    needs_memory,
+)
+from gradloom.compiler.passes.lowering.schedule import eager_order
+
+_LARGEST_KERNEL = 96
+_LARGEST_PAIRED_FILTER = 1 << 16
+"""Elements. A larger filter's gradient has enough multiplying to hide its memory traffic."""
+_WIDEST_PAIR, _MOST_PAIRED_TAPS = 512, 25
+_SOLITARY = (ops.Copy, ops.ScatterAdd, ops.PutRows, ops.FirstPositions, ops.Constant)
+
+
+@dataclass(eq=False)
+class _Group:
+    level: int
+    domain: Value | None
+    """A value with the shape and layout that the kernel sweeps. None if nothing may join."""
+    reduced: frozenset[int] | None = None
+    """The axes that the kernel can reduce, once that is settled."""
+    roots: list[Node] = field(default_factory=list)
+    nodes: dict[Node, None] = field(default_factory=dict)
+    leaves: dict[Value, None] = field(default_factory=dict)
+    is_read: bool = False
+    """Until another group reads it, a group can still be put off to a later level."""
+
+
+def fuse_kernels(graph: Graph, context: PassContext) -> None:
+    for node in graph.nodes:
+        if isinstance(node.op, ops.While | ops.If):
+            for region in node.regions:
+                fuse_kernels(region, context)
+    grouper = _Grouper(context)
+    for root, recipe in Materializer(graph).roots.items():
+        grouper.place(root, recipe)
+    shared = {leaf for group in grouper.groups for leaf in group.leaves} | set(graph.exits)
+    position = {node: number for number, node in enumerate(graph.nodes)}
+    order = eager_order(grouper.dependencies())
+    graph.nodes = [_as_node(group, shared, position) for group in order]
+
+
+def kernel_for_each_node(graph: Graph, context: PassContext) -> None:
+    """What is left of the pass when it is disabled: devices run nothing but kernels."""
+    for node in graph.nodes:
+        if isinstance(node.op, ops.While | ops.If):
+            for region in node.regions:
+                kernel_for_each_node(region, context)
+    groups = [
+        _Group(0, None, roots=[node], nodes={node: None}, leaves=dict.fromkeys(node.inputs))
+        for node in graph.nodes
+    ]
+    graph.nodes = [_as_node(x, set(x.roots[0].outputs), {x.roots[0]: 0}) for x in groups]
+
+
+def _domain(root: Node) -> Value | None:
+    if needs_memory(root.op) or isinstance(root.op, _SOLITARY):
+        return None
+    return root.inputs[0] if isinstance(root.op, ops.Reduce) else root.outputs[0]
+
+
+def _epilogue_axes(root: Node) -> frozenset[int] | None:
+    """A convolution or matmul can reduce its result to one value per channel or column."""
+    if isinstance(root.op, ops.Matmul):
+        return frozenset(range(root.output.rank - 1))
+    if isinstance(root.op, ops.Conv | ops.ConvGradInput):
+        return frozenset(other_axes(4, 1))
+    return None
+
+
+def _pairs_with(to_filter: Node, to_image: Node) -> bool:
+    """Whether these are the two gradients of one convolution that is bound by memory."""
+    op, other, image = to_filter.op, to_image.op, to_filter.inputs[0]
+    assert isinstance(op, ops.ConvGradFilter) and isinstance(other, ops.ConvGradInput)
+    filters = to_filter.output
+    same_shapes = (image.shape, filters.shape) == (to_image.output.shape, to_image.inputs[1].shape)
+    if not same_shapes or op.geometry() != other.geometry():
+        return False
+    if op.groups > 1:
+        taps = filters.type.size // op.groups
+        return filters.shape[:2] == (op.groups, 1) and taps <= _MOST_PAIRED_TAPS
+    pointwise = op.kernel == op.stride == (1, 1) and op.padding == ops.NO_PADDING
+    small = filters.type.size <= _LARGEST_PAIRED_FILTER and max(filters.shape) <= _WIDEST_PAIR
+    return pointwise and small
+
+
+class _Grouper:
+    def __init__(self, context: PassContext) -> None:
+        self.groups: list[_Group] = []
+        self._context = context
+        self._maker: dict[Value, _Group] = {}
+        self._readers: dict[Value, list[_Group]] = defaultdict(list)
+        self._effects: list[_Group] = []
+        self._unpaired: dict[Value, _Group] = {}
+        """The kernels of input gradients, by the gradient that they start from."""
+        self._riders: set[Value] = set()
+
+    def place(self, root: Node, recipe: Recipe) -> None:
+        group = self._partner(root, recipe) or self._host(root, recipe) or self._open(root, recipe)
+        if isinstance(root.op, ops.ConvGradInput):
+            self._unpaired[root.inputs[0]] = group
+        group.roots.append(root)
+        group.nodes.update(recipe.nodes)
+        if isinstance(root.op, ops.Reduce):
+            group.reduced = frozenset(root.op.axes)
+        for leaf, aligned in recipe.leaves.items():
+            if self._maker.get(leaf) is not group:
+                group.leaves[leaf] = None
+                if maker := self._maker.get(leaf):
+                    maker.is_read, group.level = True, max(group.level, maker.level + 1)
+                if aligned:
+                    self._readers[leaf].append(group)
+        self._maker.update(dict.fromkeys(root.outputs, group))
+
+    def dependencies(self) -> "nx.DiGraph[_Group]":
+        dag: nx.DiGraph[_Group] = nx.DiGraph()
+        dag.add_nodes_from(self.groups)
+        for group in self.groups:
+            dag.add_edges_from((self._maker[x], group) for x in group.leaves if x in self._maker)
+        nx.add_path(dag, self._effects)
+        return dag
+
+    def _makers(self, recipe: Recipe) -> list[_Group]:
+        return list(dict.fromkeys(self._maker[x] for x in recipe.leaves if x in self._maker))
+
+    def _open(self, root: Node, recipe: Recipe) -> _Group:
+        before = self._makers(recipe) + (self._effects[-1:] if root.effectful else [])
+        level = 1 + max((group.level for group in before), default=0)
+        group = _Group(level, _domain(root), _epilogue_axes(root))
+        self.groups.append(group)
+        if root.effectful:
+            self._effects.append(group)
+        return group
+
+    def _partner(self, root: Node, recipe: Recipe) -> _Group | None:
+        """A filter's gradient reads what its input gradient's kernel reads, and so joins that."""
+        if not isinstance(root.op, ops.ConvGradFilter):
+            return None
+        group = self._unpaired.pop(root.inputs[1], None)
+        if group is None or group.is_read or not _pairs_with(root, group.roots[0]):
+            return None
+        if group in self._makers(recipe):
+            return None
+        self._riders.add(root.output)
+        return group
+
+    def _host(self, root: Node, recipe: Recipe) -> _Group | None:
+        """The group that makes the root's last operand, or else one that reads what it reads."""
+        domain = _domain(root)
+        if domain is None or isinstance(root.op, ANCHORS):
+            return None
+        makers = self._makers(recipe)
+        latest = max(makers, key=lambda group: group.level, default=None)
+        reason = latest and self._obstacle(latest, root, domain, recipe)
+        if latest and not reason:
+            return latest
+        for group in makers:
+            if not group.is_read and not self._obstacle(group, root, domain, recipe):
+                return group
+        level = 1 + (latest.level if latest else 0)
+        for leaf in (leaf for leaf, aligned in recipe.leaves.items() if aligned):
+            for group in self._readers[leaf][-4:]:
+                if group.level == level and not self._obstacle(group, root, domain, recipe):
+                    return group
+        if latest and latest.domain:
+            self._context.remark(root, f"not fused with {latest.roots[0].op.name}: {reason}")
+        return None
+
+    def _obstacle(self, group: _Group, root: Node, domain: Value, recipe: Recipe) -> str | None:
+        if group.domain is None or group.domain.shape != domain.shape:
+            return "they sweep different shapes"
+        if not same_memory(domain.shape, group.domain.layout, domain.layout):
+            return "they sweep in different orders"
+        if isinstance(root.op, ops.Reduce) and group.reduced not in (None, set(root.op.axes)):
+            return "that kernel cannot reduce these axes"
+        if len(group.nodes | recipe.nodes) > _LARGEST_KERNEL:
+            return "the kernel would be too long"
+        for leaf, aligned in recipe.leaves.items():
+            maker = self._maker.get(leaf)
+            is_sum = isinstance(leaf.op, ops.Reduce) or leaf in self._riders
+            if maker is group and (is_sum or not aligned):
+                return "it needs elements that the kernel has not made yet"
+            if maker and maker is not group and maker.level >= group.level and group.is_read:
+                return "it also waits for another kernel"
+        return None
+
+
+def _as_node(group: _Group, shared: set[Value], position: dict[Node, int]) -> Node:
+    first = group.roots[0]
+    if needs_memory(first.op) or isinstance(first.op, ops.Constant):
+        return first
+    mapping = {leaf: leaf.twin() for leaf in group.leaves}
+    body = Graph("kernel", list(mapping.values()))
+    body.nodes = [node.clone(mapping) for node in sorted(group.nodes, key=position.__getitem__)]
+    outputs = [value for root in group.roots for value in root.outputs if value in shared]
+    body.results = [mapping[value] for value in outputs]
+    return Node(ops.Fused(), list(group.leaves), outputs, [body], first.location)

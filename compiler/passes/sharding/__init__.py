@@ -1,0 +1,1 @@
+"""The partition pass, which turns a whole graph into one rank's share of it."""

@@ -1,0 +1,108 @@
+"""Packs a plan's buffers into one block of memory, reusing the space of those that are dead."""
+
+import bisect
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Sequence
+
+from gradloom.compiler.plan.steps import Branch, Buffer, Move, Plan, Run, Step, flatten
+
+ALIGNMENT = 64
+
+
+def aligned(nbytes: int) -> int:
+    return -(-nbytes // ALIGNMENT) * ALIGNMENT
+
+
+def assign_offsets(plan: Plan, elsewhere: Iterable[Buffer] = ()) -> None:
+    outside = {*plan.state, *plan.constants, *plan.steady, *elsewhere}
+    plan.arena_bytes = _pack(plan, lambda buffer: buffer not in outside)
+    for step in flatten(plan.steps):
+        for buffer in step.outputs if isinstance(step, Run) else ():
+            if buffer.within:
+                buffer.offset = (buffer.within[0].offset or 0) + buffer.within[1]
+
+
+def pack(plan: Plan, buffers: Container[Buffer]) -> int:
+    """Give some buffers offsets in a second arena, and return its size."""
+    return _pack(plan, buffers.__contains__)
+
+
+def _pack(plan: Plan, belongs: Callable[[Buffer], bool]) -> int:
+    births: dict[int, list[Buffer]] = defaultdict(list)
+    deaths: dict[int, list[Buffer]] = defaultdict(list)
+    for buffer, (first, last) in lifetimes(plan).items():
+        if belongs(buffer):
+            births[first].append(buffer)
+            deaths[last].append(buffer)
+    heap = _Heap()
+    for time in sorted({*births, *deaths}):
+        for buffer in sorted(births[time], key=lambda buffer: -buffer.type.nbytes):
+            buffer.offset = heap.allocate(aligned(buffer.type.nbytes))
+        for buffer in deaths[time]:
+            heap.release(buffer.offset or 0, aligned(buffer.type.nbytes))
+    return heap.size
+
+
+def lifetimes(plan: Plan) -> dict[Buffer, tuple[int, int]]:
+    """The first and last moment at which each buffer matters."""
+    spans: dict[Buffer, tuple[int, int]] = {}
+    now = 0
+
+    def touch(buffers: Iterable[Buffer]) -> None:
+        nonlocal now
+        now += 1
+        wholes = (buffer.within[0] if buffer.within else buffer for buffer in buffers)
+        spans.update((buffer, (spans.get(buffer, (now,))[0], now)) for buffer in wholes)
+
+    def visit(steps: Sequence[Step]) -> None:
+        for step in steps:
+            if isinstance(step, Run):
+                touch([*step.inputs, *step.outputs])
+            elif isinstance(step, Move):
+                touch([step.source, step.target])
+            elif isinstance(step, Branch):
+                touch([step.flag])
+                visit([*step.then, *step.otherwise])
+            else:
+                start = now
+                visit(step.test)
+                touch([step.flag])
+                visit(step.body)
+                # What the loop inherits, it needs again on the next iteration.
+                touch([buffer for buffer, (first, last) in spans.items() if first <= start < last])
+
+    touch(plan.inputs)
+    visit(plan.steps)
+    touch(plan.results)
+    return spans
+
+
+class _Heap:
+    """Best-fit allocation that grows at the top."""
+
+    def __init__(self) -> None:
+        self.size = 0
+        self._holes: list[tuple[int, int]] = []
+
+    def allocate(self, nbytes: int) -> int:
+        fitting = [(end - start, start, end) for start, end in self._holes if end - start >= nbytes]
+        if fitting:
+            _, start, end = min(fitting)
+            self._holes.remove((start, end))
+            self.release(start + nbytes, end - start - nbytes)
+            return start
+        at_top = self._holes and self._holes[-1][1] == self.size
+        start = self._holes.pop()[0] if at_top else self.size
+        self.size = start + nbytes
+        return start
+
+    def release(self, start: int, nbytes: int) -> None:
+        if not nbytes:
+            return
+        end, place = start + nbytes, bisect.bisect(self._holes, (start, start))
+        if place < len(self._holes) and self._holes[place][0] == end:
+            end = self._holes.pop(place)[1]
+        if place and self._holes[place - 1][1] == start:
+            place -= 1
+            start = self._holes.pop(place)[0]
+        self._holes.insert(place, (start, end))

@@ -1,0 +1,1 @@
+"""The NumPy meaning of a graph, which every pass and kernel is held to."""

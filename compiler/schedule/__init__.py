@@ -1,1 +1,0 @@
-"""The order of execution, and where each value lives."""

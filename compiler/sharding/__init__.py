@@ -1,1 +1,0 @@
-"""The parts of the partition pass, which turns a whole graph into one rank's share of it."""

@@ -1,0 +1,1 @@
+"""What array functions mean, on graph values, for every frontend."""

@@ -1,0 +1,137 @@
+"""NumPy's subscripts on graph values."""
+
+import math
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from gradloom.compiler import ops
+from gradloom.compiler.ir import DType, Value
+from gradloom.frontends.common.arrays import numeric
+from gradloom.frontends.common.script.location import bad_index
+from gradloom.frontends.common.tracing.executables import contents
+from gradloom.frontends.common.tracing.trace import Known
+
+
+def get_item(x: Value, key: Any) -> Value:
+    parts = _parts(x, key)
+    if not any(isinstance(part, Value) for part in parts):
+        return _basic(x, parts)
+    # Beside an index tensor a plain integer counts as one too, which decides where the axes go.
+    parts = [Known(np.array(part)) if isinstance(part, int) else part for part in parts]
+    x = _basic(x, [slice(None) if isinstance(part, Value) else part for part in parts])
+    axes = [axis for axis, part in enumerate(parts) if isinstance(part, Value)]
+    first = axes[0] if axes[-1] - axes[0] == len(axes) - 1 else 0
+    others = [axis for axis in range(x.rank) if axis not in axes]
+    numeric.broadcast_shape(*(parts[axis].shape for axis in axes))
+    flat = checked_positions(parts[axes[0]], x.shape[axes[0]])
+    for axis in axes[1:]:
+        flat = flat * x.shape[axis] + checked_positions(parts[axis], x.shape[axis])
+    x = ops.transpose(x, [*others[:first], *axes, *others[first:]])
+    end = first + len(axes)
+    x = ops.reshape(x, (*x.shape[:first], math.prod(x.shape[first:end]), *x.shape[end:]))
+    return ops.Gather(first)(x, flat)
+
+
+def set_item(x: Value, key: Any, new: Value) -> Value:
+    """A copy of x with the selected elements replaced."""
+    if isinstance(key, Value) and key.dtype is DType.BOOL and new.type.size == 1:
+        mask = ops.reshape(key, key.shape + (1,) * (x.rank - key.rank))
+        return ops.select(mask, ops.reshape(new, ()), x)
+    parts = _parts(x, key)
+    if any(isinstance(part, Value) for part in parts):
+        places = get_item(ops.reshape(ops.Iota(x.type.size)(), x.shape), tuple(parts))
+        flat = ops.reshape(x, (x.type.size,))
+        return ops.reshape(put(flat, places, _fitted(new, places.shape)), x.shape)
+    window, shape = _window(x, parts)
+    spread = ops.Pad(window.start, window.step, x.shape)
+    chosen = spread(ops.full(x.type.with_shape(window.shape), 1))
+    new = spread(ops.reshape(_fitted(new, shape), window.shape))
+    return ops.select(numeric.truth(chosen), new, x)
+
+
+def put(x: Value, rows: Value, new: Value) -> Value:
+    """x with some rows replaced. Of several for one row, the last counts."""
+    count = rows.type.size
+    if not count:
+        return x
+    rows, new = ops.reshape(rows, (count,)), ops.reshape(new, (count, *x.shape[1:]))
+    order = numeric.argsort(rows, 0, descending=False)
+    ordered = ops.Gather()(ops.cast(rows, DType.I64), order)
+    following = numeric.flip(numeric.shifted(numeric.flip(ordered, [0]), 0, 1, -1), [0])
+    winners = ops.select(ops.equal(ordered, following), 0, order + 1)
+    source = ops.ScatterAdd(x.shape[0])(winners, ordered) - 1
+    return ops.select(ops.along(source >= 0, 0, x.rank), ops.Gather()(new, source), x)
+
+
+def _fitted(new: Value, shape: Sequence[int]) -> Value:
+    while new.rank > len(shape) and new.shape[0] == 1:
+        new = ops.reshape(new, new.shape[1:])
+    return ops.broadcast(new, shape)
+
+
+def checked_positions(indices: Value, extent: int, operator: str = "") -> Value:
+    places = numeric.wrapped(indices, extent)
+    message = f"an index is out of range for an axis of length {extent}"
+    inside = (places >= 0) & (places < extent)
+    require_inside(inside, f"{operator}: {message}" if operator else message)
+    return places
+
+
+def require_inside(inside: Value, message: str) -> None:
+    """An error now if the indices are known, and otherwise when the graph runs."""
+    holds = ops.reduce_all(inside)
+    if not isinstance(holds, Known):
+        ops.Check(message).emit(holds)
+    elif not holds.array:
+        raise bad_index(message)
+
+
+def _parts(x: Value, key: Any) -> list[Any]:
+    """An integer, a slice or an integer tensor for each axis, and None for each new one."""
+    parts: list[Any] = []
+    for part in key if isinstance(key, tuple) else (key,):
+        if isinstance(part, list | tuple | range | np.ndarray):
+            part = Known(np.array(part, None if len(part) else np.int64))
+        if isinstance(part, Value) and part.dtype is DType.BOOL:
+            # The result's shape depends on the mask's contents.
+            parts += map(Known, np.nonzero(contents(part)))
+        elif part is None or part is ... or isinstance(part, slice | Value):
+            parts.append(part)
+        elif isinstance(part, int | np.integer):
+            parts.append(int(part))
+        else:
+            raise bad_index(f"a tensor cannot be indexed by {type(part).__name__}")
+    spare = x.rank - sum(part is not None and part is not ... for part in parts)
+    ellipses = [n for n, part in enumerate(parts) if part is ...]
+    if spare < 0 or len(ellipses) > 1:
+        raise bad_index(f"too many indices for {x.type}")
+    at = ellipses[0] if ellipses else len(parts)
+    return [*parts[:at], *[slice(None)] * spare, *parts[at + 1 :]]
+
+
+def _window(x: Value, parts: Sequence[Any]) -> tuple[ops.Slice, list[int]]:
+    """The elements that integers and slices select, and the shape to give them."""
+    spans, shape, extents = [], [], iter(x.shape)
+    for part in parts:
+        if part is None:
+            shape.append(1)
+            continue
+        extent = next(extents)
+        if isinstance(part, slice):
+            spans.append(range(extent)[part])
+            shape.append(len(spans[-1]))
+        elif -extent <= part < extent:
+            spans.append(range(part % extent, part % extent + 1))
+        else:
+            raise bad_index(f"index {part} is out of range for axis {len(spans)} of {x.type}")
+    starts, steps = (tuple(map(operator.attrgetter(name), spans)) for name in ("start", "step"))
+    return ops.Slice(starts, steps, tuple(map(len, spans))), shape
+
+
+def _basic(x: Value, parts: Sequence[Any]) -> Value:
+    window, shape = _window(x, parts)
+    whole = window.shape == x.shape and min(window.step, default=1) > 0
+    return ops.reshape(x if whole else window(x), shape)

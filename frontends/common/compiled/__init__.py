@@ -1,0 +1,1 @@
+"""Calls Python functions as compiled graphs, with their control flow."""

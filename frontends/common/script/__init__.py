@@ -1,0 +1,1 @@
+"""The user's script. Every Python process loads this, so it imports nothing."""

@@ -1,0 +1,1 @@
+"""Records what Python code does to tensors, and what that depended on."""

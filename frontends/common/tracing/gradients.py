@@ -1,0 +1,83 @@
+"""Traces a function into the region of a gradient request."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from gradloom.compiler import ops
+from gradloom.compiler.ir import Value
+from gradloom.frontends.common.tracing.trace import Frame, current_frame
+from gradloom.runtime import State
+
+
+@dataclass
+class Differentiated:
+    outputs: list[Value]
+    by_input: list[Value]
+    by_state: list[Value]
+
+
+def tracing_frame() -> Frame:
+    frame = current_frame()
+    assert frame, "only reached inside a trace"
+    return frame
+
+
+def differentiate(
+    function: Callable[[list[Value]], list[Value]],
+    inputs: Sequence[Value],
+    states: Sequence[State],
+    seeds_for: Callable[[list[Value]], Sequence[Value]],
+) -> Differentiated:
+    """`seeds_for` gives the gradients of the first outputs. The others are only passed on."""
+    outer = tracing_frame()
+    distinct = list(dict.fromkeys(states))
+    operands = [*inputs, *(outer.read(state) for state in distinct)]
+    with outer.child("forward") as frame:
+        params = [frame.parameter(value.type, value.name, value) for value in operands]
+        frame.bound = dict(zip(distinct, params[len(inputs) :], strict=True))
+        outputs = function(params[: len(inputs)])
+        frame.graph.results = [frame.own(x) for x in (*outputs, *frame.written.values())]
+    request = ops.Grad(tuple(range(len(operands))))
+    frame.request = outer.emit(
+        request, [*operands, *frame.captures, *seeds_for(outputs)], [frame.graph]
+    )
+    results = list(frame.request.outputs)
+    for state, value in zip(frame.written, results[len(outputs) :], strict=False):
+        outer.write(state, value)
+    grads = results[len(frame.graph.results) :]
+    outer.trace.gradients += grads
+    by_state = dict(zip(distinct, grads[len(inputs) :], strict=True))
+    return Differentiated(
+        results[: len(outputs)], grads[: len(inputs)], [by_state[state] for state in states]
+    )
+
+
+def with_gradient(
+    forward: Callable[[list[Value]], list[Value]],
+    backward: Callable[[list[Value], list[Value], list[Value]], Sequence[Value]],
+    inputs: Sequence[Value],
+) -> list[Value]:
+    """Apply `forward`, whose gradient is `backward(inputs, outputs, the outputs' gradients)`.
+
+    Whatever else the two functions read, such as weights, gets no gradient through this call.
+    """
+    outer = tracing_frame()
+    with outer.child("forward") as first:
+        outputs = forward([first.parameter(x.type, x.name, x) for x in inputs])
+        first.graph.results = [first.own(x) for x in (*outputs, *first.written.values())]
+    with outer.child("backward", conditional=True) as second:
+        groups: Any = [
+            [second.parameter(x.type, None) for x in values]
+            for values in (inputs, first.graph.results, first.graph.results)
+        ]
+        grads = backward(groups[0], groups[1][: len(outputs)], groups[2][: len(outputs)])
+        second.graph.results = [second.own(grad) for grad in grads]
+        shared = list(first.captures | second.captures)
+        second.graph.results += [second.own(ops.full(x.type, 0)) for x in shared]
+    first.graph.params[len(inputs) :] = [first.own(x) for x in shared]
+    second.graph.params = [*groups[0], *map(second.own, shared), *groups[1], *groups[2]]
+    results = ops.CustomGradient().emit(*inputs, *shared, regions=[first.graph, second.graph])
+    for state, value in zip(first.written, results[len(outputs) :], strict=True):
+        outer.write(state, value)
+    return results[: len(outputs)]

@@ -1,0 +1,364 @@
+"""Records the ops that Python code applies, as a graph.
+
+A value is either `Known`, and computed on at once with the ops' NumPy meanings, or belongs to one
+frame of a trace. A frame builds one region, and passes in the outer values that it comes to use.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar, Token
+from dataclasses import dataclass, replace
+from enum import Enum, auto
+from typing import Any, NoReturn, Self
+
+import numpy as np
+
+from gradloom.compiler import ops
+from gradloom.compiler.ir import Array, Builder, Graph, Location, Node, Op, TensorType, Value
+from gradloom.compiler.ir.builder import checked_types
+from gradloom.compiler.reference.interpreter import Interpreter
+from gradloom.frontends.common.script.location import at_script, bad_usage, script_location
+from gradloom.frontends.common.tracing.guards import Guards
+from gradloom.runtime import State
+from gradloom.runtime.comm.world import world
+
+_LARGEST_FOLDED = 1024
+"""Elements. While tracing, a larger result than this and its operands is left to the device."""
+
+_INTERPRETER = Interpreter(communicator=world)
+_frame: ContextVar[Frame | None] = ContextVar("frame", default=None)
+current_frame = _frame.get
+
+
+class Known(Value):
+    """A value whose contents are at hand."""
+
+    __slots__ = ("array",)
+
+    def __init__(self, array: Array) -> None:
+        super().__init__(TensorType.of(array))
+        self.array = array
+
+    def __reduce__(self) -> tuple[type[Known], tuple[Array]]:
+        return Known, (self.array,)
+
+
+class Strategy(Enum):
+    """How a trace treats `if` and `while` on tensors. Each is tried if the one before gives up."""
+
+    PLAIN = auto()
+    """Expects none, so the code runs as it is."""
+    REGIONS = auto()
+    """Rewrites the code, so that they become ops with regions."""
+    STEPWISE = auto()
+    """Computes each condition and follows it. The graph is then good for one call only."""
+
+
+class Restart(BaseException):
+    """Abandons a trace. It is no Exception, so that the traced code does not catch it."""
+
+    def __init__(self, strategy: Strategy, reason: str) -> None:
+        self.strategy, self.reason = strategy, at_script(reason)
+
+
+def give_up_regions(reason: str) -> NoReturn:
+    raise Restart(Strategy.STEPWISE, reason)
+
+
+def _evaluated(op: Op, inputs: Sequence[Any], location: Location | None = None) -> Node:
+    node = Node(op, (), (), (), location)
+    node.outputs = [Known(x) for x in _INTERPRETER.run_node(node, [x.array for x in inputs])]
+    return node
+
+
+class Eager(Builder):
+    """Computes each op at once, for arithmetic outside any trace."""
+
+    def __init__(self) -> None:
+        super().__init__(Graph())
+
+    def locate(self) -> Location | None:
+        return script_location()
+
+    def emit(self, op: Op, inputs: Sequence[Value], regions: Sequence[Graph] = ()) -> Node:
+        if not all(isinstance(value, Known) for value in inputs):
+            raise escaped()
+        location = self.locate()
+        checked_types(op, inputs, regions, location)
+        return _evaluated(op, inputs, location)
+
+
+def escaped() -> Exception:
+    return bad_usage(
+        "this tensor was made while its function was being compiled, and has no value; "
+        "return it from the function instead of storing it"
+    )
+
+
+_ABSENT = object()
+
+
+@dataclass
+class Assignment:
+    attributes: dict[str, Any]
+    name: str
+    old: Any
+    description: str
+    replayed: bool
+    """Whether the old value went unread, so that setting it after each run does the same."""
+
+    @property
+    def new(self) -> Any:
+        return self.attributes.get(self.name, _ABSENT)
+
+
+class Trace:
+    """One run of a function on symbolic values."""
+
+    def __init__(
+        self, name: str, strategy: Strategy = Strategy.PLAIN, *, constants_as_inputs: bool = False
+    ) -> None:
+        self.strategy, self.constants_as_inputs = strategy, constants_as_inputs
+        self.captured: list[Array] = []
+        self.guards = Guards()
+        self.scope = ""
+        """The path of the cell that is running."""
+        self.location: Location | None = None
+        """Where the script built what is being traced, if that is not where it is now."""
+        self.on_host = False
+        """Whether what is being traced is to stay off the GPU."""
+        self.single_use: str | None = None
+        """Why the graph holds for this call only, if it does."""
+        self.side_effect: str | None = None
+        """A change that the code made outside itself, which running the graph would not repeat."""
+        self.newborn: set[int] = set()
+        """The ids of objects that the code itself made, and may change freely."""
+        self.assignments: dict[tuple[int, str], Assignment] = {}
+        self.escapees: list[Any] = []
+        """Tensors that outlive the trace, and need their contents when it ends."""
+        self.gradients: list[Value] = []
+        self.owner: dict[Value, Frame] = {}
+        self.origin: dict[Value, Value] = {}
+        """For a region's parameter or an input, the value that it stands for."""
+        self.states: dict[State, Value] = {}
+        self.replaying = False
+        self.is_spread = False
+        """Whether the graph is to be partitioned, so that strategies matter."""
+        self.root = Frame(self, name)
+
+    def note_assignment(
+        self, attributes: dict[str, Any], name: str, *, plain: bool = False
+    ) -> None:
+        """Call this before setting an outer object's attribute. `plain`: that is all it takes."""
+        old = attributes.get(name, _ABSENT)
+        replayed = plain and self.guards.overwrite(attributes, name)
+        description = at_script(f"the attribute '{name}' is changed")
+        assignment = Assignment(attributes, name, old, description, replayed)
+        self.assignments.setdefault((id(attributes), name), assignment)
+
+    def can_return(self, value: Value) -> bool:
+        """False for a value inside a region that cannot be given another result."""
+        frame = self.owner.get(value, self.root)
+        while frame.parent and frame.request:
+            frame = frame.parent
+        return frame is self.root
+
+    def undo_assignments(self) -> None:
+        for assignment in self.assignments.values():
+            assignment.attributes[assignment.name] = assignment.old
+            if assignment.old is _ABSENT:
+                del assignment.attributes[assignment.name]
+
+    def source(self, value: Value) -> Value:
+        """The outermost value that this one is passed in from."""
+        while value in self.origin and self.owner[value] is not self.root:
+            value = self.origin[value]
+        return value
+
+    def finish(self, results: Sequence[Value]) -> tuple[Graph, list[State]]:
+        root = self.root
+        root.graph.results = [root.own(value) for value in results]
+        root.graph.updates = {
+            self.states[state]: root.own(value) for state, value in root.written.items()
+        }
+        return root.graph, list(self.states)
+
+
+class Frame(Builder):
+    def __init__(
+        self, trace: Trace, name: str, parent: Frame | None = None, *, conditional: bool = False
+    ) -> None:
+        super().__init__(Graph(name))
+        self.trace, self.parent = trace, parent
+        self.conditional: bool = conditional or bool(parent and parent.conditional)
+        """Whether this is, or is inside, a branch or a loop body."""
+        self.request: Node | None = None
+        """The gradient request that holds this region, once it is complete."""
+        self._exports: dict[Value, Value] = {}
+        self.captures: dict[Value, Value] = {}
+        self.bound: dict[State, Value] = {}
+        """The parameters that stand for state when the region starts."""
+        self.written: dict[State, Value] = {}
+        self._constants: dict[Value, Value] = {}
+        self._overwritten: list[tuple[State, Value]] = []
+        self._calls: dict[Hashable, slice] = {}
+        self._frame_tokens: list[Token[Frame | None]] = []
+
+    def __enter__(self) -> Self:
+        self._frame_tokens.append(_frame.set(self))
+        return super().__enter__()
+
+    def __exit__(self, *exception: object) -> None:
+        super().__exit__(*exception)
+        _frame.reset(self._frame_tokens.pop())
+
+    def child(self, name: str, *, conditional: bool = False) -> Frame:
+        return Frame(self.trace, name, self, conditional=conditional)
+
+    def locate(self) -> Location | None:
+        built, scope = self.trace.location, self.trace.scope
+        place = Location(built.file, built.line, scope) if built else script_location(scope)
+        return replace(place, on_host=True) if place and self.trace.on_host else place
+
+    def emit(self, op: Op, inputs: Sequence[Value], regions: Sequence[Graph] = ()) -> Node:
+        if isinstance(op, ops.Constant):
+            return _evaluated(op, ())
+        if isinstance(op, ops.Check) and self.trace.replaying:
+            return Node(op, (), ())
+        pure = not (regions or op.effectful or op.needs_runtime)
+        if pure and all(isinstance(value, Known) for value in inputs):
+            limit = max([_LARGEST_FOLDED, *(value.type.size for value in inputs)])
+            if all(type.size <= limit for type in checked_types(op, inputs, (), self.locate())):
+                return _evaluated(op, inputs)
+        return self._append(op, [self.own(value) for value in inputs], regions)
+
+    def _append(self, op: Op, inputs: Sequence[Value], regions: Sequence[Graph] = ()) -> Node:
+        node = super().emit(op, inputs, regions)
+        for output in node.outputs:
+            self.trace.owner[output] = self
+        return node
+
+    def parameter(self, type: TensorType, name: str | None, origin: Value | None = None) -> Value:
+        param = self.graph.add_param(type, name)
+        self.trace.owner[param] = self
+        if origin:
+            self.trace.origin[param] = origin
+        return param
+
+    def own(self, value: Value) -> Value:
+        """The value as this frame's graph can name it."""
+        owner = self.trace.owner.get(value)
+        if owner is self:
+            return value
+        if owner and owner.request:
+            return self.own(owner._export(value))
+        if isinstance(value, Known):
+            if value not in self._constants:
+                self._constants[value] = self._embed(value)
+            return self._constants[value]
+        if self.parent is None:
+            if value in self.trace.owner and self.trace.strategy is Strategy.REGIONS:
+                give_up_regions("a tensor leaves a branch or loop through a Python object")
+            raise escaped()
+        outer = self.parent.own(value)
+        if outer not in self.captures:
+            self.captures[outer] = self.parameter(outer.type, outer.name, outer)
+        return self.captures[outer]
+
+    def _export(self, value: Value) -> Value:
+        """Make a value that Python kept from a gradient's forward pass a result of the request."""
+        assert self.request and self.parent
+        if value not in self._exports:
+            result = self._exports[value] = Value(value.type, value.name, self.request)
+            self.request.outputs.insert(len(self.graph.results), result)
+            self.graph.results.append(value)
+            self.trace.owner[result] = self.parent
+        return self._exports[value]
+
+    def _embed(self, known: Known) -> Value:
+        if not self.trace.constants_as_inputs or known.type.size <= 1:
+            return self._append(ops.Constant(np.array(known.array, order="C")), ()).output
+        if self.parent:
+            return self.own(self.trace.root.own(known))
+        self.trace.captured.append(known.array)
+        return self.parameter(known.type, "captured", known)
+
+    def read(self, state: State, name: str | None = None) -> Value:
+        if value := self.written.get(state) or self.bound.get(state):
+            return value
+        if self.parent:
+            return self.parent.read(state, name)
+        if state not in self.trace.states:
+            param = self.trace.states[state] = self.parameter(state.type, name)
+            self.graph.state.add(param)
+        return self.trace.states[state]
+
+    def write(self, state: State, value: Value, name: str | None = None) -> None:
+        self._overwritten.append((state, self.read(state, name)))
+        self.written[state] = value
+
+    @contextmanager
+    def writing_only_if(self, condition: Value) -> Iterator[None]:
+        """Like a branch around the block's writes, but its selects fuse into their kernels."""
+        start = len(self._overwritten)
+        yield
+        for state, old in self._before(slice(start, None)).items():
+            self.write(state, ops.select(condition, self.read(state), old))
+
+    def _before(self, writes: slice) -> dict[State, Value]:
+        return dict(reversed(self._overwritten[writes]))
+
+    @contextmanager
+    def calling(self, call: Hashable) -> Iterator[None]:
+        """Let a call under a gradient share the forward pass of an equal call outside it.
+
+        The repeat starts from the state that the first call found, and its writes are dropped. So
+        statistics and random counters advance once, and CSE merges the two.
+        """
+        first = None if self.conditional or self.trace.replaying else self.parent
+        if first is None or call not in first._calls:
+            start = len(self._overwritten)
+            yield
+            self._calls[call] = slice(start, len(self._overwritten))
+            return
+        written = self.written
+        self.written, self.trace.replaying = written | first._before(first._calls[call]), True
+        try:
+            yield
+        finally:
+            self.written, self.trace.replaying = written, False
+
+
+def read_state(state: State, name: str | None = None) -> Value:
+    frame = current_frame()
+    return frame.read(state, name) if frame else Known(state.read())
+
+
+def write_state(state: State, value: Value, name: str | None = None) -> None:
+    if frame := current_frame():
+        frame.write(state, value, name)
+    elif isinstance(value, Known):
+        state.write(value.array)
+    else:
+        raise escaped()
+
+
+@contextmanager
+def on_host(wanted: bool = True) -> Iterator[None]:
+    """Place the block's ops, and their gradients, on the host."""
+    frame = current_frame()
+    if not frame or not wanted or frame.trace.on_host:
+        yield
+        return
+    frame.trace.on_host = True
+    try:
+        yield
+    finally:
+        frame.trace.on_host = False
+
+
+def building() -> Builder:
+    """The builder to enter before applying ops: that of the trace, or one that computes at once."""
+    return current_frame() or Eager()

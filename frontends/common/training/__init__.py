@@ -1,0 +1,1 @@
+"""What training needs in every frontend: update rules, initializers and quantizing."""

@@ -1,0 +1,190 @@
+"""Encodes a plan as the commands that executor.ll runs."""
+
+from collections.abc import Callable, Mapping, Sequence, Set
+from dataclasses import dataclass
+from enum import IntEnum
+from itertools import takewhile
+
+import numpy as np
+
+from gradloom.compiler import ops
+from gradloom.compiler.codegen.loops.instructions import Argument, Operand, Result, Workspace
+from gradloom.compiler.ir import Array, Node
+from gradloom.compiler.plan.steps import Branch, Buffer, Loop, Move, Plan, Run, Step
+from gradloom.runtime.state.queue import signature
+from gradloom.runtime.system import memory
+
+
+class Code(IntEnum):
+    """A command is one of these and three operands: a, b and c."""
+
+    LEAVE = 0
+    """Return to Python, for a host op or because the program is over."""
+    LAUNCH = 1
+    """Run function a with the arguments at b, for c tasks."""
+    COPY = 2
+    """To a, from b, c bytes."""
+    JUMP = 3
+    """To command c."""
+    TEST = 4
+    """Jump to c if the flag at a equals b."""
+    POLL = 5
+    """Return to Python if the time slice is over."""
+    PEEK = 6
+    """Set the flag at a to whether the next batch has signature b. Return if none has come."""
+    READ = 7
+    """To a, from the next batch's column b, c bytes."""
+    POP = 8
+    STAMP = 9
+    """Add b times the clock to the word at a, and c to the next."""
+
+
+@dataclass(frozen=True)
+class Call:
+    """A launch whose code is loaded."""
+
+    function: int
+    arguments: Sequence[Argument]
+    tasks: int
+    counter: int | None = None
+    """The address of two words that add up its time and count its runs."""
+
+
+@dataclass(frozen=True)
+class LoadedKernel:
+    calls: Sequence[Call]
+    workspace_bytes: int
+    scratch_bytes: int
+
+
+def _steady_calls(step: Run, kernel: LoadedKernel, steady: Set[Buffer]) -> Sequence[Call]:
+    """The first launches, if they only turn steady operands into workspace: packing weights."""
+
+    def is_steady(call: Call) -> bool:
+        operands = [step.inputs[x.number] for x in call.arguments if isinstance(x, Operand)]
+        return steady >= set(operands) and not any(isinstance(x, Result) for x in call.arguments)
+
+    return list(takewhile(is_steady, kernel.calls))
+
+
+class Program:
+    """The commands before `main` prepare what depends only on steady buffers."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        kernels: Mapping[Node, LoadedKernel],
+        address: Callable[[Buffer], int],
+        workspace: int,
+    ) -> None:
+        self._kernels = kernels
+        self._address = address
+        self._workspace = workspace
+        self._commands: list[list[int]] = []
+        self._tables: list[Array] = []
+        self._flag = np.zeros(1, np.bool_)
+        self._packed: dict[Node, tuple[Array, int]] = {}
+        """A workspace that a node keeps between runs, and how many of its launches fill it."""
+        self.host_steps: dict[int, Run] = {}
+        """What Python must do at a LEAVE, by command number."""
+        self._prepare(plan)
+        self.main = len(self._commands)
+        self._steps(plan.steps)
+        self.end = self._add(Code.LEAVE)
+        self.commands = np.array(self._commands, np.int64)
+
+    def _prepare(self, plan: Plan) -> None:
+        self._steps(plan.preparation)
+        for step in plan.steps:
+            if isinstance(step, Run) and (kernel := self._kernels.get(step.node)):
+                calls = _steady_calls(step, kernel, plan.steady)
+                if calls:
+                    self._packed[step.node] = memory.allocate(kernel.workspace_bytes), len(calls)
+                for call in calls:
+                    self._launch(call, step)
+
+    def _add(self, code: Code, a: int = 0, b: int = 0, c: int = 0) -> int:
+        self._commands.append([code, a, b, c])
+        return len(self._commands) - 1
+
+    def _land(self, jump: int) -> None:
+        """Aim an earlier jump at the next command."""
+        self._commands[jump][3] = len(self._commands)
+
+    def _steps(self, steps: Sequence[Step]) -> None:
+        for step in steps:
+            if isinstance(step, Move):
+                self._copy(step.source, step.target)
+            elif isinstance(step, Branch):
+                self._branch(step)
+            elif isinstance(step, Loop):
+                self._loop(step)
+            else:
+                self._run(step)
+
+    def _copy(self, source: Buffer, target: Buffer) -> None:
+        self._add(Code.COPY, self._address(target), self._address(source), source.type.nbytes)
+
+    def _branch(self, branch: Branch) -> None:
+        to_otherwise = self._add(Code.TEST, self._address(branch.flag), False)
+        self._steps(branch.then)
+        to_end = self._add(Code.JUMP)
+        self._land(to_otherwise)
+        self._steps(branch.otherwise)
+        self._land(to_end)
+
+    def _loop(self, loop: Loop) -> None:
+        start = self._add(Code.POLL)
+        self._steps(loop.test)
+        to_end = self._add(Code.TEST, self._address(loop.flag), False)
+        self._steps(loop.body)
+        self._add(Code.JUMP, c=start)
+        self._land(to_end)
+
+    def _run(self, step: Run) -> None:
+        op = step.node.op
+        if isinstance(op, ops.Fused):
+            prepared = self._packed[step.node][1] if step.node in self._packed else 0
+            for call in self._kernels[step.node].calls[prepared:]:
+                self._launch(call, step)
+        elif isinstance(op, ops.QueueHas):
+            self._copy(step.inputs[0], step.outputs[0])
+            unwanted = self._add(Code.TEST, self._address(step.outputs[0]), False)
+            self._add(Code.PEEK, self._address(step.outputs[0]), signature(op.types))
+            self._land(unwanted)
+        elif isinstance(op, ops.Dequeue):
+            self._add(Code.PEEK, memory.address(self._flag), signature(op.types))
+            self._leave_unless(memory.address(self._flag), step)
+            for column, buffer in enumerate(step.outputs):
+                self._add(Code.READ, self._address(buffer), column, buffer.type.nbytes)
+            self._add(Code.POP)
+        elif isinstance(op, ops.Check):
+            self._leave_unless(self._address(step.inputs[0]), step)
+        else:
+            self.host_steps[self._add(Code.LEAVE)] = step
+
+    def _launch(self, call: Call, step: Run) -> None:
+        table = np.array([self._resolve(x, step) for x in call.arguments], np.int64)
+        self._tables.append(table)
+        if call.counter:
+            self._add(Code.STAMP, call.counter, -1, 0)
+        self._add(Code.LAUNCH, call.function, memory.address(table), call.tasks)
+        if call.counter:
+            self._add(Code.STAMP, call.counter, 1, 1)
+
+    def _leave_unless(self, flag: int, step: Run) -> None:
+        """Python is needed only to report the fault."""
+        holds = self._add(Code.TEST, flag, True)
+        self.host_steps[self._add(Code.LEAVE)] = step
+        self._land(holds)
+
+    def _resolve(self, argument: Argument, step: Run) -> int:
+        match argument:
+            case Operand(number):
+                return self._address(step.inputs[number])
+            case Result(number):
+                return self._address(step.outputs[number])
+            case Workspace(offset):
+                own = self._packed.get(step.node)
+                return (memory.address(own[0]) if own else self._workspace) + offset
+        return argument

@@ -1,0 +1,157 @@
+"""Runs a plan's steps. Each stretch that needs nothing from the host becomes one CUDA graph."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import groupby
+
+import numpy as np
+
+from gradloom.compiler import ops
+from gradloom.compiler.plan.steps import Branch, Buffer, Loop, Move, Run, Step
+from gradloom.compiler.reference.interpreter import Interpreter
+from gradloom.runtime.devices.cuda.buckets import Bucket, Links
+from gradloom.runtime.devices.cuda.driver import Gpu
+from gradloom.runtime.devices.cuda.feeder import Feeder
+from gradloom.runtime.devices.cuda.host_side import HostSide
+from gradloom.runtime.devices.cuda.storage import Storage
+from gradloom.runtime.devices.interface import Statistics
+from gradloom.runtime.state.queue import BatchQueue
+from gradloom.runtime.system import profile
+
+Enqueue = Callable[[], None]
+Action = Callable[[Interpreter], None]
+
+
+class _Stretch:
+    """It runs plainly once, which warms up cuBLAS and spares a graph that runs no second time."""
+
+    def __init__(self, gpu: Gpu, calls: Sequence[Enqueue], statistics: Statistics) -> None:
+        self._gpu, self._calls, self._statistics = gpu, calls, statistics
+        # A profile times each kernel, and so must see them one by one.
+        self._is_worth_capturing = len(calls) > 1 and not profile.current()
+        self._has_run = False
+        self._replay: Enqueue | None = None
+
+    def _enqueue(self) -> None:
+        for call in self._calls:
+            call()
+
+    def __call__(self, interpreter: Interpreter) -> None:
+        if self._has_run and self._is_worth_capturing and not self._replay:
+            self._replay = self._gpu.capture(self._enqueue)
+        (self._replay or self._enqueue)()
+        self._has_run = True
+        self._statistics.kernels_launched += len(self._calls)
+        self._statistics.native_calls += 1 if self._replay else len(self._calls)
+
+
+@dataclass
+class Program:
+    links: Links
+    storage: Storage
+    kernel: Callable[[Run], Sequence[Enqueue]]
+    feeders: Mapping[Buffer, Feeder]
+    """For each `dequeue`, by its first buffer."""
+    host: HostSide
+    statistics: Statistics
+
+    def __post_init__(self) -> None:
+        self._buckets: dict[Buffer, Bucket] = {}
+        self._readers: dict[object, Feeder] = {}
+
+    def action(self, steps: Sequence[Step]) -> Action:
+        actions: list[Action] = []
+        for (on_cpu, on_gpu), run in groupby(steps, lambda x: (self.host.runs(x), _is_native(x))):
+            if on_cpu:
+                actions.append(self.host.action(list(run)))
+            elif on_gpu:
+                calls = [call for step in run for call in self._calls(step)]
+                actions.append(_Stretch(self.links.gpu, calls, self.statistics))
+            else:
+                actions += map(self._host_action, run)
+        return partial(_in_order, actions)
+
+    def _calls(self, step: Step) -> Sequence[Enqueue]:
+        if isinstance(step, Run):
+            return self.kernel(step)
+        assert isinstance(step, Move)
+        return [partial(self.links.gpu.copy, *map(self.storage.block, (step.target, step.source)))]
+
+    def _host_action(self, step: Step) -> Action:
+        storage = self.storage
+        if isinstance(step, Branch):
+            then, otherwise = self.action(step.then), self.action(step.otherwise)
+            return partial(_branch, storage, step.flag, then, otherwise)
+        if isinstance(step, Loop):
+            return partial(
+                _loop, storage, step.flag, self.action(step.test), self.action(step.body)
+            )
+        assert isinstance(step, Run)
+        op = step.node.op
+        if isinstance(op, ops.AllReduceStart | ops.AllReduceWait):
+            return self._bucket_action(step)
+        if isinstance(op, ops.Dequeue) and step.outputs:
+            feeder = self._readers[op.types] = self.feeders[step.outputs[0]]
+            return partial(_dequeue, step, feeder)
+        if isinstance(op, ops.QueueHas):
+            return partial(_queue_has, storage, step, self._readers)
+        return partial(_on_host, storage, step)
+
+    def _bucket_action(self, step: Run) -> Action:
+        assert step.inputs[0].within
+        whole = step.inputs[0].within[0]
+        if isinstance(step.node.op, ops.AllReduceWait):
+            method = self._buckets[whole].wait
+        else:
+            self._buckets[whole] = Bucket(self.links, step.node, whole, self.storage.block(whole))
+            method = self._buckets[whole].start
+        return lambda interpreter: method()
+
+
+def _is_native(step: Step) -> bool:
+    return isinstance(step, Move) or (isinstance(step, Run) and isinstance(step.node.op, ops.Fused))
+
+
+def _in_order(actions: Sequence[Action], interpreter: Interpreter) -> None:
+    for action in actions:
+        action(interpreter)
+
+
+def _branch(
+    storage: Storage, flag: Buffer, then: Action, otherwise: Action, run: Interpreter
+) -> None:
+    (then if storage.read([flag])[0] else otherwise)(run)
+
+
+def _loop(storage: Storage, flag: Buffer, test: Action, body: Action, run: Interpreter) -> None:
+    test(run)
+    while storage.read([flag])[0]:
+        body(run)
+        test(run)
+
+
+def _on_host(storage: Storage, step: Run, interpreter: Interpreter) -> None:
+    results = interpreter.run_node(step.node, storage.read(step.inputs))
+    if results:
+        storage.write(step.outputs, results)
+
+
+def _queue_has(
+    storage: Storage, step: Run, readers: Mapping[object, Feeder], interpreter: Interpreter
+) -> None:
+    """The GPU is still busy with the last step, so this is the time to send the next batch."""
+    op, queue = step.node.op, interpreter.queue
+    assert isinstance(op, ops.QueueHas) and isinstance(queue, BatchQueue)
+    if op.types in readers and queue.has_batch() and queue.next_types() == op.types:
+        readers[op.types].send(queue.peek())
+    (wanted,) = storage.read(step.inputs)
+    with profile.activity("waiting for data"):
+        has = bool(wanted) and queue.next_types() == op.types
+    storage.write(step.outputs, [np.array(has)])
+
+
+def _dequeue(step: Run, feeder: Feeder, interpreter: Interpreter) -> None:
+    assert isinstance(step.node.op, ops.Dequeue)
+    step.node.op.require_match(step.node, interpreter.queue.next_types())
+    feeder.deliver(interpreter.queue.take())

@@ -1,0 +1,89 @@
+"""From a traced graph to something that runs."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from gradloom.compiler.checking.stages import Stages
+from gradloom.compiler.errors import OpError
+from gradloom.compiler.ir import Graph
+from gradloom.compiler.ir.garbage import without_collections
+from gradloom.compiler.ir.slicing import Slicing
+from gradloom.compiler.passes.context import Pass, PassContext
+from gradloom.compiler.passes.quantization.freezing import freezing_points, frozen
+from gradloom.compiler.pipeline import graph_passes, run_passes, verify_after
+from gradloom.runtime.comm.agreement import replica_plan
+from gradloom.runtime.devices import get_device
+from gradloom.runtime.devices.interface import Device, Executable
+from gradloom.runtime.execution.checked import Checked
+from gradloom.runtime.execution.dump import Dump
+from gradloom.runtime.execution.partitioned import Partitioned, Placing, is_spread
+from gradloom.runtime.execution.phased import Phased
+from gradloom.runtime.state.served import with_stripes
+from gradloom.runtime.state.state import State
+from gradloom.runtime.system import profile, settings
+
+
+def compile_graph(
+    graph: Graph,
+    state: Sequence[State] = (),
+    *,
+    sink: bool = False,
+    device: str | None = None,
+    passes: Sequence[str | Pass] | None = None,
+    check: bool = False,
+) -> Executable:
+    """Compile for a device, by default the selected one, with a State for each state parameter.
+
+    With `sink`, the executable's one input is a number of steps, and it reads the graph's inputs
+    from a queue. Its results are the number of steps that it ran, then the last step's results.
+    `passes` replace those that every device runs; the device's own follow.
+    """
+    wanted, given = [x.type for x in graph.state_params], [x.type for x in state]
+    if wanted != given:
+        shown = [", ".join(map(str, types)) for types in (wanted, given)]
+        raise OpError(f"@{graph.name} has state ({shown[0]}), but was given ({shown[1]})")
+    if len(set(state)) < len(state):
+        raise OpError(f"@{graph.name} was given one State for two parameters")
+    graph, state = with_stripes(graph, state)
+    chosen = get_device(device or settings.device_name())
+    pipeline = [*(graph_passes(sink=sink) if passes is None else passes), *chosen.lowering]
+
+    def variant(is_frozen: bool) -> Executable:
+        form = frozen(graph) if is_frozen else graph
+        compile = partial(_compile, pipeline, chosen, check or settings.checking())
+        if is_spread(form, state):
+            return Partitioned(form, state, compile)
+        return compile(form, lambda slicings: state)
+
+    held = dict(zip(graph.state_params, state, strict=True))
+    points = {held[counter]: count for counter, count in freezing_points(graph).items()}
+    return Phased(variant, points, sink=sink) if points else variant(False)
+
+
+def _compile(
+    passes: Sequence[str | Pass], device: Device, check: bool, graph: Graph, place: Placing
+) -> Executable:
+    folder = settings.dump_folder()
+    dump, stages = Dump(folder, graph) if folder else None, Stages(graph) if check else None
+    foreign = not all(isinstance(entry, str) for entry in passes)
+    slicings: list[Slicing] = []
+
+    def observe(name: str, graph: Graph, context: PassContext) -> None:
+        slicings.extend(context.slicings)
+        if dump:
+            dump.after_pass(name, graph, context)
+        if stages or foreign:
+            verify_after(name, graph)
+        if stages:
+            stages.add(name, graph)
+
+    with profile.activity("compiling"), without_collections():
+        lowered = run_passes(graph, passes, observe, settings.disabled_passes())
+        state = place(slicings)
+        executable = device.load(lowered, state)
+    executable.replica_plan = replica_plan(graph, lowered)
+    if dump:
+        for name, text in executable.listings().items():
+            dump.write(name, text)
+    device.statistics.graphs_compiled += 1
+    return Checked(executable, state, stages, device) if stages else executable

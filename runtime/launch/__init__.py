@@ -1,0 +1,1 @@
+"""Starting and ending a job's ranks. Every Python process loads this, so it imports nothing."""

@@ -1,0 +1,1 @@
+"""What outlives a run: parameters' buffers, served tables and the prefetch queue."""

@@ -1,0 +1,102 @@
+"""Tensors that outlive a run."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from gradloom.compiler.errors import OpError
+from gradloom.compiler.ir import Array, TensorType
+from gradloom.compiler.passes.lowering.assign_layout import state_layout
+from gradloom.runtime.comm.parts import Cut, joined
+from gradloom.runtime.system import memory
+from gradloom.runtime.system.job import current_job
+
+
+class State:
+    """One buffer, shared by every graph that is compiled against it and updated in place.
+
+    Once it is divided among the ranks, `type`, `read` and `write` still mean the whole tensor, and
+    devices are given `held`.
+    """
+
+    divisions = 0
+    """Counts the calls of `divide`, after which a graph that has the old buffer must not run."""
+    changes = 0
+    """Counts the calls of `note_change`, so that a reader can see at once that there were none."""
+
+    @classmethod
+    def note_change(cls, states: Iterable["State"]) -> None:
+        """Whoever writes to the buffers calls this, so that packed copies know they are stale."""
+        for state in states:
+            state.version += 1
+        cls.changes += 1
+
+    _any_has_left = False
+
+    @classmethod
+    def bring_home(cls, states: Iterable["State"]) -> None:
+        """For those who hold the buffers' addresses, and so do not go through `view`."""
+        for state in states if cls._any_has_left else ():
+            state._come_home()
+
+    def __init__(self, value: Array) -> None:
+        self.type = TensorType.of(value)
+        self._view = memory.stored(value, state_layout(self.type))
+        self._fetch: Callable[[Array], None] | None = None
+        self.version = 0
+        self.cut: Cut | None = None
+        self._part: State | None = None
+
+    @property
+    def held(self) -> "State":
+        """What this rank has of it."""
+        return self._part or self
+
+    def divide(self, cut: Cut, part: "State | None" = None) -> None:
+        """Keep only this rank's part, in a new State or the one given, and free the rest."""
+        own = self.view[cut.box(self.type.shape, current_job().rank)]
+        if part:
+            part.write(own)
+        self.cut, self._part = cut, part or State(own)
+        del self._view
+        State.divisions += 1
+
+    @property
+    def view(self) -> Array:
+        """The live buffer, for devices. Its address never changes."""
+        if self._part:
+            raise OpError(f"state of type {self.type} is divided among the ranks")
+        self._come_home()
+        return self._view
+
+    def leave(self, fetch: Callable[[Array], None]) -> None:
+        """The value now lives on a GPU. `fetch` copies it to the buffer, when that is next read."""
+        self._fetch, State._any_has_left = fetch, True
+
+    def _come_home(self) -> None:
+        if self._fetch:
+            self._fetch(self._view)
+            self._fetch = None
+
+    def read(self) -> Array:
+        """A copy, which later steps leave alone. Divided state must be read by every rank."""
+        if self.cut:
+            return joined(self.type, self.cut, self.held.view)
+        return np.array(self.view, order="C")
+
+    def pieces(self) -> Iterable[Array]:
+        """Its rows in order, some at a time. They are lent."""
+        return [self.read() if self.cut else self.view]
+
+    def write(self, value: Array) -> None:
+        if TensorType.of(value) != self.type:
+            raise OpError(f"cannot write {TensorType.of(value)} to state of type {self.type}")
+        if self.cut:
+            self.held.write(value[self.cut.box(self.type.shape, current_job().rank)])
+        else:
+            self._view[...], self._fetch = value, None
+        self.note_change([self])
+
+    def __reduce__(self) -> tuple[type["State"], tuple[Array]]:
+        # A plain copy of the view would lose the alignment and the slack that kernels rely on.
+        return State, (self.read(),)

@@ -1,0 +1,119 @@
+"""`gradloom run`: Python, with the frontends under the original frameworks' names."""
+
+import argparse
+import os
+import sys
+from collections.abc import Callable
+from typing import NoReturn
+
+from gradloom.frontends.common.script.aliases import prepare_environment
+
+# Spelled out, because importing the runtime for them would double the start-up time.
+DEVICES = ("cpu", "cuda", "reference")
+VARIABLES = {
+    "check": "GRADLOOM_CHECK",
+    "device": "GRADLOOM_DEVICE",
+    "disable_pass": "GRADLOOM_DISABLE_PASSES",
+    "explain_recompiles": "GRADLOOM_EXPLAIN_RECOMPILES",
+    "dump_ir": "GRADLOOM_DUMP_IR",
+    "mindspore": "GRADLOOM_MINDSPORE",
+    "profile": "GRADLOOM_PROFILE",
+    "tf32": "GRADLOOM_TF32",
+}
+
+
+def add_settings(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--device",
+        choices=DEVICES,
+        help="where graphs run (default: cuda if the script asks and can, else cpu)",
+    )
+    parser.add_argument(
+        "--dump-ir", metavar="DIR", type=os.path.abspath, help="write the IR after each pass there"
+    )
+    parser.add_argument(
+        "--mindspore",
+        choices=("1", "2"),
+        help="whose defaults to use where MindSpore 1.0 and 2.x differ (default: 1)",
+    )
+    parser.add_argument(
+        "--profile", action="store_const", const="1", help="report where the time went, at exit"
+    )
+    parser.add_argument(
+        "--tf32", action="store_const", const="1", help="let cuBLAS round factors to 10 bits"
+    )
+    parser.add_argument(
+        "--check",
+        action="store_const",
+        const="1",
+        help="hold every pass and kernel to the reference device, and stop at the first NaN",
+    )
+    parser.add_argument(
+        "--disable-pass", metavar="NAME", action="append", help="leave out an optimization"
+    )
+    parser.add_argument(
+        "--explain-recompiles",
+        action="store_const",
+        const="1",
+        help="say why, each time that a function is traced again",
+    )
+
+
+def apply_settings(args: argparse.Namespace) -> None:
+    for option, variable in VARIABLES.items():
+        if value := getattr(args, option):
+            os.environ[variable] = ",".join(value) if isinstance(value, list) else value
+    if args.disable_pass:
+        # A wrong name is refused now, and not after the script has loaded its data.
+        from gradloom.compiler.pipeline import require_optional
+        from gradloom.runtime.system import settings
+
+        require_optional(settings.disabled_passes())
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "gradloom run [OPTION...] (SCRIPT | -m MODULE) [ARG...]\n"
+    parser.usage += "       gradloom run [OPTION...] FILE.ir [--inputs X.npz] [--outputs Y.npz]"
+    add_settings(parser)
+    parser.add_argument(
+        "-n", dest="ranks", metavar="N", type=int, default=1, help="start N ranks on this machine"
+    )
+    parser.add_argument("-m", dest="module", action="store_true", help="run a module as a script")
+    parser.add_argument(
+        "program",
+        nargs=argparse.REMAINDER,
+        metavar="SCRIPT [ARG...]",
+        help="all that follows the script's name is the script's",
+    )
+    parser.set_defaults(fail=parser.error)
+
+
+def main(args: argparse.Namespace) -> int:
+    """Become the interpreter, so that argv, sys.path, signals and exit status are Python's own."""
+    program = args.program[1:] if args.program[:1] == ["--"] else args.program
+    if not program:
+        args.fail("name a module after -m" if args.module else "name a script")
+    if args.ranks < 1:
+        args.fail(f"-n needs a positive number, not {args.ranks}")
+    apply_settings(args)
+    prepare_environment()
+    command = [sys.executable, "-m" if args.module else "--", *program]
+    if program[0].endswith(".ir") and not args.module:
+        command = [sys.executable, "-P", "-m", "gradloom.tools.commands.run_ir", *program]
+    if args.ranks > 1:
+        command = _on_ranks(command, args.ranks, args.fail)
+    os.execv(command[0], command)
+
+
+def _on_ranks(command: list[str], ranks: int, fail: Callable[[str], NoReturn]) -> list[str]:
+    from gradloom.runtime.launch import launcher
+    from gradloom.runtime.system import job
+
+    if job.current_job().size > 1 and not job.current_job().by_hand:
+        fail("-n cannot be used under mpiexec or srun, which start the ranks themselves")
+    if ":" in command:
+        fail("mpiexec would take the argument ':' for its own")
+    try:
+        return launcher.mpiexec(["-n", str(ranks), *command])
+    except launcher.NoLauncherError as error:
+        fail(str(error))
