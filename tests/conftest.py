@@ -4,8 +4,8 @@ import os
 import shutil
 import tempfile
 
-import emulator
 import pytest
+from support import emulator
 
 
 def pytest_configure(config):

@@ -8,8 +8,8 @@ import sys
 from fnmatch import fnmatch
 from pathlib import Path
 
-import emulator
 import pytest
+from support import emulator
 
 HERE = Path(__file__).parent
 

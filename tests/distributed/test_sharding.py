@@ -1,7 +1,7 @@
 """`semi_auto_parallel` on real ranks. The script itself checks what each rank holds."""
 
-import emulator
 import numpy as np
+from support import emulator
 
 from gradloom.frontends.mindspore.train import _ckpt_format
 

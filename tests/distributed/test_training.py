@@ -1,8 +1,8 @@
 """Real ranks, started as a user would start them."""
 
-import emulator
 import numpy as np
 import pytest
+from support import emulator
 
 
 @pytest.mark.parametrize(("size", "device"), [(2, "cpu"), (3, "cpu"), (4, "cpu"), (2, "reference")])

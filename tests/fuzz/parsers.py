@@ -120,7 +120,7 @@ def damaged_json(rng, tree):
 
 
 def make_ir(rng):
-    path = pick(rng, "compiler/fixtures/*.ir", "passes/*.ir")
+    path = pick(rng, "compiler/fixtures/*.ir", "compiler/passes/*/*.ir")
     return damaged_text(rng, re.sub(r"(?m)^\s*//.*\n", "", path.read_text()))
 
 

@@ -40,7 +40,7 @@ def test_the_gradloom_commands_run(tmp_path):
     for name in ("train.py", "package/train.py"):
         (tmp_path / name).write_text(TRAIN)
     for name in ("step.ir", "old.ir", "new.ir"):
-        shutil.copy(ROOT / "tests/passes/autodiff.ir", tmp_path / name)
+        shutil.copy(ROOT / "tests/compiler/passes/general/autodiff.ir", tmp_path / name)
     for name in ("old.model", "ResNet_20.model"):
         shutil.copy(ROOT / "tests/conformance/files/cntk_classifier.model", tmp_path / name)
     commands = dict.fromkeys(command for page in PAGES for command in printed_commands(page))

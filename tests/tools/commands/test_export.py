@@ -12,7 +12,7 @@ from support.onnx_runtime import input_shape, run_model
 from gradloom.frontends import cntk as C
 from gradloom.runtime.system import settings
 
-FILES = Path(__file__).parents[1] / "conformance" / "files"
+FILES = Path(__file__).parents[2] / "conformance" / "files"
 X = np.random.default_rng(0).normal(size=(5, 4)).astype(np.float32)
 GRAPH = """
 graph @main(%x: f32[5,4]) {

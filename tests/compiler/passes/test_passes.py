@@ -13,7 +13,7 @@ from gradloom.compiler.ir.parser import load_graph
 from gradloom.compiler.pipeline import PASSES
 from gradloom.tools.main import main
 
-FILES = sorted(Path(__file__).parent.glob("*.ir"))
+FILES = sorted(Path(__file__).parent.rglob("*.ir"))
 
 
 def directives(path, name):

@@ -2,8 +2,8 @@
 
 import numpy as np
 import pytest
-from emulator import machine
-from emulator.compiler import KernelFault, Module, compile_for_host
+from support.emulator import machine
+from support.emulator.compiler import KernelFault, Module, compile_for_host
 
 BODIES = {
     "reverse": "s[t] = x[i]; __syncthreads(); x[i] = s[63 - t];",

@@ -15,13 +15,13 @@ from gradloom.compiler.ir.graph import OPS
 from gradloom.compiler.ir.parser import load_graph, parse_graph
 from gradloom.compiler.ir.printer import FORMAT_VERSION
 
-STORED = (Path(__file__).parent / "fixtures" / "version_1.ir").read_text()
+STORED = (Path(__file__).parents[1] / "fixtures" / "version_1.ir").read_text()
 PRINTED = STORED[STORED.index("gradloom-ir") :]
 
 
 def test_version_1_is_read_and_printed_as_stored():
     names = set()
-    for path in (Path(__file__).parent / "fixtures").glob("version_1*.ir"):
+    for path in (Path(__file__).parents[1] / "fixtures").glob("version_1*.ir"):
         text = path.read_text()
         graph = parse_graph(text)
         verify(graph)

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from emulator import machine
+from support.emulator import machine
 
 _SUCCESS, _INVALID_VALUE = 0, 7
 _TYPES = {(0, 68): np.float32, (0, 77): np.float32, (1, 70): np.float64}

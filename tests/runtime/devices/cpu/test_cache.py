@@ -98,5 +98,5 @@ def test_workers_give_the_same_code_and_are_not_needed(monkeypatch, python):
     chosen = processor_for(processor.machine().target)
     texts = [f"define i64 @kernel() {{\n  ret i64 {number}\n}}" for number in range(30)]
     delivered = {}
-    assembler.assemble_all(zip(texts, texts, strict=True), 30, processor, 3, delivered.__setitem__)
-    assert delivered == {text: assembler.assemble(text, processor) for text in texts}
+    assembler.assemble_all(zip(texts, texts, strict=True), 30, chosen, 3, delivered.__setitem__)
+    assert delivered == {text: assembler.assemble(text, chosen) for text in texts}

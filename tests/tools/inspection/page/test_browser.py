@@ -11,7 +11,7 @@ from gradloom.runtime import DEFAULT_PASSES
 from gradloom.tools.inspection.page import write_page
 from gradloom.tools.inspection.subject import Subject, load
 
-TESTS = Path(__file__).parents[2]
+TESTS = Path(__file__).parents[3]
 
 
 def open_tab(page, name):
@@ -120,7 +120,7 @@ def test_names_stay_text(visit, dump_page, markup):
     ("file", "tabs"),
     [
         ("compiler/fixtures/version_1.ir", "Graph"),
-        ("passes/autodiff_loop.ir", "Graph IR Memory Kernels"),
+        ("compiler/passes/general/autodiff_loop.ir", "Graph IR Memory Kernels"),
         ("conformance/files/cntk_residual.model", "Graph IR Memory Kernels Tensors"),
         ("conformance/files/mindspore_1.0_types.ckpt", "Tensors"),
     ],

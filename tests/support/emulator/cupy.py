@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from emulator import GPUS, NO_NCCL, machine
-from emulator.compiler import Module
-from emulator.machine import empty
+from support.emulator import GPUS, NO_NCCL, machine
+from support.emulator.compiler import Module
+from support.emulator.machine import empty
 
 __all__ = ["RawModule", "cuda", "empty"]
 

@@ -12,7 +12,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from emulator import MEMORY
+from support.emulator import MEMORY
 
 calls = Counter()
 """How often each kind of thing was done, for tests to look at."""

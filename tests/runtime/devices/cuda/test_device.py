@@ -6,11 +6,11 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import emulator
 import numpy as np
 import pytest
-from emulator.machine import calls, streams
+from support import emulator
 from support.compare import run_on, trace
+from support.emulator.machine import calls, streams
 
 from gradloom.compiler import ops
 from gradloom.compiler.errors import CheckError, DeviceError

@@ -5,8 +5,8 @@ import sys
 from pathlib import Path
 
 if __name__ == "__main__":
-    sys.path[0] = str(Path(__file__).parents[1])
-    import emulator
+    sys.path[0] = str(Path(__file__).parents[2])
+    from support import emulator
 
     emulator.install()
     sys.argv = sys.argv[1:]

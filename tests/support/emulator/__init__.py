@@ -3,7 +3,7 @@
 It stands in for CuPy, cuBLAS and NCCL, so all of Gradloom's own code runs unchanged. Kernels are
 the same CUDA C, which NVRTC compiles for real GPUs and a C++ compiler for `threads.cpp` to run.
 
-    gradloom run --device cuda tests/emulator/run.py SCRIPT [ARG...]
+    gradloom run --device cuda tests/support/emulator/run.py SCRIPT [ARG...]
 """
 
 import os
@@ -25,8 +25,8 @@ def launcher():
 
 def install(setattr=setattr, setitem=dict.__setitem__):
     """Pass pytest's `monkeypatch` methods to have it undone."""
-    from emulator import blas, compiler, cupy
     from gradloom.runtime.devices.cuda import cublas, nvrtc
+    from support.emulator import blas, compiler, cupy
 
     setitem(sys.modules, "cupy", cupy)
     setitem(sys.modules, "cupy.cuda", cupy.cuda)

@@ -149,7 +149,9 @@ def test_a_tie_that_rounding_tips_is_no_fault():
 
 
 def test_a_quantized_step_is_checked_once_its_marks_are_expanded(capsys):
-    graph = load_graph(Path(__file__).parents[1] / "passes" / "fold_batch_norm_training.ir")
+    graph = load_graph(
+        Path(__file__).parents[2] / "compiler/passes/quantization/fold_batch_norm_training.ir"
+    )
     values = dict(zip(graph.params, map(np.abs, random_arguments(graph)), strict=True))
     state = [State(values[param]) for param in graph.state_params]
     graph.name = "quantized"

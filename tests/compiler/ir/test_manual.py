@@ -8,7 +8,7 @@ from gradloom.compiler.ir.graph import OPS
 from gradloom.compiler.ir.parser import parse_graph
 from gradloom.compiler.pipeline import PASSES, graph_passes, run_passes
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "ir.md").read_text()
+MANUAL = (Path(__file__).parents[3] / "docs" / "ir.md").read_text()
 
 
 def first_column(heading):

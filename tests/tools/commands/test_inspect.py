@@ -19,7 +19,7 @@ from gradloom.runtime.execution.dump import Dump
 from gradloom.runtime.system import settings
 from gradloom.tools.inspection.subject import load
 
-FILES = Path(__file__).parents[1] / "conformance" / "files"
+FILES = Path(__file__).parents[2] / "conformance" / "files"
 STEP = """
 graph @step(%x: f32[8,4], state %a.w: f32[4,6], state %b.w: f32[6,2], state %low: f32[1], state %high: f32[1]) {
   %one = constant() {value = 1.0} : f32[]

@@ -14,7 +14,7 @@ from gradloom.tools.inspection.page.contents import Contents
 from gradloom.tools.inspection.page.phases import phases
 from gradloom.tools.inspection.subject import load
 
-PASSES = Path(__file__).parents[2] / "passes"
+PASSES = Path(__file__).parents[3] / "compiler" / "passes"
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +69,7 @@ def test_kernels_have_their_own_times_and_loops(parts):
 
 
 def test_live_buffers_never_overlap_and_are_made_by_their_step(parts):
-    looping = Contents(load(PASSES / "autodiff_loop.ir")).parts
+    looping = Contents(load(PASSES / "general/autodiff_loop.ir")).parts
     for schedule in (parts["index"]["schedule"], looping["index"]["schedule"]):
         for number, step in enumerate(schedule["steps"]):
             live = [x for x in schedule["buffers"] if x["first"] <= number <= x["last"]]
@@ -95,7 +95,7 @@ def test_the_page_names_no_folder_and_no_address(dump, dump_page, parts):
 
 
 def test_every_graph_of_the_pass_tests_has_a_picture():
-    for path in sorted(PASSES.glob("*.ir")):
+    for path in sorted(PASSES.rglob("*.ir")):
         parts = Contents(load(path)).parts
         for stage in parts["index"]["stages"]:
             graph = parts[stage["graph"]]
