@@ -10,16 +10,19 @@ demo: $(VENV)/.run-installed
 
 test: lint typecheck pytest
 
-lint: $(VENV)/.dev-installed
+lint: $(VENV)/.dev-installed build/typecheck
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	cd build/typecheck && $(abspath $(BIN))/lint-imports --no-cache --no-logo ../../.importlinter
 
-# mypy wants the folders under their installed name.
-typecheck: $(VENV)/.dev-installed
-	mkdir -p build/typecheck/gradloom
-	touch build/typecheck/gradloom/__init__.py
-	$(foreach p,$(PACKAGES),ln -sfn ../../../$(p) build/typecheck/gradloom/$(p);)
+typecheck: $(VENV)/.dev-installed build/typecheck
 	cd build/typecheck && $(abspath $(BIN))/mypy --config-file ../../pyproject.toml --strict -p gradloom
+
+# mypy and import-linter want the folders under their installed name.
+build/typecheck:
+	mkdir -p $@/gradloom
+	touch $@/gradloom/__init__.py
+	$(foreach p,$(PACKAGES),ln -sfn ../../../$(p) $@/gradloom/$(p);)
 
 pytest: $(VENV)/.dev-installed
 	$(BIN)/pytest -q -n auto --maxprocesses 4

@@ -1,4 +1,8 @@
-"""The errors that Gradloom raises about a user's program or files."""
+"""The errors and notices that Gradloom gives about a user's program or files."""
+
+import sys
+
+_given: set[str] = set()
 
 
 class GradloomError(Exception):
@@ -45,6 +49,22 @@ class CommunicationError(GradloomError, RuntimeError):
     """Ranks could not join, went different ways, or waited too long for each other."""
 
 
+class DataError(GradloomError, RuntimeError):
+    """A data file is damaged, or a step of a pipeline failed."""
+
+
+def failure(what: str, error: Exception) -> DataError:
+    cause = str(error) if isinstance(error, GradloomError) else f"{type(error).__name__}: {error}"
+    return DataError(f"{what}: {cause}")
+
+
 def shortened(text: str, most: int = 600) -> str:
     """For a message that quotes a damaged file, in which a word may be of any length."""
     return text if len(text) <= most else f"{text[: most // 2]} ... {text[-most // 2 :]}"
+
+
+def notice(message: str) -> None:
+    """Something that a user should hear once."""
+    if message not in _given:
+        _given.add(message)
+        print(f"gradloom: {message}", file=sys.stderr)

@@ -5,13 +5,12 @@ from collections.abc import Callable, Iterable, Sequence
 from onnx import ModelProto, helper
 from onnx.checker import MAXIMUM_PROTOBUF
 
-from gradloom.compiler.errors import UnsupportedError
+from gradloom.compiler.errors import UnsupportedError, notice
 from gradloom.compiler.export import batch, onnx_control, onnx_elementwise, onnx_shapes  # noqa: F401
 from gradloom.compiler.export.batch import Batching, FixedBatchError, PerSample
 from gradloom.compiler.export.traced import Traced
 from gradloom.compiler.export.translator import Operand, Translator
 from gradloom.compiler.export.writer import describe
-from gradloom.compiler.notices import notice
 
 OPSET = 18
 _IR_VERSION = 8

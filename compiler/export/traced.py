@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from gradloom.compiler import ops
+from gradloom.compiler.errors import notice
 from gradloom.compiler.ir import Array, Builder, Graph, Node, Value, located
-from gradloom.compiler.notices import notice
 from gradloom.compiler.passes.context import PassContext
 from gradloom.compiler.passes.rewrite import Outcome, RuleSet
 from gradloom.compiler.pipeline import FORWARD, run_passes

@@ -16,6 +16,10 @@ Array = npt.NDArray[Any]
 Shape = tuple[int, ...]
 Layout = tuple[int, ...]
 """A tensor's axes in memory order, slowest first. (0, 2, 3, 1) stores NCHW data channels last."""
+CHANNELS_LAST: Layout = (0, 2, 3, 1)
+FILTER_LAYOUT: Layout = (2, 3, 1, 0)
+ALIGNMENT = 64
+"""Bytes. Every buffer starts on a cache line."""
 
 
 class DType(Enum):
@@ -106,3 +110,25 @@ def same_memory(shape: Shape, first: Layout, second: Layout) -> bool:
 
 def other_axes(rank: int, *axes: int) -> tuple[int, ...]:
     return tuple(axis for axis in range(rank) if axis not in axes)
+
+
+def state_layout(type: TensorType) -> Layout:
+    """Depends on the type alone, so that all the graphs that share a parameter agree."""
+    return FILTER_LAYOUT if type.rank == 4 else row_major(type.rank)
+
+
+def matching_runs(before: Shape, after: Shape) -> list[tuple[list[int], list[int]]]:
+    """Split the axes longer than one into the shortest runs that hold the same elements."""
+    if 0 in before:
+        return []
+    old, new = ([axis for axis, n in enumerate(shape) if n != 1] for shape in (before, after))
+    runs = []
+    while old:
+        left, right = [old.pop(0)], [new.pop(0)]
+        while gap := math.prod(before[a] for a in left) - math.prod(after[a] for a in right):
+            if gap < 0:
+                left.append(old.pop(0))
+            else:
+                right.append(new.pop(0))
+        runs.append((left, right))
+    return runs

@@ -4,9 +4,8 @@ import bisect
 from collections import defaultdict
 from collections.abc import Callable, Container, Iterable, Sequence
 
+from gradloom.compiler.ir.types import ALIGNMENT
 from gradloom.compiler.plan.steps import Branch, Buffer, Move, Plan, Run, Step, flatten
-
-ALIGNMENT = 64
 
 
 def aligned(nbytes: int) -> int:

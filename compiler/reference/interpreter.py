@@ -6,9 +6,8 @@ from typing import Protocol
 
 import numpy as np
 
-from gradloom.compiler.errors import CheckError, UnsupportedError
+from gradloom.compiler.errors import CheckError, UnsupportedError, notice
 from gradloom.compiler.ir import Array, Graph, Node, TensorType, Value
-from gradloom.compiler.notices import notice
 from gradloom.compiler.reference.communicator import Communicator
 
 

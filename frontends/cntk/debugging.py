@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gradloom.compiler.notices import notice
+from gradloom.compiler.errors import notice
 from gradloom.frontends.cntk.cntk_py import (
     force_deterministic_algorithms,
     set_computation_network_trace_level,

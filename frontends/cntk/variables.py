@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gradloom.compiler.errors import notice
 from gradloom.compiler.ir import Array, Shape
-from gradloom.compiler.notices import notice
 from gradloom.frontends.cntk._operators import Operators
 from gradloom.frontends.cntk.axis import Axis
 from gradloom.frontends.cntk.default_options import default_override_or, get_default_override

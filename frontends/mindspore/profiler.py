@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gradloom.compiler.notices import notice
+from gradloom.compiler.errors import notice
 from gradloom.frontends.mindspore._exports import publish
 
 

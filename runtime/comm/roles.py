@@ -5,7 +5,7 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from gradloom.compiler.notices import notice
+from gradloom.compiler.errors import notice
 from gradloom.runtime.comm.world import world
 from gradloom.runtime.launch import faults
 from gradloom.runtime.system.job import MEETING_PLACE, current_job, forget_rank, publish_rank

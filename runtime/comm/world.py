@@ -20,10 +20,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gradloom.compiler import ops
-from gradloom.compiler.errors import CommunicationError
+from gradloom.compiler.errors import CommunicationError, notice
 from gradloom.compiler.ir import Array, Node, TensorType, located
 from gradloom.compiler.ir.types import moving_axes
-from gradloom.compiler.notices import notice
 from gradloom.compiler.reference.communicator import collective_result
 from gradloom.runtime.comm import joining, row_messages
 from gradloom.runtime.launch import faults

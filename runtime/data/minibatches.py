@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradloom.runtime.data.errors import DataError
+from gradloom.compiler.errors import DataError
 from gradloom.runtime.data.pools import ThreadPool
 from gradloom.runtime.data.records import Pending, Records, Steps
 from gradloom.runtime.data.timeline import Cursor, Request, Rules, Timeline

@@ -14,8 +14,8 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
+from gradloom.compiler.errors import failure
 from gradloom.runtime.data import draws
-from gradloom.runtime.data.errors import failure
 from gradloom.runtime.data.pools import ProcessPool, ThreadPool
 from gradloom.runtime.data.stream import Reading, Step, Stream, Sweep
 

@@ -16,7 +16,7 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from gradloom.runtime.data.errors import DataError
+from gradloom.compiler.errors import DataError
 
 T = TypeVar("T")
 U = TypeVar("U")

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gradloom.compiler.errors import DataError
 from gradloom.compiler.ir import Array
-from gradloom.runtime.data.errors import DataError
 
 Submit = Callable[[Callable[[], Any]], Future[Any]]
 """Hands work to a pool, which starts it in the order given."""

@@ -7,8 +7,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from gradloom.compiler.errors import DataError
 from gradloom.compiler.ir import Array
-from gradloom.runtime.data.errors import DataError
 from gradloom.runtime.data.parallel import Map, Workers
 from gradloom.runtime.data.readers.image_folder import FileBytes
 from gradloom.runtime.data.stream import Reading, Step, Stream, Sweep

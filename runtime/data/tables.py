@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from gradloom.compiler.errors import failure
 from gradloom.compiler.ir import Array
-from gradloom.runtime.data.errors import failure
 from gradloom.runtime.data.parallel import Map, Workers
 from gradloom.runtime.data.stream import Reading, Step, Stream, Sweep
 

@@ -3,8 +3,7 @@
 import os
 from functools import cache
 
-from gradloom.compiler.errors import DeviceError, UnsupportedError
-from gradloom.compiler.notices import notice
+from gradloom.compiler.errors import DeviceError, UnsupportedError, notice
 from gradloom.runtime.devices.interface import Device
 from gradloom.runtime.system import settings
 

@@ -9,9 +9,8 @@ from gradloom.compiler.checking.blame import first_nan
 from gradloom.compiler.checking.replay import Replay, Step, reads_queue
 from gradloom.compiler.checking.rounding import disagreement
 from gradloom.compiler.checking.stages import Stages
-from gradloom.compiler.errors import CheckError, MismatchError, UnsupportedError
+from gradloom.compiler.errors import CheckError, MismatchError, UnsupportedError, notice
 from gradloom.compiler.ir import Array, Graph, Node, located
-from gradloom.compiler.notices import notice
 from gradloom.compiler.ops.host_call import recording_host_calls
 from gradloom.compiler.plan.steps import headline
 from gradloom.runtime.devices.interface import Device, Executable, Statistics

@@ -7,7 +7,7 @@ import numpy as np
 from gradloom.compiler import ops
 from gradloom.compiler.errors import OpError
 from gradloom.compiler.ir import Array, Graph, Node, TensorType
-from gradloom.compiler.passes.lowering.assign_layout import state_layout
+from gradloom.compiler.ir.types import state_layout
 from gradloom.compiler.passes.sparse.striping import on_stripes
 from gradloom.runtime.comm import row_messages
 from gradloom.runtime.comm.world import Purpose, world

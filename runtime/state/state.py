@@ -6,7 +6,7 @@ import numpy as np
 
 from gradloom.compiler.errors import OpError
 from gradloom.compiler.ir import Array, TensorType
-from gradloom.compiler.passes.lowering.assign_layout import state_layout
+from gradloom.compiler.ir.types import state_layout
 from gradloom.runtime.comm.parts import Cut, joined
 from gradloom.runtime.system import memory
 from gradloom.runtime.system.job import current_job

@@ -7,7 +7,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from gradloom.compiler.notices import notice
+from gradloom.compiler.errors import notice
 from gradloom.runtime.system import settings
 from gradloom.runtime.system.files import write_atomically
 

@@ -8,8 +8,7 @@ import numpy as np
 
 from gradloom.compiler.errors import TooLargeError
 from gradloom.compiler.ir import Array, Layout, TensorType
-from gradloom.compiler.ir.types import strides_of
-from gradloom.compiler.plan.arena import ALIGNMENT
+from gradloom.compiler.ir.types import ALIGNMENT, strides_of
 from gradloom.runtime.system import settings
 
 _SLACK = 256

@@ -3,7 +3,7 @@ from typing import NamedTuple
 
 import pytest
 
-from gradloom.compiler import notices
+from gradloom.compiler import errors
 from gradloom.tools.main import main
 
 
@@ -28,7 +28,7 @@ class Outcome(NamedTuple):
 def command(capsys, tmp_path, monkeypatch):
     """Runs `gradloom` in this process, in an empty folder."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(notices, "_given", set())
+    monkeypatch.setattr(errors, "_given", set())
 
     def command(*words):
         capsys.readouterr()

@@ -29,8 +29,7 @@ from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
 from gradloom.compiler.codegen.regions import arithmetic
 from gradloom.compiler.errors import UnsupportedError
 from gradloom.compiler.ir import DType, Graph, Node, Value, located
-from gradloom.compiler.ir.types import strides_of
-from gradloom.compiler.passes.lowering.assign_layout import matching_runs
+from gradloom.compiler.ir.types import matching_runs, strides_of
 
 _LONGEST_UNROLLED_WINDOW = 16
 _Fold = Callable[["Elements", Sequence[Index], Sequence[Expr]], Sequence[Expr]]

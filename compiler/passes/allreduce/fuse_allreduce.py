@@ -4,8 +4,8 @@ from collections.abc import Hashable, Iterator
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Graph, Node, Value
+from gradloom.compiler.ir.ordering import dependencies, eager_order
 from gradloom.compiler.passes.context import PassContext
-from gradloom.compiler.passes.lowering.schedule import dependencies, eager_order
 
 
 def fuse_allreduce(graph: Graph, context: PassContext) -> None:

@@ -4,23 +4,24 @@ Layouts affect only speed, except that a value must match the state or loop vari
 written to. Where a consumer wants another layout than its operand has, a `copy` is inserted.
 """
 
-import math
 from collections.abc import Sequence
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Builder, Graph, Layout, Node, Shape, TensorType, Value
-from gradloom.compiler.ir.types import moving_axes, other_axes, row_major, same_memory
+from gradloom.compiler.ir import Builder, Graph, Layout, Node, Shape, Value
+from gradloom.compiler.ir.types import (
+    CHANNELS_LAST,
+    FILTER_LAYOUT,
+    matching_runs,
+    moving_axes,
+    other_axes,
+    row_major,
+    same_memory,
+    state_layout,
+)
 from gradloom.compiler.passes.context import PassContext
 
-CHANNELS_LAST: Layout = (0, 2, 3, 1)
-FILTER_LAYOUT: Layout = (2, 3, 1, 0)
 _FEW_CHANNELS = 4
 """A convolution reads this many planes as fast as it reads interleaved channels."""
-
-
-def state_layout(type: TensorType) -> Layout:
-    """Depends on the type alone, so that all the graphs that share a parameter agree."""
-    return FILTER_LAYOUT if type.rank == 4 else row_major(type.rank)
 
 
 def assign_layout(graph: Graph, context: PassContext) -> None:
@@ -162,23 +163,6 @@ def _assign_region(
     assigner = _Assigner(region)
     if results is not None:
         region.results = [assigner.convert(*p) for p in zip(region.results, results, strict=True)]
-
-
-def matching_runs(before: Shape, after: Shape) -> list[tuple[list[int], list[int]]]:
-    """Split the axes longer than one into the shortest runs that hold the same elements."""
-    if 0 in before:
-        return []
-    old, new = ([axis for axis, n in enumerate(shape) if n != 1] for shape in (before, after))
-    runs = []
-    while old:
-        left, right = [old.pop(0)], [new.pop(0)]
-        while gap := math.prod(before[a] for a in left) - math.prod(after[a] for a in right):
-            if gap < 0:
-                left.append(old.pop(0))
-            else:
-                right.append(new.pop(0))
-        runs.append((left, right))
-    return runs
 
 
 def _completed(shape: Shape, moving: Sequence[int]) -> Layout:

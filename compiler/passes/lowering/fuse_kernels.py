@@ -12,6 +12,7 @@ import networkx as nx
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Graph, Node, Value
+from gradloom.compiler.ir.ordering import eager_order
 from gradloom.compiler.ir.types import other_axes, same_memory
 from gradloom.compiler.passes.context import PassContext
 from gradloom.compiler.passes.lowering.materialize import (
@@ -20,7 +21,6 @@ from gradloom.compiler.passes.lowering.materialize import (
     Recipe,
     needs_memory,
 )
-from gradloom.compiler.passes.lowering.schedule import eager_order
 
 _LARGEST_KERNEL = 96
 _LARGEST_PAIRED_FILTER = 1 << 16

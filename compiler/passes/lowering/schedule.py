@@ -1,37 +1,13 @@
 """The order in which a graph's nodes run."""
 
-from collections.abc import Collection, Hashable, Iterator
-from typing import TypeVar
+from collections.abc import Collection, Iterator
 
 import networkx as nx
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Graph, Node, Value
+from gradloom.compiler.ir import Graph, Value
+from gradloom.compiler.ir.ordering import dependencies, eager_order
 from gradloom.compiler.passes.context import PassContext
-
-_Item = TypeVar("_Item", bound=Hashable)
-
-
-def eager_order(dag: "nx.DiGraph[_Item]") -> list[_Item]:
-    """A topological order that keeps to the order of insertion, but never makes an item wait.
-
-    What an early item needs is pulled forward, instead of that item being put off. Putting off a
-    weight's gradient until its learning rate is computed would keep every activation alive.
-    """
-    position = {item: number for number, item in enumerate(dag)}
-    urgency = dict(position)
-    for item in reversed(list(nx.topological_sort(dag))):
-        urgency[item] = min([urgency[item], *(urgency[after] for after in dag.successors(item))])
-    return list(nx.lexicographical_topological_sort(dag, lambda x: (urgency[x], position[x])))
-
-
-def dependencies(graph: Graph) -> "nx.DiGraph[Node]":
-    """Each node follows the makers of its operands, and each effect the one before it."""
-    dag: nx.DiGraph[Node] = nx.DiGraph()
-    dag.add_nodes_from(graph.nodes)
-    dag.add_edges_from((x.node, node) for node in graph.nodes for x in node.inputs if x.node)
-    nx.add_path(dag, [node for node in graph.nodes if node.effectful])
-    return dag
 
 
 def schedule(graph: Graph, context: PassContext) -> None:

@@ -8,9 +8,9 @@ from collections import defaultdict
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Builder, Graph, Node, Value
+from gradloom.compiler.ir.ordering import dependencies, eager_order
 from gradloom.compiler.passes.context import PassContext
 from gradloom.compiler.passes.dce import remove_dead_nodes
-from gradloom.compiler.passes.lowering.schedule import dependencies, eager_order
 from gradloom.compiler.passes.quantization.layers import Layer, layer_before
 from gradloom.compiler.passes.rewrite import Outcome, RuleSet
 

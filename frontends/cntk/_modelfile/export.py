@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from gradloom.compiler.errors import notice
 from gradloom.compiler.export import Traced, to_onnx
-from gradloom.compiler.notices import notice
 from gradloom.frontends.cntk._modelfile.criteria import predictions
 from gradloom.frontends.cntk._modelfile.writing import write_file
 from gradloom.frontends.cntk._nodes import Node, leaves, nested_nodes

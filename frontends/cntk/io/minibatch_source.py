@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.compiler.notices import notice
+from gradloom.compiler.errors import notice
 from gradloom.frontends.cntk.core import Value
 from gradloom.frontends.cntk.io.deserializers import Deserializer
 from gradloom.frontends.cntk.io.streams import (

@@ -9,10 +9,10 @@ from typing import Any, cast
 
 import numpy as np
 
+from gradloom.compiler.errors import DataError
 from gradloom.compiler.ir import Array
 from gradloom.frontends.common.script.location import bad_value, unsupported
 from gradloom.runtime.data import draws
-from gradloom.runtime.data.errors import DataError
 from gradloom.runtime.data.images import geometry
 from gradloom.runtime.data.images.geometry import Box, Margins
 from gradloom.runtime.data.images.resize import Method, resize

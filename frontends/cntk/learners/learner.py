@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gradloom.compiler import ops
+from gradloom.compiler.errors import notice
 from gradloom.compiler.ir import Array, DType, Value
-from gradloom.compiler.notices import notice
 from gradloom.frontends.cntk._feeding import feed
 from gradloom.frontends.cntk._running import Runner
 from gradloom.frontends.cntk.learners.rules import Position, Rule

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from gradloom.compiler.notices import notice
+from gradloom.compiler.errors import notice
 from gradloom.frontends.cntk._nodes import Node, walk
 from gradloom.frontends.cntk.ops.functions import Function, as_function, as_variables
 from gradloom.frontends.cntk.variables import Variable

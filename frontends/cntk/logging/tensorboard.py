@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-from gradloom.compiler.notices import notice
+from gradloom.compiler.errors import notice
 from gradloom.frontends.cntk.logging.progress_writer import (
     ProgressWriter,
     Span,

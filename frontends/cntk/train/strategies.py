@@ -10,7 +10,7 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
-from gradloom.compiler.passes.lowering.assign_layout import state_layout
+from gradloom.compiler.ir.types import state_layout
 from gradloom.frontends.cntk._communicator import Communicator, over_ranks
 from gradloom.frontends.cntk._feeding import feed
 from gradloom.frontends.cntk._running import Runner

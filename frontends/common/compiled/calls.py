@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gradloom.compiler.errors import notice
 from gradloom.compiler.ir import Array, Graph, TensorType, Value
-from gradloom.compiler.notices import notice
 from gradloom.frontends.common.compiled.ast_transform import traceable
 from gradloom.frontends.common.script.location import at_script
 from gradloom.frontends.common.tracing import recompiles, trees

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
-from gradloom.compiler.notices import notice
+from gradloom.compiler.errors import notice
 from gradloom.frontends.common.script.location import bad_type, bad_usage, bad_value
 from gradloom.frontends.mindspore import _checks, context
 from gradloom.frontends.mindspore._exports import publish

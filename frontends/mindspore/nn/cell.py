@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, Self
 
+from gradloom.compiler.errors import notice
 from gradloom.compiler.ir import Array
-from gradloom.compiler.notices import notice
 from gradloom.frontends.common.compiled.calls import Variant
 from gradloom.frontends.common.compiled.control_flow import refuse_under_condition
 from gradloom.frontends.common.script.location import bad_type, bad_usage, bad_value, missing_name

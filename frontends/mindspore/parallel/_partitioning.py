@@ -3,7 +3,7 @@
 from typing import Any
 
 from gradloom.compiler import ops
-from gradloom.compiler.notices import notice
+from gradloom.compiler.errors import notice
 from gradloom.frontends.common.script.location import bad_usage, bad_value, unsupported
 from gradloom.frontends.common.tracing.spreading import Spread
 from gradloom.frontends.mindspore.parallel._auto_parallel_context import (

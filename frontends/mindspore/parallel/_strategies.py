@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gradloom.compiler import ops
-from gradloom.compiler.notices import notice
+from gradloom.compiler.errors import notice
 from gradloom.frontends.common.script.location import at_script, bad_usage, unsupported
 from gradloom.frontends.common.tracing.base_tensor import BaseTensor, is_tensor
 from gradloom.frontends.common.tracing.trace import current_frame

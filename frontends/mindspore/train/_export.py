@@ -12,9 +12,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gradloom.compiler import ops
-from gradloom.compiler.errors import UnsupportedError
+from gradloom.compiler.errors import UnsupportedError, notice
 from gradloom.compiler.ir import Array
-from gradloom.compiler.notices import notice
 from gradloom.frontends.common.script.location import at_script, bad_type, bad_value, unsupported
 from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import is_tensor

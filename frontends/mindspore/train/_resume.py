@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.compiler.notices import notice
+from gradloom.compiler.errors import notice
 from gradloom.frontends.mindspore.common import seed
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.layer.quant.quantizers import FakeQuantWithMinMax

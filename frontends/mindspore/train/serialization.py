@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
+from gradloom.compiler.errors import notice
 from gradloom.compiler.ir import Array
-from gradloom.compiler.notices import notice
 from gradloom.frontends.common.script.location import bad_type, bad_usage, script_unpacks_result
 from gradloom.frontends.common.tracing.deferred import Deferred
 from gradloom.frontends.mindspore import _checks, _release

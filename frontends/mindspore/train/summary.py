@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from gradloom.compiler.notices import notice
+from gradloom.compiler.errors import notice
 
 
 class SummaryRecord:

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 
+from gradloom.compiler.errors import DataError
 from gradloom.compiler.ir import Array
-from gradloom.runtime.data.errors import DataError
 from gradloom.runtime.data.images.pictures import Picture, like, size_of, with_pillow
 
 _LUMA = np.array([9798, 19235, 3735], np.float32) / (1 << 15)

@@ -6,8 +6,8 @@ import io
 import numpy as np
 from PIL import Image, UnidentifiedImageError
 
+from gradloom.compiler.errors import DataError
 from gradloom.compiler.ir import Array
-from gradloom.runtime.data.errors import DataError
 
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000")
 """Pillow knows more, but some of its other readers run an interpreter on the file."""

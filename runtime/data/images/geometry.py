@@ -8,8 +8,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from PIL import Image
 
+from gradloom.compiler.errors import DataError
 from gradloom.compiler.ir import Array
-from gradloom.runtime.data.errors import DataError
 from gradloom.runtime.data.images.pictures import Fill, Picture, fill_for, size_of, with_pillow
 
 Border = Literal["constant", "edge", "reflect", "symmetric"]

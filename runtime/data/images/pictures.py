@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from PIL import Image
 
+from gradloom.compiler.errors import DataError
 from gradloom.compiler.ir import Array
-from gradloom.runtime.data.errors import DataError
 
 Picture = Array | Image.Image
 Fill = int | tuple[int, ...]

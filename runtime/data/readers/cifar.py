@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gradloom.runtime.data.errors import DataError
+from gradloom.compiler.errors import DataError
 from gradloom.runtime.data.tables import Arrays, Row
 
 _PIXELS = 3 * 32 * 32

@@ -9,8 +9,8 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
+from gradloom.compiler.errors import DataError
 from gradloom.compiler.ir import Array
-from gradloom.runtime.data.errors import DataError
 from gradloom.runtime.data.readers.ctf_text import Field, Piece
 from gradloom.runtime.data.records import Loaded, Pending, Records, Steps, Submit
 from gradloom.runtime.data.sequences import Sequences, first_places

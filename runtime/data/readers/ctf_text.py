@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 
+from gradloom.compiler.errors import DataError
 from gradloom.compiler.ir import Array
-from gradloom.runtime.data.errors import DataError
 from gradloom.runtime.data.readers.numerals import first_within, read_counts, read_numbers
 from gradloom.runtime.data.sequences import Sequences, ranges
 

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import numpy as np
 
+from gradloom.compiler.errors import DataError
 from gradloom.compiler.ir import Array
-from gradloom.runtime.data.errors import DataError
 from gradloom.runtime.data.readers.packed import require_plausible
 from gradloom.runtime.data.tables import Arrays, Row
 

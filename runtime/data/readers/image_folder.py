@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gradloom.runtime.data.errors import DataError
+from gradloom.compiler.errors import DataError
 from gradloom.runtime.data.images.decode import is_image
 from gradloom.runtime.data.tables import Row, Table
 

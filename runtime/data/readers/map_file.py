@@ -7,8 +7,7 @@ import zipfile
 from pathlib import Path
 from typing import NamedTuple
 
-from gradloom.compiler.errors import shortened
-from gradloom.runtime.data.errors import DataError
+from gradloom.compiler.errors import DataError, shortened
 from gradloom.runtime.data.readers.packed import read_member
 from gradloom.runtime.data.readers.text import read_text
 

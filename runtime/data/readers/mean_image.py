@@ -6,8 +6,8 @@ from xml.etree import ElementTree
 
 import numpy as np
 
+from gradloom.compiler.errors import DataError
 from gradloom.compiler.ir import Array
-from gradloom.runtime.data.errors import DataError
 from gradloom.runtime.data.readers.text import read_text
 
 _MOST_BYTES = 256 << 20

@@ -2,7 +2,7 @@
 
 import zipfile
 
-from gradloom.runtime.data.errors import DataError
+from gradloom.compiler.errors import DataError
 
 _ALWAYS_ALLOWED, _MOST_GROWTH = 256 << 20, 100
 

@@ -3,7 +3,7 @@
 import codecs
 from pathlib import Path
 
-from gradloom.runtime.data.errors import DataError
+from gradloom.compiler.errors import DataError
 
 
 def read_text(path: Path, most_bytes: int) -> str:

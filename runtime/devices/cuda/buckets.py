@@ -3,8 +3,8 @@
 from functools import cached_property
 
 from gradloom.compiler import ops
+from gradloom.compiler.errors import notice
 from gradloom.compiler.ir import Node
-from gradloom.compiler.notices import notice
 from gradloom.compiler.plan.steps import Buffer
 from gradloom.runtime.comm.world import Purpose, Transfer, world
 from gradloom.runtime.devices.cuda.driver import Block, Gpu, Nccl

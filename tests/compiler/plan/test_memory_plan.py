@@ -6,8 +6,8 @@ from support.compare import assert_same, interpret, random_arguments
 from support.random_graphs import random_case
 
 from gradloom.compiler.ir.parser import parse_graph
+from gradloom.compiler.ir.types import ALIGNMENT
 from gradloom.compiler.pipeline import LOWERING, graph_passes, run_passes
-from gradloom.compiler.plan.arena import ALIGNMENT
 from gradloom.compiler.plan.buffers import plan_memory
 from gradloom.compiler.plan.steps import Branch, Move, Run, flatten
 from gradloom.compiler.reference.interpreter import Interpreter

@@ -1,6 +1,6 @@
 import pytest
 
-from gradloom.compiler import notices
+from gradloom.compiler import errors
 from gradloom.frontends.common.script.aliases import alias_imports
 from gradloom.runtime.system import settings
 
@@ -11,7 +11,7 @@ alias_imports()
 def fresh_context(monkeypatch):
     """Tests run on the reference device, which compiles at once, unless they ask for `device`."""
     monkeypatch.setenv(settings.DEVICE, "reference")
-    monkeypatch.setattr(notices, "_given", set())
+    monkeypatch.setattr(errors, "_given", set())
 
 
 @pytest.fixture(params=["cpu", "reference"])

@@ -1,6 +1,6 @@
 import pytest
 
-from gradloom.compiler import notices
+from gradloom.compiler import errors
 from gradloom.frontends.common.script.aliases import alias_imports
 from gradloom.frontends.mindspore import context
 from gradloom.runtime.devices import get_device
@@ -14,7 +14,7 @@ def fresh_context(monkeypatch):
     """Tests run on the reference device, which compiles at once, unless they ask for `device`."""
     monkeypatch.setenv(settings.DEVICE, "reference")
     monkeypatch.setattr(context, "_given", {})
-    monkeypatch.setattr(notices, "_given", set())
+    monkeypatch.setattr(errors, "_given", set())
     context.reset_auto_parallel_context()
 
 

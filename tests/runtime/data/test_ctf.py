@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from gradloom.compiler.errors import DataError
 from gradloom.runtime.data import timeline
-from gradloom.runtime.data.errors import DataError
 from gradloom.runtime.data.minibatches import Minibatches
 from gradloom.runtime.data.readers import ctf
 from gradloom.runtime.data.readers.ctf_text import Field

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from gradloom.runtime.data.errors import DataError
+from gradloom.compiler.errors import DataError
 from gradloom.runtime.data.images import color, geometry
 from gradloom.runtime.data.images.decode import decode
 from gradloom.runtime.data.images.resize import resize, resize_stack

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gradloom.runtime.data.errors import DataError
+from gradloom.compiler.errors import DataError
 from gradloom.runtime.data.readers.map_file import MapFile
 from gradloom.runtime.data.readers.mean_image import read_mean_image
 

@@ -8,8 +8,8 @@ import time
 import numpy as np
 import pytest
 
+from gradloom.compiler.errors import DataError
 from gradloom.runtime.data import draws
-from gradloom.runtime.data.errors import DataError
 from gradloom.runtime.data.parallel import Map, Workers
 from gradloom.runtime.data.stream import Generated, Shuffle, Sweep
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from gradloom.runtime.data.errors import DataError
+from gradloom.compiler.errors import DataError
 from gradloom.runtime.data.readers.cifar import read_cifar
 from gradloom.runtime.data.readers.idx import read_idx, read_mnist
 from gradloom.runtime.data.readers.image_folder import ImageFolder

@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from gradloom.runtime.data.errors import DataError
+from gradloom.compiler.errors import DataError
 from gradloom.runtime.data.parallel import Workers
 from gradloom.runtime.data.row_steps import Batches, map_rows
 from gradloom.runtime.data.stream import Generated, Part, Repeat, Shuffle, Slice, Sweep

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from gradloom.compiler.errors import OpError
-from gradloom.compiler.plan.arena import ALIGNMENT
+from gradloom.compiler.ir.types import ALIGNMENT
 from gradloom.runtime import State
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from gradloom.compiler.notices import notice
+from gradloom.compiler.errors import notice
 from gradloom.frontends.common.script.location import ArgumentTypeError, bad_type, bad_value
 from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore.nn.cell import Cell

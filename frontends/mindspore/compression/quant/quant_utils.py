@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from gradloom.compiler.notices import notice
+from gradloom.compiler.errors import notice
 from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.frontends.mindspore._exports import publish
 from gradloom.frontends.mindspore.nn.cell import Cell

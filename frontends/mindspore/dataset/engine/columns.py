@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from gradloom.compiler.errors import DataError
 from gradloom.compiler.ir import Array
 from gradloom.frontends.common.script.location import bad_usage
 from gradloom.frontends.mindspore.dataset import arguments
 from gradloom.frontends.mindspore.dataset.arguments import Names
-from gradloom.runtime.data.errors import DataError
 from gradloom.runtime.data.readers.image_folder import FileBytes
 
 

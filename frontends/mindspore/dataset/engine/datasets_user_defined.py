@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from gradloom.compiler.errors import DataError, failure
 from gradloom.compiler.ir import Array
 from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.frontends.mindspore.common.dtype import dtype_to_nptype
@@ -16,7 +17,6 @@ from gradloom.frontends.mindspore.dataset.engine.columns import to_column
 from gradloom.frontends.mindspore.dataset.engine.mappable import MappableDataset, Selection
 from gradloom.frontends.mindspore.dataset.engine.pipeline import Dataset
 from gradloom.frontends.mindspore.dataset.transforms.base import name_of
-from gradloom.runtime.data.errors import DataError, failure
 from gradloom.runtime.data.stream import Generated, Slice, Stream, Sweep
 from gradloom.runtime.data.tables import Arrays, Row, Table
 

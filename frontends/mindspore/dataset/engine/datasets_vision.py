@@ -7,10 +7,10 @@ from typing import Any, ClassVar
 
 import numpy as np
 
+from gradloom.compiler.errors import failure
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore.dataset import arguments, config
 from gradloom.frontends.mindspore.dataset.engine.mappable import MappableDataset, Selection
-from gradloom.runtime.data.errors import failure
 from gradloom.runtime.data.images.decode import decode
 from gradloom.runtime.data.readers.cifar import read_cifar
 from gradloom.runtime.data.readers.idx import read_mnist

@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from gradloom.compiler.errors import DataError
 from gradloom.compiler.ir import Array
 from gradloom.frontends.common.script.location import bad_type, bad_value, unsupported
 from gradloom.frontends.mindspore.dataset import arguments
-from gradloom.runtime.data.errors import DataError
 from gradloom.runtime.data.stream import Generated, Stream, Sweep
 
 __all__ = [

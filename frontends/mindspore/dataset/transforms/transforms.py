@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from gradloom.compiler.errors import DataError
 from gradloom.compiler.ir import Array
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore.common.dtype import dtype_to_nptype
@@ -19,7 +20,6 @@ from gradloom.frontends.mindspore.dataset.transforms.base import (
     StackTransform,
     Transform,
 )
-from gradloom.runtime.data.errors import DataError
 from gradloom.runtime.data.row_steps import pad_end
 
 __all__ = [

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from gradloom.compiler import ops
-from gradloom.compiler.notices import notice
+from gradloom.compiler.errors import notice
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore import _checks
 from gradloom.frontends.mindspore._exports import publish

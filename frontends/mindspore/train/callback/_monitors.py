@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.compiler.notices import notice
+from gradloom.compiler.errors import notice
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore import _checks, _release
 from gradloom.frontends.mindspore._exports import publish
