@@ -25,8 +25,8 @@ _HALF_TOLERANCE = 1e-2
 
 def expansion(node: Node) -> Graph:
     """A graph that computes a `grad` node's results from its operands."""
-    graph = Graph("gradient", [value.twin() for value in node.inputs])
-    outputs = [value.twin() for value in node.outputs]
+    graph = Graph("gradient", [value.clone() for value in node.inputs])
+    outputs = [value.clone() for value in node.outputs]
     graph.nodes = [Node(node.op, graph.params, outputs, [node.regions[0].clone()], node.location)]
     graph.results = outputs
     expand_requests(graph, PassContext())

@@ -89,7 +89,7 @@ class Translator(Writer):
 
     def decomposed(self, op: CompositeOp, node: Node) -> list[Operand]:
         """Only for ops whose parts have no shape attribute that could follow the batch."""
-        graph = Graph(params=[value.twin() for value in node.inputs])
+        graph = Graph(params=[value.clone() for value in node.inputs])
         with Builder(graph, node.location):
             results = op.decompose(*graph.params)
         graph.results = [results] if isinstance(results, Value) else list(results)

@@ -76,7 +76,7 @@ class Value:
     def op(self) -> Op | None:
         return self.node.op if self.node else None
 
-    def twin(self) -> Value:
+    def clone(self) -> Value:
         """A new value like this one, with no producer yet."""
         return Value(self.type, self.name, None, self.layout)
 
@@ -146,7 +146,7 @@ class Node:
     def clone(self, mapping: dict[Value, Value]) -> Node:
         """A copy that reads `mapping`'s values. Its results are added to `mapping`."""
         inputs = [mapping[value] for value in self.inputs]
-        outputs = [value.twin() for value in self.outputs]
+        outputs = [value.clone() for value in self.outputs]
         mapping.update(zip(self.outputs, outputs, strict=True))
         regions = [region.clone() for region in self.regions]
         return Node(self.op, inputs, outputs, regions, self.location)
@@ -210,7 +210,7 @@ class Graph:
         self.updates = {param: mapping.get(new, new) for param, new in self.updates.items()}
 
     def clone(self) -> Graph:
-        mapping = {param: param.twin() for param in self.params}
+        mapping = {param: param.clone() for param in self.params}
         return Graph(
             self.name,
             list(mapping.values()),

@@ -13,7 +13,7 @@ def aligned(nbytes: int) -> int:
 
 
 def assign_offsets(plan: Plan, elsewhere: Iterable[Buffer] = ()) -> None:
-    outside = {*plan.state, *plan.constants, *plan.steady, *elsewhere}
+    outside = {*plan.state, *plan.constants, *plan.invariant, *elsewhere}
     plan.arena_bytes = _pack(plan, lambda buffer: buffer not in outside)
     for step in flatten(plan.steps):
         for buffer in step.outputs if isinstance(step, Run) else ():

@@ -13,7 +13,7 @@ from gradloom.compiler.plan.steps import Branch, Buffer, Loop, Move, Plan, Run, 
 def plan_memory(graph: Graph) -> Plan:
     buffers = {param: _buffer_for(param) for param in graph.params}
     plan = Plan([buffers[x] for x in graph.inputs], [buffers[x] for x in graph.state_params])
-    plan.steady = {buffers[x] for x in graph.state_params if x not in graph.updates}
+    plan.invariant = {buffers[x] for x in graph.state_params if x not in graph.updates}
     targets = [(new, buffers[param]) for param, new in graph.updates.items()]
     # A result that is state as the run found it must be saved before that state is overwritten.
     saved = {x: _buffer_for(x) for x in graph.results if x in graph.updates}
@@ -92,12 +92,12 @@ class _Planner:
         if isinstance(node.op, ops.Constant):
             self.buffers[node.output] = _buffer_for(node.output)
             self._plan.constants[self.buffers[node.output]] = node.op.value
-            self._plan.steady.add(self.buffers[node.output])
+            self._plan.invariant.add(self.buffers[node.output])
             return
         inputs = [self.buffers[value] for value in node.inputs]
-        if self._is_steady(node, inputs):
+        if self._is_invariant(node, inputs):
             outputs = [self.buffers.setdefault(x, _buffer_for(x)) for x in node.outputs]
-            self._plan.steady.update(outputs)
+            self._plan.invariant.update(outputs)
             self._plan.preparation.append(Run(node, inputs, outputs))
             return
         if isinstance(node.op, ops.Bucket | ops.AllReduceWait):
@@ -123,14 +123,14 @@ class _Planner:
                 self._move([(self.buffers[table], outputs[0])])
             self.steps.append(Run(node, inputs, outputs))
 
-    def _is_steady(self, node: Node, inputs: Sequence[Buffer]) -> bool:
+    def _is_invariant(self, node: Node, inputs: Sequence[Buffer]) -> bool:
         """Such as a batch norm's scale for inference. Nothing that grows is kept for ever."""
         kept = sum(value.type.nbytes for value in node.outputs)
         return (
             self._prepares
             and isinstance(node.op, ops.Fused)
             and not ops.writes_rows(node)
-            and self._plan.steady.issuperset(inputs)
+            and self._plan.invariant.issuperset(inputs)
             and not any(value in self._exits or value in self._wishes for value in node.outputs)
             and kept <= 8 * sum(buffer.type.nbytes for buffer in inputs)
         )

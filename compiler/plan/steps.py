@@ -62,7 +62,7 @@ class Plan:
     arena_bytes: int = 0
     preparation: list[Run] = field(default_factory=list)
     """Kernels that need run again only when state that the graph never updates has changed."""
-    steady: set[Buffer] = field(default_factory=set)
+    invariant: set[Buffer] = field(default_factory=set)
     """That state, the constants, and the preparation's results. They lie outside the arena."""
 
 

@@ -15,7 +15,7 @@ from gradloom.frontends.common.tracing import recompiles
 from gradloom.frontends.common.tracing.executables import _compute
 from gradloom.frontends.common.tracing.trace import Known, Trace
 from gradloom.runtime import Executable, State, compile_graph
-from gradloom.runtime.system import settings
+from gradloom.runtime.devices import selected_device
 
 _MOST_VARIANTS = 32
 Body = Callable[[Lowering, list[Value], Any], Sequence[Value]]
@@ -85,9 +85,7 @@ class Runner:
         def identity() -> _Identity:
             types = tuple([(array.shape, array.dtype) for array in arrays])
             shapes = tuple(self.user_calls.shapes.items())
-            return _Identity(
-                key, _edits[0], settings.device_name(), tuple(feed.arrays), types, shapes
-            )
+            return _Identity(key, _edits[0], selected_device(), tuple(feed.arrays), types, shapes)
 
         if variant := self._variants.get(known := identity()):
             self._variants.move_to_end(known)

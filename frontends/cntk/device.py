@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from enum import IntEnum
 
 from gradloom.compiler.errors import DeviceError
-from gradloom.runtime.devices import ask_for_gpu
+from gradloom.runtime.devices import ask_for_gpu, gpu_number, prefer_gpu, selected_device
 from gradloom.runtime.devices.cuda.driver import gpu_count
-from gradloom.runtime.system import settings
 
 __all__ = [
     "DeviceDescriptor",
@@ -71,12 +70,12 @@ def try_set_default_device(
     if new_default_device.type() == DeviceKind.GPU:
         ask_for_gpu("a GPU", new_default_device.id())
     else:
-        settings.prefer_gpu(None)
+        prefer_gpu(None)
     return True
 
 
 def use_default_device() -> DeviceDescriptor:
-    return gpu(settings.gpu_number()) if settings.device_name() == "cuda" else cpu()
+    return gpu(gpu_number()) if selected_device() == "cuda" else cpu()
 
 
 set_default_device, default = try_set_default_device, use_default_device

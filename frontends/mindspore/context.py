@@ -15,7 +15,7 @@ from gradloom.frontends.mindspore.parallel._auto_parallel_context import (
     ParallelMode,
     auto_parallel_context,
 )
-from gradloom.runtime.devices import ask_for_gpu
+from gradloom.runtime.devices import ask_for_gpu, prefer_gpu
 from gradloom.runtime.system import settings
 
 __all__ = [
@@ -82,7 +82,7 @@ def set_context(**kwargs: Any) -> None:
     if _given.get("device_target", "CPU") != "CPU":
         ask_for_gpu(_given["device_target"], get_context("device_id"))
     elif "device_target" in kwargs:
-        settings.prefer_gpu(None)
+        prefer_gpu(None)
     if _given.get("save_graphs"):
         os.environ.setdefault(settings.DUMP_IR, os.path.abspath(get_context("save_graphs_path")))
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gradloom.runtime.launch import faults, pmi
-from gradloom.runtime.system import settings
+from gradloom.runtime.system import resources, settings
 from gradloom.runtime.system.job import current_job
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ _MOST_CPUS = 4096
 
 
 def join() -> Group:
-    job, limit = current_job(), settings.timeout_seconds()
+    job, limit = current_job(), settings.current().timeout
     if job.by_hand:
         pmi.enter(job)
     elif "OMPI_COMM_WORLD_SIZE" in os.environ:
@@ -51,12 +51,12 @@ def join() -> Group:
 
 def share_host(everyone: Group) -> list[int]:
     """Divide the cores among the ranks that may run on them. Gives the ranks on this host."""
-    host, own = everyone.on_this_host(), settings.allowed_cpus()
+    host, own = everyone.on_this_host(), resources.allowed_cpus()
     mask = np.zeros((1, _MOST_CPUS), np.bool_)
     mask[0, [cpu % _MOST_CPUS for cpu in own]] = True
     rivals = int((host.gather(mask) & mask).any(axis=1).sum())
     _unlink_shared_memory()
-    settings.share_cores(rivals, host.size)
+    resources.share_cores(rivals, host.size)
     return [int(rank) for rank in host.gather(np.array([everyone.rank]))]
 
 

@@ -175,7 +175,7 @@ class World:
         return notes
 
     def finish(self, transfer: Transfer, *, patient: bool = False) -> Any:
-        limit, start = settings.timeout_seconds(), time.perf_counter()
+        limit, start = settings.current_value("timeout"), time.perf_counter()
         step_is_waiting.set()
         with profile.activity("communication"):
             done = wait([transfer.future], None if patient else limit).done

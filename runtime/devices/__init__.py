@@ -1,13 +1,27 @@
 """The devices by name."""
 
-import os
 from functools import cache
 
 from gradloom.compiler.errors import DeviceError, UnsupportedError, notice
 from gradloom.runtime.devices.interface import Device
 from gradloom.runtime.system import settings
+from gradloom.runtime.system.settings import DEVICE_NAMES
 
-DEVICE_NAMES = ("cpu", "cuda", "reference")
+_preferred_gpu: int | None = None
+
+
+def selected_device() -> str:
+    return settings.current_value("device") or ("cpu" if _preferred_gpu is None else "cuda")
+
+
+def prefer_gpu(number: int | None) -> None:
+    """What the script asks for. The user's choice of device goes before it."""
+    global _preferred_gpu
+    _preferred_gpu = number
+
+
+def gpu_number() -> int:
+    return _preferred_gpu or 0
 
 
 @cache
@@ -34,12 +48,10 @@ def ask_for_gpu(wish: str, number: int = 0) -> None:
 
     obstacle = ""
     try:
-        if not os.environ.get(settings.DEVICE) or settings.device_name() == "cuda":
+        if settings.current().device in (None, "cuda"):
             # Scripts written for a larger machine name devices that this one lacks.
-            settings.prefer_gpu(number % driver.gpu_count())
+            prefer_gpu(number % driver.gpu_count())
     except DeviceError as error:
         obstacle = f", because {error}" if driver.has_driver() else ""
-    if settings.device_name() != "cuda" or "GPU" not in wish:
-        notice(
-            f"the script asks for {wish}; it runs on the {settings.device_name()} device{obstacle}"
-        )
+    if selected_device() != "cuda" or "GPU" not in wish:
+        notice(f"the script asks for {wish}; it runs on the {selected_device()} device{obstacle}")

@@ -97,5 +97,5 @@ class _KernelByKernel(Replay):
 
 def _alone(node: Node) -> Graph:
     copy = node.clone({value: value for value in node.inputs})
-    copy.inputs = [value.twin() for value in node.inputs]
+    copy.inputs = [value.clone() for value in node.inputs]
     return Graph("kernel", list(copy.inputs), [copy], list(copy.outputs))

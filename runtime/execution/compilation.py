@@ -12,7 +12,7 @@ from gradloom.compiler.passes.context import Pass, PassContext
 from gradloom.compiler.passes.quantization.freezing import freezing_points, frozen
 from gradloom.compiler.pipeline import graph_passes, run_passes, verify_after
 from gradloom.runtime.comm.agreement import replica_plan
-from gradloom.runtime.devices import get_device
+from gradloom.runtime.devices import get_device, selected_device
 from gradloom.runtime.devices.interface import Device, Executable
 from gradloom.runtime.execution.checked import Checked
 from gradloom.runtime.execution.dump import Dump
@@ -21,6 +21,7 @@ from gradloom.runtime.execution.phased import Phased
 from gradloom.runtime.state.served import with_stripes
 from gradloom.runtime.state.state import State
 from gradloom.runtime.system import profile, settings
+from gradloom.runtime.system.settings import Settings
 
 
 def compile_graph(
@@ -45,12 +46,13 @@ def compile_graph(
     if len(set(state)) < len(state):
         raise OpError(f"@{graph.name} was given one State for two parameters")
     graph, state = with_stripes(graph, state)
-    chosen = get_device(device or settings.device_name())
+    chosen, options = get_device(device or selected_device()), settings.current()
+    options = options._replace(check=check or options.check)
     pipeline = [*(graph_passes(sink=sink) if passes is None else passes), *chosen.lowering]
 
     def variant(is_frozen: bool) -> Executable:
         form = frozen(graph) if is_frozen else graph
-        compile = partial(_compile, pipeline, chosen, check or settings.checking())
+        compile = partial(_compile, pipeline, chosen, options)
         if is_spread(form, state):
             return Partitioned(form, state, compile)
         return compile(form, lambda slicings: state)
@@ -61,10 +63,10 @@ def compile_graph(
 
 
 def _compile(
-    passes: Sequence[str | Pass], device: Device, check: bool, graph: Graph, place: Placing
+    passes: Sequence[str | Pass], device: Device, options: Settings, graph: Graph, place: Placing
 ) -> Executable:
-    folder = settings.dump_folder()
-    dump, stages = Dump(folder, graph) if folder else None, Stages(graph) if check else None
+    dump = Dump(options.dump_ir, graph) if options.dump_ir else None
+    stages = Stages(graph) if options.check else None
     foreign = not all(isinstance(entry, str) for entry in passes)
     slicings: list[Slicing] = []
 
@@ -78,7 +80,7 @@ def _compile(
             stages.add(name, graph)
 
     with profile.activity("compiling"), without_collections():
-        lowered = run_passes(graph, passes, observe, settings.disabled_passes())
+        lowered = run_passes(graph, passes, observe, options.disable_pass)
         state = place(slicings)
         executable = device.load(lowered, state)
     executable.replica_plan = replica_plan(graph, lowered)

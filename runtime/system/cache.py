@@ -49,7 +49,7 @@ class DiskCache:
 
     def _note_growth(self, nbytes: int) -> None:
         """The folder is measured at a process's first write, and after each tenth of the bound."""
-        bound = settings.cache_bytes()
+        bound = settings.current().cache_bytes
         _unmeasured[self._folder] = _unmeasured.get(self._folder, bound) + nbytes
         if _unmeasured[self._folder] > bound // 10:
             _unmeasured[self._folder] = 0

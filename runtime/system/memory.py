@@ -9,7 +9,7 @@ import numpy as np
 from gradloom.compiler.errors import TooLargeError
 from gradloom.compiler.ir import Array, Layout, TensorType
 from gradloom.compiler.ir.types import ALIGNMENT, strides_of
-from gradloom.runtime.system import settings
+from gradloom.runtime.system import resources
 
 _SLACK = 256
 """Bytes past the end, because a vector load at the end of a tensor may run over it."""
@@ -18,7 +18,7 @@ _HUGE_PAGE = 2 << 20
 
 def require(nbytes: int, what: str) -> None:
     """Linux lends memory that it lacks, and kills the process when that is used. So ask first."""
-    if nbytes > (limit := settings.memory_limit()):
+    if nbytes > (limit := resources.memory_limit()):
         raise TooLargeError(
             f"{what} needs {nbytes:,} bytes of memory, but this process can have {limit:,}. "
             "Try a smaller batch"

@@ -102,7 +102,7 @@ def _table(kernels: list[KernelTimes], peaks: Peaks) -> Iterator[str]:
 
 def current() -> Profile | None:
     """The process's profile, if one was asked for."""
-    return _start() if settings.profiling() else None
+    return _start() if settings.current_value("profile") else None
 
 
 @cache

@@ -1,144 +1,110 @@
-"""What a user can set. Each is an environment variable, so that child processes inherit it."""
+"""What a user can set. Each is an environment variable, so that child processes inherit it.
 
-import math
+`gradloom run` loads this before it starts the script, so it imports nothing heavy.
+"""
+
 import os
 import re
-import resource
+from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
+from typing import Any, NamedTuple
 
-from gradloom.compiler.errors import GradloomError
-
-DEVICE = "GRADLOOM_DEVICE"
-DUMP_IR = "GRADLOOM_DUMP_IR"
 CACHE = "GRADLOOM_CACHE"
 CACHE_MB = "GRADLOOM_CACHE_MB"
-PROFILE = "GRADLOOM_PROFILE"
 CHECK = "GRADLOOM_CHECK"
+DEVICE = "GRADLOOM_DEVICE"
 DISABLED_PASSES = "GRADLOOM_DISABLE_PASSES"
+DUMP_IR = "GRADLOOM_DUMP_IR"
 EXPLAIN_RECOMPILES = "GRADLOOM_EXPLAIN_RECOMPILES"
-THREADS = "GRADLOOM_THREADS"
+MINDSPORE = "GRADLOOM_MINDSPORE"
+PROFILE = "GRADLOOM_PROFILE"
 TARGET = "GRADLOOM_CPU_TARGET"
 TF32 = "GRADLOOM_TF32"
+THREADS = "GRADLOOM_THREADS"
 TIMEOUT = "GRADLOOM_TIMEOUT"
 
-_preferred_gpu: list[int | None] = [None]
-_sharing = [1, 1]
-"""The ranks that may run on this one's cores, and all those on its host."""
+DEVICE_NAMES = ("cpu", "cuda", "reference")
 
 
-def device_name() -> str:
-    return os.environ.get(DEVICE) or ("cpu" if _preferred_gpu[0] is None else "cuda")
+class Settings(NamedTuple):
+    """None leaves the choice to Gradloom. An option of `gradloom run` has its field's name."""
+
+    cache: Path | None = None
+    cache_bytes: int = 10**9
+    check: bool = False
+    cpu_target: str | None = None
+    device: str | None = None
+    disable_pass: tuple[str, ...] = ()
+    dump_ir: Path | None = None
+    explain_recompiles: bool = False
+    mindspore: int | None = None
+    """The major release whose defaults apply."""
+    profile: bool = False
+    tf32: bool = False
+    threads: int | None = None
+    timeout: float = 1800.0
+    """Seconds that a rank waits for the others, which may be evaluating or writing a checkpoint."""
 
 
-def prefer_gpu(number: int | None) -> None:
-    """What the script asks for. The user's choice of device goes before it."""
-    _preferred_gpu[0] = number
+class EnvVar(NamedTuple):
+    name: str
+    convert: Callable[[str], Any]
+    pattern: str = ".*"
+    """What its text must match, which `wanted` puts in words."""
+    wanted: str = ""
 
 
-def gpu_number() -> int:
-    return _preferred_gpu[0] or 0
+def _switch(text: str) -> bool:
+    return text != "0"
 
 
-def allows_tf32() -> bool:
-    return _is_on(TF32)
+VARIABLES = {
+    "cache": EnvVar(CACHE, Path),
+    "cache_bytes": EnvVar(
+        CACHE_MB, lambda text: int(text) * 10**6, "[0-9]{1,9}", "a whole number of megabytes"
+    ),
+    "check": EnvVar(CHECK, _switch),
+    "cpu_target": EnvVar(TARGET, str),
+    "device": EnvVar(DEVICE, str),
+    "disable_pass": EnvVar(DISABLED_PASSES, lambda text: tuple(text.replace(",", " ").split())),
+    "dump_ir": EnvVar(DUMP_IR, Path),
+    "explain_recompiles": EnvVar(EXPLAIN_RECOMPILES, _switch),
+    "mindspore": EnvVar(MINDSPORE, int, "[12]", "1 or 2"),
+    "profile": EnvVar(PROFILE, _switch),
+    "tf32": EnvVar(TF32, _switch),
+    "threads": EnvVar(
+        THREADS, int, "0*([1-9][0-9]{0,2}|10[01][0-9]|102[0-4])", "a number from 1 to 1024"
+    ),
+    "timeout": EnvVar(
+        TIMEOUT, float, r"(?=.*[1-9])[0-9]{1,9}(\.[0-9]*)?", "a positive number of seconds"
+    ),
+}
+"""By the field of `Settings` that each sets."""
 
 
-def dump_folder() -> Path | None:
-    return Path(os.environ[DUMP_IR]) if os.environ.get(DUMP_IR) else None
+def current() -> Settings:
+    """A notebook may set a variable at any time, so whoever starts some work asks once, then."""
+    return _parsed(tuple([os.environ.get(variable.name) for variable in VARIABLES.values()]))
 
 
-def profiling() -> bool:
-    return _is_on(PROFILE)
+def current_value(field: str) -> Any:
+    """One field of `current()` at a tenth of its cost, for code that runs on every step."""
+    variable = VARIABLES[field]
+    text = os.environ.get(variable.name)
+    return _value(variable, text) if text else Settings._field_defaults[field]
 
 
-def checking() -> bool:
-    return _is_on(CHECK)
+@lru_cache(1)
+def _parsed(texts: tuple[str | None, ...]) -> Settings:
+    given = zip(VARIABLES.items(), texts, strict=True)
+    return Settings(**{field: _value(variable, text) for (field, variable), text in given if text})
 
 
-def explaining_recompiles() -> bool:
-    return _is_on(EXPLAIN_RECOMPILES)
+@lru_cache(64)
+def _value(variable: EnvVar, text: str) -> Any:
+    if not re.fullmatch(variable.pattern, text, re.DOTALL):
+        from gradloom.compiler.errors import GradloomError
 
-
-def disabled_passes() -> list[str]:
-    return os.environ.get(DISABLED_PASSES, "").replace(",", " ").split()
-
-
-def _is_on(variable: str) -> bool:
-    return os.environ.get(variable, "") not in ("", "0")
-
-
-def cache_folder() -> Path:
-    if os.environ.get(CACHE):
-        return Path(os.environ[CACHE])
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")) / "gradloom"
-
-
-def cache_bytes() -> int:
-    text = os.environ.get(CACHE_MB) or "1000"
-    if not re.fullmatch(r"[0-9]{1,9}", text):
-        raise GradloomError(f"{CACHE_MB} must be a whole number of megabytes, not '{text}'")
-    return int(text) * 10**6
-
-
-def target_name() -> str | None:
-    """An instruction set to use in place of the host's best."""
-    return os.environ.get(TARGET) or None
-
-
-def thread_count() -> int:
-    if text := os.environ.get(THREADS):
-        if not text.isdecimal() or not 0 < int(text) <= 1024:
-            raise GradloomError(f"{THREADS} must be a number from 1 to 1024, not '{text}'")
-        return int(text)
-    cores, quota = len({_core_of(cpu) for cpu in allowed_cpus()}) // _sharing[0], _quota()
-    return max(1, min(cores, quota // _sharing[1]) if quota else cores)
-
-
-def allowed_cpus() -> set[int]:
-    if hasattr(os, "sched_getaffinity"):
-        return os.sched_getaffinity(0)
-    return set(range(os.cpu_count() or 1))
-
-
-def share_cores(rivals: int, on_host: int) -> None:
-    _sharing[:] = rivals, on_host
-
-
-def timeout_seconds() -> float:
-    """How long a rank waits for the others. They may be evaluating, or writing a checkpoint."""
-    text = os.environ.get(TIMEOUT) or "1800"
-    if not re.fullmatch(r"\d{1,9}(\.\d*)?", text) or not float(text):
-        raise GradloomError(f"{TIMEOUT} must be a positive number of seconds, not '{text}'")
-    return float(text)
-
-
-def memory_limit() -> int:
-    """Bytes: what the machine has with its swap, or what a limit allows if that is less."""
-    swap = re.search(r"SwapTotal:\s*(\d+)", _read("/proc/meminfo"))
-    swap_bytes = int(swap[1]) << 10 if swap else 0
-    groups = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
-    sizes = [int(text) for text in map(_read, groups) if text.isdecimal()]
-    physical = min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *sizes]) + swap_bytes
-    allowed = resource.getrlimit(resource.RLIMIT_AS)[0]
-    return physical if allowed == resource.RLIM_INFINITY else min(physical, allowed)
-
-
-def _core_of(cpu: int) -> str:
-    """Two hardware threads of a core share its multipliers and caches, so one is enough."""
-    return _read(f"/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list") or str(cpu)
-
-
-def _quota() -> int | None:
-    """The cores' worth of time that the control group allows."""
-    old = (_read(f"/sys/fs/cgroup/cpu/cpu.cfs_{name}_us") for name in ("quota", "period"))
-    words = (_read("/sys/fs/cgroup/cpu.max") or " ".join(old)).split()
-    if len(words) != 2 or not all(word.isdecimal() for word in words):
-        return None
-    return math.ceil(int(words[0]) / int(words[1]))
-
-
-def _read(path: str) -> str:
-    try:
-        return Path(path).read_text().strip()
-    except OSError:
-        return ""
+        raise GradloomError(f"{variable.name} must be {variable.wanted}, not '{text}'")
+    return variable.convert(text)

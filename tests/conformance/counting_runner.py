@@ -10,11 +10,10 @@ import runpy
 import sys
 from pathlib import Path
 
-from gradloom.runtime.devices import get_device
-from gradloom.runtime.system import settings
+from gradloom.runtime.devices import get_device, selected_device
 
 report, case = Path(sys.argv[1]), Path(sys.argv[-1])
 sys.argv, sys.path[0] = [str(case)], str(case.parent)
 runpy.run_path(str(case), run_name="__main__")
 if os.environ["RANK_ID"] == "0":
-    report.write_text(json.dumps(dataclasses.asdict(get_device(settings.device_name()).statistics)))
+    report.write_text(json.dumps(dataclasses.asdict(get_device(selected_device()).statistics)))

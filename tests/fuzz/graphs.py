@@ -33,7 +33,7 @@ from gradloom.compiler.ir import DType, verify
 from gradloom.compiler.ir.printer import structure
 from gradloom.compiler.pipeline import LOWERING, graph_passes, run_passes
 from gradloom.runtime.devices.cpu import processor
-from gradloom.runtime.system import settings
+from gradloom.runtime.system import resources, settings
 
 _SEEDS_PER_PROCESS = 200
 """Machine code is never unloaded, and a crash loses no more than it must."""
@@ -117,7 +117,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("--count", type=int, default=10_000)
     parser.add_argument("--first", type=int, default=0)
-    parser.add_argument("--jobs", type=int, default=settings.thread_count())
+    parser.add_argument("--jobs", type=int, default=resources.thread_count())
     parser.add_argument("--here", action="store_true", help="use no other process, for a debugger")
     args = parser.parse_args()
     seeds, failed = range(args.first, args.first + args.count), []

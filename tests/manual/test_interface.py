@@ -10,7 +10,6 @@ from pathlib import Path
 
 from support.manual import DOCS
 
-from gradloom.frontends.mindspore import _release
 from gradloom.runtime import Program
 from gradloom.runtime.system import settings
 
@@ -60,8 +59,8 @@ def test_nothing_that_was_released_is_gone():
 
 
 def test_the_variables_are_those_that_are_read():
-    read = {x for x in vars(settings).values() if isinstance(x, str) and x.startswith("GRADLOOM_")}
-    assert set(re.findall(r"`(GRADLOOM_\w+)`", PAGE)) == {*read, _release.VARIABLE}
+    read = {variable.name for variable in settings.VARIABLES.values()}
+    assert set(re.findall(r"`(GRADLOOM_\w+)`", PAGE)) == read
 
 
 if __name__ == "__main__":

@@ -17,6 +17,7 @@ from importlib import metadata
 from importlib.util import find_spec
 from typing import Literal, NamedTuple
 
+from gradloom.runtime.system import resources
 from gradloom.tools.inspection.display import counted, in_bytes, printable
 
 _PATIENCE_SECONDS = 60.0
@@ -87,14 +88,14 @@ def _threads() -> Finding:
     from gradloom.runtime.system import settings
 
     source = f", set by {settings.THREADS}" if os.environ.get(settings.THREADS) else ""
-    cpus = counted(len(settings.allowed_cpus()), "logical CPU")
-    return Finding("ok", f"{settings.thread_count()}{source}; this process may use {cpus}")
+    cpus = counted(len(resources.allowed_cpus()), "logical CPU")
+    return Finding("ok", f"{resources.thread_count()}{source}; this process may use {cpus}")
 
 
 def _cache() -> Finding:
     from gradloom.runtime.system import settings
 
-    folder, sizes = settings.cache_folder().absolute(), []
+    folder, sizes = resources.cache_folder().absolute(), []
     # The folder is made on first use, in the nearest one that exists.
     nearest = next(x for x in (folder, *folder.parents) if os.path.lexists(x))
     try:

@@ -7,25 +7,13 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from gradloom.frontends.common.script.aliases import prepare_environment
-
-# Spelled out, because importing the runtime for them would double the start-up time.
-DEVICES = ("cpu", "cuda", "reference")
-VARIABLES = {
-    "check": "GRADLOOM_CHECK",
-    "device": "GRADLOOM_DEVICE",
-    "disable_pass": "GRADLOOM_DISABLE_PASSES",
-    "explain_recompiles": "GRADLOOM_EXPLAIN_RECOMPILES",
-    "dump_ir": "GRADLOOM_DUMP_IR",
-    "mindspore": "GRADLOOM_MINDSPORE",
-    "profile": "GRADLOOM_PROFILE",
-    "tf32": "GRADLOOM_TF32",
-}
+from gradloom.runtime.system import settings
 
 
 def add_settings(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--device",
-        choices=DEVICES,
+        choices=settings.DEVICE_NAMES,
         help="where graphs run (default: cuda if the script asks and can, else cpu)",
     )
     parser.add_argument(
@@ -60,15 +48,14 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
 
 
 def apply_settings(args: argparse.Namespace) -> None:
-    for option, variable in VARIABLES.items():
-        if value := getattr(args, option):
-            os.environ[variable] = ",".join(value) if isinstance(value, list) else value
+    for option, variable in settings.VARIABLES.items():
+        if value := getattr(args, option, None):
+            os.environ[variable.name] = ",".join(value) if isinstance(value, list) else value
     if args.disable_pass:
         # A wrong name is refused now, and not after the script has loaded its data.
         from gradloom.compiler.pipeline import require_optional
-        from gradloom.runtime.system import settings
 
-        require_optional(settings.disabled_passes())
+        require_optional(settings.current().disable_pass)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

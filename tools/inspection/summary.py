@@ -171,7 +171,7 @@ def memory(graph: Graph) -> Memory:
         graph = run_passes(graph, [*graph_passes(), *LOWERING])
     plan = plan_memory(graph)
     state = sum(x.type.nbytes for x in plan.state)
-    constants = sum(x.type.nbytes for x in plan.steady.difference(plan.state))
+    constants = sum(x.type.nbytes for x in plan.invariant.difference(plan.state))
     return Memory(plan.arena_bytes + state + constants, plan.arena_bytes, state, constants)
 
 

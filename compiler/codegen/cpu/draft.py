@@ -4,7 +4,7 @@ from gradloom.compiler.codegen.cpu.target import Machine
 from gradloom.compiler.codegen.loops.index import round_up
 from gradloom.compiler.codegen.loops.instructions import Kernel, Launch, Workspace
 from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
-from gradloom.compiler.codegen.regions.base_draft import BaseAssembly
+from gradloom.compiler.codegen.regions.base_draft import BaseDraft
 from gradloom.compiler.ir import DType, Graph
 
 _CYCLES_PER_TASK = 6000
@@ -13,7 +13,7 @@ _TASKS_PER_THREAD = 8
 """Enough that a thread which is held up loses its work to the others."""
 
 
-class Assembly(BaseAssembly):
+class Draft(BaseDraft):
     def __init__(self, body: Graph, machine: Machine) -> None:
         super().__init__(body)
         self.machine = machine

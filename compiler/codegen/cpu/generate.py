@@ -7,7 +7,7 @@ from gradloom.compiler.codegen.cpu.direct.depthwise import depthwise, depthwise_
 from gradloom.compiler.codegen.cpu.direct.direct_pair import DirectPair
 from gradloom.compiler.codegen.cpu.direct.direct_result import DirectResult
 from gradloom.compiler.codegen.cpu.direct.direct_weights import DirectWeights
-from gradloom.compiler.codegen.cpu.draft import Assembly
+from gradloom.compiler.codegen.cpu.draft import Draft
 from gradloom.compiler.codegen.cpu.products.quads import in_quads
 from gradloom.compiler.codegen.cpu.products.result_blocks import ResultBlocks
 from gradloom.compiler.codegen.cpu.products.weight_blocks import WeightBlocks
@@ -27,59 +27,59 @@ from gradloom.compiler.ir import DType, Graph, Node, located
 _WINOGRAD_MARGIN = 0.85
 """The direct method rounds less, so it is kept unless another is clearly faster."""
 _Method = ResultBlocks | WeightBlocks
-_BY_WINOGRAD: dict[bool, Sequence[Callable[[Assembly, Correlation], _Method]]] = {
+_BY_WINOGRAD: dict[bool, Sequence[Callable[[Draft, Correlation], _Method]]] = {
     False: (WinogradResult, WinogradInCache),
     True: (WinogradWeights,),
 }
 
 
 def generate(body: Graph, machine: Machine) -> Kernel:
-    assembly = Assembly(body, machine)
+    draft = Draft(body, machine)
     if not any(value.type.size for value in body.results):
-        return assembly.kernel
+        return draft.kernel
     _require_types(body, machine.target)
-    anchors, last = assembly.anchors, body.nodes[-1]
-    if len(anchors) > 1:
-        _both_gradients(assembly, *anchors)
-    elif anchors:
-        _correlation(assembly, anchors[0])
+    products, last = draft.products, body.nodes[-1]
+    if len(products) > 1:
+        _both_gradients(draft, *products)
+    elif products:
+        _correlation(draft, products[0])
     elif isinstance(last.op, ops.ScatterAdd):
-        scatter_add(assembly, last, last.op)
+        scatter_add(draft, last, last.op)
     elif isinstance(last.op, ops.PutRows):
-        put_rows(assembly, last)
+        put_rows(draft, last)
     elif isinstance(last.op, ops.FirstPositions):
-        first_positions(assembly, last, last.op)
+        first_positions(draft, last, last.op)
     elif isinstance(last.op, ops.Copy) and suits_transposition(last.inputs[0], last.output):
-        transposing_copy(assembly, last.inputs[0], last.output)
+        transposing_copy(draft, last.inputs[0], last.output)
     else:
-        loop_nest(assembly)
-    return assembly.kernel
+        loop_nest(draft)
+    return draft.kernel
 
 
-def _both_gradients(assembly: Assembly, to_image: Node, to_filter: Node) -> None:
+def _both_gradients(draft: Draft, to_image: Node, to_filter: Node) -> None:
     problem, filters = describe(to_image), describe(to_filter)
     if is_depthwise(problem):
-        depthwise_pair(assembly, problem, filters)
-    elif (pair := DirectPair(assembly, problem, filters)).applies:
+        depthwise_pair(draft, problem, filters)
+    elif (pair := DirectPair(draft, problem, filters)).applies:
         pair.generate()
     else:
-        for part, anchor in assembly.by_anchor():
-            _correlation(part, anchor)
+        for part, product in draft.by_product():
+            _correlation(part, product)
 
 
-def _correlation(assembly: Assembly, node: Node) -> None:
+def _correlation(draft: Draft, node: Node) -> None:
     problem = describe(node)
     if not problem.dtype.is_float:
-        DirectResult(assembly, in_quads(problem, next(iter(node.inputs[2:]), None))).generate()
+        DirectResult(draft, in_quads(problem, next(iter(node.inputs[2:]), None))).generate()
         return
     if is_depthwise(problem):
-        depthwise(assembly, problem)
+        depthwise(draft, problem)
         return
-    direct: _Method = (DirectWeights if problem.locate_weight else DirectResult)(assembly, problem)
+    direct: _Method = (DirectWeights if problem.locate_weight else DirectResult)(draft, problem)
     costs: dict[_Method, float] = {direct: _WINOGRAD_MARGIN * direct.estimate()}
     if tiled := winograd_transforms.tiled(problem):
         for kind in _BY_WINOGRAD[bool(problem.locate_weight)]:
-            method = kind(assembly, tiled)
+            method = kind(draft, tiled)
             costs[method] = method.estimate()
     min(costs, key=costs.__getitem__).generate()
 

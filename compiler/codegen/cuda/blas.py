@@ -7,7 +7,7 @@ is then linear in the three coordinates. Any other is staged as one.
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from gradloom.compiler.codegen.cuda.draft import Assembly, Gemm, Matrices
+from gradloom.compiler.codegen.cuda.draft import Draft, Gemm, Matrices
 from gradloom.compiler.codegen.cuda.staging import as_operand, finish, sums_for
 from gradloom.compiler.codegen.loops.accesses import Memory
 from gradloom.compiler.codegen.loops.index import ZERO, Atom, Bounds, Index, Position, unflatten
@@ -76,7 +76,7 @@ def _batches(problem: Correlation) -> tuple[_Batch, _Batch, _Batch]:
     )
 
 
-def by_blas(assembly: Assembly, problem: Correlation) -> bool:
+def by_blas(draft: Draft, problem: Correlation) -> bool:
     """Generate the kernel, if the problem is a product that cuBLAS can take."""
     extents = problem.groups, problem.images, problem.channels, problem.columns
     if (
@@ -85,7 +85,7 @@ def by_blas(assembly: Assembly, problem: Correlation) -> bool:
     ):
         return False
     a, b, c = _batches(problem)
-    sums = sums_for(assembly, c.value)
+    sums = sums_for(draft, c.value)
     target = c.lying(sums.place, lambda at: offset_of(sums.value, at))
     if target is None:
         return False
@@ -93,28 +93,28 @@ def by_blas(assembly: Assembly, problem: Correlation) -> bool:
         # cuBLAS writes no transpose, but c' = b' a'.
         a, b, c = b.transposed(), a.transposed(), c.transposed()
         target = Matrices(target.place, target.start, False, target.leading, target.batch_stride)
-    factors = _in_memory(assembly, a), _in_memory(assembly, b)
+    factors = _in_memory(draft, a), _in_memory(draft, b)
     count, m, n = c.shape
-    assembly.kernel.steps.append(Gemm(problem.dtype, m, n, a.shape[2], count, *factors, target))
-    finish(assembly, sums)
+    draft.kernel.steps.append(Gemm(problem.dtype, m, n, a.shape[2], count, *factors, target))
+    finish(draft, sums)
     return True
 
 
-def _in_memory(assembly: Assembly, batch: _Batch) -> Matrices:
-    stored = as_operand(assembly.body, batch.value)
+def _in_memory(draft: Draft, batch: _Batch) -> Matrices:
+    stored = as_operand(draft.body, batch.value)
     if matrices := stored and batch.lying(stored.place, stored.offset):
         return matrices
     transposed = _rows_are_runs(batch)
     runs = batch if transposed else batch.transposed()
     count, outer, length = runs.shape
-    place = assembly.workspace(batch.value.dtype, count * outer * length)
-    for k, number in assembly.each("stage", count * outer * length):
+    place = draft.workspace(batch.value.dtype, count * outer * length)
+    for k, number in draft.each("stage", count * outer * length):
         at = (
             unflatten(number, runs.shape)
             if count > 1
             else (ZERO, *unflatten(number, runs.shape[1:]))
         )
-        element = Elements(k, assembly.body).read(batch.value, runs.at(*at))
+        element = Elements(k, draft.body).read(batch.value, runs.at(*at))
         Memory.at(k, place, element.dtype).store(number, element)
     return Matrices(place, 0, transposed, length, outer * length)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import reduce
 
 from gradloom.compiler import ops
-from gradloom.compiler.codegen.cuda.draft import Assembly
+from gradloom.compiler.codegen.cuda.draft import Draft
 from gradloom.compiler.codegen.cuda.grid import BLOCK, WARP, GridBuilder
 from gradloom.compiler.codegen.loops.accesses import Memory
 from gradloom.compiler.codegen.loops.index import Index, ceil_div
@@ -62,7 +62,7 @@ class Reduction:
 
     def generate(
         self,
-        assembly: Assembly,
+        draft: Draft,
         name: str,
         targets: Sequence[Partials],
         terms: Callable[[GridBuilder, Index, Index], Sequence[Expr]],
@@ -70,7 +70,7 @@ class Reduction:
     ) -> None:
         """`terms` gives one for each target at a row and a column. `offset` places a column."""
         height, width = self._height, self._width
-        k = assembly.launch(name, self._bands * self.slots, height * width)
+        k = draft.launch(name, self._bands * self.slots, height * width)
         slot, band = k.divmod(k.task, k.argument(self._bands))
         if self._adjacent:
             first_row, column = k.thread // width, band * width + k.thread % width

@@ -1,7 +1,7 @@
 """Convolutions whose groups are too small to fill a tile. Neighbouring threads take channels."""
 
 from gradloom.compiler.codegen.cuda.block_reduce import Partials, Reduction
-from gradloom.compiler.codegen.cuda.draft import Assembly
+from gradloom.compiler.codegen.cuda.draft import Draft
 from gradloom.compiler.codegen.cuda.staging import finish, sums_for
 from gradloom.compiler.codegen.cuda.sweep import sweep
 from gradloom.compiler.codegen.cuda.windows import Windows, multiply_add
@@ -21,9 +21,9 @@ def is_depthwise(problem: Correlation) -> bool:
     return small and problem.groups > 1 and not problem.batched
 
 
-def depthwise_result(assembly: Assembly, problem: Correlation) -> None:
+def depthwise_result(draft: Draft, problem: Correlation) -> None:
     """A thread sums one window, and goes on to the ops that follow."""
-    windows = Windows.staged(assembly, problem)
+    windows = Windows.staged(draft, problem)
 
     def given(k: LoopBuilder, at: Position) -> dict[Value, Expr]:
         group, column = unflatten(at[1], (problem.groups, problem.columns))
@@ -37,15 +37,15 @@ def depthwise_result(assembly: Assembly, problem: Correlation) -> None:
                     total.set(multiply_add(source, weight, total.get()))
         return {problem.result.value: total.get()}
 
-    sweep(assembly, given, "depthwise")
+    sweep(draft, given, "depthwise")
 
 
-def depthwise_weights(assembly: Assembly, problem: Correlation) -> None:
+def depthwise_weights(draft: Draft, problem: Correlation) -> None:
     """Each weight is a reduction over the pixels."""
-    windows, weights = Windows.staged(assembly, problem), problem.weights
+    windows, weights = Windows.staged(draft, problem), problem.weights
     extents = problem.y.taps, problem.x.taps, problem.channels, problem.groups, problem.columns
     reduction = Reduction(problem.pixels, weights.value.type.size, columns_are_adjacent=True)
-    sums = sums_for(assembly, weights.value, reduction.slots)
+    sums = sums_for(draft, weights.value, reduction.slots)
 
     def terms(k: LoopBuilder, number: Index, weight: Index) -> list[Expr]:
         (*term, group, column), pixel = unflatten(weight, extents), problem.pixel(number)
@@ -56,5 +56,5 @@ def depthwise_weights(assembly: Assembly, problem: Correlation) -> None:
         tap_y, tap_x, channel, group, column = unflatten(weight, extents)
         return offset_of(weights.value, weights.at(group, tap_y, tap_x, channel, column))
 
-    reduction.generate(assembly, "depthwise_weights", [sums], terms, offset)
-    finish(assembly, sums)
+    reduction.generate(draft, "depthwise_weights", [sums], terms, offset)
+    finish(draft, sums)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from gradloom.compiler.codegen.cuda.grid import BLOCK, GridBuilder
 from gradloom.compiler.codegen.loops.index import Index, ceil_div, round_up
 from gradloom.compiler.codegen.loops.instructions import Launch, Place, Workspace
-from gradloom.compiler.codegen.regions.base_draft import BaseAssembly
+from gradloom.compiler.codegen.regions.base_draft import BaseDraft
 from gradloom.compiler.ir import DType, Graph
 
 _MOST_NARROW = 1 << 29
@@ -55,7 +55,7 @@ class GpuKernel:
         return [step for step in self.steps if isinstance(step, Launch)]
 
 
-class Assembly(BaseAssembly):
+class Draft(BaseDraft):
     def __init__(self, body: Graph) -> None:
         super().__init__(body)
         self.kernel = GpuKernel()

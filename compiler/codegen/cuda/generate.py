@@ -9,7 +9,7 @@ from gradloom.compiler.codegen.cuda.depthwise import (
     depthwise_weights,
     is_depthwise,
 )
-from gradloom.compiler.codegen.cuda.draft import Assembly, GpuKernel
+from gradloom.compiler.codegen.cuda.draft import Draft, GpuKernel
 from gradloom.compiler.codegen.cuda.implicit_gemm import tiled_result, tiled_weights
 from gradloom.compiler.codegen.cuda.put_rows import first_positions, put_rows
 from gradloom.compiler.codegen.cuda.scatter import scatter_add
@@ -19,27 +19,27 @@ from gradloom.compiler.ir import Graph, Node
 
 
 def generate(body: Graph) -> GpuKernel:
-    assembly = Assembly(body)
+    draft = Draft(body)
     if not any(value.type.size for value in body.results):
-        return assembly.kernel
+        return draft.kernel
     last = body.nodes[-1]
-    if assembly.anchors:
-        for part, anchor in assembly.by_anchor():
-            _correlation(part, anchor)
+    if draft.products:
+        for part, product in draft.by_product():
+            _correlation(part, product)
     elif isinstance(last.op, ops.ScatterAdd):
-        scatter_add(assembly, last, last.op)
+        scatter_add(draft, last, last.op)
     elif isinstance(last.op, ops.PutRows):
-        put_rows(assembly, last)
+        put_rows(draft, last)
     elif isinstance(last.op, ops.FirstPositions):
-        first_positions(assembly, last, last.op)
+        first_positions(draft, last, last.op)
     else:
-        sweep(assembly)
-    return assembly.kernel
+        sweep(draft)
+    return draft.kernel
 
 
-def _correlation(assembly: Assembly, node: Node) -> None:
+def _correlation(draft: Draft, node: Node) -> None:
     problem = replace(describe(node, as_given=True), fill=next(iter(node.inputs[2:]), None))
     if is_depthwise(problem):
-        (depthwise_weights if problem.locate_weight else depthwise_result)(assembly, problem)
-    elif not by_blas(assembly, flattened(replace(problem, planar=False))):
-        (tiled_weights if problem.locate_weight else tiled_result)(assembly, problem)
+        (depthwise_weights if problem.locate_weight else depthwise_result)(draft, problem)
+    elif not by_blas(draft, flattened(replace(problem, planar=False))):
+        (tiled_weights if problem.locate_weight else tiled_result)(draft, problem)

@@ -1,7 +1,7 @@
 """A convolution or either gradient as a tiled product, whose matrix of windows is never stored."""
 
 from gradloom.compiler.codegen.cuda.block_reduce import ENOUGH_BLOCKS
-from gradloom.compiler.codegen.cuda.draft import Assembly
+from gradloom.compiler.codegen.cuda.draft import Draft
 from gradloom.compiler.codegen.cuda.staging import finish, sums_for
 from gradloom.compiler.codegen.cuda.tiled import DEPTH, Factor, Side, Tile
 from gradloom.compiler.codegen.cuda.windows import Windows
@@ -23,18 +23,18 @@ _TYPICAL_BATCH = 8
 _SHORTEST_SHARE = 16 * DEPTH
 
 
-def tiled_result(assembly: Assembly, problem: Correlation) -> None:
+def tiled_result(draft: Draft, problem: Correlation) -> None:
     """Rows are pixels. Going backward through a stride, a block has pixels of one phase only, and
     skips the taps that this phase does not use.
     """
-    windows, y, x = Windows.staged(assembly, problem), problem.y, problem.x
-    sums = sums_for(assembly, problem.result.value)
+    windows, y, x = Windows.staged(draft, problem), problem.y, problem.x
+    sums = sums_for(draft, problem.result.value)
     pixels = problem.images * y.steps * x.steps
     rows = Side.covering(_TYPICAL_BATCH * max(y.steps * x.steps, 8))
     columns = Side.covering(problem.columns)
     parts = problem.groups, y.phases, x.phases, ceil_div(problem.columns, columns.length)
     tiles = ceil_div(pixels, rows.length)
-    k = assembly.launch("conv_result", tiles * parts[0] * parts[1] * parts[2] * parts[3])
+    k = draft.launch("conv_result", tiles * parts[0] * parts[1] * parts[2] * parts[3])
     row_tile, group, phase_y, phase_x, column_tile = unflatten(k.task, (tiles, *parts))
     last_pixel, tile = k.argument(pixels) - 1, Tile(k, rows, columns, problem.dtype)
 
@@ -78,19 +78,19 @@ def tiled_result(assembly: Assembly, problem: Correlation) -> None:
             sums.store(k, ZERO, offset_of(sums.value, at), total)
 
     tile.store(write)
-    finish(assembly, sums)
+    finish(draft, sums)
 
 
-def tiled_weights(assembly: Assembly, problem: Correlation) -> None:
+def tiled_weights(draft: Draft, problem: Correlation) -> None:
     """Rows are taps and channels. Few tiles cover them, so the pixels are summed in shares."""
-    windows, extents = Windows.staged(assembly, problem), (problem.y.taps, problem.x.taps)
+    windows, extents = Windows.staged(draft, problem), (problem.y.taps, problem.x.taps)
     terms, pixels = problem.taps * problem.channels, problem.pixels
     rows, columns = Side.covering(terms), Side.covering(problem.columns)
     parts = problem.groups, ceil_div(terms, rows.length), ceil_div(problem.columns, columns.length)
     tiles = parts[0] * parts[1] * parts[2]
     share = round_up(max(ceil_div(pixels * tiles, ENOUGH_BLOCKS), _SHORTEST_SHARE), DEPTH)
-    sums = sums_for(assembly, problem.weights.value, ceil_div(pixels, share))
-    k = assembly.launch("conv_weights", sums.slots * tiles)
+    sums = sums_for(draft, problem.weights.value, ceil_div(pixels, share))
+    k = draft.launch("conv_weights", sums.slots * tiles)
     slot, group, row_tile, column_tile = unflatten(k.task, (sums.slots, *parts))
     start = k.product(slot, length := k.argument(min(share, pixels)))
     stop, tile = k.min(start + length, k.argument(pixels)), Tile(k, rows, columns, problem.dtype)
@@ -119,4 +119,4 @@ def tiled_weights(assembly: Assembly, problem: Correlation) -> None:
 
     tile.accumulate(Factor(source, problem.planar), Factor(gradient, False), start, stop)
     tile.store(write)
-    finish(assembly, sums)
+    finish(draft, sums)

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from gradloom.compiler.codegen.cuda.block_reduce import Partials
-from gradloom.compiler.codegen.cuda.draft import Assembly
+from gradloom.compiler.codegen.cuda.draft import Draft
 from gradloom.compiler.codegen.cuda.sweep import in_memory_order, sweep
 from gradloom.compiler.codegen.loops.accesses import Memory
 from gradloom.compiler.codegen.loops.index import Guards, Index, Position
@@ -40,23 +40,21 @@ def as_operand(body: Graph, value: Value) -> Stored | None:
     return whole and Stored(value, whole.place, lambda at: whole.offset(viewed(node, at)))
 
 
-def staged(assembly: Assembly, value: Value) -> Stored:
-    if stored := as_operand(assembly.body, value):
+def staged(draft: Draft, value: Value) -> Stored:
+    if stored := as_operand(draft.body, value):
         return stored
-    place = assembly.workspace(value.dtype, value.type.size)
-    for k, number in assembly.each("stage", value.type.size):
-        element = Elements(k, assembly.body).read(value, in_memory_order(value, number))
+    place = draft.workspace(value.dtype, value.type.size)
+    for k, number in draft.each("stage", value.type.size):
+        element = Elements(k, draft.body).read(value, in_memory_order(value, number))
         Memory.at(k, place, value.dtype).store(number, element)
     return Stored(value, place, lambda at: offset_of(value, at))
 
 
-def sums_for(assembly: Assembly, value: Value, slots: int = 1) -> Partials:
+def sums_for(draft: Draft, value: Value, slots: int = 1) -> Partials:
     """Where a product is to leave its result. `finish` takes it from there."""
-    place = dict(assembly.results).get(value) if slots == 1 else None
-    if place is None or _may_share_a_buffer(assembly.body, value):
-        return Partials(
-            value, assembly.workspace(value.dtype, slots * value.type.size), slots, _SUM
-        )
+    place = dict(draft.results).get(value) if slots == 1 else None
+    if place is None or _may_share_a_buffer(draft.body, value):
+        return Partials(value, draft.workspace(value.dtype, slots * value.type.size), slots, _SUM)
     return Partials(value, place, slots, _SUM)
 
 
@@ -74,9 +72,9 @@ def _may_share_a_buffer(body: Graph, value: Value) -> bool:
     return any(param.type == value.type and param not in upstream for param in body.params)
 
 
-def finish(assembly: Assembly, sums: Partials) -> None:
+def finish(draft: Draft, sums: Partials) -> None:
     value = sums.value
-    rest = assembly.without(value) if isinstance(sums.place, Result) else assembly
+    rest = draft.without(value) if isinstance(sums.place, Result) else draft
 
     def given(k: LoopBuilder, at: Position) -> dict[Value, Expr]:
         offset = offset_of(value, at)

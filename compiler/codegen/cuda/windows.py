@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gradloom.compiler.codegen.cuda.draft import Assembly
+from gradloom.compiler.codegen.cuda.draft import Draft
 from gradloom.compiler.codegen.cuda.staging import Stored, staged
 from gradloom.compiler.codegen.loops.index import Guards, Index, Position, inside
 from gradloom.compiler.codegen.loops.instructions import Expr
@@ -25,10 +25,10 @@ class Windows:
     fill: Stored | None
 
     @staticmethod
-    def staged(assembly: Assembly, problem: Correlation) -> "Windows":
+    def staged(draft: Draft, problem: Correlation) -> "Windows":
         other = problem.result if problem.locate_weight else problem.weights
-        operands = (staged(assembly, x.value) for x in (problem.source, other))
-        return Windows(problem, *operands, problem.fill and staged(assembly, problem.fill))  # type: ignore[call-arg]
+        operands = (staged(draft, x.value) for x in (problem.source, other))
+        return Windows(problem, *operands, problem.fill and staged(draft, problem.fill))  # type: ignore[call-arg]
 
     def source_at(
         self, k: LoopBuilder, group: Index, pixel: Position, term: Position, guards: Guards = ()

@@ -16,7 +16,7 @@ Given = Callable[[LoopBuilder, Position], Mapping[Value, Expr]]
 """Computes the values that the region's own ops do not."""
 
 
-class BaseAssembly:
+class BaseDraft:
     def __init__(self, body: Graph) -> None:
         self.body = body
         self.results = [(value, Result(number)) for number, value in enumerate(body.results)]
@@ -33,18 +33,18 @@ class BaseAssembly:
     def without(self, value: Value) -> Self:
         return self._part([pair for pair in self.results if pair[0] is not value])
 
-    def by_anchor(self) -> list[tuple[Self, Node]]:
-        """A part for each anchor, in the order in which they must run.
+    def by_product(self) -> list[tuple[Self, Node]]:
+        """A part for each product, in the order in which they must run.
 
         A filter's gradient goes last, since it may take the buffer of an epilogue's operand.
         """
-        first, *rest = self.anchors
+        first, *rest = self.products
         if not rest:
             return [(self, first)]
         return [(self.without(rest[0].output), first), (self.only(rest[0].output), rest[0])]
 
     @property
-    def anchors(self) -> list[Node]:
+    def products(self) -> list[Node]:
         """None, one, or a convolution's input gradient and then its filter gradient."""
         found = (node for node in self.body.nodes if isinstance(node.op, ANCHORS))
         return sorted(found, key=lambda node: isinstance(node.op, ops.ConvGradFilter))

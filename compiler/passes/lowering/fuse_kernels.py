@@ -206,7 +206,7 @@ def _as_node(group: _Group, shared: set[Value], position: dict[Node, int]) -> No
     first = group.roots[0]
     if needs_memory(first.op) or isinstance(first.op, ops.Constant):
         return first
-    mapping = {leaf: leaf.twin() for leaf in group.leaves}
+    mapping = {leaf: leaf.clone() for leaf in group.leaves}
     body = Graph("kernel", list(mapping.values()))
     body.nodes = [node.clone(mapping) for node in sorted(group.nodes, key=position.__getitem__)]
     outputs = [value for root in group.roots for value in root.outputs if value in shared]

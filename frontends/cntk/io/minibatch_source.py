@@ -23,7 +23,7 @@ from gradloom.frontends.common.script.location import bad_type, bad_usage, bad_v
 from gradloom.runtime.data.minibatches import Minibatches
 from gradloom.runtime.data.records import Joined, Records, Steps
 from gradloom.runtime.data.timeline import Cursor, Request, Rules
-from gradloom.runtime.system import settings
+from gradloom.runtime.system import resources
 from gradloom.runtime.system.job import current_job
 
 _LEAST_WINDOW = 64
@@ -82,7 +82,7 @@ class MinibatchSource(HasStreams):
         )
         seed = int(randomization_seed) % 2**64
         rules = Rules(seed, window if randomize else None, sweeps, samples, *counted)
-        workers = 1 if multithreaded_deserializer is False else settings.thread_count()
+        workers = 1 if multithreaded_deserializer is False else resources.thread_count()
         self._minibatches = Minibatches(records, rules, min(workers, _MOST_WORKERS))
         self._is_infinite = sweeps == samples == math.inf
         self._distributed_after, self._frame_mode = distributed_after, frame_mode

@@ -19,7 +19,7 @@ from gradloom.frontends.common.tracing.guards import Conditions, same_value
 from gradloom.frontends.common.tracing.spreading import Spread
 from gradloom.frontends.common.tracing.trace import Known, Restart, Strategy, Trace, escaped
 from gradloom.runtime import Executable, State
-from gradloom.runtime.system import settings
+from gradloom.runtime.devices import selected_device
 
 _MOST_VARIANTS = 16
 _FLOATS = (float, np.floating)
@@ -124,7 +124,7 @@ class TraceCache:
         leaves, structure = trees.flatten(arguments, self._is_input)
         inputs = [_known(leaf) for leaf in leaves]
         types = [value.type for value in inputs]
-        key = _Key(purpose, structure, types, settings.device_name(), spread)
+        key = _Key(purpose, structure, types, selected_device(), spread)
         arrays = [value.array for value in inputs]
         for variant in self._variants:
             if variant.key == key and variant.conditions and variant.conditions.hold():

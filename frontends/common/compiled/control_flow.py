@@ -283,7 +283,7 @@ class Loop(_Construct):
     def _emit(self, body: Frame, again: Value, ends: Sequence[Any]) -> None:
         with body:
             body.graph.results = [body.own(x) for x in (again, *self._carried(ends, body))]
-        test = Graph("test", [param.twin() for param in body.graph.params])
+        test = Graph("test", [param.clone() for param in body.graph.params])
         test.results = test.params[:1]
         starts = [self._condition, *self._carried(self._start, self._outer)]
         _, *finals = ops.While(len(starts)).emit(

@@ -14,7 +14,7 @@ from gradloom.frontends.common.tracing.trace import (
     give_up_regions,
 )
 from gradloom.runtime import Executable, State, compile_graph
-from gradloom.runtime.system import settings
+from gradloom.runtime.devices import selected_device
 
 _compiled: WeakValueDictionary[Hashable, Executable] = WeakValueDictionary()
 _recent: deque[Executable] = deque(maxlen=16)
@@ -24,7 +24,7 @@ def executable_for(
     graph: Graph, states: Sequence[State], *, sink: bool = False, keep: bool = False
 ) -> Executable:
     """`keep` holds on to it for a while, for a caller that will trace the same graph again."""
-    key = _fingerprint(graph), tuple(states), sink, settings.device_name()
+    key = _fingerprint(graph), tuple(states), sink, selected_device()
     executable = _compiled.get(key)
     if executable is None or executable.is_stale:
         executable = _compiled[key] = compile_graph(graph, states, sink=sink)

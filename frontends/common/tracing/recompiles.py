@@ -12,7 +12,7 @@ from gradloom.runtime.system import settings
 
 def explain(name: str, reason: Callable[[], str]) -> None:
     """The reason is worked out only if it is wanted."""
-    if settings.explaining_recompiles():
+    if settings.current().explain_recompiles:
         print(f"gradloom: {at_script(f'{name} is traced again: {reason()}')}", file=sys.stderr)
 
 

@@ -57,18 +57,18 @@ class LoadedKernel:
     scratch_bytes: int
 
 
-def _steady_calls(step: Run, kernel: LoadedKernel, steady: Set[Buffer]) -> Sequence[Call]:
-    """The first launches, if they only turn steady operands into workspace: packing weights."""
+def _invariant_calls(step: Run, kernel: LoadedKernel, invariant: Set[Buffer]) -> Sequence[Call]:
+    """The first launches, if they only turn invariant operands into workspace: packing weights."""
 
     def is_steady(call: Call) -> bool:
         operands = [step.inputs[x.number] for x in call.arguments if isinstance(x, Operand)]
-        return steady >= set(operands) and not any(isinstance(x, Result) for x in call.arguments)
+        return invariant >= set(operands) and not any(isinstance(x, Result) for x in call.arguments)
 
     return list(takewhile(is_steady, kernel.calls))
 
 
-class Program:
-    """The commands before `main` prepare what depends only on steady buffers."""
+class CommandList:
+    """The commands before `main` prepare what depends only on invariant buffers."""
 
     def __init__(
         self,
@@ -97,7 +97,7 @@ class Program:
         self._steps(plan.preparation)
         for step in plan.steps:
             if isinstance(step, Run) and (kernel := self._kernels.get(step.node)):
-                calls = _steady_calls(step, kernel, plan.steady)
+                calls = _invariant_calls(step, kernel, plan.invariant)
                 if calls:
                     self._packed[step.node] = memory.allocate(kernel.workspace_bytes), len(calls)
                 for call in calls:

@@ -16,7 +16,7 @@ from gradloom.compiler.plan.steps import Buffer, Run
 from gradloom.compiler.reference.interpreter import Interpreter
 from gradloom.runtime.comm.world import Transfer, world
 from gradloom.runtime.devices.cpu import processor
-from gradloom.runtime.devices.cpu.command_list import Call, Code, LoadedKernel, Program
+from gradloom.runtime.devices.cpu.command_list import Call, Code, CommandList, LoadedKernel
 from gradloom.runtime.devices.cpu.executor import Executor
 from gradloom.runtime.devices.cpu.library import load_kernels
 from gradloom.runtime.devices.cpu.listings import listings
@@ -84,10 +84,10 @@ class CpuExecutable(Executable):
         for buffer in (buffer for run in plan.preparation for buffer in run.outputs):
             block = memory.allocate(buffer.type.nbytes)
             self._views[buffer] = memory.view(block, buffer.type, buffer.layout)
-        self._program = Program(plan, kernels, self._address, workspace)
+        self._program = CommandList(plan, kernels, self._address, workspace)
         pairs = list(zip(plan.state, state, strict=True))
-        self._steady = [held for buffer, held in pairs if buffer in plan.steady]
-        self._updated = [held for buffer, held in pairs if buffer not in plan.steady]
+        self._steady = [held for buffer, held in pairs if buffer in plan.invariant]
+        self._updated = [held for buffer, held in pairs if buffer not in plan.invariant]
         self._prepared_for = self._changes_seen = -1
         self._transfers: dict[Buffer, Transfer] = {}
         self._program_address = memory.address(self._program.commands)

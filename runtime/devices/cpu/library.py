@@ -19,7 +19,7 @@ from gradloom.compiler.codegen.loops.instructions import Argument, Operand, Resu
 from gradloom.compiler.ir import Graph
 from gradloom.runtime.devices.cpu.command_list import Call, LoadedKernel
 from gradloom.runtime.devices.cpu.loader import Loader, function_name
-from gradloom.runtime.system import settings
+from gradloom.runtime.system import resources
 from gradloom.runtime.system.cache import DiskCache
 
 _PLACES = {place.__name__: place for place in (Operand, Result, Workspace)}
@@ -37,7 +37,7 @@ def load_kernels(
     regions: Mapping[str, Graph], machine: Machine, loader: Loader
 ) -> dict[str, LoadedKernel]:
     """The regions and their kernels are keyed by the regions' structure."""
-    disk, entries, texts = DiskCache(settings.cache_folder()), {}, dict[str, str]()
+    disk, entries, texts = DiskCache(resources.cache_folder()), {}, dict[str, str]()
     salt = f"{_generator_version()} {machine} {function_name('', machine)}\n"
     for structure, region in regions.items():
         key = "r" + hashlib.sha256((salt + structure).encode()).hexdigest()[:40]

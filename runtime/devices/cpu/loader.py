@@ -14,7 +14,7 @@ from gradloom.compiler.codegen.cpu.llvm.source import ENTRY
 from gradloom.compiler.codegen.cpu.target import Machine, Target
 from gradloom.runtime.devices.cpu.assembler import Processor, assemble_all
 from gradloom.runtime.devices.interface import Statistics
-from gradloom.runtime.system import memory, settings
+from gradloom.runtime.system import memory, resources
 from gradloom.runtime.system.cache import DiskCache
 
 _REVISION = 1
@@ -53,13 +53,13 @@ class Loader:
     def has(self, name: str) -> bool:
         """Whether a function is at hand, if need be from the disk."""
         with self._lock:
-            if name not in self._added and (code := DiskCache(settings.cache_folder()).get(name)):
+            if name not in self._added and (code := DiskCache(resources.cache_folder()).get(name)):
                 self._add(name, code)
             return name in self._added
 
     def load(self, texts: Mapping[str, str], machine: Machine) -> None:
         """Compile the named modules that are not at hand."""
-        disk, fresh = DiskCache(settings.cache_folder()), dict[str, bytes]()
+        disk, fresh = DiskCache(resources.cache_folder()), dict[str, bytes]()
         missing = [name for name in texts if not self.has(name)]
         # Ranks that want the same kernels go in different orders, and take each other's results.
         random.Random(os.getpid()).shuffle(missing)

@@ -9,13 +9,15 @@ from llvmlite import binding as llvm
 
 from gradloom.compiler.codegen.cpu.target import TARGETS, Machine, Target
 from gradloom.compiler.errors import UnsupportedError
-from gradloom.runtime.system import settings
+from gradloom.runtime.system import resources, settings
 
 _ARCHITECTURES = {"amd64": "x86_64", "arm64": "aarch64"}
 
 
 def machine() -> Machine:
-    return Machine(_target(settings.target_name()), settings.thread_count(), *_cache_sizes())
+    return Machine(
+        _target(settings.current().cpu_target), resources.thread_count(), *_cache_sizes()
+    )
 
 
 @cache

@@ -47,7 +47,7 @@ class _Stretch:
 
 
 @dataclass
-class Program:
+class CommandList:
     links: Links
     storage: Storage
     kernel: Callable[[Run], Sequence[Enqueue]]

@@ -16,9 +16,10 @@ from gradloom.compiler.plan.buffers import plan_memory
 from gradloom.compiler.plan.steps import Buffer, Plan, Run, flatten
 from gradloom.compiler.reference.interpreter import Interpreter
 from gradloom.runtime.comm.world import world
+from gradloom.runtime.devices import gpu_number
 from gradloom.runtime.devices.cuda.buckets import Links
 from gradloom.runtime.devices.cuda.calls import Printed, locate, seconds_of, timed
-from gradloom.runtime.devices.cuda.command_list import Enqueue, Program
+from gradloom.runtime.devices.cuda.command_list import CommandList, Enqueue
 from gradloom.runtime.devices.cuda.cublas import Cublas
 from gradloom.runtime.devices.cuda.driver import Block, Gpu, gpu_count
 from gradloom.runtime.devices.cuda.feeder import Feeder, feeder_bytes
@@ -41,7 +42,7 @@ class CudaDevice(Device):
     def __init__(self) -> None:
         super().__init__()
         job = current_job()
-        self.gpu = Gpu(job.local_rank % gpu_count() if job.size > 1 else settings.gpu_number())
+        self.gpu = Gpu(job.local_rank % gpu_count() if job.size > 1 else gpu_number())
         self.library, self.residents = Library(self.gpu, self.statistics), Residents()
         with self.gpu.current():
             self.links, self.input_stream = Links(self.gpu), self.gpu.new_stream()
@@ -63,7 +64,7 @@ class CudaDevice(Device):
             }
             a, b, c = (Matrices(place, 0, False, side, 0) for place in blocks)
             gemm = Gemm(DType.F32, side, side, side, 1, a, b, c)
-            product = self.cublas.prepare(gemm, blocks.__getitem__, settings.allows_tf32())
+            product = self.cublas.prepare(gemm, blocks.__getitem__, settings.current().tf32)
             copy = partial(gpu.copy, *list(blocks.values())[:2])
             best = [min(seconds_of(gpu, [call]) for _ in range(3)) for call in (product, copy)]
         return profile.Peaks(2 * side**3 / best[0], 8 * side**2 / best[1])
@@ -93,11 +94,11 @@ class CudaExecutable(Executable):
                 device.gpu, device.input_stream, buffers, targets, room
             )
         kernel = partial(_calls, device, storage, self._by_node(device))
-        program = Program(device.links, storage, kernel, self._feeders, host, device.statistics)
+        program = CommandList(device.links, storage, kernel, self._feeders, host, device.statistics)
         self._prepare, self._main = program.action(plan.preparation), program.action(plan.steps)
         pairs = list(zip(plan.state, state, strict=True))
-        self._steady = [held for buffer, held in pairs if buffer in plan.steady]
-        self._updated = [held for buffer, held in pairs if buffer not in plan.steady]
+        self._steady = [held for buffer, held in pairs if buffer in plan.invariant]
+        self._updated = [held for buffer, held in pairs if buffer not in plan.invariant]
         self._prepared_for = -1
 
     def _by_node(self, device: CudaDevice) -> dict[Node, tuple[Printed, Array | None]]:
@@ -170,7 +171,7 @@ def _calls(
     block = partial(locate, storage, step, printed.kernel)
 
     def prepare(gemm: Gemm) -> Enqueue:
-        return device.cublas.prepare(gemm, block, settings.allows_tf32())
+        return device.cublas.prepare(gemm, block, settings.current().tf32)
 
     calls = printed.bound(device.gpu, block, device.library.functions.__getitem__, prepare)
     return calls if counters is None else timed(device.gpu, calls, counters)

@@ -8,7 +8,7 @@ from gradloom.compiler.plan.host_buffers import host_buffers
 from gradloom.compiler.plan.steps import Buffer, Move, Plan, Run, Step, flatten
 from gradloom.runtime.devices import get_device
 from gradloom.runtime.devices.cpu import processor
-from gradloom.runtime.devices.cpu.command_list import LoadedKernel, Program
+from gradloom.runtime.devices.cpu.command_list import CommandList, LoadedKernel
 from gradloom.runtime.devices.cpu.device import CpuDevice
 from gradloom.runtime.state.state import State
 from gradloom.runtime.system import memory
@@ -29,9 +29,9 @@ class HostSide:
         self.nodes = {step.node for step in steps if isinstance(step, Run) and self.runs(step)}
 
     def _allocate(self, buffers: set[Buffer]) -> None:
-        arena = memory.allocate(pack(self._plan, buffers - self._plan.steady))
+        arena = memory.allocate(pack(self._plan, buffers - self._plan.invariant))
         for buffer in buffers:
-            block = memory.allocate(buffer.type.nbytes) if buffer in self._plan.steady else arena
+            block = memory.allocate(buffer.type.nbytes) if buffer in self._plan.invariant else arena
             self.views[buffer] = memory.view(block, buffer.type, buffer.layout, buffer.offset or 0)
 
     def runs(self, step: Step) -> bool:
@@ -55,7 +55,7 @@ class HostSide:
     def action(self, steps: Sequence[Step]) -> Callable[[object], None]:
         """One native call for the steps."""
         stretch, workspace = Plan([], [], steps=list(steps)), memory.address(self._workspace)
-        program = Program(stretch, self._kernels, self._address, workspace)
+        program = CommandList(stretch, self._kernels, self._address, workspace)
 
         def run(interpreter: object) -> None:
             # With no loop, queue or host op among the steps, nothing returns before the end.

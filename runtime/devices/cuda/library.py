@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from gradloom.compiler.codegen.cuda.source import Function, module_source
 from gradloom.runtime.devices.cuda import driver, nvrtc
 from gradloom.runtime.devices.interface import Statistics
-from gradloom.runtime.system import settings
+from gradloom.runtime.system import resources
 from gradloom.runtime.system.cache import DiskCache
 
 _FUNCTIONS_PER_MODULE = 48
@@ -28,12 +28,12 @@ class Library:
         return kind + hashlib.sha256(f"{self._salt}{text}".encode()).hexdigest()[:40]
 
     def load(self, functions: Iterable[Function]) -> None:
-        disk = DiskCache(settings.cache_folder())
+        disk = DiskCache(resources.cache_folder())
         wanted = {x.name: x for x in functions if x.name not in self.functions}
         missing = [x for x in wanted.values() if not self._from_cache(x.name, disk)]
         count = -(-len(missing) // _FUNCTIONS_PER_MODULE)
         parts = [missing[start::count] for start in range(count)]
-        with ThreadPoolExecutor(settings.thread_count()) as pool:
+        with ThreadPoolExecutor(resources.thread_count()) as pool:
             for part, cubin in zip(parts, pool.map(self._compile, parts), strict=True):
                 module = self._key("m", " ".join(x.name for x in part))
                 disk.put(module, cubin)

@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 from gradloom.compiler.errors import UnsupportedError
-from gradloom.runtime.devices import get_device
-from gradloom.runtime.system import settings
+from gradloom.runtime.devices import get_device, selected_device
 
 RATES, MOMENTA = [0.3, 0.2, 0.1], [0.5, 0.9]
 LEARNERS = {
@@ -31,7 +30,7 @@ def gradient(step):
 
 @pytest.mark.parametrize("name", LEARNERS)
 def test_rates_momenta_and_counts_change_without_compiling(name):
-    w, statistics = weights(), get_device(settings.device_name()).statistics
+    w, statistics = weights(), get_device(selected_device()).statistics
     learner = LEARNERS[name]([w], epoch_size=5, l1_regularization_weight=0.01)
     before, rates = statistics.graphs_compiled, set()
     for step in range(1, 7):

@@ -13,8 +13,7 @@ import numpy as np
 import pytest
 from cntk.logging import ProgressPrinter
 
-from gradloom.runtime.devices import get_device
-from gradloom.runtime.system import settings
+from gradloom.runtime.devices import get_device, selected_device
 
 
 class Network:
@@ -77,7 +76,7 @@ def test_a_learner_may_be_made_before_its_parameters_have_shapes():
 
 
 def test_the_whole_step_is_one_run_of_one_graph():
-    net, statistics = Network(), get_device(settings.device_name()).statistics
+    net, statistics = Network(), get_device(selected_device()).statistics
     trainer = net.trainer()
     compiled, runs = statistics.graphs_compiled, statistics.runs
     for _ in range(4):

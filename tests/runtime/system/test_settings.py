@@ -4,15 +4,16 @@ from pathlib import Path
 import pytest
 
 from gradloom.compiler.errors import GradloomError
-from gradloom.runtime.system import settings
+from gradloom.runtime.devices import selected_device
+from gradloom.runtime.system import resources, settings
 
 
 def test_defaults_hold_for_variables_that_are_empty(monkeypatch):
     for name in (settings.DEVICE, settings.DUMP_IR, settings.TARGET):
         monkeypatch.setenv(name, "")
-    assert settings.device_name() == "cpu"
-    assert settings.dump_folder() is None
-    assert settings.target_name() is None
+    assert selected_device() == "cpu"
+    assert settings.current().dump_ir is None
+    assert settings.current().cpu_target is None
 
 
 def test_the_cache_folder_is_ours_then_xdgs_then_at_home(monkeypatch):
@@ -21,20 +22,20 @@ def test_the_cache_folder_is_ours_then_xdgs_then_at_home(monkeypatch):
         monkeypatch.setenv(name, value)
     folders = ["/ours", "/xdg/gradloom", "/someone/.cache/gradloom"]
     for name, folder in zip(variables, folders, strict=True):
-        assert settings.cache_folder() == Path(folder)
+        assert resources.cache_folder() == Path(folder)
         monkeypatch.delenv(name)
 
 
 def test_a_thread_count_is_honoured(monkeypatch):
     monkeypatch.setenv(settings.THREADS, "7")
-    assert settings.thread_count() == 7
+    assert resources.thread_count() == 7
 
 
 @pytest.mark.parametrize("text", ["0", "-1", "2.5", "many", "1025", "²"])
 def test_a_bad_thread_count_names_its_variable(monkeypatch, text):
     monkeypatch.setenv(settings.THREADS, text)
     with pytest.raises(GradloomError, match=f"GRADLOOM_THREADS .* not '{text}'"):
-        settings.thread_count()
+        resources.thread_count()
 
 
 @pytest.mark.parametrize(
@@ -55,5 +56,5 @@ def test_threads_follow_affinity_cores_and_quota(monkeypatch, files, threads):
         return next((text for name, text in files.items() if path.endswith(name)), "")
 
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(8)), raising=False)
-    monkeypatch.setattr(settings, "_read", read)
-    assert settings.thread_count() == threads
+    monkeypatch.setattr(resources, "_read", read)
+    assert resources.thread_count() == threads

@@ -1,13 +1,12 @@
 """`gradloom run` behaves like `python`, with the frontends under their originals' names."""
 
+import argparse
 import os
 import subprocess
 import sys
 
 import pytest
 
-from gradloom.frontends.mindspore import _release
-from gradloom.runtime.devices import DEVICE_NAMES
 from gradloom.runtime.system import settings
 from gradloom.tools.commands import run as command
 
@@ -106,7 +105,8 @@ def test_bad_usage_gets_a_message_and_no_traceback(run, words, complaint):
     assert done.returncode == 2 and complaint in done.stderr and "Traceback" not in done.stderr
 
 
-def test_the_names_that_it_spells_out_are_the_runtimes():
-    assert command.DEVICES == DEVICE_NAMES
-    known = [name for name in vars(settings).values() if isinstance(name, str)]
-    assert set(command.VARIABLES.values()) <= {*known, _release.VARIABLE}
+def test_each_option_sets_the_field_of_its_name():
+    parser = argparse.ArgumentParser()
+    command.add_settings(parser)
+    assert set(vars(parser.parse_args([]))) <= set(settings.Settings._fields)
+    assert tuple(settings.VARIABLES) == settings.Settings._fields

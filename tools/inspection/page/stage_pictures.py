@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gradloom.compiler.errors import GradloomError
 from gradloom.compiler.ir.parser import load_graph
-from gradloom.runtime.system.settings import allowed_cpus
+from gradloom.runtime.system.resources import allowed_cpus
 from gradloom.tools.inspection.page.picture import Painter, Picture
 from gradloom.tools.inspection.subject import Stage
 

@@ -10,7 +10,7 @@ from functools import cache, partial, reduce
 from itertools import product
 
 from gradloom.compiler import ops
-from gradloom.compiler.codegen.cpu.draft import Assembly
+from gradloom.compiler.codegen.cpu.draft import Draft
 from gradloom.compiler.codegen.cpu.products.prefetch import Stream, streams_after, streams_into
 from gradloom.compiler.codegen.cpu.products.stage import Stage, StageLayout
 from gradloom.compiler.codegen.cpu.products.tiling import even_part
@@ -44,18 +44,18 @@ def is_depthwise(problem: Correlation) -> bool:
     return simple and problem.groups > 1 and not problem.batched
 
 
-def depthwise(assembly: Assembly, problem: Correlation) -> None:
-    kernel = _Depthwise(assembly, _by_channel(problem))
+def depthwise(draft: Draft, problem: Correlation) -> None:
+    kernel = _Depthwise(draft, _by_channel(problem))
     kernel.weights() if problem.locate_weight else kernel.result()
 
 
-def depthwise_pair(assembly: Assembly, problem: Correlation, filters: Correlation) -> None:
+def depthwise_pair(draft: Draft, problem: Correlation, filters: Correlation) -> None:
     """Both gradients. Each element that a tap multiplies also adds to that tap's gradient."""
     gradient = filters.weights.value
-    kernel = _Depthwise(assembly.without(gradient), _by_channel(problem))
-    sums = _FilterSums(kernel.assembly, kernel.problem, kernel.row_parts)
+    kernel = _Depthwise(draft.without(gradient), _by_channel(problem))
+    sums = _FilterSums(kernel.draft, kernel.problem, kernel.row_parts)
     kernel.result((filters.source.value, sums))
-    sums.add_up(assembly.only(gradient), gradient)
+    sums.add_up(draft.only(gradient), gradient)
 
 
 def _by_channel(grouped: Correlation) -> Correlation:
@@ -82,10 +82,10 @@ def _by_channel(grouped: Correlation) -> Correlation:
 class _FilterSums:
     """Each share's sums for each tap, and for one tap more, which takes what is not wanted."""
 
-    def __init__(self, assembly: Assembly, problem: Correlation, shares: int) -> None:
+    def __init__(self, draft: Draft, problem: Correlation, shares: int) -> None:
         self._problem, self._shares, self._pitch = problem, shares, round_up(problem.columns, 16)
         self._size = (problem.taps + 1) * self._pitch
-        self._place = assembly.workspace(problem.dtype, shares * self._size)
+        self._place = draft.workspace(problem.dtype, shares * self._size)
 
     def total(self, k: LoopBuilder, share: Index, tap: Index) -> Total:
         start = share * self._size + tap * self._pitch
@@ -96,28 +96,28 @@ class _FilterSums:
         for tap in k.range(0, self._problem.taps + 1):
             clear([self.total(k, share, tap)], columns)
 
-    def add_up(self, assembly: Assembly, gradient: Value) -> None:
+    def add_up(self, draft: Draft, gradient: Value) -> None:
         def locate(at: Position) -> Index:
             return (at[2] * self._problem.x.taps + at[3]) * self._pitch + at[0]
 
-        add_shares(assembly, gradient, self._place, self._shares, self._size, locate)
+        add_shares(draft, gradient, self._place, self._shares, self._size, locate)
 
 
 class _Depthwise:
-    def __init__(self, assembly: Assembly, problem: Correlation) -> None:
-        self.assembly, self.problem, machine = assembly, problem, assembly.machine
+    def __init__(self, draft: Draft, problem: Correlation) -> None:
+        self.draft, self.problem, machine = draft, problem, draft.machine
         self.width = width = machine.target.lanes(problem.dtype)
         ring = problem.y.span * problem.x.padded() * problem.dtype.itemsize
         channels = even_part(problem.channels, machine.l2_bytes // 4 // ring, width)
         self.layout = StageLayout(problem, channels, width, problem.x.steps)
         self.blocks = ceil_div(problem.channels, channels)
         cycles = problem.result.value.type.size / width * (problem.taps + 8)
-        self.row_parts = min(ceil_div(assembly.tasks_for(cycles), self.blocks), problem.rows)
+        self.row_parts = min(ceil_div(draft.tasks_for(cycles), self.blocks), problem.rows)
 
     def _launch(self, name: str) -> None:
         tasks = self.row_parts * self.blocks
-        self.k = k = self.assembly.launch(name, tasks, self.problem.dtype)
-        self.stage = Stage(k, self.assembly.body, self.layout, self.problem.y.span)
+        self.k = k = self.draft.launch(name, tasks, self.problem.dtype)
+        self.stage = Stage(k, self.draft.body, self.layout, self.problem.y.span)
         self.part, self.block = unflatten(k.task, (self.row_parts, self.blocks))
 
     def _columns(self) -> Iterator[Index]:
@@ -158,7 +158,7 @@ class _Depthwise:
 
     def _tap_sum(self, phases: Position, step: Index, column: Index, read: Reader) -> Expr:
         k, problem, sums = self.k, self.problem, list[Expr]()
-        elements = Elements(k, self.assembly.body)
+        elements = Elements(k, self.draft.body)
         # A sum for each row of taps keeps the chains of dependent multiplies short.
         for down, i, has_i in problem.y.readings(phases[0]):
             total = None
@@ -173,7 +173,7 @@ class _Depthwise:
     def result(self, pair: tuple[Value, _FilterSums] | None = None) -> None:
         """`pair` has the forward pass's image, and where the filters' gradient goes."""
         problem, y, x = self.problem, self.problem.y, self.problem.x
-        outputs = Outputs(self.assembly, self.row_parts)
+        outputs = Outputs(self.draft, self.row_parts)
         self._launch("depthwise_pair" if pair else "depthwise")
         k = self.k
         totals = outputs.totals(
@@ -195,9 +195,9 @@ class _Depthwise:
                 at, terms = problem.result.at(ZERO, *place), []
                 total = self._tap_sum(phases, step, column, kept)
                 if pair:
-                    seen, left = Elements(k, self.assembly.body).read(pair[0], at), step * x.advance
+                    seen, left = Elements(k, self.draft.body).read(pair[0], at), step * x.advance
                     terms = [seen * kept(a[0], left + b[0], column) for a, b in cells]
-                self._prefetch(streams_after(self.assembly), *place)
+                self._prefetch(streams_after(self.draft), *place)
                 return [*outputs.visit(k, at, {problem.result.value: total}), *terms]
 
             steps = (x.result - phases[1] + x.phases - 1) // x.phases
@@ -213,7 +213,7 @@ class _Depthwise:
 
     def weights(self) -> None:
         problem, y, x = self.problem, self.problem.y, self.problem.x
-        sums = _FilterSums(self.assembly, problem, self.row_parts)
+        sums = _FilterSums(self.draft, problem, self.row_parts)
         self._launch("depthwise_weights")
         k, taps = self.k, list(product(range(y.taps), range(x.taps)))
         totals = [sums.total(k, self.part, Index.of(tap)) for tap in range(len(taps))]
@@ -221,8 +221,8 @@ class _Depthwise:
 
         def visit(image: Index, row: Index, read: Reader, step: Index, column: Index) -> list[Expr]:
             at = problem.result.at(ZERO, image, row, step, column)
-            grad = Elements(k, self.assembly.body).read(problem.result.value, at)
-            streams = streams_into(self.assembly.body, [problem.result.value])
+            grad = Elements(k, self.draft.body).read(problem.result.value, at)
+            streams = streams_into(self.draft.body, [problem.result.value])
             self._prefetch(streams, image, row, step, column)
             left = step * x.advance
             return [grad * read(i * y.dilation, left + j * x.dilation, column) for i, j in taps]
@@ -230,4 +230,4 @@ class _Depthwise:
         for image, row, read in self._rows():
             band = even_part(x.steps, _BAND)
             sweep(k, (0, x.steps), self._columns, partial(visit, image, row, read), totals, band)
-        sums.add_up(self.assembly, problem.weights.value)
+        sums.add_up(self.draft, problem.weights.value)

@@ -5,7 +5,7 @@ beside it, the filter's gradient is only more multiplying.
 """
 
 from gradloom.compiler.codegen.cpu.direct.direct_result import DirectResult
-from gradloom.compiler.codegen.cpu.draft import Assembly
+from gradloom.compiler.codegen.cpu.draft import Draft
 from gradloom.compiler.codegen.cpu.products.register_tile import RegisterTile
 from gradloom.compiler.codegen.cpu.products.stage import Stage, StageLayout, spread
 from gradloom.compiler.codegen.cpu.products.tiling import weight_tile
@@ -22,9 +22,9 @@ _SUM_CYCLES = 2.5
 class DirectPair(DirectResult):
     name = "direct_pair"
 
-    def __init__(self, assembly: Assembly, problem: Correlation, filters: Correlation) -> None:
-        self._filters, self._for_filters = filters, assembly.only(filters.weights.value)
-        super().__init__(assembly.without(filters.weights.value), problem)
+    def __init__(self, draft: Draft, problem: Correlation, filters: Correlation) -> None:
+        self._filters, self._for_filters = filters, draft.only(filters.weights.value)
+        super().__init__(draft.without(filters.weights.value), problem)
         self._filter_tile = tile = weight_tile(filters, filters.channels, self.machine.target)
         self._filter_panel = tile.vectors * self.width
         self._filter_pitch = spread(round_up(filters.columns, self._filter_panel), self.width)
@@ -62,9 +62,9 @@ class DirectPair(DirectResult):
     def allocate(self, rows: int) -> int:
         filters = self._filters
         layout = StageLayout(filters, filters.channels, self.width, 1)
-        self._image = Stage(self.k, self.assembly.body, layout, rows)
+        self._image = Stage(self.k, self.draft.body, layout, rows)
         self.staged_ahead.append(self._image)
-        self._shares = self.assembly.workspace(filters.dtype, self.slots * self._filter_size)
+        self._shares = self.draft.workspace(filters.dtype, self.slots * self._filter_size)
         return super().allocate(rows)
 
     def begin_task(self, slot: Index) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import product
 
-from gradloom.compiler.codegen.cpu.draft import Assembly
+from gradloom.compiler.codegen.cpu.draft import Draft
 from gradloom.compiler.codegen.cpu.products.packing import pack_weights
 from gradloom.compiler.codegen.cpu.products.register_tile import RegisterTile
 from gradloom.compiler.codegen.cpu.products.result_blocks import ResultBlocks
@@ -30,8 +30,8 @@ _PANEL_SHARE = 0.16
 class DirectResult(ResultBlocks):
     name = "direct"
 
-    def __init__(self, assembly: Assembly, problem: Correlation) -> None:
-        machine = assembly.machine
+    def __init__(self, draft: Draft, problem: Correlation) -> None:
+        machine = draft.machine
         self._tile = tile = result_tile(problem, machine.target)
         self._runs = ceil_div(problem.x.steps, tile.pixels)
         width = machine.target.lanes(problem.dtype)
@@ -39,7 +39,7 @@ class DirectResult(ResultBlocks):
         deepest = min(int(machine.l2_bytes * _PANEL_SHARE) // per_channel, _DEEPEST_CHUNK)
         chunk = even_part(problem.channels, deepest, width)
         layout = StageLayout(problem, chunk, width, self._runs * tile.pixels)
-        super().__init__(assembly, layout, tile.vectors)
+        super().__init__(draft, layout, tile.vectors)
         nbytes = problem.taps * problem.channels * problem.columns * self.itemsize
         self._weights_are_far = nbytes > machine.l2_bytes * _NEAR_SHARE
 
@@ -59,7 +59,7 @@ class DirectResult(ResultBlocks):
         return self._runs / self._tile.runs * self.problem.taps * self.layout.channels
 
     def pack(self) -> None:
-        self._packed = pack_weights(self.assembly, self.problem, self.vectors)
+        self._packed = pack_weights(self.draft, self.problem, self.vectors)
 
     def allocate(self, rows: int) -> int:
         return ceil_div(self._tile.runs, self._runs)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from itertools import product
 
-from gradloom.compiler.codegen.cpu.draft import Assembly
+from gradloom.compiler.codegen.cpu.draft import Draft
 from gradloom.compiler.codegen.cpu.products.register_tile import RegisterTile
 from gradloom.compiler.codegen.cpu.products.tiling import even_part, weight_tile
 from gradloom.compiler.codegen.cpu.products.weight_blocks import WeightBlocks
@@ -23,8 +23,8 @@ _WIDEST = 512
 class DirectWeights(WeightBlocks):
     name = "direct_weights"
 
-    def __init__(self, assembly: Assembly, problem: Correlation) -> None:
-        machine = assembly.machine
+    def __init__(self, draft: Draft, problem: Correlation) -> None:
+        machine = draft.machine
         width = machine.target.lanes(problem.dtype)
         # A square block of sums restages the operands least.
         share = int(machine.l2_bytes * _SUMS_SHARE)
@@ -36,7 +36,7 @@ class DirectWeights(WeightBlocks):
         panels = even_part(
             ceil_div(problem.columns, panel), min(room // channels, _WIDEST) // panel
         )
-        super().__init__(assembly, problem, tile, channels, panels)
+        super().__init__(draft, problem, tile, channels, panels)
         per_pixel = panel * problem.dtype.itemsize + 64 * problem.x.advance
         self.rows = max(round(machine.l1_bytes * _PANEL_SHARE / per_pixel / problem.x.steps), 1)
 

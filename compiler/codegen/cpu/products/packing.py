@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from functools import partial
 
-from gradloom.compiler.codegen.cpu.draft import Assembly
+from gradloom.compiler.codegen.cpu.draft import Draft
 from gradloom.compiler.codegen.cpu.sweeps.transpose import lanes_from, read_transposed
 from gradloom.compiler.codegen.loops.accesses import Memory
 from gradloom.compiler.codegen.loops.index import Index, ceil_div, flatten, round_up, unflatten
@@ -24,18 +24,18 @@ class PackedWeights:
         return flatten((group, panel, tap, channel, within), self.shape)
 
 
-def pack_weights(assembly: Assembly, problem: Correlation, vectors: int) -> PackedWeights:
+def pack_weights(draft: Draft, problem: Correlation, vectors: int) -> PackedWeights:
     """Add a launch that computes the weights and packs them in panels of so many vectors."""
-    width = assembly.machine.target.lanes(problem.dtype)
+    width = draft.machine.target.lanes(problem.dtype)
     transposing = problem.weights_by_channel and problem.channels >= width // 2
     panel, depth = vectors * width, round_up(problem.channels, width if transposing else 1)
     shape = problem.groups, ceil_div(problem.columns, panel), problem.taps, depth, panel
-    packed = PackedWeights(assembly.workspace(problem.dtype, math.prod(shape)), shape)
+    packed = PackedWeights(draft.workspace(problem.dtype, math.prod(shape)), shape)
 
     strips = ceil_div(problem.columns if transposing else problem.channels, width)
     units = problem.groups * problem.taps * strips
-    tasks = min(assembly.tasks_for(math.prod(shape) / 2), units)
-    k = assembly.launch("pack", tasks, problem.dtype)
+    tasks = min(draft.tasks_for(math.prod(shape) / 2), units)
+    k = draft.launch("pack", tasks, problem.dtype)
     target = Memory.at(k, packed.place, problem.dtype)
     for unit in k.range(*k.share(k.argument(units), k.task, k.argument(tasks))):
         group, tap, strip = unflatten(unit, (problem.groups, problem.taps, strips))
@@ -43,7 +43,7 @@ def pack_weights(assembly: Assembly, problem: Correlation, vectors: int) -> Pack
 
         def read(channel: Index, column: Index, group: Index = group, tap: Index = tap) -> Expr:
             i, j = unflatten(tap, (problem.y.taps, problem.x.taps))
-            return problem.weights.read(k, assembly.body, group, i, j, channel, column)
+            return problem.weights.read(k, draft.body, group, i, j, channel, column)
 
         if transposing:
             for top in k.range(0, problem.channels, width):

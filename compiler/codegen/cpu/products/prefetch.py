@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from gradloom.compiler import ops
-from gradloom.compiler.codegen.cpu.draft import Assembly
+from gradloom.compiler.codegen.cpu.draft import Draft
 from gradloom.compiler.codegen.loops.accesses import Memory
 from gradloom.compiler.codegen.loops.index import Index, Position
 from gradloom.compiler.codegen.loops.instructions import Operand, Place
@@ -52,10 +52,10 @@ def streams_into(body: Graph, values: Iterable[Value]) -> list[Stream]:
     return [Stream(x, Operand(number)) for number, x in enumerate(body.params) if x in seen]
 
 
-def streams_after(assembly: Assembly) -> list[Stream]:
+def streams_after(draft: Draft) -> list[Stream]:
     """What the ops that follow a correlation read and write."""
-    written = [Stream(*pair) for pair in assembly.results if not isinstance(pair[0].op, ops.Reduce)]
-    return streams_into(assembly.body, assembly.body.results) + written
+    written = [Stream(*pair) for pair in draft.results if not isinstance(pair[0].op, ops.Reduce)]
+    return streams_into(draft.body, draft.body.results) + written
 
 
 def lines_in(streams: Sequence[Stream], elements: int) -> int:

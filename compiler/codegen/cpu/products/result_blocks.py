@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
-from gradloom.compiler.codegen.cpu.draft import Assembly
+from gradloom.compiler.codegen.cpu.draft import Draft
 from gradloom.compiler.codegen.cpu.products.packing import PackedWeights
 from gradloom.compiler.codegen.cpu.products.prefetch import Prefetcher, lines_in, streams_after
 from gradloom.compiler.codegen.cpu.products.stage import Stage, StageLayout, spread
@@ -39,8 +39,8 @@ class Blocking:
 class ResultBlocks(ABC):
     name: str
 
-    def __init__(self, assembly: Assembly, layout: StageLayout, vectors: int) -> None:
-        self.assembly, self.machine, self.layout = assembly, assembly.machine, layout
+    def __init__(self, draft: Draft, layout: StageLayout, vectors: int) -> None:
+        self.draft, self.machine, self.layout = draft, draft.machine, layout
         self.problem: Correlation = layout.problem
         self.width, self.itemsize = layout.width, layout.problem.dtype.itemsize
         self.vectors, self.panel = vectors, vectors * layout.width
@@ -49,7 +49,7 @@ class ResultBlocks(ABC):
         self._most_panels = even_part(self.panels, _WIDEST_SUMS // self.panel)
         self._pixel_pitch = spread(self._most_panels * self.panel, self.width)
         self._row_pitch = layout.steps * self.problem.x.phases * self._pixel_pitch
-        self._streams = streams_after(assembly)
+        self._streams = streams_after(draft)
         self.staged_ahead: list[Stage] = []
         """Further stages that a subclass fills at the start of each block."""
 
@@ -85,7 +85,7 @@ class ResultBlocks(ABC):
         return part_counts(self.panels, ceil_div(self.panels, self._most_panels))
 
     def row_parts(self, blocks: int, others: int) -> int:
-        tasks = self.assembly.tasks_for(self.blocking.cycles * self.machine.threads)
+        tasks = self.draft.tasks_for(self.blocking.cycles * self.machine.threads)
         return min(ceil_div(tasks, others), blocks)
 
     def estimate(self) -> float:
@@ -118,15 +118,15 @@ class ResultBlocks(ABC):
         return nbytes / (200 if nbytes < self.machine.l2_bytes / 3 else 40)
 
     def generate(self) -> None:
-        assembly, problem, blocking = self.assembly, self.problem, self.blocking
+        draft, problem, blocking = self.draft, self.problem, self.blocking
         self.pack()
         blocks, others = (
             ceil_div(problem.rows, blocking.rows),
             blocking.column_parts * problem.groups,
         )
         self.slots = row_parts = self.row_parts(blocks, others)
-        self._outputs = Outputs(assembly, row_parts * (problem.groups if problem.batched else 1))
-        self.k = k = assembly.launch(self.name, row_parts * others, problem.dtype)
+        self._outputs = Outputs(draft, row_parts * (problem.groups if problem.batched else 1))
+        self.k = k = draft.launch(self.name, row_parts * others, problem.dtype)
         self._reserve(blocking.rows + self.allocate(blocking.rows))
 
         # Neighbouring tasks have the same columns, so a thread keeps their weights in its cache.
@@ -152,7 +152,7 @@ class ResultBlocks(ABC):
 
     def _reserve(self, rows: int) -> None:
         k, problem, staged_rows = self.k, self.problem, self.layout.rows_for(rows)
-        self.stage = Stage(k, self.assembly.body, self.layout, staged_rows)
+        self.stage = Stage(k, self.draft.body, self.layout, staged_rows)
         self.sums = Memory.scratch(k, problem.dtype, rows * problem.y.phases * self._row_pitch)
         columns = min(self._most_panels * self.panel, problem.columns)
         early = [stream for stage in self.staged_ahead for stream in stage.streams]

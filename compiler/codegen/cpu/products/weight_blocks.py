@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 
-from gradloom.compiler.codegen.cpu.draft import Assembly
+from gradloom.compiler.codegen.cpu.draft import Draft
 from gradloom.compiler.codegen.cpu.products.prefetch import Prefetcher
 from gradloom.compiler.codegen.cpu.products.stage import Stage, StageLayout, spread
 from gradloom.compiler.codegen.cpu.products.tiling import WeightTile, makespan, part_counts
@@ -33,7 +33,7 @@ from gradloom.compiler.ir import Value
 
 
 def add_shares(
-    assembly: Assembly,
+    draft: Draft,
     weights: Value,
     place: Workspace,
     shares: int,
@@ -49,7 +49,7 @@ def add_shares(
             total.set(total.get() + partials.load(k.product(share, k.argument(size)) + where))
         return {weights: total.get()}
 
-    loop_nest(assembly, given, given_cycles=4 * shares)
+    loop_nest(draft, given, given_cycles=4 * shares)
 
 
 def _result_as_source(problem: Correlation) -> Correlation:
@@ -63,11 +63,11 @@ class WeightBlocks(ABC):
     """Staged at a time."""
 
     def __init__(
-        self, assembly: Assembly, problem: Correlation, tile: WeightTile, channels: int, panels: int
+        self, draft: Draft, problem: Correlation, tile: WeightTile, channels: int, panels: int
     ) -> None:
-        self.assembly, self.machine, self.problem, self.tile = (
-            assembly,
-            assembly.machine,
+        self.draft, self.machine, self.problem, self.tile = (
+            draft,
+            draft.machine,
             problem,
             tile,
         )
@@ -136,9 +136,9 @@ class WeightBlocks(ABC):
         return min(sorted({*part_counts(rows), min(self.machine.threads, rows)}), key=self._cycles)
 
     def generate(self) -> None:
-        assembly, problem, size = self.assembly, self.problem, math.prod(self._shape)
-        place = assembly.workspace(problem.dtype, self.shares * size)
-        self.k = k = assembly.launch(self.name, self.shares * self._units, problem.dtype)
+        draft, problem, size = self.draft, self.problem, math.prod(self._shape)
+        place = draft.workspace(problem.dtype, self.shares * size)
+        self.k = k = draft.launch(self.name, self.shares * self._units, problem.dtype)
         self.sums = Memory.at(k, place, problem.dtype)
         self._reserve()
         share, unit = k.divmod(k.task, k.argument(self._units))
@@ -159,11 +159,11 @@ class WeightBlocks(ABC):
             self.prefetcher.start()
             self.multiply(first, last, turn)
         self.conclude()
-        add_shares(assembly, problem.weights.value, place, self.shares, size, self._locate)
+        add_shares(draft, problem.weights.value, place, self.shares, size, self._locate)
 
     def _reserve(self) -> None:
         layouts = self.source_layout, self.result_layout
-        stages = [Stage(self.k, self.assembly.body, x, x.rows_for(self.rows)) for x in layouts]
+        stages = [Stage(self.k, self.draft.body, x, x.rows_for(self.rows)) for x in layouts]
         self.source, self.result = stages
         lines = [(stage.lines_per_row, x) for stage, x in zip(stages, layouts, strict=True)]
         self.prefetcher = Prefetcher(self.k, sum(n * x.rows_for(self.rows) for n, x in lines))

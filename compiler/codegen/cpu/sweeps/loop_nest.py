@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from gradloom.compiler import ops
-from gradloom.compiler.codegen.cpu.draft import Assembly
+from gradloom.compiler.codegen.cpu.draft import Draft
 from gradloom.compiler.codegen.cpu.sweeps.outputs import Columns, Outputs, Total, clear, sweep
 from gradloom.compiler.codegen.loops.index import ZERO, Index, Position, ceil_div, unflatten
 from gradloom.compiler.codegen.loops.instructions import Expr
@@ -47,23 +47,23 @@ class _Nest:
         return k.argument(count) if 0 in axes or flat else Index.of(count)
 
 
-def loop_nest(assembly: Assembly, given: Given | None = None, given_cycles: int = 0) -> None:
-    body = assembly.body
-    nest = _choose_nest(assembly, given)
-    reduced = assembly.reduced_axes
+def loop_nest(draft: Draft, given: Given | None = None, given_cycles: int = 0) -> None:
+    body = draft.body
+    nest = _choose_nest(draft, given)
+    reduced = draft.reduced_axes
     across = bool(nest.columns) and nest.columns[0] in reduced
-    vectors = ceil_div(nest.count(nest.columns), assembly.machine.target.lanes())
+    vectors = ceil_div(nest.count(nest.columns), draft.machine.target.lanes())
     counts = [nest.count(nest.planes), nest.count(nest.rows), vectors]
-    tasks = assembly.tasks_for(math.prod(counts) * (_cycles(body) + given_cycles))
+    tasks = draft.tasks_for(math.prod(counts) * (_cycles(body) + given_cycles))
     # Cutting reduced rows costs a slot of partial results for each cut.
     wide = reduced and not across and vectors >= _BAND * tasks
     # Once the columns are constants, so is the pattern in which the lanes lie.
     is_unrolled = not nest.is_regular and vectors <= _MOST_UNROLLED and counts[0] * counts[1] > 1
     is_unrolled &= 0 not in nest.columns
     parts = _split([counts[0], 1 if wide else counts[1], 1 if is_unrolled else vectors], tasks)
-    outputs = Outputs(assembly, parts[1] * (parts[2] if across else 1))
+    outputs = Outputs(draft, parts[1] * (parts[2] if across else 1))
 
-    k = assembly.launch("loops", math.prod(parts))
+    k = draft.launch("loops", math.prod(parts))
     shares = [k.argument(n) for n in parts]
     rest, column_part = k.divmod(k.task, shares[2])
     plane_part, row_part = k.divmod(rest, shares[1])
@@ -106,9 +106,9 @@ def _cycles(body: Graph) -> float:
     return cycles
 
 
-def _choose_nest(assembly: Assembly, given: Given | None) -> _Nest:
+def _choose_nest(draft: Draft, given: Given | None) -> _Nest:
     """As many axes as can be merge into the columns, as long as the lanes stay evenly spaced."""
-    domain, reduced = assembly.domain, assembly.reduced_axes
+    domain, reduced = draft.domain, draft.reduced_axes
     axes = moving_axes(domain.shape, domain.layout)
     merged = None
     for split in range(max(len(axes), 1)):
@@ -116,17 +116,17 @@ def _choose_nest(assembly: Assembly, given: Given | None) -> _Nest:
         planes = [axis for axis in outer if reduced and axis not in reduced]
         nest = _Nest(domain.shape, planes, [axis for axis in outer if axis not in planes], columns)
         uniform = len({axis in reduced for axis in columns}) == 1
-        if len(columns) < 2 or (uniform and _is_regular(assembly, nest, given)):
+        if len(columns) < 2 or (uniform and _is_regular(draft, nest, given)):
             break
         merged = nest if uniform else None
     # A shuffle of channels has a fastest axis of two. Gathering beats leaving most lanes idle.
-    if merged and 4 * nest.count(nest.columns) <= assembly.machine.target.lanes():
+    if merged and 4 * nest.count(nest.columns) <= draft.machine.target.lanes():
         return replace(merged, is_regular=False)
-    return replace(nest, is_regular=len(nest.columns) > 1 or _is_regular(assembly, nest, given))
+    return replace(nest, is_regular=len(nest.columns) > 1 or _is_regular(draft, nest, given))
 
 
-def _is_regular(assembly: Assembly, nest: _Nest, given: Given | None) -> bool:
-    trial = Assembly(assembly.body, assembly.machine)
+def _is_regular(draft: Draft, nest: _Nest, given: Given | None) -> bool:
+    trial = Draft(draft.body, draft.machine)
     k = trial.launch("trial", 1)
     column = k.argument(0) + k.lane()
     at = nest.position(k.argument(0), k.argument(0), column)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from gradloom.compiler import ops
-from gradloom.compiler.codegen.cpu.draft import Assembly
+from gradloom.compiler.codegen.cpu.draft import Draft
 from gradloom.compiler.codegen.loops.accesses import Memory
 from gradloom.compiler.codegen.loops.index import Index, Position, ceil_div, round_up
 from gradloom.compiler.codegen.loops.instructions import Expr, Place, Result
@@ -82,15 +82,15 @@ class _Reduction:
 class Outputs:
     """A region's results, for a launch whose tasks reduce into the given number of slots."""
 
-    def __init__(self, assembly: Assembly, slots: int) -> None:
-        self._assembly = assembly
+    def __init__(self, draft: Draft, slots: int) -> None:
+        self._assembly = draft
         self._slots = slots
         self._stored: list[tuple[Value, Result]] = []
         self._reductions: list[_Reduction] = []
-        for value, final in assembly.results:
+        for value, final in draft.results:
             if value.node and isinstance(value.op, ops.Reduce):
                 size = slots * _slot_size(value)
-                partials = assembly.workspace(value.dtype, size) if slots > 1 else final
+                partials = draft.workspace(value.dtype, size) if slots > 1 else final
                 operand = value.node.inputs[0]
                 self._reductions.append(_Reduction(value.op, operand, value, partials, final))
             else:

@@ -3,7 +3,7 @@
 import math
 
 from gradloom.compiler import ops
-from gradloom.compiler.codegen.cpu.draft import Assembly
+from gradloom.compiler.codegen.cpu.draft import Draft
 from gradloom.compiler.codegen.loops.accesses import Memory
 from gradloom.compiler.codegen.loops.index import Index, Position, unflatten
 from gradloom.compiler.codegen.loops.instructions import Result
@@ -11,15 +11,15 @@ from gradloom.compiler.codegen.regions.elements import Elements, offset_of
 from gradloom.compiler.ir import DType, Node
 
 
-def scatter_add(assembly: Assembly, node: Node, op: ops.ScatterAdd) -> None:
+def scatter_add(draft: Draft, node: Node, op: ops.ScatterAdd) -> None:
     (slices, indices), result = node.inputs, node.output
     before, after = result.shape[: op.axis], result.shape[op.axis + 1 :]
     planes, columns = math.prod(before), math.prod(after)
-    wanted = assembly.tasks_for((slices.type.size + result.type.size) / 4)
+    wanted = draft.tasks_for((slices.type.size + result.type.size) / 4)
     plane_parts = min(wanted, planes)
     # Every part of the rows reads all the indices, so there are no more parts than threads.
-    row_parts = min(wanted // plane_parts, op.length, assembly.machine.threads)
-    k = assembly.launch("scatter", plane_parts * row_parts)
+    row_parts = min(wanted // plane_parts, op.length, draft.machine.threads)
+    k = draft.launch("scatter", plane_parts * row_parts)
     plane_part, row_part = k.divmod(k.task, parts := k.argument(row_parts))
     low, high = k.share(k.argument(op.length), row_part, parts)
     target = Memory.at(k, Result(0), result.dtype)
@@ -34,10 +34,10 @@ def scatter_add(assembly: Assembly, node: Node, op: ops.ScatterAdd) -> None:
                 target.store(offset, k.constant(0, result.dtype))
         for number in k.range(0, k.argument(indices.type.size)):
             which = unflatten(number, indices.shape)
-            chosen = Elements(k, assembly.body).read(indices, which)
+            chosen = Elements(k, draft.body).read(indices, which)
             row = k.index(k.first_lane(k.convert(chosen, DType.I64)))
             for _ in k.when((row, row - low, high - 1 - row)):
                 for column in k.vectors(columns):
                     offset = offset_of(result, at(plane, (row,), column))
-                    addend = Elements(k, assembly.body).read(slices, at(plane, which, column))
+                    addend = Elements(k, draft.body).read(slices, at(plane, which, column))
                     target.store(offset, target.load(offset) + addend)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 
-from gradloom.compiler.codegen.cpu.draft import Assembly
+from gradloom.compiler.codegen.cpu.draft import Draft
 from gradloom.compiler.codegen.loops.accesses import Memory
 from gradloom.compiler.codegen.loops.index import ZERO, Index, Position, ceil_div, inside, unflatten
 from gradloom.compiler.codegen.loops.instructions import Expr, Result
@@ -49,14 +49,14 @@ def suits_transposition(source: Value, result: Value) -> bool:
     return set(runs[0]).isdisjoint(runs[1]) and min(lengths) >= 6 and 0 not in runs[0] + runs[1]
 
 
-def transposing_copy(assembly: Assembly, source: Value, result: Value) -> None:
+def transposing_copy(draft: Draft, source: Value, result: Value) -> None:
     shape, across, down = source.shape, _fast_run(source, result), _fast_run(result, source)
     outer = [axis for axis in result.layout if axis not in across + down]
     planes, columns, rows = (math.prod(shape[a] for a in axes) for axes in (outer, across, down))
-    width = assembly.machine.target.lanes()
+    width = draft.machine.target.lanes()
     strips = ceil_div(columns, width)
-    tasks = min(assembly.tasks_for(source.type.size), planes * strips)
-    k = assembly.launch("transpose", tasks)
+    tasks = min(draft.tasks_for(source.type.size), planes * strips)
+    k = draft.launch("transpose", tasks)
 
     def position(plane: Index, row: Index, column: Index) -> Position:
         at = [ZERO] * len(shape)
@@ -72,7 +72,7 @@ def transposing_copy(assembly: Assembly, source: Value, result: Value) -> None:
 
             def read(row: Index, plane: Index = plane, left: Index = left) -> Expr:
                 at = position(plane, row, left + lanes_from(k, left, columns))
-                return Elements(k, assembly.body).read(source, at)
+                return Elements(k, draft.body).read(source, at)
 
             for number, vector in enumerate(read_transposed(k, read, top, rows)):
                 for _ in k.when(inside(left + number, columns) if columns % width else ()):

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator
 from functools import partial
 
-from gradloom.compiler.codegen.cpu.draft import Assembly
+from gradloom.compiler.codegen.cpu.draft import Draft
 from gradloom.compiler.codegen.cpu.products.packing import PackedWeights, pack_weights
 from gradloom.compiler.codegen.cpu.products.register_tile import RegisterTile, accumulate
 from gradloom.compiler.codegen.cpu.products.result_blocks import ResultBlocks
@@ -31,8 +31,8 @@ _SOURCE_SHARE = 0.3
 class WinogradResult(ResultBlocks):
     name = "winograd"
 
-    def __init__(self, assembly: Assembly, problem: Correlation) -> None:
-        machine, steps = assembly.machine, problem.x.steps
+    def __init__(self, draft: Draft, problem: Correlation) -> None:
+        machine, steps = draft.machine, problem.x.steps
         width = machine.target.lanes(problem.dtype)
         total, self._most_rows = ceil_div(problem.columns, width), max(_MOST_TILES // steps, 1)
 
@@ -47,7 +47,7 @@ class WinogradResult(ResultBlocks):
         per_channel = winograd_transforms.POINTS * self._capacity * problem.dtype.itemsize
         deepest = int(machine.l2_bytes * _SOURCE_SHARE) // per_channel
         chunk = even_part(problem.channels, deepest, width)
-        super().__init__(assembly, StageLayout(problem, chunk, width, steps), vectors)
+        super().__init__(draft, StageLayout(problem, chunk, width, steps), vectors)
 
     def row_counts(self) -> Iterable[int]:
         return range(1, self._most_rows + 1)
@@ -84,8 +84,8 @@ class WinogradResult(ResultBlocks):
         )
 
     def pack(self) -> None:
-        assembly, problem = self.assembly, self.problem
-        plain = pack_weights(assembly, problem, self.vectors)
+        draft, problem = self.draft, self.problem
+        plain = pack_weights(draft, problem, self.vectors)
         # An odd depth keeps a channel's 36 values out of each other's cache sets.
         shape = (
             problem.groups,
@@ -94,10 +94,10 @@ class WinogradResult(ResultBlocks):
             problem.channels | 1,
             self.panel,
         )
-        self._packed = PackedWeights(assembly.workspace(problem.dtype, math.prod(shape)), shape)
+        self._packed = PackedWeights(draft.workspace(problem.dtype, math.prod(shape)), shape)
         units = problem.groups * self.panels * problem.channels
-        tasks = min(assembly.tasks_for(self._preparation_cycles() * self.machine.threads), units)
-        k = assembly.launch("winograd_filter", tasks, problem.dtype)
+        tasks = min(draft.tasks_for(self._preparation_cycles() * self.machine.threads), units)
+        k = draft.launch("winograd_filter", tasks, problem.dtype)
         target = Memory.at(k, self._packed.place, problem.dtype)
         for unit in k.range(*k.share(k.argument(units), k.task, k.argument(tasks))):
             group, panel, channel = unflatten(unit, (0, self.panels, problem.channels))
@@ -198,7 +198,7 @@ class WinogradInCache(WinogradResult):
         return vectors * _FILTER_CYCLES
 
     def pack(self) -> None:
-        self._packed = pack_weights(self.assembly, self.problem, self.vectors)
+        self._packed = pack_weights(self.draft, self.problem, self.vectors)
 
     def allocate(self, rows: int) -> int:
         self._filters = PointMatrices(self.k, self.problem.dtype, self.layout.channels, self.panel)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from gradloom.compiler.codegen.cpu.draft import Assembly
+from gradloom.compiler.codegen.cpu.draft import Draft
 from gradloom.compiler.codegen.cpu.products.register_tile import RegisterTile
 from gradloom.compiler.codegen.cpu.products.tiling import even_part, weight_tile
 from gradloom.compiler.codegen.cpu.products.weight_blocks import WeightBlocks
@@ -28,8 +28,8 @@ _TILES = 28
 class WinogradWeights(WeightBlocks):
     name = "winograd_weights"
 
-    def __init__(self, assembly: Assembly, problem: Correlation) -> None:
-        machine = assembly.machine
+    def __init__(self, draft: Draft, problem: Correlation) -> None:
+        machine = draft.machine
         width = machine.target.lanes(problem.dtype)
         room = int(machine.l2_bytes * _SUMS_SHARE) // (
             winograd_transforms.POINTS * problem.dtype.itemsize
@@ -38,7 +38,7 @@ class WinogradWeights(WeightBlocks):
         columns = even_part(problem.columns, room // channels, width)
         block = replace(problem, y=Axis(), x=Axis(), columns=columns)
         tile = weight_tile(block, channels, machine.target)
-        super().__init__(assembly, problem, tile, channels, ceil_div(columns, tile.vectors * width))
+        super().__init__(draft, problem, tile, channels, ceil_div(columns, tile.vectors * width))
         self.rows = max(round(_TILES / problem.x.steps), 1)
 
     def tiles_per_step(self) -> int:
