@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gradloom.compiler.checking.replay import Replay, Step
+from gradloom.compiler.checking.replay import RecordedStep, Replay
 from gradloom.compiler.ir import Array, Graph, Node, TensorType, Value, located
 
 _PROBES = 61
@@ -60,7 +60,7 @@ class _Made:
 class _History(Replay):
     """Regions pass arrays on as they are, so following arrays sees through all of them."""
 
-    def __init__(self, graph: Graph, step: Step, input_values: Sequence[Value]) -> None:
+    def __init__(self, graph: Graph, step: RecordedStep, input_values: Sequence[Value]) -> None:
         super().__init__(step)
         self.made: list[_Made] = []
         self._by_array: dict[int, _Made] = {}
@@ -105,7 +105,7 @@ def _places(tensors: Iterable[_Made]) -> set[object]:
 
 
 def first_divergence(
-    before: Graph, after: Graph, step: Step, inputs: Sequence[Value], wrong_exit: int
+    before: Graph, after: Graph, step: RecordedStep, inputs: Sequence[Value], wrong_exit: int
 ) -> str:
     """The node of `after` from which on an exit's ancestors are unlike anything in `before`.
 
@@ -119,7 +119,7 @@ def first_divergence(
     return str(next((x for x in suspects if _places([x]) & lost), suspects[0]))
 
 
-def first_nan(graph: Graph, step: Step) -> str | None:
+def first_nan(graph: Graph, step: RecordedStep) -> str | None:
     """Where a NaN that leaves the step arose. Those that a select or a clamp drops do no harm."""
     history = _History(graph, step, graph.inputs)
     origins = [

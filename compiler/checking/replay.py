@@ -14,7 +14,7 @@ from gradloom.compiler.reference.interpreter import Interpreter
 
 
 @dataclass(frozen=True)
-class Step:
+class RecordedStep:
     """All that one run read."""
 
     inputs: Sequence[Array]
@@ -41,7 +41,7 @@ class _OneBatch:
 class Replay(Interpreter):
     """Other ranks are pretended to hold the same values as this one."""
 
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: RecordedStep) -> None:
         super().__init__(_OneBatch(step.inputs), lambda message: None, Replicas())
         self.step = step
         self._host_calls: Counter[str] = Counter()

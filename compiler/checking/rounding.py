@@ -11,7 +11,7 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.checking.equivalence import difference
-from gradloom.compiler.checking.replay import Replay, Step
+from gradloom.compiler.checking.replay import RecordedStep, Replay
 from gradloom.compiler.ir import Array, Graph, Node, TensorType
 from gradloom.compiler.ops.elementwise import Transcendental
 from gradloom.compiler.ops.normalization import Normalization
@@ -26,7 +26,7 @@ _SEEDS = (0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0xD6E8FEB86659FD93)
 
 
 def disagreement(
-    found: Sequence[Array], expected: Sequence[Array], graph: Graph, step: Step
+    found: Sequence[Array], expected: Sequence[Array], graph: Graph, step: RecordedStep
 ) -> tuple[int, str] | None:
     """The first array that is wrong, and how. `expected` is the graph's outcome for the step."""
     slack = [0.0] * len(expected)
@@ -62,7 +62,7 @@ def _distance(first: Array, second: Array) -> float:
 
 
 class _Shaken(Replay):
-    def __init__(self, step: Step, seed: int) -> None:
+    def __init__(self, step: RecordedStep, seed: int) -> None:
         super().__init__(step)
         self._seed = np.uint64(seed)
 

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 from gradloom.compiler import ops
 from gradloom.compiler.checking.blame import first_divergence
-from gradloom.compiler.checking.replay import Replay, Step
+from gradloom.compiler.checking.replay import RecordedStep, Replay
 from gradloom.compiler.checking.rounding import disagreement
 from gradloom.compiler.errors import CheckError, MismatchError
 from gradloom.compiler.ir import Array, Graph
@@ -37,7 +37,7 @@ class Stages:
             self._graphs.append((name, graph.clone()))
             self._last_text = text
 
-    def compare(self, step: Step) -> list[Array]:
+    def compare(self, step: RecordedStep) -> list[Array]:
         """The last stage's outcome. Raises MismatchError for the first pass that changes it."""
         expected = Replay(step).outcome(self.traced)
         for (_, before), (name, after) in pairwise(self._graphs):
@@ -49,7 +49,7 @@ class Stages:
         return expected
 
     def _same_outcome(
-        self, before: Graph, after: Graph, step: Step, expected: Sequence[Array]
+        self, before: Graph, after: Graph, step: RecordedStep, expected: Sequence[Array]
     ) -> list[Array]:
         found = Replay(step).outcome(after)
         if len(found) != len(expected):

@@ -47,7 +47,7 @@ class Batching:
         return node in self.multiples or any(value in self._extents for value in node.outputs)
 
 
-class _Comparison(Batching):
+class _TraceComparison(Batching):
     def __init__(self, sizes: tuple[int, int]) -> None:
         super().__init__()
         self._sizes = sizes
@@ -122,7 +122,7 @@ def probe_sizes(batch: int) -> tuple[int, int]:
 
 def compare(first: Traced, second: Traced, sizes: tuple[int, int]) -> Batching:
     """The extents of the first graph's values. Raises FixedBatchError."""
-    comparison = _Comparison(sizes)
+    comparison = _TraceComparison(sizes)
     comparison.graphs(first.graph, second.graph)
     for a, b in zip(first.graph.params, second.graph.params, strict=True):
         mine, other = first.bound.get(a), second.bound.get(b)

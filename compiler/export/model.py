@@ -9,7 +9,7 @@ from gradloom.compiler.errors import UnsupportedError, notice
 from gradloom.compiler.export import batch, onnx_control, onnx_elementwise, onnx_shapes  # noqa: F401
 from gradloom.compiler.export.batch import Batching, FixedBatchError, PerSample
 from gradloom.compiler.export.traced import Traced
-from gradloom.compiler.export.translator import Operand, Translator
+from gradloom.compiler.export.translator import OnnxValue, Translator
 from gradloom.compiler.export.writer import describe
 
 OPSET = 18
@@ -74,7 +74,7 @@ def _model(
     inputs = [describe(name, x.dtype, t.extents(x)) for x, name in names.items()]
     if leader := next((x for x in names if t.extents(x)[:1] == (PerSample(1),)), None):
         t.batch = t.emit("Shape", names[leader], end=1)
-    results = t.run(graph, [Operand(names.get(x, ""), traced.bound.get(x)) for x in graph.params])
+    results = t.run(graph, [OnnxValue(names.get(x, ""), traced.bound.get(x)) for x in graph.params])
     outputs = []
     for x, result, name in zip(
         graph.results,

@@ -5,20 +5,20 @@ from collections.abc import Sequence
 from onnx import GraphProto, ValueInfoProto
 
 from gradloom.compiler import ops
-from gradloom.compiler.export.translator import Operand, Results, Translator, translates
+from gradloom.compiler.export.translator import OnnxValue, Results, Translator, translates
 from gradloom.compiler.export.writer import describe
 from gradloom.compiler.ir import DType, Graph, Node, Value
 
 
 def _outputs(
-    t: Translator, found: Sequence[Operand], like: Sequence[Value]
+    t: Translator, found: Sequence[OnnxValue], like: Sequence[Value]
 ) -> list[ValueInfoProto]:
     """A subgraph must make its outputs itself, each under a name of its own."""
     pairs = zip(found, like, strict=True)
     return [describe(t.emit("Identity", t.name(x)), v.dtype, t.extents(v)) for x, v in pairs]
 
 
-def _branch(t: Translator, region: Graph, arguments: list[Operand]) -> GraphProto:
+def _branch(t: Translator, region: Graph, arguments: list[OnnxValue]) -> GraphProto:
     with t.nested():
         outputs = _outputs(t, t.run(region, arguments), region.results)
         return t.graph(region.name, [], outputs)
@@ -45,7 +45,7 @@ def loop(t: Translator, op: ops.While, node: Node) -> Results:
     carried = [describe(t.fresh("carried"), x.dtype, t.extents(x)) for x in node.outputs]
     with t.nested():
         fixed = arguments[op.carried :]
-        new = t.run(body, [*(Operand(x.name) for x in carried), *fixed])
+        new = t.run(body, [*(OnnxValue(x.name) for x in carried), *fixed])
         outputs = _outputs(t, [*t.run(test, [*new, *fixed]), *new], [*test.results, *node.outputs])
         graph = t.graph(body.name, [*counters, *carried], outputs)
     results = [t.fresh("result") for _ in node.outputs]

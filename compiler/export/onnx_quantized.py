@@ -3,7 +3,7 @@
 import numpy as np
 
 from gradloom.compiler import ops
-from gradloom.compiler.export.translator import Levels, Operand, Results, Translator, translates
+from gradloom.compiler.export.translator import Levels, OnnxValue, Results, Translator, translates
 from gradloom.compiler.ir import Array, DType, Node, Value
 from gradloom.compiler.passes.quantization.layers import Layer
 
@@ -23,7 +23,7 @@ def fake_quant(t: Translator, op: ops.FakeQuant, node: Node) -> Results:
     return _activations(t, op, node.inputs[0], grid) if op.axis == -1 else t.decomposed(op, node)
 
 
-def _activations(t: Translator, op: ops.FakeQuant, x: Value, grid: ops.Grid) -> Operand:
+def _activations(t: Translator, op: ops.FakeQuant, x: Value, grid: ops.Grid) -> OnnxValue:
     """Limits are applied to the integers, so that nothing stands between a layer and its Q."""
     grid = op.spread(grid, x.rank)
     ends = grid.first, grid.last
@@ -36,10 +36,10 @@ def _activations(t: Translator, op: ops.FakeQuant, x: Value, grid: ops.Grid) -> 
     integers = t.emit("QuantizeLinear", t.name(x), step, zero)
     if (least, most) != (0, 255):
         integers = t.emit("Clip", integers, t.constant(least, DType.U8), t.constant(most, DType.U8))
-    return Operand(t.emit("DequantizeLinear", integers, step, zero), levels=levels)
+    return OnnxValue(t.emit("DequantizeLinear", integers, step, zero), levels=levels)
 
 
-def _weights(t: Translator, op: ops.FakeQuant, weights: Array, grid: ops.Grid) -> Operand:
+def _weights(t: Translator, op: ops.FakeQuant, weights: Array, grid: ops.Grid) -> OnnxValue:
     spread = op.spread(grid, weights.ndim)
     fits = (spread.first >= -128).all() and (spread.last <= 127).all()
     zero = spread.first * 0 if fits else -128 - spread.first
@@ -47,7 +47,7 @@ def _weights(t: Translator, op: ops.FakeQuant, weights: Array, grid: ops.Grid) -
     shape = () if op.axis == -1 else (-1,)
     step = np.asarray(grid.step, np.float32).reshape(shape)
     levels = Levels(step, np.asarray(zero, np.int8).reshape(shape), op.axis, integers)
-    return Operand(_dequantized(t, levels), levels=levels)
+    return OnnxValue(_dequantized(t, levels), levels=levels)
 
 
 def _dequantized(t: Translator, levels: Levels) -> str:

@@ -27,7 +27,7 @@ class Levels(NamedTuple):
 
 
 @dataclass
-class Operand:
+class OnnxValue:
     """A value on the ONNX side. A known one gets its name when a node first reads it."""
 
     name: str = ""
@@ -35,7 +35,7 @@ class Operand:
     levels: Levels | None = None
 
 
-Results = str | Operand | Sequence[str | Operand]
+Results = str | OnnxValue | Sequence[str | OnnxValue]
 Rule = Callable[["Translator", Any, Node], Results]
 _Rule = TypeVar("_Rule", bound=Rule)
 RULES: dict[type[Op], Rule] = {}
@@ -55,10 +55,10 @@ class Translator(Writer):
         self.batching = batching
         self.batch = ""
         """The name of the batch size, an i64[1]."""
-        self.operands: dict[Value, Operand] = {}
+        self.operands: dict[Value, OnnxValue] = {}
         self.users: dict[Value, list[object]] = {}
 
-    def run(self, graph: Graph, arguments: Sequence[Operand]) -> list[Operand]:
+    def run(self, graph: Graph, arguments: Sequence[OnnxValue]) -> list[OnnxValue]:
         self.operands.update(zip(graph.params, arguments, strict=True))
         users = graph.users()
         self.users.update({value: [*nodes] for value, nodes in users.items()})
@@ -69,7 +69,7 @@ class Translator(Writer):
             self.operands.update(zip(node.outputs, results, strict=True))
         return [self.operands[value] for value in graph.results]
 
-    def _evaluate(self, node: Node) -> list[Operand] | None:
+    def _evaluate(self, node: Node) -> list[OnnxValue] | None:
         if node.regions or node.op.effectful or node.op.needs_runtime:
             return None
         if isinstance(node.op, ops.FakeQuant) or self.batching.follows(node):
@@ -77,17 +77,17 @@ class Translator(Writer):
         arrays = [array for x in node.inputs if (array := self.known(x)) is not None]
         if len(arrays) < len(node.inputs):
             return None
-        return [Operand(array=array) for array in Interpreter().run_node(node, arrays)]
+        return [OnnxValue(array=array) for array in Interpreter().run_node(node, arrays)]
 
-    def _translate(self, node: Node) -> list[Operand]:
+    def _translate(self, node: Node) -> list[OnnxValue]:
         if type(node.op) not in RULES:
             message = f"Gradloom cannot export the op '{node.op.name}' to ONNX"
             raise UnsupportedError(located(node.location, message))
         results = RULES[type(node.op)](self, node.op, node)
-        listed = [results] if isinstance(results, str | Operand) else results
-        return [Operand(x) if isinstance(x, str) else x for x in listed]
+        listed = [results] if isinstance(results, str | OnnxValue) else results
+        return [OnnxValue(x) if isinstance(x, str) else x for x in listed]
 
-    def decomposed(self, op: CompositeOp, node: Node) -> list[Operand]:
+    def decomposed(self, op: CompositeOp, node: Node) -> list[OnnxValue]:
         """Only for ops whose parts have no shape attribute that could follow the batch."""
         graph = Graph(params=[value.clone() for value in node.inputs])
         with Builder(graph, node.location):
@@ -98,7 +98,7 @@ class Translator(Writer):
     def known(self, value: Value) -> Array | None:
         return self.operands[value].array
 
-    def name(self, value: Value | Operand) -> str:
+    def name(self, value: Value | OnnxValue) -> str:
         operand = self.operands[value] if isinstance(value, Value) else value
         operand.name = operand.name or self.constant(operand.array)
         return operand.name

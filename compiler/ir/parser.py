@@ -35,7 +35,9 @@ def parse_graph(text: str, source: str = "<text>", *, locate: bool = False) -> G
     With `locate`, a node that names no script line is located at its own line of the text.
     """
     with without_collections():
-        return _Reader(source, locate).read(re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff")))
+        return _GraphParser(source, locate).read(
+            re.sub(r"\r\n?", "\n", text.removeprefix("\ufeff"))
+        )
 
 
 def load_graph(path: Path, *, locate: bool = False) -> Graph:
@@ -82,7 +84,7 @@ def _describe(terminal: str) -> str:
     return repr(pattern.value) if pattern.type == "str" else terminal.lower().replace("_", " ")
 
 
-class _Reader:
+class _GraphParser:
     def __init__(self, source: str, locate: bool) -> None:
         self._source, self._locate = source, locate
         self._whole_types: dict[str, TensorType] = {}

@@ -15,7 +15,7 @@ from gradloom.compiler.ops.collectives import (
     ReduceScatter,
     Reducing,
     Replicate,
-    widely,
+    reduce_widened,
 )
 from gradloom.compiler.ops.constants import Constant, Iota, constant
 from gradloom.compiler.ops.control import If, While
@@ -285,6 +285,7 @@ __all__ = [
     "reduce_all",
     "reduce_mean",
     "reduce_sum",
+    "reduce_widened",
     "reshape",
     "rsqrt",
     "same_padding",
@@ -298,6 +299,5 @@ __all__ = [
     "stripe_window",
     "sum_to",
     "transpose",
-    "widely",
     "writes_rows",
 ]

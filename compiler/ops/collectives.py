@@ -154,7 +154,7 @@ class AllGather(Collective):
         return x.with_shape(replaced(x.shape, 0, x.shape[0] * self.ranks))
 
     def gradient(self, node: Node, grad: Value) -> Gradients:
-        return [widely(ReduceScatter(**self.group), grad)]
+        return [reduce_widened(ReduceScatter(**self.group), grad)]
 
 
 @register_op("reduce_scatter")
@@ -197,7 +197,7 @@ class BroadcastFrom(Collective):
         return x
 
     def gradient(self, node: Node, grad: Value) -> Gradients:
-        total = widely(AllReduce(**self.group), grad)
+        total = reduce_widened(AllReduce(**self.group), grad)
         return [select(equal(Rank(**self.group)(), self.root), total, 0)]
 
 
@@ -248,7 +248,7 @@ class Replicate(Collective):
         return [interpreter.communicator.exchange(sending, array) for array in inputs]
 
 
-def widely(op: Reducing, x: Value) -> Value:
+def reduce_widened(op: Reducing, x: Value) -> Value:
     """Apply a reduction to any element type, widening those that cannot be sent as they are."""
     wide = {DType.F16: DType.F32, DType.BOOL: DType.I32}.get(x.dtype, x.dtype)
     return cast(op(cast(x, wide)), x.dtype)

@@ -62,7 +62,7 @@ class Purpose:
 
 
 @dataclass(frozen=True)
-class Transfer:
+class PendingCollective:
     purpose: Purpose
     future: Future[Any]
 
@@ -114,7 +114,7 @@ class World:
         )
         return result
 
-    def start(self, node: Node, bucket: Array) -> Transfer:
+    def start(self, node: Node, bucket: Array) -> PendingCollective:
         """Begin to reduce a flat array in place."""
         op = node.op
         assert isinstance(op, ops.Reducing)
@@ -174,7 +174,7 @@ class World:
         notes: list[str] = self.finish(self._meet((), purpose, lambda group: group.notes(note)))
         return notes
 
-    def finish(self, transfer: Transfer, *, patient: bool = False) -> Any:
+    def finish(self, transfer: PendingCollective, *, patient: bool = False) -> Any:
         limit, start = settings.current_value("timeout"), time.perf_counter()
         step_is_waiting.set()
         with profile.activity("communication"):
@@ -211,7 +211,9 @@ class World:
             raise CommunicationError(located(node.location, message))
         return op.members
 
-    def _send(self, node: Node, operand: TensorType, action: Callable[[Group], Any]) -> Transfer:
+    def _send(
+        self, node: Node, operand: TensorType, action: Callable[[Group], Any]
+    ) -> PendingCollective:
         self._count(_bytes_sent(node.op, operand.nbytes))
         summary = f"{describe(node.op)} of {operand}"
         purpose = Purpose(summary, memory_order(node), str(node.location or ""))
@@ -224,7 +226,7 @@ class World:
         action: Callable[[Group], Any],
         *,
         pulls: bool = False,
-    ) -> Transfer:
+    ) -> PendingCollective:
         def work() -> Any:
             if members not in self._groups:
                 self._groups[members] = self._groups[()].subgroup(members)
@@ -238,7 +240,7 @@ class World:
                 raise faults.fatal(_disagreement(group.notes(str(purpose)), members))
             return action(group)
 
-        transfer = Transfer(purpose, Future())
+        transfer = PendingCollective(purpose, Future())
         if len(members) == 1:
             transfer.future.set_result(None)
         else:

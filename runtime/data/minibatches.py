@@ -12,7 +12,7 @@ import numpy as np
 from gradloom.compiler.errors import DataError
 from gradloom.runtime.data.pools import ThreadPool
 from gradloom.runtime.data.records import Pending, Records, Steps
-from gradloom.runtime.data.timeline import Cursor, Request, Rules, Timeline
+from gradloom.runtime.data.timeline import Cursor, MinibatchRequest, Rules, Timeline
 
 _AHEAD = 2
 
@@ -38,11 +38,11 @@ class Minibatches:
         self._name, self._seed, self._submit = records.name, rules.seed, pool.submit
         self._timeline = Timeline(records, rules, pool.submit)
         self._ahead: deque[_Started] = deque()
-        self._request: Request | None = None
+        self._request: MinibatchRequest | None = None
         self._shared_from = 0
         self.cursor = Cursor()
 
-    def take(self, request: Request) -> Minibatch:
+    def take(self, request: MinibatchRequest) -> Minibatch:
         is_steady = self._request in (None, request)
         if not is_steady:
             self._ahead.clear()
@@ -67,14 +67,14 @@ class Minibatches:
         self._ahead.clear()
         self.cursor, self._request = cursor, None
 
-    def _read_ahead(self, request: Request) -> None:
+    def _read_ahead(self, request: MinibatchRequest) -> None:
         # A fault further on is reported when the script gets there.
         with suppress(DataError):
             while len(self._ahead) < _AHEAD:
                 cursor = self._ahead[-1].after if self._ahead else self.cursor
                 self._ahead.append(self._start(cursor, request))
 
-    def _start(self, cursor: Cursor, request: Request) -> _Started:
+    def _start(self, cursor: Cursor, request: MinibatchRequest) -> _Started:
         plan = self._timeline.plan(cursor, request)
         parts = []
         for run in plan.runs:

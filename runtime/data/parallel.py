@@ -17,7 +17,7 @@ import numpy as np
 from gradloom.compiler.errors import failure
 from gradloom.runtime.data import draws
 from gradloom.runtime.data.pools import ProcessPool, ThreadPool
-from gradloom.runtime.data.stream import Reading, Step, Stream, Sweep
+from gradloom.runtime.data.stream import DerivedStream, Reading, Stream, Sweep
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -37,7 +37,7 @@ class Workers:
     processes: bool = False
 
 
-class Map(Step[U], Generic[T, U]):
+class ParallelMap(DerivedStream[U], Generic[T, U]):
     """`function` of each item. `describe` names an item's failure, given it and its position.
 
     The first items are done in the reader's thread, as a trial. The rest stay there if the calls

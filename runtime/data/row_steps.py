@@ -9,9 +9,9 @@ import numpy as np
 
 from gradloom.compiler.errors import DataError
 from gradloom.compiler.ir import Array
-from gradloom.runtime.data.parallel import Map, Workers
+from gradloom.runtime.data.parallel import ParallelMap, Workers
 from gradloom.runtime.data.readers.image_folder import FileBytes
-from gradloom.runtime.data.stream import Reading, Step, Stream, Sweep
+from gradloom.runtime.data.stream import DerivedStream, Reading, Stream, Sweep
 from gradloom.runtime.data.tables import Derived, Lookup, Row, StackedTable
 
 T = TypeVar("T")
@@ -35,17 +35,17 @@ def map_rows(
         files = [column.path for column in row if isinstance(column, FileBytes) and column.path]
         return f"{what} on {files[0] if files else f'row {position}'}"
 
-    return Map(source, on_row, describe, workers)
+    return ParallelMap(source, on_row, describe, workers)
 
 
-class Filter(Step[Row]):
+class Filter(DerivedStream[Row]):
     def __init__(
         self, source: Stream[Row], what: str, keep: Callable[[Row], bool], workers: Workers
     ) -> None:
         def judge(row: Row) -> Row | None:
             return row if keep(row) else None
 
-        super().__init__(Map(source, judge, lambda _, at: f"{what} on row {at}", workers))
+        super().__init__(ParallelMap(source, judge, lambda _, at: f"{what} on row {at}", workers))
         self.knows_size = False
 
     def read(self, sweep: Sweep) -> Reading[Row]:
@@ -56,7 +56,7 @@ class Filter(Step[Row]):
         return Stream._count(self)
 
 
-class FlatMap(Step[Row]):
+class FlatMap(DerivedStream[Row]):
     """The rows of each stream that `source` yields."""
 
     def __init__(self, source: Stream[Stream[Row]]) -> None:
@@ -90,7 +90,7 @@ class Zip(Stream[Row]):
         return min(source.size for source in self._sources if source.endless == self.endless)
 
 
-class Group(NamedTuple, Generic[T]):
+class BatchItems(NamedTuple, Generic[T]):
     """The items of a batch, and its place."""
 
     items: list[T]
@@ -98,7 +98,7 @@ class Group(NamedTuple, Generic[T]):
     number: int
 
 
-class Groups(Step[Group[T]]):
+class Groups(DerivedStream[BatchItems[T]]):
     """`length` items at a time, or as many as it says given the sweep's and the group's number."""
 
     def __init__(
@@ -107,7 +107,7 @@ class Groups(Step[Group[T]]):
         super().__init__(source)
         self._length, self._drop_short = length, drop_short
 
-    def read(self, sweep: Sweep) -> Reading[Group[T]]:
+    def read(self, sweep: Sweep) -> Reading[BatchItems[T]]:
         length = self._length
         with closing(self.source.read(sweep)) as items:
             for number in itertools.count():
@@ -117,7 +117,7 @@ class Groups(Step[Group[T]]):
                 wanted = length(sweep.number, number) if callable(length) else length
                 group.extend(itertools.islice(items, wanted - 1))
                 if len(group) == wanted or not self._drop_short:
-                    yield Group(group, sweep.number, number)
+                    yield BatchItems(group, sweep.number, number)
 
     def _count(self) -> int:
         if callable(self._length):
@@ -126,7 +126,7 @@ class Groups(Step[Group[T]]):
         return whole + (rest > 0 and not self._drop_short)
 
 
-class Batches(Step[Row]):
+class Batches(DerivedStream[Row]):
     """Rows stacked on a new first axis. From a stacked table, no single row is ever made."""
 
     def __init__(

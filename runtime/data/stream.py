@@ -63,7 +63,7 @@ class Stream(ABC, Generic[T]):
         return step(self)
 
 
-class Step(Stream[T]):
+class DerivedStream(Stream[T]):
     """A stream that is made from another, and is as long unless it says otherwise."""
 
     def __init__(self, source: Stream[Any]) -> None:
@@ -87,7 +87,7 @@ class Generated(Stream[T]):
         yield from self._start(sweep)
 
 
-class Shuffle(Step[T]):
+class Shuffled(DerivedStream[T]):
     """Yields a random one of the next `capacity` items."""
 
     def __init__(self, source: Stream[T], capacity: int) -> None:
@@ -111,7 +111,7 @@ def _slots(random: np.random.Generator, count: int) -> Iterator[int]:
         yield from random.integers(count, size=1024).tolist()
 
 
-class Slice(Step[T]):
+class Sliced(DerivedStream[T]):
     def __init__(self, source: Stream[T], start: int, stop: int | None) -> None:
         super().__init__(source)
         self.endless = source.endless and stop is None
@@ -132,7 +132,7 @@ class Slice(Step[T]):
         return max(min(self.source.size, self._stop) - self._start, 0)
 
 
-class Repeat(Step[T]):
+class Repeat(DerivedStream[T]):
     """`count` passes in a row, each with its own random choices; None means for ever."""
 
     def __init__(self, source: Stream[T], count: int | None) -> None:
@@ -154,7 +154,7 @@ class Repeat(Step[T]):
         return self.source.size * (self._rounds or 1)
 
 
-class Part(Step[T]):
+class Part(DerivedStream[T]):
     """The items at the positions that `chosen` marks.
 
     The source's order is pinned, so that parts stay apart however often they are read.
@@ -173,7 +173,7 @@ class Part(Step[T]):
         return int(self._chosen.sum())
 
 
-class Concat(Stream[T]):
+class Chained(Stream[T]):
     def __init__(self, sources: Sequence[Stream[T]]) -> None:
         self._sources = sources
         self.endless = any(source.endless for source in sources)

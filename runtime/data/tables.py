@@ -9,8 +9,8 @@ import numpy as np
 
 from gradloom.compiler.errors import failure
 from gradloom.compiler.ir import Array
-from gradloom.runtime.data.parallel import Map, Workers
-from gradloom.runtime.data.stream import Reading, Step, Stream, Sweep
+from gradloom.runtime.data.parallel import ParallelMap, Workers
+from gradloom.runtime.data.stream import DerivedStream, Reading, Stream, Sweep
 
 Row = tuple[Array, ...]
 """A sample or a batch: an array per column, which nothing else refers to."""
@@ -94,7 +94,7 @@ class Derived(StackedTable):
             raise failure(self._what, error) from error
 
 
-class Lookup(Step[Row]):
+class Lookup(DerivedStream[Row]):
     """The rows of a table, in the order of a stream of indices.
 
     Shuffling, slicing and repeating act on the indices, so that they hold and read no samples.
@@ -105,7 +105,9 @@ class Lookup(Step[Row]):
         self.table, self.workers = table, workers
 
     def read(self, sweep: Sweep) -> Reading[Row]:
-        return Map(self.source, self.table.row, self._describe, self.workers, salt=1).read(sweep)
+        return ParallelMap(self.source, self.table.row, self._describe, self.workers, salt=1).read(
+            sweep
+        )
 
     def reorder(self, step: Callable[[Stream[Any]], Stream[Any]]) -> Stream[Row]:
         return Lookup(step(self.source), self.table, self.workers)

@@ -37,13 +37,13 @@ class Cursor(NamedTuple):
     samples: int = 0
 
 
-class Request(NamedTuple):
+class MinibatchRequest(NamedTuple):
     samples: int
     parts: int = 1
     part: int = 0
 
 
-class Run(NamedTuple):
+class SequenceRun(NamedTuple):
     """Sequences from one window, and their positions on the timeline."""
 
     loaded: Loaded
@@ -51,8 +51,8 @@ class Run(NamedTuple):
     positions: Array
 
 
-class Plan(NamedTuple):
-    runs: list[Run]
+class MinibatchPlan(NamedTuple):
+    runs: list[SequenceRun]
     after: Cursor
     ends_sweep: bool
 
@@ -91,9 +91,9 @@ class Timeline:
         self._windows: list[_Window] = []
         self._division: _Division | None = None
 
-    def plan(self, cursor: Cursor, request: Request) -> Plan:
+    def plan(self, cursor: Cursor, request: MinibatchRequest) -> MinibatchPlan:
         """Whole sequences while they fit, and at least one. It runs across the ends of sweeps."""
-        runs: list[Run] = []
+        runs: list[SequenceRun] = []
         after, used = cursor, np.zeros((1, 1), np.int64)
         for window, at, stop in self._stretches(cursor):
             first = window.start + at
@@ -103,7 +103,7 @@ class Timeline:
             fitting = int(np.searchsorted(totals.max(axis=0), request.samples, "right"))
             taken = rows[: max(fitting, 0 if runs else 1)]
             if len(taken):
-                runs.append(Run(window.loaded, window.numbers[taken], window.start + taken))
+                runs.append(SequenceRun(window.loaded, window.numbers[taken], window.start + taken))
                 used = totals[:, len(taken) - 1 : len(taken)]
             is_full = len(taken) < len(rows) or used.max() >= request.samples
             if is_full:
@@ -112,7 +112,7 @@ class Timeline:
             if is_full:
                 break
         count = self._records.count
-        return Plan(runs, after, after.sequences // count > cursor.sequences // count)
+        return MinibatchPlan(runs, after, after.sequences // count > cursor.sequences // count)
 
     def skip(self, cursor: Cursor, sequences: int) -> Cursor:
         target = cursor.sequences + sequences

@@ -6,7 +6,7 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.checking.blame import first_nan
-from gradloom.compiler.checking.replay import Replay, Step, reads_queue
+from gradloom.compiler.checking.replay import RecordedStep, Replay, reads_queue
 from gradloom.compiler.checking.rounding import disagreement
 from gradloom.compiler.checking.stages import Stages
 from gradloom.compiler.errors import CheckError, MismatchError, UnsupportedError, notice
@@ -51,7 +51,7 @@ class Checked(Executable):
             results = self._inner.run(arguments, queue)
         outcome = [*results[self._sunk :], *(state.read() for state in self._state)]
         # Each array is its own object, which is how a replay tells them apart.
-        step = Step([np.asarray(array).view() for array in data], before, host_results)
+        step = RecordedStep([np.asarray(array).view() for array in data], before, host_results)
         self._steps += 1
         has_nan = any(array.dtype.kind == "f" and np.isnan(array).any() for array in outcome)
         if has_nan and (origin := first_nan(self._stages.traced, step)):
@@ -60,7 +60,7 @@ class Checked(Executable):
             self._compare(step, outcome)
         return results
 
-    def _compare(self, step: Step, outcome: Sequence[Array]) -> None:
+    def _compare(self, step: RecordedStep, outcome: Sequence[Array]) -> None:
         graph, expected = self.graph, self._stages.compare(step)
         # A replay only pretends the other ranks, so then it cannot predict the whole step.
         alone = not any(isinstance(node.op, ops.GroupOp) for node in graph.walk())
@@ -78,7 +78,7 @@ class Checked(Executable):
 class _KernelByKernel(Replay):
     """Also runs each kernel on the device, from the operands that the reference gives it."""
 
-    def __init__(self, step: Step, device: Device) -> None:
+    def __init__(self, step: RecordedStep, device: Device) -> None:
         super().__init__(step)
         self._device = device
         self._checked: set[Node] = set()
@@ -89,7 +89,7 @@ class _KernelByKernel(Replay):
             self._checked.add(node)
             graph = _alone(node)
             found = self._device.load(graph, ()).run(inputs)
-            if fault := disagreement(found, expected, graph, Step(inputs, ())):
+            if fault := disagreement(found, expected, graph, RecordedStep(inputs, ())):
                 kernel = located(node.location, f"the kernel {headline(node)}")
                 raise MismatchError(f"{kernel} is wrong: result {fault[0]} is {fault[1]}")
         return expected

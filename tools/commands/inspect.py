@@ -9,8 +9,8 @@ from pathlib import Path
 from gradloom.compiler.errors import GradloomError
 from gradloom.tools.inspection import terminal
 from gradloom.tools.inspection.formats import require_other_file
-from gradloom.tools.inspection.report import Comparison, Report, Side, compare, describe
-from gradloom.tools.inspection.subject import Stage, Subject, load
+from gradloom.tools.inspection.report import DiffReport, InspectionReport, Side, compare, describe
+from gradloom.tools.inspection.subject import DumpStage, Subject, load
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -46,7 +46,7 @@ def main(args: argparse.Namespace) -> int:
         _write_page(subject, args.html)
         return 0
     stage = _stage(subject, args.stage) if args.stage else None
-    record: Report | Comparison
+    record: InspectionReport | DiffReport
     if args.diff is None:
         record = describe(subject, stage, args.cell)
     else:
@@ -68,18 +68,18 @@ def _write_page(subject: Subject, target: Path) -> None:
         raise GradloomError(f"cannot write {target}: {error.strerror}") from None
 
 
-def _last(subject: Subject) -> Stage | None:
+def _last(subject: Subject) -> DumpStage | None:
     return subject.stages[-1] if subject.stages else None
 
 
-def _stage(subject: Subject, wanted: str) -> Stage:
+def _stage(subject: Subject, wanted: str) -> DumpStage:
     if stage := subject.find(wanted):
         return stage
     labels = ", ".join(x.label for x in subject.stages) or "no graph"
     raise GradloomError(f"{subject.title} has no stage '{wanted}'; it has {labels}")
 
 
-def _base(subject: Subject, stage: Stage | None, base: str, wanted: str | None) -> Side:
+def _base(subject: Subject, stage: DumpStage | None, base: str, wanted: str | None) -> Side:
     """A stage's name goes before a path's. Another dump is read at the same stage as this one."""
     if not base:
         if stage is None or stage is subject.stages[0]:

@@ -7,7 +7,7 @@ from gradloom.compiler import ops
 from gradloom.compiler.errors import GradloomError
 from gradloom.tools.inspection import summary
 from gradloom.tools.inspection.diff import GraphDiff, TensorDiff, diff_graphs, diff_tensors
-from gradloom.tools.inspection.subject import Stage, Subject
+from gradloom.tools.inspection.subject import DumpStage, Subject
 
 
 @dataclass(frozen=True)
@@ -18,20 +18,20 @@ class Pass:
 
 
 @dataclass
-class Report:
+class InspectionReport:
     title: str
     notes: list[str]
     compilations: list[str]
     stages: list[Pass]
-    tensors: list[summary.Tensor]
+    tensors: list[summary.TensorSummary]
     stage: str | None = None
     """The one that `graph` and `memory` describe."""
     graph: summary.Summary | None = None
-    memory: summary.Memory | None = None
+    memory: summary.MemorySummary | None = None
 
 
 @dataclass
-class Comparison:
+class DiffReport:
     before: str
     after: str
     graph: GraphDiff | None = None
@@ -40,9 +40,9 @@ class Comparison:
     remarks: list[str] = field(default_factory=list)
 
 
-def describe(subject: Subject, stage: Stage | None, cell: str) -> Report:
+def describe(subject: Subject, stage: DumpStage | None, cell: str) -> InspectionReport:
     """With no `stage`, the last."""
-    report = Report(
+    report = InspectionReport(
         subject.title,
         list(subject.notes),
         [folder.name for folder in subject.compilations],
@@ -59,7 +59,7 @@ def describe(subject: Subject, stage: Stage | None, cell: str) -> Report:
     return report
 
 
-def _add_graph(report: Report, stage: Stage, cell: str) -> None:
+def _add_graph(report: InspectionReport, stage: DumpStage, cell: str) -> None:
     report.stage, report.graph = stage.label, summary.summarize(stage.graph, cell)
     if any(isinstance(node.op, ops.Grad) for node in stage.graph.walk()):
         report.notes.append("before autodiff, nodes and FLOPs leave out the backward pass")
@@ -70,19 +70,19 @@ def _add_graph(report: Report, stage: Stage, cell: str) -> None:
             report.notes.append(f"the peak memory is unknown: {error}")
 
 
-def _remarks(stage: Stage, cell: str) -> list[str]:
+def _remarks(stage: DumpStage, cell: str) -> list[str]:
     """A remark begins with its node's location, which ends in the cell."""
     cells = {x: x.partition("(in ")[2].partition("): ")[0] for x in stage.remarks}
     return [remark for remark, path in cells.items() if summary.within(path, cell)]
 
 
-Side = tuple[Subject, Stage | None]
+Side = tuple[Subject, DumpStage | None]
 
 
-def compare(before: Side, after: Side, cell: str) -> Comparison:
+def compare(before: Side, after: Side, cell: str) -> DiffReport:
     _require_cell(cell, [before, after])
     (old, old_stage), (new, new_stage) = before, after
-    comparison = Comparison(_label(*before), _label(*after))
+    comparison = DiffReport(_label(*before), _label(*after))
     if old_stage and new_stage:
         comparison.graph = diff_graphs(old_stage.graph, new_stage.graph, cell)
         comparison.remarks = _remarks(new_stage, cell)
@@ -93,7 +93,7 @@ def compare(before: Side, after: Side, cell: str) -> Comparison:
     return comparison
 
 
-def _label(subject: Subject, stage: Stage | None) -> str:
+def _label(subject: Subject, stage: DumpStage | None) -> str:
     return f"{subject.title}/{stage.label}" if stage and subject.folder else subject.title
 
 

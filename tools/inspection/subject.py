@@ -21,7 +21,7 @@ _STAGE_FILE = re.compile(r"([0-9]+)-(.+)\.ir")
 
 
 @dataclass
-class Stage:
+class DumpStage:
     name: str
     """The pass that made it. A pass may run twice, so this is not unique."""
     remarks: list[str]
@@ -43,7 +43,7 @@ class Stage:
 @dataclass
 class Subject:
     title: str
-    stages: list[Stage] = field(default_factory=list)
+    stages: list[DumpStage] = field(default_factory=list)
     folder: Path | None = None
     """The compilation's folder, if this is a dump."""
     tensors: dict[str, Array] = field(default_factory=dict)
@@ -52,7 +52,7 @@ class Subject:
     compilations: list[Path] = field(default_factory=list)
     """All those of a dump root, of which `folder` is the largest."""
 
-    def find(self, wanted: str) -> Stage | None:
+    def find(self, wanted: str) -> DumpStage | None:
         """By label, number or pass. Of a pass that ran twice, the later stage."""
         for stage in reversed(self.stages):
             number = stage.label.partition("-")[0]
@@ -70,7 +70,7 @@ def load(path: Path) -> Subject:
 
 def _ir_file(path: Path) -> Subject:
     graph = load_graph(path)
-    return Subject(path.name, [Stage(path.stem, _remarks(path), None, lambda: graph, path)])
+    return Subject(path.name, [DumpStage(path.stem, _remarks(path), None, lambda: graph, path)])
 
 
 def _remarks(path: Path) -> list[str]:
@@ -102,7 +102,9 @@ def _traced_lines(folder: Path) -> int:
 def _compilation(folder: Path) -> Subject:
     seconds = _timings(folder / "timings.json")
     stages = [
-        Stage(x.stem.partition("-")[2], _remarks(x), seconds.get(x.name), partial(load_graph, x), x)
+        DumpStage(
+            x.stem.partition("-")[2], _remarks(x), seconds.get(x.name), partial(load_graph, x), x
+        )
         for x in _stage_files(folder)
     ]
     return Subject(folder.resolve().name, stages, folder)
@@ -131,7 +133,7 @@ def _model(path: Path) -> Subject:
     found = survey(path)
     subject = Subject(path.name, tensors=found.tensors, notes=found.notes)
     if graph := found.graph:
-        subject.stages.append(Stage("traced", [], None, lambda: graph))
+        subject.stages.append(DumpStage("traced", [], None, lambda: graph))
     return subject
 
 

@@ -20,7 +20,7 @@ _BUCKETS = ops.Bucket | ops.ReduceGradients | ops.ReduceQuantized | ops.AllToAll
 
 
 @dataclass(frozen=True)
-class Share:
+class Subtotal:
     """The part of a graph that one op or one cell has."""
 
     name: str
@@ -29,7 +29,7 @@ class Share:
 
 
 @dataclass(frozen=True)
-class Parameter:
+class ParameterSummary:
     name: str
     dtype: str
     shape: Shape
@@ -38,7 +38,7 @@ class Parameter:
 
 
 @dataclass(frozen=True)
-class Memory:
+class MemorySummary:
     """Bytes. The kernels' own scratch space depends on the processor, and is left out."""
 
     peak: int
@@ -49,7 +49,7 @@ class Memory:
 
 
 @dataclass(frozen=True)
-class Bucket:
+class BucketSummary:
     op: str
     ranks: int
     tensors: int
@@ -59,7 +59,7 @@ class Bucket:
 
 
 @dataclass(frozen=True)
-class Quantizer:
+class QuantizerSummary:
     cell: str
     type: str
     bits: int
@@ -69,7 +69,7 @@ class Quantizer:
 
 
 @dataclass(frozen=True)
-class Tensor:
+class TensorSummary:
     """The statistics are over the finite elements, and None if there are none."""
 
     name: str
@@ -91,11 +91,11 @@ class Summary:
     nodes: int
     kernels: int
     flops: int
-    ops: list[Share]
-    cells: list[Share]
-    parameters: list[Parameter]
-    buckets: list[Bucket]
-    quantizers: list[Quantizer]
+    ops: list[Subtotal]
+    cells: list[Subtotal]
+    parameters: list[ParameterSummary]
+    buckets: list[BucketSummary]
+    quantizers: list[QuantizerSummary]
 
 
 def summarize(graph: Graph, cell: str = "") -> Summary:
@@ -134,12 +134,12 @@ def own_flops(node: Node) -> int:
     return 0 if node.regions else cost.flops(node)
 
 
-def shares(nodes: list[Node], name_of: Callable[[Node], str]) -> list[Share]:
+def shares(nodes: list[Node], name_of: Callable[[Node], str]) -> list[Subtotal]:
     """The most arithmetic first, then the most nodes."""
     counts, flops = Counter(map(name_of, nodes)), Counter[str]()
     for node in nodes:
         flops[name_of(node)] += own_flops(node)
-    found = (Share(name, count, flops[name]) for name, count in counts.items())
+    found = (Subtotal(name, count, flops[name]) for name, count in counts.items())
     return sorted(found, key=lambda x: (-x.flops, -x.nodes))
 
 
@@ -150,7 +150,7 @@ def passed_in(node: Node, region: Graph) -> Iterator[tuple[Value, Value]]:
     return zip(region.params, node.inputs[isinstance(node.op, ops.If) :], strict=False)
 
 
-def parameters(graph: Graph, cell: str = "") -> list[Parameter]:
+def parameters(graph: Graph, cell: str = "") -> list[ParameterSummary]:
     """The graph's state. A cell's is what bears its name, and what its nodes read."""
     outermost: dict[Value, Value] = {}
     for node in graph.walk():
@@ -159,23 +159,23 @@ def parameters(graph: Graph, cell: str = "") -> list[Parameter]:
     readers = (node for node in nodes_in(graph, cell) if not node.regions)
     read = {outermost.get(x, x) for node in readers for x in node.inputs}
     return [
-        Parameter(name, str(x.dtype), x.shape, x.type.nbytes, x in graph.updates)
+        ParameterSummary(name, str(x.dtype), x.shape, x.type.nbytes, x in graph.updates)
         for x, name in param_names(graph).items()
         if x in graph.state and (x in read or within(name, cell))
     ]
 
 
-def memory(graph: Graph) -> Memory:
+def memory(graph: Graph) -> MemorySummary:
     """What the CPU device plans. A graph that has no kernels yet is first compiled that far."""
     if not any(isinstance(node.op, ops.Fused) for node in graph.walk()):
         graph = run_passes(graph, [*graph_passes(), *LOWERING])
     plan = plan_memory(graph)
     state = sum(x.type.nbytes for x in plan.state)
     constants = sum(x.type.nbytes for x in plan.invariant.difference(plan.state))
-    return Memory(plan.arena_bytes + state + constants, plan.arena_bytes, state, constants)
+    return MemorySummary(plan.arena_bytes + state + constants, plan.arena_bytes, state, constants)
 
 
-def buckets(graph: Graph, cell: str = "") -> list[Bucket]:
+def buckets(graph: Graph, cell: str = "") -> list[BucketSummary]:
     """The messages that carry gradients, or before there are any, the marks that ask for them."""
     found = []
     for node in graph.walk():
@@ -184,7 +184,7 @@ def buckets(graph: Graph, cell: str = "") -> list[Bucket]:
             cells = list(dict.fromkeys(filter(None, map(_maker, members))))
             size = sum(x.type.nbytes for x in members)
             if any(within(path, cell) for path in (cell_of(node), *cells)):
-                found.append(Bucket(op.name, op.ranks, len(members), size, cells))
+                found.append(BucketSummary(op.name, op.ranks, len(members), size, cells))
     return found
 
 
@@ -196,25 +196,27 @@ def _maker(value: Value) -> str:
     return cell_of(node) if node else ""
 
 
-def quantizers(graph: Graph, cell: str = "") -> list[Quantizer]:
+def quantizers(graph: Graph, cell: str = "") -> list[QuantizerSummary]:
     """None are left once `decompose` has spelled them out."""
     return [
-        Quantizer(cell_of(x), str(x.inputs[0].type), op.bits, op.symmetric, op.narrow, op.axis >= 0)
+        QuantizerSummary(
+            cell_of(x), str(x.inputs[0].type), op.bits, op.symmetric, op.narrow, op.axis >= 0
+        )
         for x in nodes_in(graph, cell)
         if isinstance(op := x.op, ops.Quantizer | ops.FakeQuant)
     ]
 
 
-def tensors(arrays: Mapping[str, Array], cell: str = "") -> list[Tensor]:
+def tensors(arrays: Mapping[str, Array], cell: str = "") -> list[TensorSummary]:
     return [tensor(name, array) for name, array in arrays.items() if within(name, cell)]
 
 
-def tensor(name: str, array: Array) -> Tensor:
+def tensor(name: str, array: Array) -> TensorSummary:
     type, finite = TensorType.of(array), array[np.isfinite(array)].astype(np.float64)
     facts = name, str(type.dtype), type.shape, type.nbytes, array.size - finite.size
     if not finite.size:
-        return Tensor(*facts)
+        return TensorSummary(*facts)
     # Scaled, so that no square of a diverged float64 overflows.
     scale = float(np.abs(finite).max()) or 1.0
     mean, std = (float(x(finite / scale)) * scale for x in (np.mean, np.std))
-    return Tensor(*facts, float(finite.min()), float(finite.max()), mean, std)
+    return TensorSummary(*facts, float(finite.min()), float(finite.max()), mean, std)

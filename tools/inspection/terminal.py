@@ -15,8 +15,14 @@ from rich.text import Text
 
 from gradloom.tools.inspection.diff import GraphDiff, TensorDiff
 from gradloom.tools.inspection.display import counted, in_bytes, in_flops, printable
-from gradloom.tools.inspection.report import Comparison, Report
-from gradloom.tools.inspection.summary import Bucket, Quantizer, Share, Summary, Tensor
+from gradloom.tools.inspection.report import DiffReport, InspectionReport
+from gradloom.tools.inspection.summary import (
+    BucketSummary,
+    QuantizerSummary,
+    Subtotal,
+    Summary,
+    TensorSummary,
+)
 
 Blocks = Iterator[RenderableType]
 _ROWS = 10
@@ -26,9 +32,13 @@ _LONGEST_LINE = 240
 """A loop over a whole network has hundreds of operands."""
 
 
-def show(record: Report | Comparison, *, whole: bool) -> None:
+def show(record: InspectionReport | DiffReport, *, whole: bool) -> None:
     limit = None if whole else _ROWS
-    blocks = _report(record, limit) if isinstance(record, Report) else _comparison(record, limit)
+    blocks = (
+        _report(record, limit)
+        if isinstance(record, InspectionReport)
+        else _comparison(record, limit)
+    )
     console = Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH)
     with console.capture() as capture:
         for block in blocks:
@@ -63,7 +73,7 @@ def _table(
     yield _section(title, table, *[_text(f"and {hidden:,} more", "dim")] * bool(hidden))
 
 
-def _report(report: Report, limit: int | None) -> Blocks:
+def _report(report: InspectionReport, limit: int | None) -> Blocks:
     yield _text(report.title, "bold")
     yield from (_text(f"note: {note}", "dim") for note in report.notes)
     if len(report.compilations) > 1:
@@ -84,7 +94,7 @@ def _report(report: Report, limit: int | None) -> Blocks:
     yield from _tensors(report.tensors)
 
 
-def _stages(report: Report) -> Blocks:
+def _stages(report: InspectionReport) -> Blocks:
     rows = [
         [x.stage, "" if x.seconds is None else f"{x.seconds * 1e3:,.1f} ms", _count(len(x.remarks))]
         for x in report.stages
@@ -92,7 +102,7 @@ def _stages(report: Report) -> Blocks:
     yield from _table("Stages", "stage|>time|>remarks", rows)
 
 
-def _totals(report: Report, graph: Summary) -> Iterator[list[str]]:
+def _totals(report: InspectionReport, graph: Summary) -> Iterator[list[str]]:
     yield ["inputs", _listed(graph.inputs)]
     yield ["results", _listed(graph.results)]
     kernels = f" in {counted(graph.kernels, 'kernel')}" * bool(graph.kernels)
@@ -105,7 +115,7 @@ def _totals(report: Report, graph: Summary) -> Iterator[list[str]]:
         yield ["peak memory", f"{in_bytes(memory.peak)} ({shown})"]
 
 
-def _shares(title: str, shares: list[Share], total: int, limit: int | None) -> Blocks:
+def _shares(title: str, shares: list[Subtotal], total: int, limit: int | None) -> Blocks:
     rows = [
         [
             x.name,
@@ -125,14 +135,14 @@ def _parameters(graph: Summary, limit: int | None) -> Blocks:
     yield from _table("Parameters", "name|type|>size|updated", rows, limit)
 
 
-def _buckets(buckets: list[Bucket], limit: int | None) -> Blocks:
+def _buckets(buckets: list[BucketSummary], limit: int | None) -> Blocks:
     rows = [
         [x.op, str(x.ranks), f"{x.tensors:,}", in_bytes(x.bytes), _span(x.cells)] for x in buckets
     ]
     yield from _table("Allreduce buckets", "op|>ranks|>tensors|>size|made in", rows, limit)
 
 
-def _quantizers(quantizers: list[Quantizer]) -> Blocks:
+def _quantizers(quantizers: list[QuantizerSummary]) -> Blocks:
     alike: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for x in quantizers:
         grid = "symmetric" if x.symmetric else "asymmetric"
@@ -146,7 +156,7 @@ def _remarks(remarks: list[str], limit: int | None) -> Blocks:
     yield from _table("Remarks", "", [[_cropped(x)] for x in remarks], limit)
 
 
-def _tensors(tensors: list[Tensor]) -> Blocks:
+def _tensors(tensors: list[TensorSummary]) -> Blocks:
     rows = [
         [
             x.name,
@@ -160,7 +170,7 @@ def _tensors(tensors: list[Tensor]) -> Blocks:
     yield from _table(title, "name|type|>min|>max|>mean|>std|", rows)
 
 
-def _comparison(comparison: Comparison, limit: int | None) -> Blocks:
+def _comparison(comparison: DiffReport, limit: int | None) -> Blocks:
     yield _text(f"--- {comparison.before}", "bold")
     yield _text(f"+++ {comparison.after}", "bold")
     if comparison.graph:

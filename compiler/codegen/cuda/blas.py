@@ -12,7 +12,7 @@ from gradloom.compiler.codegen.cuda.staging import as_operand, finish, sums_for
 from gradloom.compiler.codegen.loops.accesses import Memory
 from gradloom.compiler.codegen.loops.index import ZERO, Atom, Bounds, Index, Position, unflatten
 from gradloom.compiler.codegen.loops.instructions import Place
-from gradloom.compiler.codegen.regions.correlation import Axis, Correlation, Tensor
+from gradloom.compiler.codegen.regions.correlation import Correlation, SpatialAxis, TensorView
 from gradloom.compiler.codegen.regions.elements import Elements, offset_of
 from gradloom.compiler.ir import Value
 
@@ -59,7 +59,7 @@ class _Batch:
 def _batches(problem: Correlation) -> tuple[_Batch, _Batch, _Batch]:
     """a, b and c."""
 
-    def images(tensor: Tensor, width: int) -> _Batch:
+    def images(tensor: TensorView, width: int) -> _Batch:
         shape = problem.groups, problem.images, width
         return _Batch(tensor.value, shape, lambda g, n, c: tensor.at(g, n, ZERO, ZERO, c))
 
@@ -80,7 +80,7 @@ def by_blas(draft: Draft, problem: Correlation) -> bool:
     """Generate the kernel, if the problem is a product that cuBLAS can take."""
     extents = problem.groups, problem.images, problem.channels, problem.columns
     if (
-        not (problem.y == problem.x == Axis() and problem.dtype.is_float)
+        not (problem.y == problem.x == SpatialAxis() and problem.dtype.is_float)
         or max(extents) > _MOST_INT
     ):
         return False

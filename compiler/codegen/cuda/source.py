@@ -38,7 +38,7 @@ _LONGEST_UNROLLED = 8
 
 
 @dataclass(frozen=True)
-class Function:
+class CudaFunction:
     name: str
     """Holds a hash of the text, so equal names are equal code."""
     text: str
@@ -46,7 +46,7 @@ class Function:
     """Those that it reads. Each one's `detail` is its number among the launch's arguments."""
 
 
-def to_cuda(launch: Launch) -> Function:
+def to_cuda(launch: Launch) -> CudaFunction:
     printer = _Printer()
     body = "\n".join(printer.lines(launch.body, "  "))
     parameters = list(printer.parameters)
@@ -55,10 +55,10 @@ def to_cuda(launch: Launch) -> Function:
     digest = hashlib.sha256(f"{launch.threads}{rest}".encode()).hexdigest()[:20]
     name = f"{launch.name}_{digest}"
     head = f'extern "C" __global__ void __launch_bounds__({launch.threads})\n{name}'
-    return Function(name, head + rest, parameters)
+    return CudaFunction(name, head + rest, parameters)
 
 
-def module_source(functions: Iterable[Function]) -> str:
+def module_source(functions: Iterable[CudaFunction]) -> str:
     prelude = resources.files(__package__).joinpath("prelude.cuh").read_text()
     return "\n".join([prelude, *(function.text for function in functions)])
 

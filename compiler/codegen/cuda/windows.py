@@ -7,10 +7,10 @@ from gradloom.compiler.codegen.cuda.staging import Stored, staged
 from gradloom.compiler.codegen.loops.index import Guards, Index, Position, inside
 from gradloom.compiler.codegen.loops.instructions import Expr
 from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
-from gradloom.compiler.codegen.regions.correlation import Axis, Correlation
+from gradloom.compiler.codegen.regions.correlation import Correlation, SpatialAxis
 
 
-def _source_along(axis: Axis, result: Index, tap: Index) -> tuple[Index, Guards]:
+def _source_along(axis: SpatialAxis, result: Index, tap: Index) -> tuple[Index, Guards]:
     reach, used = axis.reach(result % axis.phases, tap)
     position = result // axis.phases * axis.advance + reach - axis.before
     return position, used + inside(position, axis.source)

@@ -101,12 +101,12 @@ class For:
 
 
 @dataclass
-class If:
+class When:
     condition: Expr
     body: list[Statement]
 
 
-Statement = Expr | For | If
+Statement = Expr | For | When
 
 
 @dataclass(frozen=True)

@@ -31,10 +31,10 @@ from gradloom.compiler.codegen.loops.instructions import (
     Argument,
     Expr,
     For,
-    If,
     Launch,
     Place,
     Statement,
+    When,
 )
 from gradloom.compiler.ir import DType
 
@@ -53,7 +53,7 @@ class _Scope:
 
 
 @dataclass(frozen=True)
-class Variable:
+class Register:
     """A mutable register."""
 
     cell: Expr
@@ -149,11 +149,11 @@ class LoopBuilder:
     def first_lane(self, value: Expr) -> Expr:
         return value if value.lanes == 1 else self.pure("extract", value.dtype, 1, value)
 
-    def variable(self, initial: Expr, lanes: int | None = None) -> Variable:
+    def variable(self, initial: Expr, lanes: int | None = None) -> Register:
         lanes = lanes or initial.lanes
         cell = Expr(self, "variable", initial.dtype, lanes, (), None, 0)
         self._scopes[0].body.append(cell)
-        variable = Variable(cell)
+        variable = Register(cell)
         variable.set(initial)
         return variable
 
@@ -302,7 +302,7 @@ class LoopBuilder:
         self._scopes.append(_Scope(is_branch=True))
         yield None
         body = self._scopes.pop().body
-        self._scopes[-1].body.append(If(condition, body))
+        self._scopes[-1].body.append(When(condition, body))
 
     def vectors(
         self, length: Integer, start: Integer = 0, stop: Integer | None = None

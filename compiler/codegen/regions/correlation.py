@@ -30,7 +30,7 @@ from gradloom.compiler.ir.types import moving_axes
 
 
 @dataclass(frozen=True)
-class Axis:
+class SpatialAxis:
     """How one spatial axis of the result reads a zero-padded copy of the source.
 
     The result advances in steps. Going backward through a stride, a step has as many phases as the
@@ -98,7 +98,7 @@ class Axis:
 
 
 @dataclass(frozen=True)
-class Tensor:
+class TensorView:
     value: Value
     at: Callable[[Index, Index, Index, Index, Index], Position]
     """From the five coordinates above."""
@@ -109,15 +109,15 @@ class Tensor:
 
 @dataclass(frozen=True)
 class Correlation:
-    source: Tensor
-    weights: Tensor
-    result: Tensor
+    source: TensorView
+    weights: TensorView
+    result: TensorView
     groups: int
     images: int
     channels: int
     columns: int
-    y: Axis
-    x: Axis
+    y: SpatialAxis
+    x: SpatialAxis
     planar: bool = False
     """The source's fastest axis is x, not the channel."""
     weights_by_channel: bool = False
@@ -173,9 +173,9 @@ def _convolution(node: Node, op: ops.Convolution) -> Correlation:
     source, filter, result = (first, output, second) if to_filter else (first, second, output)
     channels, columns = source.shape[1] // op.groups, result.shape[1] // op.groups
 
-    def axis(n: int) -> Axis:
+    def axis(n: int) -> SpatialAxis:
         sizes = source.shape[2 + n], result.shape[2 + n], filter.shape[2 + n]
-        return Axis(*sizes, op.stride[n], op.dilation[n], op.padding[n][0], backward)
+        return SpatialAxis(*sizes, op.stride[n], op.dilation[n], op.padding[n][0], backward)
 
     def weight(group: Index, i: Index, j: Index, channel: Index, column: Index) -> Position:
         if backward:
@@ -187,9 +187,9 @@ def _convolution(node: Node, op: ops.Convolution) -> Correlation:
         return group, at[2], at[3], at[1], column
 
     return Correlation(
-        Tensor(source, lambda g, n, y, x, c: (n, g * channels + c, y, x)),
-        Tensor(filter, weight),
-        Tensor(result, lambda g, n, y, x, c: (n, g * columns + c, y, x)),
+        TensorView(source, lambda g, n, y, x, c: (n, g * channels + c, y, x)),
+        TensorView(filter, weight),
+        TensorView(result, lambda g, n, y, x, c: (n, g * columns + c, y, x)),
         op.groups,
         source.shape[0],
         channels,
@@ -220,11 +220,11 @@ def flattened(whole: Correlation) -> Correlation:
 
     return replace(
         whole,
-        source=Tensor(whole.source.value, source),
-        result=Tensor(whole.result.value, result),
+        source=TensorView(whole.source.value, source),
+        result=TensorView(whole.result.value, result),
         images=whole.pixels,
-        y=Axis(),
-        x=Axis(),
+        y=SpatialAxis(),
+        x=SpatialAxis(),
     )
 
 
@@ -243,19 +243,19 @@ def _matmul(node: Node, op: ops.Matmul) -> Correlation:
 
     if not first_is_faster(a, op.transpose_a) or depth == 1 or not a.dtype.is_float:
         return Correlation(
-            Tensor(a, lambda g, n, y, x, c: at(g, n, c, op.transpose_a)),
-            Tensor(b, lambda g, i, j, c, column: at(g, c, column, op.transpose_b)),
-            Tensor(output, lambda g, n, y, x, column: at(g, n, column)),
-            *(groups, rows, depth, columns, Axis(), Axis()),
+            TensorView(a, lambda g, n, y, x, c: at(g, n, c, op.transpose_a)),
+            TensorView(b, lambda g, i, j, c, column: at(g, c, column, op.transpose_b)),
+            TensorView(output, lambda g, n, y, x, column: at(g, n, column)),
+            *(groups, rows, depth, columns, SpatialAxis(), SpatialAxis()),
             weights_by_channel=first_is_faster(b, op.transpose_b),
             batched=True,
         )
     # The summed axis is a's slow one, as it is for a filter's gradient.
     return Correlation(
-        Tensor(a, lambda g, n, y, x, c: at(g, c, n, op.transpose_a)),
-        Tensor(output, lambda g, i, j, c, column: at(g, c, column)),
-        Tensor(b, lambda g, n, y, x, column: at(g, n, column, op.transpose_b)),
-        *(groups, depth, rows, columns, Axis(), Axis()),
+        TensorView(a, lambda g, n, y, x, c: at(g, c, n, op.transpose_a)),
+        TensorView(output, lambda g, i, j, c, column: at(g, c, column)),
+        TensorView(b, lambda g, n, y, x, column: at(g, n, column, op.transpose_b)),
+        *(groups, depth, rows, columns, SpatialAxis(), SpatialAxis()),
         batched=True,
         locate_weight=lambda p: (flatten(p[:-2], batch), ZERO, ZERO, *p[-2:]),
     )

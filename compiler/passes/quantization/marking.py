@@ -19,19 +19,19 @@ PRODUCTS = (ops.Conv, ops.ConvGradInput, ops.Matmul)
 
 
 @dataclass(frozen=True)
-class Finding:
+class FoundLayer:
     node: Node
     name: str
     """That of the weights, with a number if they are used again. Otherwise the cell's path."""
     obstacle: str | None
 
 
-def find_layers(nodes: Sequence[Node], parameters: Mapping[Value, str]) -> Iterator[Finding]:
+def find_layers(nodes: Sequence[Node], parameters: Mapping[Value, str]) -> Iterator[FoundLayer]:
     uses: Counter[str] = Counter()
     for node in nodes:
         for inner in (inner for region in node.regions for inner in region.walk()):
             if isinstance(inner.op, PRODUCTS):
-                yield Finding(
+                yield FoundLayer(
                     inner, place_of(inner), "it is inside a branch, loop or custom gradient"
                 )
         if not isinstance(node.op, PRODUCTS):
@@ -40,14 +40,16 @@ def find_layers(nodes: Sequence[Node], parameters: Mapping[Value, str]) -> Itera
         while weights.node and isinstance(weights.op, ops.Reshape):
             weights = weights.node.inputs[0]
         if not is_layer(node):
-            yield Finding(node, place_of(node), "only convolutions and dense layers are quantized")
+            yield FoundLayer(
+                node, place_of(node), "only convolutions and dense layers are quantized"
+            )
         elif isinstance(weights.op, ops.Quantizer):
-            yield Finding(node, place_of(node), "it has quantizers of its own")
+            yield FoundLayer(node, place_of(node), "it has quantizers of its own")
         elif weights not in parameters:
-            yield Finding(node, place_of(node), "its weights are not a parameter")
+            yield FoundLayer(node, place_of(node), "its weights are not a parameter")
         else:
             name = parameters[weights]
-            yield Finding(node, f"{name}.{uses[name]}" if uses[name] else name, None)
+            yield FoundLayer(node, f"{name}.{uses[name]}" if uses[name] else name, None)
             uses[name] += 1
 
 

@@ -11,8 +11,8 @@ from gradloom.compiler.passes.context import PassContext
 from gradloom.compiler.passes.general.decompose import SUMMING, accumulate_halves_as_singles
 from gradloom.compiler.passes.general.simplify import simplify
 from gradloom.compiler.passes.rewrite import Outcome, RuleSet
-from gradloom.compiler.passes.sharding.planning import Plan
-from gradloom.compiler.passes.sharding.rank_graph import Lowering
+from gradloom.compiler.passes.sharding.planning import ShardingPlan
+from gradloom.compiler.passes.sharding.rank_graph import RankGraphBuilder
 
 _SAME_ON_ALL_RANKS = (
     ops.AllReduce,
@@ -45,11 +45,11 @@ def _partition(graph: Graph, request: Node, context: PassContext) -> None:
     _spell_out(graph, context)
     # Collectives are never merged or removed, so repeated and dead work has to go before them.
     simplify(graph, PassContext(disabled=context.disabled))
-    plan = Plan(graph, request)
+    plan = ShardingPlan(graph, request)
     context.slicings = list(map(plan.slicing, graph.params))
     taken = [node.op.fusion for node in graph.walk() if isinstance(node.op, ops.AllReduce)]
     fusion = max(taken, default=0) + 1 if op.fusion else 0
-    vars(graph).update(vars(Lowering(plan, op, fusion).graph(graph)))
+    vars(graph).update(vars(RankGraphBuilder(plan, op, fusion).graph(graph)))
 
 
 def _require_one_program(graph: Graph, request: Node) -> None:

@@ -61,7 +61,7 @@ class Site:
         return any(changes)
 
 
-class Plan:
+class ShardingPlan:
     def __init__(self, graph: Graph, request: Node) -> None:
         assert isinstance(request.op, ops.Partition)
         self.mesh = Mesh(request.op.ranks)

@@ -7,15 +7,15 @@ from dataclasses import replace
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Builder, DType, Graph, Node, Value
 from gradloom.compiler.ir.slicing import Digits, Slicing
-from gradloom.compiler.passes.sharding.planning import Plan, Site
+from gradloom.compiler.passes.sharding.planning import ShardingPlan, Site
 from gradloom.compiler.passes.sharding.redistribution import Redistributor, Share
 from gradloom.compiler.passes.sharding.signatures import each_axis
 
 
-class Lowering:
+class RankGraphBuilder:
     """Serves one graph or region. A value is redistributed when a reader needs that."""
 
-    def __init__(self, plan: Plan, request: ops.Partition, fusion: int) -> None:
+    def __init__(self, plan: ShardingPlan, request: ops.Partition, fusion: int) -> None:
         self._plan, self._request, self._fusion = plan, request, fusion
         self._ranks = Redistributor(request, fusion)
         self._shares: dict[Value, list[Share]] = {}
@@ -76,7 +76,7 @@ class Lowering:
         is_branch = isinstance(node.op, ops.If)
         wanted = [self._whole(node.inputs[0]), *slicings] if is_branch else slicings
         regions = [
-            Lowering(self._plan, self._request, self._fusion).graph(region, results)
+            RankGraphBuilder(self._plan, self._request, self._fusion).graph(region, results)
             for region, results in zip(
                 node.regions, [given if is_branch else None, given], strict=True
             )

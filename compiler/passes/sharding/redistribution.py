@@ -77,7 +77,7 @@ class Redistributor:
 
     def _reduce_scatter(self, share: Share, axis: int, digits: Digits) -> Share:
         op = ops.ReduceScatter(**self._group(digits), reduction=share.reduction)
-        total = ops.widely(op, _stacked(share.value, axis, op.ranks))
+        total = ops.reduce_widened(op, _stacked(share.value, axis, op.ranks))
         own = ops.reshape(total, total.shape[1:])
         partial = tuple(digit for digit in share.partial if digit not in digits)
         return Share(own, _finer(share.slicing, axis, digits), partial, share.reduction)
@@ -89,7 +89,7 @@ class Redistributor:
             fusion=self._fusion,
             bucket_bytes=self._request.bucket_bytes,
         )
-        return Share(ops.widely(op, share.value), share.slicing)
+        return Share(ops.reduce_widened(op, share.value), share.slicing)
 
     def _all_to_all(self, share: Share, source: int, axis: int, digits: Digits) -> Share:
         op = ops.AllToAll(**self._group(digits))

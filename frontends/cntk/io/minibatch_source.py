@@ -22,7 +22,7 @@ from gradloom.frontends.cntk.io.streams import (
 from gradloom.frontends.common.script.location import bad_type, bad_usage, bad_value, unsupported
 from gradloom.runtime.data.minibatches import Minibatches
 from gradloom.runtime.data.records import Joined, Records, Steps
-from gradloom.runtime.data.timeline import Cursor, Request, Rules
+from gradloom.runtime.data.timeline import Cursor, MinibatchRequest, Rules
 from gradloom.runtime.system import resources
 from gradloom.runtime.system.job import current_job
 
@@ -118,7 +118,7 @@ class MinibatchSource(HasStreams):
                 raise bad_type(f"input_map must lead to a source's streams, not to {info!r}")
         infos = {key: self.stream_info(info.name) for key, info in wanted.items()}
         share = max(1, size // parts + (part < size % parts))
-        streams, ends_sweep = self._minibatches.take(Request(share, parts, part))
+        streams, ends_sweep = self._minibatches.take(MinibatchRequest(share, parts, part))
         if not streams:
             return {}
         return {

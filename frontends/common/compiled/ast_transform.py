@@ -21,7 +21,7 @@ _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 _NOT_REWRITTEN = (ast.Yield, ast.YieldFrom, ast.Await, ast.Global, ast.Nonlocal, ast.NamedExpr)
 
 _BRANCH = """
-with _gl_flow.Branch({names}, {saved}) as {it}:
+with _gl_flow.TracedBranch({names}, {saved}) as {it}:
     if {it}.first(TEST, locals()):
         BODY
     if {it}.symbolic:
@@ -32,7 +32,7 @@ with _gl_flow.Branch({names}, {saved}) as {it}:
         {targets} = {it}.merge(locals())
 """
 _LOOP = """
-with _gl_flow.Loop({names}) as {it}:
+with _gl_flow.TracedLoop({names}) as {it}:
     while {it}.proceeds(TEST, locals()):
         if {it}.symbolic:
             {targets} = {it}.variables

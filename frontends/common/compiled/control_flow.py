@@ -146,7 +146,7 @@ def _snapshot(tree: Any) -> Any:
     return tree if same else trees.unflatten(structure, changed)
 
 
-class Branch(_Construct):
+class TracedBranch(_Construct):
     def __init__(self, names: Sequence[str], saved: Sequence[str] = ()) -> None:
         """`names` are merged at the end. `saved` are put back before the second branch."""
         super().__init__(names)
@@ -212,7 +212,7 @@ class Branch(_Construct):
         return ops.If().emit(self._condition, *operands, regions=[f.graph for f in frames])
 
 
-class Loop(_Construct):
+class TracedLoop(_Construct):
     """Iterations run in Python until a test is symbolic. The rest become one op.
 
     Which variables and state the loop carries shows only after its body has run, so the body is
@@ -295,7 +295,7 @@ class Loop(_Construct):
 
 
 def choose(condition: Any, first: Callable[[], Any], second: Callable[[], Any]) -> Any:
-    with Branch(["value"]) as branch:
+    with TracedBranch(["value"]) as branch:
         value = first() if branch.first(condition, {}) else second()
         if branch.symbolic:
             branch.switch({"value": value})

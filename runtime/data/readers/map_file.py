@@ -16,7 +16,7 @@ _MOST_IMAGE_BYTES = 1 << 30
 _OWN_FOLDER = "..."
 
 
-class Entry(NamedTuple):
+class MapEntry(NamedTuple):
     line: int
     id: str | None
     path: str
@@ -39,7 +39,7 @@ class MapFile:
         if not self.entries:
             raise DataError(f"{path} is empty: expected lines of a path, a tab and a label")
 
-    def content(self, entry: Entry) -> bytes:
+    def content(self, entry: MapEntry) -> bytes:
         for spelling in self._spellings(entry.path):
             try:
                 return self._read(spelling)
@@ -56,7 +56,7 @@ class MapFile:
     def fault(self, line: int, problem: str) -> DataError:
         return DataError(f"{self.path}, line {line}: {shortened(problem)}")
 
-    def _entry(self, number: int, line: str) -> Entry:
+    def _entry(self, number: int, line: str) -> MapEntry:
         columns = [column for column in map(str.strip, line.split("\t")) if column]
         *start, last = columns[-1].rsplit(None, 1)
         if start and _label(last) >= 0:
@@ -69,7 +69,7 @@ class MapFile:
             expected = f"a label from 0 to {self._classes - 1}"
             raise self.fault(number, f"expected {expected}, not {columns[-1][:40]!r}")
         name, path = columns[:2] if len(columns) == 3 else self._id_and_path(number, columns[0])
-        return Entry(number, name, path.strip('"'), label)
+        return MapEntry(number, name, path.strip('"'), label)
 
     def _id_and_path(self, number: int, text: str) -> tuple[str | None, str]:
         """With spaces for tabs, only the disk can tell an id from the start of a file's name."""

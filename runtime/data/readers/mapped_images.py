@@ -11,7 +11,7 @@ from gradloom.compiler.errors import GradloomError
 from gradloom.compiler.ir import Array
 from gradloom.runtime.data import draws
 from gradloom.runtime.data.images.decode import decode
-from gradloom.runtime.data.readers.map_file import Entry, MapFile
+from gradloom.runtime.data.readers.map_file import MapEntry, MapFile
 from gradloom.runtime.data.records import Loaded, Pending, Records, Steps, Submit
 
 _IMAGES_PER_TASK = 16
@@ -87,7 +87,7 @@ class MappedImages(Records, Loaded):
             streams[self._streams.label] = Steps(labels)
         return streams
 
-    def _entry(self, number: int) -> Entry:
+    def _entry(self, number: int) -> MapEntry:
         return self._file.entries[number // self._streams.views]
 
 

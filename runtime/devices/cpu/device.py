@@ -14,7 +14,7 @@ from gradloom.compiler.pipeline import LOWERING
 from gradloom.compiler.plan.buffers import plan_memory
 from gradloom.compiler.plan.steps import Buffer, Run
 from gradloom.compiler.reference.interpreter import Interpreter
-from gradloom.runtime.comm.world import Transfer, world
+from gradloom.runtime.comm.world import PendingCollective, world
 from gradloom.runtime.devices.cpu import processor
 from gradloom.runtime.devices.cpu.command_list import Call, Code, CommandList, LoadedKernel
 from gradloom.runtime.devices.cpu.executor import Executor
@@ -89,7 +89,7 @@ class CpuExecutable(Executable):
         self._steady = [held for buffer, held in pairs if buffer in plan.invariant]
         self._updated = [held for buffer, held in pairs if buffer not in plan.invariant]
         self._prepared_for = self._changes_seen = -1
-        self._transfers: dict[Buffer, Transfer] = {}
+        self._transfers: dict[Buffer, PendingCollective] = {}
         self._program_address = memory.address(self._program.commands)
 
     def _view(self, buffer: Buffer) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 
 from gradloom.compiler.codegen.cuda.draft import Gemm, GpuKernel
 from gradloom.compiler.codegen.cuda.generate import generate
-from gradloom.compiler.codegen.cuda.source import Function, to_cuda
+from gradloom.compiler.codegen.cuda.source import CudaFunction, to_cuda
 from gradloom.compiler.codegen.loops.instructions import Launch, Operand, Place, Result
 from gradloom.compiler.ir import Array, Graph
 from gradloom.compiler.plan.steps import Run
@@ -21,7 +21,7 @@ from gradloom.runtime.devices.cuda.storage import Storage
 @dataclass(frozen=True)
 class Printed:
     kernel: GpuKernel
-    functions: Sequence[Function]
+    functions: Sequence[CudaFunction]
     """One for each launch."""
 
     @staticmethod
@@ -49,7 +49,9 @@ class Printed:
         return calls
 
 
-def _arguments(launch: Launch, function: Function, block: Callable[[Place], Block]) -> list[Any]:
+def _arguments(
+    launch: Launch, function: CudaFunction, block: Callable[[Place], Block]
+) -> list[Any]:
     """From the list that gave the signature. A number is the bits of a scalar of its type."""
     arguments = []
     for parameter in function.parameters:

@@ -10,7 +10,7 @@ import numpy as np
 from gradloom.compiler import ops
 from gradloom.compiler.plan.steps import Branch, Buffer, Loop, Move, Run, Step
 from gradloom.compiler.reference.interpreter import Interpreter
-from gradloom.runtime.devices.cuda.buckets import Bucket, Links
+from gradloom.runtime.devices.cuda.buckets import BucketReducer, Links
 from gradloom.runtime.devices.cuda.driver import Gpu
 from gradloom.runtime.devices.cuda.feeder import Feeder
 from gradloom.runtime.devices.cuda.host_side import HostSide
@@ -57,7 +57,7 @@ class CommandList:
     statistics: Statistics
 
     def __post_init__(self) -> None:
-        self._buckets: dict[Buffer, Bucket] = {}
+        self._buckets: dict[Buffer, BucketReducer] = {}
         self._readers: dict[object, Feeder] = {}
 
     def action(self, steps: Sequence[Step]) -> Action:
@@ -104,7 +104,9 @@ class CommandList:
         if isinstance(step.node.op, ops.AllReduceWait):
             method = self._buckets[whole].wait
         else:
-            self._buckets[whole] = Bucket(self.links, step.node, whole, self.storage.block(whole))
+            self._buckets[whole] = BucketReducer(
+                self.links, step.node, whole, self.storage.block(whole)
+            )
             method = self._buckets[whole].start
         return lambda interpreter: method()
 

@@ -8,7 +8,7 @@ import hashlib
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from gradloom.compiler.codegen.cuda.source import Function, module_source
+from gradloom.compiler.codegen.cuda.source import CudaFunction, module_source
 from gradloom.runtime.devices.cuda import driver, nvrtc
 from gradloom.runtime.devices.interface import Statistics
 from gradloom.runtime.system import resources
@@ -27,7 +27,7 @@ class Library:
     def _key(self, kind: str, text: str) -> str:
         return kind + hashlib.sha256(f"{self._salt}{text}".encode()).hexdigest()[:40]
 
-    def load(self, functions: Iterable[Function]) -> None:
+    def load(self, functions: Iterable[CudaFunction]) -> None:
         disk = DiskCache(resources.cache_folder())
         wanted = {x.name: x for x in functions if x.name not in self.functions}
         missing = [x for x in wanted.values() if not self._from_cache(x.name, disk)]
@@ -43,7 +43,7 @@ class Library:
                     self.functions[function.name] = self._modules[module](function.name)
         self._statistics.kernels_compiled += len(missing)
 
-    def _compile(self, functions: Sequence[Function]) -> bytes:
+    def _compile(self, functions: Sequence[CudaFunction]) -> bytes:
         return nvrtc.compile_cubin(module_source(functions), self._gpu.architecture)
 
     def _from_cache(self, name: str, disk: DiskCache) -> bool:

@@ -16,7 +16,7 @@ from gradloom.runtime.data.readers import ctf
 from gradloom.runtime.data.readers.ctf_text import Field
 from gradloom.runtime.data.readers.numerals import read_numbers
 from gradloom.runtime.data.records import Joined
-from gradloom.runtime.data.timeline import Request, Rules
+from gradloom.runtime.data.timeline import MinibatchRequest, Rules
 
 FIELDS = {"x": Field("x", 2), "y": Field("xy", 3, is_sparse=True)}
 CLEAN = "0 |x 1 2.5 |xy 0:1\n0 |x -3 4e1\n1 |xy 2:0.5 1:2 |x 5\n"
@@ -43,11 +43,11 @@ def counting(write, monkeypatch):
 
 
 def everything(records):
-    return Minibatches(records, Rules(most_sweeps=1), 2).take(Request(10**6)).streams
+    return Minibatches(records, Rules(most_sweeps=1), 2).take(MinibatchRequest(10**6)).streams
 
 
 def numbers(source, *request, name="n"):
-    streams = source.take(Request(*request)).streams
+    streams = source.take(MinibatchRequest(*request)).streams
     return streams[name].values.ravel().astype(int).tolist() if streams else []
 
 
@@ -184,7 +184,9 @@ def test_files_are_joined_by_id(write, monkeypatch, step):
     left = write("".join(f"{n} |a {n}\n" for n in range(90)), {"a": Field("a", 1)}, "a")
     rows = [f"{n} |b {-n} |# padding\n" for n in range(10, 120)]
     joined = Joined([left, write("".join(rows[::step]), {"b": Field("b", 1)}, "b")])
-    streams = Minibatches(joined, Rules(window=2, most_sweeps=1), 2).take(Request(999)).streams
+    streams = (
+        Minibatches(joined, Rules(window=2, most_sweeps=1), 2).take(MinibatchRequest(999)).streams
+    )
     assert sorted(streams["a"].values.ravel()) == list(range(10, 90)) and joined.unmatched == 10
     assert (streams["a"].values == -streams["b"].values).all()
 
@@ -196,7 +198,7 @@ def test_memory_does_not_follow_the_size_of_the_file(write, monkeypatch):
         file = write(("|n" + " 12" * 100 + "\n") * rows, {"n": Field("n", 100)})
         tracemalloc.start()
         source, seen = Minibatches(file, Rules(window=4, most_sweeps=1), 1), 0
-        while streams := source.take(Request(100)).streams:
+        while streams := source.take(MinibatchRequest(100)).streams:
             seen += len(streams["n"].values)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()

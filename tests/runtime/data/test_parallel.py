@@ -10,8 +10,8 @@ import pytest
 
 from gradloom.compiler.errors import DataError
 from gradloom.runtime.data import draws
-from gradloom.runtime.data.parallel import Map, Workers
-from gradloom.runtime.data.stream import Generated, Shuffle, Sweep
+from gradloom.runtime.data.parallel import ParallelMap, Workers
+from gradloom.runtime.data.stream import Generated, Shuffled, Sweep
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*use of fork:DeprecationWarning")
 both_pools = pytest.mark.parametrize("processes", [False, True], ids=["threads", "processes"])
@@ -23,7 +23,7 @@ def mapped(function, count=4, processes=False, items=range(24)):
         return function(item)
 
     source = Generated(lambda sweep: items)
-    return Map(source, slow, lambda item, _: f"item {item}", Workers(count, 8, processes))
+    return ParallelMap(source, slow, lambda item, _: f"item {item}", Workers(count, 8, processes))
 
 
 def workers():
@@ -97,7 +97,7 @@ def test_a_failure_comes_in_its_turn_and_names_the_item_and_cause(processes, cou
 
 def test_a_failure_further_down_stops_the_workers_while_its_traceback_lives():
     before = workers()
-    later = Map(Shuffle(mapped(abs), 8), lambda item: 1 / 0, lambda *_: "later", Workers())
+    later = ParallelMap(Shuffled(mapped(abs), 8), lambda item: 1 / 0, lambda *_: "later", Workers())
     with pytest.raises(DataError) as caught:
         next(later.read(Sweep()))
     assert caught.traceback

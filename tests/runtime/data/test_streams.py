@@ -6,7 +6,7 @@ import pytest
 from gradloom.compiler.errors import DataError
 from gradloom.runtime.data.parallel import Workers
 from gradloom.runtime.data.row_steps import Batches, map_rows
-from gradloom.runtime.data.stream import Generated, Part, Repeat, Shuffle, Slice, Sweep
+from gradloom.runtime.data.stream import Generated, Part, Repeat, Shuffled, Sliced, Sweep
 from gradloom.runtime.data.tables import Arrays, Lookup
 
 
@@ -16,13 +16,13 @@ def numbers(count):
 
 @pytest.mark.parametrize("capacity", [2, 7, 50, 1000])
 def test_shuffle_permutes_within_its_buffer(capacity):
-    order = list(Shuffle(numbers(50), capacity).read(Sweep(1)))
+    order = list(Shuffled(numbers(50), capacity).read(Sweep(1)))
     assert sorted(order) == list(range(50)) != order
     assert all(item < position + capacity for position, item in enumerate(order))
 
 
 def test_order_follows_the_seed_and_the_sweep():
-    stream = Shuffle(numbers(50), 50)
+    stream = Shuffled(numbers(50), 50)
     sweeps = [Sweep(1), Sweep(1), Sweep(2), Sweep(1, 1), Sweep(), Sweep()]
     first, again, *others = (tuple(stream.read(sweep)) for sweep in sweeps)
     assert first == again
@@ -30,7 +30,7 @@ def test_order_follows_the_seed_and_the_sweep():
 
 
 def test_no_two_rounds_of_any_two_epochs_are_alike():
-    stream = Repeat(Shuffle(numbers(30), 30), 3)
+    stream = Repeat(Shuffled(numbers(30), 30), 3)
     rounds = np.reshape([list(stream.read(Sweep(1, epoch))) for epoch in range(2)], (6, 30))
     assert len(np.unique(rounds, axis=0)) == 6
 
@@ -40,12 +40,12 @@ def test_repeating_nothing_for_ever_ends():
 
 
 def test_a_slice_of_an_endless_source_has_a_size():
-    assert Slice(Generated(lambda sweep: itertools.count()), 2, 7).size == 5
-    assert Slice(Repeat(numbers(3), None), 2, 7).size == 5
+    assert Sliced(Generated(lambda sweep: itertools.count()), 2, 7).size == 5
+    assert Sliced(Repeat(numbers(3), None), 2, 7).size == 5
 
 
 def test_parts_of_a_shuffled_stream_stay_apart():
-    stream, chosen = Shuffle(numbers(20), 20), np.arange(20) < 8
+    stream, chosen = Shuffled(numbers(20), 20), np.arange(20) < 8
     one, other = Part(stream, chosen).read(Sweep()), Part(stream, ~chosen).read(Sweep(3, 4))
     assert sorted([*one, *other]) == list(range(20))
 

@@ -16,7 +16,7 @@ from gradloom.tools.inspection.page.picture import Painter, Picture, Record
 from gradloom.tools.inspection.page.schedule import schedule
 from gradloom.tools.inspection.page.sources import Sources
 from gradloom.tools.inspection.page.stage_pictures import pictures
-from gradloom.tools.inspection.subject import Stage, Subject
+from gradloom.tools.inspection.subject import DumpStage, Subject
 
 _BINS = 24
 
@@ -41,7 +41,7 @@ class Contents:
             "tensors": [_tensor(*entry) for entry in subject.tensors.items()],
         }
 
-    def _add_readable(self, stages: Sequence[Stage]) -> Stage | None:
+    def _add_readable(self, stages: Sequence[DumpStage]) -> DumpStage | None:
         """A faulty pass leaves a stage that is not, and then those before it are most wanted."""
         last = None
         for stage, picture in zip(stages, pictures(stages), strict=True):
@@ -54,7 +54,7 @@ class Contents:
                 raise GradloomError(picture)
         return last
 
-    def _add(self, stage: Stage, picture: Picture) -> None:
+    def _add(self, stage: DumpStage, picture: Picture) -> None:
         number = len(self._stages)
         if picture is self._latest:
             part = self._stages[-1]["graph"]
@@ -72,7 +72,7 @@ class Contents:
         about = {"name": stage.name, "seconds": stage.seconds, "remarks": len(stage.remarks)}
         self._stages.append(about | counts | {"graph": part})
 
-    def _lowered(self, last: Stage) -> Graph | None:
+    def _lowered(self, last: DumpStage) -> Graph | None:
         """A graph that has no kernels yet is compiled that far, as one more stage."""
         if any(isinstance(node.op, ops.Fused) for node in last.graph.walk()):
             return last.graph
@@ -81,7 +81,9 @@ class Contents:
         except GradloomError as error:
             self._notes.append(f"there is no schedule: {error}")
             return None
-        self._add(Stage("compiled for the CPU", [], None, lambda: graph), Painter(graph).picture())
+        self._add(
+            DumpStage("compiled for the CPU", [], None, lambda: graph), Painter(graph).picture()
+        )
         return graph
 
     def _compiled(self, graph: Graph) -> Record:

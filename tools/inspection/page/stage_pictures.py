@@ -10,13 +10,13 @@ from gradloom.compiler.errors import GradloomError
 from gradloom.compiler.ir.parser import load_graph
 from gradloom.runtime.system.resources import allowed_cpus
 from gradloom.tools.inspection.page.picture import Painter, Picture
-from gradloom.tools.inspection.subject import Stage
+from gradloom.tools.inspection.subject import DumpStage
 
 _BYTES_FOR_A_WORKER = 1 << 20
 """Less is parsed sooner than a process starts."""
 
 
-def pictures(stages: Sequence[Stage]) -> list[Picture | str]:
+def pictures(stages: Sequence[DumpStage]) -> list[Picture | str]:
     """For each stage its picture, or why it cannot be read. Equal graphs share a picture."""
     texts = [_graph_text(stage) or number for number, stage in enumerate(stages)]
     distinct = dict(zip(texts, stages, strict=True))
@@ -34,7 +34,7 @@ def pictures(stages: Sequence[Stage]) -> list[Picture | str]:
     return [found[text] for text in texts]
 
 
-def _graph_text(stage: Stage) -> bytes:
+def _graph_text(stage: DumpStage) -> bytes:
     """Without the remarks. Empty if it is not known."""
     try:
         return stage.path.read_bytes().rpartition(b"\n}")[0] if stage.path else b""
@@ -42,7 +42,7 @@ def _graph_text(stage: Stage) -> bytes:
         return b""
 
 
-def _of_stage(stage: Stage) -> Picture | str:
+def _of_stage(stage: DumpStage) -> Picture | str:
     try:
         return Painter(stage.graph).picture()
     except GradloomError as error:
@@ -53,4 +53,4 @@ def _of_file(path: Path) -> Picture | str:
     # Looking for cycles while a parse tree grows would add a third to the time.
     gc.disable()
     gc.collect()
-    return _of_stage(Stage(path.stem, [], None, lambda: load_graph(path)))
+    return _of_stage(DumpStage(path.stem, [], None, lambda: load_graph(path)))

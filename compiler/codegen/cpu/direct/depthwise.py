@@ -11,7 +11,11 @@ from itertools import product
 
 from gradloom.compiler import ops
 from gradloom.compiler.codegen.cpu.draft import Draft
-from gradloom.compiler.codegen.cpu.products.prefetch import Stream, streams_after, streams_into
+from gradloom.compiler.codegen.cpu.products.prefetch import (
+    AccessStream,
+    streams_after,
+    streams_into,
+)
 from gradloom.compiler.codegen.cpu.products.stage import Stage, StageLayout
 from gradloom.compiler.codegen.cpu.products.tiling import even_part
 from gradloom.compiler.codegen.cpu.products.weight_blocks import add_shares
@@ -27,7 +31,7 @@ from gradloom.compiler.codegen.loops.index import (
 )
 from gradloom.compiler.codegen.loops.instructions import Expr
 from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
-from gradloom.compiler.codegen.regions.correlation import Correlation, Tensor
+from gradloom.compiler.codegen.regions.correlation import Correlation, TensorView
 from gradloom.compiler.codegen.regions.elements import Elements
 from gradloom.compiler.ir import Value
 
@@ -70,8 +74,8 @@ def _by_channel(grouped: Correlation) -> Correlation:
 
     return replace(
         grouped,
-        source=Tensor(grouped.source.value, source),
-        weights=Tensor(grouped.weights.value, weight),
+        source=TensorView(grouped.source.value, source),
+        weights=TensorView(grouped.weights.value, weight),
         groups=1,
         channels=total,
         columns=total,
@@ -144,7 +148,7 @@ class _Depthwise:
             yield image, step, read
 
     def _prefetch(
-        self, streams: Sequence[Stream], image: Index, y: Index, x: Index, column: Index
+        self, streams: Sequence[AccessStream], image: Index, y: Index, x: Index, column: Index
     ) -> None:
         """While one element of the result is made, fetch for the one a step below it."""
         problem, down, across = self.problem, self.problem.y, self.problem.x

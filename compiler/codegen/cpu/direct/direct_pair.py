@@ -12,7 +12,7 @@ from gradloom.compiler.codegen.cpu.products.tiling import weight_tile
 from gradloom.compiler.codegen.cpu.products.weight_blocks import add_shares
 from gradloom.compiler.codegen.loops.accesses import Memory
 from gradloom.compiler.codegen.loops.index import ZERO, Index, ceil_div, round_up
-from gradloom.compiler.codegen.regions.correlation import Axis, Correlation
+from gradloom.compiler.codegen.regions.correlation import Correlation, SpatialAxis
 
 _TYPICAL_ROWS = 64
 _SUM_CYCLES = 2.5
@@ -33,7 +33,9 @@ class DirectPair(DirectResult):
     @property
     def applies(self) -> bool:
         """Whether a task can have every channel and column of its rows at once."""
-        flat = self.problem.y == self.problem.x == self._filters.y == self._filters.x == Axis()
+        flat = (
+            self.problem.y == self.problem.x == self._filters.y == self._filters.x == SpatialAxis()
+        )
         planar = self.problem.planar or self._filters.planar
         return flat and not planar and self.chunks == 1 and self._most_panels == self.panels
 

@@ -6,7 +6,7 @@ from itertools import count
 
 from gradloom.compiler.codegen.cpu.llvm.dot import dot
 from gradloom.compiler.codegen.cpu.target import Target
-from gradloom.compiler.codegen.loops.instructions import Expr, For, If, Launch, Statement
+from gradloom.compiler.codegen.loops.instructions import Expr, For, Launch, Statement, When
 from gradloom.compiler.ir import DType
 
 ENTRY = "@kernel"
@@ -106,7 +106,7 @@ class _Emitter:
         for statement in body:
             if isinstance(statement, For):
                 self._loop(statement)
-            elif isinstance(statement, If):
+            elif isinstance(statement, When):
                 self._branch(statement)
             elif text := self._instruction(statement):
                 void = statement.op in ("store", "set", "prefetch")
@@ -132,7 +132,7 @@ class _Emitter:
         self._lines.append(f"br i1 {self._new(f'icmp ne i64 {counter}.next, {stop}')}, {targets}")
         self._label(f"done{number}")
 
-    def _branch(self, branch: If) -> None:
+    def _branch(self, branch: When) -> None:
         number = next(self._temporaries)
         self._lines.append(f"br {_use(branch.condition)}, label %then{number}, label %end{number}")
         self._label(f"then{number}")

@@ -25,7 +25,7 @@ _LONGEST_BURST = 16
 
 
 @dataclass(frozen=True)
-class Stream:
+class AccessStream:
     """A tensor that is read or written once, element for element with another."""
 
     value: Value
@@ -38,7 +38,7 @@ class Stream:
         self.memory(k).prefetch(offset_of(self.value, at))
 
 
-def streams_into(body: Graph, values: Iterable[Value]) -> list[Stream]:
+def streams_into(body: Graph, values: Iterable[Value]) -> list[AccessStream]:
     """The operands from which elementwise ops make the values."""
     pending = list(values)
     seen = set(pending)
@@ -49,16 +49,18 @@ def streams_into(body: Graph, values: Iterable[Value]) -> list[Stream]:
             found = {x for x in value.node.inputs if x.shape == shape} - seen
             seen |= found
             pending += found
-    return [Stream(x, Operand(number)) for number, x in enumerate(body.params) if x in seen]
+    return [AccessStream(x, Operand(number)) for number, x in enumerate(body.params) if x in seen]
 
 
-def streams_after(draft: Draft) -> list[Stream]:
+def streams_after(draft: Draft) -> list[AccessStream]:
     """What the ops that follow a correlation read and write."""
-    written = [Stream(*pair) for pair in draft.results if not isinstance(pair[0].op, ops.Reduce)]
+    written = [
+        AccessStream(*pair) for pair in draft.results if not isinstance(pair[0].op, ops.Reduce)
+    ]
     return streams_into(draft.body, draft.body.results) + written
 
 
-def lines_in(streams: Sequence[Stream], elements: int) -> int:
+def lines_in(streams: Sequence[AccessStream], elements: int) -> int:
     return sum(math.ceil(elements * stream.value.dtype.itemsize / LINE) for stream in streams)
 
 
@@ -72,7 +74,7 @@ class Prefetcher:
 
     def add(
         self,
-        streams: Sequence[Stream],
+        streams: Sequence[AccessStream],
         columns: tuple[Integer, Integer],
         at: Callable[[Index], Position],
     ) -> None:

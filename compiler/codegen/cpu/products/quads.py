@@ -9,13 +9,13 @@ from dataclasses import dataclass, replace
 from gradloom.compiler.codegen.loops.index import Index, Lane, Position, ceil_div, inside
 from gradloom.compiler.codegen.loops.instructions import Expr
 from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
-from gradloom.compiler.codegen.regions.correlation import Correlation, Tensor
+from gradloom.compiler.codegen.regions.correlation import Correlation, TensorView
 from gradloom.compiler.codegen.regions.elements import Elements
 from gradloom.compiler.ir import DType, Graph, Value
 
 
 @dataclass(frozen=True)
-class _Quads(Tensor):
+class _Quads(TensorView):
     channels: int
     place: int
     """Which of the five coordinates is the channel."""

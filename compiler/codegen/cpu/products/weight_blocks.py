@@ -28,7 +28,7 @@ from gradloom.compiler.codegen.loops.index import (
 )
 from gradloom.compiler.codegen.loops.instructions import Expr, Workspace
 from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
-from gradloom.compiler.codegen.regions.correlation import Axis, Correlation
+from gradloom.compiler.codegen.regions.correlation import Correlation, SpatialAxis
 from gradloom.compiler.ir import Value
 
 
@@ -53,7 +53,7 @@ def add_shares(
 
 
 def _result_as_source(problem: Correlation) -> Correlation:
-    y, x = (Axis(a.result, a.result, tile=a.tile) for a in (problem.y, problem.x))
+    y, x = (SpatialAxis(a.result, a.result, tile=a.tile) for a in (problem.y, problem.x))
     return replace(problem, source=problem.result, channels=problem.columns, y=y, x=x, planar=False)
 
 

@@ -17,7 +17,7 @@ from gradloom.compiler.codegen.cpu.winograd import winograd_transforms
 from gradloom.compiler.codegen.cpu.winograd.winograd_stage import PointMatrices, transform_stage
 from gradloom.compiler.codegen.loops.index import Index, ceil_div, round_up
 from gradloom.compiler.codegen.loops.instructions import Expr
-from gradloom.compiler.codegen.regions.correlation import Axis, Correlation
+from gradloom.compiler.codegen.regions.correlation import Correlation, SpatialAxis
 
 _SUMS_SHARE = 0.6
 """Of the second cache, for a task's sums."""
@@ -36,7 +36,7 @@ class WinogradWeights(WeightBlocks):
         )
         channels = even_part(problem.channels, math.isqrt(room), width)
         columns = even_part(problem.columns, room // channels, width)
-        block = replace(problem, y=Axis(), x=Axis(), columns=columns)
+        block = replace(problem, y=SpatialAxis(), x=SpatialAxis(), columns=columns)
         tile = weight_tile(block, channels, machine.target)
         super().__init__(draft, problem, tile, channels, ceil_div(columns, tile.vectors * width))
         self.rows = max(round(_TILES / problem.x.steps), 1)

@@ -18,8 +18,8 @@ from gradloom.frontends.mindspore.dataset.engine.columns import (
     to_column,
 )
 from gradloom.frontends.mindspore.dataset.transforms.base import name_of
-from gradloom.runtime.data.parallel import Map
-from gradloom.runtime.data.row_steps import Batches, Group, Groups, pad_end, stack
+from gradloom.runtime.data.parallel import ParallelMap
+from gradloom.runtime.data.row_steps import Batches, BatchItems, Groups, pad_end, stack
 from gradloom.runtime.data.stream import Generated, Stream, Sweep
 from gradloom.runtime.data.tables import Row
 
@@ -67,7 +67,7 @@ def batch(
     exchange = Exchange(columns, input_columns or columns, output_columns, column_order)
     positions(exchange.columns, list(pad_info or ()))
 
-    def collate(group: Group[Row]) -> Row:
+    def collate(group: BatchItems[Row]) -> Row:
         lists = tuple(list(column) for column in zip(*group.items, strict=True))
         if per_batch_map:
             info = BatchInfo(group.sweep_number, group.number)
@@ -76,7 +76,7 @@ def batch(
         return _stack_all(exchange.columns, lists, pad_info)
 
     what = f"per_batch_map {name_of(per_batch_map)}" if per_batch_map else "padding"
-    stream = Map(
+    stream = ParallelMap(
         Groups(source, length, drop), collate, lambda _, at: f"{what} failed on batch {at}", workers
     )
     return stream, exchange.columns

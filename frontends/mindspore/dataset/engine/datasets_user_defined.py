@@ -17,7 +17,7 @@ from gradloom.frontends.mindspore.dataset.engine.columns import to_column
 from gradloom.frontends.mindspore.dataset.engine.mappable import MappableDataset, Selection
 from gradloom.frontends.mindspore.dataset.engine.pipeline import Dataset
 from gradloom.frontends.mindspore.dataset.transforms.base import name_of
-from gradloom.runtime.data.stream import Generated, Slice, Stream, Sweep
+from gradloom.runtime.data.stream import Generated, Sliced, Stream, Sweep
 from gradloom.runtime.data.tables import Arrays, Row, Table
 
 
@@ -58,7 +58,7 @@ class GeneratorDataset(MappableDataset):
         elif sampler is not None or (num_shards or 1) > 1:
             raise bad_value("sampler and num_shards need a source with __getitem__ and __len__")
         else:
-            stream = Slice(_in_order(source, to_row), 0, selection.num_samples)
+            stream = Sliced(_in_order(source, to_row), 0, selection.num_samples)
             Dataset.__init__(self, stream, self.column_names)
 
 

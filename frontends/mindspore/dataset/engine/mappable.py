@@ -11,7 +11,7 @@ from gradloom.frontends.mindspore.dataset import arguments
 from gradloom.frontends.mindspore.dataset.engine import samplers
 from gradloom.frontends.mindspore.dataset.engine.pipeline import Dataset
 from gradloom.runtime.data.parallel import Workers
-from gradloom.runtime.data.stream import Slice
+from gradloom.runtime.data.stream import Sliced
 from gradloom.runtime.data.tables import Lookup, Table
 
 
@@ -88,5 +88,5 @@ class MappableDataset(Dataset):
             raise unsupported("a sampler for a source that cannot be indexed")
         indices = samplers.index_stream(self.sampler, len(self._table), self._labels)
         if self.num_samples:
-            indices = Slice(indices, 0, self.num_samples)
+            indices = Sliced(indices, 0, self.num_samples)
         return Lookup(indices, self._table, self._workers)

@@ -16,9 +16,9 @@ from gradloom.frontends.mindspore.dataset.engine.columns import positions
 from gradloom.frontends.mindspore.dataset.engine.iterators import DictIterator, TupleIterator
 from gradloom.frontends.mindspore.dataset.engine.samplers import DistributedSampler
 from gradloom.frontends.mindspore.dataset.transforms.base import name_of
-from gradloom.runtime.data.parallel import Map, Workers
+from gradloom.runtime.data.parallel import ParallelMap, Workers
 from gradloom.runtime.data.row_steps import Filter, FlatMap, Zip, map_rows
-from gradloom.runtime.data.stream import Concat, Part, Repeat, Shuffle, Slice, Stream, Sweep
+from gradloom.runtime.data.stream import Chained, Part, Repeat, Shuffled, Sliced, Stream, Sweep
 from gradloom.runtime.data.tables import Lookup, Row
 
 _SPLIT_BUFFER = 10_000
@@ -58,7 +58,7 @@ class Dataset:
 
     def shuffle(self, buffer_size: int) -> "Dataset":
         capacity = arguments.integer("buffer_size", buffer_size, 2)
-        return self._then(self._stream.reorder(partial(Shuffle, capacity=capacity)))
+        return self._then(self._stream.reorder(partial(Shuffled, capacity=capacity)))
 
     def repeat(self, count: int | None = None) -> "RepeatDataset":
         stream = self._stream.reorder(partial(Repeat, count=_count_or_all(count)))
@@ -67,11 +67,11 @@ class Dataset:
         return repeated
 
     def take(self, count: int = -1) -> "Dataset":
-        return self._then(self._stream.reorder(partial(Slice, start=0, stop=_count_or_all(count))))
+        return self._then(self._stream.reorder(partial(Sliced, start=0, stop=_count_or_all(count))))
 
     def skip(self, count: int) -> "Dataset":
         start = arguments.integer("count", count, 0)
-        return self._then(self._stream.reorder(partial(Slice, start=start, stop=None)))
+        return self._then(self._stream.reorder(partial(Sliced, start=start, stop=None)))
 
     def filter(
         self,
@@ -94,7 +94,7 @@ class Dataset:
         def expand(row: Row) -> "Dataset":
             return _checked_dataset("flat_map's function", func(*row))
 
-        streams = Map(
+        streams = ParallelMap(
             self._stream,
             lambda row: expand(row)._stream,
             lambda _, at: f"flat_map({name_of(func)}) failed on row {at}",
@@ -133,7 +133,7 @@ class Dataset:
                     f"cannot concat the columns {part.get_col_names()} to {self.get_col_names()}"
                 )
         alike = [p if p._columns == self._columns else p.project(self._columns) for p in parts]
-        return ConcatDataset(Concat([part._stream for part in alike]), self._columns, parts)
+        return ConcatDataset(Chained([part._stream for part in alike]), self._columns, parts)
 
     __add__ = concat
 
@@ -148,7 +148,7 @@ class Dataset:
         parts = [self._stream.reorder(partial(Part, chosen=owners == n)) for n in range(len(sizes))]
         if randomize:
             capacity = total if isinstance(self._stream, Lookup) else _SPLIT_BUFFER
-            parts = [part.reorder(partial(Shuffle, capacity=capacity)) for part in parts]
+            parts = [part.reorder(partial(Shuffled, capacity=capacity)) for part in parts]
         return tuple(self._then(part) for part in parts)
 
     def create_tuple_iterator(
@@ -181,7 +181,7 @@ class Dataset:
 
     def set_dataset_size(self, value: int) -> None:
         """State a size, so that it need not be counted. It does not cut the dataset short."""
-        self._stream = Slice(self._stream, 0, None)
+        self._stream = Sliced(self._stream, 0, None)
         self._stream.size, self._stream.knows_size = arguments.integer("value", value, 0), True
 
     def get_col_names(self) -> list[str]:

@@ -31,7 +31,7 @@ def _apply(op: ops.Collective, x: Tensor) -> Tensor:
         return Tensor(x)
     with building():
         emit: Callable[[Value], Value] = (
-            partial(ops.widely, op) if isinstance(op, ops.Reducing) else op
+            partial(ops.reduce_widened, op) if isinstance(op, ops.Reducing) else op
         )
         return wrap(emit(x._read()))
 

@@ -2,10 +2,10 @@ from gradloom.compiler.codegen.loops.accesses import Memory
 from gradloom.compiler.codegen.loops.instructions import (
     Expr,
     For,
-    If,
     Launch,
     Operand,
     Result,
+    When,
     print_launch,
 )
 from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
@@ -42,7 +42,7 @@ def test_a_load_stays_under_its_branch_and_written_memory_is_read_again():
     for _ in k.when((k.task - 1,)):
         target.store(k.task, source.load(k.task - 1) + target.load(k.task) + target.load(k.task))
     assert "load" not in ops_in(k.launch.body)
-    assert ops_in(only(If, k.launch.body).body).count("load") == 3
+    assert ops_in(only(When, k.launch.body).body).count("load") == 3
 
 
 def test_only_the_last_vector_is_masked():
