@@ -22,7 +22,7 @@ _OPEN_MPI = "libmpi.so.40"
 _MOST_CPUS = 4096
 
 
-def join() -> Group:
+def join(step_is_waiting: threading.Event) -> Group:
     job, limit = current_job(), settings.current().timeout
     if job.by_hand:
         pmi.enter(job)
@@ -36,7 +36,7 @@ def join() -> Group:
     try:
         from gradloom.runtime.comm.mpi import Group
 
-        everyone = Group.world()
+        everyone = Group.world(step_is_waiting)
     except (ImportError, RuntimeError) as error:
         raise faults.fatal(f"MPI cannot be loaded ({error}). {faults.INSTALL_MPI}") from None
     finally:

@@ -67,7 +67,6 @@ class PendingCollective:
     future: Future[Any]
 
 
-step_is_waiting = threading.Event()
 _LEAVING = Purpose("the end of the script")
 _WANTS_ROWS = 1 << 60
 """Above every digest, so that all ranks see it. They answer, and then meet again."""
@@ -83,6 +82,7 @@ class World:
         self._process = 0
         self._work: SimpleQueue[tuple[Future[Any], Callable[[], Any]]] = SimpleQueue()
         self._agreed: set[Purpose] = set()
+        self._step_is_waiting = threading.Event()
 
     def join(self) -> None:
         """Wait for the other ranks, if there are any."""
@@ -90,7 +90,7 @@ class World:
             return
         if self._process:
             raise CommunicationError("a forked child of a rank cannot communicate")
-        self._groups[()] = everyone = joining.join()
+        self._groups[()] = everyone = joining.join(self._step_is_waiting)
         self._process, self._neighbours = os.getpid(), joining.share_host(everyone)
         threading.Thread(target=self._serve, name="gradloom-comm", daemon=True).start()
         atexit.register(self._leave)
@@ -176,10 +176,10 @@ class World:
 
     def finish(self, transfer: PendingCollective, *, patient: bool = False) -> Any:
         limit, start = settings.current_value("timeout"), time.perf_counter()
-        step_is_waiting.set()
+        self._step_is_waiting.set()
         with profile.activity("communication"):
             done = wait([transfer.future], None if patient else limit).done
-        step_is_waiting.clear()
+        self._step_is_waiting.clear()
         self.traffic.waited_seconds += time.perf_counter() - start
         if not done:
             raise faults.fatal(

@@ -83,7 +83,7 @@ def test_an_error_shows_the_scripts_frames_only(run):
     files = [line for line in done.stderr.splitlines() if line.startswith("  File")]
     assert done.returncode == 1 and len(files) == 2 and all("script.py" in x for x in files)
     assert "script.py:5 (in Net): matmul(f32[2,3], f32[2,3])" in done.stderr.splitlines()[-1]
-    assert "tracing.py" in run(MISMATCH, PYTHONDEVMODE="1").stderr
+    assert "builder.py" in run(MISMATCH, PYTHONDEVMODE="1").stderr
 
 
 def test_dump_ir_writes_each_stage_even_after_a_change_of_directory(run, tmp_path):
