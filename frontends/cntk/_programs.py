@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-from gradloom.frontends.cntk._nodes import leaves, nested_nodes
-from gradloom.frontends.cntk._running import traced_for_inference
+from gradloom.frontends.cntk._graph.nodes import leaves, nested_nodes
+from gradloom.frontends.cntk._running.runner import traced_for_inference
 from gradloom.frontends.cntk.ops.functions import as_function
 from gradloom.frontends.common.script.location import bad_type, unsupported
 from gradloom.runtime import Program

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gradloom.compiler.ir import Graph, Value
-from gradloom.frontends.cntk._nodes import Body, Node, leaves, nested_nodes
+from gradloom.frontends.cntk._graph.nodes import Body, Node, leaves, nested_nodes
 from gradloom.frontends.cntk.variables import Constant, Variable, _Stored
 from gradloom.frontends.common.script.location import bad_usage
 from gradloom.frontends.common.training import quantizing
@@ -69,7 +69,7 @@ def _wrapped(model: Any, op_name: str) -> Any:
 
 
 def _traced(model: Any, inputs: Sequence[Any]) -> tuple[Graph, list[State]]:
-    from gradloom.frontends.cntk._running import traced_for_inference
+    from gradloom.frontends.cntk._running.runner import traced_for_inference
 
     return traced_for_inference(model.outputs, _arguments(model, inputs))
 

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gradloom.frontends.cntk.ops import arithmetic, shapes
+from gradloom.frontends.cntk.ops import math_functions, shapes
 from gradloom.frontends.cntk.ops.functions import Function, apply, block
 
 __all__ = [
@@ -37,7 +37,7 @@ def cosine_distance(x: Any, y: Any, name: str = "") -> Function:
 
 
 def _surprise(chance: Any, target: Any) -> Any:
-    return -(target * arithmetic.log(chance) + (1 - target) * arithmetic.log(1 - chance))
+    return -(target * math_functions.log(chance) + (1 - target) * math_functions.log(1 - chance))
 
 
 def binary_cross_entropy(output: Any, target: Any, name: str = "") -> Function:

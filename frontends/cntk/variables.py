@@ -17,7 +17,7 @@ from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.runtime import State
 
 if TYPE_CHECKING:
-    from gradloom.frontends.cntk._nodes import Node
+    from gradloom.frontends.cntk._graph.nodes import Node
 
 __all__ = ["Constant", "FreeDimension", "InferredDimension", "Parameter", "Record", "Variable"]
 

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from gradloom.compiler.errors import GradloomError
 from gradloom.compiler.ir.parser import load_graph
+from gradloom.frontends.cntk._graph.nodes import Node, in_order
 from gradloom.frontends.cntk._modelfile import reading
 from gradloom.frontends.cntk._modelfile.writing import write_file
-from gradloom.frontends.cntk._nodes import Node, in_order
 from gradloom.frontends.cntk.variables import Variable
 from gradloom.frontends.common.script.location import without_script
 from gradloom.tools.inspection.formats import Format, format_of, require_other_file
@@ -53,7 +53,7 @@ def main(args: argparse.Namespace) -> int:
 
 
 def _export_model(path: Path, names: list[str], target: Path) -> None:
-    from gradloom.frontends.cntk._modelfile.export import save_onnx, write_onnx
+    from gradloom.frontends.cntk._modelfile.onnx_file import save_onnx, write_onnx
 
     with reading.explaining(str(path)):
         top = reading.dictionary(path.read_bytes())

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gradloom.frontends.cntk._nodes import Node, in_order
+from gradloom.frontends.cntk._graph.nodes import Node, in_order
 from gradloom.frontends.cntk.variables import Variable
 
 _CRITERIA = (

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from gradloom.frontends.cntk._inference import make_node
+from gradloom.frontends.cntk._graph.nodes import Body, Node
+from gradloom.frontends.cntk._graph.shape_inference import make_node
 from gradloom.frontends.cntk._modelfile.dictionary import Signed
-from gradloom.frontends.cntk._nodes import Body, Node
 from gradloom.frontends.cntk.axis import Axis
 from gradloom.frontends.cntk.variables import Constant, Variable
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from gradloom.frontends.cntk._graph.nodes import Node
+from gradloom.frontends.cntk._graph.rules.window_rules import per_axis
 from gradloom.frontends.cntk._modelfile.dictionary import FormatError, Signed
-from gradloom.frontends.cntk._nodes import Node
-from gradloom.frontends.cntk._rules.windows import per_axis
 from gradloom.frontends.cntk.axis import Axis
 from gradloom.frontends.cntk.variables import UNKNOWN
 

@@ -8,13 +8,13 @@ from typing import Any
 
 from gradloom.compiler.errors import GradloomError, UnsupportedError, shortened
 from gradloom.compiler.ir import Array, Shape
-from gradloom.frontends.cntk._inference import make_node
+from gradloom.frontends.cntk._graph.nodes import Body, Node
+from gradloom.frontends.cntk._graph.rules import RULES
+from gradloom.frontends.cntk._graph.shape_inference import make_node
 from gradloom.frontends.cntk._modelfile import expansions
 from gradloom.frontends.cntk._modelfile.dictionary import FormatError, decode
 from gradloom.frontends.cntk._modelfile.primitives import DTYPES, NAMES, READERS
 from gradloom.frontends.cntk._modelfile.writing import KINDS, QUANTIZERS, Entries
-from gradloom.frontends.cntk._nodes import Body, Node
-from gradloom.frontends.cntk._rules import RULES
 from gradloom.frontends.cntk.ops.functions import UserFunction, deserializers
 from gradloom.frontends.cntk.variables import Constant, Parameter, Variable
 from gradloom.frontends.common.script.location import at_script, bad_value, unsupported

@@ -8,11 +8,11 @@ import numpy as np
 
 from gradloom.compiler.errors import GradloomError, UnsupportedError
 from gradloom.compiler.ir import Array, Graph, Location
+from gradloom.frontends.cntk._graph.nodes import Node, leaves, nested_nodes
 from gradloom.frontends.cntk._modelfile import reading
 from gradloom.frontends.cntk._modelfile.criteria import predictions
 from gradloom.frontends.cntk._modelfile.writing import Entries
-from gradloom.frontends.cntk._nodes import Node, leaves, nested_nodes
-from gradloom.frontends.cntk._running import traced_for_inference
+from gradloom.frontends.cntk._running.runner import traced_for_inference
 from gradloom.frontends.cntk.variables import Variable
 
 _FREE_EXTENT = 224

@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Any
 
+from gradloom.frontends.cntk._graph.nodes import Body, Node, in_order, leaves
 from gradloom.frontends.cntk._modelfile import expansions
 from gradloom.frontends.cntk._modelfile.dictionary import FormatError, Signed, encode
 from gradloom.frontends.cntk._modelfile.primitives import NUMBERS, WRITERS, dtype_number
-from gradloom.frontends.cntk._nodes import Body, Node, in_order, leaves
 from gradloom.frontends.cntk.variables import Variable, _Stored, new_uid
 from gradloom.frontends.common.script.location import bad_usage, bad_value
 from gradloom.runtime.system.files import write_atomically

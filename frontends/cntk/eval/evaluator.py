@@ -7,9 +7,9 @@ from typing import Any
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
-from gradloom.frontends.cntk._communicator import over_ranks
-from gradloom.frontends.cntk._feeding import feed
-from gradloom.frontends.cntk._running import Runner
+from gradloom.frontends.cntk._running.exchanges import over_ranks
+from gradloom.frontends.cntk._running.feeding import feed
+from gradloom.frontends.cntk._running.runner import Runner
 from gradloom.frontends.cntk.learners.learner import working_dtype
 from gradloom.frontends.cntk.logging.progress_writer import as_writers, average
 from gradloom.frontends.cntk.ops.functions import Function, as_function

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gradloom.frontends.cntk import ops
-from gradloom.frontends.cntk._rules.windows import AVG_POOLING, MAX_POOLING
+from gradloom.frontends.cntk._graph.rules.window_rules import AVG_POOLING, MAX_POOLING
 from gradloom.frontends.cntk.default_options import default_override_or, get_default_override
 from gradloom.frontends.cntk.initializer import glorot_uniform, initializer_with_rank
 from gradloom.frontends.cntk.ops.functions import BlockFunction, Function

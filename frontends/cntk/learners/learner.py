@@ -13,8 +13,8 @@ import numpy as np
 from gradloom.compiler import ops
 from gradloom.compiler.errors import notice
 from gradloom.compiler.ir import Array, DType, Value
-from gradloom.frontends.cntk._feeding import feed
-from gradloom.frontends.cntk._running import Runner
+from gradloom.frontends.cntk._running.feeding import feed
+from gradloom.frontends.cntk._running.runner import Runner
 from gradloom.frontends.cntk.learners.rules import Position, Rule
 from gradloom.frontends.cntk.learners.schedules import IGNORE, Schedule, whole_number
 from gradloom.frontends.cntk.variables import Parameter

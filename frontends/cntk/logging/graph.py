@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gradloom.compiler.errors import notice
-from gradloom.frontends.cntk._nodes import Node, walk
+from gradloom.frontends.cntk._graph.nodes import Node, walk
 from gradloom.frontends.cntk.ops.functions import Function, as_function, as_variables
 from gradloom.frontends.cntk.variables import Variable
 from gradloom.frontends.common.script.location import bad_value

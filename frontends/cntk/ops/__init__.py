@@ -3,15 +3,19 @@
 
 from typing import Any
 
-from gradloom.frontends.cntk._rules.shaping import CONSTANT_PAD, REFLECT_PAD, SYMMETRIC_PAD
-from gradloom.frontends.cntk._rules.windows import AVG_POOLING, MAX_POOLING
+from gradloom.frontends.cntk._graph.rules.shape_rules import (
+    CONSTANT_PAD,
+    REFLECT_PAD,
+    SYMMETRIC_PAD,
+)
+from gradloom.frontends.cntk._graph.rules.window_rules import AVG_POOLING, MAX_POOLING
 from gradloom.frontends.cntk.axis import Axis
 from gradloom.frontends.cntk.losses import cross_entropy_with_softmax, squared_error
 from gradloom.frontends.cntk.metrics import classification_error
 from gradloom.frontends.cntk.ops import functions, sequence
-from gradloom.frontends.cntk.ops.arithmetic import *
 from gradloom.frontends.cntk.ops.functions import *
 from gradloom.frontends.cntk.ops.images import *
+from gradloom.frontends.cntk.ops.math_functions import *
 from gradloom.frontends.cntk.ops.network import *
 from gradloom.frontends.cntk.ops.sequence import future_value, past_value
 from gradloom.frontends.cntk.ops.shapes import *

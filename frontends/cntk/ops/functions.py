@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.frontends.cntk import _nodes
-from gradloom.frontends.cntk._evaluation import BackPropState, Evaluator
-from gradloom.frontends.cntk._feeding import feed
-from gradloom.frontends.cntk._inference import make_node, refresh
+from gradloom.frontends.cntk._graph import nodes
+from gradloom.frontends.cntk._graph.nodes import Body, Cloner, Node
+from gradloom.frontends.cntk._graph.shape_inference import make_node, refresh
 from gradloom.frontends.cntk._modelfile import writing
-from gradloom.frontends.cntk._nodes import Body, Cloner, Node
 from gradloom.frontends.cntk._operators import Operators
-from gradloom.frontends.cntk._running import note_edit
+from gradloom.frontends.cntk._running.evaluation import BackPropState, Evaluator
+from gradloom.frontends.cntk._running.feeding import feed
+from gradloom.frontends.cntk._running.runner import note_edit
 from gradloom.frontends.cntk.axis import Axis
 from gradloom.frontends.cntk.variables import Constant, Variable
 from gradloom.frontends.common.script.location import (
@@ -196,7 +196,7 @@ class Function(Operators):
         return self._node.outputs[0]
 
     def _leaves(self, *, as_written: bool = False) -> list[Variable]:
-        return _nodes.leaves(self._node.outputs, as_written=as_written)
+        return nodes.leaves(self._node.outputs, as_written=as_written)
 
     @property
     def inputs(self) -> tuple[Variable, ...]:
@@ -309,13 +309,11 @@ class Function(Operators):
 
     def replace_placeholders(self, substitutions: Mapping[Variable, Any]) -> Function:
         mapping = {hole: as_variable(x) for hole, x in substitutions.items()}
-        for node in _nodes.in_order(self._node.outputs):
+        for node in nodes.in_order(self._node.outputs):
             node.inputs = [mapping.get(x, x) for x in node.inputs]
         if self._node.op == "Combine":
             self._node.inputs = self._node.outputs = [mapping.get(x, x) for x in self._node.inputs]
-        if any(
-            x._node in set(_nodes.in_order(x._node.inputs)) for x in mapping.values() if x._node
-        ):
+        if any(x._node in set(nodes.in_order(x._node.inputs)) for x in mapping.values() if x._node):
             raise unsupported("recurrence")
         self._order = [y for y in (mapping.get(x, x) for x in self._order) if not y.is_output]
         refresh(self._node.outputs)
@@ -352,7 +350,7 @@ class Function(Operators):
         kept = as_variables(list(keep_for_backward or ()))
         computed = list(dict.fromkeys([*wanted, *kept]))
         data = feed(
-            [x for x in _nodes.leaves(computed) if x.is_input], _known_names(self, arguments)
+            [x for x in nodes.leaves(computed) if x.is_input], _known_names(self, arguments)
         )
         state, arrays = self._evaluator.forward(data, computed, bool(kept))
         values = {
@@ -418,7 +416,7 @@ class Function(Operators):
 
     def save(self, filename: Any, format: ModelFormat = ModelFormat.CNTKv2) -> None:
         if format is ModelFormat.ONNX:
-            from gradloom.frontends.cntk._modelfile.export import save_onnx
+            from gradloom.frontends.cntk._modelfile.onnx_file import save_onnx
 
             save_onnx(self._node, filename)
         else:

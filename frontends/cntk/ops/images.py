@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.frontends.cntk.ops import arithmetic, shapes
+from gradloom.frontends.cntk.ops import math_functions, shapes
 from gradloom.frontends.cntk.ops.functions import Function, apply, as_variable, block
 from gradloom.frontends.common.script.location import bad_value
 
@@ -77,6 +77,8 @@ def mean_variance_normalization(
         centred = x - shapes.reduce_mean(x, axes)
         if not do_variance_scaling:
             return centred
-        return centred / (arithmetic.sqrt(shapes.reduce_mean(centred * centred, axes)) + epsilon)
+        return centred / (
+            math_functions.sqrt(shapes.reduce_mean(centred * centred, axes)) + epsilon
+        )
 
     return block("MeanVarianceNormalization", normalized, operand, name=name)

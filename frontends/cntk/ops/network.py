@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.frontends.cntk._inference import make_node
-from gradloom.frontends.cntk._nodes import Body
-from gradloom.frontends.cntk._rules.windows import AVG_POOLING, MAX_POOLING
+from gradloom.frontends.cntk._graph.nodes import Body
+from gradloom.frontends.cntk._graph.rules.window_rules import AVG_POOLING, MAX_POOLING
+from gradloom.frontends.cntk._graph.shape_inference import make_node
 from gradloom.frontends.cntk.axis import Axis
-from gradloom.frontends.cntk.ops import arithmetic, shapes
+from gradloom.frontends.cntk.ops import math_functions, shapes
 from gradloom.frontends.cntk.ops.functions import (
     Function,
     apply,
@@ -277,10 +277,10 @@ def local_response_normalization(
 ) -> Function:
     def normalized(x: Variable) -> Any:
         span = 2 * depth_radius + 1
-        squares = shapes.reshape(arithmetic.square(x), (1, -1), 0, 1)
+        squares = shapes.reshape(math_functions.square(x), (1, -1), 0, 1)
         energy = shapes.reshape(
             convolution(Constant(alpha / span, (1, span, 1, 1)), squares), -1, 0, 2
         )
-        return x * arithmetic.exp(-beta * arithmetic.log(bias + energy))
+        return x * math_functions.exp(-beta * math_functions.log(bias + energy))
 
     return block("LocalResponseNormalization", normalized, operand, name=name)

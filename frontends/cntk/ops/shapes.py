@@ -3,9 +3,13 @@
 from collections.abc import Callable
 from typing import Any
 
-from gradloom.frontends.cntk._rules.shaping import CONSTANT_PAD, REFLECT_PAD, SYMMETRIC_PAD
+from gradloom.frontends.cntk._graph.rules.shape_rules import (
+    CONSTANT_PAD,
+    REFLECT_PAD,
+    SYMMETRIC_PAD,
+)
 from gradloom.frontends.cntk.axis import Axis
-from gradloom.frontends.cntk.ops import arithmetic
+from gradloom.frontends.cntk.ops import math_functions
 from gradloom.frontends.cntk.ops.functions import Function, apply, as_variable, block
 from gradloom.frontends.cntk.variables import UNKNOWN, as_shape
 from gradloom.frontends.common.script.location import bad_value, unsupported
@@ -156,9 +160,9 @@ def _norm(op_name: str, inner: Any, outer: Any) -> Callable[..., Function]:
     return reduce
 
 
-reduce_l1 = _norm("ReduceL1", arithmetic.abs, arithmetic.alias)
-reduce_l2 = _norm("ReduceL2", arithmetic.square, arithmetic.sqrt)
-reduce_sum_square = _norm("ReduceSumSquare", arithmetic.square, arithmetic.alias)
+reduce_l1 = _norm("ReduceL1", math_functions.abs, math_functions.alias)
+reduce_l2 = _norm("ReduceL2", math_functions.square, math_functions.sqrt)
+reduce_sum_square = _norm("ReduceSumSquare", math_functions.square, math_functions.alias)
 
 
 def log_softmax(x: Any, axis: Any = None, name: str = "") -> Function:
@@ -169,4 +173,6 @@ def log_softmax(x: Any, axis: Any = None, name: str = "") -> Function:
 def softmax(x: Any, axis: Any = None, name: str = "") -> Function:
     if axis is None:
         return apply("Softmax", x, name=name)
-    return block("Softmax", lambda x: arithmetic.exp(x - reduce_log_sum_exp(x, axis)), x, name=name)
+    return block(
+        "Softmax", lambda x: math_functions.exp(x - reduce_log_sum_exp(x, axis)), x, name=name
+    )

@@ -11,7 +11,7 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import TensorType, Value
-from gradloom.frontends.cntk._communicator import (
+from gradloom.frontends.cntk._running.exchanges import (
     Communicator,
     WorkerDescriptor,
     mpi_communicator,

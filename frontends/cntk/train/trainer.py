@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, TensorType, Value
-from gradloom.frontends.cntk._communicator import Communicator, from_each_rank, over_ranks
-from gradloom.frontends.cntk._feeding import Feed, feed
-from gradloom.frontends.cntk._nodes import Node, nested_nodes
-from gradloom.frontends.cntk._running import Runner
+from gradloom.frontends.cntk._graph.nodes import Node, nested_nodes
+from gradloom.frontends.cntk._running.exchanges import Communicator, from_each_rank, over_ranks
+from gradloom.frontends.cntk._running.feeding import Feed, feed
+from gradloom.frontends.cntk._running.runner import Runner
 from gradloom.frontends.cntk.eval.evaluator import (
     Evaluator,
     criterion_function,
@@ -27,7 +27,7 @@ from gradloom.frontends.cntk.ops.functions import Function, as_function
 from gradloom.frontends.cntk.train import checkpoint, state_file
 from gradloom.frontends.cntk.train.distributed import DistributedLearner
 from gradloom.frontends.cntk.train.session_config import DataUnit
-from gradloom.frontends.cntk.train.strategies import AnyLearner, strategy_for
+from gradloom.frontends.cntk.train.step_strategies import AnyLearner, strategy_for
 from gradloom.frontends.cntk.variables import Variable
 from gradloom.frontends.common.arrays.randomness import RandomStream
 from gradloom.frontends.common.script.location import (

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from gradloom.frontends.cntk._communicator import Communicator
+from gradloom.frontends.cntk._running.exchanges import Communicator
 from gradloom.frontends.cntk.eval.evaluator import Evaluator
 from gradloom.frontends.cntk.io import UserMinibatchSource
 from gradloom.frontends.cntk.learners.schedules import whole_number

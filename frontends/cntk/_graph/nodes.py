@@ -139,7 +139,7 @@ class Cloner:
         return self.mapping[old]
 
     def node(self, old: Node, inputs: list[Variable]) -> Node:
-        from gradloom.frontends.cntk._inference import make_node
+        from gradloom.frontends.cntk._graph.shape_inference import make_node
 
         if old.user:
             copy: Node = old.user.clone(inputs)._node

@@ -8,10 +8,10 @@ import numpy as np
 
 from gradloom.compiler.errors import notice
 from gradloom.compiler.export import Traced, to_onnx
+from gradloom.frontends.cntk._graph.nodes import Node, leaves, nested_nodes
 from gradloom.frontends.cntk._modelfile.criteria import predictions
 from gradloom.frontends.cntk._modelfile.writing import write_file
-from gradloom.frontends.cntk._nodes import Node, leaves, nested_nodes
-from gradloom.frontends.cntk._running import traced_for_inference
+from gradloom.frontends.cntk._running.runner import traced_for_inference
 from gradloom.frontends.cntk.variables import Variable
 from gradloom.frontends.common.script.location import bad_value, unsupported
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from gradloom.compiler.errors import OpError
 from gradloom.compiler.ir import Builder, DType, Graph, Shape, TensorType
-from gradloom.frontends.cntk._nodes import Body, Node, in_order
-from gradloom.frontends.cntk._rules import RULES, Context
+from gradloom.frontends.cntk._graph.nodes import Body, Node, in_order
+from gradloom.frontends.cntk._graph.rules import RULES, Context
 from gradloom.frontends.cntk.axis import Axis
 from gradloom.frontends.cntk.variables import UNKNOWN, FreeDimension, Variable, _Stored
 from gradloom.frontends.common.script.location import bad_usage, bad_value

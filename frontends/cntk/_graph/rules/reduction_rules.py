@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
 from gradloom.compiler.ops.type_rules import require
-from gradloom.frontends.cntk._rules.registry import Context, rule, static_axis
+from gradloom.frontends.cntk._graph.rules.registry import Context, rule, static_axis
 from gradloom.frontends.cntk.axis import Axis
 
 _PLAIN = {"Sum": ops.ReduceSum, "Mean": ops.ReduceSum, "Prod": ops.ReduceProd}

@@ -6,10 +6,15 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from gradloom.compiler.ir import Array, DType, Graph, Shape, TensorType, Value
-from gradloom.frontends.cntk._feeding import Feed, feed
-from gradloom.frontends.cntk._lowering import Lowering
-from gradloom.frontends.cntk._nodes import Node, leaves
-from gradloom.frontends.cntk._user_calls import Outcome, ShapesChanged, ShapesUnknown, UserCalls
+from gradloom.frontends.cntk._graph.nodes import Node, leaves
+from gradloom.frontends.cntk._running.feeding import Feed, feed
+from gradloom.frontends.cntk._running.node_lowering import Lowering
+from gradloom.frontends.cntk._running.user_calls import (
+    Outcome,
+    ShapesChanged,
+    ShapesUnknown,
+    UserCalls,
+)
 from gradloom.frontends.cntk.variables import Variable
 from gradloom.frontends.common.tracing import recompiles
 from gradloom.frontends.common.tracing.executables import _compute

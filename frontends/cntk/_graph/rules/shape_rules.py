@@ -8,7 +8,7 @@ import numpy as np
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Shape, Value
 from gradloom.compiler.ops.type_rules import broadcast_shapes, replaced, require
-from gradloom.frontends.cntk._rules.registry import (
+from gradloom.frontends.cntk._graph.rules.registry import (
     Context,
     rule,
     static_axis,

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
 from gradloom.compiler.ops.type_rules import require
-from gradloom.frontends.cntk._nodes import Node
+from gradloom.frontends.cntk._graph.nodes import Node
 from gradloom.frontends.cntk.variables import Variable
 
 RULES: dict[str, Callable[..., Value]] = {}

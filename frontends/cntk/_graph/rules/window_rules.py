@@ -10,8 +10,8 @@ import numpy as np
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Shape, Value
 from gradloom.compiler.ops.type_rules import replaced, require
-from gradloom.frontends.cntk._rules.registry import Context, rule, unbatched
-from gradloom.frontends.cntk._rules.shaping import pad_with
+from gradloom.frontends.cntk._graph.rules.registry import Context, rule, unbatched
+from gradloom.frontends.cntk._graph.rules.shape_rules import pad_with
 from gradloom.frontends.cntk.variables import UNKNOWN
 
 MAX_POOLING, AVG_POOLING = 0, 1

@@ -8,11 +8,11 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, Value
-from gradloom.frontends.cntk._feeding import Feed
-from gradloom.frontends.cntk._lowering import Lowering
-from gradloom.frontends.cntk._nodes import Node, nested_nodes
-from gradloom.frontends.cntk._running import Runner
-from gradloom.frontends.cntk._user_calls import Outcome
+from gradloom.frontends.cntk._graph.nodes import Node, nested_nodes
+from gradloom.frontends.cntk._running.feeding import Feed
+from gradloom.frontends.cntk._running.node_lowering import Lowering
+from gradloom.frontends.cntk._running.runner import Runner
+from gradloom.frontends.cntk._running.user_calls import Outcome
 from gradloom.frontends.cntk.core import Value as CntkValue
 from gradloom.frontends.cntk.core import _dense
 from gradloom.frontends.cntk.variables import Variable, _Stored

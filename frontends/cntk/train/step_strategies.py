@@ -11,9 +11,9 @@ import numpy as np
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
 from gradloom.compiler.ir.types import state_layout
-from gradloom.frontends.cntk._communicator import Communicator, over_ranks
-from gradloom.frontends.cntk._feeding import feed
-from gradloom.frontends.cntk._running import Runner
+from gradloom.frontends.cntk._running.exchanges import Communicator, over_ranks
+from gradloom.frontends.cntk._running.feeding import feed
+from gradloom.frontends.cntk._running.runner import Runner
 from gradloom.frontends.cntk.learners.learner import Learner, working_dtype
 from gradloom.frontends.cntk.logging.progress_writer import ProgressWriter, Totals, average
 from gradloom.frontends.cntk.train.distributed import (

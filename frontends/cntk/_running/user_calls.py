@@ -15,7 +15,7 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, DType, Shape, TensorType, Value
-from gradloom.frontends.cntk._nodes import Node
+from gradloom.frontends.cntk._graph.nodes import Node
 from gradloom.frontends.cntk.core import Value as CntkValue
 from gradloom.frontends.cntk.core import _dense
 from gradloom.frontends.cntk.variables import Variable

@@ -1,0 +1,12 @@
+"""What each of CNTK's primitives is in the IR. A file for each family."""
+
+from gradloom.frontends.cntk._graph.rules import (  # noqa: F401 - They fill RULES.
+    elementwise_rules,
+    network_rules,
+    reduction_rules,
+    shape_rules,
+    window_rules,
+)
+from gradloom.frontends.cntk._graph.rules.registry import RULES, Context
+
+__all__ = ["RULES", "Context"]

@@ -1,0 +1,1 @@
+"""Feeding, tracing and running a graph."""
