@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from gradloom.compiler.ir import Graph, Value
-from gradloom.frontends.cntk._graph.nodes import Body, Node, leaves, nested_nodes
+from gradloom.frontends.cntk._graph.nodes import Body, FunctionNode, leaves, nested_nodes
 from gradloom.frontends.cntk.variables import Constant, Variable, _Stored
 from gradloom.frontends.common.script.location import bad_usage
 from gradloom.frontends.common.training import quantizing
@@ -37,7 +37,7 @@ def _statistics(outputs: Sequence[Variable]) -> dict[State, tuple[State, State]]
 
 
 def lower_block(
-    node: Node, body: Body, call: Callable[[], list[Value]], training: bool
+    node: FunctionNode, body: Body, call: Callable[[], list[Value]], training: bool
 ) -> list[Value]:
     """`call` traces the body."""
     if body.op_name == INT8:

@@ -17,7 +17,7 @@ from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.runtime import State
 
 if TYPE_CHECKING:
-    from gradloom.frontends.cntk._graph.nodes import Node
+    from gradloom.frontends.cntk._graph.nodes import FunctionNode
 
 __all__ = ["Constant", "FreeDimension", "InferredDimension", "Parameter", "Record", "Variable"]
 
@@ -84,7 +84,7 @@ class Variable(Operators):
         self.dynamic_axes = tuple(sorted(axes, key=lambda axis: not axis.is_batch_axis))
         self.needs_gradient, self.is_sparse, self.name = needs_gradient, is_sparse, name
         self._kind, self.uid = kind, new_uid(kind)
-        self._node: Node | None = None
+        self._node: FunctionNode | None = None
 
     @property
     def dtype(self) -> Any:

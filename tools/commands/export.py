@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gradloom.compiler.errors import GradloomError
 from gradloom.compiler.ir.parser import load_graph
-from gradloom.frontends.cntk._graph.nodes import Node, in_order
+from gradloom.frontends.cntk._graph.nodes import FunctionNode, in_order
 from gradloom.frontends.cntk._modelfile import reading
 from gradloom.frontends.cntk._modelfile.writing import write_file
 from gradloom.frontends.cntk.variables import Variable
@@ -64,7 +64,7 @@ def _export_model(path: Path, names: list[str], target: Path) -> None:
         save_onnx(root, target)
 
 
-def _outputs_named(root: Node, name: str, path: Path) -> list[Variable]:
+def _outputs_named(root: FunctionNode, name: str, path: Path) -> list[Variable]:
     """The nodes inside a block have no value outside it, so they are not searched."""
     outputs = [x for node in in_order(root.outputs) for x in node.outputs]
     found = [x for x in outputs if x.name == name]

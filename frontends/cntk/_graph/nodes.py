@@ -21,7 +21,7 @@ class Body:
 
 
 @dataclass(eq=False)
-class Node:
+class FunctionNode:
     """The operands are in CNTK's stored order, which decides the order of `parameters`."""
 
     op: str
@@ -67,7 +67,9 @@ class Node:
         return [end for ends in self.attributes.get("ranges", {}).values() for end in ends]
 
 
-def walk(start: Sequence[Variable], *, as_written: bool = False) -> Iterator[Node | Variable]:
+def walk(
+    start: Sequence[Variable], *, as_written: bool = False
+) -> Iterator[FunctionNode | Variable]:
     """Nodes and leaves, depth first, each node before its operands."""
     pending, seen = list(start)[::-1], set[Any]()
     while pending:
@@ -76,7 +78,7 @@ def walk(start: Sequence[Variable], *, as_written: bool = False) -> Iterator[Nod
         if item not in seen:
             seen.add(item)
             yield item
-            if isinstance(item, Node):
+            if isinstance(item, FunctionNode):
                 pending += (item.written_operands if as_written else item.operands)[::-1]
 
 
@@ -86,9 +88,9 @@ def leaves(start: Sequence[Variable], *, as_written: bool = False) -> list[Varia
 
 def in_order(
     start: Sequence[Variable], known: Callable[[Variable], bool] = lambda _: False
-) -> list[Node]:
+) -> list[FunctionNode]:
     """The nodes that make the variables, each after its operands, stopping at known variables."""
-    order: dict[Node, None] = {}
+    order: dict[FunctionNode, None] = {}
     pending = [(variable, False) for variable in list(start)[::-1]]
     while pending:
         variable, expanded = pending.pop()
@@ -102,7 +104,7 @@ def in_order(
     return list(order)
 
 
-def nested_nodes(start: Sequence[Variable]) -> Iterator[Node]:
+def nested_nodes(start: Sequence[Variable]) -> Iterator[FunctionNode]:
     """In order, with those inside blocks."""
     for node in in_order(start):
         yield node
@@ -138,11 +140,11 @@ class Cloner:
                 self.mapping[old] = old._copy(Parameter if trains else Constant)
         return self.mapping[old]
 
-    def node(self, old: Node, inputs: list[Variable]) -> Node:
+    def node(self, old: FunctionNode, inputs: list[Variable]) -> FunctionNode:
         from gradloom.frontends.cntk._graph.shape_inference import make_node
 
         if old.user:
-            copy: Node = old.user.clone(inputs)._node
+            copy: FunctionNode = old.user.clone(inputs)._node
             return copy
         body = None
         if old.body:

@@ -11,7 +11,7 @@ import numpy as np
 
 from gradloom.compiler.errors import OpError
 from gradloom.compiler.ir import Builder, DType, Graph, Shape, TensorType
-from gradloom.frontends.cntk._graph.nodes import Body, Node, in_order
+from gradloom.frontends.cntk._graph.nodes import Body, FunctionNode, in_order
 from gradloom.frontends.cntk._graph.rules import RULES, Context
 from gradloom.frontends.cntk.axis import Axis
 from gradloom.frontends.cntk.variables import UNKNOWN, FreeDimension, Variable, _Stored
@@ -28,8 +28,8 @@ def make_node(
     attributes: dict[str, Any],
     name: str = "",
     body: Body | None = None,
-) -> Node:
-    node = Node(op, inputs, attributes, name, body)
+) -> FunctionNode:
+    node = FunctionNode(op, inputs, attributes, name, body)
     if op == "Combine":
         node.outputs = inputs
         return node
@@ -57,7 +57,7 @@ def _copy_facts(source: Variable, target: Variable) -> None:
     target.needs_gradient, target.is_sparse = source.needs_gradient, source.is_sparse
 
 
-def infer(node: Node) -> None:
+def infer(node: FunctionNode) -> None:
     if any(x.shape == UNKNOWN and not isinstance(x, _Stored) for x in node.inputs):
         return
     if node.user:
@@ -73,7 +73,7 @@ def infer(node: Node) -> None:
         _infer_primitive(node, node.outputs[0])
 
 
-def _infer_primitive(node: Node, output: Variable) -> None:
+def _infer_primitive(node: FunctionNode, output: Variable) -> None:
     wide = any(x._dtype is np.float64 for x in node.inputs)
     output._dtype = node.attributes.get("dtype") or (np.float64 if wide else None)
     for variable, shape in _inferred_shapes(node):
@@ -94,7 +94,7 @@ def _infer_primitive(node: Node, output: Variable) -> None:
         raise fail(f"{node.op} of shapes {shapes}: {reason}") from None
 
 
-def _dynamic_axes(node: Node) -> tuple[Axis, ...]:
+def _dynamic_axes(node: FunctionNode) -> tuple[Axis, ...]:
     if len({x._sequence_axis for x in node.inputs} - {None}) > 1:
         raise bad_value(f"the operands of {node.op} have different sequence axes")
     axes = max((x.dynamic_axes for x in node.inputs), key=len)
@@ -108,7 +108,7 @@ def _dynamic_axes(node: Node) -> tuple[Axis, ...]:
     return axes[:1] if node.op in ("SequenceEnd", "SequenceSum") else axes
 
 
-def _shape(node: Node) -> Shape:
+def _shape(node: FunctionNode) -> Shape:
     if all(n >= 0 for x in node.inputs for n in x.shape):
         return _trial(node, 0)
     try:
@@ -124,7 +124,7 @@ def _shape(node: Node) -> Shape:
     return tuple(a if a == b else FreeDimension for a, b in zip(first, second, strict=True))
 
 
-def _trial(node: Node, free: int) -> Shape:
+def _trial(node: FunctionNode, free: int) -> Shape:
     graph, dtype = Graph(), DType.of(node.outputs[0].dtype)
     shapes = [
         (2 if x.dynamic_axes else 1, *(free if n < 0 else n for n in x.shape)) for x in node.inputs
@@ -134,7 +134,7 @@ def _trial(node: Node, free: int) -> Shape:
         return RULES[node.op](Context(node), *operands, **node.attributes).shape[1:]
 
 
-def _inferred_shapes(node: Node) -> Iterator[tuple[Variable, Shape]]:
+def _inferred_shapes(node: FunctionNode) -> Iterator[tuple[Variable, Shape]]:
     if any(isinstance(x, _Stored) and x._held is None for x in node.inputs):
         yield from _PARAMETER_RULES.get(node.op, _like_the_others)(node)
 
@@ -145,14 +145,14 @@ def _filled(shape: Shape, source: Shape) -> Shape:
     return tuple(padded[n - len(shape)] if extent < 0 else extent for n, extent in enumerate(shape))
 
 
-def _like_the_others(node: Node) -> Iterator[tuple[Variable, Shape]]:
+def _like_the_others(node: FunctionNode) -> Iterator[tuple[Variable, Shape]]:
     settled = [x.shape for x in node.inputs if not isinstance(x, _Stored) or x._held]
     for x in node.inputs if settled else ():
         source = max(settled, key=len)
         yield x, source if x.shape == UNKNOWN else _filled(x.shape, source)
 
 
-def _for_times(node: Node) -> Iterator[tuple[Variable, Shape]]:
+def _for_times(node: FunctionNode) -> Iterator[tuple[Variable, Shape]]:
     weights, x = node.inputs
     if node.op == "TransposeTimes":
         yield weights, _filled(weights.shape, x.shape)
@@ -166,19 +166,19 @@ def _for_times(node: Node) -> Iterator[tuple[Variable, Shape]]:
     yield weights, (*inner, *weights.shape[split:])
 
 
-def _for_convolution(node: Node) -> Iterator[tuple[Variable, Shape]]:
+def _for_convolution(node: FunctionNode) -> Iterator[tuple[Variable, Shape]]:
     kernel, x = node.inputs
     channels = x.shape[0] // node.attributes["groups"]
     yield kernel, tuple(channels if extent < 0 else extent for extent in kernel.shape)
 
 
-def _for_batch_norm(node: Node) -> Iterator[tuple[Variable, Shape]]:
+def _for_batch_norm(node: FunctionNode) -> Iterator[tuple[Variable, Shape]]:
     shape = node.inputs[0].shape
     length = shape[0] if node.attributes["spatial"] else int(np.prod(shape))
     yield from ((x, (length,)) for x in node.inputs[1:5])
 
 
-_PARAMETER_RULES: dict[str, Callable[[Node], Iterator[tuple[Variable, Shape]]]] = {
+_PARAMETER_RULES: dict[str, Callable[[FunctionNode], Iterator[tuple[Variable, Shape]]]] = {
     "Times": _for_times,
     "TransposeTimes": _for_times,
     "Convolution": _for_convolution,

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gradloom.frontends.cntk._graph.nodes import Node, in_order
+from gradloom.frontends.cntk._graph.nodes import FunctionNode, in_order
 from gradloom.frontends.cntk.variables import Variable
 
 _CRITERIA = (
@@ -14,7 +14,7 @@ _CRITERIA = (
 )
 
 
-def _criteria(output: Variable) -> list[Node]:
+def _criteria(output: Variable) -> list[FunctionNode]:
     return [node for node in in_order([output]) if node.op_name in _CRITERIA]
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from gradloom.frontends.cntk._graph.nodes import Body, Node
+from gradloom.frontends.cntk._graph.nodes import Body, FunctionNode
 from gradloom.frontends.cntk._graph.shape_inference import make_node
 from gradloom.frontends.cntk._modelfile.dictionary import Signed
 from gradloom.frontends.cntk.axis import Axis
@@ -18,12 +18,12 @@ _ONE_STEP = {
 
 
 def _node(op: str, *inputs: Variable, **attributes: Any) -> Variable:
-    node = Node(op, list(inputs), attributes)
+    node = FunctionNode(op, list(inputs), attributes)
     node.adopt([Variable(kind="Output")])
     return node.outputs[0]
 
 
-def as_body(node: Node) -> Body | None:
+def as_body(node: FunctionNode) -> Body | None:
     """Only for writing: some of its nodes have no shapes, and hold their attributes as stored."""
     if node.op not in _EXPANSIONS:
         return None
@@ -32,7 +32,7 @@ def as_body(node: Node) -> Body | None:
     return _EXPANSIONS[node.op](node, hole)
 
 
-def _reduction(node: Node, hole: Variable) -> Body | None:
+def _reduction(node: FunctionNode, hole: Variable) -> Body | None:
     """CNTK's primitive takes static axes or the batch axis, and cannot train if it drops any."""
     how, axes, keep = (node.attributes[key] for key in ("how", "axes", "keep"))
     static = [axis for axis in axes if isinstance(axis, int)]
@@ -45,21 +45,21 @@ def _reduction(node: Node, hole: Variable) -> Body | None:
     return Body(node.op, [_node("Reshape", result, shape=shape, begin=0, end=None)], [hole])
 
 
-def _sum_of_steps(node: Node, hole: Variable) -> Body:
+def _sum_of_steps(node: FunctionNode, hole: Variable) -> Body:
     options = {"sequenceUnpackPaddingValue": 0.0, "sequenceUnpackSuppressMaskOutput": True}
     steps, axis = _node("UnpackSequence", hole, **options), Axis(-1 - len(hole.shape))
     total = _node("ReduceElements", steps, how="Sum", axes=[axis], keep=False)
     return Body("Sequence::ReduceElements", [total], [hole])
 
 
-def _one_step(node: Node, hole: Variable) -> Body:
+def _one_step(node: FunctionNode, hole: Variable) -> Body:
     zeros = _node("ReconcileDynamicAxis", Constant(0, dtype=hole.dtype), hole)
     marks = _node(_SHIFTS[node.attributes["which"]], zeros, Constant(1, dtype=hole.dtype), offset=1)
     index = _node("PackedIndex", hole, _node("Where", marks, **_ONE_STEP))
     return Body("Sequence::Slice", [_node("GatherPacked", hole, index)], [hole])
 
 
-_EXPANSIONS: dict[str, Callable[[Node, Variable], Body | None]] = {
+_EXPANSIONS: dict[str, Callable[[FunctionNode, Variable], Body | None]] = {
     "ReduceElements": _reduction,
     "SequenceSum": _sum_of_steps,
     "SequenceEnd": _one_step,

@@ -8,7 +8,7 @@ import numpy as np
 
 from gradloom.compiler.errors import notice
 from gradloom.compiler.export import Traced, to_onnx
-from gradloom.frontends.cntk._graph.nodes import Node, leaves, nested_nodes
+from gradloom.frontends.cntk._graph.nodes import FunctionNode, leaves, nested_nodes
 from gradloom.frontends.cntk._modelfile.criteria import predictions
 from gradloom.frontends.cntk._modelfile.writing import write_file
 from gradloom.frontends.cntk._running.runner import traced_for_inference
@@ -16,7 +16,7 @@ from gradloom.frontends.cntk.variables import Variable
 from gradloom.frontends.common.script.location import bad_value, unsupported
 
 
-def save_onnx(root: Node, filename: Any) -> None:
+def save_onnx(root: FunctionNode, filename: Any) -> None:
     outputs = predictions(root.outputs)
     if outputs != root.outputs:
         notice(f"the losses and metrics are left out of {filename}")

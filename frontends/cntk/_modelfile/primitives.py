@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.frontends.cntk._graph.nodes import Node
+from gradloom.frontends.cntk._graph.nodes import FunctionNode
 from gradloom.frontends.cntk._graph.rules.window_rules import per_axis
 from gradloom.frontends.cntk._modelfile.dictionary import FormatError, Signed
 from gradloom.frontends.cntk.axis import Axis
@@ -78,7 +78,9 @@ def _read_reshape(stored: Attributes) -> Attributes:
     }
 
 
-def _write_reshape(node: Node, shape: Any, begin: int | None, end: int | None) -> Attributes:
+def _write_reshape(
+    node: FunctionNode, shape: Any, begin: int | None, end: int | None
+) -> Attributes:
     rank = len(node.inputs[0].shape)
     first, last = (0 if n is None else n - rank * (n >= 0) for n in (begin, end))
     return {"newShape": tuple(shape), "beginAxis": Axis(last - 1), "endAxis": Axis(first - 1)}
@@ -91,14 +93,14 @@ def _read_slice(stored: Attributes) -> Attributes:
     return {"cuts": list(zip(axes, *edges, steps, strict=True))}
 
 
-def _write_slice(node: Node, cuts: Any) -> Attributes:
+def _write_slice(node: FunctionNode, cuts: Any) -> Attributes:
     axes, *numbers = zip(*cuts, strict=True)
     keys = ("beginIndexVec", "endIndexVec", "sliceStridesVec")
     stored = {key: list(map(Signed, column)) for key, column in zip(keys, numbers, strict=True)}
     return {"axisVec": _operand_axes(node, axes), **stored}
 
 
-def _operand_axes(node: Node, axes: Any) -> list[Axis]:
+def _operand_axes(node: FunctionNode, axes: Any) -> list[Axis]:
     return [_axis(axis, len(node.inputs[0].shape)) for axis in axes]
 
 
@@ -108,13 +110,13 @@ def _read_transpose(stored: Attributes) -> Attributes:
     return {"swap": [stored["axis1"].key, stored["axis2"].key]}
 
 
-def _write_transpose(node: Node, order: Any = (), swap: Any = ()) -> Attributes:
+def _write_transpose(node: FunctionNode, order: Any = (), swap: Any = ()) -> Attributes:
     if swap:
         return dict(zip(("axis1", "axis2"), _operand_axes(node, swap), strict=True))
     return {"axisVec": _operand_axes(node, order)[::-1]}
 
 
-def _write_reduction(node: Node, how: str, axes: Any, keep: bool) -> Attributes:
+def _write_reduction(node: FunctionNode, how: str, axes: Any, keep: bool) -> Attributes:
     whole = Axis.all_axes() in axes or Axis.all_static_axes() in axes
     listed = _operand_axes(node, axes)
     where: Attributes = {"axis": listed[0]} if len(listed) == 1 else {"axisVec": listed}
@@ -135,7 +137,9 @@ def _read_convolution(stored: Attributes) -> Attributes:
     }
 
 
-def _write_convolution(node: Node, groups: int, transpose: bool, **geometry: Any) -> Attributes:
+def _write_convolution(
+    node: FunctionNode, groups: int, transpose: bool, **geometry: Any
+) -> Attributes:
     kernel, x = node.inputs
     rank = len(x.shape) - 1
     strides, padding, dilation = (
@@ -159,14 +163,16 @@ def _read_window(stored: Attributes, key: str) -> Attributes:
     return {"window": stored[key], "strides": stored["strides"], "padding": _padding(stored)}
 
 
-def _write_window(node: Node, key: str, window: Any, strides: Any, padding: Any) -> Attributes:
+def _write_window(
+    node: FunctionNode, key: str, window: Any, strides: Any, padding: Any
+) -> Attributes:
     image = node.inputs[-1].shape[1:]
     window = image if window == UNKNOWN and min(image) > 0 else window
     return {key: window, "strides": tuple(strides), **_stored_padding(padding)}
 
 
 def _write_batch_norm(
-    node: Node, spatial: bool, time_constant: float, epsilon: float
+    node: FunctionNode, spatial: bool, time_constant: float, epsilon: float
 ) -> Attributes:
     return {
         "spatial": spatial,

@@ -8,7 +8,7 @@ from typing import Any
 
 from gradloom.compiler.errors import GradloomError, UnsupportedError, shortened
 from gradloom.compiler.ir import Array, Shape
-from gradloom.frontends.cntk._graph.nodes import Body, Node
+from gradloom.frontends.cntk._graph.nodes import Body, FunctionNode
 from gradloom.frontends.cntk._graph.rules import RULES
 from gradloom.frontends.cntk._graph.shape_inference import make_node
 from gradloom.frontends.cntk._modelfile import expansions
@@ -24,7 +24,7 @@ _KIND_NAMES = {number: kind for kind, number in KINDS.items()}
 _ARGUMENTS = "block_function_composite_arguments_map_"
 
 
-def load(model: Any) -> Node:
+def load(model: Any) -> FunctionNode:
     in_memory = isinstance(model, bytes | bytearray | memoryview)
     name = "the model" if in_memory else str(model)
     with explaining(name):
@@ -41,7 +41,7 @@ def dictionary(data: bytes) -> Entries:
     return top
 
 
-def build(top: Entries, name: str, *, user_functions: bool = True) -> Node:
+def build(top: Entries, name: str, *, user_functions: bool = True) -> FunctionNode:
     """Without `user_functions`, one is refused even if its class has been imported."""
     with explaining(name):
         root = _Reader(top, name, user_functions).build(top["root"])
@@ -128,9 +128,9 @@ class _Reader:
         # CNTK also lists, as a placeholder, each output that it read before writing its function.
         leaves = [x for x in top["inputs"] if _producer(x["uid"]) not in self._functions]
         self._leaves = {x["uid"]: _variable(x) for x in leaves}
-        self._nodes: dict[str, Node] = {}
+        self._nodes: dict[str, FunctionNode] = {}
 
-    def build(self, root: str) -> Node:
+    def build(self, root: str) -> FunctionNode:
         for uid in self._in_order(root):
             self._nodes[uid] = self._node(self._functions[uid])
         return self._nodes[root]
@@ -157,7 +157,7 @@ class _Reader:
             for uid in uids
         ]
 
-    def _node(self, entries: Entries) -> Node:
+    def _node(self, entries: Entries) -> FunctionNode:
         name = entries.get("name", "")
         if entries["type"] == "UserDefinedFunction":
             return self._user_function(entries, name)
@@ -173,17 +173,17 @@ class _Reader:
             inputs += [Constant(0)] * (6 - len(inputs))  # Early files have no count.
         return make_node(op, inputs, READERS[op](stored) if op in READERS else {}, name)
 
-    def _user_function(self, entries: Entries, name: str) -> Node:
+    def _user_function(self, entries: Entries, name: str) -> FunctionNode:
         if entries.get("native"):
             raise unsupported(f"the native user function '{name}' of {self._name}")
         state, inputs = entries["user_defined_state"], self._variables(entries["inputs"])
         if not self._user_functions:
             what = f"the user function {state['module']}.{state['class']}"
             raise UnsupportedError(f"{self._name} needs {what}, which only a script can supply")
-        node: Node = _deserializer(state)(inputs, name, state["state"])._node
+        node: FunctionNode = _deserializer(state)(inputs, name, state["state"])._node
         return node
 
-    def _block(self, entries: Entries, name: str) -> Node:
+    def _block(self, entries: Entries, name: str) -> FunctionNode:
         op_name, root = (
             entries["block_function_op_name"],
             entries["block_function_composite"]["root"],

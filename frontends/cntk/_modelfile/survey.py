@@ -8,7 +8,7 @@ import numpy as np
 
 from gradloom.compiler.errors import GradloomError, UnsupportedError
 from gradloom.compiler.ir import Array, Graph, Location
-from gradloom.frontends.cntk._graph.nodes import Node, leaves, nested_nodes
+from gradloom.frontends.cntk._graph.nodes import FunctionNode, leaves, nested_nodes
 from gradloom.frontends.cntk._modelfile import reading
 from gradloom.frontends.cntk._modelfile.criteria import predictions
 from gradloom.frontends.cntk._modelfile.writing import Entries
@@ -19,17 +19,17 @@ _FREE_EXTENT = 224
 
 
 @dataclass
-class Survey:
+class ModelSurvey:
     tensors: dict[str, Array]
     graph: Graph | None = None
     """For inference on one sample. None if the model has something that cannot be traced."""
     notes: list[str] = field(default_factory=list)
 
 
-def survey(path: Path) -> Survey:
+def survey(path: Path) -> ModelSurvey:
     with reading.explaining(str(path)):
         top = reading.dictionary(path.read_bytes())
-        found = Survey(_tensors(top))
+        found = ModelSurvey(_tensors(top))
     try:
         root = reading.build(top, str(path), user_functions=False)
     except UnsupportedError as error:
@@ -64,7 +64,7 @@ def _tensors(top: Entries) -> dict[str, Array]:
     return tensors
 
 
-def _traced(root: Node, notes: list[str]) -> Graph:
+def _traced(root: FunctionNode, notes: list[str]) -> Graph:
     outputs = predictions(root.outputs)
     inputs = [x for x in leaves(outputs) if x.is_input]
     graph, _ = traced_for_inference(outputs, {x: _sample(x) for x in inputs})

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from gradloom.frontends.cntk._graph.nodes import Body, Node, in_order, leaves
+from gradloom.frontends.cntk._graph.nodes import Body, FunctionNode, in_order, leaves
 from gradloom.frontends.cntk._modelfile import expansions
 from gradloom.frontends.cntk._modelfile.dictionary import FormatError, Signed, encode
 from gradloom.frontends.cntk._modelfile.primitives import NUMBERS, WRITERS, dtype_number
@@ -16,7 +16,7 @@ QUANTIZERS = "gradloomQuantizers"
 Entries = dict[str, Any]
 
 
-def save(root: Node, filename: Any) -> None:
+def save(root: FunctionNode, filename: Any) -> None:
     writer = _Writer()
     top = writer.composite(root.outputs, root)
     top["inputs"] = list(writer.variables.values())
@@ -64,7 +64,7 @@ def _user_state(item: Any) -> Any:
     return Signed(item) if type(item) is int and abs(item) < 2**31 else item
 
 
-def _user_function(node: Node) -> Entries:
+def _user_function(node: FunctionNode) -> Entries:
     module, name = type(node.user).__module__, type(node.user).__name__
     state = {"class": name, "module": module, "op_name": f"{module}.{name}", "version": 1}
     return _header("UserDefinedFunction", 0, node.uid, node.name) | {
@@ -74,7 +74,7 @@ def _user_function(node: Node) -> Entries:
     }
 
 
-def _quantizers(node: Node) -> Entries:
+def _quantizers(node: FunctionNode) -> Entries:
     """CNTK keeps a block's attributes, and does nothing with them."""
     if "ranges" not in node.attributes:
         return {}
@@ -87,12 +87,12 @@ def _quantizers(node: Node) -> Entries:
 class _Writer:
     def __init__(self) -> None:
         self.variables: dict[Variable, Entries] = {}
-        self.functions: dict[Node, Entries] = {}
+        self.functions: dict[FunctionNode, Entries] = {}
 
-    def composite(self, outputs: list[Variable], root: Node | None = None) -> Entries:
+    def composite(self, outputs: list[Variable], root: FunctionNode | None = None) -> Entries:
         root = root or outputs[0]._node
         if root is None or root.outputs != outputs:
-            root = Node("Combine", outputs, outputs=outputs)
+            root = FunctionNode("Combine", outputs, outputs=outputs)
         for node in (*in_order(outputs), root):
             for leaf in node.inputs:
                 if not leaf.is_output and leaf not in self.variables:
@@ -101,7 +101,7 @@ class _Writer:
                 self.functions[node] = _user_function(node) if node.user else self._function(node)
         return _header("CompositeFunction", 3, new_uid("CompositeFunction")) | {"root": root.uid}
 
-    def _function(self, node: Node) -> Entries:
+    def _function(self, node: FunctionNode) -> Entries:
         entries = _header("PrimitiveFunction", 24, node.uid, node.name)
         if body := node.body or expansions.as_body(node):
             return entries | self._block(body, node.inputs) | {"attributes": _quantizers(node)}

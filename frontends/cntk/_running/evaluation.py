@@ -8,7 +8,7 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, Value
-from gradloom.frontends.cntk._graph.nodes import Node, nested_nodes
+from gradloom.frontends.cntk._graph.nodes import FunctionNode, nested_nodes
 from gradloom.frontends.cntk._running.feeding import Feed
 from gradloom.frontends.cntk._running.node_lowering import Lowering
 from gradloom.frontends.cntk._running.runner import Runner
@@ -27,10 +27,10 @@ class BackPropState:
 
     feed: Feed
     counters: dict[State, Array]
-    outcomes: dict[Node, Outcome]
+    outcomes: dict[FunctionNode, Outcome]
 
 
-class Evaluator:
+class ForwardBackward:
     """The compiled forms of one function."""
 
     def __init__(self) -> None:

@@ -9,7 +9,7 @@ from functools import partial
 from gradloom.compiler import ops
 from gradloom.compiler.errors import OpError
 from gradloom.compiler.ir import DType, Value, located
-from gradloom.frontends.cntk._graph.nodes import Node, in_order
+from gradloom.frontends.cntk._graph.nodes import FunctionNode, in_order
 from gradloom.frontends.cntk._graph.rules import RULES, Context
 from gradloom.frontends.cntk._quantizing import lower_block
 from gradloom.frontends.cntk.axis import Axis
@@ -19,7 +19,7 @@ from gradloom.frontends.common.tracing.gradients import tracing_frame
 from gradloom.frontends.common.tracing.trace import read_state, write_state
 from gradloom.runtime import State
 
-CallUser = Callable[[Node, list[Value], bool], list[Value]]
+CallUser = Callable[[FunctionNode, list[Value], bool], list[Value]]
 
 
 @dataclass
@@ -57,7 +57,7 @@ class Lowering:
             raise bad_value(f"{variable} has no value: it is a placeholder, or was given no data")
         return ops.Reshape((1, *variable.shape))(read_state(variable._state, variable.name))
 
-    def _node(self, node: Node, operands: list[Value], training: bool) -> list[Value]:
+    def _node(self, node: FunctionNode, operands: list[Value], training: bool) -> list[Value]:
         trace = tracing_frame().trace
         outer = trace.scope, trace.location
         trace.scope = node.name or outer[0] or (node.body.op_name if node.body else "")
@@ -74,7 +74,7 @@ class Lowering:
         finally:
             trace.scope, trace.location = outer
 
-    def _primitive(self, node: Node, operands: list[Value], training: bool) -> Value:
+    def _primitive(self, node: FunctionNode, operands: list[Value], training: bool) -> Value:
         output = node.outputs[0]
         operands = [ops.cast(x, DType.of(output.dtype)) for x in operands]
         if axis := output._sequence_axis:
@@ -93,7 +93,7 @@ class Lowering:
 
 
 class _Lowered(Context):
-    def __init__(self, node: Node, training: bool, lowering: Lowering) -> None:
+    def __init__(self, node: FunctionNode, training: bool, lowering: Lowering) -> None:
         super().__init__(node, training)
         self._lowering = lowering
 

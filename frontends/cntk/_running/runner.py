@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from gradloom.compiler.ir import Array, DType, Graph, Shape, TensorType, Value
-from gradloom.frontends.cntk._graph.nodes import Node, leaves
+from gradloom.frontends.cntk._graph.nodes import FunctionNode, leaves
 from gradloom.frontends.cntk._running.feeding import Feed, feed
 from gradloom.frontends.cntk._running.node_lowering import Lowering
 from gradloom.frontends.cntk._running.user_calls import (
@@ -72,7 +72,7 @@ class Runner:
         feed: Feed,
         extras: Sequence[Array] = (),
         key: Hashable = None,
-        outcomes: dict[Node, Outcome] | None = None,
+        outcomes: dict[FunctionNode, Outcome] | None = None,
     ) -> list[Array]:
         """`outcomes` are those of user functions that have already run for this minibatch."""
         self.user_calls.outcomes = dict(outcomes or {})

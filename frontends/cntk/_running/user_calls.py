@@ -15,7 +15,7 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, DType, Shape, TensorType, Value
-from gradloom.frontends.cntk._graph.nodes import Node
+from gradloom.frontends.cntk._graph.nodes import FunctionNode
 from gradloom.frontends.cntk.core import Value as CntkValue
 from gradloom.frontends.cntk.core import _dense
 from gradloom.frontends.cntk.variables import Variable
@@ -26,7 +26,7 @@ from gradloom.frontends.common.tracing.gradients import with_gradient
 class ShapesUnknown(Exception):
     """A function with free outputs has never run."""
 
-    def __init__(self, node: Node, operands: list[Value], training: bool) -> None:
+    def __init__(self, node: FunctionNode, operands: list[Value], training: bool) -> None:
         self.node, self.operands, self.training = node, operands, training
 
 
@@ -44,13 +44,13 @@ class Outcome:
 class UserCalls:
     """The calls of one runner."""
 
-    shapes: dict[Node, tuple[Shape, ...]] = field(default_factory=dict)
+    shapes: dict[FunctionNode, tuple[Shape, ...]] = field(default_factory=dict)
     """What each function with free outputs last gave, without the leading axis."""
-    outcomes: dict[Node, Outcome] = field(default_factory=dict)
+    outcomes: dict[FunctionNode, Outcome] = field(default_factory=dict)
     """Of this step."""
     _handles: dict[Any, ops.HostFunction] = field(default_factory=dict)
 
-    def lower(self, node: Node, operands: list[Value], training: bool) -> list[Value]:
+    def lower(self, node: FunctionNode, operands: list[Value], training: bool) -> list[Value]:
         if any(x.has_sequence_axis() for x in (*node.inputs, *node.outputs)):
             raise unsupported(f"sequences in the user function '{node.name}'")
         if any(n < 0 for x in node.outputs for n in x.shape) and node not in self.shapes:
@@ -90,7 +90,7 @@ class UserCalls:
             self._handles[key] = ops.HostFunction(function)
         return ops.HostCall(self._handles[key].name, types).emit(*inputs)
 
-    def forward(self, node: Node, training: bool, *arrays: Array) -> list[Array]:
+    def forward(self, node: FunctionNode, training: bool, *arrays: Array) -> list[Array]:
         """Runs once a step, however often it is asked."""
         if node not in self.outcomes:
             user, retained = node.user, set(node.outputs) if training else set()
@@ -109,7 +109,7 @@ class UserCalls:
         return self.outcomes[node].outputs
 
     def _checked_forward(
-        self, node: Node, training: bool, types: tuple[TensorType, ...], *arrays: Array
+        self, node: FunctionNode, training: bool, types: tuple[TensorType, ...], *arrays: Array
     ) -> list[Array]:
         outputs = self.forward(node, training, *arrays)
         for array, type in zip(outputs, types, strict=True):
@@ -122,7 +122,9 @@ class UserCalls:
             raise ShapesChanged
         return outputs
 
-    def _backward(self, node: Node, types: tuple[TensorType, ...], *seeds: Array) -> list[Array]:
+    def _backward(
+        self, node: FunctionNode, types: tuple[TensorType, ...], *seeds: Array
+    ) -> list[Array]:
         user, state = node.user, self.outcomes[node].state
         roots = {x: _for_user(user, x, seed) for x, seed in zip(node.outputs, seeds, strict=True)}
         given = roots if len(roots) > 1 else roots[node.outputs[0]]
@@ -149,7 +151,7 @@ def _for_user(user: Any, variable: Variable, array: Array) -> Any:
     return copy if user.as_numpy else CntkValue(copy)
 
 
-def _from_user(node: Node, output: Variable, value: Any) -> Array:
+def _from_user(node: FunctionNode, output: Variable, value: Any) -> Array:
     if value is None:
         raise bad_value(f"'{node.name}' gave no value for {output}")
     array, rank = np.array(_dense(value), output.dtype), len(output.shape)

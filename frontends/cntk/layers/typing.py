@@ -21,17 +21,17 @@ class _Type:
 
 
 @dataclass(frozen=True)
-class _Sequence:
+class _SequenceType:
     axis: Axis
 
     def __getitem__(self, item: Any) -> Any:
         if isinstance(item, Axis):
-            return _Sequence(item)
+            return _SequenceType(item)
         return replace(item, dynamic_axes=(Axis.default_batch_axis(), self.axis))
 
 
 Tensor, SparseTensor, ParameterTensor = _Type(), _Type(is_sparse=True), _Type(dynamic_axes=())
-Sequence = SequenceOver = _Sequence(Axis.default_dynamic_axis())
+Sequence = SequenceOver = _SequenceType(Axis.default_dynamic_axis())
 
 
 def Signature(*types: Any, **named: Any) -> Callable[[Any], Any]:

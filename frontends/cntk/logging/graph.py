@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gradloom.compiler.errors import notice
-from gradloom.frontends.cntk._graph.nodes import Node, walk
+from gradloom.frontends.cntk._graph.nodes import FunctionNode, walk
 from gradloom.frontends.cntk.ops.functions import Function, as_function, as_variables
 from gradloom.frontends.cntk.variables import Variable
 from gradloom.frontends.common.script.location import bad_value
@@ -17,11 +17,11 @@ from gradloom.runtime.system.files import write_atomically
 __all__ = ["depth_first_search", "find_all_with_name", "find_by_name", "get_node_outputs", "plot"]
 
 
-def _members(start: list[Variable], depth: int) -> Iterator[Node | Variable]:
+def _members(start: list[Variable], depth: int) -> Iterator[FunctionNode | Variable]:
     """`depth` is how many levels of blocks to enter, or -1 for all."""
     for item in walk(start):
         yield item
-        if isinstance(item, Node) and item.body and depth:
+        if isinstance(item, FunctionNode) and item.body and depth:
             holes = item.body.placeholders
             yield from (x for x in _members(item.body.outputs, depth - 1) if x not in holes)
 
@@ -29,7 +29,7 @@ def _members(start: list[Variable], depth: int) -> Iterator[Node | Variable]:
 def depth_first_search(root: Any, visitor: Callable[[Any], bool], depth: int = 0) -> list[Any]:
     top = as_function(root)._node
     items = dict.fromkeys([*[top] * bool(top.name), *_members(top.outputs, depth)])
-    members = (Function._of(x, primitive=True) if isinstance(x, Node) else x for x in items)
+    members = (Function._of(x, primitive=True) if isinstance(x, FunctionNode) else x for x in items)
     return [member for member in members if visitor(member)]
 
 
@@ -58,7 +58,7 @@ def plot(root: Any, filename: Any = None) -> str:
             str(item) if isinstance(item, Variable) else f"{Function._of(item).op_name} {item.name}"
         )
         dot.append(f"  {item.uid} [label={json.dumps(title, ensure_ascii=False)}]")
-        if isinstance(item, Node):
+        if isinstance(item, FunctionNode):
             dot += [
                 f'  {(x._node or x).uid} -> {item.uid} [label="{x.shape}"]' for x in item.operands
             ]

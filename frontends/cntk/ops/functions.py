@@ -10,11 +10,11 @@ from typing import Any
 import numpy as np
 
 from gradloom.frontends.cntk._graph import nodes
-from gradloom.frontends.cntk._graph.nodes import Body, Cloner, Node
+from gradloom.frontends.cntk._graph.nodes import Body, Cloner, FunctionNode
 from gradloom.frontends.cntk._graph.shape_inference import make_node, refresh
 from gradloom.frontends.cntk._modelfile import writing
 from gradloom.frontends.cntk._operators import Operators
-from gradloom.frontends.cntk._running.evaluation import BackPropState, Evaluator
+from gradloom.frontends.cntk._running.evaluation import BackPropState, ForwardBackward
 from gradloom.frontends.cntk._running.feeding import feed
 from gradloom.frontends.cntk._running.runner import note_edit
 from gradloom.frontends.cntk.axis import Axis
@@ -114,7 +114,7 @@ def BlockFunction(op_name: str, name: str) -> Callable[[Callable[..., Any]], Fun
 
 
 class Function(Operators):
-    _node: Node
+    _node: FunctionNode
     _primitive = False
     """Whether `inputs` are the node's own operands, and not the leaves of its whole graph."""
     _order: Sequence[Variable] = ()
@@ -130,7 +130,7 @@ class Function(Operators):
             self.update_signature(*types)
 
     @staticmethod
-    def _of(node: Node, *, primitive: bool = False) -> Function:
+    def _of(node: FunctionNode, *, primitive: bool = False) -> Function:
         if primitive and isinstance(node.user, Function):
             return node.user
         function = object.__new__(Function)
@@ -332,10 +332,10 @@ class Function(Operators):
     # Running
 
     @property
-    def _evaluator(self) -> Evaluator:
-        evaluator: Evaluator = vars(self._node).get("evaluator") or vars(self._node).setdefault(
-            "evaluator", Evaluator()
-        )
+    def _evaluator(self) -> ForwardBackward:
+        evaluator: ForwardBackward = vars(self._node).get("evaluator") or vars(
+            self._node
+        ).setdefault("evaluator", ForwardBackward())
         return evaluator
 
     def forward(
@@ -465,12 +465,12 @@ class UserFunction(Function):
         self, inputs: Any, as_numpy: bool = True, attributes: Any = None, name: str = ""
     ) -> None:
         self.as_numpy = as_numpy
-        self._user_node = Node(
+        self._user_node = FunctionNode(
             "UserFunction", as_variables(list(inputs)), dict(attributes or {}), name, user=self
         )
 
     @property
-    def _node(self) -> Node:  # type: ignore[override]
+    def _node(self) -> FunctionNode:  # type: ignore[override]
         """The outputs are asked for late, when the subclass has set its own attributes."""
         node = self._user_node
         if not node.outputs and not vars(self).get("_inferring"):

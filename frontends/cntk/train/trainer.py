@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, TensorType, Value
-from gradloom.frontends.cntk._graph.nodes import Node, nested_nodes
+from gradloom.frontends.cntk._graph.nodes import FunctionNode, nested_nodes
 from gradloom.frontends.cntk._running.exchanges import Communicator, from_each_rank, over_ranks
 from gradloom.frontends.cntk._running.feeding import Feed, feed
 from gradloom.frontends.cntk._running.runner import Runner
@@ -243,7 +243,7 @@ class Trainer(Evaluator):
         for writer in self._writers:
             writer.write_training_summary(averages)
 
-    def _dropouts(self) -> list[Node]:
+    def _dropouts(self) -> list[FunctionNode]:
         return [node for node in nested_nodes(self._graph.outputs) if node.op == "Dropout"]
 
     def save_checkpoint(self, filename: str | os.PathLike[str], external_state: Any = None) -> None:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
 from gradloom.compiler.ops.type_rules import require
-from gradloom.frontends.cntk._graph.nodes import Node
+from gradloom.frontends.cntk._graph.nodes import FunctionNode
 from gradloom.frontends.cntk.variables import Variable
 
 RULES: dict[str, Callable[..., Value]] = {}
@@ -22,7 +22,7 @@ _Rule = TypeVar("_Rule", bound=Callable[..., Value])
 class Context:
     """As it stands, this serves for inferring shapes. Lowering overrides the methods."""
 
-    node: Node
+    node: FunctionNode
     training: bool = False
 
     def update(self, variable: Variable, value: Value) -> None:
