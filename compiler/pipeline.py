@@ -28,6 +28,7 @@ from gradloom.compiler.passes.quantization.lower_to_int8 import lower_to_int8
 from gradloom.compiler.passes.sharding.partition import partition
 from gradloom.compiler.passes.sparse.serve_tables import serve_tables
 from gradloom.compiler.passes.sparse.sparse_rows import sparse_rows
+from gradloom.compiler.passes.target_info import CPU, TargetInfo
 
 PASSES: dict[str, Pass] = {
     "canonicalize": canonicalize,
@@ -66,8 +67,6 @@ LOWERING = (
     "schedule",
 )
 """What a device that generates kernels runs after the graph passes."""
-
-GPU_LOWERING = (*LOWERING[:2], "place-on-host", *LOWERING[2:])
 
 _NEEDED = {
     "insert-fake-quant": "it gives quantizers their meaning",
@@ -108,11 +107,19 @@ def graph_passes(*, sink: bool = False) -> list[str]:
     ]
 
 
+def device_passes(target: TargetInfo) -> list[str]:
+    """What follows the graph passes."""
+    if not target.generates_kernels:
+        return []
+    return [*LOWERING[:2], *(["place-on-host"] if target.has_own_memory else []), *LOWERING[2:]]
+
+
 def run_passes(
     graph: Graph,
     passes: Sequence[str | Pass],
     observer: Observer | None = None,
     disabled: Iterable[str] = (),
+    target: TargetInfo = CPU,
 ) -> Graph:
     """The graph after the passes, given by name or as functions. The argument is left as it was."""
     disabled = frozenset(disabled)
@@ -120,7 +127,7 @@ def run_passes(
     steps = [step for entry in passes if (step := _resolved(entry, disabled))]
     graph = graph.clone()
     for name, function in steps:
-        context, start = PassContext(disabled=disabled), time.perf_counter()
+        context, start = PassContext(disabled=disabled, target=target), time.perf_counter()
         function(graph, context)
         context.seconds = time.perf_counter() - start
         if observer:

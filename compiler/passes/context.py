@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from gradloom.compiler.ir import Graph, Node, located
 from gradloom.compiler.ir.slicing import Slicing
+from gradloom.compiler.passes.target_info import CPU, TargetInfo
 
 
 @dataclass
@@ -13,6 +14,7 @@ class PassContext:
     """Why the pass left things as they were."""
     disabled: frozenset[str] = frozenset()
     """The passes that the user switched off. One that includes others leaves those out."""
+    target: TargetInfo = CPU
     seconds: float = 0.0
     slicings: list[Slicing] = field(default_factory=list)
     """From `partition`: how the ranks are to hold each of the graph's parameters."""

@@ -10,6 +10,7 @@ import numpy as np
 
 from gradloom.compiler.errors import OpError
 from gradloom.compiler.ir import Array, Graph, TensorType
+from gradloom.compiler.passes.target_info import REFERENCE, TargetInfo
 from gradloom.runtime.comm.world import Purpose, world
 from gradloom.runtime.state.queue import BatchQueue
 from gradloom.runtime.state.state import State
@@ -72,8 +73,7 @@ class Executable(ABC):
 
 
 class Device(ABC):
-    lowering: ClassVar[Sequence[str]] = ()
-    """The passes that it needs after the graph passes."""
+    target: ClassVar[TargetInfo] = REFERENCE
 
     def __init__(self) -> None:
         self.statistics = Statistics()

@@ -10,7 +10,7 @@ from gradloom.compiler.ir.garbage import without_collections
 from gradloom.compiler.ir.slicing import Slicing
 from gradloom.compiler.passes.context import Pass, PassContext
 from gradloom.compiler.passes.quantization.freezing import freezing_points, frozen
-from gradloom.compiler.pipeline import graph_passes, run_passes, verify_after
+from gradloom.compiler.pipeline import device_passes, graph_passes, run_passes, verify_after
 from gradloom.runtime.comm.agreement import replica_plan
 from gradloom.runtime.devices import get_device, selected_device
 from gradloom.runtime.devices.interface import Device, Executable
@@ -48,7 +48,10 @@ def compile_graph(
     graph, state = with_stripes(graph, state)
     chosen, options = get_device(device or selected_device()), settings.current()
     options = options._replace(check=check or options.check)
-    pipeline = [*(graph_passes(sink=sink) if passes is None else passes), *chosen.lowering]
+    pipeline = [
+        *(graph_passes(sink=sink) if passes is None else passes),
+        *device_passes(chosen.target),
+    ]
 
     def variant(is_frozen: bool) -> Executable:
         form = frozen(graph) if is_frozen else graph
@@ -80,7 +83,7 @@ def _compile(
             stages.add(name, graph)
 
     with profile.activity("compiling"), without_collections():
-        lowered = run_passes(graph, passes, observe, options.disable_pass)
+        lowered = run_passes(graph, passes, observe, options.disable_pass, device.target)
         state = place(slicings)
         executable = device.load(lowered, state)
     executable.replica_plan = replica_plan(graph, lowered)

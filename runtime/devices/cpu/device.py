@@ -10,7 +10,7 @@ import numpy as np
 from gradloom.compiler import ops
 from gradloom.compiler.codegen.cpu.target import Machine
 from gradloom.compiler.ir import Array, Graph, Node
-from gradloom.compiler.pipeline import LOWERING
+from gradloom.compiler.passes.target_info import CPU
 from gradloom.compiler.plan.buffers import plan_memory
 from gradloom.compiler.plan.steps import Buffer, Run
 from gradloom.compiler.reference.interpreter import Interpreter
@@ -30,7 +30,7 @@ from gradloom.runtime.system import memory, profile
 
 
 class CpuDevice(Device):
-    lowering = LOWERING
+    target = CPU
 
     def __init__(self) -> None:
         super().__init__()

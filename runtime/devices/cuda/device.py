@@ -11,7 +11,7 @@ from gradloom.compiler.codegen.cuda.draft import Gemm, Matrices
 from gradloom.compiler.codegen.cuda.source import module_source
 from gradloom.compiler.codegen.loops.instructions import Operand, Place
 from gradloom.compiler.ir import Array, DType, Graph, Node
-from gradloom.compiler.pipeline import GPU_LOWERING
+from gradloom.compiler.passes.target_info import CUDA
 from gradloom.compiler.plan.buffers import plan_memory
 from gradloom.compiler.plan.steps import Buffer, Plan, Run, flatten
 from gradloom.compiler.reference.interpreter import Interpreter
@@ -37,7 +37,7 @@ _PROBE_SIDE = 4096
 
 
 class CudaDevice(Device):
-    lowering = GPU_LOWERING
+    target = CUDA
 
     def __init__(self) -> None:
         super().__init__()

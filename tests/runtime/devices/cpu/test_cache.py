@@ -7,7 +7,7 @@ import pytest
 from support.compare import trace
 
 from gradloom.compiler import ops
-from gradloom.compiler.pipeline import graph_passes, run_passes
+from gradloom.compiler.pipeline import LOWERING, graph_passes, run_passes
 from gradloom.runtime.devices.cpu import assembler, processor
 from gradloom.runtime.devices.cpu.device import CpuDevice
 from gradloom.runtime.devices.cpu.loader import processor_for
@@ -26,7 +26,7 @@ def folder(tmp_path, monkeypatch):
 def compilations():
     """How many modules a new device must compile to run a small graph correctly."""
     device = CpuDevice()
-    graph = run_passes(trace(ops.Tanh(), X), [*graph_passes(), *device.lowering])
+    graph = run_passes(trace(ops.Tanh(), X), [*graph_passes(), *LOWERING])
     np.testing.assert_allclose(device.load(graph, []).run([X])[0], np.tanh(X), rtol=1e-6)
     return device.statistics.kernels_compiled
 

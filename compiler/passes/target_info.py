@@ -1,0 +1,19 @@
+"""What passes may know about the device that a graph is compiled for."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class TargetInfo:
+    generates_kernels: bool = True
+    has_own_memory: bool = False
+    """Whether operands must be copied between it and the host."""
+    fuses_into_products: bool = True
+    """Whether a product's kernel computes its operands as it reads them. Else they are stored."""
+    pairs_gradients: bool = True
+    """Whether one kernel can make both gradients of a convolution in one pass over memory."""
+
+
+CPU = TargetInfo()
+CUDA = TargetInfo(has_own_memory=True, fuses_into_products=False, pairs_gradients=False)
+REFERENCE = TargetInfo(generates_kernels=False)
