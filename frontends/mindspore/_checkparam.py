@@ -6,8 +6,8 @@ from collections.abc import Callable
 from typing import Any
 
 from gradloom.frontends.common.script.location import bad_type, bad_value
-from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import refuse_others
+from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core.exports import refuse_others
 
 EQ, NE, LT, LE, GT, GE = (getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge"))
 INC_NEITHER, INC_LEFT, INC_RIGHT, INC_BOTH = (LT, LT), (LE, LT), (LT, LE), (LE, LE)
@@ -57,22 +57,22 @@ def _by_value_first(check: Callable[[str, Any], Any]) -> Callable[..., Any]:
     return lambda value, arg_name="value", prim_name=None: check(arg_name, value)
 
 
-check_bool = _by_value_first(_checks.flag)
-check_positive_int = check_int_positive = _by_value_first(_checks.whole)
-check_non_negative_int = _by_value_first(lambda name, value: _checks.whole(name, value, 0))
-check_is_int = _by_value_first(lambda name, value: _checks.whole(name, value, -math.inf))
-check_positive_float = _by_value_first(_checks.positive)
-check_non_negative_float = _by_value_first(_checks.number)
+check_bool = _by_value_first(checks.flag)
+check_positive_int = check_int_positive = _by_value_first(checks.whole)
+check_non_negative_int = _by_value_first(lambda name, value: checks.whole(name, value, 0))
+check_is_int = _by_value_first(lambda name, value: checks.whole(name, value, -math.inf))
+check_positive_float = _by_value_first(checks.positive)
+check_non_negative_float = _by_value_first(checks.number)
 
 
 def check_string(
     value: str, valid_values: Any, arg_name: str = "value", prim_name: Any = None
 ) -> str:
-    return _checks.choice(arg_name, value, valid_values)
+    return checks.choice(arg_name, value, valid_values)
 
 
 def twice(value: Any) -> tuple[int, int]:
-    return _checks.pair("value", value)
+    return checks.pair("value", value)
 
 
 Validator = type(

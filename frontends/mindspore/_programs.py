@@ -7,7 +7,7 @@ import numpy as np
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Builder, Graph, inline
 from gradloom.frontends.common.script.location import bad_type, bad_usage
-from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.runtime import Program
 

@@ -9,7 +9,7 @@ import numpy as np
 from gradloom.frontends.common.compiled.calls import Variant
 from gradloom.frontends.common.script.location import bad_type, bad_usage
 from gradloom.frontends.common.training import quantizing
-from gradloom.frontends.mindspore.common.parameter import Parameter
+from gradloom.frontends.mindspore._core.parameters import Parameter
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.runtime import State
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from gradloom.frontends.common.script.location import unsupported
-from gradloom.frontends.mindspore._exports import publish
+from gradloom.frontends.mindspore._core.exports import publish
 
 
 class FileWriter:

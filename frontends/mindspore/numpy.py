@@ -5,8 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from gradloom.frontends.mindspore._exports import refuse_others
-from gradloom.frontends.mindspore.common.dtype import (
+from gradloom.frontends.mindspore._core.element_types import (
     bool_,
     float16,
     float32,
@@ -17,7 +16,8 @@ from gradloom.frontends.mindspore.common.dtype import (
     int64,
     uint8,
 )
-from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore._core.exports import refuse_others
+from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.ops import function as _F
 from gradloom.frontends.mindspore.ops.function import (
     abs,

@@ -9,11 +9,11 @@ from weakref import WeakSet
 from gradloom.frontends.common.compiled.ast_transform import traceable
 from gradloom.frontends.common.compiled.calls import Dialect, TraceCache
 from gradloom.frontends.common.tracing.trace import current_frame
-from gradloom.frontends.mindspore import context
-from gradloom.frontends.mindspore.common.tensor import wrap
+from gradloom.frontends.mindspore._core import run_context
+from gradloom.frontends.mindspore._core.tensors import wrap
 from gradloom.frontends.mindspore.parallel._partitioning import spread_for
 
-_DIALECT = Dialect(wrap, context._repeats_side_effects)
+_DIALECT = Dialect(wrap, run_context._repeats_side_effects)
 _traced_code: WeakSet[CodeType] = WeakSet()
 
 

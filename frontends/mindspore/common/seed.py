@@ -5,7 +5,7 @@ import importlib
 import numpy as np
 
 from gradloom.frontends.common.arrays.randomness import RandomStream
-from gradloom.frontends.mindspore import _checks
+from gradloom.frontends.mindspore._core import checks
 
 _stream = RandomStream()
 _seeded_streams: dict[int, RandomStream] = {}
@@ -15,7 +15,7 @@ _seed: int | None = None
 def set_seed(seed: int) -> None:
     """Fix initial values, random ops, NumPy's global generator and the order of datasets."""
     global _seed
-    _seed = _checks.whole("seed", seed, 0)
+    _seed = checks.whole("seed", seed, 0)
     np.random.seed(_seed % 2**32)
     _stream.restart(_seed)
     for own_seed, stream in _seeded_streams.items():

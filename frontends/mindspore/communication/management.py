@@ -6,8 +6,8 @@ from typing import Any
 
 from gradloom.compiler.errors import notice
 from gradloom.frontends.common.script.location import bad_type, bad_usage, bad_value
-from gradloom.frontends.mindspore import _checks, context
-from gradloom.frontends.mindspore._exports import publish
+from gradloom.frontends.mindspore._core import checks, run_context
+from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.runtime.comm.roles import take_role
 from gradloom.runtime.comm.world import world
 from gradloom.runtime.system.job import current_job
@@ -28,7 +28,7 @@ class GlobalComm:
 def init(backend_name: str | None = None) -> None:
     """Every backend's name means MPI."""
     if backend_name is None:
-        backend_name = _BACKENDS[context.get_context("device_target")]
+        backend_name = _BACKENDS[run_context.get_context("device_target")]
     if not isinstance(backend_name, str):
         raise bad_type(f"the backend's name must be a string, not {backend_name!r}")
     if backend_name not in _BACKENDS.values():
@@ -68,7 +68,7 @@ def _group(group: str | None) -> dict[str, Any]:
 def create_group(group: str, rank_ids: Sequence[int]) -> None:
     if not isinstance(group, str) or group in _WORLDS:
         raise bad_value(f"{group!r} cannot name a new group")
-    members, size = tuple(_checks.whole("rank_ids", n, 0) for n in rank_ids), current_job().size
+    members, size = tuple(checks.whole("rank_ids", n, 0) for n in rank_ids), current_job().size
     if not members or len(set(members)) < len(members) or max(members) >= size:
         raise bad_value(f"'rank_ids' must be distinct ranks below {size}, not {list(members)}")
     _groups[group] = members
@@ -94,7 +94,7 @@ def get_group_rank_from_world_rank(world_rank_id: int, group: str | None) -> int
 
 
 def get_world_rank_from_group_rank(group: str | None, group_rank_id: int) -> int:
-    if _checks.whole("group_rank_id", group_rank_id, 0) >= get_group_size(group):
+    if checks.whole("group_rank_id", group_rank_id, 0) >= get_group_size(group):
         raise bad_value(f"the group '{group}' has no rank {group_rank_id}")
     return _members(group)[group_rank_id]
 

@@ -1,6 +1,6 @@
 """The types of quantized values."""
 
-from gradloom.frontends.mindspore._exports import publish
+from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore.nn.layer.quant.dtypes import QuantDtype as QuantDtype
 
 publish(globals(), "QuantDtype")

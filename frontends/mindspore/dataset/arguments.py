@@ -9,7 +9,7 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from gradloom.frontends.common.script.location import bad_type, bad_value, unsupported
-from gradloom.frontends.mindspore._checks import flag as flag
+from gradloom.frontends.mindspore._core.checks import flag as flag
 
 Names = str | Sequence[str]
 

@@ -1,7 +1,7 @@
 """Cells: layers, losses, optimizers and the wrappers that train them."""
 # ruff: noqa: F403
 
-from gradloom.frontends.mindspore._exports import refuse_others
+from gradloom.frontends.mindspore._core.exports import refuse_others
 from gradloom.frontends.mindspore.nn.cell import Cell as Cell
 from gradloom.frontends.mindspore.nn.dynamic_lr import *
 from gradloom.frontends.mindspore.nn.layer import *

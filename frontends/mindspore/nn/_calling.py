@@ -13,7 +13,7 @@ from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import is_tensor
 from gradloom.frontends.common.tracing.gradients import with_gradient
 from gradloom.frontends.common.tracing.trace import Frame
-from gradloom.frontends.mindspore.common.tensor import Tensor, wrap
+from gradloom.frontends.mindspore._core.tensors import Tensor, wrap
 from gradloom.frontends.mindspore.ops import function as F
 
 if TYPE_CHECKING:

@@ -17,11 +17,11 @@ from gradloom.frontends.common.script.location import bad_type, bad_usage, bad_v
 from gradloom.frontends.common.tracing.guards import SelfGuarding, same_value
 from gradloom.frontends.common.tracing.spreading import Spread
 from gradloom.frontends.common.tracing.trace import Trace, current_frame
-from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore.common import dtype as mstype
+from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core import element_types as mstype
+from gradloom.frontends.mindspore._core.parameters import _UNNAMED, Parameter, ParameterTuple
+from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.common.api import _cache_of, _executor
-from gradloom.frontends.mindspore.common.parameter import _UNNAMED, Parameter, ParameterTuple
-from gradloom.frontends.mindspore.common.tensor import Tensor
 from gradloom.frontends.mindspore.nn import _calling
 from gradloom.frontends.mindspore.parallel._partitioning import spread_for
 
@@ -296,7 +296,7 @@ class Cell(SelfGuarding):
 
     def set_comm_fusion(self, fusion_type: int, recurse: bool = True) -> Self:
         for parameter in self.trainable_params(recurse):
-            parameter.comm_fusion = _checks.whole("fusion_type", fusion_type, 0)
+            parameter.comm_fusion = checks.whole("fusion_type", fusion_type, 0)
         return self
 
     def set_param_ps(self, recurse: bool = True, init_in_server: bool = False) -> None:

@@ -4,17 +4,17 @@ import math
 from collections.abc import Sequence
 
 from gradloom.frontends.common.script.location import bad_value
-from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import publish
+from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core.exports import publish
 
 
 def _epochs(total_step: int, step_per_epoch: int) -> list[int]:
-    steps = range(_checks.whole("total_step", total_step))
-    return [step // _checks.whole("step_per_epoch", step_per_epoch) for step in steps]
+    steps = range(checks.whole("total_step", total_step))
+    return [step // checks.whole("step_per_epoch", step_per_epoch) for step in steps]
 
 
 def _periods(total_step: int, step_per_epoch: int, decay_epoch: int, is_stair: bool) -> list[float]:
-    _checks.whole("decay_epoch", decay_epoch)
+    checks.whole("decay_epoch", decay_epoch)
     epochs = _epochs(total_step, step_per_epoch)
     return [epoch // decay_epoch if is_stair else epoch / decay_epoch for epoch in epochs]
 
@@ -24,7 +24,7 @@ def piecewise_constant_lr(milestone: Sequence[int], learning_rates: Sequence[flo
         raise bad_value("'milestone' must increase, and have an entry for each learning rate")
     rates: list[float] = []
     for end, rate in zip(milestone, learning_rates, strict=True):
-        rates += [rate] * (_checks.whole("milestone", end) - len(rates))
+        rates += [rate] * (checks.whole("milestone", end) - len(rates))
     return rates
 
 

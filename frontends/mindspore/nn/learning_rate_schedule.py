@@ -4,8 +4,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from gradloom.frontends.mindspore._exports import publish
-from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.layer._base import stateless_layer
 from gradloom.frontends.mindspore.ops import function as F

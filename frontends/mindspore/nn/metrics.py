@@ -8,8 +8,8 @@ import numpy as np
 
 from gradloom.compiler.ir import Array
 from gradloom.frontends.common.script.location import bad_type, bad_usage, bad_value
-from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import publish
+from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core.exports import publish
 
 
 def rearrange_inputs(func: Callable[..., Any]) -> Callable[..., Any]:
@@ -26,7 +26,7 @@ class Metric:
     indexes: list[int] | None = None
 
     def set_indexes(self, indexes: Sequence[int]) -> Self:
-        self.indexes = [_checks.whole("indexes", index, 0) for index in indexes]
+        self.indexes = [checks.whole("indexes", index, 0) for index in indexes]
         return self
 
     def _convert_data(self, data: Any) -> Array:
@@ -81,7 +81,7 @@ def _classes(scores: Array, labels: Array) -> Array:
 
 
 def _eval_type(name: str) -> str:
-    return _checks.choice("eval_type", name, ("classification", "multilabel"))
+    return checks.choice("eval_type", name, ("classification", "multilabel"))
 
 
 class Loss(_Ratio):
@@ -104,7 +104,7 @@ class Accuracy(_Ratio):
 
 class TopKCategoricalAccuracy(Accuracy):
     def __init__(self, k: int) -> None:
-        self.k = _checks.whole("k", k)
+        self.k = checks.whole("k", k)
         super().__init__()
 
     def _measure(self, scores: Array, labels: Array) -> tuple[Any, Any]:
@@ -135,7 +135,7 @@ class MSE(_Ratio):
 
 class Dice(_Ratio):
     def __init__(self, smooth: float = 1e-5) -> None:
-        self.smooth = _checks.positive("smooth", smooth)
+        self.smooth = checks.positive("smooth", smooth)
         super().__init__()
 
     def _measure(self, predicted: Array, true: Array) -> tuple[Any, Any]:
@@ -149,7 +149,7 @@ class _PerClass(_Ratio):
     _recall_share: float
 
     def __init__(self, eval_type: str = "classification") -> None:
-        _checks.only_default(type(self).__name__, eval_type=(eval_type, "classification"))
+        checks.only_default(type(self).__name__, eval_type=(eval_type, "classification"))
         super().__init__()
 
     def _measure(self, scores: Array, labels: Array) -> tuple[Any, Any]:
@@ -174,7 +174,7 @@ class Recall(_PerClass):
 
 class Fbeta(_PerClass):
     def __init__(self, beta: float) -> None:
-        self._recall_share = 1 - 1 / (1 + _checks.positive("beta", beta) ** 2)
+        self._recall_share = 1 - 1 / (1 + checks.positive("beta", beta) ** 2)
         super().__init__()
 
 
@@ -204,7 +204,7 @@ def names() -> list[str]:
 
 
 def get_metric_fn(name: str, *args: Any, **kwargs: Any) -> Metric:
-    return _BY_NAME[_checks.choice("metric", name, _BY_NAME)](*args, **kwargs)
+    return _BY_NAME[checks.choice("metric", name, _BY_NAME)](*args, **kwargs)
 
 
 def get_metrics(metrics: Any) -> dict[str, Metric] | None:

@@ -1,8 +1,8 @@
 """Primitives, functional forms and composites, all under one name."""
 # ruff: noqa: F401, F403
 
-from gradloom.frontends.mindspore._exports import refuse_others
-from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore._core.exports import refuse_others
+from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.ops import _tensor_methods, composite, functional, operations
 from gradloom.frontends.mindspore.ops.composite import HyperMap, Map, MultitypeFuncGraph, add_flags
 from gradloom.frontends.mindspore.ops.function import *

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
-from gradloom.frontends.mindspore import _release
-from gradloom.frontends.mindspore.common import dtype as mstype
-from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore._core import element_types as mstype
+from gradloom.frontends.mindspore._core import release
+from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.ops import function as F
 
 _AS_THE_FUNCTION = """
@@ -27,7 +27,7 @@ def _extreme(alone: Callable[..., Tensor], with_position: Callable[..., Any]) ->
     def method(x: Tensor, *args: Any, return_indices: bool = False, **named: Any) -> Any:
         """Late releases also take PyTorch's form, which gives the positions too."""
         by_position = bool(args) and isinstance(args[0], int)
-        if "dim" in named or (by_position and _release.is_2()):
+        if "dim" in named or (by_position and release.is_2()):
             return_indices = True
         renamed = {{"dim": "axis", "keepdim": "keepdims"}.get(k, k): v for k, v in named.items()}
         return (with_position if return_indices else alone)(x, *args, **renamed)

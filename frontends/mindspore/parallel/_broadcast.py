@@ -6,8 +6,8 @@ from weakref import WeakSet
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Builder, Graph
 from gradloom.frontends.common.script.location import script_location
-from gradloom.frontends.mindspore.common.parameter import Parameter
-from gradloom.frontends.mindspore.parallel._auto_parallel_context import auto_parallel_context
+from gradloom.frontends.mindspore._core.parallel_context import auto_parallel_context
+from gradloom.frontends.mindspore._core.parameters import Parameter
 from gradloom.runtime import State, compile_graph
 from gradloom.runtime.comm.world import Purpose, world
 from gradloom.runtime.system.job import current_job

@@ -6,10 +6,7 @@ from gradloom.compiler import ops
 from gradloom.compiler.errors import notice
 from gradloom.frontends.common.script.location import bad_usage, bad_value, unsupported
 from gradloom.frontends.common.tracing.spreading import Spread
-from gradloom.frontends.mindspore.parallel._auto_parallel_context import (
-    ParallelMode,
-    auto_parallel_context,
-)
+from gradloom.frontends.mindspore._core.parallel_context import ParallelMode, auto_parallel_context
 from gradloom.runtime.system.job import current_job
 
 _LEAST_SPREAD_BYTES = 64 << 10

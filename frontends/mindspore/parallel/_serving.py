@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gradloom.compiler import ops
-from gradloom.frontends.mindspore._lookups import lookups_in, row_uses
-from gradloom.frontends.mindspore.common.parameter import Parameter
-from gradloom.frontends.mindspore.common.tensor import Tensor, wrap
+from gradloom.frontends.mindspore._core.lookups import lookups_in, row_uses
+from gradloom.frontends.mindspore._core.parameters import Parameter
+from gradloom.frontends.mindspore._core.tensors import Tensor, wrap
 from gradloom.runtime.system.job import current_job
 
 

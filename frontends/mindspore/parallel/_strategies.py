@@ -11,7 +11,7 @@ from gradloom.compiler.errors import notice
 from gradloom.frontends.common.script.location import at_script, bad_usage, unsupported
 from gradloom.frontends.common.tracing.base_tensor import BaseTensor, is_tensor
 from gradloom.frontends.common.tracing.trace import current_frame
-from gradloom.frontends.mindspore.parallel._auto_parallel_context import auto_parallel_context
+from gradloom.frontends.mindspore._core.parallel_context import auto_parallel_context
 
 _ELEMENTWISE = """ACos Abs Acosh Add AddV2 Addcdiv Addcmul Asin Asinh Atan Atan2 Atanh BitwiseAnd
     BitwiseOr BitwiseXor Cast Ceil Cos Cosh Div DivNoNan Dropout Elu Equal Erf Erfc Exp Expm1

@@ -1,6 +1,6 @@
 """Private names that hand-written step cells import."""
 
-from gradloom.frontends.mindspore.parallel._auto_parallel_context import auto_parallel_context
+from gradloom.frontends.mindspore._core.parallel_context import auto_parallel_context
 
 _get_device_num = auto_parallel_context().get_device_num
 _get_global_rank = auto_parallel_context().get_global_rank

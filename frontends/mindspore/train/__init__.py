@@ -1,7 +1,7 @@
 """Model, callbacks, checkpoints and dataset feeding."""
 # ruff: noqa: F401, F403
 
-from gradloom.frontends.mindspore._exports import refuse_others
+from gradloom.frontends.mindspore._core.exports import refuse_others
 from gradloom.frontends.mindspore.nn.metrics import *
 from gradloom.frontends.mindspore.train.amp import build_train_network
 from gradloom.frontends.mindspore.train.callback import *

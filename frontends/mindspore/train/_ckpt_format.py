@@ -14,7 +14,7 @@ from gradloom.compiler.errors import GradloomError, shortened
 from gradloom.compiler.ir import Array, DType, TensorType
 from gradloom.frontends.common.tracing.deferred import Deferred
 from gradloom.frontends.common.training.messages import message_class
-from gradloom.frontends.mindspore.common import dtype as mstype
+from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore.train._ckpt_pieces import OpenCheckpoint
 from gradloom.runtime.state.served import PIECE_BYTES, ServedState
 from gradloom.runtime.system.files import atomic_writer

@@ -17,7 +17,7 @@ from gradloom.compiler.ir import Array
 from gradloom.frontends.common.script.location import at_script, bad_type, bad_value, unsupported
 from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import is_tensor
-from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.runtime import State
 from gradloom.runtime.system.files import write_atomically

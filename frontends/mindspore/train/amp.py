@@ -6,11 +6,11 @@ import numpy as np
 
 from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import is_tensor
-from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import publish
-from gradloom.frontends.mindspore.common import dtype as mstype
-from gradloom.frontends.mindspore.common.parameter import Parameter
-from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core import element_types as mstype
+from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.parameters import Parameter
+from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.wrap.cell_wrapper import TrainOneStepCell, WithLossCell
 from gradloom.frontends.mindspore.nn.wrap.loss_scale import (
@@ -23,7 +23,7 @@ from gradloom.frontends.mindspore.train.loss_scale_manager import DynamicLossSca
 
 
 def auto_mixed_precision(network: Cell, amp_level: str = "O0", dtype: Any = mstype.float16) -> Cell:
-    level = _checks.choice("amp_level", amp_level, ("O0", "O1", "O2", "O3", "auto"))
+    level = checks.choice("amp_level", amp_level, ("O0", "O1", "O2", "O3", "auto"))
     return network if level == "O0" else network.to_float(mstype.float16)
 
 
@@ -39,7 +39,7 @@ def build_train_network(
     loss_scale_manager: Any = ...,
 ) -> Cell:
     """Level O2 brings a dynamic loss scale, unless a manager, or None, is given."""
-    _checks.only_default("build_train_network", boost_level=(boost_level, "O0"))
+    checks.only_default("build_train_network", boost_level=(boost_level, "O0"))
     auto_mixed_precision(network, "O3" if cast_model_type is mstype.float16 else level)
     manager = loss_scale_manager
     if manager is ...:
@@ -58,7 +58,7 @@ def all_finite(inputs: Any) -> Tensor:
 
 class StaticLossScaler:
     def __init__(self, scale_value: float) -> None:
-        scale = np.float32(_checks.number("scale_value", scale_value, 1))
+        scale = np.float32(checks.number("scale_value", scale_value, 1))
         self.scale_value = Parameter(scale, "scale_value", requires_grad=False)
 
     def scale(self, inputs: Any) -> Any:

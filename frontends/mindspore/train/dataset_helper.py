@@ -9,10 +9,10 @@ import numpy as np
 
 from gradloom.compiler.ir import Array
 from gradloom.frontends.common.script.location import bad_type, bad_usage, bad_value
-from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import publish
-from gradloom.frontends.mindspore.common import dtype as mstype
-from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core import element_types as mstype
+from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.dataset.engine import iterators
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.parallel._partitioning import spread_for
@@ -20,8 +20,8 @@ from gradloom.runtime import BatchQueue
 
 
 def _check_sinking(dataset_sink_mode: Any, sink_size: Any) -> None:
-    _checks.flag("dataset_sink_mode", dataset_sink_mode)
-    if _checks.whole("sink_size", sink_size, -1) == 0:
+    checks.flag("dataset_sink_mode", dataset_sink_mode)
+    if checks.whole("sink_size", sink_size, -1) == 0:
         raise bad_value("'sink_size' must be positive, or -1 for the whole dataset")
 
 
@@ -78,7 +78,7 @@ class DatasetHelper:
     ) -> None:
         """A sinking helper goes on after `epoch_num` epochs, where MindSpore would stall."""
         _check_sinking(dataset_sink_mode, sink_size)
-        _checks.whole("epoch_num", epoch_num, -1)
+        checks.whole("epoch_num", epoch_num, -1)
         self._epochs, self._sinks, self._sink_size = _Epochs(dataset), dataset_sink_mode, sink_size
         self._queue: BatchQueue | None = None
 

@@ -3,8 +3,8 @@
 from typing import Any
 
 from gradloom.frontends.common.script.location import bad_usage
-from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import publish
+from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore.nn.wrap.loss_scale import (
     DynamicLossScaleUpdateCell,
     FixedLossScaleUpdateCell,
@@ -24,7 +24,7 @@ class LossScaleManager:
 
 class FixedLossScaleManager(LossScaleManager):
     def __init__(self, loss_scale: float = 128.0, drop_overflow_update: bool = True) -> None:
-        self._loss_scale = _checks.number("loss_scale", loss_scale, 1)
+        self._loss_scale = checks.number("loss_scale", loss_scale, 1)
         self._drop_overflow_update = drop_overflow_update
 
     def get_loss_scale(self) -> float:
@@ -41,9 +41,9 @@ class DynamicLossScaleManager(LossScaleManager):
     def __init__(
         self, init_loss_scale: float = 2**24, scale_factor: float = 2, scale_window: int = 2000
     ) -> None:
-        self.loss_scale = _checks.number("init_loss_scale", init_loss_scale, 1)
-        self.scale_factor = _checks.positive("scale_factor", scale_factor)
-        self.scale_window = _checks.whole("scale_window", scale_window)
+        self.loss_scale = checks.number("init_loss_scale", init_loss_scale, 1)
+        self.scale_factor = checks.positive("scale_factor", scale_factor)
+        self.scale_window = checks.whole("scale_window", scale_window)
         self._clean_steps = 0
 
     def get_loss_scale(self) -> float:

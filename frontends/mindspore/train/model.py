@@ -3,9 +3,9 @@
 from typing import Any
 
 from gradloom.frontends.common.script.location import bad_type, bad_value, unsupported
-from gradloom.frontends.mindspore import _checks, _release, context
-from gradloom.frontends.mindspore.common.tensor import Tensor
-from gradloom.frontends.mindspore.context import ParallelMode as ParallelMode
+from gradloom.frontends.mindspore._core import checks, release, run_context
+from gradloom.frontends.mindspore._core.run_context import ParallelMode as ParallelMode
+from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.metrics import Loss, get_metrics
 from gradloom.frontends.mindspore.nn.wrap.cell_wrapper import WithEvalCell, WithLossCell
@@ -76,8 +76,8 @@ class Model:
             eval_network=self._eval_network,
             loss_fn=self._loss_fn,
             optimizer=self._optimizer,
-            parallel_mode=context.get_auto_parallel_context("parallel_mode"),
-            device_number=context.get_auto_parallel_context("device_num"),
+            parallel_mode=run_context.get_auto_parallel_context("parallel_mode"),
+            device_number=run_context.get_auto_parallel_context("device_num"),
             dataset_sink_mode=sinks,
             cur_step_num=0,
             net_outputs=None,
@@ -94,7 +94,7 @@ class Model:
         initial_epoch: int = 0,
     ) -> None:
         """Sinking is the default in MindSpore 1.0 and not in 2.x."""
-        sink_mode = not _release.is_2() if dataset_sink_mode is ... else dataset_sink_mode
+        sink_mode = not release.is_2() if dataset_sink_mode is ... else dataset_sink_mode
         self._train(epoch, train_dataset, callbacks, sink_mode, sink_size, initial_epoch)
 
     def fit(
@@ -111,7 +111,7 @@ class Model:
     ) -> None:
         due: Any = valid_frequency
         if not isinstance(due, list):
-            due = range(0, _checks.whole("epoch", epoch) + 1, _checks.whole("valid_frequency", due))
+            due = range(0, checks.whole("epoch", epoch) + 1, checks.whole("valid_frequency", due))
         if valid_dataset is not None:
             self._require_metrics()
         validation = (valid_dataset, due) if valid_dataset is not None else (None, ())
@@ -130,9 +130,9 @@ class Model:
         validation: tuple[Any, Any] = (None, ()),
     ) -> None:
         _check_sinking(sink_mode, sink_size)
-        if _checks.whole("epoch", epochs) <= _checks.whole("initial_epoch", done, 0):
+        if checks.whole("epoch", epochs) <= checks.whole("initial_epoch", done, 0):
             raise bad_value(f"'initial_epoch', {done}, must be below 'epoch', {epochs}")
-        helper = DatasetHelper(dataset, sink_mode and context._can_sink(), sink_size)
+        helper = DatasetHelper(dataset, sink_mode and run_context._can_sink(), sink_size)
         if not helper.sink_size():
             raise bad_value("the dataset has no batches; is it smaller than one batch?")
         args = self._arguments(
@@ -209,7 +209,7 @@ class Model:
         self, valid_dataset: Any, callbacks: Any = None, dataset_sink_mode: bool = True
     ) -> dict[str, Any]:
         """Metrics and callbacks see every batch, so sinking makes no difference."""
-        _checks.flag("dataset_sink_mode", dataset_sink_mode)
+        checks.flag("dataset_sink_mode", dataset_sink_mode)
         self._require_metrics()
         batches = DatasetHelper(valid_dataset, False).sink_size()
         args = self._arguments(

@@ -14,10 +14,10 @@ from gradloom.compiler.errors import notice
 from gradloom.compiler.ir import Array
 from gradloom.frontends.common.script.location import bad_type, bad_usage, script_unpacks_result
 from gradloom.frontends.common.tracing.deferred import Deferred
-from gradloom.frontends.mindspore import _checks, _release
-from gradloom.frontends.mindspore._exports import publish
-from gradloom.frontends.mindspore.common.parameter import Parameter
-from gradloom.frontends.mindspore.common.tensor import Tensor, wrap
+from gradloom.frontends.mindspore._core import checks, release
+from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.parameters import Parameter
+from gradloom.frontends.mindspore._core.tensors import Tensor, wrap
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.train import _ckpt_format, _resume
 from gradloom.frontends.mindspore.train._export import export as export
@@ -49,7 +49,7 @@ def save_checkpoint(
     format: str = "ckpt",
 ) -> None:
     """The file is complete when this returns, with `async_save` too."""
-    _checks.only_default("save_checkpoint", enc_key=(enc_key, None), format=(format, "ckpt"))
+    checks.only_default("save_checkpoint", enc_key=(enc_key, None), format=(format, "ckpt"))
     chosen = [pair for pair in _named_values(save_obj) if not choice_func or choice_func(pair[0])]
     if not integrated_save and any(isinstance(x, Parameter) and x._state.cut for _, x in chosen):
         notice("sharded parameters are saved whole, even with integrated_save=False")
@@ -97,7 +97,7 @@ def load_checkpoint(
     format: str = "ckpt",
 ) -> dict[str, Any]:
     """A checksum is verified whenever the file has one."""
-    _checks.only_default("load_checkpoint", dec_key=(dec_key, None), format=(format, "ckpt"))
+    checks.only_default("load_checkpoint", dec_key=(dec_key, None), format=(format, "ckpt"))
     if not isinstance(ckpt_file_name, str | os.PathLike):
         raise bad_type(f"a checkpoint's name must be a path, not {ckpt_file_name!r}")
     # A rank may need only its stripe of a table.
@@ -187,7 +187,7 @@ def load_param_into_net(
 ) -> Any:
     """Gives the names not loaded, as 1.0 does. In 2.x's form, also the names not used."""
     missing, unused = _load(net, parameter_dict, strict_load, "the checkpoint")
-    return (missing, unused) if _release.is_2() or script_unpacks_result() else missing
+    return (missing, unused) if release.is_2() or script_unpacks_result() else missing
 
 
 publish(globals(), "export")

@@ -10,7 +10,7 @@ from mindspore import Parameter, Tensor, context, nn, ops
 from mindspore.common import initializer as init
 
 from gradloom.compiler.errors import UnsupportedError
-from gradloom.frontends.mindspore._paths import MOVED
+from gradloom.frontends.mindspore._core._paths import MOVED
 
 IMPORTS = {
     "mindspore": "ParallelMode export load_checkpoint load_param_into_net Model ms_function",

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from gradloom.compiler.errors import notice
 from gradloom.frontends.common.script.location import ArgumentTypeError, bad_type, bad_value
-from gradloom.frontends.mindspore import _checks
+from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.layer import activation as plain
 from gradloom.frontends.mindspore.nn.layer.basic import Identity
@@ -31,7 +31,7 @@ def checked(check: Callable[..., T], name: str, value: Any, *limits: Any) -> T:
     try:
         return check(name, value, *limits)
     except ArgumentTypeError:
-        wanted = "True or False" if check is _checks.flag else "an integer"
+        wanted = "True or False" if check is checks.flag else "an integer"
         raise bad_value(f"'{name}' must be {wanted}, not {value!r}") from None
 
 
@@ -46,11 +46,11 @@ def pair(name: str, value: Any) -> tuple[Any, Any]:
 def flag_pairs(quant_delay: Any, **flags: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     """The settings that all releases share, for weights and for activations."""
     pairs: dict[str, list[Any]] = {
-        name: [checked(_checks.flag, name, x) for x in pair(name, value)]
+        name: [checked(checks.flag, name, x) for x in pair(name, value)]
         for name, value in flags.items()
     }
     delays = pair("quant_delay", quant_delay)
-    pairs["quant_delay"] = [checked(_checks.whole, "quant_delay", x, 0) for x in delays]
+    pairs["quant_delay"] = [checked(checks.whole, "quant_delay", x, 0) for x in delays]
     if pairs["per_channel"][1]:
         raise bad_value(
             "activations cannot be quantized per channel: use per_channel=[True, False]"

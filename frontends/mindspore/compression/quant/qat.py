@@ -4,14 +4,14 @@ from enum import Enum
 from typing import Any
 
 from gradloom.frontends.common.script.location import bad_type, unsupported
-from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import publish
+from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore.compression.quant import _conversion
 from gradloom.frontends.mindspore.compression.quant._conversion import Conversion, checked, pair
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.layer.quant.dtypes import QuantDtype, bits_of
+from gradloom.frontends.mindspore.nn.layer.quant.quant_config import QuantConfig
 from gradloom.frontends.mindspore.nn.layer.quant.quantizers import FakeQuantWithMinMaxObserver
-from gradloom.frontends.mindspore.nn.layer.quant.settings import QuantConfig
 
 
 class OptimizeOption(Enum):
@@ -31,7 +31,7 @@ def create_quant_config(
     narrow_range: Any = (False, False),
     mode: str = "DEFAULT",
 ) -> QuantConfig:
-    _checks.only_default("create_quant_config", mode=(mode, "DEFAULT"))
+    checks.only_default("create_quant_config", mode=(mode, "DEFAULT"))
     flags = _conversion.flag_pairs(
         quant_delay, per_channel=per_channel, symmetric=symmetric, narrow_range=narrow_range
     )
@@ -68,9 +68,9 @@ class QuantizationAwareTraining:
                 raise bad_type(f"'optimize_option' must be an OptimizeOption, not {option!r}")
             if option is not OptimizeOption.QAT:
                 raise unsupported(f"optimize_option=OptimizeOption.{option}")
-        self.bn_fold = checked(_checks.flag, "bn_fold", bn_fold)
-        self.freeze_bn = checked(_checks.whole, "freeze_bn", freeze_bn, 0)
-        self.one_conv_fold = checked(_checks.flag, "one_conv_fold", one_conv_fold)
+        self.bn_fold = checked(checks.flag, "bn_fold", bn_fold)
+        self.freeze_bn = checked(checks.whole, "freeze_bn", freeze_bn, 0)
+        self.one_conv_fold = checked(checks.flag, "one_conv_fold", one_conv_fold)
         grid = quant_dtype, per_channel, symmetric, narrow_range
         self.quant_config = create_quant_config(FakeQuantWithMinMaxObserver, quant_delay, *grid)
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from gradloom.compiler.errors import notice
 from gradloom.frontends.common.script.location import bad_type, bad_value
-from gradloom.frontends.mindspore._exports import publish
+from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.train.serialization import _fitted
 

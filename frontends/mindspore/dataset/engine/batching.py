@@ -17,7 +17,7 @@ from gradloom.frontends.mindspore.dataset.engine.columns import (
     positions,
     to_column,
 )
-from gradloom.frontends.mindspore.dataset.transforms.base import name_of
+from gradloom.frontends.mindspore.dataset.transforms.transform_base import name_of
 from gradloom.runtime.data.parallel import ParallelMap
 from gradloom.runtime.data.row_steps import Batches, BatchItems, Groups, pad_end, stack
 from gradloom.runtime.data.stream import Generated, Stream, Sweep

@@ -2,6 +2,14 @@
 
 from gradloom.frontends.mindspore.dataset import refused
 from gradloom.frontends.mindspore.dataset.engine.batching import BatchInfo
+from gradloom.frontends.mindspore.dataset.engine.dataset_base import (
+    BatchDataset,
+    ConcatDataset,
+    Dataset,
+    MapDataset,
+    RepeatDataset,
+)
+from gradloom.frontends.mindspore.dataset.engine.dataset_base import zip_datasets as zip
 from gradloom.frontends.mindspore.dataset.engine.datasets_user_defined import (
     GeneratorDataset,
     NumpySlicesDataset,
@@ -17,14 +25,6 @@ from gradloom.frontends.mindspore.dataset.engine.datasets_vision import (
     MnistDataset,
 )
 from gradloom.frontends.mindspore.dataset.engine.mappable import MappableDataset, Shuffle
-from gradloom.frontends.mindspore.dataset.engine.pipeline import (
-    BatchDataset,
-    ConcatDataset,
-    Dataset,
-    MapDataset,
-    RepeatDataset,
-)
-from gradloom.frontends.mindspore.dataset.engine.pipeline import zip_datasets as zip
 
 __all__ = [
     "BatchDataset",

@@ -10,13 +10,13 @@ import numpy as np
 from gradloom.compiler.errors import DataError, failure
 from gradloom.compiler.ir import Array
 from gradloom.frontends.common.script.location import bad_type, bad_value
-from gradloom.frontends.mindspore.common.dtype import dtype_to_nptype
+from gradloom.frontends.mindspore._core.element_types import dtype_to_nptype
 from gradloom.frontends.mindspore.dataset import arguments, config
 from gradloom.frontends.mindspore.dataset.arguments import Names
 from gradloom.frontends.mindspore.dataset.engine.columns import to_column
+from gradloom.frontends.mindspore.dataset.engine.dataset_base import Dataset
 from gradloom.frontends.mindspore.dataset.engine.mappable import MappableDataset, Selection
-from gradloom.frontends.mindspore.dataset.engine.pipeline import Dataset
-from gradloom.frontends.mindspore.dataset.transforms.base import name_of
+from gradloom.frontends.mindspore.dataset.transforms.transform_base import name_of
 from gradloom.runtime.data.stream import Generated, Sliced, Stream, Sweep
 from gradloom.runtime.data.tables import Arrays, Row, Table
 

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from gradloom.frontends.common.script.location import bad_usage, bad_value
-from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.dataset import arguments, config
 from gradloom.runtime.data.stream import Reading, Stream, Sweep
 from gradloom.runtime.data.tables import Row

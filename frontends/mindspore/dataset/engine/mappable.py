@@ -9,7 +9,7 @@ from gradloom.compiler.ir import Array
 from gradloom.frontends.common.script.location import bad_usage, bad_value, unsupported
 from gradloom.frontends.mindspore.dataset import arguments
 from gradloom.frontends.mindspore.dataset.engine import samplers
-from gradloom.frontends.mindspore.dataset.engine.pipeline import Dataset
+from gradloom.frontends.mindspore.dataset.engine.dataset_base import Dataset
 from gradloom.runtime.data.parallel import Workers
 from gradloom.runtime.data.stream import Sliced
 from gradloom.runtime.data.tables import Lookup, Table

@@ -8,7 +8,7 @@ import numpy as np
 from gradloom.frontends.common.script.location import bad_type
 from gradloom.frontends.mindspore.dataset import arguments, config
 from gradloom.frontends.mindspore.dataset.engine.columns import Exchange, to_column
-from gradloom.frontends.mindspore.dataset.transforms.base import (
+from gradloom.frontends.mindspore.dataset.transforms.transform_base import (
     StackTransform,
     apply_all,
     flatten,

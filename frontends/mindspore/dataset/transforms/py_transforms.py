@@ -3,7 +3,7 @@
 from typing import Any
 
 from gradloom.compiler.ir import Array
-from gradloom.frontends.mindspore.dataset.transforms.base import Chain
+from gradloom.frontends.mindspore.dataset.transforms.transform_base import Chain
 from gradloom.frontends.mindspore.dataset.transforms.transforms import (
     OneHot,
     RandomApply,

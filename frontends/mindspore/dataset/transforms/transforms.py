@@ -11,9 +11,9 @@ from PIL import Image
 from gradloom.compiler.errors import DataError
 from gradloom.compiler.ir import Array
 from gradloom.frontends.common.script.location import bad_value
-from gradloom.frontends.mindspore.common.dtype import dtype_to_nptype
+from gradloom.frontends.mindspore._core.element_types import dtype_to_nptype
 from gradloom.frontends.mindspore.dataset import arguments
-from gradloom.frontends.mindspore.dataset.transforms.base import (
+from gradloom.frontends.mindspore.dataset.transforms.transform_base import (
     Chain,
     Container,
     Operation,

@@ -10,7 +10,7 @@ import numpy as np
 from gradloom.compiler.ir import Array
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore.dataset import arguments
-from gradloom.frontends.mindspore.dataset.transforms.base import Transform
+from gradloom.frontends.mindspore.dataset.transforms.transform_base import Transform
 from gradloom.frontends.mindspore.dataset.vision.utils import ImageBatchFormat
 from gradloom.runtime.data.images import geometry
 from gradloom.runtime.data.images.geometry import Box

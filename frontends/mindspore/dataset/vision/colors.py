@@ -9,7 +9,7 @@ from PIL import Image
 from gradloom.compiler.ir import Array
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore.dataset import arguments
-from gradloom.frontends.mindspore.dataset.transforms.base import Sometimes, Transform
+from gradloom.frontends.mindspore.dataset.transforms.transform_base import Sometimes, Transform
 from gradloom.frontends.mindspore.dataset.vision import utils
 from gradloom.runtime.data.images import color
 from gradloom.runtime.data.images.pictures import Picture, to_pillow

@@ -9,7 +9,7 @@ from PIL import Image
 from gradloom.compiler.ir import Array
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore.dataset import arguments
-from gradloom.frontends.mindspore.dataset.transforms.base import StackTransform, Transform
+from gradloom.frontends.mindspore.dataset.transforms.transform_base import StackTransform, Transform
 from gradloom.frontends.mindspore.dataset.transforms.transforms import TypeCast, numpy_type
 from gradloom.runtime.data.images import color
 from gradloom.runtime.data.images.decode import decode

@@ -9,7 +9,7 @@ from PIL import Image
 from gradloom.compiler.ir import Array
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore.dataset import arguments
-from gradloom.frontends.mindspore.dataset.transforms.base import (
+from gradloom.frontends.mindspore.dataset.transforms.transform_base import (
     Sometimes,
     StackTransform,
     Transform,

@@ -5,7 +5,11 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from gradloom.frontends.mindspore.dataset import arguments
-from gradloom.frontends.mindspore.dataset.transforms.base import Container, Operation, Transform
+from gradloom.frontends.mindspore.dataset.transforms.transform_base import (
+    Container,
+    Operation,
+    Transform,
+)
 from gradloom.frontends.mindspore.dataset.vision import utils
 from gradloom.frontends.mindspore.dataset.vision.utils import Inter
 from gradloom.runtime.data.images import color, geometry

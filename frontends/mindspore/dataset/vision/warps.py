@@ -7,7 +7,7 @@ from PIL import Image
 
 from gradloom.frontends.common.script.location import bad_type
 from gradloom.frontends.mindspore.dataset import arguments
-from gradloom.frontends.mindspore.dataset.transforms.base import Transform
+from gradloom.frontends.mindspore.dataset.transforms.transform_base import Transform
 from gradloom.frontends.mindspore.dataset.vision import utils
 from gradloom.frontends.mindspore.dataset.vision.utils import Inter
 from gradloom.runtime.data.images import geometry

@@ -1,7 +1,7 @@
 """Layers."""
 # ruff: noqa: F403
 
-from gradloom.frontends.mindspore._exports import refuse_others
+from gradloom.frontends.mindspore._core.exports import refuse_others
 from gradloom.frontends.mindspore.nn.layer.activation import *
 from gradloom.frontends.mindspore.nn.layer.basic import *
 from gradloom.frontends.mindspore.nn.layer.combined import *

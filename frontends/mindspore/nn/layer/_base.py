@@ -8,10 +8,10 @@ from typing import Any
 from gradloom.compiler.ir import Shape
 from gradloom.frontends.common.script.location import bad_type
 from gradloom.frontends.common.training.initializers import fans
-from gradloom.frontends.mindspore import _release
-from gradloom.frontends.mindspore.common import dtype as mstype
-from gradloom.frontends.mindspore.common.initializer import Uniform, initializer
-from gradloom.frontends.mindspore.common.parameter import Parameter
+from gradloom.frontends.mindspore._core import element_types as mstype
+from gradloom.frontends.mindspore._core import release
+from gradloom.frontends.mindspore._core.initial_values import Uniform, initializer
+from gradloom.frontends.mindspore._core.parameters import Parameter
 from gradloom.frontends.mindspore.nn.cell import Cell
 
 
@@ -26,7 +26,7 @@ def weight_and_bias(
 ) -> tuple[Parameter, Parameter | None]:
     """With the release's default for an initializer that is None. No outputs means no bias."""
     by_fan = Uniform(1 / math.sqrt(fans(shape)[0]))
-    defaults = (by_fan, by_fan) if _release.is_2() else ("normal", "zeros")
+    defaults = (by_fan, by_fan) if release.is_2() else ("normal", "zeros")
     weight = parameter("weight", defaults[0] if weight_init is None else weight_init, shape, dtype)
     if outputs is None:
         return weight, None

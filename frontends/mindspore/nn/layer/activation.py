@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from gradloom.frontends.common.script.location import bad_type
-from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import defined_in, publish
-from gradloom.frontends.mindspore.common import dtype as mstype
-from gradloom.frontends.mindspore.common.parameter import Parameter
-from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core import element_types as mstype
+from gradloom.frontends.mindspore._core.exports import defined_in, publish
+from gradloom.frontends.mindspore._core.parameters import Parameter
+from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.layer._base import stateless_layer
 from gradloom.frontends.mindspore.ops import function as F
@@ -45,7 +45,7 @@ def CELU(x: Tensor, *, alpha: float = 1.0) -> Tensor:
 
 @stateless_layer
 def GELU(x: Tensor, *, approximate: bool = True) -> Tensor:
-    return F.gelu(x, "tanh" if _checks.flag("approximate", approximate) else "none")
+    return F.gelu(x, "tanh" if checks.flag("approximate", approximate) else "none")
 
 
 @stateless_layer
@@ -71,7 +71,7 @@ def LogSoftmax(x: Tensor, *, axis: int = -1) -> Tensor:
 class PReLU(Cell):
     def __init__(self, channel: int = 1, w: Any = 0.25) -> None:
         super().__init__()
-        slopes = np.broadcast_to(np.asarray(w), _checks.whole("channel", channel))
+        slopes = np.broadcast_to(np.asarray(w), checks.whole("channel", channel))
         self.channel = channel
         self.w = Parameter(Tensor(slopes, mstype.float32), name="a")
 
@@ -84,7 +84,7 @@ _BY_NAME["fast_gelu"] = FastGelu
 
 
 def get_activation(name: str | None) -> Any:
-    return _BY_NAME[_checks.choice("activation", name, _BY_NAME)]() if name else None
+    return _BY_NAME[checks.choice("activation", name, _BY_NAME)]() if name else None
 
 
 def _activation(given: Any, alpha: float | None = None) -> Any:

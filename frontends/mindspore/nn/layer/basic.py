@@ -3,10 +3,10 @@
 from typing import Any
 
 from gradloom.frontends.common.script.location import bad_value
-from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import publish
-from gradloom.frontends.mindspore.common import dtype as mstype
-from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core import element_types as mstype
+from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.layer._base import stateless_layer, weight_and_bias
 from gradloom.frontends.mindspore.nn.layer.activation import _activation
@@ -29,9 +29,9 @@ class Dense(Cell):
         dtype: Any = mstype.float32,
     ) -> None:
         super().__init__()
-        self.in_channels = _checks.whole("in_channels", in_channels)
-        self.out_channels = _checks.whole("out_channels", out_channels)
-        self.has_bias = _checks.flag("has_bias", has_bias)
+        self.in_channels = checks.whole("in_channels", in_channels)
+        self.out_channels = checks.whole("out_channels", out_channels)
+        self.has_bias = checks.flag("has_bias", has_bias)
         self.weight, self.bias = weight_and_bias(
             (out_channels, in_channels),
             out_channels if has_bias else None,
@@ -74,9 +74,9 @@ class Dropout(Cell):
         seed1: int = 0,
     ) -> None:
         super().__init__()
-        self.keep_prob = keep_prob if p is None else 1 - _checks.number("p", p, 0, 1)
+        self.keep_prob = keep_prob if p is None else 1 - checks.number("p", p, 0, 1)
         self.p, self.seed0, self.seed1 = p, seed0, seed1
-        _checks.positive("keep_prob", _checks.number("keep_prob", self.keep_prob, 0, 1))
+        checks.positive("keep_prob", checks.number("keep_prob", self.keep_prob, 0, 1))
 
     def construct(self, x: Tensor) -> Tensor:
         keep = self.keep_prob if self.p is None else 1 - self.p
@@ -93,7 +93,7 @@ class _ChannelDropout(Cell):
 
     def __init__(self, p: float = 0.5) -> None:
         super().__init__()
-        self.p = _checks.number("p", p, 0, 1)
+        self.p = checks.number("p", p, 0, 1)
 
     def construct(self, x: Tensor) -> Tensor:
         return random_func._drop_channels(x, self.p, self.training, self._spatial_rank)
@@ -128,7 +128,7 @@ def Unflatten(x: Tensor, *, axis: int, unflattened_size: Any) -> Tensor:
 
 @stateless_layer
 def Pad(x: Tensor, *, paddings: Any, mode: str = "CONSTANT") -> Tensor:
-    chosen = _checks.choice("mode", mode, ("constant", "reflect", "symmetric"))
+    chosen = checks.choice("mode", mode, ("constant", "reflect", "symmetric"))
     return array_func._padded(x, paddings, chosen)
 
 

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from gradloom.frontends.mindspore import _release
-from gradloom.frontends.mindspore._exports import publish
-from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore._core import release
+from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.layer.activation import _activation
 from gradloom.frontends.mindspore.nn.layer.basic import Dense
@@ -48,7 +48,7 @@ class Conv2dBnAct(_Combined):
     ) -> None:
         super().__init__()
         if momentum is None:
-            momentum = 0.997 if _release.is_2() else 0.9
+            momentum = 0.997 if release.is_2() else 0.9
         geometry = kernel_size, stride, pad_mode, padding, dilation, group
         self.conv = Conv2d(in_channels, out_channels, *geometry, has_bias, weight_init, bias_init)
         norm = BatchNorm2d(out_channels, eps, momentum) if has_bn else None

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, Self
 
 from gradloom.frontends.common.script.location import bad_index
-from gradloom.frontends.mindspore._exports import publish
+from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore.nn.cell import Cell
 
 

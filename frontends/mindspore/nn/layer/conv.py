@@ -4,10 +4,10 @@ from typing import Any
 
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing.trace import on_host
-from gradloom.frontends.mindspore import _checks, _release
-from gradloom.frontends.mindspore._exports import publish
-from gradloom.frontends.mindspore.common import dtype as mstype
-from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore._core import checks, release
+from gradloom.frontends.mindspore._core import element_types as mstype
+from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.layer._base import weight_and_bias
 from gradloom.frontends.mindspore.ops import function as F
@@ -36,18 +36,18 @@ class _Conv(Cell):
         dtype: Any = mstype.float32,
     ) -> None:
         super().__init__()
-        _checks.only_default(self.cls_name, data_format=(data_format, "NCHW"))
-        self.in_channels = _checks.whole("in_channels", in_channels)
-        self.out_channels = _checks.whole("out_channels", out_channels)
+        checks.only_default(self.cls_name, data_format=(data_format, "NCHW"))
+        self.in_channels = checks.whole("in_channels", in_channels)
+        self.out_channels = checks.whole("out_channels", out_channels)
         self.kernel_size = self._pair("kernel_size", kernel_size)
         self.stride, self.dilation = self._pair("stride", stride), self._pair("dilation", dilation)
-        self.pad_mode = _checks.choice("pad_mode", pad_mode, nn_func._PAD_MODES)
-        sides = _checks.integers(padding)
+        self.pad_mode = checks.choice("pad_mode", pad_mode, nn_func._PAD_MODES)
+        sides = checks.integers(padding)
         self.padding = padding if self._rank == 2 else (0, 0, sides[0], sides[-1])
         nn_func._explicit_padding(pad_mode, self.padding)
         self.group, self.has_bias = (
-            _checks.whole("group", group),
-            _checks.flag("has_bias", has_bias),
+            checks.whole("group", group),
+            checks.flag("has_bias", has_bias),
         )
         if in_channels % group or out_channels % group:
             raise bad_value(
@@ -68,7 +68,7 @@ class _Conv(Cell):
         self.conv2d, self.bias_add = Conv2D(out_channels, self.kernel_size, 1, *geometry), BiasAdd()
 
     def _pair(self, name: str, value: Any) -> tuple[int, int]:
-        return _checks.pair(name, value if self._rank == 2 else _checks.integers(1, value))
+        return checks.pair(name, value if self._rank == 2 else checks.integers(1, value))
 
     def _convolve(self, x: Tensor) -> Tensor:
         geometry = self.stride, self.pad_mode, self.padding, self.dilation, self.group
@@ -105,10 +105,10 @@ class _ConvTranspose(_Conv):
     _transposed = True
 
     def __init__(self, *args: Any, output_padding: Any = 0, **kwargs: Any) -> None:
-        if len(args) > 6 and self._rank == 2 and _release.is_2():
+        if len(args) > 6 and self._rank == 2 and release.is_2():
             output_padding, args = args[6], args[:6] + args[7:]
         super().__init__(*args, **kwargs)
-        self.output_padding = _checks.pair("output_padding", output_padding, 0)
+        self.output_padding = checks.pair("output_padding", output_padding, 0)
         if any(self.output_padding) and self.pad_mode != "pad":
             raise bad_value(f"output_padding={output_padding} needs pad_mode='pad'")
 

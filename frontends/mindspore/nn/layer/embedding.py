@@ -6,11 +6,11 @@ from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing.trace import on_host
-from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import publish
-from gradloom.frontends.mindspore._lookups import sparse_lookup
-from gradloom.frontends.mindspore.common import dtype as mstype
-from gradloom.frontends.mindspore.common.tensor import Tensor, operation
+from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core import element_types as mstype
+from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.lookups import sparse_lookup
+from gradloom.frontends.mindspore._core.tensors import Tensor, operation
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.layer._base import parameter
 from gradloom.frontends.mindspore.ops import function as F
@@ -30,8 +30,8 @@ class Embedding(Cell):
     ) -> None:
         """`use_one_hot` only chooses a slower way to the same result."""
         super().__init__()
-        self.vocab_size = _checks.whole("vocab_size", vocab_size)
-        self.embedding_size = _checks.whole("embedding_size", embedding_size)
+        self.vocab_size = checks.whole("vocab_size", vocab_size)
+        self.embedding_size = checks.whole("embedding_size", embedding_size)
         self.use_one_hot, self.padding_idx = use_one_hot, padding_idx
         shape = vocab_size, embedding_size
         self.embedding_table = parameter("embedding_table", embedding_table, shape, dtype)
@@ -69,14 +69,14 @@ class EmbeddingLookup(Cell):
         dtype: Any = mstype.float32,
     ) -> None:
         super().__init__()
-        self.target = _checks.choice("target", target, ("CPU", "DEVICE"))
-        self.sparse = self.target == "CPU" if sparse is None else _checks.flag("sparse", sparse)
+        self.target = checks.choice("target", target, ("CPU", "DEVICE"))
+        self.sparse = self.target == "CPU" if sparse is None else checks.flag("sparse", sparse)
         if self.target == "CPU" and not self.sparse:
             raise bad_value("sparse=False needs target='DEVICE'")
-        self.vocab_size = _checks.whole("vocab_size", vocab_size)
-        self.embedding_size = _checks.whole("embedding_size", embedding_size)
+        self.vocab_size = checks.whole("vocab_size", vocab_size)
+        self.embedding_size = checks.whole("embedding_size", embedding_size)
         self.slice_mode = slice_mode
-        self.max_norm = max_norm and _checks.positive("max_norm", max_norm)
+        self.max_norm = max_norm and checks.positive("max_norm", max_norm)
         shape = vocab_size, embedding_size
         self.embedding_table = parameter("embedding_table", param_init, shape, dtype)
         table = self.embedding_table

@@ -3,10 +3,10 @@
 from typing import Any
 
 from gradloom.frontends.common.script.location import bad_value
-from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import publish
-from gradloom.frontends.mindspore.common import dtype as mstype
-from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core import element_types as mstype
+from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.communication.management import (
     create_group,
     get_group_size,
@@ -37,10 +37,10 @@ class _BatchNorm(Cell):
         dtype: Any = mstype.float32,
     ) -> None:
         super().__init__()
-        _checks.only_default(self.cls_name, data_format=(data_format, "NCHW"))
-        self.num_features, self.eps = _checks.whole("num_features", num_features), eps
+        checks.only_default(self.cls_name, data_format=(data_format, "NCHW"))
+        self.num_features, self.eps = checks.whole("num_features", num_features), eps
         # As in MindSpore, the attribute holds the batch's share, not the argument.
-        self.momentum = 1 - _checks.number("momentum", momentum, 0, 1)
+        self.momentum = 1 - checks.number("momentum", momentum, 0, 1)
         self.use_batch_statistics = use_batch_statistics
         shape = (self.num_features,)
         self.moving_mean = parameter("mean", moving_mean_init, shape, dtype, False)
@@ -107,7 +107,7 @@ class SyncBatchNorm(_BatchNorm):
 class GlobalBatchNorm(SyncBatchNorm):
     def __init__(self, *args: Any, device_num_each_group: int = 2, **kwargs: Any) -> None:
         size, ranks = (
-            _checks.whole("device_num_each_group", device_num_each_group),
+            checks.whole("device_num_each_group", device_num_each_group),
             range(get_group_size()),
         )
         groups = [list(ranks[start : start + size]) for start in ranks[::size]]
@@ -126,7 +126,7 @@ class LayerNorm(Cell):
         dtype: Any = mstype.float32,
     ) -> None:
         super().__init__()
-        self.normalized_shape, self.epsilon = _checks.integers(normalized_shape), epsilon
+        self.normalized_shape, self.epsilon = checks.integers(normalized_shape), epsilon
         self.begin_norm_axis, self.begin_params_axis = begin_norm_axis, begin_params_axis
         self.gamma = parameter("gamma", gamma_init, self.normalized_shape, dtype)
         self.beta = parameter("beta", beta_init, self.normalized_shape, dtype)
@@ -150,7 +150,7 @@ class GroupNorm(Cell):
         dtype: Any = mstype.float32,
     ) -> None:
         super().__init__()
-        if _checks.whole("num_channels", num_channels) % _checks.whole("num_groups", num_groups):
+        if checks.whole("num_channels", num_channels) % checks.whole("num_groups", num_groups):
             raise bad_value(f"{num_groups} groups do not divide {num_channels} channels")
         self.num_groups, self.num_channels, self.eps = num_groups, num_channels, eps
         self.gamma = parameter("gamma", gamma_init, (num_channels,), dtype, affine)
@@ -174,8 +174,8 @@ class _InstanceNorm(Cell):
         dtype: Any = mstype.float32,
     ) -> None:
         super().__init__()
-        self.num_features, self.eps = _checks.whole("num_features", num_features), eps
-        self.momentum, shape = _checks.number("momentum", momentum, 0, 1), (num_features,)
+        self.num_features, self.eps = checks.whole("num_features", num_features), eps
+        self.momentum, shape = checks.number("momentum", momentum, 0, 1), (num_features,)
         self.moving_mean = parameter("mean", "zeros", shape, dtype, False)
         self.moving_variance = parameter("variance", "ones", shape, dtype, False)
         self.gamma = parameter("gamma", gamma_init, shape, dtype, affine)

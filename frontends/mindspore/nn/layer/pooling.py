@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import publish
-from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.layer._base import stateless_layer
 from gradloom.frontends.mindspore.ops import function as F
@@ -19,15 +19,15 @@ class _Pool(Cell):
         self, kernel_size: Any, stride: Any, pad_mode: str, padding: Any, *options: Any
     ) -> None:
         super().__init__()
-        _checks.pair("kernel_size", self._both(kernel_size))
-        _checks.pair("stride", self._both(stride))
+        checks.pair("kernel_size", self._both(kernel_size))
+        checks.pair("stride", self._both(stride))
         self.kernel_size, self.stride, self.padding = kernel_size, stride, padding
-        self.pad_mode = _checks.choice("pad_mode", pad_mode, nn_func._PAD_MODES)
+        self.pad_mode = checks.choice("pad_mode", pad_mode, nn_func._PAD_MODES)
         nn_func._explicit_padding(pad_mode, padding)
         self._options = options
 
     def _both(self, value: Any, other: int = 1) -> Any:
-        return value if self._rank == 2 else _checks.integers(other, value)
+        return value if self._rank == 2 else checks.integers(other, value)
 
     def construct(self, x: Tensor) -> Tensor:
         kernel, stride = self._both(self.kernel_size), self._both(self.stride)
@@ -56,9 +56,9 @@ class _MaxPool(_Pool):
         ceil_mode: bool = False,
         data_format: str = "NCHW",
     ) -> None:
-        _checks.only_default(
+        checks.only_default(
             self.cls_name,
-            dilation=(max(_checks.integers(dilation)), 1),
+            dilation=(max(checks.integers(dilation)), 1),
             return_indices=(return_indices, False),
             data_format=(data_format, "NCHW"),
         )
@@ -79,7 +79,7 @@ class _AvgPool(_Pool):
         divisor_override: int | None = None,
         data_format: str = "NCHW",
     ) -> None:
-        _checks.only_default(self.cls_name, data_format=(data_format, "NCHW"))
+        checks.only_default(self.cls_name, data_format=(data_format, "NCHW"))
         options = ceil_mode, count_include_pad, divisor_override
         super().__init__(kernel_size, stride, pad_mode, padding, *options)
 

@@ -4,12 +4,12 @@ import math
 from typing import Any
 
 from gradloom.frontends.common.script.location import bad_value
-from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import publish
-from gradloom.frontends.mindspore.common import dtype as mstype
-from gradloom.frontends.mindspore.common.initializer import Uniform
-from gradloom.frontends.mindspore.common.parameter import ParameterTuple
-from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core import element_types as mstype
+from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.initial_values import Uniform
+from gradloom.frontends.mindspore._core.parameters import ParameterTuple
+from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.layer._base import parameter
 from gradloom.frontends.mindspore.ops import function as F
@@ -34,11 +34,11 @@ class _Recurrent(Cell):
         dtype: Any = mstype.float32,
     ) -> None:
         super().__init__()
-        self.input_size = _checks.whole("input_size", input_size)
-        self.hidden_size = _checks.whole("hidden_size", hidden_size)
-        self.num_layers = _checks.whole("num_layers", num_layers)
+        self.input_size = checks.whole("input_size", input_size)
+        self.hidden_size = checks.whole("hidden_size", hidden_size)
+        self.num_layers = checks.whole("num_layers", num_layers)
         self.has_bias, self.batch_first, self.bidirectional = has_bias, batch_first, bidirectional
-        self.dropout = _checks.number("dropout", dropout, 0, 1)
+        self.dropout = checks.number("dropout", dropout, 0, 1)
         suffixes = ("", "_reverse")[: 1 + bidirectional]
         names = [f"l{layer}{suffix}" for layer in range(num_layers) for suffix in suffixes]
         widths = [
@@ -103,7 +103,7 @@ class RNN(_Recurrent):
 
     def __init__(self, *args: Any, nonlinearity: str = "tanh", **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.nonlinearity = _checks.choice("nonlinearity", nonlinearity, ("tanh", "relu"))
+        self.nonlinearity = checks.choice("nonlinearity", nonlinearity, ("tanh", "relu"))
 
     def _step(self, from_input: Tensor, from_hidden: Tensor, state: _State) -> _State:
         total = from_input + from_hidden

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from typing import Any
 
 from gradloom.frontends.common.script.location import bad_type
-from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import publish
-from gradloom.frontends.mindspore.common import dtype as mstype
-from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core import element_types as mstype
+from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.layer._base import stateless_layer
 from gradloom.frontends.mindspore.ops import function as F
@@ -20,7 +20,7 @@ class LossBase(Cell):
 
     def __init__(self, reduction: str | None = "mean") -> None:
         super().__init__()
-        self.reduction = _checks.choice("reduction", reduction or "none", self._reductions)
+        self.reduction = checks.choice("reduction", reduction or "none", self._reductions)
         self.average, self.reduce = self.reduction != "sum", self.reduction != "none"
         # Subclasses in scripts use these without making their own.
         self.reduce_mean, self.reduce_sum = P.ReduceMean(), P.ReduceSum()
@@ -58,9 +58,9 @@ class SoftmaxCrossEntropyWithLogits(LossBase):
         num_classes: int = 2,
     ) -> None:
         super().__init__(reduction)
-        self.sparse = _checks.flag("sparse", sparse)
-        self.smooth_factor = _checks.number("smooth_factor", smooth_factor, 0, 1)
-        self.num_classes = _checks.whole("num_classes", num_classes, 2 if smooth_factor else 1)
+        self.sparse = checks.flag("sparse", sparse)
+        self.smooth_factor = checks.number("smooth_factor", smooth_factor, 0, 1)
+        self.num_classes = checks.whole("num_classes", num_classes, 2 if smooth_factor else 1)
 
     def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
         if not isinstance(logits, Tensor) or not isinstance(labels, Tensor):

@@ -1,7 +1,7 @@
 """Optimizers."""
 # ruff: noqa: F403
 
-from gradloom.frontends.mindspore._exports import refuse_others
+from gradloom.frontends.mindspore._core.exports import refuse_others
 from gradloom.frontends.mindspore.nn.optim.optimizer import *
 from gradloom.frontends.mindspore.nn.optim.rules import *
 

@@ -11,12 +11,12 @@ from gradloom.compiler.errors import GradloomError
 from gradloom.compiler.ir import DType, Value
 from gradloom.frontends.common.script.location import bad_type, bad_usage, bad_value
 from gradloom.frontends.common.tracing.trace import on_host
-from gradloom.frontends.mindspore import _checks, context
-from gradloom.frontends.mindspore._exports import publish
-from gradloom.frontends.mindspore._lookups import lookups_in, row_uses
-from gradloom.frontends.mindspore.common import dtype as mstype
-from gradloom.frontends.mindspore.common.parameter import Parameter, ParameterTuple
-from gradloom.frontends.mindspore.common.tensor import Tensor, operation
+from gradloom.frontends.mindspore._core import checks, run_context
+from gradloom.frontends.mindspore._core import element_types as mstype
+from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.lookups import lookups_in, row_uses
+from gradloom.frontends.mindspore._core.parameters import Parameter, ParameterTuple
+from gradloom.frontends.mindspore._core.tensors import Tensor, operation
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.layer.container import CellList
 from gradloom.frontends.mindspore.ops import function as F
@@ -57,8 +57,8 @@ def _uses(weight: Parameter, grad: Tensor) -> Tensor:
 
 
 def _is_data_parallel() -> bool:
-    mode = context.get_auto_parallel_context("parallel_mode")
-    return current_job().size > 1 and mode == context.ParallelMode.DATA_PARALLEL
+    mode = run_context.get_auto_parallel_context("parallel_mode")
+    return current_job().size > 1 and mode == run_context.ParallelMode.DATA_PARALLEL
 
 
 class _IteratorLearningRate(Cell):
@@ -85,7 +85,7 @@ def _rate(given: Any, name: str) -> Parameter | Cell:
         raise bad_value(f"a learning rate must be a number or a list of them, not {rates._type}")
     if rates.ndim:
         return _IteratorLearningRate(rates, name)
-    _checks.number("learning_rate", float(rates))
+    checks.number("learning_rate", float(rates))
     return Parameter(rates, name, requires_grad=False)
 
 
@@ -133,7 +133,7 @@ class Optimizer(Cell):
         if self.is_group and len(group_of) < sum(len(group["params"]) for group in groups):
             raise bad_usage("a parameter is in more than one group")
         weights = ParameterTuple(ordered)
-        self.loss_scale = _checks.positive("loss_scale", loss_scale)
+        self.loss_scale = checks.positive("loss_scale", loss_scale)
         self.global_step = Parameter(np.zeros(1, np.int32), "global_step", requires_grad=False)
         self._set_rates(learning_rate, groups, [group_of[id(p)] for p in weights])
         self.parameters = self._parameters = weights
@@ -141,7 +141,7 @@ class Optimizer(Cell):
         decays = [group_of[id(p)].get("weight_decay", weight_decay) for p in weights]
         self.weight_decay = tuple(decays) if self.is_group else weight_decay
         self.decay_flags = tuple(
-            isinstance(decay, Cell) or _checks.number("weight_decay", decay) > 0 for decay in decays
+            isinstance(decay, Cell) or checks.number("weight_decay", decay) > 0 for decay in decays
         )
         if not self.is_group:
             self.decay_flags = tuple(not _is_norm_vector(p) for p in weights)
@@ -185,7 +185,7 @@ class Optimizer(Cell):
 
     @target.setter
     def target(self, value: str) -> None:
-        self._target = _checks.choice("target", value, ("CPU", "GPU", "Ascend"))
+        self._target = checks.choice("target", value, ("CPU", "GPU", "Ascend"))
 
     def _rates(self) -> list[Any]:
         """This step's rate for each parameter."""

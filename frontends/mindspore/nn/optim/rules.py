@@ -9,10 +9,10 @@ from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.training import update_rules
-from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import publish
-from gradloom.frontends.mindspore.common.parameter import Parameter, ParameterTuple
-from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.parameters import Parameter, ParameterTuple
+from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.optim.optimizer import Optimizer
 from gradloom.frontends.mindspore.ops import function as F
@@ -45,8 +45,8 @@ class Momentum(Optimizer):
         use_nesterov: bool = False,
     ) -> None:
         super().__init__(learning_rate, params, weight_decay, loss_scale)
-        self.momentum = _scalar("momentum", _checks.number("momentum", momentum))
-        self.use_nesterov = _checks.flag("use_nesterov", use_nesterov)
+        self.momentum = _scalar("momentum", checks.number("momentum", momentum))
+        self.use_nesterov = checks.flag("use_nesterov", use_nesterov)
         self.params = self.parameters
         self.moments = self.parameters.clone("moments", "zeros")
 
@@ -72,9 +72,9 @@ class SGD(Optimizer):
         loss_scale: float = 1.0,
     ) -> None:
         super().__init__(learning_rate, params, weight_decay, loss_scale)
-        self.momentum = _scalar("momentum", _checks.number("momentum", momentum))
-        self.dampening = _checks.number("dampening", dampening)
-        self.nesterov = _checks.flag("nesterov", nesterov)
+        self.momentum = _scalar("momentum", checks.number("momentum", momentum))
+        self.dampening = checks.number("dampening", dampening)
+        self.nesterov = checks.flag("nesterov", nesterov)
         if nesterov and (not momentum or dampening):
             raise bad_value("nesterov=True needs a momentum above 0 and no dampening")
         self.accum = self.parameters.clone("accum", "zeros")
@@ -96,9 +96,9 @@ class SGD(Optimizer):
 
 class _Adam(Optimizer):
     def _start(self, beta1: float, beta2: float, eps: float, names: tuple[str, str]) -> None:
-        self.beta1 = _checks.number("beta1", beta1, 0, 1 - 1e-12)
-        self.beta2 = _checks.positive("beta2", beta2, below=1)
-        self.eps = _checks.positive("eps", eps)
+        self.beta1 = checks.number("beta1", beta1, 0, 1 - 1e-12)
+        self.beta2 = checks.positive("beta2", beta2, below=1)
+        self.eps = checks.positive("eps", eps)
         self._moments = tuple(self.parameters.clone(name, "zeros") for name in names)
 
     def _slots(self) -> Sequence[ParameterTuple]:
@@ -127,7 +127,7 @@ class Adam(_Adam):
     ) -> None:
         super().__init__(learning_rate, params, weight_decay, loss_scale)
         self._start(beta1, beta2, eps, ("moment1", "moment2"))
-        self.use_nesterov = _checks.flag("use_nesterov", use_nesterov)
+        self.use_nesterov = checks.flag("use_nesterov", use_nesterov)
         self._lazy = self._lazy or use_lazy
         self.beta1_power, self.beta2_power = (
             _scalar("beta1_power", [1]),
@@ -227,12 +227,12 @@ class RMSProp(Optimizer):
     ) -> None:
         super().__init__(learning_rate, params, weight_decay, loss_scale)
         self.decay, self.epsilon = (
-            _checks.number("decay", decay),
-            _checks.positive("epsilon", epsilon),
+            checks.number("decay", decay),
+            checks.positive("epsilon", epsilon),
         )
-        self.centered = _checks.flag("centered", centered)
+        self.centered = checks.flag("centered", centered)
         # State, so that changing it does not recompile, but not a parameter in MindSpore's files.
-        vars(self)["_momentum"] = _scalar("momentum", _checks.number("momentum", momentum))
+        vars(self)["_momentum"] = _scalar("momentum", checks.number("momentum", momentum))
         if centered:
             self.mg = self.parameters.clone("mean_grad", "zeros")
         self.ms = self.parameters.clone("mean_square", "ones")
@@ -271,8 +271,8 @@ class Adagrad(Optimizer):
         weight_decay: Any = 0.0,
     ) -> None:
         super().__init__(learning_rate, params, weight_decay, loss_scale)
-        _checks.only_default("Adagrad", update_slots=(update_slots, True))
-        self.accum = self.parameters.clone("accum", _checks.number("accum", accum))
+        checks.only_default("Adagrad", update_slots=(update_slots, True))
+        self.accum = self.parameters.clone("accum", checks.number("accum", accum))
 
     def _slots(self) -> Sequence[ParameterTuple]:
         return [self.accum]
@@ -295,8 +295,8 @@ class Adadelta(Optimizer):
     ) -> None:
         super().__init__(learning_rate, params, weight_decay, loss_scale)
         self.rho, self.epsilon = (
-            _checks.number("rho", rho, 0, 1),
-            _checks.number("epsilon", epsilon),
+            checks.number("rho", rho, 0, 1),
+            checks.number("epsilon", epsilon),
         )
         self.accum = self.parameters.clone("accum", "zeros")
         self.accum_update = self.parameters.clone("accum_update", "zeros")
@@ -326,11 +326,11 @@ class FTRL(Optimizer):
         weight_decay: Any = 0.0,
     ) -> None:
         super().__init__(learning_rate, params, weight_decay, loss_scale)
-        self.lr_power = _checks.number("lr_power", lr_power, -np.inf, 0)
-        self.l1, self.l2 = _checks.number("l1", l1), _checks.number("l2", l2)
+        self.lr_power = checks.number("lr_power", lr_power, -np.inf, 0)
+        self.l1, self.l2 = checks.number("l1", l1), checks.number("l2", l2)
         self.decay_flags = (True,) * self.param_length
         self.moments = self.parameters.clone(
-            "moments", _checks.number("initial_accum", initial_accum)
+            "moments", checks.number("initial_accum", initial_accum)
         )
         self.linear = self.parameters.clone("linear", "zeros")
 

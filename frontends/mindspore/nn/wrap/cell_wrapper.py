@@ -4,16 +4,16 @@ import functools
 from typing import Any
 
 from gradloom.frontends.common.script.location import bad_type
-from gradloom.frontends.mindspore import context
-from gradloom.frontends.mindspore._exports import publish
-from gradloom.frontends.mindspore.common import dtype as mstype
-from gradloom.frontends.mindspore.common.parameter import Parameter, ParameterTuple
-from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore._core import element_types as mstype
+from gradloom.frontends.mindspore._core import run_context
+from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.parallel_context import ParallelMode
+from gradloom.frontends.mindspore._core.parameters import Parameter, ParameterTuple
+from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.wrap.grad_reducer import DistributedGradReducer
 from gradloom.frontends.mindspore.ops import function as F
 from gradloom.frontends.mindspore.ops.function.grad_func import _gradients
-from gradloom.frontends.mindspore.parallel._auto_parallel_context import ParallelMode
 from gradloom.frontends.mindspore.parallel._serving import averaged_if_served
 
 
@@ -68,15 +68,15 @@ class TrainOneStepCell(Cell):
         self.sens, self.return_grad = 1.0 if sens is None else sens, return_grad
         self.grad = F.GradOperation(get_by_list=True, sens_param=True)
         self.grad_no_sens = F.GradOperation(get_by_list=True)
-        self.parallel_mode = context.get_auto_parallel_context("parallel_mode")
+        self.parallel_mode = run_context.get_auto_parallel_context("parallel_mode")
         self.reducer_flag = self.parallel_mode in (
             ParallelMode.DATA_PARALLEL,
             ParallelMode.HYBRID_PARALLEL,
         )
         self.grad_reducer: Any = functools.partial(averaged_if_served, self.weights)
         if self.reducer_flag:
-            self.mean = context.get_auto_parallel_context("gradients_mean")
-            self.degree = context.get_auto_parallel_context("device_num")
+            self.mean = run_context.get_auto_parallel_context("gradients_mean")
+            self.degree = run_context.get_auto_parallel_context("device_num")
             self.grad_reducer = DistributedGradReducer(self.weights, self.mean, self.degree)
 
     def _loss_and_gradients(self, inputs: Any, sens: Any) -> tuple[Any, tuple[Tensor, ...]]:

@@ -6,12 +6,12 @@ from typing import Any
 from gradloom.compiler import ops
 from gradloom.compiler.errors import notice
 from gradloom.frontends.common.script.location import bad_value
-from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import publish
-from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.parallel_context import auto_parallel_context
+from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.communication.management import _group, get_group_size
 from gradloom.frontends.mindspore.nn.cell import Cell
-from gradloom.frontends.mindspore.parallel._auto_parallel_context import auto_parallel_context
 from gradloom.frontends.mindspore.parallel._broadcast import broadcast_if_asked
 from gradloom.frontends.mindspore.parallel._serving import reduced
 
@@ -29,9 +29,9 @@ class DistributedGradReducer(Cell):
     ) -> None:
         super().__init__(auto_prefix=False)
         ranks, self.group = get_group_size(group), group
-        self.degree = ranks if degree is None else _checks.whole("degree", degree)
+        self.degree = ranks if degree is None else checks.whole("degree", degree)
         self.mean = auto_parallel_context().get("gradients_mean") if mean is None else mean
-        self.fusion_type = _checks.whole("fusion_type", fusion_type, 0)
+        self.fusion_type = checks.whole("fusion_type", fusion_type, 0)
         # Set directly, so that the parameters stay their owner's.
         vars(self)["_reduced"] = weights = tuple(parameters)
         self.allreduce_filter = tuple(not x.layerwise_parallel for x in weights)

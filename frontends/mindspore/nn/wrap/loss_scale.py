@@ -7,11 +7,11 @@ import numpy as np
 
 from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.frontends.common.tracing.gradients import tracing_frame
-from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import publish
-from gradloom.frontends.mindspore.common import dtype as mstype
-from gradloom.frontends.mindspore.common.parameter import Parameter
-from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core import element_types as mstype
+from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.parameters import Parameter
+from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.wrap.cell_wrapper import TrainOneStepCell
 from gradloom.frontends.mindspore.ops import function as F
@@ -27,7 +27,7 @@ _grad_scale.register("Tensor", "Tensor")(lambda scale, grad: grad * F.cast(1 / s
 class FixedLossScaleUpdateCell(Cell):
     def __init__(self, loss_scale_value: float) -> None:
         super().__init__()
-        self.loss_scale_value = _checks.positive("loss_scale_value", loss_scale_value)
+        self.loss_scale_value = checks.positive("loss_scale_value", loss_scale_value)
 
     def get_loss_scale(self) -> float:
         return self.loss_scale_value
@@ -39,8 +39,8 @@ class FixedLossScaleUpdateCell(Cell):
 class DynamicLossScaleUpdateCell(FixedLossScaleUpdateCell):
     def __init__(self, loss_scale_value: float, scale_factor: float, scale_window: int) -> None:
         super().__init__(loss_scale_value)
-        self.scale_factor = _checks.positive("scale_factor", scale_factor)
-        self.scale_window = _checks.whole("scale_window", scale_window)
+        self.scale_factor = checks.positive("scale_factor", scale_factor)
+        self.scale_window = checks.whole("scale_window", scale_window)
         self.cur_iter = Parameter(np.int32(1), "current_iterator_step", requires_grad=False)
         self.last_overflow_iter = Parameter(np.int32(0), "last_overflow_iterator_step", False)
 

@@ -7,9 +7,9 @@ from typing import Any
 from gradloom.frontends.common.compiled.ast_transform import traceable
 from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.frontends.common.tracing.trace import current_frame
-from gradloom.frontends.mindspore._exports import publish
-from gradloom.frontends.mindspore.common import dtype as mstype
-from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore._core import element_types as mstype
+from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.ops.function import GradOperation
 
 _KINDS: dict[str, Callable[[Any], bool]] = {

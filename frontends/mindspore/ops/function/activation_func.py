@@ -6,16 +6,16 @@ from typing import Any
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
 from gradloom.frontends.common.arrays import numeric
-from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import publish
-from gradloom.frontends.mindspore.common import dtype as mstype
-from gradloom.frontends.mindspore.common.tensor import Tensor, operation
+from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core import element_types as mstype
+from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.tensors import Tensor, operation
 from gradloom.frontends.mindspore.ops.function.math_func import clamp, sigmoid, tanh
 
 
 @operation
 def relu(input: Value, inplace: bool = False) -> Value:
-    _checks.only_default("relu", inplace=(inplace, False))
+    checks.only_default("relu", inplace=(inplace, False))
     return ops.Relu()(input) if input.dtype.is_float else ops.maximum(input, 0)
 
 
@@ -51,7 +51,7 @@ def selu(input_x: Tensor) -> Tensor:
 @operation
 def gelu(input: Value, approximate: str = "none") -> Value:
     x = input
-    if _checks.choice("approximate", approximate, ("none", "tanh")) == "none":
+    if checks.choice("approximate", approximate, ("none", "tanh")) == "none":
         return x * 0.5 * (1 + ops.Erf()(x * math.sqrt(0.5)))
     return x * 0.5 * (1 + ops.Tanh()((x + 0.044715 * x * x * x) * math.sqrt(2 / math.pi)))
 
@@ -104,7 +104,7 @@ def log_softmax(logits: Value, axis: Any = -1) -> Value:
 @operation
 def softmax(input: Value, axis: Any = -1, *, dtype: Any = None) -> Value:
     input = input if dtype is None else ops.cast(input, mstype._element(dtype))
-    for one in _checks.integers(axis):
+    for one in checks.integers(axis):
         input = ops.softmax(numeric.floats(input)[0], numeric.axis_of(one, input.rank))
     return input
 

@@ -17,12 +17,12 @@ from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import is_tensor
 from gradloom.frontends.common.tracing.trace import Known
-from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._checks import integers
-from gradloom.frontends.mindspore._exports import publish
-from gradloom.frontends.mindspore._lookups import sparse_lookup
-from gradloom.frontends.mindspore.common import dtype as mstype
-from gradloom.frontends.mindspore.common.tensor import Tensor, operation
+from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core import element_types as mstype
+from gradloom.frontends.mindspore._core.checks import integers
+from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.lookups import sparse_lookup
+from gradloom.frontends.mindspore._core.tensors import Tensor, operation
 
 
 def shape(input_x: Tensor) -> Shape:
@@ -121,7 +121,7 @@ def reshape(input: Value, *extents: Any, shape: Any = ()) -> Value:
 
 @operation
 def flatten(input: Value, order: str = "C", *, start_dim: int = 1, end_dim: int = -1) -> Value:
-    _checks.only_default("flatten", order=(order, "C"))
+    checks.only_default("flatten", order=(order, "C"))
     if input.rank < 2:
         return ops.reshape(input, (input.type.size,))
     first, last = axis_of(start_dim, input.rank), axis_of(end_dim, input.rank) + 1
@@ -209,7 +209,7 @@ def repeat_elements(x: Tensor, rep: int, axis: int = 0) -> Tensor:
 
 def meshgrid(*inputs: Tensor, indexing: str = "xy") -> tuple[Tensor, ...]:
     axes = list(range(len(inputs)))
-    if _checks.choice("indexing", indexing, ("xy", "ij")) == "xy":
+    if checks.choice("indexing", indexing, ("xy", "ij")) == "xy":
         axes[:2] = axes[1::-1]
     extents = [inputs[axis].numel() for axis in axes]
     lines = [reshape(x, replaced((1,) * len(axes), axes[n], -1)) for n, x in enumerate(inputs)]
@@ -241,11 +241,11 @@ def split(
     axis, sizes = axis_of(axis, tensor.rank), split_size_or_sections
     extent = tensor.shape[axis]
     if output_num is not None:
-        if extent % _checks.whole("output_num", output_num):
+        if extent % checks.whole("output_num", output_num):
             raise bad_value(f"axis {axis} of {tensor.type} does not split into {output_num} parts")
         sizes = [extent // output_num] * output_num
     elif isinstance(sizes, int):
-        sizes = [min(sizes, extent - at) for at in range(0, extent, _checks.whole("size", sizes))]
+        sizes = [min(sizes, extent - at) for at in range(0, extent, checks.whole("size", sizes))]
     if sum(sizes) != extent:
         raise bad_value(f"parts of {list(sizes)} do not make up axis {axis} of {tensor.type}")
     return ops.split(tensor, axis, sizes)
@@ -344,7 +344,7 @@ def pad(input_x: Tensor, padding: Any, mode: str = "constant", value: Any = None
     pairs = list(zip(flat[::2], flat[1::2], strict=True))
     if len(flat) == len(padding):
         pairs = [(0, 0)] * (input_x.ndim - len(pairs)) + pairs[::-1]
-    return _padded(input_x, pairs, modes[_checks.choice("mode", mode, modes)], value or 0)
+    return _padded(input_x, pairs, modes[checks.choice("mode", mode, modes)], value or 0)
 
 
 @operation
@@ -385,7 +385,7 @@ def triu(input: Tensor, diagonal: int = 0) -> Tensor:
 
 @operation
 def gather(input_params: Value, input_indices: Any, axis: Any, batch_dims: int = 0) -> Value:
-    _checks.only_default("gather", batch_dims=(batch_dims, 0))
+    checks.only_default("gather", batch_dims=(batch_dims, 0))
     axis = axis_of(axis, input_params.rank)
     places = _places(input_indices, input_params.shape[axis], "Gather")
     return ops.Gather(axis)(input_params, places)
@@ -508,13 +508,13 @@ def sequence_mask(lengths: Tensor, maxlen: int | None = None) -> Tensor:
 
 def space_to_batch_nd(input_x: Tensor, block_size: Any, paddings: Any) -> Tensor:
     x = _padded(input_x, [(0, 0), (0, 0), *paddings], "constant")
-    (n, c, h, w), (r, s) = x.shape, _checks.pair("block_size", block_size)
+    (n, c, h, w), (r, s) = x.shape, checks.pair("block_size", block_size)
     blocks = transpose(reshape(x, n, c, h // r, r, w // s, s), 3, 5, 0, 1, 2, 4)
     return reshape(blocks, -1, c, h // r, w // s)
 
 
 def batch_to_space_nd(input_x: Tensor, block_shape: Any, crops: Any) -> Tensor:
-    (_, c, h, w), (r, s) = input_x.shape, _checks.pair("block_shape", block_shape)
+    (_, c, h, w), (r, s) = input_x.shape, checks.pair("block_shape", block_shape)
     blocks = transpose(reshape(input_x, r, s, -1, c, h, w), 2, 3, 4, 0, 5, 1)
     cuts = [(0, 0), (0, 0), *((-before, -after) for before, after in crops)]
     return _padded(reshape(blocks, -1, c, h * r, w * s), cuts, "constant")

@@ -4,8 +4,8 @@ from typing import Any
 
 from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import is_tensor
-from gradloom.frontends.mindspore._exports import publish
-from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.ops.function.math_func import addn, clamp, maximum, sqrt
 from gradloom.frontends.mindspore.ops.function.reduce_func import _vector_norm, reduce_sum
 

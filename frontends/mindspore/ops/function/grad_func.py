@@ -11,11 +11,11 @@ from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import is_tensor
 from gradloom.frontends.common.tracing.gradients import differentiate, tracing_frame
-from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import publish
+from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.parameters import Parameter, ParameterTuple
+from gradloom.frontends.mindspore._core.tensors import Tensor, wrap
 from gradloom.frontends.mindspore.common.api import _compiled_call
-from gradloom.frontends.mindspore.common.parameter import Parameter, ParameterTuple
-from gradloom.frontends.mindspore.common.tensor import Tensor, wrap
 
 
 @dataclass
@@ -102,9 +102,9 @@ class GradOperation:
     def _configure(
         self, get_all: bool = False, get_by_list: bool = False, sens_param: bool = False
     ) -> None:
-        self.get_all = _checks.flag("get_all", get_all)
-        self.get_by_list = _checks.flag("get_by_list", get_by_list)
-        self.sens_param = _checks.flag("sens_param", sens_param)
+        self.get_all = checks.flag("get_all", get_all)
+        self.get_by_list = checks.flag("get_by_list", get_by_list)
+        self.sens_param = checks.flag("sens_param", sens_param)
 
     def __call__(self, fn: Callable[..., Any], weights: Any = None) -> Callable[..., Any]:
         chosen = _weights(weights) if self.get_by_list else ParameterTuple()
@@ -134,7 +134,7 @@ def _gradient_function(
         raise bad_type(f"only a cell or a function has a gradient, not {type(fn).__name__}")
     if position is None and weights is None:
         raise bad_value("'grad_position' and 'weights' cannot both be None")
-    positions, chosen = _checks.integers(() if position is None else position), _weights(weights)
+    positions, chosen = checks.integers(() if position is None else position), _weights(weights)
 
     def body(*args: Any, **kwargs: Any) -> Any:
         found = _gradients(fn, args, kwargs, positions=positions, weights=chosen, has_aux=has_aux)
@@ -158,7 +158,7 @@ def grad(
     has_aux: bool = False,
     return_ids: bool = False,
 ) -> Callable[..., Any]:
-    _checks.only_default("grad", return_ids=(return_ids, False))
+    checks.only_default("grad", return_ids=(return_ids, False))
     return _gradient_function(fn, grad_position, weights, has_aux, with_value=False)
 
 
@@ -169,7 +169,7 @@ def value_and_grad(
     has_aux: bool = False,
     return_ids: bool = False,
 ) -> Callable[..., Any]:
-    _checks.only_default("value_and_grad", return_ids=(return_ids, False))
+    checks.only_default("value_and_grad", return_ids=(return_ids, False))
     return _gradient_function(fn, grad_position, weights, has_aux, with_value=True)
 
 

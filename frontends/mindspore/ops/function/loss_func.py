@@ -6,9 +6,9 @@ from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value
 from gradloom.frontends.common.arrays import numeric
 from gradloom.frontends.common.script.location import bad_value
-from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import publish
-from gradloom.frontends.mindspore.common.tensor import Tensor, operation
+from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.tensors import Tensor, operation
 from gradloom.frontends.mindspore.ops.function import math_func, reduce_func
 from gradloom.frontends.mindspore.ops.function.activation_func import log_softmax, relu, softplus
 from gradloom.frontends.mindspore.ops.function.array_func import reshape, select
@@ -17,7 +17,7 @@ _REDUCTIONS = ("none", "mean", "sum")
 
 
 def _reduced(loss: Tensor, reduction: str) -> Tensor:
-    chosen = _checks.choice("reduction", reduction, _REDUCTIONS)
+    chosen = checks.choice("reduction", reduction, _REDUCTIONS)
     if chosen == "none":
         return loss
     return reduce_func.mean(loss) if chosen == "mean" else reduce_func.sum(loss)

@@ -13,9 +13,9 @@ from gradloom.compiler.ir import Value
 from gradloom.frontends.common.arrays import numeric, trigonometry
 from gradloom.frontends.common.arrays.numeric import Operand
 from gradloom.frontends.common.script.location import bad_value, unsupported
-from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import publish
-from gradloom.frontends.mindspore.common.tensor import Tensor, operation
+from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.tensors import Tensor, operation
 
 
 def _unary(rule: Callable[[Value], Value], promote: Any = numeric.floats) -> Callable[..., Tensor]:
@@ -106,7 +106,7 @@ pows = tensor_pow = pow
 def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
     if rounding_mode is None:
         return true_divide(input, other)
-    floors = _checks.choice("rounding_mode", rounding_mode, ("floor", "trunc")) == "floor"
+    floors = checks.choice("rounding_mode", rounding_mode, ("floor", "trunc")) == "floor"
     return floor_div(input, other) if floors else truncate_div(input, other)
 
 
@@ -158,7 +158,7 @@ def tensor_dot(x1: Value, x2: Value, axes: Any) -> Value:
     if isinstance(axes, int):
         axes = range(x1.rank - axes, x1.rank), range(axes)
     first, second = (
-        [numeric.axis_of(axis, x.rank) for axis in _checks.integers(given)]
+        [numeric.axis_of(axis, x.rank) for axis in checks.integers(given)]
         for x, given in zip((x1, x2), axes, strict=True)
     )
     summed = [f"s{n}" for n in range(len(first))]

@@ -13,11 +13,11 @@ from gradloom.frontends.common.arrays import indexing, numeric
 from gradloom.frontends.common.arrays.numeric import Operand
 from gradloom.frontends.common.script.location import bad_value, unsupported
 from gradloom.frontends.common.tracing.trace import Known
-from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._checks import integers, pair
-from gradloom.frontends.mindspore._exports import publish
-from gradloom.frontends.mindspore._lookups import sparse_lookup
-from gradloom.frontends.mindspore.common.tensor import Tensor, operation
+from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core.checks import integers, pair
+from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.lookups import sparse_lookup
+from gradloom.frontends.mindspore._core.tensors import Tensor, operation
 from gradloom.frontends.mindspore.ops.function.array_func import _repeated
 
 _PAD_MODES = ("same", "valid", "pad")
@@ -25,10 +25,10 @@ _PAD_MODES = ("same", "valid", "pad")
 
 def _explicit_padding(pad_mode: str, padding: Any) -> Padding:
     """From one number, (rows, columns) or (top, bottom, left, right)."""
-    sides = [_checks.whole("padding", side, 0) for side in integers(padding)]
+    sides = [checks.whole("padding", side, 0) for side in integers(padding)]
     if len(sides) not in (1, 2, 4):
         raise bad_value(f"'padding' must be one, two or four integers, not {padding}")
-    if _checks.choice("pad_mode", pad_mode, _PAD_MODES) != "pad" and any(sides):
+    if checks.choice("pad_mode", pad_mode, _PAD_MODES) != "pad" and any(sides):
         raise bad_value(f"padding={padding} needs pad_mode='pad', not '{pad_mode}'")
     top, bottom, left, right = np.repeat(sides, 4 // len(sides)).tolist()
     return (top, bottom), (left, right)
@@ -198,7 +198,7 @@ def max_pool2d(
     ceil_mode: bool = False,
 ) -> Tensor:
     gaps = pair("dilation", dilation)
-    _checks.only_default(
+    checks.only_default(
         "max_pool2d", dilation=(gaps, (1, 1)), return_indices=(return_indices, False)
     )
     return _pool("max", x, kernel_size, stride or kernel_size, "pad", padding, ceil_mode)
@@ -222,7 +222,7 @@ def _adaptive_pool(kind: str, x: Value, sizes: Sequence[int | None]) -> Value:
     """Pool the last axes, one at a time, to the given extents."""
     for axis, count in enumerate(sizes, x.rank - len(sizes)):
         extent = x.shape[axis]
-        count = extent if count is None else _checks.whole("output_size", count)
+        count = extent if count is None else checks.whole("output_size", count)
         starts = np.arange(count) * extent // count
         lengths = -(-np.arange(1, count + 1) * extent // count) - starts
         taps = np.arange(lengths.max())
@@ -251,7 +251,7 @@ def adaptive_avg_pool2d(input: Tensor, output_size: Any) -> Tensor:
 
 
 def adaptive_max_pool2d(input: Tensor, output_size: Any, return_indices: bool = False) -> Tensor:
-    _checks.only_default("adaptive_max_pool2d", return_indices=(return_indices, False))
+    checks.only_default("adaptive_max_pool2d", return_indices=(return_indices, False))
     return _adaptive_pool("max", input, _two_sizes(output_size))
 
 
@@ -353,7 +353,7 @@ def lrn(
     beta: float = 0.5,
     norm_region: str = "ACROSS_CHANNELS",
 ) -> Value:
-    _checks.only_default("lrn", norm_region=(norm_region, "ACROSS_CHANNELS"))
+    checks.only_default("lrn", norm_region=(norm_region, "ACROSS_CHANNELS"))
     _require_images("local response normalization", x)
     squares = ops.pad(x * x, [(0, 0), (depth_radius, depth_radius), (0, 0), (0, 0)])
     first, *rest = (ops.narrow(squares, 1, n, x.shape[1]) for n in range(2 * depth_radius + 1))
@@ -373,7 +373,7 @@ def _resized(x: Value, size: Any, linear: bool, rule: str) -> Value:
     """Resample the last axes. `rule` aligns the grids by their corners, centres or origins."""
     for axis, count in enumerate(integers(size), x.rank - len(integers(size))):
         extent, gather = x.shape[axis], ops.Gather(axis)
-        places = np.clip(_sources(extent, _checks.whole("size", count), rule), 0, extent - 1)
+        places = np.clip(_sources(extent, checks.whole("size", count), rule), 0, extent - 1)
         low = np.floor(places + (0 if linear or rule == "origins" else 0.5)).astype(np.int32)
         if linear:
             share = ops.along(ops.constant(places - low, x.dtype), axis, x.rank)
@@ -419,7 +419,7 @@ def _looked_up(table: Tensor, indices: Tensor, offset: int = 0) -> Tensor:
 
 @operation
 def embedding(input: Value, weight: Value, padding_idx: int | None = None) -> Value:
-    _checks.only_default("embedding", padding_idx=(padding_idx, None))
+    checks.only_default("embedding", padding_idx=(padding_idx, None))
     return ops.Gather()(weight, indexing.checked_positions(input, weight.shape[0], "Embedding"))
 
 

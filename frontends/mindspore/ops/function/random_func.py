@@ -5,23 +5,23 @@ from typing import Any
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
 from gradloom.frontends.common.arrays import numeric
-from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import publish
-from gradloom.frontends.mindspore.common import dtype as mstype
+from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core import element_types as mstype
+from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.tensors import Tensor, operation
 from gradloom.frontends.mindspore.common.seed import _stream_for
-from gradloom.frontends.mindspore.common.tensor import Tensor, operation
 from gradloom.frontends.mindspore.ops.function.array_func import cast, select
 from gradloom.frontends.mindspore.ops.function.math_func import floor, minimum
 
 
 @operation
 def _uniform(shape: Any, seed: int | None = None, second: int = 0) -> Value:
-    return _stream_for(seed, second).uniform(_checks.integers(shape))
+    return _stream_for(seed, second).uniform(checks.integers(shape))
 
 
 @operation
 def standard_normal(shape: Any, seed: int | None = None, seed2: int = 0) -> Value:
-    return _stream_for(seed, seed2).normal(_checks.integers(shape))
+    return _stream_for(seed, seed2).normal(checks.integers(shape))
 
 
 def rand(*size: Any, dtype: Any = None, seed: int | None = None) -> Tensor:
@@ -65,7 +65,7 @@ def bernoulli(input: Tensor, p: Any = 0.5, seed: int | None = None) -> Tensor:
 
 @operation
 def randperm(n: int, seed: int = 0, offset: int = 0, dtype: Any = mstype.int64) -> Value:
-    keys = _stream_for(seed, offset).uniform(_checks.integers(n))
+    keys = _stream_for(seed, offset).uniform(checks.integers(n))
     return ops.cast(numeric.argsort(keys, 0, descending=False), mstype._element(dtype))
 
 
@@ -84,12 +84,12 @@ def _per_channel(x: Tensor, spatial_rank: int) -> tuple[int, ...]:
 def dropout(
     input: Tensor, p: float = 0.5, training: bool = True, seed: int | None = None
 ) -> Tensor:
-    keep = 1 - _checks.number("p", p, 0, 1)
+    keep = 1 - checks.number("p", p, 0, 1)
     return _dropped(input, keep, input.shape, seed)[0] if training and p else input
 
 
 def _drop_channels(x: Tensor, p: float, training: bool, spatial_rank: int) -> Tensor:
-    keep = 1 - _checks.number("p", p, 0, 1)
+    keep = 1 - checks.number("p", p, 0, 1)
     return _dropped(x, keep, _per_channel(x, spatial_rank))[0] if training and p else x
 
 

@@ -9,10 +9,10 @@ from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value
 from gradloom.frontends.common.arrays import numeric
 from gradloom.frontends.common.script.location import unsupported
-from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import publish
-from gradloom.frontends.mindspore.common import dtype as mstype
-from gradloom.frontends.mindspore.common.tensor import Tensor, operation
+from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core import element_types as mstype
+from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.tensors import Tensor, operation
 
 
 def _reduction(rule: Callable[[Value, Any, bool], Value]) -> Callable[..., Tensor]:
@@ -145,7 +145,7 @@ def topk(
     input: Value, k: Any, dim: int | None = None, largest: bool = True, sorted: bool = True
 ) -> tuple[Value, Value]:
     axis = numeric.axis_of(-1 if dim is None else dim, input.rank)
-    places = numeric.top_positions(input, _checks.integers(k)[0], axis, largest)
+    places = numeric.top_positions(input, checks.integers(k)[0], axis, largest)
     return numeric.take_along(input, places, axis), places
 
 
@@ -162,7 +162,7 @@ def argsort(input: Tensor, axis: int = -1, descending: bool = False) -> Tensor:
 
 @operation
 def unsorted_segment_sum(input_x: Value, segment_ids: Value, num_segments: Any) -> Value:
-    return ops.ScatterAdd(_checks.integers(num_segments)[0])(input_x, segment_ids)
+    return ops.ScatterAdd(checks.integers(num_segments)[0])(input_x, segment_ids)
 
 
 def var_mean(

@@ -12,9 +12,9 @@ from gradloom.frontends.common.script.location import bad_type
 from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import is_tensor
 from gradloom.frontends.common.tracing.trace import Known
-from gradloom.frontends.mindspore._exports import publish
-from gradloom.frontends.mindspore.common import dtype as mstype
-from gradloom.frontends.mindspore.common.tensor import Tensor, operation
+from gradloom.frontends.mindspore._core import element_types as mstype
+from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.tensors import Tensor, operation
 from gradloom.frontends.mindspore.ops.function.array_func import broadcast_to, cast
 from gradloom.frontends.mindspore.ops.function.reduce_func import unsorted_segment_sum
 

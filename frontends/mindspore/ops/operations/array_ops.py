@@ -7,9 +7,9 @@ import numpy as np
 
 from gradloom.frontends.common.tracing.gradients import with_gradient
 from gradloom.frontends.common.tracing.trace import current_frame
-from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import publish
-from gradloom.frontends.mindspore.common.tensor import Tensor, wrap
+from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.tensors import Tensor, wrap
 from gradloom.frontends.mindspore.ops import function as F
 from gradloom.frontends.mindspore.ops.function.array_func import _padded, _sparse_gather
 from gradloom.frontends.mindspore.ops.function.nn_func import _looked_up
@@ -119,7 +119,7 @@ def Pad(x: Tensor, *, paddings: Any) -> Tensor:
 @_primitive
 def MirrorPad(x: Tensor, paddings: Any, *, mode: str = "REFLECT") -> Tensor:
     pairs = np.asarray(paddings).tolist()
-    return _padded(x, pairs, _checks.choice("mode", mode, ("reflect", "symmetric")))
+    return _padded(x, pairs, checks.choice("mode", mode, ("reflect", "symmetric")))
 
 
 @_primitive

@@ -8,9 +8,9 @@ from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
 from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.frontends.common.tracing.trace import building
-from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import publish
-from gradloom.frontends.mindspore.common.tensor import Tensor, wrap
+from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.tensors import Tensor, wrap
 from gradloom.frontends.mindspore.communication.management import _group, get_group_size
 from gradloom.frontends.mindspore.ops import function as F
 from gradloom.frontends.mindspore.ops.primitive import _primitive
@@ -21,7 +21,7 @@ class ReduceOp:
 
 
 def _reduction(op: str) -> str:
-    return _checks.choice("op", op, (ReduceOp.SUM, ReduceOp.MAX, ReduceOp.MIN, ReduceOp.PROD))
+    return checks.choice("op", op, (ReduceOp.SUM, ReduceOp.MAX, ReduceOp.MIN, ReduceOp.PROD))
 
 
 def _apply(op: ops.Collective, x: Tensor) -> Tensor:
@@ -41,7 +41,7 @@ def AllReduce(
     x: Tensor, *, op: str = ReduceOp.SUM, group: str | None = None, fusion: int = 0
 ) -> Tensor:
     """Scripts set `fusion` through `add_prim_attr`."""
-    number = _checks.whole("fusion", fusion, 0)
+    number = checks.whole("fusion", fusion, 0)
     return _apply(ops.AllReduce(**_group(group), reduction=_reduction(op), fusion=number), x)
 
 
@@ -59,7 +59,7 @@ def ReduceScatter(x: Tensor, *, op: str = ReduceOp.SUM, group: str | None = None
 def Broadcast(tensors: Any, *, root_rank: int, group: str | None = None) -> tuple[Tensor, ...]:
     if not isinstance(tensors, tuple | list):
         raise bad_type(f"Broadcast needs a tuple of tensors, not {type(tensors).__name__}")
-    if _checks.whole("root_rank", root_rank, 0) >= get_group_size(group):
+    if checks.whole("root_rank", root_rank, 0) >= get_group_size(group):
         raise bad_value(f"'root_rank' is {root_rank}, in a group of {get_group_size(group)}")
     return tuple(_apply(ops.BroadcastFrom(**_group(group), root=root_rank), x) for x in tensors)
 

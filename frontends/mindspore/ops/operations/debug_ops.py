@@ -3,7 +3,7 @@
 from typing import Any
 
 from gradloom.compiler.errors import notice
-from gradloom.frontends.mindspore._exports import publish
+from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore.ops.primitive import _plain_primitives
 
 

@@ -8,9 +8,9 @@ from gradloom.compiler import ops
 from gradloom.frontends.common.arrays import numeric
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing.trace import current_frame
-from gradloom.frontends.mindspore._exports import publish
-from gradloom.frontends.mindspore.common import dtype as mstype
-from gradloom.frontends.mindspore.common.tensor import Tensor, operation, wrap
+from gradloom.frontends.mindspore._core import element_types as mstype
+from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.tensors import Tensor, operation, wrap
 from gradloom.frontends.mindspore.ops import function as F
 from gradloom.frontends.mindspore.ops.function.reduce_func import _scan, _vector_norm
 from gradloom.frontends.mindspore.ops.primitive import _plain_primitives, _primitive

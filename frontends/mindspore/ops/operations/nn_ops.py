@@ -4,9 +4,9 @@ from typing import Any
 
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.training import update_rules
-from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import publish
-from gradloom.frontends.mindspore.common.tensor import Tensor, operation
+from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.tensors import Tensor, operation
 from gradloom.frontends.mindspore.ops import function as F
 from gradloom.frontends.mindspore.ops.function import loss_func, nn_func, random_func
 from gradloom.frontends.mindspore.ops.primitive import _plain_primitives, _primitive
@@ -22,7 +22,7 @@ globals().update(
 
 
 def _channels_first(owner: str, data_format: str) -> None:
-    _checks.only_default(owner, data_format=(data_format, "NCHW"))
+    checks.only_default(owner, data_format=(data_format, "NCHW"))
 
 
 @_primitive
@@ -69,8 +69,8 @@ def Conv2D(
     group: int = 1,
     data_format: str = "NCHW",
 ) -> Tensor:
-    _checks.only_default("Conv2D", mode=(mode, 1), data_format=(data_format, "NCHW"))
-    kernel = _checks.pair("kernel_size", kernel_size)
+    checks.only_default("Conv2D", mode=(mode, 1), data_format=(data_format, "NCHW"))
+    kernel = checks.pair("kernel_size", kernel_size)
     if weight.shape[:1] + weight.shape[2:] != (out_channel, *kernel):
         raise bad_value(f"{weight._type} is not {out_channel} filters of size {kernel}")
     return F.conv2d(x, weight, None, stride, pad_mode, pad, dilation, group)
@@ -91,7 +91,7 @@ def DepthwiseConv2dNative(
     group: int = 1,
 ) -> Tensor:
     """The weight is (multiplier, channels, height, width)."""
-    kernel = _checks.pair("kernel_size", kernel_size)
+    kernel = checks.pair("kernel_size", kernel_size)
     filters = F.reshape(F.swapaxes(weight, 0, 1), x.shape[1] * channel_multiplier, 1, kernel)
     return F.conv2d(x, filters, None, stride, pad_mode, pad, dilation, x.shape[1])
 
@@ -116,7 +116,7 @@ def Conv2DBackpropInput(
     _channels_first("Conv2DBackpropInput", data_format)
     if pad_list and any(pad_list):
         pad_mode, pad = "pad", pad_list
-    size = _checks.integers(input_size)[2:]
+    size = checks.integers(input_size)[2:]
     return nn_func._conv_transpose(grad, weight, size, stride, pad_mode, pad, dilation, group)
 
 

@@ -1,7 +1,7 @@
 """Callbacks."""
 # ruff: noqa: F403
 
-from gradloom.frontends.mindspore._exports import refuse_others
+from gradloom.frontends.mindspore._core.exports import refuse_others
 from gradloom.frontends.mindspore.train.callback._callback import *
 from gradloom.frontends.mindspore.train.callback._callback import (
     _InternalCallbackParam as _InternalCallbackParam,

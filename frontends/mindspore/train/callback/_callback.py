@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from typing import Any, Self
 
 from gradloom.frontends.common.script.location import bad_type
-from gradloom.frontends.mindspore._exports import publish
+from gradloom.frontends.mindspore._core.exports import publish
 
 
 class _InternalCallbackParam(dict[str, Any]):

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from gradloom.frontends.common.script.location import bad_type, bad_value
-from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import publish
+from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.train._resume import sidecar_of
 from gradloom.frontends.mindspore.train.callback._callback import Callback, RunContext
@@ -38,11 +38,11 @@ class CheckpointConfig:
         exception_save: bool = False,
         format: str = "ckpt",
     ) -> None:
-        _checks.only_default("CheckpointConfig", enc_key=(enc_key, None), format=(format, "ckpt"))
-        steps = _checks.whole("save_checkpoint_steps", save_checkpoint_steps or 0, 0)
-        seconds = _checks.whole("save_checkpoint_seconds", save_checkpoint_seconds or 0, 0)
-        count = _checks.whole("keep_checkpoint_max", keep_checkpoint_max or 0, 0)
-        minutes = _checks.whole(
+        checks.only_default("CheckpointConfig", enc_key=(enc_key, None), format=(format, "ckpt"))
+        steps = checks.whole("save_checkpoint_steps", save_checkpoint_steps or 0, 0)
+        seconds = checks.whole("save_checkpoint_seconds", save_checkpoint_seconds or 0, 0)
+        count = checks.whole("keep_checkpoint_max", keep_checkpoint_max or 0, 0)
+        minutes = checks.whole(
             "keep_checkpoint_per_n_minutes", keep_checkpoint_per_n_minutes or 0, 0
         )
         if not (steps or seconds or count or minutes):
@@ -55,7 +55,7 @@ class CheckpointConfig:
         self.append_dict: dict[str, Any] = {}
         self._counters = [item for item in append_info or () if not isinstance(item, dict)]
         for item in append_info or ():
-            counter = isinstance(item, str) and _checks.choice("append_info", item, _COUNTERS)
+            counter = isinstance(item, str) and checks.choice("append_info", item, _COUNTERS)
             self.append_dict.update({counter: 0} if counter else item)
 
 

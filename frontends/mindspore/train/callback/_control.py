@@ -6,9 +6,9 @@ from typing import Any
 
 from gradloom.compiler.errors import notice
 from gradloom.frontends.common.script.location import bad_value
-from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import publish
-from gradloom.frontends.mindspore.common.parameter import Parameter
+from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.parameters import Parameter
 from gradloom.frontends.mindspore.train.callback._callback import Callback, RunContext
 from gradloom.frontends.mindspore.train.callback._monitors import _loss_in
 
@@ -35,8 +35,8 @@ class _Watcher(Callback):
 
     def __init__(self, monitor: str, min_delta: float, patience: int, mode: str) -> None:
         self.monitor, self.min_delta = monitor, abs(min_delta)
-        self.patience = _checks.whole("patience", patience, 0)
-        mode = _checks.choice("mode", mode, ("auto", "min", "max"))
+        self.patience = checks.whole("patience", patience, 0)
+        mode = checks.choice("mode", mode, ("auto", "min", "max"))
         self._sign = -1 if mode == "max" or (mode == "auto" and "acc" in monitor.lower()) else 1
 
     def on_train_begin(self, run_context: RunContext) -> None:
@@ -105,7 +105,7 @@ class ReduceLROnPlateau(_Watcher):
         min_lr: float = 0,
     ) -> None:
         super().__init__(monitor, min_delta, patience, mode)
-        self.factor = _checks.positive("factor", factor, below=1)
+        self.factor = checks.positive("factor", factor, below=1)
         self.verbose, self.cooldown, self.min_lr, self._resting = verbose, cooldown, min_lr, 0
 
     def on_train_epoch_end(self, run_context: RunContext) -> None:

@@ -8,8 +8,8 @@ import numpy as np
 
 from gradloom.compiler.errors import notice
 from gradloom.frontends.common.script.location import bad_value
-from gradloom.frontends.mindspore import _checks, _release
-from gradloom.frontends.mindspore._exports import publish
+from gradloom.frontends.mindspore._core import checks, release
+from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore.train.callback._callback import Callback, RunContext
 
 
@@ -25,7 +25,7 @@ class LossMonitor(Callback):
     _seen = 0
 
     def __init__(self, per_print_times: int = 1) -> None:
-        self._per_print_times = _checks.whole("per_print_times", per_print_times, 0)
+        self._per_print_times = checks.whole("per_print_times", per_print_times, 0)
 
     def on_train_begin(self, run_context: RunContext) -> None:
         self._seen = 0
@@ -35,7 +35,7 @@ class LossMonitor(Callback):
         args, every = run_context.original_args(), self._per_print_times
         loss = _loss_in(args.net_outputs)
         place = f"epoch: {args.cur_epoch_num} step: {_step_in_epoch(args)}"
-        if _release.is_2() and not math.isfinite(loss):
+        if release.is_2() and not math.isfinite(loss):
             raise bad_value(f"{place}: the loss is {loss}, so training stops")
         # A sunk call covers many steps, and reports if a multiple was among them.
         seen, self._seen = min(self._seen, args.cur_step_num - 1), args.cur_step_num
@@ -54,7 +54,7 @@ class LossMonitor(Callback):
 
 class TimeMonitor(Callback):
     def __init__(self, data_size: int | None = None, data_time: bool = False) -> None:
-        _checks.only_default("TimeMonitor", data_time=(data_time, False))
+        checks.only_default("TimeMonitor", data_time=(data_time, False))
         self.data_size, self.epoch_time = data_size, time.time()
 
     def epoch_begin(self, run_context: RunContext) -> None:
@@ -63,7 +63,7 @@ class TimeMonitor(Callback):
     def epoch_end(self, run_context: RunContext) -> None:
         args, total = run_context.original_args(), (time.time() - self.epoch_time) * 1000
         each = total / (args.get("batch_num") or self.data_size or 1)
-        if _release.is_2():
+        if release.is_2():
             mode = args.get("mode", "train").title()
             print(f"{mode} epoch time: {total:5.3f} ms, per step time: {each:5.3f} ms", flush=True)
         else:

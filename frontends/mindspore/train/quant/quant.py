@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import publish
+from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore.compression.quant import _conversion
 from gradloom.frontends.mindspore.compression.quant._conversion import Conversion, checked, pair
 from gradloom.frontends.mindspore.nn.cell import Cell
@@ -28,8 +28,8 @@ def convert_quant_network(
         quant_delay, per_channel=per_channel, symmetric=symmetric, narrow_range=narrow_range
     )
     weights["num_bits"], activations["num_bits"] = map(checked_bits, pair("num_bits", num_bits))
-    folds = checked(_checks.flag, "bn_fold", bn_fold)
-    freeze = checked(_checks.whole, "freeze_bn", freeze_bn, 0)
+    folds = checked(checks.flag, "bn_fold", bn_fold)
+    freeze = checked(checks.whole, "freeze_bn", freeze_bn, 0)
     return Conversion(weights, activations, folds, freeze).apply(network)
 
 

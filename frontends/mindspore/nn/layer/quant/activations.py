@@ -4,12 +4,12 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 from gradloom.frontends.common.script.location import bad_type, bad_value
-from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import publish
-from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.layer import activation as activations
-from gradloom.frontends.mindspore.nn.layer.quant import settings
+from gradloom.frontends.mindspore.nn.layer.quant import quant_config
 from gradloom.frontends.mindspore.nn.layer.quant.quantizers import _QuantCell
 from gradloom.frontends.mindspore.ops import function as F
 
@@ -24,19 +24,19 @@ class ActQuant(_QuantCell):
         if not callable(activation):
             raise bad_type(f"'activation' must be a cell, not {activation!r}")
         later = (
-            settings.is_configured(args, kwargs)
+            quant_config.is_configured(args, kwargs)
             or bool({"ema", "fake_before"} & set(kwargs))
             or (bool(args) and isinstance(args[0], bool))
         )
-        later_names = "ema", "ema_decay", "fake_before", *settings.CONFIGURED
-        names = later_names if later else ("ema_decay", *settings.FLAGS)
-        given = settings.by_name(self.cls_name, names, args, kwargs)
+        later_names = "ema", "ema_decay", "fake_before", *quant_config.CONFIGURED
+        names = later_names if later else ("ema_decay", *quant_config.FLAGS)
+        given = quant_config.by_name(self.cls_name, names, args, kwargs)
         ema, decay = given.pop("ema", not later), given.pop("ema_decay", 0.999)
-        self.fake_before = _checks.flag("fake_before", given.pop("fake_before", False))
+        self.fake_before = checks.flag("fake_before", given.pop("fake_before", False))
         if self.fake_before:
-            self.fake_quant_act_before = settings.activation_quantizer(given, decay, ema=ema)
+            self.fake_quant_act_before = quant_config.activation_quantizer(given, decay, ema=ema)
         low = -6 if later else 0
-        self.fake_quant_act = settings.activation_quantizer(given, decay, ema=ema, low=low)
+        self.fake_quant_act = quant_config.activation_quantizer(given, decay, ema=ema, low=low)
         self.act = activation
 
     def construct(self, x: Tensor) -> Any:
@@ -72,9 +72,9 @@ class _BothSides(_QuantCell):
         super().__init__()
         if not isinstance(activation, self._kind | None):
             raise bad_value(f"'activation' must be nn.{self._kind.__name__}, not {activation!r}")
-        given = settings.last_arguments(self.cls_name, args, kwargs)
-        self.fake_quant_act_before = settings.activation_quantizer(given, ema_decay)
-        self.fake_quant_act_after = settings.activation_quantizer(given, ema_decay)
+        given = quant_config.last_arguments(self.cls_name, args, kwargs)
+        self.fake_quant_act_before = quant_config.activation_quantizer(given, ema_decay)
+        self.fake_quant_act_after = quant_config.activation_quantizer(given, ema_decay)
         self.act = self._kind() if activation is None else activation
 
     def construct(self, x: Tensor) -> Any:
@@ -103,9 +103,9 @@ class _QuantizedResult(_QuantCell):
         self, function: Callable[..., Tensor], ema_decay: float, args: Any, kwargs: Any
     ) -> None:
         super().__init__()
-        given = settings.last_arguments(self.cls_name, args, kwargs)
+        given = quant_config.last_arguments(self.cls_name, args, kwargs)
         self.subcell = function
-        self.fake_quant_act = settings.activation_quantizer(given, ema_decay)
+        self.fake_quant_act = quant_config.activation_quantizer(given, ema_decay)
 
     def construct(self, *operands: Any, **options: Any) -> Any:
         result = self.subcell(*operands, **options)

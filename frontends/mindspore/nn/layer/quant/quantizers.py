@@ -10,10 +10,10 @@ from gradloom.compiler import ops
 from gradloom.compiler.ir import DType
 from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.frontends.common.tracing.trace import Known, read_state, write_state
-from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import publish
-from gradloom.frontends.mindspore.common.parameter import Parameter
-from gradloom.frontends.mindspore.common.tensor import Tensor, wrap
+from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.parameters import Parameter
+from gradloom.frontends.mindspore._core.tensors import Tensor, wrap
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.layer.quant.dtypes import QuantDtype, bits_of, checked_bits
 from gradloom.runtime import State
@@ -43,15 +43,15 @@ class FakeQuantWithMinMax(_QuantCell):
         quant_delay: int = 0,
     ) -> None:
         super().__init__()
-        self.min_init, self.max_init, self.ema = min_init, max_init, _checks.flag("ema", ema)
-        self.ema_decay = _checks.number("ema_decay", _checks.positive("ema_decay", ema_decay), 0, 1)
-        self.per_channel = _checks.flag("per_channel", per_channel)
-        self.channel_axis = _checks.whole("channel_axis", channel_axis, 0)
-        self.num_channels = _checks.whole("num_channels", num_channels)
+        self.min_init, self.max_init, self.ema = min_init, max_init, checks.flag("ema", ema)
+        self.ema_decay = checks.number("ema_decay", checks.positive("ema_decay", ema_decay), 0, 1)
+        self.per_channel = checks.flag("per_channel", per_channel)
+        self.channel_axis = checks.whole("channel_axis", channel_axis, 0)
+        self.num_channels = checks.whole("num_channels", num_channels)
         self.num_bits = checked_bits(num_bits)
-        self.symmetric = _checks.flag("symmetric", symmetric)
-        self.narrow_range = _checks.flag("narrow_range", narrow_range)
-        self.quant_delay = _checks.whole("quant_delay", quant_delay, 0)
+        self.symmetric = checks.flag("symmetric", symmetric)
+        self.narrow_range = checks.flag("narrow_range", narrow_range)
+        self.quant_delay = checks.whole("quant_delay", quant_delay, 0)
         low, high = self._limit("min_init", min_init), self._limit("max_init", max_init)
         if not np.all(low < high):
             raise bad_value(f"'min_init' must be below 'max_init', but {min_init} >= {max_init}")
@@ -117,7 +117,7 @@ class FakeQuantWithMinMaxObserver(FakeQuantWithMinMax):
         neg_trunc: bool = False,
         mode: str = "DEFAULT",
     ) -> None:
-        _checks.only_default(
+        checks.only_default(
             type(self).__name__, mode=(mode, "DEFAULT"), neg_trunc=(neg_trunc, False)
         )
         channels = per_channel, channel_axis, num_channels

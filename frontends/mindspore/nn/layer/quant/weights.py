@@ -4,22 +4,22 @@ import math
 from typing import Any
 
 from gradloom.compiler import ops
-from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import publish
-from gradloom.frontends.mindspore.common import dtype as mstype
-from gradloom.frontends.mindspore.common.tensor import Tensor, wrap
+from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core import element_types as mstype
+from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.tensors import Tensor, wrap
 from gradloom.frontends.mindspore.nn.layer._base import parameter, weight_and_bias
 from gradloom.frontends.mindspore.nn.layer.activation import _activation
 from gradloom.frontends.mindspore.nn.layer.conv import _Conv
 from gradloom.frontends.mindspore.nn.layer.normalization import BatchNorm2d
-from gradloom.frontends.mindspore.nn.layer.quant import settings
+from gradloom.frontends.mindspore.nn.layer.quant import quant_config
 from gradloom.frontends.mindspore.nn.layer.quant.quantizers import _LARGEST_COUNT, _QuantCell
 from gradloom.frontends.mindspore.ops import function as F
 
 
 class _QuantConv(_Conv, _QuantCell):
     def _quantize_weights(self, given: dict[str, Any]) -> None:
-        self.fake_quant_weight = settings.weight_quantizer(given, self.out_channels)
+        self.fake_quant_weight = quant_config.weight_quantizer(given, self.out_channels)
         self.quant_delay = self.fake_quant_weight.quant_delay
 
     def _weights(self) -> Any:
@@ -49,7 +49,7 @@ class Conv2dQuant(_QuantConv):
     ) -> None:
         geometry = kernel_size, stride, pad_mode, padding, dilation, group
         super().__init__(in_channels, out_channels, *geometry, has_bias, weight_init, bias_init)
-        self._quantize_weights(settings.last_arguments(self.cls_name, args, kwargs))
+        self._quantize_weights(quant_config.last_arguments(self.cls_name, args, kwargs))
 
 
 class Conv2dBnWithoutFoldQuant(_QuantConv):
@@ -74,7 +74,7 @@ class Conv2dBnWithoutFoldQuant(_QuantConv):
         geometry = kernel_size, stride, pad_mode, padding, dilation, group
         super().__init__(in_channels, out_channels, *geometry, has_bias, weight_init, bias_init)
         self._params.move_to_end("weight")  # MindSpore lists this cell's bias first.
-        self._quantize_weights(settings.last_arguments(self.cls_name, args, kwargs))
+        self._quantize_weights(quant_config.last_arguments(self.cls_name, args, kwargs))
         self.batchnorm = BatchNorm2d(out_channels, eps, momentum)
 
     def construct(self, x: Tensor) -> Any:
@@ -109,8 +109,8 @@ class _FoldingConv(_QuantConv):
     ) -> None:
         geometry = kernel_size, stride, pad_mode, padding, dilation, group
         super().__init__(in_channels, out_channels, *geometry, has_bias, weight_init, bias_init)
-        self.eps, self.fake = _checks.positive("eps", eps), _checks.flag("fake", fake)
-        self.momentum, shape = _checks.number("momentum", momentum, 0, 1), (out_channels,)
+        self.eps, self.fake = checks.positive("eps", eps), checks.flag("fake", fake)
+        self.momentum, shape = checks.number("momentum", momentum, 0, 1), (out_channels,)
         self.gamma = parameter("gamma", gamma_init, shape)
         self.beta = parameter("beta", beta_init, shape)
         self.moving_mean = parameter("moving_mean", mean_init, shape, trainable=False)
@@ -118,7 +118,7 @@ class _FoldingConv(_QuantConv):
         self._configure(args, kwargs)
 
     def _configure(self, args: Any, kwargs: Any) -> None:
-        self._quantize_weights(settings.last_arguments(self.cls_name, args, kwargs))
+        self._quantize_weights(quant_config.last_arguments(self.cls_name, args, kwargs))
 
     def _weights(self) -> Any:
         return self.fake_quant_weight(self.weight, folds=True) if self.fake else self.weight
@@ -151,8 +151,8 @@ class Conv2dBnFoldQuant(_FoldingConv):
     """
 
     def _configure(self, args: Any, kwargs: Any) -> None:
-        given = settings.last_arguments(self.cls_name, args, kwargs, "freeze_bn")
-        self.freeze_bn = _checks.whole("freeze_bn", given.pop("freeze_bn", 100000), 0)
+        given = quant_config.last_arguments(self.cls_name, args, kwargs, "freeze_bn")
+        self.freeze_bn = checks.whole("freeze_bn", given.pop("freeze_bn", 100000), 0)
         self.step = parameter("step", "zeros", (1,), mstype.int32, trainable=False)
         self._quantize_weights(given)
 
@@ -194,16 +194,16 @@ class DenseQuant(_QuantCell):
         **kwargs: Any,
     ) -> None:
         super().__init__()
-        self.in_channels = _checks.whole("in_channels", in_channels)
-        self.out_channels = _checks.whole("out_channels", out_channels)
-        self.has_bias = _checks.flag("has_bias", has_bias)
+        self.in_channels = checks.whole("in_channels", in_channels)
+        self.out_channels = checks.whole("out_channels", out_channels)
+        self.has_bias = checks.flag("has_bias", has_bias)
         shape, outputs = (out_channels, in_channels), out_channels if has_bias else None
         self.weight, self.bias = weight_and_bias(
             shape, outputs, weight_init, bias_init, mstype.float32
         )
         self.activation = _activation(activation)
-        given = settings.last_arguments(self.cls_name, args, kwargs)
-        self.fake_quant_weight = settings.weight_quantizer(given, out_channels)
+        given = quant_config.last_arguments(self.cls_name, args, kwargs)
+        self.fake_quant_weight = quant_config.weight_quantizer(given, out_channels)
 
     def construct(self, x: Tensor) -> Any:
         y = F.dense(x, self.fake_quant_weight(self.weight), self.bias if self.has_bias else None)

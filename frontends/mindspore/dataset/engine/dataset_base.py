@@ -15,7 +15,7 @@ from gradloom.frontends.mindspore.dataset.engine import batching, mapping
 from gradloom.frontends.mindspore.dataset.engine.columns import positions
 from gradloom.frontends.mindspore.dataset.engine.iterators import DictIterator, TupleIterator
 from gradloom.frontends.mindspore.dataset.engine.samplers import DistributedSampler
-from gradloom.frontends.mindspore.dataset.transforms.base import name_of
+from gradloom.frontends.mindspore.dataset.transforms.transform_base import name_of
 from gradloom.runtime.data.parallel import ParallelMap, Workers
 from gradloom.runtime.data.row_steps import Filter, FlatMap, Zip, map_rows
 from gradloom.runtime.data.stream import Chained, Part, Repeat, Shuffled, Sliced, Stream, Sweep

@@ -6,7 +6,7 @@ import numpy as np
 
 from gradloom.compiler.ir import DType
 from gradloom.frontends.common.script.location import bad_type, missing_name
-from gradloom.frontends.mindspore._exports import defined_in
+from gradloom.frontends.mindspore._core.exports import defined_in
 
 
 class Type:

@@ -4,16 +4,13 @@ import os
 from typing import Any
 
 from gradloom.frontends.common.script.location import bad_value, unsupported
-from gradloom.frontends.mindspore import _checks, _release
-from gradloom.frontends.mindspore._exports import refuse_others
-from gradloom.frontends.mindspore._ps_context import (
+from gradloom.frontends.mindspore._core import checks, release
+from gradloom.frontends.mindspore._core.exports import refuse_others
+from gradloom.frontends.mindspore._core.parallel_context import ParallelMode, auto_parallel_context
+from gradloom.frontends.mindspore._core.server_context import (
     get_ps_context,
     reset_ps_context,
     set_ps_context,
-)
-from gradloom.frontends.mindspore.parallel._auto_parallel_context import (
-    ParallelMode,
-    auto_parallel_context,
 )
 from gradloom.runtime.devices import ask_for_gpu, prefer_gpu
 from gradloom.runtime.system import settings
@@ -69,11 +66,11 @@ def _checked(name: str, value: Any) -> Any:
     if name == "precompile_only" and value:
         raise unsupported("set_context(precompile_only=True)")
     if name == "device_target":
-        target = _checks.choice(name, value, ("CPU", "GPU", "Ascend", "Davinci"))
+        target = checks.choice(name, value, ("CPU", "GPU", "Ascend", "Davinci"))
         return "Ascend" if target == "Davinci" else target
     if name == "device_id":
-        return _checks.whole(name, value, 0)
-    return _checks.flag(name, value) if name in _SWITCHES.split() else value
+        return checks.whole(name, value, 0)
+    return checks.flag(name, value) if name in _SWITCHES.split() else value
 
 
 def set_context(**kwargs: Any) -> None:
@@ -90,7 +87,7 @@ def set_context(**kwargs: Any) -> None:
 def get_context(attr_key: str) -> Any:
     if attr_key not in _DEFAULTS:
         raise bad_value(f"get_context has no setting '{attr_key}'")
-    if attr_key == "mode" and _release.is_2():
+    if attr_key == "mode" and release.is_2():
         return _given.get("mode", PYNATIVE_MODE)
     return _given.get(attr_key, _DEFAULTS[attr_key])
 

@@ -12,8 +12,8 @@ from weakref import WeakKeyDictionary
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, TensorType, Value
 from gradloom.frontends.common.tracing.trace import Frame, Trace, current_frame
-from gradloom.frontends.mindspore.common.parameter import Parameter
-from gradloom.frontends.mindspore.common.tensor import Tensor, operation
+from gradloom.frontends.mindspore._core.parameters import Parameter
+from gradloom.frontends.mindspore._core.tensors import Tensor, operation
 
 
 @dataclass

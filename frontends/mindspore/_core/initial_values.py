@@ -11,10 +11,10 @@ from gradloom.compiler.ir import Array, Shape, TensorType
 from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.frontends.common.tracing.deferred import Deferred
 from gradloom.frontends.common.training import initializers as draw
-from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore._exports import publish
-from gradloom.frontends.mindspore.common import dtype as mstype
-from gradloom.frontends.mindspore.common.tensor import Tensor, wrap
+from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core import element_types as mstype
+from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.tensors import Tensor, wrap
 from gradloom.runtime.state.served import PIECE_BYTES, Pieces, spans
 
 _calculate_fan_in_and_fan_out = draw.fans
@@ -40,7 +40,7 @@ def _calculate_in_and_out(arr: Array) -> tuple[int, int]:
 
 
 def _calculate_correct_fan(shape: Shape, mode: str) -> int:
-    return draw.fans(shape)[_checks.choice("mode", mode, ("fan_in", "fan_out")) == "fan_out"]
+    return draw.fans(shape)[checks.choice("mode", mode, ("fan_in", "fan_out")) == "fan_out"]
 
 
 def _calculate_gain(nonlinearity: str, param: float | None = None) -> float:
@@ -48,7 +48,7 @@ def _calculate_gain(nonlinearity: str, param: float | None = None) -> float:
     gains = dict.fromkeys(("linear", "sigmoid", *convolutions), 1.0)
     slope = 0.01 if param is None else param
     gains.update(tanh=5 / 3, relu=math.sqrt(2), leaky_relu=math.sqrt(2 / (1 + slope**2)))
-    return gains[_checks.choice("nonlinearity", nonlinearity, gains)]
+    return gains[checks.choice("nonlinearity", nonlinearity, gains)]
 
 
 class Initializer:
@@ -67,7 +67,7 @@ class Initializer:
         return self._initialize(arr)
 
     def _sample(self, shape: Any, dtype: Any) -> Array:
-        extents = _checks.integers(shape)
+        extents = checks.integers(shape)
         if min(extents, default=0) < 0:
             raise bad_value(f"shape {list(extents)} has a negative extent")
         array = np.zeros(extents, mstype._element(dtype).numpy)
@@ -174,10 +174,10 @@ class VarianceScaling(Initializer):
     def __init__(
         self, scale: float = 1.0, mode: str = "fan_in", distribution: str = "truncated_normal"
     ) -> None:
-        self.scale = _checks.positive("scale", scale)
-        self.mode = _checks.choice("mode", mode, ("fan_in", "fan_out", "fan_avg"))
+        self.scale = checks.positive("scale", scale)
+        self.mode = checks.choice("mode", mode, ("fan_in", "fan_out", "fan_avg"))
         kinds = ("truncated_normal", "untruncated_normal", "uniform")
-        self.distribution = _checks.choice("distribution", distribution, kinds)
+        self.distribution = checks.choice("distribution", distribution, kinds)
 
     def _draw(self, shape: Shape) -> Array:
         into, out = draw.fans(shape)
@@ -216,16 +216,16 @@ def initializer(init: Any, shape: Any = None, dtype: Any = mstype.float32) -> Te
     """A tensor from a rule, a rule's name, a number, or a tensor of that shape."""
     init = Tensor(init, dtype) if isinstance(init, np.ndarray) else init
     if isinstance(init, Tensor):
-        if shape is not None and init.shape != _checks.integers(shape):
+        if shape is not None and init.shape != checks.integers(shape):
             raise bad_value(f"the initial value has shape {list(init.shape)}, not {list(shape)}")
         return init
     if isinstance(init, str):
-        init = _BY_NAME[_checks.choice("init", init, _BY_NAME)]()
+        init = _BY_NAME[checks.choice("init", init, _BY_NAME)]()
     elif isinstance(init, int | float | np.number):
         init = Constant(init)
     if not isinstance(init, Initializer):
         raise bad_type(f"an initial value cannot be made from {type(init).__name__}")
-    extents = _checks.integers(() if shape is None else shape)
+    extents = checks.integers(() if shape is None else shape)
     wanted = TensorType(mstype._element(dtype), extents)
     if (
         wanted.rank in (1, 2)

@@ -12,10 +12,10 @@ from gradloom.compiler import ops
 from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.frontends.common.tracing.deferred import deferred_state, pieces_of
 from gradloom.frontends.common.tracing.trace import Known, building, current_frame
-from gradloom.frontends.mindspore import _checks
-from gradloom.frontends.mindspore.common import dtype as mstype
-from gradloom.frontends.mindspore.common.initializer import _names_a_rule, initializer
-from gradloom.frontends.mindspore.common.tensor import Tensor
+from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core import element_types as mstype
+from gradloom.frontends.mindspore._core.initial_values import _names_a_rule, initializer
+from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.runtime import State
 from gradloom.runtime.comm.parts import from_rank
 from gradloom.runtime.comm.roles import take_role
@@ -57,8 +57,8 @@ class Parameter(Tensor):
             default_input = Tensor(default_input)
         self._state = deferred_state(default_input) or State(default_input.asnumpy())
         self.name = name or _UNNAMED
-        self.requires_grad = _checks.flag("requires_grad", requires_grad)
-        self.layerwise_parallel = _checks.flag("layerwise_parallel", layerwise_parallel)
+        self.requires_grad = checks.flag("requires_grad", requires_grad)
+        self.layerwise_parallel = checks.flag("layerwise_parallel", layerwise_parallel)
         self.parallel_optimizer = parallel_optimizer
 
     @property
@@ -127,7 +127,7 @@ class Parameter(Tensor):
 
     def set_param_ps(self, init_in_server: bool = False) -> None:
         """On several ranks, a table is striped. A small dense parameter is kept equal on all."""
-        _checks.flag("init_in_server", init_in_server)
+        checks.flag("init_in_server", init_in_server)
         take_role()
         ranks, was_marked, self.is_param_ps = current_job().size, self.is_param_ps, True
         if ranks == 1 or was_marked:

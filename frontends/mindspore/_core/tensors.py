@@ -24,8 +24,8 @@ from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import BaseTensor, is_tensor
 from gradloom.frontends.common.tracing.executables import contents
 from gradloom.frontends.common.tracing.trace import Known, building
-from gradloom.frontends.mindspore import _release
-from gradloom.frontends.mindspore.common import dtype as mstype
+from gradloom.frontends.mindspore._core import element_types as mstype
+from gradloom.frontends.mindspore._core import release
 
 
 def wrap(value: Value) -> Tensor:
@@ -309,6 +309,6 @@ def _array_of(data: Any, dtype: Any) -> Array:
     if array.dtype.kind not in "biuf":
         raise bad_type(f"a tensor cannot be made from {type(data).__name__} of {array.dtype}")
     from_python = not isinstance(data, np.ndarray | np.generic)
-    if dtype is None and from_python and array.dtype == np.float64 and _release.is_2():
+    if dtype is None and from_python and array.dtype == np.float64 and release.is_2():
         dtype = np.float32
     return array.astype(dtype or array.dtype.newbyteorder("="), copy=False)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from gradloom.frontends.common.script.location import bad_value, unsupported
-from gradloom.frontends.mindspore import _checks
+from gradloom.frontends.mindspore._core import checks
 from gradloom.runtime.comm import roles
 
 _DEFAULTS: dict[str, Any] = {
@@ -26,9 +26,9 @@ def set_ps_context(**kwargs: Any) -> None:
     """With `enable_ps`, a server or scheduler process ends here, and the workers join."""
     for name in kwargs:
         _require_known(name)
-    if _checks.flag("enable_ssl", kwargs.get("enable_ssl", False)):
+    if checks.flag("enable_ssl", kwargs.get("enable_ssl", False)):
         raise unsupported("set_ps_context(enable_ssl=True)")
-    if _checks.flag("enable_ps", kwargs.get("enable_ps", False)):
+    if checks.flag("enable_ps", kwargs.get("enable_ps", False)):
         roles.take_role()
     _given.update(kwargs)
 

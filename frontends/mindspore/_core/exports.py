@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gradloom.frontends.common.script.location import missing_name
-from gradloom.frontends.mindspore._paths import MOVED
+from gradloom.frontends.mindspore._core._paths import MOVED
 
 
 def defined_in(namespace: dict[str, Any]) -> list[str]:

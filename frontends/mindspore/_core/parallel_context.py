@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from gradloom.frontends.common.script.location import bad_type, bad_value, missing_name
-from gradloom.frontends.mindspore import _checks
+from gradloom.frontends.mindspore._core import checks
 from gradloom.runtime.system.job import current_job
 
 _AUTOMATIC_MEGABYTES = 64
@@ -23,7 +23,7 @@ class ParallelMode:
 def _split_indices(name: str, indices: Any) -> list[int]:
     if not isinstance(indices, list):
         raise bad_type(f"'{name}' must be a list, not {indices!r}")
-    checked = [_checks.whole(name, index, 0) for index in indices]
+    checked = [checks.whole(name, index, 0) for index in indices]
     if not checked or checked != sorted(set(checked)):
         raise bad_value(f"'{name}' must be a non-empty, increasing list, not {indices}")
     return checked
@@ -34,14 +34,14 @@ def _comm_fusion(name: str, config: Any) -> Any:
         raise bad_type(f"'{name}' must be a dict, not {config!r}")
     for kind, setting in config.items():
         if (
-            _checks.choice(name, kind, ("openstate", "allreduce", "allgather", "reducescatter"))
+            checks.choice(name, kind, ("openstate", "allreduce", "allgather", "reducescatter"))
             == "openstate"
         ):
-            _checks.flag(kind, setting)
+            checks.flag(kind, setting)
         elif not isinstance(setting, dict):
             raise bad_type(f"'{kind}' in '{name}' must be a dict, not {setting!r}")
-        elif _checks.choice("mode", setting.get("mode"), ("auto", "size", "index")) == "size":
-            _checks.number("config", setting.get("config"))
+        elif checks.choice("mode", setting.get("mode"), ("auto", "size", "index")) == "size":
+            checks.number("config", setting.get("config"))
     return config
 
 
@@ -50,17 +50,17 @@ def _anything(name: str, value: Any) -> Any:
 
 
 _SETTINGS: dict[str, tuple[Any, Callable[[str, Any], Any]]] = {
-    "parallel_mode": ("stand_alone", lambda n, v: _checks.choice(n, v, ParallelMode.MODE_LIST)),
-    "device_num": (1, _checks.whole),
-    "global_rank": (0, functools.partial(_checks.whole, least=0)),
-    "gradients_mean": (False, _checks.flag),
-    "gradient_fp32_sync": (True, _checks.flag),
-    "loss_repeated_mean": (True, _checks.flag),
-    "parameter_broadcast": (False, _checks.flag),
-    "full_batch": (False, _checks.flag),
-    "enable_parallel_optimizer": (False, _checks.flag),
-    "enable_all_reduce_fusion": (True, _checks.flag),
-    "enable_alltoall": (False, _checks.flag),
+    "parallel_mode": ("stand_alone", lambda n, v: checks.choice(n, v, ParallelMode.MODE_LIST)),
+    "device_num": (1, checks.whole),
+    "global_rank": (0, functools.partial(checks.whole, least=0)),
+    "gradients_mean": (False, checks.flag),
+    "gradient_fp32_sync": (True, checks.flag),
+    "loss_repeated_mean": (True, checks.flag),
+    "parameter_broadcast": (False, checks.flag),
+    "full_batch": (False, checks.flag),
+    "enable_parallel_optimizer": (False, checks.flag),
+    "enable_all_reduce_fusion": (True, checks.flag),
+    "enable_alltoall": (False, checks.flag),
     "all_reduce_fusion_config": ([], _split_indices),
     "comm_fusion": ({}, _comm_fusion),
     "search_mode": ("dynamic_programming", _anything),
