@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np  # Scripts rely on getting this from a star import.
 
-# The operators come first: losses and layers are built from them as they load.
+# The operators come first: layers are built from them as they load.
 from gradloom.frontends.cntk.ops import *
 
 # isort: split

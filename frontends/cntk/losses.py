@@ -3,6 +3,7 @@
 from typing import Any
 
 from gradloom.frontends.cntk.ops import math_functions, shapes
+from gradloom.frontends.cntk.ops._criteria import cross_entropy_with_softmax, squared_error
 from gradloom.frontends.cntk.ops.functions import Function, apply, block
 
 __all__ = [
@@ -13,23 +14,6 @@ __all__ = [
     "squared_error",
     "weighted_binary_cross_entropy",
 ]
-
-
-def cross_entropy_with_softmax(
-    output_vector: Any, target_vector: Any, axis: Any = -1, name: str = ""
-) -> Function:
-    def loss(scores: Any, targets: Any) -> Any:
-        return shapes.reduce_log_sum_exp(scores, axis) - shapes.reduce_sum(targets * scores, axis)
-
-    return block("CrossEntropyWithSoftmax", loss, output_vector, target_vector, name=name)
-
-
-def squared_error(output: Any, target: Any, name: str = "") -> Function:
-    def loss(a: Any, b: Any) -> Any:
-        gap = a - b
-        return shapes.reduce_sum(gap * gap)
-
-    return block("SquaredError", loss, output, target, name=name)
 
 
 def cosine_distance(x: Any, y: Any, name: str = "") -> Function:

@@ -1,28 +1,5 @@
 """Metrics."""
 
-from typing import Any
-
-from gradloom.frontends.cntk.ops import math_functions, shapes
-from gradloom.frontends.cntk.ops.functions import Function, apply, block
-from gradloom.frontends.common.script.location import bad_value
+from gradloom.frontends.cntk.ops._criteria import classification_error
 
 __all__ = ["classification_error"]
-
-
-def classification_error(
-    output_vector: Any, target_vector: Any, axis: Any = -1, topN: int = 1, name: str = ""
-) -> Function:
-    def of_vectors(scores: Any, labels: Any) -> Any:
-        return 1 - shapes.reduce_sum(labels * math_functions.hardmax(scores), -1)
-
-    def of_rows(scores: Any, labels: Any) -> Any:
-        maxima = math_functions.equal(scores, shapes.reduce_max(scores, axis))
-        differences = shapes.reduce_sum(math_functions.not_equal(labels, maxima), axis)
-        return shapes.reduce_mean(math_functions.greater_equal(differences, 1))
-
-    if topN < 1 or (topN > 1 and axis != -1):
-        raise bad_value(f"topN must be positive, and above 1 takes no axis; it is {topN}")
-    if topN > 1:
-        return apply("ClassificationError", output_vector, target_vector, topN, name=name)
-    build = of_vectors if axis == -1 else of_rows
-    return block("ClassificationError", build, output_vector, target_vector, name=name)

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import itertools
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from gradloom.compiler.errors import notice
 from gradloom.compiler.ir import Array, Shape
-from gradloom.frontends.cntk._operators import Operators
 from gradloom.frontends.cntk.axis import Axis
 from gradloom.frontends.cntk.default_options import default_override_or, get_default_override
 from gradloom.frontends.cntk.initializer import Initializer
@@ -65,7 +64,31 @@ class Record(dict[str, Any]):
         return Record(self, **more)
 
 
+class Operators:
+    """The arithmetic that variables and functions share. `cntk.ops` attaches it."""
+
+    __array_ufunc__ = None
+    """So that an array on the left leaves the operation to us."""
+    __iter__ = None
+    __add__: ClassVar[Any]
+    __radd__: ClassVar[Any]
+    __sub__: ClassVar[Any]
+    __rsub__: ClassVar[Any]
+    __mul__: ClassVar[Any]
+    __rmul__: ClassVar[Any]
+    __truediv__: ClassVar[Any]
+    __rtruediv__: ClassVar[Any]
+    __pow__: ClassVar[Any]
+    __neg__: ClassVar[Any]
+    __abs__: ClassVar[Any]
+    __getitem__: ClassVar[Any]
+
+
 class Variable(Operators):
+    # These give or need a Function, so `ops.functions` attaches them.
+    owner: ClassVar[Any]
+    eval: ClassVar[Any]
+
     def __init__(
         self,
         shape: Any = None,
@@ -97,12 +120,6 @@ class Variable(Operators):
     is_placeholder = property(lambda self: self._kind == "Placeholder")
 
     @property
-    def owner(self) -> Any:
-        from gradloom.frontends.cntk.ops.functions import Function
-
-        return self._node and Function._of(self._node, primitive=True)
-
-    @property
     def _sequence_axis(self) -> Axis | None:
         return next((axis for axis in self.dynamic_axes if axis.is_sequence_axis), None)
 
@@ -116,11 +133,6 @@ class Variable(Operators):
         return self
 
     as_constant = as_parameter
-
-    def eval(self, *args: Any, **kwargs: Any) -> Any:
-        from gradloom.frontends.cntk.ops.functions import as_function
-
-        return as_function(self).eval(*args, **kwargs)
 
     def _twin(self) -> Variable:
         """A new input or placeholder like this one."""

@@ -1,4 +1,4 @@
-"""The graph that a CNTK script builds: nodes, their order, and copies of them."""
+"""The graph that a CNTK script builds: nodes and their order."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gradloom.compiler.ir import Location
-from gradloom.frontends.cntk.variables import Constant, Parameter, Variable, _Stored, new_uid
+from gradloom.frontends.cntk.variables import Variable, _Stored, new_uid
 from gradloom.frontends.common.script.location import script_location
 
 
@@ -111,49 +111,10 @@ def nested_nodes(start: Sequence[Variable]) -> Iterator[FunctionNode]:
         yield from nested_nodes(node.body.outputs) if node.body else ()
 
 
-class Cloner:
-    """`method` is "share", "clone" or "freeze". Replacements are used as they are."""
-
-    def __init__(
-        self, method: str, mapping: dict[Variable, Variable], *, only_changed: bool = False
-    ) -> None:
-        self._method, self._only_changed = method, only_changed
-        self.mapping = mapping
-
-    def variables(self, start: Sequence[Variable]) -> list[Variable]:
-        for node in in_order(start, self.mapping.__contains__):
-            inputs = [self.variable(x) for x in node.inputs]
-            unchanged = self._only_changed and inputs == node.inputs
-            outputs = node.outputs if unchanged else self.node(node, inputs).outputs
-            for old, new in zip(node.outputs, outputs, strict=True):
-                self.mapping.setdefault(old, new)
-        return [self.variable(x) for x in start]
-
-    def variable(self, old: Variable) -> Variable:
-        if old not in self.mapping:
-            if not isinstance(old, _Stored):
-                self.mapping[old] = old if self._only_changed else old._twin()
-            elif self._method == "share":
-                self.mapping[old] = old
-            else:
-                trains = old.is_parameter and self._method == "clone"
-                self.mapping[old] = old._copy(Parameter if trains else Constant)
-        return self.mapping[old]
-
-    def node(self, old: FunctionNode, inputs: list[Variable]) -> FunctionNode:
-        from gradloom.frontends.cntk._graph.shape_inference import make_node
-
-        if old.user:
-            copy: FunctionNode = old.user.clone(inputs)._node
-            return copy
-        body = None
-        if old.body:
-            inner = Cloner(self._method, self.mapping)
-            holes = [inner.variable(x) for x in old.body.placeholders]
-            body = Body(old.body.op_name, inner.variables(old.body.outputs), holes)
-        attributes = dict(old.attributes)
-        if ranges := attributes.get("ranges"):
-            attributes["ranges"] = {name: list(map(self.variable, x)) for name, x in ranges.items()}
-        node = make_node(old.op, inputs, attributes, old.name, body)
-        node.location = node.location or old.location
-        return node
+def members(start: list[Variable], depth: int) -> Iterator[FunctionNode | Variable]:
+    """`depth` is how many levels of blocks to enter, or -1 for all."""
+    for item in walk(start):
+        yield item
+        if isinstance(item, FunctionNode) and item.body and depth:
+            holes = item.body.placeholders
+            yield from (x for x in members(item.body.outputs, depth - 1) if x not in holes)

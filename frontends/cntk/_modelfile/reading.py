@@ -15,13 +15,18 @@ from gradloom.frontends.cntk._modelfile import expansions
 from gradloom.frontends.cntk._modelfile.dictionary import FormatError, decode
 from gradloom.frontends.cntk._modelfile.primitives import DTYPES, NAMES, READERS
 from gradloom.frontends.cntk._modelfile.writing import KINDS, QUANTIZERS, Entries
-from gradloom.frontends.cntk.ops.functions import UserFunction, deserializers
 from gradloom.frontends.cntk.variables import Constant, Parameter, Variable
 from gradloom.frontends.common.script.location import at_script, bad_value, unsupported
 
 _LEGACY_MARK = "BCN".encode("utf-16-le")
 _KIND_NAMES = {number: kind for kind, number in KINDS.items()}
 _ARGUMENTS = "block_function_composite_arguments_map_"
+
+
+deserializers: dict[str, Callable[..., Any]] = {}
+"""What scripts have registered to rebuild their user functions, by the op's name."""
+user_classes: list[Any] = []
+"""Every subclass of UserFunction, oldest first."""
 
 
 def load(model: Any) -> FunctionNode:
@@ -90,16 +95,10 @@ def _require_filled(shape: Shape, value: Array) -> None:
         raise FormatError(f"is damaged: a variable of shape {shape} has {value.size} values")
 
 
-def _subclasses(base: type[UserFunction]) -> Iterator[Any]:
-    for derived in base.__subclasses__()[::-1]:
-        yield derived
-        yield from _subclasses(derived)
-
-
 def _deserializer(state: Entries) -> Callable[..., Any]:
     if state["op_name"] in deserializers:
         return deserializers[state["op_name"]]
-    named = [x for x in _subclasses(UserFunction) if x.__name__ == state["class"]]
+    named = [x for x in user_classes[::-1] if x.__name__ == state["class"]]
     named.sort(key=lambda x: x.__module__ != state["module"])
     if not named or not hasattr(named[0], "deserialize"):
         wanted = f"{state['module']}.{state['class']}"

@@ -11,7 +11,7 @@ from gradloom.compiler.errors import OpError
 from gradloom.compiler.ir import DType, Value, located
 from gradloom.frontends.cntk._graph.nodes import FunctionNode, in_order
 from gradloom.frontends.cntk._graph.rules import RULES, Context
-from gradloom.frontends.cntk._quantizing import lower_block
+from gradloom.frontends.cntk._running.quantized_blocks import lower_block
 from gradloom.frontends.cntk.axis import Axis
 from gradloom.frontends.cntk.variables import Variable, _Stored
 from gradloom.frontends.common.script.location import bad_value

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from gradloom.frontends.cntk.axis import Axis
-from gradloom.frontends.cntk.variables import Variable
 
 __all__ = ["ParameterTensor", "Sequence", "SequenceOver", "Signature", "SparseTensor", "Tensor"]
 
@@ -42,11 +41,3 @@ def Signature(*types: Any, **named: Any) -> Callable[[Any], Any]:
         return function
 
     return annotate
-
-
-def input_of(type: Any, name: str) -> Variable:
-    """From a type, a variable to resemble, or a plain shape."""
-    like = type if hasattr(type, "dynamic_axes") else Tensor[type]
-    return Variable(
-        like.shape, getattr(like, "dtype", None), False, like.is_sparse, like.dynamic_axes, name
-    )

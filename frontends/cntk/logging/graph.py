@@ -3,45 +3,23 @@
 import json
 import shutil
 import subprocess
-from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 from gradloom.compiler.errors import notice
 from gradloom.frontends.cntk._graph.nodes import FunctionNode, walk
-from gradloom.frontends.cntk.ops.functions import Function, as_function, as_variables
+from gradloom.frontends.cntk.ops.functions import (
+    Function,
+    as_variables,
+    depth_first_search,
+    find_all_with_name,
+    find_by_name,
+)
 from gradloom.frontends.cntk.variables import Variable
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.runtime.system.files import write_atomically
 
 __all__ = ["depth_first_search", "find_all_with_name", "find_by_name", "get_node_outputs", "plot"]
-
-
-def _members(start: list[Variable], depth: int) -> Iterator[FunctionNode | Variable]:
-    """`depth` is how many levels of blocks to enter, or -1 for all."""
-    for item in walk(start):
-        yield item
-        if isinstance(item, FunctionNode) and item.body and depth:
-            holes = item.body.placeholders
-            yield from (x for x in _members(item.body.outputs, depth - 1) if x not in holes)
-
-
-def depth_first_search(root: Any, visitor: Callable[[Any], bool], depth: int = 0) -> list[Any]:
-    top = as_function(root)._node
-    items = dict.fromkeys([*[top] * bool(top.name), *_members(top.outputs, depth)])
-    members = (Function._of(x, primitive=True) if isinstance(x, FunctionNode) else x for x in items)
-    return [member for member in members if visitor(member)]
-
-
-def find_all_with_name(node: Any, node_name: str, depth: int = 0) -> list[Any]:
-    return depth_first_search(node, lambda member: member.name == node_name, depth)
-
-
-def find_by_name(node: Any, node_name: str, depth: int = 0) -> Any:
-    found = find_all_with_name(node, node_name, depth)
-    if len(found) > 1:
-        raise bad_value(f"{len(found)} nodes are named '{node_name}'; use find_all_with_name")
-    return found[0] if found else None
 
 
 def get_node_outputs(node: Any, depth: int = 0) -> list[Variable]:

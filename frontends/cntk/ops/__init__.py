@@ -10,9 +10,12 @@ from gradloom.frontends.cntk._graph.rules.shape_rules import (
 )
 from gradloom.frontends.cntk._graph.rules.window_rules import AVG_POOLING, MAX_POOLING
 from gradloom.frontends.cntk.axis import Axis
-from gradloom.frontends.cntk.losses import cross_entropy_with_softmax, squared_error
-from gradloom.frontends.cntk.metrics import classification_error
-from gradloom.frontends.cntk.ops import functions, sequence
+from gradloom.frontends.cntk.ops import _operators, functions, sequence
+from gradloom.frontends.cntk.ops._criteria import (
+    classification_error,
+    cross_entropy_with_softmax,
+    squared_error,
+)
 from gradloom.frontends.cntk.ops.functions import *
 from gradloom.frontends.cntk.ops.images import *
 from gradloom.frontends.cntk.ops.math_functions import *
@@ -23,6 +26,7 @@ from gradloom.frontends.cntk.variables import Constant, Parameter, Variable
 from gradloom.frontends.common.script.location import missing_name
 
 MAX_UNPOOLING, placeholder_variable = MAX_POOLING, placeholder
+_operators.attach()
 
 
 def __getattr__(name: str) -> Any:

@@ -5,25 +5,24 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from enum import Enum
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from gradloom.frontends.cntk._graph import nodes
-from gradloom.frontends.cntk._graph.nodes import Body, Cloner, FunctionNode
+from gradloom.frontends.cntk._graph.cloning import Cloner
+from gradloom.frontends.cntk._graph.nodes import Body, FunctionNode
 from gradloom.frontends.cntk._graph.shape_inference import make_node, refresh
-from gradloom.frontends.cntk._modelfile import writing
-from gradloom.frontends.cntk._operators import Operators
+from gradloom.frontends.cntk._modelfile import reading, writing
 from gradloom.frontends.cntk._running.evaluation import BackPropState, ForwardBackward
 from gradloom.frontends.cntk._running.feeding import feed
 from gradloom.frontends.cntk._running.runner import note_edit
 from gradloom.frontends.cntk.axis import Axis
-from gradloom.frontends.cntk.variables import Constant, Variable
+from gradloom.frontends.cntk.variables import Constant, Operators, Variable
 from gradloom.frontends.common.script.location import (
     bad_type,
     bad_usage,
     bad_value,
-    call_explaining,
     unsupported,
 )
 
@@ -38,9 +37,6 @@ __all__ = [
     "placeholder",
     "register_native_user_function",
 ]
-
-
-deserializers: dict[str, Callable[..., Any]] = {}
 
 
 class CloneMethod(Enum):
@@ -119,6 +115,9 @@ class Function(Operators):
     """Whether `inputs` are the node's own operands, and not the leaves of its whole graph."""
     _order: Sequence[Variable] = ()
     """The arguments of a Python signature, which come first and in this order."""
+    # `cntk.train` attaches these.
+    train: ClassVar[Any]
+    test: ClassVar[Any]
 
     def __init__(self, function: Callable[..., Any]) -> None:
         """As a decorator, builds the graph of a Python function."""
@@ -226,13 +225,9 @@ class Function(Operators):
         return list(zip(self._body().placeholders, self._node.inputs, strict=True))
 
     def find_all_with_name(self, name: str, depth: int = 0) -> list[Any]:
-        from gradloom.frontends.cntk.logging.graph import find_all_with_name
-
         return find_all_with_name(self, name, depth)
 
     def find_by_name(self, name: str, depth: int = 0) -> Any:
-        from gradloom.frontends.cntk.logging.graph import find_by_name
-
         return find_by_name(self, name, depth)
 
     def __getattr__(self, name: str) -> Any:
@@ -324,10 +319,8 @@ class Function(Operators):
         return self.replace_placeholders(self._bound([substitution], {}))
 
     def update_signature(self, *types: Any, **named: Any) -> None:
-        from gradloom.frontends.cntk.layers.typing import input_of
-
         bound = self._bound(types, named)
-        self.replace_placeholders({x: input_of(type, x.name) for x, type in bound.items()})
+        self.replace_placeholders({x: _input_of(type, x.name) for x, type in bound.items()})
 
     # Running
 
@@ -402,16 +395,6 @@ class Function(Operators):
         found = [x if len(x) != 1 else next(iter(x.values())) for x in (grads, values)]
         return tuple(found) if outputs is not None else found[0]
 
-    def train(self, *args: Any, **kwargs: Any) -> Any:
-        from gradloom.frontends.cntk.train.shortcuts import train
-
-        return call_explaining("train", train, (self, *args), kwargs)
-
-    def test(self, *args: Any, **kwargs: Any) -> Any:
-        from gradloom.frontends.cntk.train.shortcuts import test
-
-        return call_explaining("test", test, (self, *args), kwargs)
-
     # Files
 
     def save(self, filename: Any, format: ModelFormat = ModelFormat.CNTKv2) -> None:
@@ -434,15 +417,40 @@ class Function(Operators):
 
     @staticmethod
     def register_udf_deserialize_callback(op_name: str, callback: Callable[..., Any]) -> None:
-        deserializers[op_name] = callback
+        reading.deserializers[op_name] = callback
 
     @staticmethod
     def load(model: Any, device: Any = None, format: ModelFormat = ModelFormat.CNTKv2) -> Function:
-        from gradloom.frontends.cntk._modelfile import reading
-
         if format is not ModelFormat.CNTKv2:
             raise unsupported("loading ONNX models")
         return as_function(Function._of(reading.load(model)))
+
+
+def depth_first_search(root: Any, visitor: Callable[[Any], bool], depth: int = 0) -> list[Any]:
+    top = as_function(root)._node
+    items = dict.fromkeys([*[top] * bool(top.name), *nodes.members(top.outputs, depth)])
+    members = (Function._of(x, primitive=True) if isinstance(x, FunctionNode) else x for x in items)
+    return [member for member in members if visitor(member)]
+
+
+def find_all_with_name(node: Any, node_name: str, depth: int = 0) -> list[Any]:
+    return depth_first_search(node, lambda member: member.name == node_name, depth)
+
+
+def find_by_name(node: Any, node_name: str, depth: int = 0) -> Any:
+    found = find_all_with_name(node, node_name, depth)
+    if len(found) > 1:
+        raise bad_value(f"{len(found)} nodes are named '{node_name}'; use find_all_with_name")
+    return found[0] if found else None
+
+
+def _input_of(type: Any, name: str) -> Variable:
+    """From a type, a variable to resemble, or a plain shape."""
+    if not hasattr(type, "dynamic_axes"):
+        return Variable(type, dynamic_axes=[Axis.default_batch_axis()], name=name)
+    return Variable(
+        type.shape, getattr(type, "dtype", None), False, type.is_sparse, type.dynamic_axes, name
+    )
 
 
 def _known_names(function: Function, arguments: Any) -> Any:
@@ -460,6 +468,10 @@ class UserFunction(Function):
     """Subclass it with `infer_outputs`, `forward` and `backward`, which run in Python."""
 
     _primitive = True
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        reading.user_classes.append(cls)
 
     def __init__(
         self, inputs: Any, as_numpy: bool = True, attributes: Any = None, name: str = ""
@@ -504,6 +516,8 @@ class UserFunction(Function):
 
 
 load_model = Function.load
+Variable.owner = property(lambda x: x._node and Function._of(x._node, primitive=True))
+Variable.eval = lambda x, *args, **kwargs: as_function(x).eval(*args, **kwargs)
 
 
 def native_user_function(*args: Any, **kwargs: Any) -> Any:

@@ -2,7 +2,7 @@
 
 import sys  # Scripts rely on getting this from a star import.
 
-from gradloom.frontends.cntk.train import distributed, trainer, training_session
+from gradloom.frontends.cntk.train import distributed, shortcuts, trainer, training_session  # noqa: F401
 from gradloom.frontends.cntk.train.distributed import (
     Communicator,
     DistributedLearner,

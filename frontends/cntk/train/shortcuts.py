@@ -19,7 +19,7 @@ from gradloom.frontends.cntk.train.session_config import (
 from gradloom.frontends.cntk.train.trainer import Trainer
 from gradloom.frontends.cntk.train.training_session import TrainingSession, run_test
 from gradloom.frontends.cntk.variables import Record
-from gradloom.frontends.common.script.location import bad_value
+from gradloom.frontends.common.script.location import bad_value, call_explaining
 
 
 class _Collector(ProgressWriter):
@@ -88,3 +88,7 @@ def test(
     config = TestConfig(minibatch_source, minibatch_size, mapping, criterion)
     totals = run_test(Evaluator(criterion.outputs[-1], callbacks), config, config.streams or {}, 1)
     return Record(metric=average(totals.metric, totals.samples), samples=totals.samples)
+
+
+Function.train = lambda *args, **kwargs: call_explaining("train", train, args, kwargs)
+Function.test = lambda *args, **kwargs: call_explaining("test", test, args, kwargs)

@@ -1,4 +1,0 @@
-"""`mindspore.dataset.vision.c_transforms`, at its import path before 1.0."""
-
-from gradloom.frontends.mindspore.dataset.vision.c_transforms import *  # noqa: F403
-from gradloom.frontends.mindspore.dataset.vision.c_transforms import __getattr__ as __getattr__
