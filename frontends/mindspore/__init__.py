@@ -6,13 +6,14 @@ from typing import Any
 
 from gradloom.frontends.common.script.location import missing_name
 from gradloom.frontends.common.tracing.base_tensor import is_tensor
-from gradloom.frontends.mindspore import common, communication, nn, ops, train
-from gradloom.frontends.mindspore._core import element_types, release, run_context
+from gradloom.frontends.mindspore import common, communication, context, nn, ops, train
+from gradloom.frontends.mindspore._core import release as _release
 from gradloom.frontends.mindspore._core._paths import MOVED as _MOVED
 from gradloom.frontends.mindspore._core.element_types import *
 from gradloom.frontends.mindspore._core.parameters import Parameter, ParameterTuple
 from gradloom.frontends.mindspore._core.run_context import *
 from gradloom.frontends.mindspore._core.tensors import Tensor
+from gradloom.frontends.mindspore.common import dtype
 from gradloom.frontends.mindspore.common.api import (
     JitConfig,
     jit,
@@ -41,14 +42,10 @@ tensor, from_numpy, manual_seed = Tensor, Tensor.from_numpy, set_seed
 
 def __getattr__(name: str) -> Any:
     if name == "__version__":
-        return "2.10.0" if release.is_2() else "1.0.0"
+        return "2.10.0" if _release.is_2() else "1.0.0"
     if name in ("bool", "int", "float"):
         # Not attributes, or `from mindspore import *` would hide Python's own.
-        return {
-            "bool": element_types.bool_,
-            "int": element_types.int32,
-            "float": element_types.float32,
-        }[name]
+        return getattr(dtype, {"bool": "bool_", "int": "int32", "float": "float32"}[name])
     if name in ("compression", "dataset", "log", "numpy"):
         return importlib.import_module(f"{__name__}.{name}")
     raise missing_name(__name__, name)

@@ -4,6 +4,10 @@ _GROUPS = {
     "compression.common": "compression.common.constant",
     "compression.quant.qat": "compression.quant.quantizer",
     "compression.quant.quant_utils": "train.quant.quant_utils",
+    "dataset.vision": "dataset.transforms.vision",
+    "dataset.vision.c_transforms": "dataset.transforms.vision.c_transforms",
+    "dataset.vision.py_transforms": "dataset.transforms.vision.py_transforms",
+    "dataset.vision.utils": "dataset.transforms.vision.utils",
     "nn.metrics": """
         train.metrics train.metrics.metric train.metrics.accuracy train.metrics.topk
         nn.metrics.metric nn.metrics.accuracy nn.metrics.topk nn.metrics.loss nn.metrics.error

@@ -2,10 +2,13 @@
 
 import importlib
 from collections.abc import Callable
+from types import FunctionType, ModuleType
 from typing import Any
 
 from gradloom.frontends.common.script.location import missing_name
 from gradloom.frontends.mindspore._core._paths import MOVED
+
+_FRONTEND = "gradloom.frontends.mindspore"
 
 
 def defined_in(namespace: dict[str, Any]) -> list[str]:
@@ -27,12 +30,26 @@ def publish(namespace: dict[str, Any], *constants: str) -> None:
     namespace["__getattr__"] = refuse_others(namespace["__name__"])
 
 
+def stand_for(core: ModuleType, namespace: dict[str, Any]) -> None:
+    """Make a module of the original offer what a module of `_core` holds.
+
+    Its classes and functions take the original's path, which reprs and pickles then show.
+    """
+    for name, item in vars(core).items():
+        if not name.startswith("__") or name == "__all__":
+            namespace[name] = item
+        if isinstance(item, type | FunctionType) and item.__module__ == core.__name__:
+            item.__module__ = namespace["__name__"]
+    if "__getattr__" in vars(core):
+        namespace["__getattr__"] = refuse_others(namespace["__name__"])
+
+
 def refuse_others(module: str) -> Callable[[str], Any]:
     """For a module's `__getattr__`: an error that names what is missing and the script's line."""
 
     def refuse(name: str) -> Any:
-        if home := MOVED.get(f"{module}.{name}".removeprefix(f"{__package__}.")):
-            return importlib.import_module(f"{__package__}.{home}")
+        if home := MOVED.get(f"{module}.{name}".removeprefix(f"{_FRONTEND}.")):
+            return importlib.import_module(f"{_FRONTEND}.{home}")
         raise missing_name(module, name)
 
     return refuse

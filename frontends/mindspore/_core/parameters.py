@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from gradloom.compiler import ops
-from gradloom.frontends.common.script.location import bad_type, bad_value
+from gradloom.frontends.common.script.location import bad_type, bad_usage, bad_value
 from gradloom.frontends.common.tracing.deferred import deferred_state, pieces_of
 from gradloom.frontends.common.tracing.trace import Known, building, current_frame
 from gradloom.frontends.mindspore._core import checks
@@ -177,3 +177,22 @@ class ParameterTuple(tuple[Parameter, ...]):
 
     def clone(self, prefix: str, init: Any = "same") -> ParameterTuple:
         return ParameterTuple(item.clone(prefix=prefix, init=init) for item in self)
+
+
+def checked_for(parameter: Parameter, value: object, strict: bool, source: str) -> Tensor:
+    """A stored value, if the parameter can take it."""
+    if not isinstance(value, Tensor):
+        raise bad_type(f"'{parameter.name}' in {source} is {type(value).__name__}, not a Parameter")
+    # Ascend keeps a depthwise filter as (1, channels, height, width).
+    if (
+        value.ndim == 4
+        and value.shape[0] == 1
+        and parameter.shape == (value.shape[1], 1, *value.shape[2:])
+    ):
+        value = Tensor.from_numpy(value.asnumpy().swapaxes(0, 1))
+    fits = value.shape == parameter.shape or value.numel() == parameter.numel() == 1
+    kinds = {x._type.dtype.is_float for x in (value, parameter)}
+    if not fits or len(kinds) > 1 or (strict and value.dtype is not parameter.dtype):
+        types = f"{parameter._type} in the network, but {value._type} in {source}"
+        raise bad_usage(f"parameter '{parameter.name}' is {types}")
+    return value

@@ -1,7 +1,5 @@
 """The seed of a whole run."""
 
-import importlib
-
 import numpy as np
 
 from gradloom.frontends.common.arrays.randomness import RandomStream
@@ -20,7 +18,10 @@ def set_seed(seed: int) -> None:
     _stream.restart(_seed)
     for own_seed, stream in _seeded_streams.items():
         stream.restart(own_seed)
-    importlib.import_module("gradloom.frontends.mindspore.dataset").config.set_seed(_seed)
+    # Imported late, because datasets would slow down `import mindspore`.
+    from gradloom.frontends.mindspore.dataset import config
+
+    config.set_seed(_seed)
 
 
 def get_seed() -> int | None:

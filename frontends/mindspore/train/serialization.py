@@ -12,11 +12,11 @@ import numpy as np
 
 from gradloom.compiler.errors import notice
 from gradloom.compiler.ir import Array
-from gradloom.frontends.common.script.location import bad_type, bad_usage, script_unpacks_result
+from gradloom.frontends.common.script.location import bad_type, script_unpacks_result
 from gradloom.frontends.common.tracing.deferred import Deferred
 from gradloom.frontends.mindspore._core import checks, release
 from gradloom.frontends.mindspore._core.exports import publish
-from gradloom.frontends.mindspore._core.parameters import Parameter
+from gradloom.frontends.mindspore._core.parameters import Parameter, checked_for
 from gradloom.frontends.mindspore._core.tensors import Tensor, wrap
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.train import _ckpt_format, _resume
@@ -135,24 +135,6 @@ def _matches(
     return keys
 
 
-def _fitted(parameter: Parameter, value: object, strict: bool, source: str) -> Tensor:
-    if not isinstance(value, Tensor):
-        raise bad_type(f"'{parameter.name}' in {source} is {type(value).__name__}, not a Parameter")
-    # Ascend keeps a depthwise filter as (1, channels, height, width).
-    if (
-        value.ndim == 4
-        and value.shape[0] == 1
-        and parameter.shape == (value.shape[1], 1, *value.shape[2:])
-    ):
-        value = Tensor.from_numpy(value.asnumpy().swapaxes(0, 1))
-    fits = value.shape == parameter.shape or value.numel() == parameter.numel() == 1
-    kinds = {x._type.dtype.is_float for x in (value, parameter)}
-    if not fits or len(kinds) > 1 or (strict and value.dtype is not parameter.dtype):
-        types = f"{parameter._type} in the network, but {value._type} in {source}"
-        raise bad_usage(f"parameter '{parameter.name}' is {types}")
-    return value
-
-
 def _load(
     net: Cell, values: Mapping[str, Any], strict: bool, source: str
 ) -> tuple[list[str], list[str]]:
@@ -162,7 +144,9 @@ def _load(
     parameters = list(net.get_parameters())
     keys = _matches(parameters, values, strict)
     pairs = [
-        (x, _fitted(x, values[keys[x.name]], strict, source)) for x in parameters if x.name in keys
+        (x, checked_for(x, values[keys[x.name]], strict, source))
+        for x in parameters
+        if x.name in keys
     ]
     restorers = _resume.restorers(net, {id(x): values[keys[x.name]] for x, _ in pairs})
     for parameter, value in pairs:

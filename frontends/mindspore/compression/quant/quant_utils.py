@@ -6,8 +6,8 @@ from typing import Any
 from gradloom.compiler.errors import notice
 from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.parameters import checked_for
 from gradloom.frontends.mindspore.nn.cell import Cell
-from gradloom.frontends.mindspore.train.serialization import _fitted
 
 _RANGES = ("minq", "maxq")
 _KINDS = ("weight", "bias", "gamma", "beta", "moving_mean", "moving_variance", *_RANGES)
@@ -38,7 +38,7 @@ def load_nonquant_param_into_quant_net(
                 raise bad_value(f"nothing can match '{path}'; add '{kind}' to quant_new_params")
         elif key := next(keys[kind], None):
             source = f"the checkpoint's '{key}'"
-            pairs.append((parameter, _fitted(parameter, params_dict[key], False, source)))
+            pairs.append((parameter, checked_for(parameter, params_dict[key], False, source)))
         elif kind not in _RANGES:
             missing.append(parameter.name)
     for parameter, value in pairs:

@@ -1,0 +1,5 @@
+"""Tensor."""
+
+from gradloom.frontends.mindspore._core import exports, tensors
+
+exports.stand_for(tensors, globals())
