@@ -12,14 +12,19 @@ import numpy as np
 from gradloom.compiler import ops
 from gradloom.compiler.checking.equivalence import difference
 from gradloom.compiler.checking.replay import RecordedStep, Replay
-from gradloom.compiler.ir import Array, Graph, Node, TensorType
+from gradloom.compiler.ir import Array, Graph, Kind, Node, OpTable, TensorType
 from gradloom.compiler.ops.elementwise import Transcendental
 from gradloom.compiler.ops.normalization import Normalization
 
-_ROUNDING_OPS = (
-    *(ops.Add, ops.Sub, ops.Mul, ops.Div, ops.Pow, ops.Sqrt, Transcendental),
-    *(ops.Convolution, ops.Matmul, ops.ReduceSum, ops.SumPool, Normalization),
-)
+may_round = OpTable(lambda op: False)
+"""Whether a right kernel may differ from the reference in its last bits."""
+may_round.on(ops.Add, ops.Sub, ops.Mul, ops.Div, ops.Pow, ops.Sqrt, Transcendental)(lambda op: True)
+may_round.on(Kind.PRODUCT, ops.ReduceSum, ops.SumPool, Normalization)(lambda op: True)
+may_round.exempt(*(kind for kind in Kind if kind not in (Kind.ELEMENTWISE, Kind.PRODUCT)))
+may_round.exempt(ops.Comparison, ops.Select, ops.Maximum, ops.Minimum, ops.Clamp, ops.Relu)
+may_round.exempt(ops.And, ops.Or, ops.Xor, ops.Not, ops.ShiftRight, ops.FloorDiv, ops.Cast)
+may_round.exempt(ops.Neg, ops.Abs, ops.Floor, ops.Round, ops.StopGradient)
+
 _NOISE = {np.float16: 2e-3, np.float32: 4e-6, np.float64: 1e-12}
 _MARGIN = 4
 _SEEDS = (0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0xD6E8FEB86659FD93)
@@ -68,7 +73,7 @@ class _Shaken(Replay):
 
     def compute(self, node: Node, inputs: Sequence[Array]) -> list[Array]:
         results = super().compute(node, inputs)
-        if not isinstance(node.op, _ROUNDING_OPS):
+        if not may_round(node.op):
             return results
         return [self._shaken(x) if x.dtype.kind == "f" else x for x in results]
 

@@ -90,7 +90,7 @@ class Translator(Writer):
     def decomposed(self, op: CompositeOp, node: Node) -> list[OnnxValue]:
         """Only for ops whose parts have no shape attribute that could follow the batch."""
         graph = Graph(params=[value.clone() for value in node.inputs])
-        with Builder(graph, node.location):
+        with Builder(graph).like(node):
             results = op.decompose(*graph.params)
         graph.results = [results] if isinstance(results, Value) else list(results)
         return self.run(graph, [self.operands[value] for value in node.inputs])

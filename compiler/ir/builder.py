@@ -7,7 +7,7 @@ from contextvars import ContextVar, Token
 from typing import TYPE_CHECKING, Self
 
 from gradloom.compiler.errors import OpError
-from gradloom.compiler.ir.graph import Graph, Location, Node, Value, located
+from gradloom.compiler.ir.graph import Graph, Location, Node, Placement, Value, located
 from gradloom.compiler.ir.types import TensorType
 
 if TYPE_CHECKING:
@@ -38,9 +38,15 @@ def checked_types(
 class Builder:
     """Appends type-checked nodes to a graph."""
 
-    def __init__(self, graph: Graph, location: Location | None = None) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        location: Location | None = None,
+        placement: Placement = Placement.DEVICE,
+    ) -> None:
         self.graph = graph
         self.location = location
+        self.placement = placement
         self._tokens: list[Token[Builder]] = []
 
     def __enter__(self) -> Self:
@@ -50,6 +56,16 @@ class Builder:
     def __exit__(self, *exception: object) -> None:
         _current.reset(self._tokens.pop())
 
+    def like(self, node: Node | None) -> Self:
+        """Give the next nodes the location and the placement of one that they stand for."""
+        self.location = node.location if node else None
+        self.placement = node.placement if node else Placement.DEVICE
+        return self
+
+    def place(self) -> Placement:
+        """The placement for the next node."""
+        return self.placement
+
     def locate(self) -> Location | None:
         """The location for the next node."""
         return self.location
@@ -57,7 +73,7 @@ class Builder:
     def emit(self, op: Op, inputs: Sequence[Value], regions: Sequence[Graph] = ()) -> Node:
         location = self.locate()
         outputs = [Value(type) for type in checked_types(op, inputs, regions, location)]
-        node = Node(op, inputs, outputs, regions, location)
+        node = Node(op, inputs, outputs, regions, location, self.place())
         self.graph.nodes.append(node)
         return node
 
@@ -75,6 +91,7 @@ def build_region(
 ) -> Graph:
     """A graph whose parameters resemble `like` and whose results are `body(parameters)`."""
     region = Graph(name, [Value(value.type, value.name) for value in like])
-    with Builder(region, current_builder().locate()):
+    outer = current_builder()
+    with Builder(region, outer.locate(), outer.place()):
         region.results = list(body(list(region.params)))
     return region

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import TYPE_CHECKING, Any
 
+from gradloom.compiler.ir.traits import Binding, Kind
 from gradloom.compiler.ir.types import DType, Layout, Shape, TensorType, row_major
 
 if TYPE_CHECKING:
@@ -22,11 +24,16 @@ class Location:
     file: str
     line: int
     scope: str = ""
-    on_host: bool = False
-    """Whether the node is to run on the host, when the rest of the graph runs on a GPU."""
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}" + (f" (in {self.scope})" if self.scope else "")
+
+
+class Placement(Enum):
+    """Where a node is to run, when its graph runs on a GPU."""
+
+    DEVICE = "device"
+    HOST = "host"
 
 
 def located(location: Location | None, message: str) -> str:
@@ -76,6 +83,9 @@ class Value:
     def op(self) -> Op | None:
         return self.node.op if self.node else None
 
+    def made_by(self, *kinds: Kind) -> bool:
+        return self.node is not None and self.node.kind in kinds
+
     def clone(self) -> Value:
         """A new value like this one, with no producer yet."""
         return Value(self.type, self.name, None, self.layout)
@@ -110,7 +120,7 @@ class Value:
 class Node:
     """One application of an op. Its regions see nothing but their own parameters."""
 
-    __slots__ = ("inputs", "location", "op", "outputs", "regions")
+    __slots__ = ("inputs", "location", "op", "outputs", "placement", "regions")
 
     def __init__(
         self,
@@ -119,12 +129,14 @@ class Node:
         outputs: Sequence[Value],
         regions: Sequence[Graph] = (),
         location: Location | None = None,
+        placement: Placement = Placement.DEVICE,
     ) -> None:
         self.op = op
         self.inputs = list(inputs)
         self.outputs = list(outputs)
         self.regions = list(regions)
         self.location = location
+        self.placement = placement
         for output in outputs:
             output.node = self
 
@@ -141,7 +153,20 @@ class Node:
 
     @property
     def on_host(self) -> bool:
-        return self.location is not None and self.location.on_host
+        return self.placement is Placement.HOST
+
+    @property
+    def kind(self) -> Kind:
+        return self.op.op_kind
+
+    @property
+    def bindings(self) -> Sequence[Binding]:
+        return self.op.bindings(self)
+
+    @property
+    def overwritten(self) -> Value | None:
+        """The operand that the result replaces in memory."""
+        return self.op.overwritten(self)
 
     def clone(self, mapping: dict[Value, Value]) -> Node:
         """A copy that reads `mapping`'s values. Its results are added to `mapping`."""
@@ -149,7 +174,7 @@ class Node:
         outputs = [value.clone() for value in self.outputs]
         mapping.update(zip(self.outputs, outputs, strict=True))
         regions = [region.clone() for region in self.regions]
-        return Node(self.op, inputs, outputs, regions, self.location)
+        return Node(self.op, inputs, outputs, regions, self.location, self.placement)
 
     def __repr__(self) -> str:
         return f"{self.op.name}({', '.join(str(value.type) for value in self.inputs)})"
@@ -196,6 +221,12 @@ class Graph:
             yield node
             for region in node.regions:
                 yield from region.walk()
+
+    def control_regions(self) -> Iterator[Graph]:
+        """The regions of its own branches and loops."""
+        for node in self.nodes:
+            if node.kind is Kind.CONTROL:
+                yield from node.regions
 
     def users(self) -> dict[Value, list[Node]]:
         """The nodes that read each value, each listed once."""

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, dataclass_transf
 from gradloom.compiler.errors import OpError, UnsupportedError
 from gradloom.compiler.ir.builder import current_builder
 from gradloom.compiler.ir.graph import OPS, Graph, Node, Value
+from gradloom.compiler.ir.traits import Binding, Kind
 from gradloom.compiler.ir.types import Array, TensorType
 
 if TYPE_CHECKING:
@@ -27,6 +28,16 @@ class Op:
     """
 
     name: ClassVar[str]
+    op_kind: ClassVar[Kind] = Kind.OPAQUE
+    """Not `kind`, which is for ops that want an attribute of that name."""
+    overwrites: ClassVar[int | None] = None
+    """The operand in whose memory the result is made, by changing part of it."""
+    accumulates: ClassVar[bool] = False
+    """It adds up many elements, and so needs more precision than float16 has."""
+    keeps_elements: ClassVar[bool] = False
+    """Each element of its first result is one of its first operand's, or zero."""
+    element_cost: ClassVar[int] = 7
+    """Rough vector instructions per element, for deciding what to recompute."""
     effectful: ClassVar[bool] = False
     """Effects keep their order, and are neither merged nor removed."""
     needs_runtime: ClassVar[bool] = False
@@ -43,6 +54,13 @@ class Op:
     def gradient(self, node: Node, *grads: Any, **_: Any) -> Gradients:
         """Emit each operand's gradient, given each result's. None stands for zero."""
         raise UnsupportedError(f"{self.name} has no gradient")
+
+    def bindings(self, node: Node) -> Sequence[Binding]:
+        """How values enter and leave each of the node's regions."""
+        return ()
+
+    def overwritten(self, node: Node) -> Value | None:
+        return None if self.overwrites is None else node.inputs[self.overwrites]
 
     def result_types(
         self, inputs: Sequence[TensorType], regions: Sequence[Graph] = ()
@@ -78,6 +96,9 @@ class Op:
 @dataclass(frozen=True)
 class CompositeOp(Op):
     """An op that stays whole for the graph passes and is then replaced by simpler ones."""
+
+    op_kind = Kind.COMPOSITE
+    accumulates = True
 
     def decompose(self, *inputs: Any, **_: Any) -> Value | Sequence[Value]:
         raise NotImplementedError

@@ -16,9 +16,9 @@ from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedInput, Unexp
 from gradloom.compiler.errors import IRError, OpError, shortened
 from gradloom.compiler.ir.builder import checked_types
 from gradloom.compiler.ir.garbage import without_collections
-from gradloom.compiler.ir.graph import OPS, Graph, Location, Node, Value
+from gradloom.compiler.ir.graph import OPS, Graph, Location, Node, Placement, Value
 from gradloom.compiler.ir.op import Op
-from gradloom.compiler.ir.printer import FORMAT_VERSION
+from gradloom.compiler.ir.printer import FORMAT_VERSION, NOWHERE
 from gradloom.compiler.ir.types import DType, TensorType
 
 _WORDS: dict[str, object] = {"true": True, "false": False, "inf": float("inf"), "nan": float("nan")}
@@ -164,7 +164,8 @@ class _GraphParser:
         except OpError as error:
             raise self._error(name, str(error)) from None
         here = Location(self._source, name.line) if self._locate else None
-        node = Node(op, inputs, outputs, graphs, self._location(location) if location else here)
+        named, placement = self._location(location) if location else (NOWHERE, Placement.DEVICE)
+        node = Node(op, inputs, outputs, graphs, here if named == NOWHERE else named, placement)
         if inferred != declared:
             gives, marked = (", ".join(map(str, side)) for side in (inferred, declared))
             raise self._error(name, f"{node} gives ({gives}), but is marked ({marked})")
@@ -233,13 +234,17 @@ class _GraphParser:
             raise self._error(start, f"{TensorType(dtype, shape)} is too large to address")
         return TensorType(dtype, shape)
 
-    def _location(self, tree: Any) -> Location:
+    def _location(self, tree: Any) -> tuple[Location, Placement]:
         if tree.children[0].type == "WHOLE_LOCATION":
             _, file, line, *scope = tree.children[0].split('"')
-            return Location(file, int(line.strip(":, )")), scope[0] if scope else "")
+            return Location(
+                file, int(line.strip(":, )")), scope[0] if scope else ""
+            ), Placement.DEVICE
         file, line, scope, host = tree.children
         path = self._string(scope) if scope else ""
-        return Location(self._string(file), int(line), path, host is not None)
+        return Location(
+            self._string(file), int(line), path
+        ), Placement.HOST if host else Placement.DEVICE
 
     def _define(self, token: Token, stored_type: Any, scope: dict[str, Value]) -> Value:
         if token in scope:

@@ -14,6 +14,8 @@ from gradloom.compiler.ir.op import Op
 from gradloom.compiler.ir.types import Array, row_major
 
 FORMAT_VERSION = 1
+NOWHERE = Location("<graph>", 0)
+"""The text gives a placement beside a location, so a node that has none shows this one."""
 _LONGEST_LISTED_ARRAY = 64
 
 
@@ -60,8 +62,8 @@ class _GraphPrinter:
         if node.outputs:
             line = f"{', '.join(map(self._define, node.outputs))} = {line}"
             line += f" : {', '.join(map(print_type, node.outputs))}"
-        if node.location and self._details:
-            line += _location(node.location)
+        if self._details and (node.location or node.on_host):
+            line += _location(node.location or NOWHERE, node.on_host)
         yield line
         for region in node.regions:
             first, *rest = _GraphPrinter(details=self._details).lines(region)
@@ -91,9 +93,9 @@ def print_type(value: Value) -> str:
     return f"{value.type}{{{','.join(map(str, value.layout))}}}"
 
 
-def _location(location: Location) -> str:
+def _location(location: Location, on_host: bool) -> str:
     scope = f", {json.dumps(location.scope)}" if location.scope else ""
-    host = ", host" if location.on_host else ""
+    host = ", host" if on_host else ""
     return f" loc({json.dumps(location.file)}:{location.line}{scope}{host})"
 
 

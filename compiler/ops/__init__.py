@@ -109,7 +109,7 @@ from gradloom.compiler.ops.reduction import (
     reduce_sum,
 )
 from gradloom.compiler.ops.regions import CustomGradient, Fused, Grad, RegionOp
-from gradloom.compiler.ops.rows import FirstPositions, PutRows, merge_rows, writes_rows
+from gradloom.compiler.ops.rows import FirstPositions, PutRows, merge_rows
 from gradloom.compiler.ops.serving import (
     OnStripe,
     PullRows,
@@ -126,6 +126,7 @@ from gradloom.compiler.ops.shape import (
     Reshape,
     Slice,
     Transpose,
+    View,
     along,
     broadcast,
     full,
@@ -261,6 +262,7 @@ __all__ = [
     "ToHost",
     "Transpose",
     "Unpool",
+    "View",
     "While",
     "WholeTable",
     "Window",
@@ -299,5 +301,4 @@ __all__ = [
     "stripe_window",
     "sum_to",
     "transpose",
-    "writes_rows",
 ]

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from gradloom.compiler.errors import OpError
-from gradloom.compiler.ir import Array, DType, Op, TensorType, Value, register_op
+from gradloom.compiler.ir import Array, DType, Kind, Op, TensorType, Value, register_op
 from gradloom.compiler.ops.type_rules import require
 
 
@@ -17,6 +17,8 @@ class Constant(Op):
     """A tensor known at compile time. Constants are equal when their bits are."""
 
     value: Array
+    op_kind = Kind.SOURCE
+    element_cost = 0
 
     @cached_property
     def _key(self) -> tuple[TensorType, bytes]:
@@ -69,6 +71,8 @@ class Iota(Op):
 
     length: int
     dtype: DType = DType.I32
+    op_kind = Kind.SOURCE
+    element_cost = 0
 
     def infer(self) -> TensorType:
         require(self.length >= 0, "the length is negative")

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 from gradloom.compiler.errors import UnsupportedError
 from gradloom.compiler.ir import (
     Array,
+    Binding,
     Gradients,
     Graph,
+    Kind,
     Node,
     TensorType,
     Value,
@@ -46,6 +48,7 @@ class If(RegionOp):
     """Runs its first region or its second on the operands after the condition."""
 
     region_count = 2
+    op_kind = Kind.CONTROL
 
     def infer(
         self, inputs: Sequence[TensorType], then: Graph, otherwise: Graph
@@ -55,6 +58,9 @@ class If(RegionOp):
             require_types(branch.params, inputs[1:], "a branch takes")
         require_types(otherwise.results, types_of(then.results), "the second branch gives")
         return types_of(then.results)
+
+    def bindings(self, node: Node) -> Sequence[Binding]:
+        return [Binding(branch, node.inputs[1:], node.outputs) for branch in node.regions]
 
     def evaluate(
         self, node: Node, inputs: Sequence[Array], interpreter: Interpreter
@@ -81,6 +87,7 @@ class While(RegionOp):
 
     carried: int
     region_count = 2
+    op_kind = Kind.CONTROL
 
     def infer(self, inputs: Sequence[TensorType], test: Graph, body: Graph) -> Sequence[TensorType]:
         require(0 <= self.carried <= len(inputs), "carries more values than it has")
@@ -89,6 +96,10 @@ class While(RegionOp):
         require_types(test.results, [FLAG], "the test gives")
         require_types(body.results, inputs[: self.carried], "the body gives")
         return inputs[: self.carried]
+
+    def bindings(self, node: Node) -> Sequence[Binding]:
+        test, body = node.regions
+        return [Binding(test, node.inputs), Binding(body, node.inputs, node.outputs, repeats=True)]
 
     def evaluate(
         self, node: Node, inputs: Sequence[Array], interpreter: Interpreter

@@ -9,7 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.compiler.ir import Array, Gradients, Node, Op, Shape, TensorType, Value, register_op
+from gradloom.compiler.ir import (
+    Array,
+    Gradients,
+    Kind,
+    Node,
+    Op,
+    Shape,
+    TensorType,
+    Value,
+    register_op,
+)
 from gradloom.compiler.ops.type_rules import float_dtype, require, widened
 from gradloom.compiler.ops.window import NO_PADDING, Padding, Pair, Window
 
@@ -20,6 +30,8 @@ class Convolution(Op):
     padding: Padding = NO_PADDING
     dilation: Pair = (1, 1)
     groups: int = 1
+    op_kind = Kind.PRODUCT
+    accumulates = True
 
     def window(self, filter_shape: Shape) -> Window:
         return Window((filter_shape[2], filter_shape[3]), self.stride, self.padding, self.dilation)

@@ -4,29 +4,44 @@ import math
 from collections.abc import Sequence
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Node, Value
+from gradloom.compiler.ir import Kind, Node, Op, OpTable, Value
 
 
 def flops(node: Node) -> int:
     """Multiplies and adds of convolutions and matrix products, by the direct method."""
-    op = node.op
-    if isinstance(op, ops.Matmul):
-        return 2 * node.output.type.size * node.inputs[0].shape[-2 if op.transpose_a else -1]
-    if isinstance(op, ops.Conv):
-        return 2 * node.output.type.size * math.prod(node.inputs[1].shape[1:])
-    if isinstance(op, ops.ConvGradInput):
-        return 2 * node.inputs[0].type.size * math.prod(node.inputs[1].shape[1:])
-    if isinstance(op, ops.ConvGradFilter):
-        return 2 * node.inputs[1].type.size * math.prod(node.output.shape[1:])
+    return flop_rules(node.op, node)
+
+
+def _of_regions(op: Op, node: Node) -> int:
     return sum(flops(inner) for region in node.regions for inner in region.nodes)
+
+
+flop_rules = OpTable(_of_regions)
+flop_rules.exempt(*(kind for kind in Kind if kind is not Kind.PRODUCT))
+
+
+@flop_rules.on(ops.Matmul)
+def _matmul(op: ops.Matmul, node: Node) -> int:
+    return 2 * node.output.type.size * node.inputs[0].shape[-2 if op.transpose_a else -1]
+
+
+@flop_rules.on(ops.Conv, ops.ConvGradInput)
+def _convolution(op: Op, node: Node) -> int:
+    convolved = node.output if isinstance(op, ops.Conv) else node.inputs[0]
+    return 2 * convolved.type.size * math.prod(node.inputs[1].shape[1:])
+
+
+@flop_rules.on(ops.ConvGradFilter)
+def _filter_gradient(op: Op, node: Node) -> int:
+    return 2 * node.inputs[1].type.size * math.prod(node.output.shape[1:])
 
 
 def traffic(node: Node) -> int:
     """Bytes, if each operand is read once and each result written once. Of a table, some rows."""
-    if not isinstance(node.op, ops.Fused):
+    if node.kind is not Kind.KERNEL:
         return sum(value.type.nbytes for value in (*node.inputs, *node.outputs))
     body = node.regions[0]
-    if ops.writes_rows(node):
+    if body.nodes and isinstance(body.nodes[-1].op, ops.PutRows):
         _, rows, indices = body.nodes[-1].inputs
         return 2 * rows.type.nbytes + indices.type.nbytes
     users = body.users()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gradloom.compiler.errors import CheckError, UnsupportedError
-from gradloom.compiler.ir import Array, DType, Node, Op, TensorType, located, register_op
+from gradloom.compiler.ir import Array, DType, Kind, Node, Op, TensorType, located, register_op
 from gradloom.compiler.ir.op import Gradients
 from gradloom.compiler.ops.type_rules import require
 
@@ -26,6 +26,7 @@ class QueueHas(Op):
 
     types: tuple[TensorType, ...]
     effectful = True
+    op_kind = Kind.RUNTIME
 
     def infer(self, wanted: TensorType) -> TensorType:
         require(wanted == FLAG, f"the operand must be {FLAG}")
@@ -43,6 +44,7 @@ class Dequeue(Op):
 
     types: tuple[TensorType, ...]
     effectful = True
+    op_kind = Kind.RUNTIME
 
     def infer(self) -> Sequence[TensorType]:
         return self.types
@@ -64,6 +66,7 @@ class HostOp(Op):
     """An op that every device runs by returning to Python."""
 
     needs_runtime = True
+    op_kind = Kind.RUNTIME
 
 
 @register_op("check")

@@ -8,7 +8,17 @@ from typing import Any, ClassVar
 import numpy as np
 
 from gradloom.compiler.errors import OpTypeError
-from gradloom.compiler.ir import Array, DType, Gradients, Node, Op, TensorType, Value, register_op
+from gradloom.compiler.ir import (
+    Array,
+    DType,
+    Gradients,
+    Kind,
+    Node,
+    Op,
+    TensorType,
+    Value,
+    register_op,
+)
 from gradloom.compiler.ops.constants import constant
 from gradloom.compiler.ops.shape import sum_to
 from gradloom.compiler.ops.type_rules import broadcast_shapes, common_dtype, require
@@ -22,8 +32,8 @@ class Elementwise(Op):
     arity: ClassVar[int] = 1
     kinds: ClassVar[str] = "f"
     """The NumPy kinds of element that the op takes."""
-    cost: ClassVar[int] = 1
-    """Rough vector instructions per element, for deciding what to recompute."""
+    op_kind = Kind.ELEMENTWISE
+    element_cost = 1
 
     def infer(self, *inputs: TensorType) -> TensorType:
         operands = f"{self.arity} operand{'s' * (self.arity != 1)}"
@@ -101,7 +111,7 @@ class Mul(Binary):
 class Div(Binary):
     function = np.divide
     kinds = "f"
-    cost = 8
+    element_cost = 8
 
     def backward(self, grad: Value, y: Value, a: Value, b: Value) -> Gradients:
         share = grad / b
@@ -114,14 +124,14 @@ class FloorDiv(Binary):
 
     function = np.floor_divide
     kinds = "iu"
-    cost = 30
+    element_cost = 30
 
 
 @register_op("pow")
 class Pow(Binary):
     function = np.power
     kinds = "f"
-    cost = 100
+    element_cost = 100
 
     def backward(self, grad: Value, y: Value, a: Value, b: Value) -> Gradients:
         by_base = select(equal(b, 0), 0, b * self(a, b - 1))
@@ -308,7 +318,7 @@ class Relu(Elementwise):
 @register_op("sqrt")
 class Sqrt(Elementwise):
     function = np.sqrt
-    cost = 10
+    element_cost = 10
 
     def backward(self, grad: Value, y: Value, x: Value) -> Value:
         return grad * 0.5 / y
@@ -316,7 +326,7 @@ class Sqrt(Elementwise):
 
 @dataclass(frozen=True)
 class Transcendental(Elementwise):
-    cost = 20
+    element_cost = 20
 
 
 @register_op("exp")

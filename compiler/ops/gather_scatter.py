@@ -7,6 +7,7 @@ from gradloom.compiler.ir import (
     Array,
     DType,
     Gradients,
+    Kind,
     Node,
     Op,
     TensorType,
@@ -31,6 +32,9 @@ class Gather(Op):
     axis: int = 0
     sparse: bool = False
     """Whether its gradient is to be kept as a list of rows."""
+    table: int = -1
+    """The number of the served table that it reads, if it reads one."""
+    op_kind = Kind.GATHER
 
     def infer(self, x: TensorType, indices: TensorType) -> TensorType:
         require_axes(x, [self.axis])
@@ -48,7 +52,9 @@ class Gather(Op):
 
     def gradient(self, node: Node, grad: Value) -> Gradients:
         x, indices = node.inputs
-        return ScatterAdd(x.shape[self.axis], self.axis, self.sparse)(grad, indices), None
+        return ScatterAdd(x.shape[self.axis], self.axis, self.sparse, self.table)(
+            grad, indices
+        ), None
 
 
 @register_op("scatter_add")
@@ -59,6 +65,10 @@ class ScatterAdd(Op):
     axis: int = 0
     sparse: bool = False
     """Asks sparse-rows to keep the result as a list of rows. The meaning is the same."""
+    table: int = -1
+    """The number of the served table that the result is to be added to, if there is one."""
+    op_kind = Kind.OPAQUE
+    accumulates = True
 
     def infer(self, slices: TensorType, indices: TensorType) -> TensorType:
         _require_indices(indices)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gradloom.compiler.ir import Array, Gradients, Node, Op, TensorType, Value, register_op
+from gradloom.compiler.ir import Array, Gradients, Kind, Node, Op, TensorType, Value, register_op
 from gradloom.compiler.ops.type_rules import float_dtype, require, widened
 
 
@@ -12,6 +12,8 @@ class Matmul(Op):
 
     transpose_a: bool = False
     transpose_b: bool = False
+    op_kind = Kind.PRODUCT
+    accumulates = True
 
     def infer(self, a: TensorType, b: TensorType) -> TensorType:
         require(a.rank >= 2 and b.rank >= 2, "needs operands of rank 2 or more")

@@ -9,6 +9,7 @@ from gradloom.compiler.ir import (
     Array,
     DType,
     Gradients,
+    Kind,
     Node,
     Op,
     Shape,
@@ -26,6 +27,8 @@ class Pool(Op):
     kernel: Pair
     stride: Pair = (1, 1)
     padding: Padding = NO_PADDING
+    op_kind = Kind.WINDOW
+    accumulates = True
 
     @property
     def window(self) -> Window:
@@ -52,6 +55,7 @@ class Unpool(Pool):
     """The adjoint of a pool over an image of the given size."""
 
     size: Pair = (0, 0)
+    op_kind = Kind.GATHER
 
     def _unpooled(self, pooled: TensorType) -> TensorType:
         image = pooled.with_shape((*pooled.shape[:2], *self.size))
@@ -72,6 +76,8 @@ def _size(image: Value) -> Pair:
 @register_op("max_pool")
 class MaxPool(Pool):
     """Each window's maximum, and which tap, in row-major order, held it first."""
+
+    keeps_elements = True
 
     def infer(self, image: TensorType) -> tuple[TensorType, TensorType]:
         pooled = self._pooled(image)

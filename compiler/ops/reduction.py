@@ -12,6 +12,7 @@ from gradloom.compiler.ir import (
     Array,
     DType,
     Gradients,
+    Kind,
     Node,
     Op,
     Shape,
@@ -32,6 +33,8 @@ class Reduce(Op):
     function: ClassVar[np.ufunc]
     combiner: ClassVar[str]
     """The name of the elementwise op that merges two partial results."""
+    op_kind = Kind.REDUCTION
+    accumulates = True
 
     def identity(self, dtype: DType) -> Any:
         """The result over no elements."""

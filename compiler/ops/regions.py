@@ -9,8 +9,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from gradloom.compiler.errors import UnsupportedError
 from gradloom.compiler.ir import (
     Array,
+    Binding,
     Gradients,
     Graph,
+    Kind,
     Node,
     Op,
     TensorType,
@@ -53,6 +55,10 @@ class RegionOp(Op):
         types: Any = self.infer(inputs, *regions)
         return list(types)
 
+    def bindings(self, node: Node) -> Sequence[Binding]:
+        body = node.regions[0]
+        return [Binding(body, node.inputs[: len(body.params)], node.outputs[: len(body.results)])]
+
     def evaluate(
         self, node: Node, inputs: Sequence[Array], interpreter: Interpreter
     ) -> Sequence[Array]:
@@ -63,9 +69,17 @@ class RegionOp(Op):
 class Fused(RegionOp):
     """A region that becomes one kernel."""
 
+    op_kind = Kind.KERNEL
+
     def infer(self, inputs: Sequence[TensorType], body: Graph) -> list[TensorType]:
         require_types(body.params, inputs, "the region takes")
         return types_of(body.results)
+
+    def overwritten(self, node: Node) -> Value | None:
+        """An op that overwrites is the last in its kernel, and its operands are stored."""
+        body = node.regions[0]
+        inner = body.nodes[-1].overwritten if body.nodes else None
+        return inner and node.inputs[body.params.index(inner)]
 
 
 @register_op("grad")
@@ -77,6 +91,7 @@ class Grad(RegionOp):
     """
 
     wrt: tuple[int, ...]
+    op_kind = Kind.MARK
 
     def infer(self, inputs: Sequence[TensorType], body: Graph) -> list[TensorType]:
         arguments, seeds = inputs[: len(body.params)], inputs[len(body.params) :]
@@ -105,6 +120,7 @@ class CustomGradient(RegionOp):
     """
 
     region_count = 2
+    op_kind = Kind.MARK
 
     def infer(self, inputs: Sequence[TensorType], forward: Graph, backward: Graph) -> Any:
         results = types_of(forward.results)
@@ -112,6 +128,10 @@ class CustomGradient(RegionOp):
         require_types(backward.params, [*inputs, *results, *results], "the backward region takes")
         require_types(backward.results, inputs, "the backward region gives")
         return results
+
+    def bindings(self, node: Node) -> Sequence[Binding]:
+        backward = Binding(node.regions[1], [*node.inputs, *node.outputs])
+        return [*super().bindings(node), backward]
 
     def gradient(self, node: Node, *grads: Value | None) -> Gradients:
         seeds = zeros_for_none(grads, node.outputs)

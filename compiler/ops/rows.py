@@ -2,7 +2,17 @@
 
 import numpy as np
 
-from gradloom.compiler.ir import Array, DType, Gradients, Node, Op, TensorType, Value, register_op
+from gradloom.compiler.ir import (
+    Array,
+    DType,
+    Gradients,
+    Kind,
+    Node,
+    Op,
+    TensorType,
+    Value,
+    register_op,
+)
 from gradloom.compiler.ops.constants import Iota
 from gradloom.compiler.ops.elementwise import equal, select
 from gradloom.compiler.ops.gather_scatter import Gather, ScatterAdd
@@ -19,6 +29,7 @@ class FirstPositions(Op):
     """For each index, where in the vector it first occurs; -1 if it is not below `length`."""
 
     length: int
+    op_kind = Kind.OPAQUE
 
     def infer(self, indices: TensorType) -> TensorType:
         require_list(indices)
@@ -37,6 +48,9 @@ class PutRows(Op):
 
     Where the old table is not needed afterwards, devices write only those rows.
     """
+
+    op_kind = Kind.OPAQUE
+    overwrites = 0
 
     def infer(self, table: TensorType, rows: TensorType, indices: TensorType) -> TensorType:
         require_list(indices)
@@ -60,12 +74,3 @@ def merge_rows(rows: Value, indices: Value, length: int) -> tuple[Value, Value]:
     (count,), first = indices.shape, FirstPositions(length)(indices)
     distinct = select(equal(first, Iota(count, DType.I32)()), indices, -1)
     return ScatterAdd(count)(rows, first), distinct
-
-
-def writes_rows(node: Node) -> Value | None:
-    """The table, if the node is a `put_rows` or the kernel of one."""
-    if isinstance(node.op, PutRows):
-        return node.inputs[0]
-    if node.op.name == "fused" and isinstance((last := node.regions[0].nodes[-1]).op, PutRows):
-        return node.inputs[node.regions[0].params.index(last.inputs[0])]
-    return None

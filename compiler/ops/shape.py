@@ -3,12 +3,14 @@
 import itertools
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
 from gradloom.compiler.ir import (
     Array,
     Gradients,
+    Kind,
     Node,
     Op,
     Shape,
@@ -28,8 +30,15 @@ from gradloom.compiler.ops.type_rules import (
 )
 
 
+@dataclass(frozen=True)
+class View(Op):
+    op_kind = Kind.VIEW
+    keeps_elements = True
+    element_cost = 0
+
+
 @register_op("reshape")
-class Reshape(Op):
+class Reshape(View):
     """The same elements in the same row-major order."""
 
     shape: Shape
@@ -47,7 +56,7 @@ class Reshape(Op):
 
 
 @register_op("transpose")
-class Transpose(Op):
+class Transpose(View):
     """Axis i of the result is axis order[i] of the operand."""
 
     order: tuple[int, ...]
@@ -65,7 +74,7 @@ class Transpose(Op):
 
 
 @register_op("broadcast")
-class Broadcast(Op):
+class Broadcast(View):
     shape: Shape
 
     def infer(self, x: TensorType) -> TensorType:
@@ -84,6 +93,8 @@ class Broadcast(Op):
 @register_op("copy")
 class Copy(Op):
     """The same tensor in another layout."""
+
+    op_kind = Kind.OPAQUE
 
     def infer(self, x: TensorType) -> TensorType:
         return x
@@ -114,7 +125,7 @@ def _require_inside(start: Sequence[int], step: Sequence[int], part: Shape, whol
 
 
 @register_op("slice")
-class Slice(Op):
+class Slice(View):
     """result[i] = x[start + i * step] along each axis. A step may be negative."""
 
     start: tuple[int, ...]
@@ -139,6 +150,8 @@ class Pad(Op):
     start: tuple[int, ...]
     step: tuple[int, ...]
     shape: Shape
+    op_kind = Kind.JOIN
+    keeps_elements = True
 
     def infer(self, x: TensorType) -> TensorType:
         _require_inside(self.start, self.step, x.shape, self.shape)
@@ -156,6 +169,7 @@ class Pad(Op):
 @register_op("concat")
 class Concat(Op):
     axis: int
+    op_kind = Kind.JOIN
 
     def infer(self, *parts: TensorType) -> TensorType:
         require(bool(parts), "needs an operand")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gradloom.compiler.ir import Array, Gradients, Node, Op, TensorType, Value, register_op
+from gradloom.compiler.ir import Array, Gradients, Kind, Node, Op, TensorType, Value, register_op
 from gradloom.compiler.ops.collectives import GroupOp
 from gradloom.compiler.ops.type_rules import require
 
@@ -23,6 +23,7 @@ class Shard(Op):
     """Which of those in `axes` this is."""
     backward: bool = False
     """Whether this is the tensor's gradient, which is cut as the tensor is."""
+    op_kind = Kind.MARK
 
     @property
     def operand_axes(self) -> list[str]:
@@ -85,6 +86,7 @@ class Held(Op):
     digits: tuple[tuple[int, ...], ...]
     """For each axis, the digits of a rank's number that pick its slice."""
     effectful = True
+    op_kind = Kind.MARK
 
     def infer(self, state: TensorType) -> Sequence[TensorType]:
         require(len(self.digits) == state.rank, "needs one entry per axis")

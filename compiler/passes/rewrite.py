@@ -73,7 +73,7 @@ class RuleSet:
         self, node: Node, context: PassContext
     ) -> tuple[Sequence[Value], list[Node]] | None:
         for rule in self._rules_for(type(node.op)):
-            with Builder(Graph(), node.location) as builder:
+            with Builder(Graph()).like(node) as builder:
                 outcome = rule(node.op, node)
             if isinstance(outcome, Declined):
                 context.remark(node, outcome.reason)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Graph, Node, TensorType, Value
+from gradloom.compiler.ir import Graph, Kind, Node, TensorType, Value
 from gradloom.compiler.ir.types import same_memory
 from gradloom.compiler.plan.arena import aligned, assign_offsets
 from gradloom.compiler.plan.steps import Branch, Buffer, Loop, Move, Plan, Run, Step
@@ -59,7 +59,8 @@ class _Planner:
         self.steps: list[Step] = []
         self.buffers = dict(zip(graph.params, arguments, strict=True))
         self._plan = plan
-        self._wishes = dict(targets)
+        self._preferred = dict(targets)
+        """The buffer in which a value is best made, since that saves a move."""
         self._exits = set(graph.exits)
         self._last_reader = {value: node for node in graph.nodes for value in node.inputs}
         self._position = {node: number for number, node in enumerate(graph.nodes)}
@@ -68,25 +69,25 @@ class _Planner:
             self._holders.setdefault(buffer, []).append(param)
         self._temporaries: set[Buffer] = set()
         self._buckets = {n: _bucket(n) for n in graph.nodes if isinstance(n.op, ops.Bucket)}
-        self._wish_for_buckets(graph)
-        self._wish_for_tables(graph)
+        self._prefer_buckets(graph)
+        self._prefer_tables(graph)
         for node in graph.nodes:
             self._add(node)
         self._move([(self.buffers[value], buffer) for value, buffer in targets])
 
-    def _wish_for_buckets(self, graph: Graph) -> None:
+    def _prefer_buckets(self, graph: Graph) -> None:
         """A gradient is made in its place in the bucket, if nothing needs it once that is sent."""
         for node, parts in self._buckets.items():
             for value, part in zip(node.inputs, parts, strict=True):
                 if value not in self._exits and self._last_reader[value] is node:
-                    self._wishes[value] = part
+                    self._preferred[value] = part
 
-    def _wish_for_tables(self, graph: Graph) -> None:
+    def _prefer_tables(self, graph: Graph) -> None:
         """A table is made where it will lie once its rows are replaced."""
         for node in reversed(graph.nodes):
-            table = ops.writes_rows(node)
-            if table and node.output in self._wishes and self._last_reader[table] is node:
-                self._wishes.setdefault(table, self._wishes[node.output])
+            table = node.overwritten
+            if table and node.output in self._preferred and self._last_reader[table] is node:
+                self._preferred.setdefault(table, self._preferred[node.output])
 
     def _add(self, node: Node) -> None:
         if isinstance(node.op, ops.Constant):
@@ -119,7 +120,7 @@ class _Planner:
             then, otherwise = (self._region(region, inputs[1:], outputs) for region in node.regions)
             self.steps.append(Branch(inputs[0], then, otherwise))
         else:
-            if table := ops.writes_rows(node):
+            if table := node.overwritten:
                 self._move([(self.buffers[table], outputs[0])])
             self.steps.append(Run(node, inputs, outputs))
 
@@ -128,10 +129,10 @@ class _Planner:
         kept = sum(value.type.nbytes for value in node.outputs)
         return (
             self._prepares
-            and isinstance(node.op, ops.Fused)
-            and not ops.writes_rows(node)
+            and node.kind is Kind.KERNEL
+            and not node.overwritten
             and self._plan.invariant.issuperset(inputs)
-            and not any(value in self._exits or value in self._wishes for value in node.outputs)
+            and not any(value in self._exits or value in self._preferred for value in node.outputs)
             and kept <= 8 * sum(buffer.type.nbytes for buffer in inputs)
         )
 
@@ -143,8 +144,8 @@ class _Planner:
 
     def _place(self, node: Node, value: Value) -> Buffer:
         """The value's target if that is free by now, or a dying operand's buffer, or a new one."""
-        if value in self._wishes:
-            candidates = [self._wishes[value]]
+        if value in self._preferred:
+            candidates = [self._preferred[value]]
         else:
             candidates = [
                 self.buffers[x] for x in node.inputs if self.buffers[x] in self._temporaries
@@ -183,22 +184,22 @@ def _works_in_place(node: Node, operand: Value, result: Value) -> bool:
     if node.inputs.count(operand) > 1:
         return False
     source, target = node.inputs.index(operand), node.outputs.index(result)
-    if isinstance(node.op, ops.While):
-        return source == target
-    if not isinstance(node.op, ops.Fused):
-        return isinstance(node.op, ops.If)
+    if node.kind is Kind.CONTROL:
+        return source == target or not any(binding.repeats for binding in node.bindings)
+    if node.kind is not Kind.KERNEL:
+        return False
     body = node.regions[0]
-    if table := ops.writes_rows(node):
+    if table := node.overwritten:
         return operand is table and body.nodes[-1].inputs.count(body.params[source]) == 1
-    if isinstance(body.results[target].op, ops.Reduce | ops.Copy | ops.ScatterAdd):
+    if body.results[target].made_by(Kind.REDUCTION, Kind.OPAQUE):
         return False
     # A kernel computes everything at a position before it stores there. So it is enough that
     # the operand reaches the stores and reductions through elementwise ops of its own shape.
     tainted = {body.params[source]}
     for inner in body.nodes:
-        if tainted.isdisjoint(inner.inputs) or isinstance(inner.op, ops.Reduce):
+        if tainted.isdisjoint(inner.inputs) or inner.kind is Kind.REDUCTION:
             continue
-        if not isinstance(inner.op, ops.Elementwise) or inner.output.shape != operand.shape:
+        if inner.kind is not Kind.ELEMENTWISE or inner.output.shape != operand.shape:
             return False
         tainted.add(inner.output)
     return True

@@ -3,6 +3,7 @@
 from networkx.utils import UnionFind
 
 from gradloom.compiler import ops
+from gradloom.compiler.ir import Kind
 from gradloom.compiler.plan.steps import Buffer, Move, Plan, Run, flatten
 
 
@@ -16,7 +17,7 @@ def host_buffers(plan: Plan) -> set[Buffer]:
         if not isinstance(step, Run):
             continue
         op = step.node.op
-        if isinstance(op, ops.Fused):
+        if step.node.kind is Kind.KERNEL:
             sides.union(*step.outputs, *(x for x in step.inputs if x not in plan.constants))
         if isinstance(op, ops.ToDevice | ops.OnStripe):
             seeds.append(step.inputs[0])

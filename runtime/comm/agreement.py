@@ -3,8 +3,7 @@
 import hashlib
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Graph
-from gradloom.compiler.passes.lowering.materialize import VIEWS
+from gradloom.compiler.ir import Graph, Kind
 from gradloom.runtime.comm.world import Purpose, memory_order
 
 
@@ -23,7 +22,7 @@ def replica_plan(traced: Graph, lowered: Graph) -> Purpose | None:
         for request in traced.walk()
         if isinstance(request.op, ops.Grad)
         for node in request.regions[0].nodes
-        if not isinstance(node.op, (*VIEWS, ops.Constant, ops.Iota, ops.HostOp))
+        if node.kind not in (Kind.VIEW, Kind.SOURCE, Kind.RUNTIME)
     ]
     mark = hashlib.sha256(" ".join(network).encode()).hexdigest()[:6]
     summary = (

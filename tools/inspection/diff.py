@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Array, Graph, Location, Node, Op, TensorType, Value
+from gradloom.compiler.ir import Array, Binding, Graph, Kind, Location, Node, Op, TensorType, Value
 from gradloom.compiler.ir.printer import param_names, print_attributes, print_type
 from gradloom.compiler.plan.steps import title
 from gradloom.tools.inspection.summary import cell_of, nodes_in, passed_in, within
@@ -154,7 +154,7 @@ class _Listing:
         for node in graph.nodes:
             if isinstance(node.op, ops.Constant):
                 self._of[node.output] = _literal(node.op.value)
-            elif isinstance(node.op, ops.Fused):
+            elif node.kind is Kind.KERNEL:
                 yield from self._kernel(node)
             else:
                 yield from self._node(node)
@@ -162,7 +162,7 @@ class _Listing:
     def _kernel(self, node: Node) -> Iterator[Line]:
         """Fusion changes no value, so a kernel's results keep the names that they have inside."""
         (region,) = node.regions
-        yield from self._region(node, region)
+        yield from self._region(node.bindings[0])
         self._of.update(zip(node.outputs, map(self._of.__getitem__, region.results), strict=True))
         results = ", ".join(self._of[x] for x in node.outputs)
         yield Line(cell_of(node), f"kernel {title(node)} -> {results}")
@@ -175,7 +175,7 @@ class _Listing:
         types = ", ".join(map(print_type, node.outputs))
         yield Line(cell_of(node), f"{text} : {types}" if types else text)
         for number, region in enumerate(node.regions):
-            yield from self._region(node, region)
+            yield from self._region(node.bindings[number])
             results = ", ".join(self._of[x] for x in region.results)
             yield Line(cell_of(node), f"region {number} of {name} returns {results}")
         if isinstance(node.op, ops.Grad):
@@ -183,9 +183,10 @@ class _Listing:
             forward = [self._of[x] for x in node.regions[0].results]
             self._of.update(zip(node.outputs, forward, strict=False))
 
-    def _region(self, node: Node, region: Graph) -> Iterator[Line]:
+    def _region(self, binding: Binding) -> Iterator[Line]:
+        region = binding.region
         self._of.update({x: f"%{region.name}#{n}" for n, x in enumerate(region.params)})
-        self._of.update({inner: self._of[outer] for inner, outer in passed_in(node, region)})
+        self._of.update({inner: self._of[outer] for inner, outer in passed_in(binding)})
         yield from self._body(region)
 
 

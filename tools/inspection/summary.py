@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Array, Graph, Node, Shape, TensorType, Value
+from gradloom.compiler.ir import Array, Binding, Graph, Kind, Node, Shape, TensorType, Value
 from gradloom.compiler.ir.printer import param_names
 from gradloom.compiler.ops import cost
 from gradloom.compiler.pipeline import LOWERING, graph_passes, run_passes
@@ -100,7 +100,7 @@ class Summary:
 
 def summarize(graph: Graph, cell: str = "") -> Summary:
     nodes = nodes_in(graph, cell)
-    work = [node for node in nodes if not isinstance(node.op, ops.Fused)]
+    work = [node for node in nodes if node.kind is not Kind.KERNEL]
     return Summary(
         graph.name,
         inputs=[str(x.type) for x in graph.inputs],
@@ -143,19 +143,17 @@ def shares(nodes: list[Node], name_of: Callable[[Node], str]) -> list[Subtotal]:
     return sorted(found, key=lambda x: (-x.flops, -x.nodes))
 
 
-def passed_in(node: Node, region: Graph) -> Iterator[tuple[Value, Value]]:
+def passed_in(binding: Binding) -> Iterator[tuple[Value, Value]]:
     """A region's parameters, each with the operand that it starts as."""
-    if isinstance(node.op, ops.CustomGradient) and region is node.regions[1]:
-        return zip(region.params, [*node.inputs, *node.outputs], strict=False)
-    return zip(region.params, node.inputs[isinstance(node.op, ops.If) :], strict=False)
+    return zip(binding.region.params, binding.arguments, strict=False)
 
 
 def parameters(graph: Graph, cell: str = "") -> list[ParameterSummary]:
     """The graph's state. A cell's is what bears its name, and what its nodes read."""
     outermost: dict[Value, Value] = {}
     for node in graph.walk():
-        for region in node.regions:
-            outermost.update({x: outermost.get(y, y) for x, y in passed_in(node, region)})
+        for binding in node.bindings:
+            outermost.update({x: outermost.get(y, y) for x, y in passed_in(binding)})
     readers = (node for node in nodes_in(graph, cell) if not node.regions)
     read = {outermost.get(x, x) for node in readers for x in node.inputs}
     return [
@@ -167,7 +165,7 @@ def parameters(graph: Graph, cell: str = "") -> list[ParameterSummary]:
 
 def memory(graph: Graph) -> MemorySummary:
     """What the CPU device plans. A graph that has no kernels yet is first compiled that far."""
-    if not any(isinstance(node.op, ops.Fused) for node in graph.walk()):
+    if not any(node.kind is Kind.KERNEL for node in graph.walk()):
         graph = run_passes(graph, [*graph_passes(), *LOWERING])
     plan = plan_memory(graph)
     state = sum(x.type.nbytes for x in plan.state)
@@ -191,7 +189,7 @@ def buckets(graph: Graph, cell: str = "") -> list[BucketSummary]:
 def _maker(value: Value) -> str:
     """The cell that computes a value. A kernel may serve several, so look inside."""
     node = value.node
-    if node and isinstance(node.op, ops.Fused):
+    if node and node.kind is Kind.KERNEL:
         node = node.regions[0].results[node.outputs.index(value)].node
     return cell_of(node) if node else ""
 

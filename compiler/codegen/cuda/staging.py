@@ -15,9 +15,8 @@ from gradloom.compiler.codegen.loops.index import Guards, Index, Position
 from gradloom.compiler.codegen.loops.instructions import Expr, Operand, Place, Result
 from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
 from gradloom.compiler.codegen.regions.elements import Elements, offset_of, viewed
-from gradloom.compiler.ir import Graph, Value
+from gradloom.compiler.ir import Graph, Kind, Value
 from gradloom.compiler.ops import ReduceSum
-from gradloom.compiler.passes.lowering.materialize import VIEWS
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ def as_operand(body: Graph, value: Value) -> Stored | None:
     node = value.node
     if node is None:
         return Stored(value, Operand(body.params.index(value)), lambda at: offset_of(value, at))
-    whole = as_operand(body, node.inputs[0]) if isinstance(node.op, VIEWS) else None
+    whole = as_operand(body, node.inputs[0]) if node.kind is Kind.VIEW else None
     return whole and Stored(value, whole.place, lambda at: whole.offset(viewed(node, at)))
 
 

@@ -9,7 +9,8 @@ from gradloom.compiler import ops
 from gradloom.compiler.codegen.loops import transcendental
 from gradloom.compiler.codegen.loops.instructions import Expr
 from gradloom.compiler.errors import UnsupportedError
-from gradloom.compiler.ir import DType
+from gradloom.compiler.ir import DType, Kind, Op, OpTable
+from gradloom.compiler.ir.graph import OPS
 
 _INSTRUCTIONS = {
     **{name: name for name in ("add", "sub", "mul", "div", "and", "or", "xor", "select")},
@@ -25,16 +26,25 @@ _POLYNOMIALS: dict[str, Callable[[Expr], Expr]] = {
 _LIBRARY = (*_POLYNOMIALS, "pow", "sin", "cos")
 
 
-def compute(op: ops.Elementwise, operands: Sequence[Expr]) -> Expr:
-    if isinstance(op, ops.Cast):
-        return cast(operands[0], op.to)
-    if isinstance(op, ops.Relu):
-        x = operands[0]
-        positive = x.builder.select(x < 0, 0, x)
-        if op.limit == math.inf:
-            return positive
-        return x.builder.select(positive > op.limit, op.limit, positive)
-    return compute_named(op.name, *operands)
+def _unsupported(op: Op, *operands: Expr) -> Expr:
+    raise UnsupportedError(f"no kernel can be generated for {op.name}")
+
+
+elementwise_rules = OpTable(_unsupported)
+elementwise_rules.exempt(*(kind for kind in Kind if kind is not Kind.ELEMENTWISE))
+
+
+@elementwise_rules.on(ops.Cast)
+def _cast(op: ops.Cast, x: Expr) -> Expr:
+    return cast(x, op.to)
+
+
+@elementwise_rules.on(ops.Relu)
+def _relu(op: ops.Relu, x: Expr) -> Expr:
+    positive = x.builder.select(x < 0, 0, x)
+    if op.limit == math.inf:
+        return positive
+    return x.builder.select(positive > op.limit, op.limit, positive)
 
 
 def compute_named(name: str, *operands: Expr) -> Expr:
@@ -123,3 +133,8 @@ _RULES: dict[str, Callable[..., Expr]] = {
     "shift_right": lambda x, distance: x >> (distance & 8 * x.dtype.itemsize - 1),
     "stop_gradient": lambda x: x,
 }
+
+
+@elementwise_rules.on(*(OPS[name] for name in (*_INSTRUCTIONS, *_LIBRARY, *_RULES)))
+def _by_name(op: Op, *operands: Expr) -> Expr:
+    return compute_named(op.name, *operands)

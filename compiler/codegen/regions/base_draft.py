@@ -9,8 +9,7 @@ from gradloom.compiler import ops
 from gradloom.compiler.codegen.loops.index import Position
 from gradloom.compiler.codegen.loops.instructions import Expr, Result
 from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
-from gradloom.compiler.ir import Graph, Node, Value
-from gradloom.compiler.passes.lowering.materialize import ANCHORS
+from gradloom.compiler.ir import Graph, Kind, Node, Value
 
 Given = Callable[[LoopBuilder, Position], Mapping[Value, Expr]]
 """Computes the values that the region's own ops do not."""
@@ -46,7 +45,7 @@ class BaseDraft:
     @property
     def products(self) -> list[Node]:
         """None, one, or a convolution's input gradient and then its filter gradient."""
-        found = (node for node in self.body.nodes if isinstance(node.op, ANCHORS))
+        found = (node for node in self.body.nodes if node.kind is Kind.PRODUCT)
         return sorted(found, key=lambda node: isinstance(node.op, ops.ConvGradFilter))
 
     @property

@@ -28,7 +28,7 @@ from gradloom.compiler.codegen.loops.instructions import Expr, Operand
 from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
 from gradloom.compiler.codegen.regions import arithmetic
 from gradloom.compiler.errors import UnsupportedError
-from gradloom.compiler.ir import DType, Graph, Node, Value, located
+from gradloom.compiler.ir import DType, Graph, Kind, Node, Op, OpTable, Value, located
 from gradloom.compiler.ir.types import matching_runs, strides_of
 
 _LONGEST_UNROLLED_WINDOW = 16
@@ -47,166 +47,197 @@ class Elements:
     def __init__(
         self, k: LoopBuilder, body: Graph, given: Mapping[Value, Expr] | None = None
     ) -> None:
-        self._k = k
+        self.k = k
         self._body = body
         self._given = given or {}
         """Values that the caller has computed, and that are read only at the caller's position."""
-        self._known: dict[tuple[Node, Position, Guards], Sequence[Expr]] = {}
+        self.known: dict[tuple[Node, Position, Guards], Sequence[Expr]] = {}
 
     def read(self, value: Value, position: Position, guards: Guards = ()) -> Expr:
         if value in self._given:
             return self._given[value]
         if never(guards):
-            return self._k.constant(0, value.dtype)
+            return self.k.constant(0, value.dtype)
         node = value.node
         if node is None:
             return self.memory(value).load(offset_of(value, position), guards)
         key = node, position, guards
-        if key not in self._known:
-            self._known[key] = self._compute(node, position, guards)
-        return self._known[key][node.outputs.index(value)]
+        if key not in self.known:
+            self.known[key] = element_rules(node.op, self, node, position, guards)
+        return self.known[key][node.outputs.index(value)]
 
     def read_or(self, fill: float, value: Value, position: Position, guards: Guards) -> Expr:
         """`fill` where a guard fails."""
-        return self._k.select(self._k.holds(guards), self.read(value, position, guards), fill)
+        return self.k.select(self.k.holds(guards), self.read(value, position, guards), fill)
 
     def memory(self, operand: Value) -> Memory:
         place = Operand(self._body.params.index(operand))
-        return Memory.at(self._k, place, operand.dtype, constant=True)
+        return Memory.at(self.k, place, operand.dtype, constant=True)
 
-    def _compute(self, node: Node, at: Position, guards: Guards) -> Sequence[Expr]:
-        op = node.op
-        match op:
-            case ops.Elementwise():
-                operands = [self.read(x, _broadcast(at, x), guards) for x in node.inputs]
-                return [arithmetic.compute(op, operands)]
-            case ops.Constant():
-                return [self._constant(op.value.item(), node.output.dtype)]
-            case ops.Iota():
-                return [self._k.convert(self._k.value(at[0]), op.dtype)]
-            case ops.Broadcast() | ops.Copy() | ops.Reshape() | ops.Transpose() | ops.Slice():
-                return [self.read(node.inputs[0], viewed(node, at), guards)]
-            case ops.Pad():
-                return [self._pad(op, node.inputs[0], at, guards)]
-            case ops.Concat():
-                return [self._concat(op.axis, node.inputs, at, guards)]
-            case ops.Gather():
-                return [self._gather(op.axis, node.inputs[0], node.inputs[1], at, guards)]
-            case ops.Unpool():
-                return self._unpool(op, node.inputs, at, guards)
-            case ops.Pool():
-                return self._pool(op, node.inputs, at, guards)
-        raise UnsupportedError(located(node.location, f"no kernel can be generated for {node}"))
-
-    def _constant(self, value: float, dtype: DType) -> Expr:
-        # Scale factors often hold the batch size, which must stay out of the code.
-        if dtype.is_float and value not in (0, 1, -1) and math.isfinite(value):
-            return arithmetic.cast(self._k.float_argument(value, dtype), dtype)
-        return self._k.constant(value, dtype)
-
-    def _pad(self, op: ops.Pad, x: Value, at: Position, guards: Guards) -> Expr:
-        source: list[Index] = []
-        own: Guards = ()
-        for axis, index in enumerate(at):
-            distance, step = index - op.start[axis], op.step[axis]
-            source.append(distance // step)
-            if x.shape[axis] < op.shape[axis]:
-                own += divisible(distance, abs(step)) + inside(source[-1], x.shape[axis])
-        return self._k.select(self._k.holds(own), self.read(x, tuple(source), guards + own), 0)
-
-    def _concat(self, axis: int, parts: Sequence[Value], at: Position, guards: Guards) -> Expr:
-        result, start = self._k.constant(0, parts[0].dtype), 0
-        for part in parts:
-            own = inside(at[axis] - start, part.shape[axis])
-            element = self.read(part, (*at[:axis], at[axis] - start, *at[axis + 1 :]), guards + own)
-            result = self._k.select(self._k.holds(own), element, result)
-            start += part.shape[axis]
-        return result
-
-    def _gather(self, axis: int, x: Value, indices: Value, at: Position, guards: Guards) -> Expr:
-        k, end = self._k, axis + indices.rank
-        chosen = k.convert(self.read(indices, at[axis:end], guards), DType.I64)
-        valid = (chosen >= 0) & (chosen < x.shape[axis])
-        # Index 0 is always safe to read, in inactive lanes too.
-        safe, lane = k.select(valid, chosen, 0), sum(at[axis:end], ZERO).lane
-        if lane and safe.lanes > 1:
-            row = Index.of(PerLane(safe, lane))
-        else:
-            row = k.index(k.first_lane(safe))
-        return k.select(valid, self.read(x, (*at[:axis], row, *at[end:]), guards), 0)
-
-    def _pool(
-        self, op: ops.Pool, inputs: Sequence[Value], at: Position, guards: Guards
-    ) -> Sequence[Expr]:
-        k, image = self._k, inputs[0]
-        fill = -math.inf if isinstance(op, ops.MaxPool) else 0
-
-        def step(inner: Elements, tap: Sequence[Index], so_far: Sequence[Expr]) -> Sequence[Expr]:
-            y, x = (at[2 + a] * op.stride[a] + tap[a] - op.padding[a][0] for a in (0, 1))
-            padded = [(n, image.shape[2 + a]) for a, n in enumerate((y, x)) if any(op.padding[a])]
-            own = tuple(guard for index, extent in padded for guard in inside(index, extent))
-            element = inner.read(image, (*at[:2], y, x), guards + own)
-            element = k.select(k.holds(own), element, fill)
-            number = k.convert(k.value(flatten(tap, op.kernel)), DType.I32)
-            if isinstance(op, ops.MaxPool):
-                best, chosen = so_far
-                loses = (element <= best) | arithmetic.is_nan(best)
-                return k.select(loses, best, element), k.select(loses, chosen, number)
-            if isinstance(op, ops.PickPool):
-                chosen = inner.read(inputs[1], at, guards)
-                return [k.select(k.apply("eq", chosen, number), element, so_far[0])]
-            return [so_far[0] + element]
-
-        start = [k.constant(fill, image.dtype)]
-        if isinstance(op, ops.MaxPool):
-            start.append(k.constant(0, DType.I32))
-        return self._fold(op.kernel, start, step)
-
-    def _unpool(
-        self, op: ops.Unpool, inputs: Sequence[Value], at: Position, guards: Guards
-    ) -> Sequence[Expr]:
-        """Visits the windows that cover the position, last first."""
-        k, pooled = self._k, inputs[0]
-
-        def step(inner: Elements, back: Sequence[Index], so_far: Sequence[Expr]) -> Sequence[Expr]:
-            window, tap = [], []
-            own: Guards = ()
-            for axis in (0, 1):
-                extent, stride, size = pooled.shape[2 + axis], op.stride[axis], op.kernel[axis]
-                padded = at[2 + axis] + op.padding[axis][0]
-                window.append(padded // stride - back[axis])
-                tap.append(padded - window[-1] * stride)
-                if size != stride or extent * stride != op.size[axis] or any(op.padding[axis]):
-                    own += (*inside(window[-1], extent), size - 1 - tap[-1])
-            source = (*at[:2], *window)
-            element = k.select(k.holds(own), inner.read(pooled, source, guards + own), 0)
-            if isinstance(op, ops.MaxUnpool):
-                number = k.convert(k.value(flatten(tap, op.kernel)), DType.I32)
-                chosen = inner.read(inputs[1], source, guards + own)
-                element = k.select(k.apply("eq", chosen, number), element, 0)
-            return [so_far[0] + element]
-
-        counts = [ceil_div(size, stride) for size, stride in zip(op.kernel, op.stride, strict=True)]
-        return self._fold(counts, [k.constant(0, pooled.dtype)], step)
-
-    def _fold(self, counts: Sequence[int], start: Sequence[Expr], step: _Fold) -> Sequence[Expr]:
+    def fold(self, counts: Sequence[int], start: Sequence[Expr], step: _Fold) -> Sequence[Expr]:
         """Carries values over a 2-D window, in straight-line code if the window is small."""
         if math.prod(counts) <= _LONGEST_UNROLLED_WINDOW:
             for tap in product(*map(range, counts)):
                 start = step(self, [Index.of(n) for n in tap], start)
             return start
-        carried = [self._k.variable(value, self._k.width) for value in start]
+        carried = [self.k.variable(value, self.k.width) for value in start]
         for where in self._window(counts):
-            inner = Elements(self._k, self._body, self._given)
+            inner = Elements(self.k, self._body, self._given)
             values = step(inner, where, [variable.get() for variable in carried])
             for variable, value in zip(carried, values, strict=True):
                 variable.set(value)
         return [variable.get() for variable in carried]
 
     def _window(self, counts: Sequence[int]) -> Iterator[Sequence[Index]]:
-        for row in self._k.range(0, counts[0]):
-            for column in self._k.range(0, counts[1]):
+        for row in self.k.range(0, counts[0]):
+            for column in self.k.range(0, counts[1]):
                 yield row, column
+
+
+def _unsupported(
+    op: Op, elements: Elements, node: Node, at: Position, guards: Guards
+) -> Sequence[Expr]:
+    raise UnsupportedError(located(node.location, f"no kernel can be generated for {node}"))
+
+
+element_rules = OpTable(_unsupported)
+"""Gives each result of a node at a position."""
+element_rules.exempt(*(kind for kind in Kind if not kind.runs_in_a_kernel), Kind.COMPOSITE)
+# Generators make these, and read only their operands from here.
+element_rules.exempt(Kind.REDUCTION, Kind.PRODUCT, Kind.OPAQUE)
+
+
+@element_rules.on(Kind.ELEMENTWISE)
+def _elementwise(
+    op: Op, elements: Elements, node: Node, at: Position, guards: Guards
+) -> Sequence[Expr]:
+    operands = [elements.read(x, _broadcast(at, x), guards) for x in node.inputs]
+    return [arithmetic.elementwise_rules(op, *operands)]
+
+
+@element_rules.on(Kind.VIEW, ops.Copy)
+def _view(op: Op, elements: Elements, node: Node, at: Position, guards: Guards) -> Sequence[Expr]:
+    return [elements.read(node.inputs[0], viewed(node, at), guards)]
+
+
+@element_rules.on(ops.Constant)
+def _constant(
+    op: ops.Constant, elements: Elements, node: Node, at: Position, guards: Guards
+) -> Sequence[Expr]:
+    value, dtype = op.value.item(), node.output.dtype
+    # Scale factors often hold the batch size, which must stay out of the code.
+    if dtype.is_float and value not in (0, 1, -1) and math.isfinite(value):
+        return [arithmetic.cast(elements.k.float_argument(value, dtype), dtype)]
+    return [elements.k.constant(value, dtype)]
+
+
+@element_rules.on(ops.Iota)
+def _iota(
+    op: ops.Iota, elements: Elements, node: Node, at: Position, guards: Guards
+) -> Sequence[Expr]:
+    return [elements.k.convert(elements.k.value(at[0]), op.dtype)]
+
+
+@element_rules.on(ops.Pad)
+def _pad(
+    op: ops.Pad, elements: Elements, node: Node, at: Position, guards: Guards
+) -> Sequence[Expr]:
+    k, x = elements.k, node.inputs[0]
+    source: list[Index] = []
+    own: Guards = ()
+    for axis, index in enumerate(at):
+        distance, step = index - op.start[axis], op.step[axis]
+        source.append(distance // step)
+        if x.shape[axis] < op.shape[axis]:
+            own += divisible(distance, abs(step)) + inside(source[-1], x.shape[axis])
+    return [k.select(k.holds(own), elements.read(x, tuple(source), guards + own), 0)]
+
+
+@element_rules.on(ops.Concat)
+def _concat(
+    op: ops.Concat, elements: Elements, node: Node, at: Position, guards: Guards
+) -> Sequence[Expr]:
+    k, axis, parts = elements.k, op.axis, node.inputs
+    result, start = k.constant(0, parts[0].dtype), 0
+    for part in parts:
+        own = inside(at[axis] - start, part.shape[axis])
+        element = elements.read(part, (*at[:axis], at[axis] - start, *at[axis + 1 :]), guards + own)
+        result = k.select(k.holds(own), element, result)
+        start += part.shape[axis]
+    return [result]
+
+
+@element_rules.on(ops.Gather)
+def _gather(
+    op: ops.Gather, elements: Elements, node: Node, at: Position, guards: Guards
+) -> Sequence[Expr]:
+    k, axis, (x, indices) = elements.k, op.axis, node.inputs
+    end = axis + indices.rank
+    chosen = k.convert(elements.read(indices, at[axis:end], guards), DType.I64)
+    valid = (chosen >= 0) & (chosen < x.shape[axis])
+    # Index 0 is always safe to read, in inactive lanes too.
+    safe, lane = k.select(valid, chosen, 0), sum(at[axis:end], ZERO).lane
+    each = PerLane(safe, lane) if lane and safe.lanes > 1 else None
+    row = Index.of(each) if each else k.index(k.first_lane(safe))
+    return [k.select(valid, elements.read(x, (*at[:axis], row, *at[end:]), guards), 0)]
+
+
+@element_rules.on(ops.Pool)
+def _pool(
+    op: ops.Pool, elements: Elements, node: Node, at: Position, guards: Guards
+) -> Sequence[Expr]:
+    k, image = elements.k, node.inputs[0]
+    fill = -math.inf if isinstance(op, ops.MaxPool) else 0
+
+    def step(inner: Elements, tap: Sequence[Index], so_far: Sequence[Expr]) -> Sequence[Expr]:
+        y, x = (at[2 + a] * op.stride[a] + tap[a] - op.padding[a][0] for a in (0, 1))
+        padded = [(n, image.shape[2 + a]) for a, n in enumerate((y, x)) if any(op.padding[a])]
+        own = tuple(guard for index, extent in padded for guard in inside(index, extent))
+        element = inner.read(image, (*at[:2], y, x), guards + own)
+        element = k.select(k.holds(own), element, fill)
+        number = k.convert(k.value(flatten(tap, op.kernel)), DType.I32)
+        if isinstance(op, ops.MaxPool):
+            best, chosen = so_far
+            loses = (element <= best) | arithmetic.is_nan(best)
+            return k.select(loses, best, element), k.select(loses, chosen, number)
+        if isinstance(op, ops.PickPool):
+            chosen = inner.read(node.inputs[1], at, guards)
+            return [k.select(k.apply("eq", chosen, number), element, so_far[0])]
+        return [so_far[0] + element]
+
+    start = [k.constant(fill, image.dtype)]
+    if isinstance(op, ops.MaxPool):
+        start.append(k.constant(0, DType.I32))
+    return elements.fold(op.kernel, start, step)
+
+
+@element_rules.on(ops.Unpool)
+def _unpool(
+    op: ops.Unpool, elements: Elements, node: Node, at: Position, guards: Guards
+) -> Sequence[Expr]:
+    """Visits the windows that cover the position, last first."""
+    k, pooled = elements.k, node.inputs[0]
+
+    def step(inner: Elements, back: Sequence[Index], so_far: Sequence[Expr]) -> Sequence[Expr]:
+        window, tap = [], []
+        own: Guards = ()
+        for axis in (0, 1):
+            extent, stride, size = pooled.shape[2 + axis], op.stride[axis], op.kernel[axis]
+            padded = at[2 + axis] + op.padding[axis][0]
+            window.append(padded // stride - back[axis])
+            tap.append(padded - window[-1] * stride)
+            if size != stride or extent * stride != op.size[axis] or any(op.padding[axis]):
+                own += (*inside(window[-1], extent), size - 1 - tap[-1])
+        source = (*at[:2], *window)
+        element = k.select(k.holds(own), inner.read(pooled, source, guards + own), 0)
+        if isinstance(op, ops.MaxUnpool):
+            number = k.convert(k.value(flatten(tap, op.kernel)), DType.I32)
+            chosen = inner.read(node.inputs[1], source, guards + own)
+            element = k.select(k.apply("eq", chosen, number), element, 0)
+        return [so_far[0] + element]
+
+    counts = [ceil_div(size, stride) for size, stride in zip(op.kernel, op.stride, strict=True)]
+    return elements.fold(counts, [k.constant(0, pooled.dtype)], step)
 
 
 def _broadcast(at: Position, operand: Value) -> Position:
@@ -216,13 +247,34 @@ def _broadcast(at: Position, operand: Value) -> Position:
 
 def viewed(node: Node, at: Position) -> Position:
     """The position in a view's operand."""
-    op, x = node.op, node.inputs[0]
-    if isinstance(op, ops.Transpose):
-        return tuple(at[op.order.index(axis)] for axis in range(x.rank))
-    if isinstance(op, ops.Slice):
-        return tuple(i * n + first for i, n, first in zip(at, op.step, op.start, strict=True))
-    if not isinstance(op, ops.Reshape):
-        return _broadcast(at, x)
+    return view_rules(node.op, node.inputs[0], at)
+
+
+def _not_a_view(op: Op, x: Value, at: Position) -> Position:
+    raise UnsupportedError(f"no kernel can be generated for {op.name}")
+
+
+view_rules = OpTable(_not_a_view)
+view_rules.exempt(*(kind for kind in Kind if kind is not Kind.VIEW))
+
+
+@view_rules.on(ops.Broadcast, ops.Copy)
+def _aligned(op: Op, x: Value, at: Position) -> Position:
+    return _broadcast(at, x)
+
+
+@view_rules.on(ops.Transpose)
+def _transposed(op: ops.Transpose, x: Value, at: Position) -> Position:
+    return tuple(at[op.order.index(axis)] for axis in range(x.rank))
+
+
+@view_rules.on(ops.Slice)
+def _sliced(op: ops.Slice, x: Value, at: Position) -> Position:
+    return tuple(i * n + first for i, n, first in zip(at, op.step, op.start, strict=True))
+
+
+@view_rules.on(ops.Reshape)
+def _reshaped(op: ops.Reshape, x: Value, at: Position) -> Position:
     source = [ZERO] * x.rank
     for old, new in matching_runs(x.shape, op.shape):
         flat = flatten([at[axis] for axis in new], [op.shape[axis] for axis in new])

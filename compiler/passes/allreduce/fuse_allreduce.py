@@ -70,4 +70,5 @@ def _merge(members: list[Node]) -> Node:
         [value for node in members for value in node.inputs],
         [value for node in members for value in node.outputs],
         location=members[0].location,
+        placement=members[0].placement,
     )

@@ -5,16 +5,13 @@ can run. Every rank compiles the same graph, so all start their reductions in th
 """
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Graph, Node, Value
+from gradloom.compiler.ir import Graph, Kind, Node, Value
 from gradloom.compiler.passes.context import PassContext
-from gradloom.compiler.passes.lowering.materialize import VIEWS
 
 
 def overlap_allreduce(graph: Graph, context: PassContext) -> None:
-    for node in graph.nodes:
-        if isinstance(node.op, ops.While | ops.If):
-            for region in node.regions:
-                overlap_allreduce(region, context)
+    for region in graph.control_regions():
+        overlap_allreduce(region, context)
     if any(isinstance(node.op, ops.AllReduce) for node in graph.nodes):
         graph.nodes = _waiting_late(_starting_early(graph.nodes))
 
@@ -24,7 +21,7 @@ def _finishing_touches(nodes: list[Node]) -> set[Node]:
     found: set[Node] = set()
     wanted: set[Value] = set()
     for node in reversed(nodes):
-        cheap = isinstance(node.op, (ops.Elementwise, ops.Constant, *VIEWS))
+        cheap = node.kind in (Kind.ELEMENTWISE, Kind.SOURCE, Kind.VIEW)
         if isinstance(node.op, ops.AllReduce) or (cheap and node.output in wanted):
             found.add(node)
             wanted.update(node.inputs)
@@ -43,8 +40,12 @@ def _starting_early(nodes: list[Node]) -> list[Node]:
             continue
         in_flight = [Value(value.type) for value in node.outputs]
         start = ops.AllReduceStart(**op.group, reduction=op.reduction)
-        place[Node(start, node.inputs, in_flight, location=node.location)] = (*ready, number, 0)
-        wait = Node(ops.AllReduceWait(), in_flight, node.outputs, location=node.location)
+        place[Node(start, node.inputs, in_flight, (), node.location, node.placement)] = (
+            *ready,
+            number,
+            0,
+        )
+        wait = Node(ops.AllReduceWait(), in_flight, node.outputs, (), node.location, node.placement)
         place[wait] = (*ready, number, 1)
     return sorted(place, key=place.__getitem__)
 

@@ -24,8 +24,8 @@ def expand(op: ops.Grad, node: Node) -> Outcome:
     body = node.regions[0]
     wanted = [body.params[number] for number in op.wrt]
     seeds = [body.add_param(seed.type) for seed in node.inputs[len(body.params) :]]
-    with Builder(body, node.location) as builder:
-        body.results += _backward(builder, seeds, wanted)
+    with Builder(body).like(node) as builder:
+        body.results += _backward(builder, node, seeds, wanted)
     return inline(body, node.inputs)
 
 
@@ -39,8 +39,10 @@ def keep_forward(op: ops.CustomGradient, node: Node) -> Outcome:
     return inline(node.regions[0], node.inputs)
 
 
-def _backward(builder: Builder, seeds: Sequence[Value], wanted: Sequence[Value]) -> list[Value]:
-    forward, request = list(builder.graph.nodes), builder.location
+def _backward(
+    builder: Builder, request: Node, seeds: Sequence[Value], wanted: Sequence[Value]
+) -> list[Value]:
+    forward = list(builder.graph.nodes)
     active = _influenced(forward, wanted)
     grads: dict[Value, Value] = {}
 
@@ -53,12 +55,12 @@ def _backward(builder: Builder, seeds: Sequence[Value], wanted: Sequence[Value])
     for node in reversed(forward):
         incoming = [grads.get(value) for value in node.outputs]
         if any(incoming):
-            builder.location = node.location
+            builder.like(node)
             try:
                 accumulate(node.inputs, node.op.gradient(node, *incoming))
             except UnsupportedError as error:
                 raise UnsupportedError(located(node.location, str(error))) from None
-    builder.location = request
+    builder.like(request)
     return [grads.get(param) or ops.full(param.type, 0) for param in wanted]
 
 
@@ -69,6 +71,6 @@ def _influenced(nodes: Sequence[Node], sources: Sequence[Value]) -> set[Value]:
         if not active.isdisjoint(node.inputs):
             # A loop's tape is an integer, but it holds floats, whose gradient must not be lost
             # silently.
-            carries = isinstance(node.op, ops.While | ops.TapePush)
+            carries = isinstance(node.op, ops.TapePush) or any(x.repeats for x in node.bindings)
             active.update(value for value in node.outputs if value.dtype.is_float or carries)
     return active

@@ -16,11 +16,11 @@ def cse(graph: Graph, context: PassContext) -> None:
         node.inputs = [merged.get(value, value) for value in node.inputs]
         for region in node.regions:
             cse(region, context)
-        twin = first.setdefault(_key(node), node) if _is_pure(node) else node
-        if twin is node:
+        earlier = first.setdefault(_key(node), node) if _is_pure(node) else node
+        if earlier is node:
             kept.append(node)
         else:
-            merged.update(zip(node.outputs, twin.outputs, strict=True))
+            merged.update(zip(node.outputs, earlier.outputs, strict=True))
     graph.nodes = kept
     graph.redirect_exits(merged)
 

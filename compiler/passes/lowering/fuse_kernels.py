@@ -1,7 +1,7 @@
 """Groups nodes into `fused` regions, each of which becomes one kernel.
 
 `materialize` picks the roots: the nodes whose results are stored. Here roots that sweep the same
-elements are gathered, so that statistics, masks and updates ride on the kernel that makes their
+elements are gathered, so that statistics, masks and updates join the kernel that makes their
 operand. Each group has a level above that of every group that it reads, which rules out cycles.
 """
 
@@ -11,22 +11,19 @@ from dataclasses import dataclass, field
 import networkx as nx
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Graph, Node, Value
+from gradloom.compiler.ir import Graph, Kind, Node, Value
 from gradloom.compiler.ir.ordering import eager_order
 from gradloom.compiler.ir.types import other_axes, same_memory
 from gradloom.compiler.passes.context import PassContext
 from gradloom.compiler.passes.lowering.materialize import (
-    ANCHORS,
     Materializer,
     Recipe,
-    needs_memory,
 )
 
 _LARGEST_KERNEL = 96
 _LARGEST_PAIRED_FILTER = 1 << 16
 """Elements. A larger filter's gradient has enough multiplying to hide its memory traffic."""
 _WIDEST_PAIR, _MOST_PAIRED_TAPS = 512, 25
-_SOLITARY = (ops.Copy, ops.ScatterAdd, ops.PutRows, ops.FirstPositions, ops.Constant)
 
 
 @dataclass(eq=False)
@@ -44,12 +41,10 @@ class _Group:
 
 
 def fuse_kernels(graph: Graph, context: PassContext) -> None:
-    for node in graph.nodes:
-        if isinstance(node.op, ops.While | ops.If):
-            for region in node.regions:
-                fuse_kernels(region, context)
+    for region in graph.control_regions():
+        fuse_kernels(region, context)
     grouper = _Grouper(context)
-    for root, recipe in Materializer(graph).roots.items():
+    for root, recipe in Materializer(graph, context.target).roots.items():
         grouper.place(root, recipe)
     shared = {leaf for group in grouper.groups for leaf in group.leaves} | set(graph.exits)
     position = {node: number for number, node in enumerate(graph.nodes)}
@@ -59,10 +54,8 @@ def fuse_kernels(graph: Graph, context: PassContext) -> None:
 
 def kernel_for_each_node(graph: Graph, context: PassContext) -> None:
     """What is left of the pass when it is disabled: devices run nothing but kernels."""
-    for node in graph.nodes:
-        if isinstance(node.op, ops.While | ops.If):
-            for region in node.regions:
-                kernel_for_each_node(region, context)
+    for region in graph.control_regions():
+        kernel_for_each_node(region, context)
     groups = [
         _Group(0, None, roots=[node], nodes={node: None}, leaves=dict.fromkeys(node.inputs))
         for node in graph.nodes
@@ -70,10 +63,14 @@ def kernel_for_each_node(graph: Graph, context: PassContext) -> None:
     graph.nodes = [_as_node(x, set(x.roots[0].outputs), {x.roots[0]: 0}) for x in groups]
 
 
+def _has_no_kernel(root: Node) -> bool:
+    return not root.kind.runs_in_a_kernel or isinstance(root.op, ops.Constant)
+
+
 def _domain(root: Node) -> Value | None:
-    if needs_memory(root.op) or isinstance(root.op, _SOLITARY):
+    if root.kind is Kind.OPAQUE or _has_no_kernel(root):
         return None
-    return root.inputs[0] if isinstance(root.op, ops.Reduce) else root.outputs[0]
+    return root.inputs[0] if root.kind is Kind.REDUCTION else root.outputs[0]
 
 
 def _epilogue_axes(root: Node) -> frozenset[int] | None:
@@ -110,10 +107,13 @@ class _Grouper:
         self._effects: list[_Group] = []
         self._unpaired: dict[Value, _Group] = {}
         """The kernels of input gradients, by the gradient that they start from."""
-        self._riders: set[Value] = set()
+        self._paired_filters: set[Value] = set()
+        """Filter gradients that such a kernel makes. Like sums, they are ready at its end."""
 
     def place(self, root: Node, recipe: Recipe) -> None:
-        group = self._partner(root, recipe) or self._host(root, recipe) or self._open(root, recipe)
+        group = (
+            self._partner(root, recipe) or self._existing(root, recipe) or self._open(root, recipe)
+        )
         if isinstance(root.op, ops.ConvGradInput):
             self._unpaired[root.inputs[0]] = group
         group.roots.append(root)
@@ -151,20 +151,20 @@ class _Grouper:
 
     def _partner(self, root: Node, recipe: Recipe) -> _Group | None:
         """A filter's gradient reads what its input gradient's kernel reads, and so joins that."""
-        if not isinstance(root.op, ops.ConvGradFilter):
+        if not (self._context.target.pairs_gradients and isinstance(root.op, ops.ConvGradFilter)):
             return None
         group = self._unpaired.pop(root.inputs[1], None)
         if group is None or group.is_read or not _pairs_with(root, group.roots[0]):
             return None
         if group in self._makers(recipe):
             return None
-        self._riders.add(root.output)
+        self._paired_filters.add(root.output)
         return group
 
-    def _host(self, root: Node, recipe: Recipe) -> _Group | None:
+    def _existing(self, root: Node, recipe: Recipe) -> _Group | None:
         """The group that makes the root's last operand, or else one that reads what it reads."""
         domain = _domain(root)
-        if domain is None or isinstance(root.op, ANCHORS):
+        if domain is None or root.kind is Kind.PRODUCT:
             return None
         makers = self._makers(recipe)
         latest = max(makers, key=lambda group: group.level, default=None)
@@ -194,7 +194,7 @@ class _Grouper:
             return "the kernel would be too long"
         for leaf, aligned in recipe.leaves.items():
             maker = self._maker.get(leaf)
-            is_sum = isinstance(leaf.op, ops.Reduce) or leaf in self._riders
+            is_sum = leaf.made_by(Kind.REDUCTION) or leaf in self._paired_filters
             if maker is group and (is_sum or not aligned):
                 return "it needs elements that the kernel has not made yet"
             if maker and maker is not group and maker.level >= group.level and group.is_read:
@@ -204,11 +204,11 @@ class _Grouper:
 
 def _as_node(group: _Group, shared: set[Value], position: dict[Node, int]) -> Node:
     first = group.roots[0]
-    if needs_memory(first.op) or isinstance(first.op, ops.Constant):
+    if _has_no_kernel(first):
         return first
     mapping = {leaf: leaf.clone() for leaf in group.leaves}
     body = Graph("kernel", list(mapping.values()))
     body.nodes = [node.clone(mapping) for node in sorted(group.nodes, key=position.__getitem__)]
     outputs = [value for root in group.roots for value in root.outputs if value in shared]
     body.results = [mapping[value] for value in outputs]
-    return Node(ops.Fused(), list(group.leaves), outputs, [body], first.location)
+    return Node(ops.Fused(), list(group.leaves), outputs, [body], first.location, first.placement)

@@ -1,19 +1,15 @@
 """Divides a graph between a GPU and its host, and inserts the copies between them.
 
-Nodes whose location asks for the host run there. State that they look up, or whose update or
+Nodes that are placed on the host run there. State that they look up, or whose update or
 gradient they make, stays in host memory, as does a served table. All other work on such a table
-goes to it. Afterwards each node's location says where it runs.
+goes to it. Afterwards each node's placement says where it runs.
 """
 
-from dataclasses import replace
-
-from networkx.utils import UnionFind
-
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Builder, Graph, Location, Node, Value
+from gradloom.compiler.ir import Builder, Graph, Location, Node, Placement, Value
 from gradloom.compiler.passes.context import PassContext
+from gradloom.compiler.passes.general.table_versions import table_versions
 
-_NOWHERE = Location("<graph>", 0)
 _FED_BY_THE_GPU = (ops.Bucket, ops.Dequeue)
 
 
@@ -24,36 +20,14 @@ def place_on_host(graph: Graph, context: PassContext) -> None:
 
 def _tables(graph: Graph) -> set[Value]:
     """Each version of the state that stays on the host, and the operands as large as it."""
-    sets: UnionFind[Value] = UnionFind()
-    seeds = []
+    sets, seeds = table_versions(graph), list[Value]()
     for node in graph.walk():
-        for values in _same_table(node):
-            sets.union(*values)
         if isinstance(node.op, ops.OnStripe) or (node.on_host and isinstance(node.op, ops.Gather)):
             seeds.append(node.inputs[0])
         if node.on_host and not node.regions:
             seeds += node.outputs
-    for pair in graph.updates.items():
-        sets.union(*pair)
     kept = {sets[x] for x in seeds if x.type.size > 1} & {sets[x] for x in graph.state}
     return {value for value in list(sets) if sets[value] in kept}
-
-
-def _same_table(node: Node) -> list[list[Value]]:
-    op = node.op
-    if isinstance(op, ops.Elementwise):
-        return [[node.output, *(x for x in node.inputs if x.shape == node.output.shape)]]
-    if isinstance(op, ops.PutRows):
-        return [[node.output, node.inputs[0]]]
-    if isinstance(op, ops.If):
-        arguments = zip(node.inputs[1:], *(x.params for x in node.regions), strict=True)
-        results = zip(node.outputs, *(x.results for x in node.regions), strict=True)
-        return list(map(list, (*arguments, *results)))
-    if isinstance(op, ops.While):
-        arguments = zip(node.inputs, *(x.params for x in node.regions), strict=True)
-        results = zip(node.inputs, node.outputs, node.regions[1].results, strict=False)
-        return list(map(list, (*arguments, *results)))
-    return []
 
 
 def _decide(graph: Graph, tables: set[Value]) -> None:
@@ -65,16 +39,19 @@ def _decide(graph: Graph, tables: set[Value]) -> None:
             readers = [user for value in node.outputs for user in users[value]]
             on_host = bool(readers) and all(reader.on_host for reader in readers)
         elif isinstance(node.op, ops.FirstPositions):
-            # On a GPU it takes a word for each of the table's rows.
+            # On a GPU it takes a word for each row, which is too much for tables of this length.
             on_host = node.on_host or node.op.length in lengths
         else:
             on_host = node.on_host or not tables.isdisjoint([*node.inputs, *node.outputs])
-        if on_host != node.on_host:
-            node.location = replace(node.location or _NOWHERE, on_host=on_host)
+        node.placement = _placement(on_host)
+
+
+def _placement(on_host: bool) -> Placement:
+    return Placement.HOST if on_host else Placement.DEVICE
 
 
 def _runs_in_python(node: Node) -> bool:
-    """Such a node reads either memory, and its location says only where its results go."""
+    """Such a node reads either memory, and its placement says only where its results go."""
     return isinstance(node.op, ops.HostOp) and not isinstance(node.op, _FED_BY_THE_GPU)
 
 
@@ -89,7 +66,7 @@ def _insert_transfers(graph: Graph, tables: set[Value], *, is_region: bool = Fal
         if is_on_host == to_host or isinstance(value.op, ops.Constant):
             return value
         if value not in copies:
-            with Builder(graph, replace(reader or _NOWHERE, on_host=to_host)):
+            with Builder(graph, reader, _placement(to_host)):
                 copies[value] = (ops.ToHost() if to_host else ops.ToDevice())(value)
         return copies[value]
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 import networkx as nx
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Graph, Value
+from gradloom.compiler.ir import Graph, Kind, Value
 from gradloom.compiler.ir.ordering import dependencies, eager_order
 from gradloom.compiler.passes.context import PassContext
 
@@ -17,16 +17,13 @@ def schedule(graph: Graph, context: PassContext) -> None:
 
 def _reorder(graph: Graph, ties: Collection[tuple[Value, Value]], context: PassContext) -> None:
     for node in graph.nodes:
-        if isinstance(node.op, ops.While):
-            body = node.regions[1]
-            _reorder(body, list(zip(body.params, body.results, strict=False)), context)
-        elif isinstance(node.op, ops.If):
-            for branch in node.regions:
-                _reorder(branch, [], context)
+        for region, _, _, repeats in node.bindings if node.kind is Kind.CONTROL else ():
+            carried = zip(region.params, region.results if repeats else (), strict=False)
+            _reorder(region, list(carried), context)
     dag = dependencies(graph)
     users = graph.users()
     ties = [*ties, *_overwritten_tables(graph, ties)]
-    wishes = dict.fromkeys(
+    anti_dependences = dict.fromkeys(
         (reader, new.node)
         for old, new in ties
         for reader in users[old]
@@ -38,11 +35,11 @@ def _reorder(graph: Graph, ties: Collection[tuple[Value, Value]], context: PassC
     for check in checks:
         needed = nx.ancestors(dag, check)
         dag.add_edges_from((check, writer) for writer in writers if writer not in needed)
-    dag.add_edges_from(wishes)
+    dag.add_edges_from(anti_dependences)
     cycle = {
         node: n for n, part in enumerate(nx.strongly_connected_components(dag)) for node in part
     }
-    for reader, writer in wishes:
+    for reader, writer in anti_dependences:
         if cycle[reader] == cycle[writer]:
             dag.remove_edge(reader, writer)
             context.remark(writer, f"cannot wait for {reader} to read the state that it replaces")
@@ -52,10 +49,10 @@ def _reorder(graph: Graph, ties: Collection[tuple[Value, Value]], context: PassC
 def _overwritten_tables(
     graph: Graph, ties: Collection[tuple[Value, Value]]
 ) -> Iterator[tuple[Value, Value]]:
-    """`put_rows` overwrites its table, which is best made where the result is to lie."""
+    """An operand that is overwritten is best made where the result is to lie."""
     replaces = {new: old for old, new in ties}
     for node in reversed(graph.nodes):
-        if table := ops.writes_rows(node):
+        if table := node.overwritten:
             yield table, node.output
             if node.output in replaces and table.node:
                 yield replaces.setdefault(table, replaces[node.output]), table

@@ -32,7 +32,7 @@ def fold_batch_norm(graph: Graph, context: PassContext) -> None:
     nodes, graph.nodes, replaced = graph.nodes, [], dict[Value, Value]()
     for node in nodes:
         node.inputs = [replaced.get(value, value) for value in node.inputs]
-        with Builder(graph, node.location):
+        with Builder(graph).like(node):
             results = _rewrite(node, users, context) if isinstance(node.op, _Norm) else None
         if results is None:
             graph.nodes.append(node)

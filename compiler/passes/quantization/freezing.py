@@ -1,4 +1,4 @@
-"""Once every folded batch norm has frozen, a step has a cheaper form with no float twins in it."""
+"""Once every folded batch norm has frozen, a step has a form with half the convolutions."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -35,8 +35,11 @@ def _marks(graph: Graph, outer: Mapping[Value, Value]) -> Iterator[tuple[Node, V
             amount = node.inputs[1].op
             if isinstance(amount, ops.Constant) and (amount.value >= 0).all():
                 counters[node.output] = counters[node.inputs[0]]
-        elif isinstance(op, ops.Grad | ops.If):
-            operands = node.inputs[isinstance(op, ops.If) :]
-            for region in node.regions:
-                pairs = zip(region.params, operands, strict=False)
-                yield from _marks(region, {p: counters[x] for p, x in pairs if x in counters})
+        for region, arguments, _, _ in node.bindings if _runs_once(node) else ():
+            pairs = zip(region.params, arguments, strict=False)
+            yield from _marks(region, {p: counters[x] for p, x in pairs if x in counters})
+
+
+def _runs_once(node: Node) -> bool:
+    """A loop may replace a counter with anything."""
+    return not any(binding.repeats for binding in node.bindings)

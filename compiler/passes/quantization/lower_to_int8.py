@@ -14,7 +14,6 @@ from gradloom.compiler.passes.context import PassContext
 from gradloom.compiler.passes.quantization.layers import Layer, is_layer
 from gradloom.compiler.passes.rewrite import Declined, Outcome, RuleSet
 
-_KEEP_THE_GRID = (ops.Reshape, ops.Transpose, ops.Slice, ops.Pad, ops.Broadcast, ops.MaxPool)
 _LONGEST_SUM = 2**31 // (255 * 255)
 _LONGEST_FLOAT_SUM = 2**24 // (255 * 255)
 _layers, _activations = RuleSet(), RuleSet()
@@ -32,7 +31,7 @@ def _rounding(value: Value) -> ops.FakeQuant | None:
 
 def _grid_maker(x: Value) -> Node | None:
     """The fake_quant on whose grid x lies."""
-    while x.node and (isinstance(x.op, _KEEP_THE_GRID) or x.op == ops.Relu()):
+    while x.node and (x.node.op.keeps_elements or x.op == ops.Relu()):
         x = x.node.inputs[0]
     return x.node if (rounding := _rounding(x)) and rounding.axis == -1 else None
 

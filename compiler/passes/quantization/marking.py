@@ -93,7 +93,7 @@ def _owned(array: Array) -> Value:
 
 def _quantized_weights(layer: Layer, bits: int) -> Value:
     weights, axis = layer.weights, layer.weight_axis
-    with Builder(current_builder().graph, layer.node.location):
+    with Builder(current_builder().graph).like(layer.node):
         empty = ops.constant(np.zeros(weights.shape[axis]), weights.dtype)
         mark = ops.Quantizer(bits, True, True, axis, training=True, folds=True)
         return mark.emit(weights, empty, empty, ops.constant(0, DType.I32))[0]

@@ -8,7 +8,7 @@ from gradloom.compiler import ops
 from gradloom.compiler.errors import UnsupportedError
 from gradloom.compiler.ir import CompositeOp, Graph, Node, Op, located
 from gradloom.compiler.passes.context import PassContext
-from gradloom.compiler.passes.general.decompose import SUMMING, accumulate_halves_as_singles
+from gradloom.compiler.passes.general.decompose import accumulate_halves_as_singles
 from gradloom.compiler.passes.general.simplify import simplify
 from gradloom.compiler.passes.rewrite import Outcome, RuleSet
 from gradloom.compiler.passes.sharding.planning import ShardingPlan
@@ -24,7 +24,7 @@ _SAME_ON_ALL_RANKS = (
 )
 _drop_marks = RuleSet()
 _spell_out = RuleSet()
-_spell_out.on(*SUMMING)(accumulate_halves_as_singles)
+_spell_out.on(Op)(accumulate_halves_as_singles)
 
 
 def partition(graph: Graph, context: PassContext) -> None:

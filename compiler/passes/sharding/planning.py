@@ -12,8 +12,9 @@ from dataclasses import dataclass, field
 
 from gradloom.compiler import ops
 from gradloom.compiler.errors import StrategyError
-from gradloom.compiler.ir import Graph, Node, Op, Value, located
+from gradloom.compiler.ir import Graph, Kind, Node, Op, Value, located
 from gradloom.compiler.ir.slicing import Digits, Mesh, Slicing
+from gradloom.compiler.ir.traits import entry_merges, exit_merges
 from gradloom.compiler.passes.sharding.signatures import Labels, each_axis, signature
 from gradloom.compiler.passes.sharding.strategies import marked_slicing
 
@@ -101,10 +102,8 @@ class ShardingPlan:
 
     def _add_nodes(self, graph: Graph) -> None:
         for node in graph.nodes:
-            if isinstance(node.op, ops.If):
-                self._add_branch(node)
-            elif isinstance(node.op, ops.While):
-                self._add_loop(node)
+            if node.kind is Kind.CONTROL:
+                self._add_control(node)
             elif isinstance(node.op, ops.Held):
                 self._hold(node.op, node, graph)
             else:
@@ -118,21 +117,13 @@ class ShardingPlan:
         if isinstance(node.op, ops.Shard):
             self.site_of[node].fix(marked_slicing(node.op, node, self.mesh))
 
-    def _add_branch(self, node: Node) -> None:
-        for number, operand in enumerate(node.inputs[1:]):
-            self._tie([operand], [region.params[number] for region in node.regions])
+    def _add_control(self, node: Node) -> None:
+        for merge in entry_merges(node.bindings):
+            self._tie(*merge)
         for region in node.regions:
             self._add_nodes(region)
-        for number, output in enumerate(node.outputs):
-            self._tie([region.results[number] for region in node.regions], [output])
-
-    def _add_loop(self, node: Node) -> None:
-        test, body = node.regions
-        for n, operand in enumerate(node.inputs):
-            params = [test.params[n], body.params[n]]
-            self._tie([operand, *body.results[n : n + 1]], [*params, *node.outputs[n : n + 1]])
-        self._add_nodes(test)
-        self._add_nodes(body)
+        for merge in exit_merges(node.bindings):
+            self._tie(*merge)
 
     def _hold(self, op: ops.Held, node: Node, graph: Graph) -> None:
         (state,), slicing = node.inputs, Slicing(self.mesh, op.digits)

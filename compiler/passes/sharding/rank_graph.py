@@ -29,11 +29,11 @@ class RankGraphBuilder:
             self._shares[param] = [Share(params[param], slicing)]
         with Builder(own) as builder:
             for node in whole.nodes:
-                builder.location = node.location
+                builder.like(node)
                 self._node(node)
 
             def leaving(value: Value, slicing: Slicing) -> Value:
-                builder.location = value.node.location if value.node else None
+                builder.like(value.node)
                 return self._fetch(value, slicing)
 
             own.results = list(
@@ -71,15 +71,14 @@ class RankGraphBuilder:
 
     def _control(self, node: Node) -> list[Value]:
         """Conditions are whole, so all ranks take the same way."""
-        slicings = list(map(self._plan.slicing, node.regions[0].params))
-        given = list(map(self._plan.slicing, node.outputs))
-        is_branch = isinstance(node.op, ops.If)
-        wanted = [self._whole(node.inputs[0]), *slicings] if is_branch else slicings
+        first, slicing = node.bindings[0], self._plan.slicing
+        conditions = node.inputs[: len(node.inputs) - len(first.arguments)]
+        wanted = [*map(self._whole, conditions), *map(slicing, first.region.params)]
         regions = [
-            RankGraphBuilder(self._plan, self._request, self._fusion).graph(region, results)
-            for region, results in zip(
-                node.regions, [given if is_branch else None, given], strict=True
+            RankGraphBuilder(self._plan, self._request, self._fusion).graph(
+                binding.region, list(map(slicing, binding.outputs))
             )
+            for binding in node.bindings
         ]
         return node.op.emit(*map(self._fetch, node.inputs, wanted), regions=regions)
 

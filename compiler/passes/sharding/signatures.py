@@ -2,16 +2,15 @@
 
 Every axis of every operand and result gets a label, or None if the op needs all of it. The op can
 be cut along a label, which cuts all the axes that have it. If no result has the label, each rank is
-left with a partial result. An op that is not named here is computed whole by every rank.
+left with a partial result. An op that is exempt is computed whole by every rank.
 """
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import singledispatch
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Node, Op, Shape, Value
+from gradloom.compiler.ir import Kind, Node, Op, OpTable, Shape, Value
 
 Labels = tuple[int | None, ...]
 
@@ -32,16 +31,16 @@ def _leading(value: Value, count: int) -> Labels:
     return tuple(axis if axis < count else None for axis in range(value.rank))
 
 
-@singledispatch
-def signature(op: Op, node: Node) -> Signature:
+def _whole(op: Op, node: Node) -> Signature:
     return Signature([_leading(x, 0) for x in node.inputs], [_leading(x, 0) for x in node.outputs])
 
 
-@signature.register(ops.Elementwise)
-@signature.register(ops.Broadcast)
-@signature.register(ops.Copy)
-@signature.register(ops.Shard)
-@signature.register(ops.RandomUniform)
+signature = OpTable(_whole)
+signature.exempt(Kind.SOURCE, Kind.COMPOSITE, Kind.MARK, Kind.CONTROL, Kind.KERNEL, Kind.RUNTIME)
+signature.exempt(ops.FirstPositions, ops.PutRows)
+
+
+@signature.on(Kind.ELEMENTWISE, ops.Broadcast, ops.Copy, ops.Shard, ops.RandomUniform)
 def _elementwise(op: Op, node: Node) -> Signature:
     shape = node.output.shape
 
@@ -52,7 +51,7 @@ def _elementwise(op: Op, node: Node) -> Signature:
     return Signature(list(map(aligned, node.inputs)), [each_axis(node.output)])
 
 
-@signature.register
+@signature.on(ops.Matmul)
 def _matmul(op: ops.Matmul, node: Node) -> Signature:
     *batch, rows, columns, depth = range(node.output.rank + 1)
     a = (depth, rows) if op.transpose_a else (rows, depth)
@@ -60,7 +59,7 @@ def _matmul(op: ops.Matmul, node: Node) -> Signature:
     return Signature([(*batch, *a), (*batch, *b)], [(*batch, rows, columns)])
 
 
-@signature.register
+@signature.on(ops.Reduce)
 def _reduce(op: ops.Reduce, node: Node) -> Signature:
     labels = each_axis(node.inputs[0])
     kept = tuple(label for label in labels if label not in op.axes)
@@ -73,13 +72,13 @@ def _lookup(table: Value, indices: Value, axis: int) -> tuple[Labels, Labels, La
     return rows, picks, (*rows[:axis], *picks, *rows[axis + 1 :])
 
 
-@signature.register
+@signature.on(ops.Gather)
 def _gather(op: ops.Gather, node: Node) -> Signature:
     table, indices, slices = _lookup(node.inputs[0], node.inputs[1], op.axis)
     return Signature([table, indices], [slices])
 
 
-@signature.register
+@signature.on(ops.ScatterAdd)
 def _scatter_add(op: ops.ScatterAdd, node: Node) -> Signature:
     table, indices, slices = _lookup(node.output, node.inputs[1], op.axis)
     if op.sparse:  # Ranks then exchange the rows that they touched, and not a table of sums.
@@ -87,12 +86,12 @@ def _scatter_add(op: ops.ScatterAdd, node: Node) -> Signature:
     return Signature([slices, indices], [table])
 
 
-@signature.register
+@signature.on(ops.Transpose)
 def _transpose(op: ops.Transpose, node: Node) -> Signature:
     return Signature([each_axis(node.output)], [op.order])
 
 
-@signature.register
+@signature.on(ops.Reshape)
 def _reshape(op: ops.Reshape, node: Node) -> Signature:
     """Two axes with as many elements before them cut the same runs of elements."""
 
@@ -107,26 +106,25 @@ def _reshape(op: ops.Reshape, node: Node) -> Signature:
     )
 
 
-@signature.register(ops.Slice)
-@signature.register(ops.Pad)
+@signature.on(ops.Slice, ops.Pad)
 def _window(op: ops.Slice | ops.Pad, node: Node) -> Signature:
     facts = enumerate(zip(node.inputs[0].shape, op.shape, op.step, strict=True))
     labels = tuple(axis if old == new and step == 1 else None for axis, (old, new, step) in facts)
     return Signature([labels], [labels])
 
 
-@signature.register
+@signature.on(ops.Concat)
 def _concat(op: ops.Concat, node: Node) -> Signature:
     labels = tuple(None if axis == op.axis else axis for axis in range(node.output.rank))
     return Signature([labels] * len(node.inputs), [labels])
 
 
-@signature.register
+@signature.on(ops.Pool)
 def _pool(op: ops.Pool, node: Node) -> Signature:
     return Signature([_leading(x, 2) for x in node.inputs], [_leading(x, 2) for x in node.outputs])
 
 
-@signature.register
+@signature.on(ops.Convolution)
 def _convolution(op: ops.Convolution, node: Node) -> Signature:
     images, filter = (0, None, None, None), (None,) * 4
     if isinstance(op, ops.ConvGradFilter):

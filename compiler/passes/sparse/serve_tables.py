@@ -8,7 +8,7 @@ rows are pushed only to their owners. Whatever else needs the whole table still 
 from dataclasses import dataclass, replace
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Builder, Graph, Node, Op, TensorType, Value
+from gradloom.compiler.ir import Builder, Graph, Node, Op, Placement, TensorType, Value
 from gradloom.compiler.ir.builder import current_builder
 from gradloom.compiler.passes.context import PassContext
 from gradloom.compiler.passes.general.cse import cse
@@ -55,7 +55,7 @@ def _narrowing(owned: _Owned, lengths: set[int]) -> RuleSet:
         if value not in stripes:
             # Stripes stay in host memory, from where other ranks' requests are answered.
             place = value.node.location if value.node else None
-            with Builder(current_builder().graph, place and replace(place, on_host=True)):
+            with Builder(current_builder().graph, place, Placement.HOST):
                 stripes[value] = narrowed(value)
         return stripes[value]
 

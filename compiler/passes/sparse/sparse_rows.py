@@ -18,6 +18,7 @@ from gradloom.compiler.passes.context import PassContext
 from gradloom.compiler.passes.general.canonicalize import algebra
 from gradloom.compiler.passes.general.cse import cse
 from gradloom.compiler.passes.general.fold_constants import fold_constants
+from gradloom.compiler.passes.general.table_versions import table_versions
 from gradloom.compiler.passes.rewrite import Declined, Outcome, RuleSet
 from gradloom.compiler.passes.sparse.row_wise import has_rows, is_row_wise, on_rows, rows_of
 
@@ -44,20 +45,21 @@ def _is_sparse(op: Op | None) -> bool:
 
 def _mark_served_gradients(graph: Graph) -> None:
     """No rank has room for a served table's dense gradient, whatever looked it up."""
-    served = {node.output.shape for node in graph.nodes if isinstance(node.op, ops.WholeTable)}
     for node in graph.nodes:
-        if isinstance(node.op, ops.ScatterAdd) and node.output.shape in served:
+        if isinstance(node.op, ops.ScatterAdd) and node.op.table >= 0:
             node.op = replace(node.op, sparse=True)
 
 
 def _open_branches(graph: Graph, context: PassContext) -> None:
     """An update under an `if`, as after a test for overflow, becomes an update and a select."""
-    tables = {node.output.shape for node in graph.nodes if _is_sparse(node.op)}
+    versions = table_versions(graph)
+    tables = {versions[node.output] for node in graph.nodes if _is_sparse(node.op)}
+    updating = {x for x in graph.walk() if any(versions[y] in tables for y in x.outputs)}
     rules = RuleSet()
 
     @rules.on(ops.If)
     def run_both(op: ops.If, node: Node) -> Outcome:
-        if tables.isdisjoint(value.shape for value in node.outputs):
+        if node not in updating:
             return None
         inner = [x for region in node.regions for x in region.nodes]
         if any(x.regions or (x.effectful and not isinstance(x.op, ops.Check)) for x in inner):
@@ -76,7 +78,7 @@ def _checking_only_if(branch: Graph) -> Graph:
     taken, nodes, guarded.nodes = guarded.add_param(ops.FLAG), guarded.nodes, []
     for node in nodes:
         if isinstance(node.op, ops.Check):
-            with Builder(guarded, node.location):
+            with Builder(guarded).like(node):
                 node.inputs = [node.inputs[0] | ~taken]
         guarded.nodes.append(node)
     return guarded

@@ -9,14 +9,24 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar, Token
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum, auto
 from typing import Any, NoReturn, Self
 
 import numpy as np
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Array, Builder, Graph, Location, Node, Op, TensorType, Value
+from gradloom.compiler.ir import (
+    Array,
+    Builder,
+    Graph,
+    Location,
+    Node,
+    Op,
+    Placement,
+    TensorType,
+    Value,
+)
 from gradloom.compiler.ir.builder import checked_types
 from gradloom.compiler.reference.interpreter import Interpreter
 from gradloom.frontends.common.script.location import at_script, bad_usage, script_location
@@ -219,8 +229,10 @@ class Frame(Builder):
 
     def locate(self) -> Location | None:
         built, scope = self.trace.location, self.trace.scope
-        place = Location(built.file, built.line, scope) if built else script_location(scope)
-        return replace(place, on_host=True) if place and self.trace.on_host else place
+        return Location(built.file, built.line, scope) if built else script_location(scope)
+
+    def place(self) -> Placement:
+        return Placement.HOST if self.trace.on_host else Placement.DEVICE
 
     def emit(self, op: Op, inputs: Sequence[Value], regions: Sequence[Graph] = ()) -> Node:
         if isinstance(op, ops.Constant):

@@ -119,7 +119,7 @@ def assert_nothing_sweeps_a_table(graph):
     for step in flatten(plan.steps):
         if isinstance(step, Move):
             assert step.source.type.size < ROWS
-        elif isinstance(step, Run) and not ir.writes_rows(step.node):
+        elif isinstance(step, Run) and not step.node.overwritten:
             for node in step.node.regions[0].nodes if step.node.regions else ():
                 assert all(value.type.size < ROWS for value in node.outputs), node
 

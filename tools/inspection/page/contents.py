@@ -5,9 +5,8 @@ from dataclasses import asdict
 
 import numpy as np
 
-from gradloom.compiler import ops
 from gradloom.compiler.errors import GradloomError
-from gradloom.compiler.ir import Array, Graph, TensorType
+from gradloom.compiler.ir import Array, Graph, Kind, TensorType
 from gradloom.compiler.pipeline import LOWERING, graph_passes, run_passes
 from gradloom.tools.inspection import summary
 from gradloom.tools.inspection.page.changes import change, remark
@@ -74,7 +73,7 @@ class Contents:
 
     def _lowered(self, last: DumpStage) -> Graph | None:
         """A graph that has no kernels yet is compiled that far, as one more stage."""
-        if any(isinstance(node.op, ops.Fused) for node in last.graph.walk()):
+        if any(node.kind is Kind.KERNEL for node in last.graph.walk()):
             return last.graph
         try:
             graph = run_passes(last.graph, [*graph_passes(), *LOWERING])

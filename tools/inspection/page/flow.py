@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Graph, Node, Value
+from gradloom.compiler.ir import Graph, Kind, Node, Value
 from gradloom.tools.inspection.summary import passed_in
 
 
@@ -55,18 +55,16 @@ class Flow:
 
     def _add(self, graph: Graph) -> None:
         for node in graph.nodes:
-            is_opaque = not node.regions or (
-                isinstance(node.op, ops.Fused) and not self._into_kernels
-            )
+            is_opaque = not node.regions or (node.kind is Kind.KERNEL and not self._into_kernels)
             if not isinstance(node.op, ops.Constant):
                 values = node.inputs if is_opaque else self._enter(node)
                 self.reads[node] = list(map(self.origin, values))
 
     def _enter(self, node: Node) -> list[Value]:
         """Adds a node's regions, and gives what is left for the node itself to read."""
-        for region in node.regions:
-            passed = [(x, y) for x, y in passed_in(node, region) if y.node is not node]
-            self._alias(passed)
+        for binding in node.bindings:
+            region = binding.region
+            self._alias((x, y) for x, y in passed_in(binding) if y.node is not node)
             self.owners.update(dict.fromkeys(region.nodes, (node, region)))
             self._add(region)
         first, last = node.regions[0], node.regions[-1]
@@ -77,7 +75,7 @@ class Flow:
             return [*first.results[: len(seeds)], *seeds]
         if is_sunk_loop(node):
             return first.results
-        flags = node.inputs[: isinstance(node.op, ops.If)]
+        flags = node.inputs[: len(node.inputs) - len(node.bindings[0].arguments)]
         return [*flags, *(value for region in node.regions for value in region.results)]
 
     def _alias(self, pairs: Iterable[tuple[Value, Value]]) -> None:

@@ -7,8 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from gradloom.compiler import ops
-from gradloom.compiler.ir import Graph, Node
+from gradloom.compiler.ir import Graph, Kind, Node
 from gradloom.compiler.ir.printer import structure
 from gradloom.compiler.plan.steps import headline
 from gradloom.tools.inspection.page.picture import Record
@@ -18,7 +17,7 @@ def kernels(graph: Graph, numbers: Mapping[Node, int], folder: Path | None) -> l
     """Equal regions share a kernel, and kernels are numbered as the device numbers them."""
     alike: dict[str, list[Node]] = {}
     for node in graph.walk():
-        if isinstance(node.op, ops.Fused) and node.regions[0].nodes and node in numbers:
+        if node.kind is Kind.KERNEL and node.regions[0].nodes and node in numbers:
             alike.setdefault(structure(node.regions[0]), []).append(node)
     times = _times(folder / "profile.json") if folder else {}
     found = []

@@ -5,7 +5,7 @@ has the location of the node that it came from, and the update is from other pla
 """
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Graph, Node
+from gradloom.compiler.ir import Graph, Kind, Node
 from gradloom.tools.inspection.page.flow import Flow
 
 FORWARD, BACKWARD, UPDATE = "forward", "backward", "update"
@@ -22,13 +22,13 @@ def phases(graph: Graph) -> dict[Node, str]:
     derived = flow.where(lambda x: x.location in places or isinstance(x.op, ops.Grad))
     kept = flow.upstream(writers) - needed
     # The seeds of the gradients are from other places too, but gradients read them.
-    update = kept - flow.upstream(node for node in derived if not isinstance(node.op, ops.Fused))
+    update = kept - flow.upstream(node for node in derived if node.kind is not Kind.KERNEL)
     backward = flow.upstream(update) - update - needed
     if not needed or not backward:
         return {}
     found = dict.fromkeys(flow.reads, FORWARD)
     found |= dict.fromkeys(backward, BACKWARD) | dict.fromkeys(update, UPDATE)
-    for kernel in flow.where(lambda x: isinstance(x.op, ops.Fused)):
+    for kernel in flow.where(lambda x: x.kind is Kind.KERNEL):
         inner = [node for node in kernel.regions[0].nodes if node in found]
         members = {found[node] for node in inner}
         earliest = next((x for x in (BACKWARD, UPDATE) if x in members), FORWARD)

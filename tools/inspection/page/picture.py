@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Graph, Location, Node, Value, print_graph
+from gradloom.compiler.ir import Graph, Kind, Location, Node, Value, print_graph
+from gradloom.compiler.ir.op_table import Key
 from gradloom.compiler.ir.printer import param_names, print_attributes, print_type
 from gradloom.compiler.ops import cost
 from gradloom.compiler.plan.steps import headline
@@ -16,13 +17,13 @@ from gradloom.tools.inspection.page.phases import FORWARD, phases
 
 Record = dict[str, Any]
 
-_KINDS = {
-    "product": (ops.Convolution, ops.Matmul),
+_KINDS: dict[str, tuple[Key, ...]] = {
+    "product": (Kind.PRODUCT,),
     "quantizer": (ops.Quantizer, ops.FakeQuant),
     "collective": (ops.Collective, ops.AllReduceWait),
-    "reduction": (ops.Pool, ops.Reduce),
+    "reduction": (Kind.WINDOW, Kind.REDUCTION, ops.Unpool),
     "input": (ops.Dequeue,),
-    "control": (ops.If, ops.While, ops.Grad, ops.QueueHas, ops.Check),
+    "control": (Kind.CONTROL, ops.Grad, ops.QueueHas, ops.Check),
 }
 _NODE_LINE = re.compile(r" +(%|\w+\()")
 _LOCATION = re.compile(r' loc\("(?:[^"\\]++|\\.)*+":\d+(?:, "(?:[^"\\]++|\\.)*+")?\)$', re.M)
@@ -81,7 +82,7 @@ class Painter:
         reads, place = self._flow.reads[node], node.location
         inputs = [self._inputs[x] for x in dict.fromkeys(reads) if x in self._inputs]
         state = [self._names[x] for x in dict.fromkeys(reads) if x in self._flow.graph.state]
-        is_kernel = isinstance(node.op, ops.Fused)
+        is_kernel = node.kind is Kind.KERNEL
         does_work = is_kernel or not node.regions
         op, title = _kernel_name(node) if is_kernel else (node.op.name, node.op.name)
         record = {
@@ -114,13 +115,12 @@ def _spans(graph: Graph, text: list[str]) -> dict[Node, Record]:
 
 
 def _members(node: Node) -> list[Node]:
-    return node.regions[0].nodes if isinstance(node.op, ops.Fused) else [node]
+    return node.regions[0].nodes if node.kind is Kind.KERNEL else [node]
 
 
 def _kind(node: Node) -> str | None:
-    members = [inner.op for inner in _members(node)]
-    kinds = (kind for kind, types in _KINDS.items() for op in members if isinstance(op, types))
-    return next(kinds, None)
+    found = {key for inner in _members(node) for key in (inner.kind, *type(inner.op).__mro__)}
+    return next((kind for kind, keys in _KINDS.items() if found.intersection(keys)), None)
 
 
 def _kernel_name(node: Node) -> tuple[str, str]:

@@ -100,7 +100,7 @@ def _cycles(body: Graph) -> float:
     cycles = 3.0 * (len(body.params) + len(body.results))
     for node in body.nodes:
         if isinstance(node.op, ops.Elementwise):
-            cycles += node.op.cost / 2
+            cycles += node.op.element_cost / 2
         elif isinstance(node.op, ops.Pool):
             cycles += 3 * math.prod(node.op.kernel)
     return cycles
