@@ -2,9 +2,12 @@
 
 import math
 import os
-import re
 import resource
-from pathlib import Path
+import tempfile
+import warnings
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path, PurePath
 
 from gradloom.runtime.system import settings
 
@@ -13,6 +16,7 @@ _sharing = [1, 1]
 
 
 def thread_count() -> int:
+    """`loky.cpu_count` misses nested groups, and merges two limits that ranks share differently."""
     if threads := settings.current().threads:
         return threads
     cores, quota = len({_core_of(cpu) for cpu in allowed_cpus()}) // _sharing[0], _quota()
@@ -20,8 +24,12 @@ def thread_count() -> int:
 
 
 def cache_folder() -> Path:
-    home = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
-    return settings.current().cache or home / "gradloom"
+    import platformdirs
+
+    try:
+        return settings.current().cache or platformdirs.user_cache_path("gradloom")
+    except RuntimeError:  # Some containers run as a user who has no home.
+        return Path(tempfile.gettempdir(), f"gradloom-cache-{os.geteuid()}")
 
 
 def allowed_cpus() -> set[int]:
@@ -36,13 +44,21 @@ def share_cores(rivals: int, on_host: int) -> None:
 
 def memory_limit() -> int:
     """Bytes: what the machine has with its swap, or what a limit allows if that is less."""
-    swap = re.search(r"SwapTotal:\s*(\d+)", _read("/proc/meminfo"))
-    swap_bytes = int(swap[1]) << 10 if swap else 0
-    groups = "/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"
-    sizes = [int(text) for text in map(_read, groups) if text.isdecimal()]
-    physical = min([os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"), *sizes]) + swap_bytes
+    names = "memory.max", "memory.limit_in_bytes"
+    texts = [_read(f"{group}/{name}") for group in _control_groups("memory") for name in names]
+    sizes = [int(text) for text in texts if text.isdecimal()]
+    installed, swap = _memory_and_swap()
+    physical = min([installed, *sizes]) + swap
     allowed = resource.getrlimit(resource.RLIMIT_AS)[0]
     return physical if allowed == resource.RLIM_INFINITY else min(physical, allowed)
+
+
+@cache
+def _memory_and_swap() -> tuple[int, int]:
+    import psutil
+
+    with warnings.catch_warnings(action="ignore"):  # Of other figures, which sandboxes withhold.
+        return psutil.virtual_memory().total, psutil.swap_memory().total
 
 
 def _core_of(cpu: int) -> str:
@@ -51,16 +67,34 @@ def _core_of(cpu: int) -> str:
 
 
 def _quota() -> int | None:
-    """The cores' worth of time that the control group allows."""
-    old = (_read(f"/sys/fs/cgroup/cpu/cpu.cfs_{name}_us") for name in ("quota", "period"))
-    words = (_read("/sys/fs/cgroup/cpu.max") or " ".join(old)).split()
-    if len(words) != 2 or not all(word.isdecimal() for word in words):
-        return None
-    return math.ceil(int(words[0]) / int(words[1]))
+    """The cores' worth of time that the strictest control group allows."""
+    quotas = []
+    for group in _control_groups("cpu"):
+        old = (_read(f"{group}/cpu.cfs_{name}_us") for name in ("quota", "period"))
+        words = (_read(f"{group}/cpu.max") or " ".join(old)).split()
+        if len(words) == 2 and all(word.isdecimal() for word in words):
+            quotas.append(math.ceil(int(words[0]) / int(words[1])))
+    return min(quotas, default=None)
+
+
+def _control_groups(controller: str) -> Iterator[PurePath]:
+    """The folders of this process's group and of all above it, in versions 1 and 2.
+
+    psutil reads no control group, and loky only the topmost.
+    """
+    lines = (line.split(":", 2) for line in _read("/proc/self/cgroup").splitlines())
+    own = {name: PurePath(path) for _, names, path in lines for name in names.split(",")}
+    for line in _read("/proc/self/mountinfo").splitlines():
+        (root, folder), (kind, *_, options) = line.split()[3:5], line.partition(" - ")[2].split()
+        if kind == "cgroup2" or (kind == "cgroup" and controller in options.split(",")):
+            group = own.get(controller if kind == "cgroup" else "", PurePath(root))
+            # A container may have only its own part of the tree mounted.
+            below = group.relative_to(root) if group.is_relative_to(root) else PurePath()
+            yield from (folder / part for part in (below, *below.parents))
 
 
 def _read(path: str) -> str:
     try:
-        return Path(path).read_text().strip()
+        return os.fsdecode(Path(path).read_bytes()).strip()
     except OSError:
         return ""

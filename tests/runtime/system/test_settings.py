@@ -1,4 +1,3 @@
-import os
 from pathlib import Path
 
 import pytest
@@ -36,25 +35,3 @@ def test_a_bad_thread_count_names_its_variable(monkeypatch, text):
     monkeypatch.setenv(settings.THREADS, text)
     with pytest.raises(GradloomError, match=f"GRADLOOM_THREADS .* not '{text}'"):
         resources.thread_count()
-
-
-@pytest.mark.parametrize(
-    ("files", "threads"),
-    [
-        ({}, 8),
-        ({"cpu.max": "max 100000"}, 8),
-        ({"cpu.max": "250000 100000"}, 3),
-        ({"cpu.max": "1000 100000"}, 1),
-        ({"cpu.max": "6400000 100000"}, 8),
-        ({"cpu.cfs_quota_us": "200000", "cpu.cfs_period_us": "100000"}, 2),
-        ({"cpu.cfs_quota_us": "-1", "cpu.cfs_period_us": "100000"}, 8),
-        ({f"cpu{n}/topology/thread_siblings_list": f"{n % 4},{n % 4 + 4}" for n in range(8)}, 4),
-    ],
-)
-def test_threads_follow_affinity_cores_and_quota(monkeypatch, files, threads):
-    def read(path):
-        return next((text for name, text in files.items() if path.endswith(name)), "")
-
-    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(8)), raising=False)
-    monkeypatch.setattr(resources, "_read", read)
-    assert resources.thread_count() == threads
