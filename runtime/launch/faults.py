@@ -1,7 +1,6 @@
 """When one rank fails, the whole job ends. Like job.py, this imports little."""
 
 import atexit
-import dis
 import io
 import os
 import signal
@@ -9,26 +8,30 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from types import FrameType, TracebackType
+from types import TracebackType
 from typing import Any, NoReturn
 
 from gradloom.runtime.system.job import current_job, is_a_rank
 
 INSTALL_MPI = "Install Gradloom's 'mpich' extra, or its 'mpi' extra to use a cluster's own MPI"
+RUNNER = os.path.join(os.path.dirname(__file__), "runner.py")
 _OUTPUT_SECONDS = 0.3
 """For the launcher to pass on a rank's last words before it kills the job."""
 _failure: tuple[str, int] | None = None
 """Why the job must end when this rank does, and the status."""
+_watching = False
 
 
 def watch() -> None:
     """In a rank, make an uncaught exception or a failing exit end the others too."""
-    if not is_a_rank() or sys.exit.__module__ == __name__:
+    global _watching
+    if _watching or not is_a_rank():
         return
+    _watching = True
     # Whole lines, at once: they do not mix with other ranks', and are not lost if this is killed.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True, write_through=False)
-    report, leave = sys.excepthook, sys.exit
+    report = sys.excepthook
 
     def excepthook(
         kind: type[BaseException], error: BaseException, trace: TracebackType | None
@@ -36,33 +39,38 @@ def watch() -> None:
         report(kind, error, trace)
         end_job(f"rank {current_job().rank} failed", 130 if kind is KeyboardInterrupt else 1)
 
-    def exit(status: Any = None, /) -> NoReturn:
-        _exits[:] = [(status, _outermost(sys._getframe()))]
-        leave(status)
-
-    sys.excepthook, sys.exit = excepthook, exit
+    sys.excepthook = excepthook
     atexit.register(_end_if_failed)
+    if RUNNER not in sys.orig_argv:
+        # Someone else started this rank as plain `python`, and no runner can get beneath a script
+        # that has begun. Python tells exit handlers no status, so there is no other way to see it.
+        sys.exit = _exit
 
 
-_exits: list[tuple[Any, FrameType]] = []
-"""The last call of sys.exit. Python does not tell exit handlers the status."""
+def _exit(status: Any = None, /) -> NoReturn:
+    raise _WatchedExit(status.code if isinstance(status, SystemExit) else status)
 
 
-def _outermost(frame: FrameType) -> FrameType:
-    while frame.f_back:
-        frame = frame.f_back
-    return frame
+class _WatchedExit(SystemExit):
+    def __getattribute__(self, name: str) -> Any:
+        """The interpreter itself, with no frame left, asks for the code only if none caught it."""
+        value = super().__getattribute__(name)
+        if name == "code" and sys._getframe().f_back is None:
+            note_exit(value)
+        return value
+
+
+def note_exit(code: object) -> None:
+    """The script has ended with this code of a SystemExit."""
+    global _failure
+    status = code if isinstance(code, int) else 1
+    if code and not _failure:
+        _failure = f"rank {current_job().rank} exited with status {status}", status
 
 
 def _end_if_failed() -> None:
     if _failure:
         end_job(*_failure)
-    for status, script in _exits:
-        # If the script caught the exit and ran to its end, its last instruction is a return.
-        returned = dis.opname[script.f_code.co_code[script.f_lasti]].startswith("RETURN")
-        if status and not returned and script.f_globals.get("__name__") != "threading":
-            code = status if isinstance(status, int) else 1
-            end_job(f"rank {current_job().rank} exited with status {code}", code)
 
 
 def fatal(message: str) -> Exception:

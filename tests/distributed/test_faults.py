@@ -29,6 +29,7 @@ def assert_no_rank_is_left(folder):
         ("raise", ["ZeroDivisionError: in rank 1", "rank 1 failed"]),
         ("early", ["KeyError: 'before init'", "rank 1 failed"]),
         ("exit", ["rank 1 exited with status 7"]),
+        ("raise-exit", ["rank 1 exited with status 7"]),
         ("kill", []),
         ("uneven", ["rank 0: all_reduce (sum)", "rank 1: the end of the script"]),
         ("stall", ["all_reduce (sum) of f32[32] at", "faulty.py:", "has waited 1 s"]),
@@ -58,7 +59,7 @@ def test_ctrl_c_leaves_no_process(start, tmp_path):
     assert_no_rank_is_left(tmp_path)
 
 
-@pytest.mark.parametrize("fault", ["raise", "kill", "early"])
+@pytest.mark.parametrize("fault", ["raise", "exit", "kill", "early"])
 def test_ranks_started_by_hand_end_together_too(gradloom, tmp_path, fault):
     output = gradloom("exec", "sh", "-c", BY_HAND, FAULTY, fault)
     assert "ending all ranks" in output

@@ -7,7 +7,8 @@ from collections.abc import Callable
 from typing import NoReturn
 
 from gradloom.frontends.common.script.aliases import prepare_environment
-from gradloom.runtime.system import settings
+from gradloom.runtime.launch import faults
+from gradloom.runtime.system import job, settings
 
 
 def add_settings(parser: argparse.ArgumentParser) -> None:
@@ -84,9 +85,14 @@ def main(args: argparse.Namespace) -> int:
         args.fail(f"-n needs a positive number, not {args.ranks}")
     apply_settings(args)
     prepare_environment()
-    command = [sys.executable, "-m" if args.module else "--", *program]
-    if program[0].endswith(".ir") and not args.module:
-        command = [sys.executable, "-P", "-m", "gradloom.tools.commands.run_ir", *program]
+    python, program = [sys.executable], ["-m" if args.module else "--", *program]
+    if program[1].endswith(".ir") and not args.module:
+        python, program = [*python, "-P"], ["-m", "gradloom.tools.commands.run_ir", *program[1:]]
+    # Python itself runs folders, archives and bytecode, and says that a script is missing.
+    is_source = program[0] == "-m" or (program[1].endswith(".py") and os.path.isfile(program[1]))
+    if is_source and max(args.ranks, job.current_job().size) > 1:
+        python.append(faults.RUNNER)
+    command = [*python, *program]
     if args.ranks > 1:
         command = _on_ranks(command, args.ranks, args.fail)
     os.execv(command[0], command)
@@ -94,7 +100,6 @@ def main(args: argparse.Namespace) -> int:
 
 def _on_ranks(command: list[str], ranks: int, fail: Callable[[str], NoReturn]) -> list[str]:
     from gradloom.runtime.launch import launcher
-    from gradloom.runtime.system import job
 
     if job.current_job().size > 1 and not job.current_job().by_hand:
         fail("-n cannot be used under mpiexec or srun, which start the ranks themselves")

@@ -38,7 +38,9 @@ try:
             break
         elif fault == "exit":
             sys.exit(7)
-        elif sys.argv[1] == "exit":
+        elif fault == "raise-exit":
+            raise SystemExit(7)
+        elif sys.argv[1].endswith("exit"):
             time.sleep(1000)
         elif sys.argv[1] == "stall":
             os.environ["GRADLOOM_TIMEOUT"] = "1"
