@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from gradloom.compiler.errors import DataError, shortened
 from gradloom.runtime.data.readers.packed import read_member
-from gradloom.runtime.data.readers.text import read_text
+from gradloom.runtime.data.readers.text import original_bytes, read_text
 
 _MOST_BYTES = 2 << 30
 _MOST_IMAGE_BYTES = 1 << 30
@@ -27,6 +27,8 @@ class MapFile:
     """Paths start from the working folder, or after `...` from the map file's.
 
     `archive.zip@/name` is a member of an archive. Labels are checked if `classes` is given.
+    In a file that is not Unicode, a path names the file with those very bytes, or else the one
+    that it spells in Windows-1252.
     """
 
     def __init__(self, path: Path, classes: int | None) -> None:
@@ -34,7 +36,8 @@ class MapFile:
         self._folder, self._working_folder = str(path.absolute().parent), os.getcwd()
         self._archives: dict[str, zipfile.ZipFile] = {}
         self._lock = threading.Lock()
-        lines = enumerate(read_text(path, _MOST_BYTES).split("\n"), 1)
+        text, self._is_unicode = read_text(path, _MOST_BYTES)
+        lines = enumerate(text.split("\n"), 1)
         self.entries = [self._entry(number, line) for number, line in lines if line.strip()]
         if not self.entries:
             raise DataError(f"{path} is empty: expected lines of a path, a tab and a label")
@@ -47,6 +50,9 @@ class MapFile:
                 continue
             except Exception as error:  # Each of an archive's codecs has errors of its own.
                 raise self.fault(entry.line, f"cannot read {entry.path}: {error}") from None
+        if not (self._is_unicode or entry.path.isascii()):
+            missing = f"there is no file {original_bytes(entry.path)!r}"
+            raise self.fault(entry.line, f"this map is not UTF-8, and {missing}; save it as UTF-8")
         raise self.fault(
             entry.line,
             f"there is no file {entry.path!r}; a path starts from the working folder, "
@@ -88,14 +94,16 @@ class MapFile:
 
     def _spellings(self, path: str) -> list[str]:
         """As written, then as another system would have meant its slashes and accents."""
-        if path.startswith(_OWN_FOLDER):
-            path = self._folder + path.removeprefix(_OWN_FOLDER)
+        own_folder = self._folder if path.startswith(_OWN_FOLDER) else ""
+        path = path.removeprefix(_OWN_FOLDER)
         slashed = path.replace("\\", "/")
-        forms = [unicodedata.normalize("NFC", slashed), unicodedata.normalize("NFD", slashed)]
-        unique = dict.fromkeys([path, slashed, *forms])
+        forms = [path, slashed, *(unicodedata.normalize(form, slashed) for form in ("NFC", "NFD"))]
         # Names on disk are in UTF-8 even where the locale says ASCII.
-        names = [os.fsdecode(form.encode(errors="surrogateescape")) for form in unique]
-        return [os.path.join(self._working_folder, name) for name in names]
+        names = [form.encode(errors="surrogateescape") for form in forms]
+        if not self._is_unicode:
+            names = [original_bytes(path), original_bytes(slashed), *names]
+        unique = map(os.fsdecode, dict.fromkeys(names))
+        return [os.path.join(self._working_folder, own_folder + name) for name in unique]
 
     def _read(self, path: str) -> bytes:
         mark = path.lower().find(".zip@")

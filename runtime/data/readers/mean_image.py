@@ -27,7 +27,8 @@ def read_mean_image(path: Path) -> Array:
 
 
 def _parse(path: Path) -> ElementTree.Element:
-    text = read_text(path, _MOST_BYTES)
+    # Only the tags and the numbers matter, and those are ASCII in any code page.
+    text = read_text(path, _MOST_BYTES)[0].encode(errors="replace").decode()
     if "<!ENTITY" in text:
         raise DataError(f"{path} declares XML entities, which a mean file has no use for")
     # XML allows nothing before its declaration, but editors leave blank lines there.

@@ -1,5 +1,6 @@
 """Map files and mean images, as people save them."""
 
+import os
 import zipfile
 from pathlib import Path
 
@@ -51,6 +52,25 @@ def read_map(content):
 )
 def test_every_way_of_saving_a_map_gives_the_same(save, text):
     assert read_map(save(text)) == [(b"first", 2), (b"second", 0)]
+
+
+@pytest.mark.parametrize(("name", "encoding"), [("猫亐.png", "gbk"), ("表.png", "shift_jis")])
+def test_a_path_in_another_code_page_is_taken_as_its_bytes_or_refused(name, encoding):
+    line = f".../{name}\t1".encode(encoding)
+    Path("set", name).write_bytes(b"named in UTF-8")
+    with pytest.raises(DataError, match=r"line 1: this map is not UTF-8.*b'\.\.\./\\x.*as UTF-8"):
+        read_map(line)
+    Path("set", os.fsdecode(name.encode(encoding))).write_bytes(b"named alike")
+    assert read_map(line) == [(b"named alike", 1)]
+
+
+def test_a_western_map_may_have_a_no_break_space_for_a_tab():
+    assert read_map("set/été 1.png\xa02".encode("cp1252")) == [(b"first", 2)]
+
+
+def test_a_mean_may_have_a_comment_in_any_code_page():
+    content = MEAN.replace("<Row>", "<!-- 亐 --><Row>").encode("gbk")
+    assert np.array_equal(read_mean_image(saved(content)), np.arange(6).reshape(1, 2, 3))
 
 
 def test_a_path_may_lead_into_an_archive():
