@@ -68,7 +68,12 @@ def script_location(scope: str = "") -> Location | None:
 
 
 def script_unpacks_result() -> bool:
-    """Whether the script's running call is the right side of an assignment like `a, b = call()`."""
+    """Whether the script's running call is the right side of an assignment like `a, b = call()`.
+
+    This reads the script's bytecode, as nothing else can tell. `load_param_into_net` promises a
+    plain list to scripts for 1.0 and a pair to those that unpack it, and no one value is both: a
+    loop over the list and the unpacking of the pair call the same `__iter__`.
+    """
     frame = script_frame()
     if frame is None:
         return False

@@ -13,7 +13,6 @@ from typing import Any
 import numpy as np
 
 from gradloom.frontends.common.script.location import is_standard_library
-from gradloom.frontends.common.tracing.dict_versions import DictVersions
 from gradloom.frontends.common.tracing.recompiles import changed
 
 _MISSING = object()
@@ -158,9 +157,8 @@ class Conditions:
         getters: dict[Callable[[], Any], str],
         arrays: list[Any],
     ) -> None:
-        # A script's globals change all the time, and would spoil the stamps of everything else.
-        self._globals = _Entries([x for x in entries if "__builtins__" in x[0]])
-        self._attributes = _Entries([x for x in entries if "__builtins__" not in x[0]])
+        # An attribute explains a new trace better than a global, so those come first.
+        self._entries = _Entries(sorted(entries, key=lambda x: "__builtins__" in x[0]))
         self._getters = getters
         # A dict's views stay current, so one chain walks all the containers' members.
         self._views = [*containers, *(x.values() for x in containers if isinstance(x, dict))]
@@ -174,8 +172,7 @@ class Conditions:
 
     def hold(self) -> bool:
         return (
-            self._globals.hold()
-            and self._attributes.hold()
+            self._entries.hold()
             and list(map(len, self._containers)) == self._lengths
             and _all_same(self._current, self._values)
             and all(array.tobytes() == data for array, data in self._arrays)
@@ -183,7 +180,7 @@ class Conditions:
 
     def broken(self) -> str:
         """Which of them does not hold."""
-        changes = [*self._attributes.changes(), *self._globals.changes()]
+        changes = list(self._entries.changes())
         for (read, what), then in zip(self._getters.items(), self._values, strict=False):
             changes += [] if same_value(read(), then) else [changed(what, then, read())]
         if changes:
@@ -197,19 +194,13 @@ class _Entries:
     def __init__(self, entries: list[tuple[dict[Any, Any], Any]]) -> None:
         self._mappings = [mapping for mapping, _ in entries]
         self._keys = [key for _, key in entries]
-        self._versions = DictVersions(list({id(x): x for x in self._mappings}.values()))
-        self._checked = self._versions.read()
         self._values = list(self._current())
 
     def _current(self) -> Iterator[Any]:
         return map(dict.get, self._mappings, self._keys, repeat(_MISSING))
 
     def hold(self) -> bool:
-        versions = self._versions.read()
-        if versions != self._checked and not _all_same(self._current, self._values):
-            return False
-        self._checked = versions
-        return True
+        return _all_same(self._current, self._values)
 
     def changes(self) -> Iterator[str]:
         for mapping, key, then in zip(self._mappings, self._keys, self._values, strict=True):
