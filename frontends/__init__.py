@@ -1,14 +1,18 @@
 """The frontends: other frameworks' APIs on Gradloom's compiler."""
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
 from gradloom.frontends.common.script.aliases import install
+from gradloom.frontends.common.script.former_paths import FormerPaths
 
 if TYPE_CHECKING:
     from gradloom.runtime import Program
 
 __all__ = ["install", "quantize", "to_int8", "trace"]
+
+sys.meta_path.append(FormerPaths())
 
 
 def trace(network: Any, *inputs: Any) -> "Program":
