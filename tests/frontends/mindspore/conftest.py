@@ -3,6 +3,7 @@ import pytest
 from gradloom.compiler import errors
 from gradloom.frontends.common.script.aliases import alias_imports
 from gradloom.frontends.mindspore import context
+from gradloom.frontends.mindspore._core import run_context
 from gradloom.runtime.devices import get_device
 from gradloom.runtime.system import settings
 
@@ -13,7 +14,7 @@ alias_imports()
 def fresh_context(monkeypatch):
     """Tests run on the reference device, which compiles at once, unless they ask for `device`."""
     monkeypatch.setenv(settings.DEVICE, "reference")
-    monkeypatch.setattr(context, "_given", {})
+    monkeypatch.setattr(run_context, "_given", {})
     monkeypatch.setattr(errors, "_given", set())
     context.reset_auto_parallel_context()
 
