@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from dataclasses import dataclass
 
 __all__ = ["Axis"]
 
 _BATCH, _SEQUENCE = "defaultBatchAxis", "defaultDynamicAxis"
 _GROUPS = ("AllStaticAxes", "AllAxes", "EndStaticAxis", "UnknownAxes")
+_names_in_use = {_BATCH, _SEQUENCE}
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,10 @@ class Axis:
     """A position among a sample's axes, or the name of a dynamic axis."""
 
     key: int | str
+
+    def __post_init__(self) -> None:
+        if isinstance(self.key, str):
+            _names_in_use.add(self.key)
 
     @property
     def is_static_axis(self) -> bool:
@@ -55,7 +61,9 @@ class Axis:
 
     @staticmethod
     def new_unique_dynamic_axis(name: str) -> Axis:
-        return Axis(name)
+        """A name that some axis already has gets a number."""
+        names = (f"{name}{number or ''}" for number in itertools.count())
+        return Axis(next(x for x in names if x not in _names_in_use))
 
     @staticmethod
     def all_static_axes() -> Axis:

@@ -124,3 +124,10 @@ def test_fifty_minibatch_sizes_generate_machine_code_at_most_three_times(monkeyp
         trainer.train_minibatch({image: data(size, 3, 10, 10), label: np.eye(7)[[0] * size]})
         generated += [size] * (statistics.kernels_compiled > before)
     assert 1 <= len(generated) <= 3, generated
+
+
+def test_new_dynamic_axes_are_numbered_as_in_cntk():
+    axes = [C.Axis.new_unique_dynamic_axis(name) for name in ("turn", "turn", "turn1", "turn")]
+    assert [axis.name for axis in axes] == ["turn", "turn1", "turn11", "turn2"]
+    assert axes[0] == C.Axis("turn") != axes[1]
+    assert C.Axis.new_unique_dynamic_axis(C.Axis("given").name).name == "given1"
