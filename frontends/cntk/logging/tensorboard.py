@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import struct
 import time
@@ -16,33 +17,38 @@ from gradloom.frontends.cntk.logging.progress_writer import (
     average_over,
 )
 from gradloom.frontends.common.script.location import at_script, bad_usage, unsupported
+from gradloom.frontends.common.training.messages import message_class
 
-_CASTAGNOLI = 0x82F63B78
 _CHECKSUM_OFFSET = 0xA282EAD8
+_LAYOUT = {
+    "Event": {
+        1: "wall_time double",
+        2: "step int64",
+        3: "file_version string",
+        5: "summary Summary",
+    },
+    "Summary": {1: "value Scalar*"},
+    "Scalar": {1: "tag string", 2: "simple_value float"},
+}
 
 
 def _checksum(data: bytes) -> bytes:
     """CRC-32C, rotated and offset as TensorFlow's record files have it."""
-    crc = 0xFFFFFFFF
-    for byte in data:
-        crc ^= byte
-        for _ in range(8):
-            crc = (crc >> 1) ^ (_CASTAGNOLI * (crc & 1))
-    crc ^= 0xFFFFFFFF
+    # Imported here, so that a script without such files does not wait for it.
+    import google_crc32c
+
+    crc = google_crc32c.value(data)
     return struct.pack("<I", ((crc >> 15 | crc << 17) + _CHECKSUM_OFFSET) & 0xFFFFFFFF)
 
 
-def _varint(number: int) -> bytes:
-    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)
+@functools.cache
+def _event_class() -> Any:
+    return message_class("Event", _LAYOUT)
 
 
-def _nested(field: int, data: bytes) -> bytes:
-    return _varint(field << 3 | 2) + _varint(len(data)) + data
-
-
-def _record(step: int, content: bytes) -> bytes:
-    """An Event message, whose fields 1 and 2 are the time and the step, in its frame."""
-    event = b"\x09" + struct.pack("<d", time.time()) + b"\x10" + _varint(step % 2**64) + content
+def _record(**fields: Any) -> bytes:
+    """An event in its frame."""
+    event: bytes = _event_class()(wall_time=time.time(), **fields).SerializeToString()
     length = struct.pack("<Q", len(event))
     return length + _checksum(length) + event + _checksum(event)
 
@@ -69,12 +75,12 @@ class TensorBoardProgressWriter(ProgressWriter):
             raise bad_usage("this TensorBoardProgressWriter is closed")
         if self._path is None:
             return
-        scalar = _nested(1, str(name).encode()) + b"\x15" + struct.pack("<f", float(value))
+        scalar = {"tag": str(name), "simple_value": float(value)}
         self._path.parent.mkdir(parents=True, exist_ok=True)
         # One append for each record, so that a reader never meets half of one.
         with self._path.open("ab") as file:
-            version = b"" if file.tell() else _record(0, _nested(3, b"brain.Event:2"))
-            file.write(version + _record(int(step), _nested(5, _nested(1, scalar))))
+            version = b"" if file.tell() else _record(step=0, file_version="brain.Event:2")
+            file.write(version + _record(step=int(step), summary={"value": [scalar]}))
 
     def write_image(self, name: str, data: Any, step: int) -> None:
         raise unsupported("TensorBoardProgressWriter.write_image")

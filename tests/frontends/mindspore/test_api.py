@@ -294,3 +294,28 @@ def test_a_tensor_does_not_follow_its_source_array():
     array += 1
     parameter.asnumpy()[:] = 5
     assert tensor.tolist() == parameter.tolist() == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("equation", "shapes"),
+    [
+        ("...ij,...jk->...ik", [(2, 1, 3, 4), (5, 4, 2)]),
+        ("...ij, jk", [(2, 3, 4), (4, 2)]),
+        ("ba", [(2, 3)]),
+        ("i...->...", [(2, 3, 4)]),
+        ("i,j,k", [(2,), (3,), (4,)]),
+        ("ij,->", [(2, 3), ()]),
+        ("ij,jk,kl,l->i", [(2, 9), (9, 8), (8, 7), (7,)]),
+    ],
+)
+def test_einsum_takes_what_numpy_takes(equation, shapes):
+    random = np.random.RandomState(0)
+    arrays = [np.asarray(random.randint(5, size=shape), np.float32) for shape in shapes]
+    got = ops.einsum(equation, *map(Tensor, arrays))
+    assert got.tolist() == np.einsum(equation, *arrays).tolist()
+
+
+@pytest.mark.parametrize("equation", ["ij,ij", "ij,jk,kl", "i,jk", "ij,jk->z", "ij,jk->ii"])
+def test_einsum_names_an_equation_that_does_not_fit(equation):
+    with pytest.raises(ValueError, match=r"test_api.py:\d+.* does not fit"):
+        ops.einsum(equation, ops.ones((2, 3)), ops.ones((3, 4)))

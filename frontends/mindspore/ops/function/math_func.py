@@ -199,22 +199,36 @@ def _contract(
     return _arranged(ops.reshape(product, [extents[name] for name in names]), names, result)
 
 
+def _einsum_plan(equation: str, operands: Sequence[Value]) -> Any:
+    # Imported here, so that a script without einsum does not wait for it.
+    import opt_einsum
+
+    try:
+        return opt_einsum.contract_path(equation, *(x.shape for x in operands), shapes=True)[1]
+    except (ValueError, IndexError) as error:
+        types = ", ".join(str(x.type) for x in operands)
+        raise bad_value(f"'{equation}' does not fit {types}: {error}") from None
+
+
 @operation
 def einsum(equation: str, *operands: Value) -> Value:
-    inputs, arrow, result = equation.replace(" ", "").partition("->")
-    terms = inputs.split(",")
-    if "." in equation or any(len(set(term)) < len(term) for term in terms):
-        raise unsupported(f"einsum with an ellipsis or a diagonal, as in '{equation}'")
-    if [len(term) for term in terms] != [x.rank for x in operands]:
-        raise bad_value(f"'{equation}' does not fit {', '.join(str(x.type) for x in operands)}")
-    if not arrow:
-        result = "".join(sorted(n for n in inputs if n != "," and inputs.count(n) == 1))
-    x, names = operands[0], list(terms[0])
-    for number in range(1, len(terms)):
-        needed = result + "".join(terms[number + 1 :])
-        kept = [name for name in dict.fromkeys([*names, *terms[number]]) if name in needed]
-        x, names = _contract(x, names, operands[number], terms[number], kept), kept
-    return _arranged(x, names, result)
+    plan = _einsum_plan(equation, operands)
+    terms = plan.input_subscripts.split(",")
+    if any(len(set(term)) < len(term) for term in terms):
+        raise unsupported(f"einsum with a diagonal, as in '{equation}'")
+    pending: list[Value] = [
+        ops.broadcast(x, [plan.size_dict[name] for name in term])
+        for x, term in zip(operands, terms, strict=True)
+    ]
+    for positions, _, step, *_ in plan.contraction_list:
+        inputs, result = step.split("->")
+        (x, names), *others = zip(map(pending.pop, positions), inputs.split(","), strict=True)
+        for number, (other, term) in enumerate(others, 1):
+            needed = result + "".join(later for _, later in others[number:])
+            kept = "".join(name for name in dict.fromkeys(names + term) if name in needed)
+            x, names = _contract(x, names, other, term, kept), kept
+        pending.append(_arranged(x, names, result))
+    return pending[0]
 
 
 def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, value: Any = 1) -> Tensor:
