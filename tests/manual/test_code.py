@@ -1,20 +1,14 @@
 """The Python in the manual runs as it is printed."""
 
-import re
 import subprocess
 import sys
 from pathlib import Path
 
-import pytest
-from support.manual import DOCS
+from support.manual import DOCS, PAGES, blocks_of
 
-WHOLE = ["python.md", "extending.md"]
-"""Pages whose blocks make up one script. The others' are fragments."""
-ILLUSTRATIONS = ["architecture.md"]
-
-
-def blocks_of(page):
-    return re.findall(r"```python\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+WHOLE = DOCS / "internals" / "extending.md"
+"""Its blocks make up one script."""
+NOT_FRAGMENTS = [WHOLE.name, "architecture.md"]
 
 
 def run(source, folder, *launcher):
@@ -24,16 +18,17 @@ def run(source, folder, *launcher):
     assert done.returncode == 0, done.stderr
 
 
-@pytest.mark.parametrize("page", WHOLE)
-def test_a_page_runs_as_one_script(page, tmp_path):
-    assert len(blocks_of(page)) > 2
-    run("\n".join(blocks_of(page)), tmp_path)
+def test_the_page_on_extending_runs_as_one_script(tmp_path):
+    blocks = blocks_of(WHOLE, "python")
+    assert len(blocks) > 7
+    run("\n".join(blocks), tmp_path)
 
 
 def test_each_fragment_runs_in_its_surroundings(tmp_path):
-    pages = [x.name for x in sorted(DOCS.glob("*.md")) if x.name not in WHOLE + ILLUSTRATIONS]
+    # test_output.py runs the script of a page that shows output.
+    pages = [x for x in PAGES if x.name not in NOT_FRAGMENTS and not blocks_of(x, "console")]
     lines = [(Path(__file__).parent / "surroundings.py").read_text()]
-    for page, block in [(x, block) for x in pages for block in blocks_of(x)]:
+    for page, block in [(x.name, block) for x in pages for block in blocks_of(x, "python")]:
         lines.append(f"exec(compile({block!r}, {page!r}, 'exec'), {{**globals(), 'net': Net()}})")
         lines.append("context.reset_auto_parallel_context()")
     assert len(lines) > 10

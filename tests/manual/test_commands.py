@@ -7,10 +7,8 @@ import subprocess
 import sys
 
 import pytest
-from support.manual import DOCS
+from support.manual import PAGES, ROOT
 
-ROOT = DOCS.parent
-PAGES = [ROOT / "README.md", ROOT / "examples" / "README.md", *sorted(DOCS.glob("*.md"))]
 TRAIN = """
 import mindspore as ms, numpy as np
 class Net(ms.nn.Cell):
@@ -29,8 +27,6 @@ for name in ("epoch1", "epoch2"):
 def printed_commands(page):
     text = page.read_text().replace("\\\n", "")
     found = re.findall(r"^    (gradloom [^#|\n]*)", text, re.MULTILINE)
-    if page.parent == ROOT:
-        found += re.findall(r"^\| `(gradloom .*?)`", text, re.MULTILINE)
     # Left out: synopses, what needs a GPU, and examples and benchmarks, which are slow.
     return [x.strip() for x in found if not re.search(r"\[|examples/|benchmarks/|cuda|FILE", x)]
 
@@ -41,8 +37,8 @@ def test_the_gradloom_commands_run(tmp_path):
         (tmp_path / name).write_text(TRAIN)
     for name in ("step.ir", "old.ir", "new.ir"):
         shutil.copy(ROOT / "tests/compiler/passes/general/autodiff.ir", tmp_path / name)
-    for name in ("old.model", "ResNet_20.model"):
-        shutil.copy(ROOT / "tests/conformance/files/cntk_classifier.model", tmp_path / name)
+    model = ROOT / "tests/conformance/files/cntk_classifier.model"
+    shutil.copy(model, tmp_path / "ResNet_20.model")
     commands = dict.fromkeys(command for page in PAGES for command in printed_commands(page))
     assert len(commands) > 15
     variables = os.environ | {"PATH": f"{os.path.dirname(sys.executable)}:{os.environ['PATH']}"}

@@ -1,6 +1,6 @@
 """What has been promised is still there, and is listed.
 
-Running this file rewrites `released.txt`, which may only grow: to lose a name breaks programs.
+Running this file adds to `released.txt`, which may only grow: to lose a name breaks programs.
 """
 
 import inspect
@@ -8,13 +8,13 @@ import pkgutil
 import re
 from pathlib import Path
 
-from support.manual import DOCS
+from support.manual import DOCS, NAMES, sections_of
 
 from gradloom.runtime import Program
 from gradloom.runtime.system import settings
 
 RELEASED = Path(__file__).with_name("released.txt")
-PAGE = (DOCS / "interface.md").read_text()
+PAGE = (DOCS / "reference" / "interface.md").read_text()
 
 
 def signatures(name, function):
@@ -31,15 +31,14 @@ def present():
         yield from signatures(f"Program.{name}", getattr(Program, name))
     yield from re.findall(r"`(GRADLOOM_\w+)`", PAGE)
     # Other tests hold these pages to the parsers and to the frontends.
-    for command, section in re.findall(
-        r"(?ms)^## `(gradloom ?\w*)`\n(.*?)(?=^## |\Z)", (DOCS / "commands.md").read_text()
-    ):
+    commands = (DOCS / "reference" / "commands.md").read_text()
+    for heading, section in sections_of(commands, "##").items():
+        command = heading.strip("`")
         cells = " ".join(re.findall(r"(?m)^\| (.*?) \| ", section))
         yield from (f"{command} {flag}" for flag in re.findall(r"`(--?[a-z][-a-z0-9]*)", cells))
-    for page in ("mindspore.md", "cntk.md"):
-        lists = (DOCS / page).read_text().partition("generates this list from the code.")[2]
-        for title, names in re.findall(r"(?ms)^### (.*?)\n(.*?)(?=^### |\Z)", lists):
-            yield from (f"{page[:-3]} {title}: {x}" for x in re.findall(r"`(.*?)`", names))
+    for frontend, lists in sections_of(NAMES.read_text(), "##").items():
+        for title, names in sections_of(lists, "###").items():
+            yield from (f"{frontend.lower()} {title}: {x}" for x in re.findall(r"`(.*?)`", names))
 
 
 def grouped():
@@ -64,4 +63,5 @@ def test_the_variables_are_those_that_are_read():
 
 
 if __name__ == "__main__":
+    test_nothing_that_was_released_is_gone()
     RELEASED.write_text("".join(f"{x or '.'} = {' '.join(y)}\n" for x, y in grouped().items()))

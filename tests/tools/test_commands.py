@@ -14,9 +14,8 @@ from support.manual import DOCS
 from gradloom.tools import main
 from gradloom.tools.commands import doctor
 
-SECTIONS = dict(
-    re.findall(r"(?ms)^## `gradloom ?(\w*)`\n(.*?)(?=^## |\Z)", (DOCS / "commands.md").read_text())
-)
+REFERENCE = (DOCS / "reference" / "commands.md").read_text()
+SECTIONS = dict(re.findall(r"(?ms)^## `gradloom ?(\w*)`\n(.*?)(?=^## |\Z)", REFERENCE))
 TESTS = Path(__file__).parents[1]
 FILES = {
     "model": TESTS / "conformance/files/cntk_classifier.model",

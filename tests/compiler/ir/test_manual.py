@@ -1,14 +1,15 @@
-"""docs/ir.md lists every op and pass, and its examples are valid."""
+"""docs/internals/ir.md lists every op and pass, and its examples are valid."""
 
 import re
-from pathlib import Path
+
+from support.manual import DOCS
 
 from gradloom.compiler.checking.equivalence import check_same_values
 from gradloom.compiler.ir.graph import OPS
 from gradloom.compiler.ir.parser import parse_graph
 from gradloom.compiler.pipeline import PASSES, graph_passes, run_passes
 
-MANUAL = (Path(__file__).parents[3] / "docs" / "ir.md").read_text()
+MANUAL = (DOCS / "internals" / "ir.md").read_text()
 
 
 def first_column(heading):

@@ -1,4 +1,4 @@
-"""Runs the text tests in this folder. docs/ir.md explains their RUN, CHECK and REMARK lines."""
+"""Runs the text tests in this folder. docs/internals/testing.md explains how they are written."""
 
 import re
 import shlex

@@ -1,13 +1,12 @@
-"""Run this with PYTHONPATH=tests to renew the list of names in docs/cntk.md."""
+"""Run this with PYTHONPATH=tests to renew CNTK's part of docs/reference/names.md."""
 
-from support.manual import DOCS, with_lists
+from support.manual import NAMES, with_lists
 
 from gradloom.frontends import cntk
 
-PAGE = DOCS / "cntk.md"
 REFUSED = {"native_user_function", "register_native_user_function"}
 MODULES = """
-    ops.arithmetic ops.shapes ops.network ops.images ops.sequence ops.functions losses metrics
+    ops.math_functions ops.shapes ops.network ops.images ops.sequence ops.functions losses metrics
     layers initializer variables core learners train io io.transforms logging.progress_print
     logging.graph device debugging cntk_py
 """
@@ -25,12 +24,14 @@ def current_page():
     for path in MODULES.split():
         title = path if path == "ops.sequence" or not path.startswith("ops") else "ops"
         lists.setdefault(title, set()).update(offered_by(path))
-    return with_lists(PAGE, lists | {"Function": dir(cntk.Function), "Trainer": dir(cntk.Trainer)})
+    return with_lists(
+        "CNTK", lists | {"Function": dir(cntk.Function), "Trainer": dir(cntk.Trainer)}
+    )
 
 
 def test_the_list_of_supported_names_is_current():
-    assert PAGE.read_text() == current_page(), __doc__
+    assert NAMES.read_text() == current_page(), __doc__
 
 
 if __name__ == "__main__":
-    PAGE.write_text(current_page())
+    NAMES.write_text(current_page())

@@ -1,12 +1,13 @@
-"""Run this with PYTHONPATH=tests to renew the list of names in docs/mindspore.md."""
+"""Run this with PYTHONPATH=tests to renew MindSpore's part of docs/reference/names.md."""
 
 import importlib
 
-from support.manual import DOCS, with_lists
+from support.manual import NAMES, with_lists
 
-from gradloom.frontends.mindspore import Parameter, Tensor, nn
+from gradloom.frontends.mindspore import Parameter, Tensor, dataset, nn
 
-PAGE = DOCS / "mindspore.md"
+REFUSED_STEPS = {"save", "sync_wait", "device_que", "to_device"}
+INTERNAL = {"checked_for"}
 SECTIONS = {
     "nn: layers": "nn.layer",
     "nn: losses": "nn.loss",
@@ -42,20 +43,39 @@ def offered_by(path):
     }
 
 
+def dataset_lists():
+    """The steps that only raise an error are left out."""
+    modules = {"dataset": dataset, "dataset.config": dataset.config}
+    modules |= {"dataset.transforms": dataset.transforms, "dataset.vision": dataset.vision}
+    lists = {title: set(module.__all__) for title, module in modules.items()}
+    older = {*dataset.transforms.py_transforms.__all__, *classes_of(dataset.vision.py_transforms)}
+    lists["py_transforms, besides"] = older - lists["dataset.transforms"] - lists["dataset.vision"]
+    lists["Dataset"] = set(dir(dataset.Dataset)) - REFUSED_STEPS
+    return lists
+
+
+def classes_of(module):
+    return {
+        name
+        for name, item in vars(module).items()
+        if isinstance(item, type) and item.__module__.startswith(dataset.__name__)
+    }
+
+
 def current_page():
     lists = {
-        title: {name for path in paths.split() for name in offered_by(path)}
+        title: {name for path in paths.split() for name in offered_by(path)} - INTERNAL
         for title, paths in SECTIONS.items()
     }
     lists["Tensor"] = {*dir(Tensor), *Tensor._methods}
     lists["Parameter, besides"] = set(dir(Parameter)) - lists["Tensor"]
     lists["Cell"] = set(dir(nn.Cell))
-    return with_lists(PAGE, lists)
+    return with_lists("MindSpore", lists | dataset_lists())
 
 
 def test_the_list_of_supported_names_is_current():
-    assert PAGE.read_text() == current_page(), __doc__
+    assert NAMES.read_text() == current_page(), __doc__
 
 
 if __name__ == "__main__":
-    PAGE.write_text(current_page())
+    NAMES.write_text(current_page())
