@@ -49,7 +49,7 @@ def dictionary(data: bytes) -> Entries:
 def build(top: Entries, name: str, *, user_functions: bool = True) -> FunctionNode:
     """Without `user_functions`, one is refused even if its class has been imported."""
     with explaining(name):
-        root = _Reader(top, name, user_functions).build(top["root"])
+        root = _GraphReader(top, name, user_functions).build(top["root"])
     root.name = root.name or top.get("name", "")
     return root
 
@@ -120,7 +120,7 @@ def _producer(uid: str) -> str:
     return uid.rpartition("_Output_")[0]
 
 
-class _Reader:
+class _GraphReader:
     def __init__(self, top: Entries, name: str, user_functions: bool) -> None:
         self._name, self._user_functions = name, user_functions
         self._functions = {x["uid"]: x for x in top["primitive_functions"]}

@@ -73,7 +73,9 @@ class ImageDeserializer(Deserializer):
             image,
             steps,
             is_grey=self.layouts[image].shape[0] == 1,
-            views=max((s.views for s in steps if isinstance(s, transforms.Crop)), default=1),
+            views=max(
+                (s.views for s in steps if isinstance(s, transforms.CropTransform)), default=1
+            ),
             label=label,
             classes=classes or 0,
         )

@@ -32,7 +32,7 @@ def crop(
     jitter_type: str = "none",
     *,
     ratio: Any = None,
-) -> "Crop":
+) -> "CropTransform":
     """`ratio` and the type "random" are older names for `side_ratio` and "randomside"."""
     kind = _choice("crop_type", crop_type, "center randomside randomarea multiview10 random")
     jitters = _choice("jitter_type", jitter_type, "none uniratio") == "uniratio"
@@ -46,7 +46,9 @@ def crop(
     width, height = map(int, _pair("crop_size", crop_size))
     if min(width, height) < 0 or bool(width) != bool(height):
         raise bad_value(f"crop_size must be positive, not {crop_size}")
-    return Crop("randomside" if kind == "random" else kind, (height, width), sides, areas, aspects)
+    return CropTransform(
+        "randomside" if kind == "random" else kind, (height, width), sides, areas, aspects
+    )
 
 
 def scale(
@@ -82,7 +84,7 @@ def color(
 
 
 @dataclass(frozen=True)
-class Crop:
+class CropTransform:
     kind: str
     size: tuple[int, int]
     sides: _Range
@@ -180,7 +182,7 @@ class Color:
         return values
 
 
-Transform = Crop | Scale | Mean | Color
+Transform = CropTransform | Scale | Mean | Color
 
 
 def _saturated(values: Array, factor: float) -> Array:
@@ -217,3 +219,7 @@ def _range(name: str, given: Any, most: float, jitters: bool) -> _Range:
     if not 0 <= low <= high <= most:
         raise bad_value(f"{name} must be from 0 to {most}, the lower bound first, not {given!r}")
     return low, high if jitters else low
+
+
+Crop = CropTransform
+"""Its name in pickles made by release 0.1."""

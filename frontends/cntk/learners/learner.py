@@ -15,7 +15,7 @@ from gradloom.compiler.errors import notice
 from gradloom.compiler.ir import Array, DType, Value
 from gradloom.frontends.cntk._running.feeding import feed
 from gradloom.frontends.cntk._running.runner import Runner
-from gradloom.frontends.cntk.learners.rules import Position, Rule
+from gradloom.frontends.cntk.learners.rules import LearnerPosition, Rule
 from gradloom.frontends.cntk.learners.schedules import IGNORE, Schedule, whole_number
 from gradloom.frontends.cntk.variables import Parameter
 from gradloom.frontends.common.arrays.randomness import RandomStream
@@ -160,7 +160,9 @@ class Learner:
 
     def _prepare(self, size: int) -> Update | None:
         """The numbers for a minibatch of this size, or None at a rate of zero."""
-        at = Position(self.total_number_of_samples_seen, self.total_number_of_sweeps_seen, size)
+        at = LearnerPosition(
+            self.total_number_of_samples_seen, self.total_number_of_sweeps_seen, size
+        )
         value, options = self.learning_rate(), self._regularization
         self._report("Learning rate", self._rate, value)
         if value == 0:

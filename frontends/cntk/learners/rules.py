@@ -22,7 +22,7 @@ _FIRST_RMSPROP_STEP = 0.02
 _LARGEST_FSADAGRAD_FACTOR = 10
 
 
-class Position(NamedTuple):
+class LearnerPosition(NamedTuple):
     """Where a learner stands before a minibatch, and that minibatch's size."""
 
     samples: int
@@ -43,7 +43,7 @@ class Rule:
     memory: float = field(default=0.0, init=False)
     """The one number that it keeps between steps, if any. It also starts at zero."""
 
-    def advance(self, position: Position) -> dict[str, float]:
+    def advance(self, position: LearnerPosition) -> dict[str, float]:
         return {}
 
     def reported(self) -> dict[str, Schedule]:
@@ -60,7 +60,7 @@ class WithMomentum(Rule):
     momentum: Schedule
     unit_gain: bool
 
-    def advance(self, position: Position) -> dict[str, float]:
+    def advance(self, position: LearnerPosition) -> dict[str, float]:
         momentum = position.momentum(self.momentum)
         return {"momentum": momentum, "gain": 1 - momentum if self.unit_gain else 1.0}
 
@@ -85,7 +85,7 @@ class WithVariance(WithMomentum):
     variance_momentum: Schedule
     slots = ("velocity", "square")
 
-    def advance(self, position: Position) -> dict[str, float]:
+    def advance(self, position: LearnerPosition) -> dict[str, float]:
         kept = position.momentum(self.variance_momentum)
         return {**super().advance(position), "kept": kept, "renewed": 1 - kept}
 
@@ -99,7 +99,7 @@ class Adam(WithVariance):
     epsilon: float
     adamax: bool
 
-    def advance(self, position: Position) -> dict[str, float]:
+    def advance(self, position: LearnerPosition) -> dict[str, float]:
         numbers = super().advance(position)
         self.memory += 1
         spread = 1.0 if self.adamax else math.sqrt(1 - numbers["kept"] ** self.memory)
@@ -119,7 +119,7 @@ class Adam(WithVariance):
 
 @dataclass
 class FSAdaGrad(WithVariance):
-    def advance(self, position: Position) -> dict[str, float]:
+    def advance(self, position: LearnerPosition) -> dict[str, float]:
         numbers = super().advance(position)
         self.memory = numbers["kept"] * self.memory + numbers["renewed"] * position.size
         return {**numbers, "frames": self.memory}
@@ -163,7 +163,7 @@ class RMSProp(Multiplying):
     smallest: float
     slots = ("square", "step", "sign")
 
-    def advance(self, position: Position) -> dict[str, float]:
+    def advance(self, position: LearnerPosition) -> dict[str, float]:
         first, self.memory = not self.memory, 1.0
         return {"first": float(first)}
 

@@ -43,14 +43,14 @@ _TUNING: dict[str, Any] = {
 
 
 @dataclass
-class Settings:
+class DatasetSettings:
     seed: int | None = None
     workers: int | None = None
     prefetch: int = 16
     tuning: dict[str, Any] = field(default_factory=_TUNING.copy)
 
 
-settings = Settings()
+settings = DatasetSettings()
 
 
 def set_seed(seed: int) -> None:

@@ -42,7 +42,7 @@ class Position:
 
 
 @dataclass
-class Record:
+class ResumeRecord:
     checksum: int
     rank: int
     delays: dict[str, int]
@@ -72,7 +72,7 @@ def save_beside(checkpoint: Path, saved: Any, checksum: int) -> None:
     random = {name: list(stream.position()) for name, stream in seed._streams().items()}
     positions = (vars(optimizer).get("_position") for optimizer in _of_kind(saved, Optimizer))
     position = next(filter(None, positions), Position())
-    records = [Record(checksum, current_job().rank, delays, random, position)]
+    records = [ResumeRecord(checksum, current_job().rank, delays, random, position)]
     with suppress(CheckpointError):
         records += filter(None, [Sidecar(checkpoint).matching() if checkpoint.exists() else None])
     content = {"format": _FORMAT, "version": _VERSION, "records": list(map(asdict, records))}
@@ -85,7 +85,7 @@ class Sidecar:
     def __init__(self, checkpoint: Path) -> None:
         self._checkpoint, self._path = checkpoint.absolute(), sidecar_of(checkpoint).absolute()
 
-    def matching(self) -> Record | None:
+    def matching(self) -> ResumeRecord | None:
         try:
             records = _parsed(self._path.read_bytes(), self._path)
             with self._checkpoint.open("rb") as file:
@@ -99,14 +99,14 @@ class Sidecar:
         return next((record for record in records if record.checksum == checksum), None)
 
     @cached_property
-    def record(self) -> Record | None:
+    def record(self) -> ResumeRecord | None:
         record = self.matching()
         if record is None and self._path.exists():
             notice(f"{self._path} is ignored: it was saved with another {self._checkpoint.name}")
         return record
 
 
-def _parsed(data: bytes, path: Path) -> list[Record]:
+def _parsed(data: bytes, path: Path) -> list[ResumeRecord]:
     try:
         content = json.loads(data)
         if content["format"] == _FORMAT and content["version"] > _VERSION:
@@ -119,8 +119,8 @@ def _parsed(data: bytes, path: Path) -> list[Record]:
     raise CheckpointError(f"{path} {fault}. Without it, the checkpoint loads but resumes inexactly")
 
 
-def _record(position: Mapping[str, int], **fields: Any) -> Record:
-    record = Record(position=Position(**position), **fields)
+def _record(position: Mapping[str, int], **fields: Any) -> ResumeRecord:
+    record = ResumeRecord(position=Position(**position), **fields)
     numbers = [*record.delays.values(), *position.values()]
     for name, (start, draws) in record.random.items():
         numbers += [abs(int(name or 0)), start, draws]
@@ -145,12 +145,12 @@ def restorers(network: Cell, loaded: Mapping[int, Any]) -> list[Callable[[], Non
     return actions
 
 
-def _record_of(source: Any) -> Record | None:
+def _record_of(source: Any) -> ResumeRecord | None:
     sidecar = getattr(source, "_sidecar", None)
     return sidecar.record if sidecar else None
 
 
-def _resume(optimizer: Optimizer, record: Record) -> None:
+def _resume(optimizer: Optimizer, record: ResumeRecord) -> None:
     for name, (start, draws) in record.random.items():
         stream = seed._stream_named(name)
         # Ranks draw equally often, but another's seed would give both the same numbers.

@@ -61,7 +61,7 @@ class _Recurrent(Cell):
     def _step(self, from_input: Tensor, from_hidden: Tensor, state: _State) -> _State:
         raise NotImplementedError
 
-    def _sweep(
+    def _one_direction(
         self, number: int, x: Tensor, state: _State, lengths: Tensor | None
     ) -> tuple[Tensor, _State]:
         """One layer in one direction. Past a sequence's end, the state stays and 0 is output."""
@@ -83,15 +83,17 @@ class _Recurrent(Cell):
     def construct(self, x: Tensor, hx: Any = None, seq_length: Tensor | None = None) -> Any:
         if x.ndim != 3:
             raise bad_value(f"{self.cls_name} needs an input of rank 3, not {x._type}")
-        x, sweeps = F.swapaxes(x, 0, 1) if self.batch_first else x, 1 + self.bidirectional
+        x, directions = F.swapaxes(x, 0, 1) if self.batch_first else x, 1 + self.bidirectional
         if hx is None:
             shape = len(self.w_ih_list), x.shape[1], self.hidden_size
             hx = (F.zeros(shape, x.dtype),) * self._state_size
         starts, finals = hx if isinstance(hx, tuple | list) else (hx,), []
         for layer in range(self.num_layers):
             x = F.dropout(x, self.dropout, self.training) if layer else x
-            numbers = range(layer * sweeps, (layer + 1) * sweeps)
-            results = [self._sweep(n, x, tuple(s[n] for s in starts), seq_length) for n in numbers]
+            numbers = range(layer * directions, (layer + 1) * directions)
+            results = [
+                self._one_direction(n, x, tuple(s[n] for s in starts), seq_length) for n in numbers
+            ]
             x = F.concat([output for output, _ in results], 2)
             finals += [state for _, state in results]
         last = tuple(F.stack(parts) for parts in zip(*finals, strict=True))
