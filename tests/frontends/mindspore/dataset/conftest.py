@@ -5,4 +5,4 @@ from gradloom.frontends.mindspore.dataset import config
 
 @pytest.fixture(autouse=True)
 def fresh_settings(monkeypatch):
-    monkeypatch.setattr(config, "settings", config.Settings())
+    monkeypatch.setattr(config, "settings", config.DatasetSettings())
