@@ -9,7 +9,7 @@ from PIL import Image
 import gradloom.frontends.mindspore.dataset as ds
 from gradloom.frontends.mindspore.common import dtype
 from gradloom.frontends.mindspore.dataset import transforms, vision
-from gradloom.frontends.mindspore.dataset.transforms.vision import c_transforms, py_transforms
+from gradloom.frontends.mindspore.dataset.vision import c_transforms, py_transforms
 
 IMAGES = np.random.default_rng(0).integers(1, 256, size=(40, 12, 16, 3), dtype=np.uint8)
 IMAGE = IMAGES[0]
