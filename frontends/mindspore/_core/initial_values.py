@@ -240,7 +240,8 @@ def initializer(init: Any, shape: Any = None, dtype: Any = mstype.float32) -> Te
 def _draws_rows_alike(rule: Initializer) -> bool:
     if isinstance(rule, Constant) and np.ndim(rule.value):
         return False
-    return type(rule).__module__ == __name__ and not isinstance(rule, Orthogonal | Identity)
+    is_built_in = type(rule).__module__ == Initializer.__module__
+    return is_built_in and not isinstance(rule, Orthogonal | Identity)
 
 
 def _pieces(rule: Initializer, wanted: TensorType) -> Pieces:
