@@ -12,7 +12,7 @@ from gradloom.compiler.errors import MismatchError
 from gradloom.compiler.ir import Array, Graph, Node, Value
 from gradloom.compiler.ir.slicing import Mesh, Slicing
 from gradloom.compiler.passes.context import PassContext
-from gradloom.compiler.passes.sharding.partition import partition, partition_request
+from gradloom.compiler.passes.sharding.partition import partition_request, take_share
 from gradloom.compiler.reference.communicator import Replicas, collective_result
 from gradloom.compiler.reference.interpreter import Interpreter
 
@@ -49,9 +49,8 @@ class Ranks:
         for number in range(request.op.ranks):
             own = whole.clone()
             own.nodes[whole.nodes.index(request)].op = replace(request.op, rank=number)
-            partition(own, context)
+            self.slicings = take_share(own, context)
             self.graphs.append(own)
-        self.slicings = context.slicings
 
     def run(self, arguments: Sequence[Array], notify: Callable[[str], None]) -> list[Array]:
         """The whole graph's results and updates, from its arguments."""

@@ -1,5 +1,6 @@
 """What every device provides."""
 
+import os
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -10,10 +11,15 @@ import numpy as np
 
 from gradloom.compiler.errors import OpError
 from gradloom.compiler.ir import Array, Graph, TensorType
+from gradloom.compiler.ops import Constant
 from gradloom.compiler.passes.target_info import REFERENCE, TargetInfo
 from gradloom.runtime.comm.world import Purpose, world
 from gradloom.runtime.state.queue import BatchQueue
 from gradloom.runtime.state.state import State
+from gradloom.runtime.system.settings import Settings
+
+_NODE_BYTES = 2500
+"""Python's objects for a node, with its share of a plan and of the commands."""
 
 
 @dataclass
@@ -28,26 +34,28 @@ class Statistics:
     native_calls: int = 0
 
 
-class Executable(ABC):
-    """A compiled graph, bound to its state."""
+def graph_bytes(graph: Graph) -> int:
+    """About how much memory it takes."""
+    used = [node.op for node in graph.walk()]
+    return _NODE_BYTES * len(used) + sum(x.value.nbytes for x in used if isinstance(x, Constant))
 
-    def __init__(self, graph: Graph, state: Sequence[State], statistics: Statistics) -> None:
+
+class Executable(ABC):
+    """A compiled graph, bound to its state. One thread at a time runs it."""
+
+    def __init__(self, graph: Graph) -> None:
         self.graph = graph
         """The graph after every pass."""
-        self.replica_plan: Purpose | None = None
-        """What all ranks must have in common before this runs."""
-        self._state = list(state)
-        self._statistics = statistics
+        self.nbytes = 0
+        """About how much memory dropping it would free. State and arenas are not its own."""
         self._input_types = [value.type for value in graph.inputs]
-        self._lock = threading.RLock()
-        self._undivided_at = State.divisions
+        self._locks: dict[int, threading.RLock] = {}
+        """By process, because a fork may come while another thread holds the lock."""
 
     @property
+    @abstractmethod
     def is_stale(self) -> bool:
         """Whether some of its state has since been divided among the ranks."""
-        if self._undivided_at != State.divisions and not any(x.cut for x in self._state):
-            self._undivided_at = State.divisions
-        return self._undivided_at != State.divisions
 
     def run(self, inputs: Sequence[Array] = (), queue: BatchQueue | None = None) -> list[Array]:
         """Update the state in place and return the results, in memory of their own."""
@@ -56,13 +64,18 @@ class Executable(ABC):
         if given != self._input_types:
             shown = [", ".join(map(str, types)) for types in (self._input_types, given)]
             raise OpError(f"@{self.graph.name} takes ({shown[0]}), but was given ({shown[1]})")
-        if self.is_stale:
-            raise OpError(f"@{self.graph.name} was compiled before its state was sharded")
-        if self.replica_plan:
-            world.agree(self.replica_plan)
-        with self._lock:
-            self._statistics.runs += 1
+        process = os.getpid()
+        with self._locks.get(process) or self._locks.setdefault(process, threading.RLock()):
+            self._before_run()
             return self._run(inputs, queue)
+
+    def run_steps(self, most: int, queue: BatchQueue | None) -> tuple[int, list[Array]]:
+        """Run a sunk graph. Gives the number of steps that it ran, and the last one's results."""
+        done, *results = self.run([np.array(most, np.int64)], queue)
+        return int(done), results
+
+    def _before_run(self) -> None:  # noqa: B027
+        pass
 
     @abstractmethod
     def _run(self, inputs: Sequence[Array], queue: BatchQueue | None) -> list[Array]: ...
@@ -72,6 +85,59 @@ class Executable(ABC):
         return {}
 
 
+class Loaded(Executable):
+    """One that a device runs itself."""
+
+    is_stale = False
+
+    def __init__(self, graph: Graph, state: Sequence[State], statistics: Statistics) -> None:
+        super().__init__(graph)
+        self.nbytes = graph_bytes(graph)
+        self.replica_plan: Purpose | None = None
+        """What all ranks must have in common before this runs."""
+        self._state, self._statistics = list(state), statistics
+        for held in state:
+            held.readers.add(self)
+
+    def _before_run(self) -> None:
+        if self.is_stale:
+            raise OpError(f"@{self.graph.name} was compiled before its state was sharded")
+        if self.replica_plan:
+            world.agree(self.replica_plan)
+        self._statistics.runs += 1
+
+
+class Wrapper(Executable):
+    """One that has another do the work. It need not know how a sunk graph is called."""
+
+    def __init__(self, inner: Executable, *, sink: bool = False) -> None:
+        super().__init__(inner.graph)
+        self._wrap(inner)
+        self._is_sunk = sink
+
+    def _wrap(self, inner: Executable) -> None:
+        self._inner, self.graph, self.nbytes = inner, inner.graph, inner.nbytes
+
+    @property
+    def is_stale(self) -> bool:
+        return self._inner.is_stale
+
+    def _run(self, inputs: Sequence[Array], queue: BatchQueue | None) -> list[Array]:
+        if not self._is_sunk:
+            return self._run_once(inputs, queue)
+        done, results = self._run_sunk(int(inputs[0]), queue)
+        return [np.array(done, np.int64), *results]
+
+    def _run_once(self, inputs: Sequence[Array], queue: BatchQueue | None) -> list[Array]:
+        return self._inner.run(inputs, queue)
+
+    def _run_sunk(self, most: int, queue: BatchQueue | None) -> tuple[int, list[Array]]:
+        return self._inner.run_steps(most, queue)
+
+    def listings(self) -> dict[str, str]:
+        return self._inner.listings()
+
+
 class Device(ABC):
     target: ClassVar[TargetInfo] = REFERENCE
 
@@ -79,4 +145,4 @@ class Device(ABC):
         self.statistics = Statistics()
 
     @abstractmethod
-    def load(self, graph: Graph, state: Sequence[State]) -> Executable: ...
+    def load(self, graph: Graph, state: Sequence[State], options: Settings) -> Loaded: ...

@@ -7,20 +7,21 @@ import numpy as np
 from gradloom.compiler.ir import Array, Graph
 from gradloom.compiler.reference.interpreter import Interpreter
 from gradloom.runtime.comm.world import world
-from gradloom.runtime.devices.interface import Device, Executable
+from gradloom.runtime.devices.interface import Device, Loaded
 from gradloom.runtime.state.queue import BatchQueue
 from gradloom.runtime.state.state import State
 from gradloom.runtime.system import memory
+from gradloom.runtime.system.settings import Settings
 
 
 class ReferenceDevice(Device):
-    def load(self, graph: Graph, state: Sequence[State]) -> Executable:
+    def load(self, graph: Graph, state: Sequence[State], options: Settings) -> Loaded:
         sizes = (value.type.nbytes for node in graph.walk() for value in node.outputs)
         memory.require(max(sizes, default=0), f"@{graph.name}")
         return _Interpreted(graph, state, self.statistics)
 
 
-class _Interpreted(Executable):
+class _Interpreted(Loaded):
     def _run(self, inputs: Sequence[Array], queue: BatchQueue | None) -> list[Array]:
         graph = self.graph
         state = dict(zip(graph.state_params, self._state, strict=True))

@@ -1,6 +1,6 @@
 """`--check`: holds every pass and kernel to the reference device, and watches for NaN."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -13,43 +13,42 @@ from gradloom.compiler.errors import CheckError, MismatchError, UnsupportedError
 from gradloom.compiler.ir import Array, Graph, Node, located
 from gradloom.compiler.ops.host_call import recording_host_calls
 from gradloom.compiler.plan.steps import headline
-from gradloom.runtime.devices.interface import Device, Executable, Statistics
+from gradloom.runtime.devices.interface import Executable, Wrapper, graph_bytes
 from gradloom.runtime.state.queue import BatchQueue
 from gradloom.runtime.state.state import State
 
+Load = Callable[[Graph, Sequence[State]], Executable]
 
-class Checked(Executable):
+
+class Checked(Wrapper):
     """The first step is checked in full. Later ones are if they give a NaN."""
 
     def __init__(
-        self, inner: Executable, state: Sequence[State], stages: Stages, device: Device
+        self, inner: Executable, state: Sequence[State], stages: Stages, load: Load
     ) -> None:
         if reads_queue(stages.traced):
             raise UnsupportedError("a graph that is already sunk cannot be checked")
-        super().__init__(inner.graph, state, Statistics())
-        self._inner, self._stages, self._device = inner, stages, device
-        self._sunk = reads_queue(inner.graph)
+        super().__init__(inner, sink=reads_queue(inner.graph))
+        self._state, self._stages, self._load = state, stages, load
+        self.nbytes += len(stages) * graph_bytes(stages.traced)
         self._steps = 0
 
-    def _run(self, inputs: Sequence[Array], queue: BatchQueue | None) -> list[Array]:
-        if not self._sunk:
-            return self._step(inputs, inputs, queue)
-        batch_types = tuple(value.type for value in self._stages.traced.inputs)
-        done, results = 0, None
-        while queue and done < inputs[0] and queue.next_types() == batch_types:
-            results = self._step([np.array(1, np.int64)], queue.peek(), queue)
-            done += 1
-        if results is None:
-            return self._inner.run(inputs, queue)
-        return [np.array(done, np.int64), *results[1:]]
+    def _run_once(self, inputs: Sequence[Array], queue: BatchQueue | None) -> list[Array]:
+        return self._step(lambda: self._inner.run(inputs, queue), inputs)
 
-    def _step(
-        self, arguments: Sequence[Array], data: Sequence[Array], queue: BatchQueue | None
-    ) -> list[Array]:
+    def _run_sunk(self, most: int, queue: BatchQueue | None) -> tuple[int, list[Array]]:
+        batch_types = tuple(value.type for value in self._stages.traced.inputs)
+        done, results = 0, list[Array]()
+        while queue and done < most and queue.next_types() == batch_types:
+            results = self._step(lambda: self._inner.run_steps(1, queue)[1], queue.peek())
+            done += 1
+        return (done, results) if done else self._inner.run_steps(most, queue)
+
+    def _step(self, run: Callable[[], list[Array]], data: Sequence[Array]) -> list[Array]:
         before = [state.read() for state in self._state]
         with recording_host_calls() as host_results:
-            results = self._inner.run(arguments, queue)
-        outcome = [*results[self._sunk :], *(state.read() for state in self._state)]
+            results = run()
+        outcome = [*results, *(state.read() for state in self._state)]
         # Each array is its own object, which is how a replay tells them apart.
         step = RecordedStep([np.asarray(array).view() for array in data], before, host_results)
         self._steps += 1
@@ -66,7 +65,7 @@ class Checked(Executable):
         alone = not any(isinstance(node.op, ops.GroupOp) for node in graph.walk())
         fault = disagreement(outcome, expected, graph, step) if alone else None
         if fault or not alone:
-            _KernelByKernel(step, self._device).outcome(graph)
+            _KernelByKernel(step, self._load).outcome(graph)
         if fault:
             raise MismatchError(
                 f"@{graph.name} is wrong on the device: {self._stages.describe(*fault)}\n"
@@ -78,9 +77,9 @@ class Checked(Executable):
 class _KernelByKernel(Replay):
     """Also runs each kernel on the device, from the operands that the reference gives it."""
 
-    def __init__(self, step: RecordedStep, device: Device) -> None:
+    def __init__(self, step: RecordedStep, load: Load) -> None:
         super().__init__(step)
-        self._device = device
+        self._load = load
         self._checked: set[Node] = set()
 
     def run_node(self, node: Node, inputs: Sequence[Array]) -> list[Array]:
@@ -88,7 +87,7 @@ class _KernelByKernel(Replay):
         if isinstance(node.op, ops.Fused) and node not in self._checked:
             self._checked.add(node)
             graph = _alone(node)
-            found = self._device.load(graph, ()).run(inputs)
+            found = self._load(graph, ()).run(inputs)
             if fault := disagreement(found, expected, graph, RecordedStep(inputs, ())):
                 kernel = located(node.location, f"the kernel {headline(node)}")
                 raise MismatchError(f"{kernel} is wrong: result {fault[0]} is {fault[1]}")

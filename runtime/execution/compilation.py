@@ -1,13 +1,12 @@
 """From a traced graph to something that runs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from gradloom.compiler.checking.stages import Stages
 from gradloom.compiler.errors import OpError
 from gradloom.compiler.ir import Graph
 from gradloom.compiler.ir.garbage import without_collections
-from gradloom.compiler.ir.slicing import Slicing
 from gradloom.compiler.passes.context import Pass, PassContext
 from gradloom.compiler.passes.quantization.freezing import freezing_points, frozen
 from gradloom.compiler.pipeline import device_passes, graph_passes, run_passes, verify_after
@@ -16,7 +15,7 @@ from gradloom.runtime.devices import get_device, selected_device
 from gradloom.runtime.devices.interface import Device, Executable
 from gradloom.runtime.execution.checked import Checked
 from gradloom.runtime.execution.dump import Dump
-from gradloom.runtime.execution.partitioned import Partitioned, Placing, is_spread
+from gradloom.runtime.execution.partitioned import Partitioned, is_spread
 from gradloom.runtime.execution.phased import Phased
 from gradloom.runtime.state.served import with_stripes
 from gradloom.runtime.state.state import State
@@ -35,8 +34,7 @@ def compile_graph(
 ) -> Executable:
     """Compile for a device, by default the selected one, with a State for each state parameter.
 
-    With `sink`, the executable's one input is a number of steps, and it reads the graph's inputs
-    from a queue. Its results are the number of steps that it ran, then the last step's results.
+    With `sink`, the executable reads the graph's inputs from a queue: see `run_steps`.
     `passes` replace those that every device runs; the device's own follow.
     """
     wanted, given = [x.type for x in graph.state_params], [x.type for x in state]
@@ -53,12 +51,14 @@ def compile_graph(
         *device_passes(chosen.target),
     ]
 
+    foreign = not all(isinstance(entry, str) for entry in pipeline)
+    compile = partial(_compile, chosen, options, foreign)
+
     def variant(is_frozen: bool) -> Executable:
         form = frozen(graph) if is_frozen else graph
-        compile = partial(_compile, pipeline, chosen, options)
         if is_spread(form, state):
-            return Partitioned(form, state, compile)
-        return compile(form, lambda slicings: state)
+            return Partitioned(form, state, pipeline, compile)
+        return compile(form, pipeline, lambda: state)
 
     held = dict(zip(graph.state_params, state, strict=True))
     points = {held[counter]: count for counter, count in freezing_points(graph).items()}
@@ -66,15 +66,18 @@ def compile_graph(
 
 
 def _compile(
-    passes: Sequence[str | Pass], device: Device, options: Settings, graph: Graph, place: Placing
+    device: Device,
+    options: Settings,
+    foreign: bool,
+    graph: Graph,
+    passes: Sequence[str | Pass],
+    state: Callable[[], Sequence[State]],
 ) -> Executable:
     dump = Dump(options.dump_ir, graph) if options.dump_ir else None
     stages = Stages(graph) if options.check else None
-    foreign = not all(isinstance(entry, str) for entry in passes)
-    slicings: list[Slicing] = []
+    load = partial(device.load, options=options)
 
     def observe(name: str, graph: Graph, context: PassContext) -> None:
-        slicings.extend(context.slicings)
         if dump:
             dump.after_pass(name, graph, context)
         if stages or foreign:
@@ -84,11 +87,10 @@ def _compile(
 
     with profile.activity("compiling"), without_collections():
         lowered = run_passes(graph, passes, observe, options.disable_pass, device.target)
-        state = place(slicings)
-        executable = device.load(lowered, state)
+        executable = load(lowered, state())
     executable.replica_plan = replica_plan(graph, lowered)
     if dump:
         for name, text in executable.listings().items():
             dump.write(name, text)
     device.statistics.graphs_compiled += 1
-    return Checked(executable, state, stages, device) if stages else executable
+    return Checked(executable, state(), stages, load) if stages else executable

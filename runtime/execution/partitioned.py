@@ -8,19 +8,19 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.errors import CommunicationError, UnsupportedError
-from gradloom.compiler.ir import Array, Builder, Graph
+from gradloom.compiler.ir import Builder, Graph
 from gradloom.compiler.ir.printer import structure
 from gradloom.compiler.ir.slicing import Slicing
-from gradloom.compiler.passes.sharding.partition import partition_request
+from gradloom.compiler.passes.context import Pass, PassContext
+from gradloom.compiler.passes.sharding.partition import partition_request, take_share
 from gradloom.runtime.comm.parts import from_rank
 from gradloom.runtime.comm.world import Purpose, world
-from gradloom.runtime.devices.interface import Executable, Statistics
-from gradloom.runtime.state.queue import BatchQueue
+from gradloom.runtime.devices.interface import Executable, Wrapper
 from gradloom.runtime.state.state import State
 from gradloom.runtime.system.job import current_job
 
-Placing = Callable[[Sequence[Slicing]], Sequence[State]]
-"""Gives the state for a rank's graph, given how the whole graph's parameters are spread."""
+Compile = Callable[[Graph, Sequence[str | Pass], Callable[[], Sequence[State]]], Executable]
+"""Runs the passes on a graph, and only then asks for its state."""
 
 
 def is_spread(graph: Graph, state: Sequence[State]) -> bool:
@@ -28,41 +28,41 @@ def is_spread(graph: Graph, state: Sequence[State]) -> bool:
     return bool(partition_request(graph)) or any(isinstance(x.cut, Slicing) for x in state)
 
 
-class Partitioned(Executable):
+class Partitioned(Wrapper):
     """Compiling leaves the state as it is, so that it can be done for a pretended rank."""
 
     def __init__(
-        self, graph: Graph, state: Sequence[State], compile: Callable[[Graph, Placing], Executable]
+        self, graph: Graph, state: Sequence[State], passes: Sequence[str | Pass], compile: Compile
     ) -> None:
-        self._whole, self._wholes, self._compile = graph, list(state), compile
-        self._prepare()
-        super().__init__(self._inner.graph, (), Statistics())
+        if "partition" not in passes and graph.params:
+            raise UnsupportedError(f"@{graph.name} is sharded, and needs the pass 'partition'")
+        self._whole, self._wholes, self._passes, self._compile = graph, list(state), passes, compile
+        self._slicings, self._parts = list[Slicing](), list[State]()
+        super().__init__(self._prepare())
 
-    def _prepare(self) -> None:
-        self._marked = _marked(self._whole, self._wholes)
-        self._inner = self._compile(self._marked, self._place)
-        self.graph, self._started = self._inner.graph, False
+    @property
+    def is_stale(self) -> bool:
+        """It compiles again by itself."""
+        return False
 
-    def _place(self, slicings: Sequence[Slicing]) -> list[State]:
-        if not slicings and self._marked.params:
-            raise UnsupportedError(
-                f"@{self._whole.name} is sharded, and needs the pass 'partition'"
-            )
-        of_param = dict(zip(self._marked.params, slicings, strict=True))
-        self._slicings = [of_param[param] for param in self._marked.state_params]
-        self._parts = list(map(_part, self._wholes, self._slicings))
-        self._divisions_seen = State.divisions
-        return self._parts
+    def _prepare(self) -> Executable:
+        marked = self._marked = _marked(self._whole, self._wholes)
+        self._started = False
 
-    def _run(self, inputs: Sequence[Array], queue: BatchQueue | None) -> list[Array]:
-        if self._divisions_seen != State.divisions:
-            pairs = zip(self._wholes, self._parts, strict=True)
-            if any(state.cut and state.held is not part for state, part in pairs):
-                self._prepare()
+        def partition(graph: Graph, context: PassContext) -> None:
+            of_param = dict(zip(marked.params, take_share(graph, context), strict=True))
+            self._slicings = [of_param[param] for param in marked.state_params]
+            self._parts = list(map(_part, self._wholes, self._slicings))
+
+        passes = [partition if entry == "partition" else entry for entry in self._passes]
+        return self._compile(marked, passes, lambda: self._parts)
+
+    def _before_run(self) -> None:
+        pairs = zip(self._wholes, self._parts, strict=True)
+        if any(state.cut and state.held is not part for state, part in pairs):
+            self._wrap(self._prepare())
         if not self._started:
             self._start()
-        self._divisions_seen = State.divisions
-        return self._inner.run(inputs, queue)
 
     def _start(self) -> None:
         """The ranks compute one network, so all take rank 0's weights and random seeds."""
@@ -73,9 +73,6 @@ class Partitioned(Executable):
                 if part is not state:
                     state.divide(slicing, part)
         self._started = True
-
-    def listings(self) -> dict[str, str]:
-        return self._inner.listings()
 
 
 def _part(state: State, slicing: Slicing) -> State:

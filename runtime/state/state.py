@@ -1,6 +1,8 @@
 """Tensors that outlive a run."""
 
 from collections.abc import Callable, Iterable
+from typing import Any, Protocol, Self
+from weakref import WeakSet
 
 import numpy as np
 
@@ -12,6 +14,10 @@ from gradloom.runtime.system import memory
 from gradloom.runtime.system.job import current_job
 
 
+class Reader(Protocol):
+    is_stale: bool
+
+
 class State:
     """One buffer, shared by every graph that is compiled against it and updated in place.
 
@@ -19,25 +25,18 @@ class State:
     devices are given `held`.
     """
 
-    divisions = 0
-    """Counts the calls of `divide`, after which a graph that has the old buffer must not run."""
-    changes = 0
-    """Counts the calls of `note_change`, so that a reader can see at once that there were none."""
-
-    @classmethod
-    def note_change(cls, states: Iterable["State"]) -> None:
+    @staticmethod
+    def note_change(states: Iterable["State"]) -> None:
         """Whoever writes to the buffers calls this, so that packed copies know they are stale."""
         for state in states:
             state.version += 1
-        cls.changes += 1
 
-    _any_has_left = False
-
-    @classmethod
-    def bring_home(cls, states: Iterable["State"]) -> None:
+    @staticmethod
+    def bring_home(states: Iterable["State"]) -> None:
         """For those who hold the buffers' addresses, and so do not go through `view`."""
-        for state in states if cls._any_has_left else ():
-            state._come_home()
+        for state in states:
+            if state._fetch:
+                state._come_home()
 
     def __init__(self, value: Array) -> None:
         self.type = TensorType.of(value)
@@ -46,6 +45,16 @@ class State:
         self.version = 0
         self.cut: Cut | None = None
         self._part: State | None = None
+        self.readers: WeakSet[Reader] = WeakSet()
+        """The executables that have its buffer, and must not run once it is divided."""
+        self.copies: dict[object, Any] = {}
+        """What each device with memory of its own holds of it."""
+
+    def alias(self) -> Self:
+        """The same state in all but identity, for a cache that waits for this object to go."""
+        other = object.__new__(type(self))
+        other.__dict__ = self.__dict__
+        return other
 
     @property
     def held(self) -> "State":
@@ -59,7 +68,8 @@ class State:
             part.write(own)
         self.cut, self._part = cut, part or State(own)
         del self._view
-        State.divisions += 1
+        for reader in self.readers:
+            reader.is_stale = True
 
     @property
     def view(self) -> Array:
@@ -71,7 +81,7 @@ class State:
 
     def leave(self, fetch: Callable[[Array], None]) -> None:
         """The value now lives on a GPU. `fetch` copies it to the buffer, when that is next read."""
-        self._fetch, State._any_has_left = fetch, True
+        self._fetch = fetch
 
     def _come_home(self) -> None:
         if self._fetch:

@@ -15,8 +15,8 @@ import numpy as np
 from gradloom.compiler.codegen.loops.instructions import Workspace
 from gradloom.runtime.devices import get_device
 from gradloom.runtime.devices.cpu import executor, processor
-from gradloom.runtime.devices.cpu.command_list import Program
-from gradloom.runtime.devices.cpu.device import CpuDevice, CpuExecutable
+from gradloom.runtime.devices.cpu.command_list import CommandList
+from gradloom.runtime.devices.cpu.device import BufferViews, CpuDevice
 from gradloom.runtime.system import memory
 
 _libc = ctypes.CDLL(None)
@@ -42,20 +42,25 @@ def _lone_executor():
     )
 
 
+def _dirty(nbytes):
+    """An arena holds what another graph left in it. All ones is NaN, and shows."""
+    block = memory.allocate(nbytes)
+    block[:] = 255
+    return block
+
+
 def _own_view(self, buffer):
-    if buffer not in self._views:
-        self._views[buffer] = memory.view(
-            memory.allocate(buffer.type.nbytes), buffer.type, buffer.layout
-        )
-    return self._views[buffer]
+    self[buffer] = memory.view(_dirty(buffer.type.nbytes), buffer.type, buffer.layout)
+    return self[buffer]
 
 
-def _own_workspace(self, argument, step, resolve=Program._resolve):
-    if not isinstance(argument, Workspace) or step.node in self._packed:
+def _own_workspace(self, argument, step, resolve=CommandList._resolve):
+    kept = self._packed[step.node][0].nbytes if step.node in self._packed else 0
+    if not isinstance(argument, Workspace) or argument.offset < kept:
         return resolve(self, argument, step)
     blocks = vars(self).setdefault("workspaces", {})
     if step.node not in blocks:
-        blocks[step.node] = memory.allocate(self._kernels[step.node].workspace_bytes)
+        blocks[step.node] = _dirty(self._kernels[step.node].workspace_bytes)
     return memory.address(blocks[step.node]) + argument.offset
 
 
@@ -68,9 +73,9 @@ def guard_pages(side):
         patch.object(memory, "allocate", lambda nbytes: guarded(nbytes, side)),
         patch.object(executor, "round_up", lambda nbytes, _: nbytes),
         patch.object(CpuDevice, "executor", lambda *_: lone),
-        patch.object(CpuExecutable, "_view", _own_view),
-        patch.object(CpuExecutable, "_address", lambda self, x: memory.address(self._view(x))),
-        patch.object(Program, "_resolve", _own_workspace),
+        patch.object(BufferViews, "__missing__", _own_view),
+        patch.object(BufferViews, "address", lambda self, x: memory.address(self[x])),
+        patch.object(CommandList, "_resolve", _own_workspace),
     ]
     with ExitStack() as stack:
         for each in patches:

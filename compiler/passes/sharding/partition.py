@@ -7,6 +7,7 @@ optimizer. Every rank still gets each result whole.
 from gradloom.compiler import ops
 from gradloom.compiler.errors import UnsupportedError
 from gradloom.compiler.ir import CompositeOp, Graph, Node, Op, located
+from gradloom.compiler.ir.slicing import Slicing
 from gradloom.compiler.passes.context import PassContext
 from gradloom.compiler.passes.general.decompose import accumulate_halves_as_singles
 from gradloom.compiler.passes.general.simplify import simplify
@@ -28,17 +29,23 @@ _spell_out.on(Op)(accumulate_halves_as_singles)
 
 
 def partition(graph: Graph, context: PassContext) -> None:
-    if request := partition_request(graph):
-        _partition(graph, request, context)
+    take_share(graph, context)
+
+
+def take_share(graph: Graph, context: PassContext) -> list[Slicing]:
+    """The pass, for those who run its result: says how the ranks are to hold each parameter."""
+    request = partition_request(graph)
+    slicings = _partition(graph, request, context) if request else []
     if any(isinstance(node.op, ops.Shard | ops.Held) for node in graph.walk()):
         _drop_marks(graph, context)
+    return slicings
 
 
 def partition_request(graph: Graph) -> Node | None:
     return next((node for node in graph.nodes if isinstance(node.op, ops.Partition)), None)
 
 
-def _partition(graph: Graph, request: Node, context: PassContext) -> None:
+def _partition(graph: Graph, request: Node, context: PassContext) -> list[Slicing]:
     op = request.op
     assert isinstance(op, ops.Partition)
     _require_one_program(graph, request)
@@ -46,10 +53,11 @@ def _partition(graph: Graph, request: Node, context: PassContext) -> None:
     # Collectives are never merged or removed, so repeated and dead work has to go before them.
     simplify(graph, PassContext(disabled=context.disabled))
     plan = ShardingPlan(graph, request)
-    context.slicings = list(map(plan.slicing, graph.params))
+    slicings = list(map(plan.slicing, graph.params))
     taken = [node.op.fusion for node in graph.walk() if isinstance(node.op, ops.AllReduce)]
     fusion = max(taken, default=0) + 1 if op.fusion else 0
     vars(graph).update(vars(RankGraphBuilder(plan, op, fusion).graph(graph)))
+    return slicings
 
 
 def _require_one_program(graph: Graph, request: Node) -> None:

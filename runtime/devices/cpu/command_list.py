@@ -67,6 +67,30 @@ def _invariant_calls(step: Run, kernel: LoadedKernel, invariant: Set[Buffer]) ->
     return list(takewhile(is_steady, kernel.calls))
 
 
+def _filled_bytes(kernel: LoadedKernel, calls: Sequence[Call]) -> int:
+    """How much of the workspace some launches use. Each `Workspace` starts a separate part."""
+
+    def offsets(calls: Sequence[Call]) -> list[int]:
+        return [x.offset for call in calls for x in call.arguments if isinstance(x, Workspace)]
+
+    last = max(offsets(calls), default=-1)
+    return min((x for x in offsets(kernel.calls) if x > last), default=kernel.workspace_bytes)
+
+
+Packed = Mapping[Node, tuple[Array, int]]
+"""The start of a workspace that a node keeps between runs, and how many of its launches fill it."""
+
+
+def allocate_packed(plan: Plan, kernels: Mapping[Node, LoadedKernel]) -> Packed:
+    packed = {}
+    for step in plan.steps:
+        if isinstance(step, Run) and (kernel := kernels.get(step.node)):
+            calls = _invariant_calls(step, kernel, plan.invariant)
+            if calls:
+                packed[step.node] = memory.allocate(_filled_bytes(kernel, calls)), len(calls)
+    return packed
+
+
 class CommandList:
     """The commands before `main` prepare what depends only on invariant buffers."""
 
@@ -76,6 +100,7 @@ class CommandList:
         kernels: Mapping[Node, LoadedKernel],
         address: Callable[[Buffer], int],
         workspace: int,
+        packed: Packed,
     ) -> None:
         self._kernels = kernels
         self._address = address
@@ -83,8 +108,7 @@ class CommandList:
         self._commands: list[list[int]] = []
         self._tables: list[Array] = []
         self._flag = np.zeros(1, np.bool_)
-        self._packed: dict[Node, tuple[Array, int]] = {}
-        """A workspace that a node keeps between runs, and how many of its launches fill it."""
+        self._packed = packed
         self.host_steps: dict[int, Run] = {}
         """What Python must do at a LEAVE, by command number."""
         self._prepare(plan)
@@ -92,15 +116,13 @@ class CommandList:
         self._steps(plan.steps)
         self.end = self._add(Code.LEAVE)
         self.commands = np.array(self._commands, np.int64)
+        self.address = memory.address(self.commands)
 
     def _prepare(self, plan: Plan) -> None:
         self._steps(plan.preparation)
         for step in plan.steps:
-            if isinstance(step, Run) and (kernel := self._kernels.get(step.node)):
-                calls = _invariant_calls(step, kernel, plan.invariant)
-                if calls:
-                    self._packed[step.node] = memory.allocate(kernel.workspace_bytes), len(calls)
-                for call in calls:
+            if isinstance(step, Run) and step.node in self._packed:
+                for call in self._kernels[step.node].calls[: self._packed[step.node][1]]:
                     self._launch(call, step)
 
     def _add(self, code: Code, a: int = 0, b: int = 0, c: int = 0) -> int:
@@ -186,5 +208,7 @@ class CommandList:
                 return self._address(step.outputs[number])
             case Workspace(offset):
                 own = self._packed.get(step.node)
-                return (memory.address(own[0]) if own else self._workspace) + offset
+                if own and offset < own[0].nbytes:
+                    return memory.address(own[0]) + offset
+                return self._workspace + offset
         return argument

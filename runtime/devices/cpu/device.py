@@ -11,22 +11,30 @@ from gradloom.compiler import ops
 from gradloom.compiler.codegen.cpu.target import Machine
 from gradloom.compiler.ir import Array, Graph, Node
 from gradloom.compiler.passes.target_info import CPU
-from gradloom.compiler.plan.buffers import plan_memory
 from gradloom.compiler.plan.steps import Buffer, Run
 from gradloom.compiler.reference.interpreter import Interpreter
 from gradloom.runtime.comm.world import PendingCollective, world
+from gradloom.runtime.devices.arenas import ArenaPool
 from gradloom.runtime.devices.cpu import processor
-from gradloom.runtime.devices.cpu.command_list import Call, Code, CommandList, LoadedKernel
+from gradloom.runtime.devices.cpu.command_list import (
+    Call,
+    Code,
+    CommandList,
+    LoadedKernel,
+    allocate_packed,
+)
 from gradloom.runtime.devices.cpu.executor import Executor
 from gradloom.runtime.devices.cpu.library import load_kernels
 from gradloom.runtime.devices.cpu.listings import listings
 from gradloom.runtime.devices.cpu.loader import Loader
 from gradloom.runtime.devices.cpu.peaks import measure_peaks
-from gradloom.runtime.devices.interface import Device, Executable
-from gradloom.runtime.devices.numbering import kernel_nodes, start_timing
+from gradloom.runtime.devices.interface import Device, Loaded
+from gradloom.runtime.devices.numbering import start_timing
+from gradloom.runtime.devices.planned import Planned
 from gradloom.runtime.state.queue import SLOTS, BatchQueue
 from gradloom.runtime.state.state import State
 from gradloom.runtime.system import memory, profile
+from gradloom.runtime.system.settings import Settings
 
 
 class CpuDevice(Device):
@@ -35,6 +43,7 @@ class CpuDevice(Device):
     def __init__(self) -> None:
         super().__init__()
         self.loader = Loader(self.statistics)
+        self.arenas = ArenaPool(_new_arena)
         self._executors: dict[int, Executor] = {}
 
     def executor(self, machine: Machine) -> Executor:
@@ -42,7 +51,7 @@ class CpuDevice(Device):
             self._executors[machine.threads] = Executor(self.loader, machine, self.statistics)
         return self._executors[machine.threads]
 
-    def load(self, graph: Graph, state: Sequence[State]) -> Executable:
+    def load(self, graph: Graph, state: Sequence[State], options: Settings) -> Loaded:
         return CpuExecutable(self, graph, state)
 
     def load_kernels(
@@ -65,89 +74,102 @@ def _timed(calls: Sequence[Call], nodes: Sequence[Node], report: profile.Profile
     return [replace(call, counter=memory.address(counter)) for call, counter in pairs]
 
 
-class CpuExecutable(Executable):
+def _new_arena(nbytes: int) -> Array:
+    block = memory.allocate(nbytes)
+    if profile.current():
+        # The first touch of a page is slow, and would be charged to whichever kernel made it.
+        block[:: mmap.PAGESIZE] = 0
+    return block
+
+
+class BufferViews(dict[Buffer, Array]):
+    """Those that it is not given lie in the arena."""
+
+    def __init__(self, own: Mapping[Buffer, Array], arena: Array) -> None:
+        super().__init__(own)
+        self._arena, self._start = arena, memory.address(arena)
+
+    def __missing__(self, buffer: Buffer) -> Array:
+        self[buffer] = memory.view(self._arena, buffer.type, buffer.layout, buffer.offset or 0)
+        return self[buffer]
+
+    def address(self, buffer: Buffer) -> int:
+        return (
+            memory.address(self[buffer]) if buffer.offset is None else self._start + buffer.offset
+        )
+
+
+_Binding = tuple[BufferViews, CommandList]
+
+
+class CpuExecutable(Planned[_Binding]):
     def __init__(self, device: CpuDevice, graph: Graph, state: Sequence[State]) -> None:
-        super().__init__(graph, state, device.statistics)
-        self._machine = processor.machine()
+        super().__init__(graph, state, device.statistics, device.arenas)
+        plan, self._machine = self._plan, processor.machine()
         self._executor = device.executor(self._machine)
-        self._plan = plan = plan_memory(graph)
         memory.require(plan.arena_bytes, f"@{graph.name}")
-        kernels = device.load_kernels(kernel_nodes(graph), self._machine)
-        workspace_bytes = max((kernel.workspace_bytes for kernel in kernels.values()), default=0)
-        self._arena = memory.allocate(plan.arena_bytes + workspace_bytes)
-        if profile.current():
-            # The first touch of a page is slow, and would be charged to whichever kernel made it.
-            self._arena[:: mmap.PAGESIZE] = 0
-        self._views = {buffer: held.view for buffer, held in zip(plan.state, state, strict=True)}
-        self._views.update((b, memory.stored(x, b.layout)) for b, x in plan.constants.items())
-        workspace = memory.address(self._arena) + plan.arena_bytes
+        self._kernels = device.load_kernels(self._kernel_nodes, self._machine)
+        self._own = {b: memory.stored(x, b.layout) for b, x in plan.constants.items()}
         for buffer in (buffer for run in plan.preparation for buffer in run.outputs):
             block = memory.allocate(buffer.type.nbytes)
-            self._views[buffer] = memory.view(block, buffer.type, buffer.layout)
-        self._program = CommandList(plan, kernels, self._address, workspace)
-        pairs = list(zip(plan.state, state, strict=True))
-        self._steady = [held for buffer, held in pairs if buffer in plan.invariant]
-        self._updated = [held for buffer, held in pairs if buffer not in plan.invariant]
-        self._prepared_for = self._changes_seen = -1
+            self._own[buffer] = memory.view(block, buffer.type, buffer.layout)
+        self._packed = allocate_packed(plan, self._kernels)
+        blocks = [*self._own.values(), *(block for block, _ in self._packed.values())]
+        self.nbytes += sum(block.nbytes for block in blocks)
+        self._own.update(zip(plan.state, (held.view for held in state), strict=True))
         self._transfers: dict[Buffer, PendingCollective] = {}
-        self._program_address = memory.address(self._program.commands)
+        workspaces = (kernel.workspace_bytes for kernel in self._kernels.values())
+        self._reserve(plan.arena_bytes + max(workspaces, default=0))
 
-    def _view(self, buffer: Buffer) -> Array:
-        if buffer not in self._views:
-            offset = buffer.offset or 0
-            self._views[buffer] = memory.view(self._arena, buffer.type, buffer.layout, offset)
-        return self._views[buffer]
+    def _bind(self, block: Array) -> _Binding:
+        plan, views = self._plan, BufferViews(self._own, block)
+        workspace = memory.address(block) + plan.arena_bytes
+        return views, CommandList(plan, self._kernels, views.address, workspace, self._packed)
 
-    def _address(self, buffer: Buffer) -> int:
-        if buffer.offset is None:
-            return memory.address(self._views[buffer])
-        return memory.address(self._arena) + buffer.offset
+    def _is_at_rest(self) -> bool:
+        """An error may end a run with a bucket still being written."""
+        return not self._transfers
 
-    def _run(self, inputs: Sequence[Array], queue: BatchQueue | None) -> list[Array]:
-        # An error may have ended the last run with a bucket still being written.
+    def _execute(
+        self, binding: _Binding, inputs: Sequence[Array], queue: BatchQueue | None, prepare: bool
+    ) -> list[Array]:
+        views, program = binding
         while self._transfers:
             world.finish(self._transfers.popitem()[1])
         State.bring_home(self._state)
         for buffer, array in zip(self._plan.inputs, inputs, strict=True):
-            self._view(buffer)[...] = array
-        version, changes = self._prepared_for, State.changes
-        if changes != self._changes_seen:
-            version = sum(state.version for state in self._steady)
-        if self._updated:
-            State.note_change(self._updated)
-        self._execute(self._program.main if version == self._prepared_for else 0, queue)
-        self._prepared_for, self._changes_seen = version, changes
-        return [np.array(self._view(buffer), order="C") for buffer in self._plan.results]
-
-    def _execute(self, command: int, queue: BatchQueue | None) -> None:
-        interpreter, program = Interpreter(queue, communicator=world), self._program
+            views[buffer][...] = array
         ring = memory.address(queue.ring) if queue else _EMPTY_RING_ADDRESS
-        while (command := self._executor.run(self._program_address, command, ring)) != program.end:
+        interpreter = Interpreter(queue, communicator=world)
+        command = 0 if prepare else program.main
+        while (command := self._executor.run(program.address, command, ring)) != program.end:
             if program.commands[command, 0] == Code.PEEK:
                 with profile.activity("waiting for data"):
                     interpreter.queue.next_types()
                 continue
             if command in program.host_steps:
-                self._run_on_host(program.host_steps[command], interpreter)
+                self._run_on_host(program.host_steps[command], views, interpreter)
             elif queue:
                 queue.raise_old_error()
             command += 1
+        return [np.array(views[buffer], order="C") for buffer in self._plan.results]
 
-    def _run_on_host(self, step: Run, interpreter: Interpreter) -> None:
+    def _run_on_host(self, step: Run, views: BufferViews, interpreter: Interpreter) -> None:
         if isinstance(step.node.op, ops.AllReduceStart):
             bucket = step.inputs[0].within
             assert bucket
-            self._transfers[step.inputs[0]] = world.start(step.node, self._view(bucket[0]))
+            self._transfers[step.inputs[0]] = world.start(step.node, views[bucket[0]])
             return
         if isinstance(step.node.op, ops.AllReduceWait):
-            world.finish(self._transfers.pop(step.inputs[0]))
+            world.finish(self._transfers[step.inputs[0]])
+            del self._transfers[step.inputs[0]]
             return
-        results = interpreter.run_node(step.node, [self._view(buffer) for buffer in step.inputs])
+        results = interpreter.run_node(step.node, [views[buffer] for buffer in step.inputs])
         for buffer, array in zip(step.outputs, results, strict=True):
-            self._view(buffer)[...] = array
+            views[buffer][...] = array
 
-    def listings(self) -> dict[str, str]:
-        return listings(self._plan, list(kernel_nodes(self.graph).values()), self._machine)
+    def _kernel_listings(self) -> dict[str, str]:
+        return listings(self._kernel_nodes.values(), self._machine)
 
 
 _EMPTY_RING = np.zeros(SLOTS, np.int64)

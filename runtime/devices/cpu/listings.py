@@ -1,17 +1,16 @@
-"""A plan and its kernels as text."""
+"""Kernels as text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from gradloom.compiler.codegen.cpu.generate import generate
 from gradloom.compiler.codegen.cpu.llvm.source import to_llvm
 from gradloom.compiler.codegen.cpu.target import Machine
 from gradloom.compiler.codegen.loops.instructions import print_launch
 from gradloom.compiler.ir import Node
-from gradloom.compiler.plan.steps import Plan
-from gradloom.runtime.devices.numbering import heading, numbered_plan
+from gradloom.runtime.devices.numbering import heading
 
 
-def listings(plan: Plan, kernels: Sequence[Sequence[Node]], machine: Machine) -> dict[str, str]:
+def listings(kernels: Iterable[Sequence[Node]], machine: Machine) -> dict[str, str]:
     """Text by file name. Each of `kernels` is the nodes that share one."""
     loops, modules = [], {}
     for number, nodes in enumerate(kernels):
@@ -20,4 +19,4 @@ def listings(plan: Plan, kernels: Sequence[Sequence[Node]], machine: Machine) ->
             file = f"llvm/kernel{number}.{position}.ll"
             loops.append(f"// {file}\n{print_launch(launch)}")
             modules[file] = to_llvm(launch, machine.target)
-    return {"plan.txt": numbered_plan(plan, kernels), "kernels.txt": "".join(loops), **modules}
+    return {"kernels.txt": "".join(loops), **modules}

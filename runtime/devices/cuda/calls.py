@@ -64,12 +64,11 @@ def _arguments(
 
 
 def locate(storage: Storage, step: Run, kernel: GpuKernel, place: Place) -> Block:
-    """The workspace is at the start of the storage's extra room."""
     if isinstance(place, Operand | Result):
         return storage.block(
             (step.inputs if isinstance(place, Operand) else step.outputs)[place.number]
         )
-    return storage.extra[place.offset : place.offset + kernel.workspace[place]]
+    return storage.workspace[place.offset : place.offset + kernel.workspace[place]]
 
 
 def seconds_of(gpu: Gpu, calls: Sequence[Enqueue]) -> float:

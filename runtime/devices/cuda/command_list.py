@@ -93,7 +93,7 @@ class CommandList:
             return self._bucket_action(step)
         if isinstance(op, ops.Dequeue) and step.outputs:
             feeder = self._readers[op.types] = self.feeders[step.outputs[0]]
-            return partial(_dequeue, step, feeder)
+            return partial(_dequeue, storage, step, feeder)
         if isinstance(op, ops.QueueHas):
             return partial(_queue_has, storage, step, self._readers)
         return partial(_on_host, storage, step)
@@ -134,7 +134,9 @@ def _loop(storage: Storage, flag: Buffer, test: Action, body: Action, run: Inter
 
 
 def _on_host(storage: Storage, step: Run, interpreter: Interpreter) -> None:
-    results = interpreter.run_node(step.node, storage.read(step.inputs))
+    operands = storage.read(step.inputs)
+    with storage.gpu.released():
+        results = interpreter.run_node(step.node, operands)
     if results:
         storage.write(step.outputs, results)
 
@@ -148,12 +150,13 @@ def _queue_has(
     if op.types in readers and queue.has_batch() and queue.next_types() == op.types:
         readers[op.types].send(queue.peek())
     (wanted,) = storage.read(step.inputs)
-    with profile.activity("waiting for data"):
+    with profile.activity("waiting for data"), storage.gpu.released():
         has = bool(wanted) and queue.next_types() == op.types
     storage.write(step.outputs, [np.array(has)])
 
 
-def _dequeue(step: Run, feeder: Feeder, interpreter: Interpreter) -> None:
+def _dequeue(storage: Storage, step: Run, feeder: Feeder, interpreter: Interpreter) -> None:
     assert isinstance(step.node.op, ops.Dequeue)
-    step.node.op.require_match(step.node, interpreter.queue.next_types())
-    feeder.deliver(interpreter.queue.take())
+    with storage.gpu.released():
+        step.node.op.require_match(step.node, interpreter.queue.next_types())
+    feeder.deliver(interpreter.queue.take(), storage.block)

@@ -27,6 +27,10 @@ _NCCL_TYPES = {
 }
 
 
+class GpuMemoryError(MemoryError):
+    pass
+
+
 def has_driver() -> bool:
     return Path("/proc/driver/nvidia/version").exists() or bool(ctypes.util.find_library("cuda"))
 
@@ -74,6 +78,15 @@ class Gpu:
         with self._lock, self._device, self.stream:
             yield
 
+    @contextmanager
+    def released(self) -> Iterator[None]:
+        """Inside `current()`, around a wait for Python code that may need the GPU on any thread."""
+        self._lock.release()
+        try:
+            yield
+        finally:
+            self._lock.acquire()
+
     def memory(self) -> tuple[int, int]:
         """Bytes free, and in all."""
         free, total = self._runtime.memGetInfo()
@@ -83,7 +96,7 @@ class Gpu:
         try:
             return self._cupy.empty(nbytes, np.uint8)
         except self._cuda.memory.OutOfMemoryError:
-            raise MemoryError from None
+            raise GpuMemoryError from None
 
     def pinned(self, nbytes: int) -> Array:
         """Host bytes that the GPU can copy while the host goes on."""

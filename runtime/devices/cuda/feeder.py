@@ -1,6 +1,6 @@
 """Brings inputs to the GPU on a stream of their own, while the step before them still runs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate
 
 from gradloom.compiler.ir import Array
@@ -25,16 +25,9 @@ class _Slot:
 class Feeder:
     """A batch goes through one of two slots, because the arena is in use until the step ends."""
 
-    def __init__(
-        self,
-        gpu: Gpu,
-        stream: Stream,
-        buffers: Sequence[Buffer],
-        targets: Sequence[Block],
-        room: Block,
-    ) -> None:
-        """`room` has `feeder_bytes` for the slots."""
-        self._gpu, self._stream, self._buffers, self._targets = gpu, stream, buffers, targets
+    def __init__(self, gpu: Gpu, stream: Stream, buffers: Sequence[Buffer], room: Block) -> None:
+        """`room` has `feeder_bytes` for the slots. It is no arena: a batch stays between runs."""
+        self._gpu, self._stream, self._buffers = gpu, stream, buffers
         *self._starts, size = accumulate((aligned(x.type.nbytes) for x in buffers), initial=0)
         self._slots = [_Slot(gpu, room[start : start + size]) for start in (0, size)]
 
@@ -51,12 +44,12 @@ class Feeder:
         slot.arrived.record(self._stream)
         slot.batch = batch
 
-    def deliver(self, batch: Sequence[Array]) -> None:
+    def deliver(self, batch: Sequence[Array], block: Callable[[Buffer], Block]) -> None:
         """Have the batch in its buffers before the next kernel runs."""
         self.send(batch)
         slot, gpu = self._slots[0], self._gpu
         gpu.stream.wait_event(slot.arrived)
-        for target, start in zip(self._targets, self._starts, strict=True):
+        for target, start in zip(map(block, self._buffers), self._starts, strict=True):
             gpu.copy(target, slot.block[start : start + target.nbytes])
         slot.consumed.record(gpu.stream)
         slot.batch = None

@@ -55,11 +55,11 @@ class HostSide:
     def action(self, steps: Sequence[Step]) -> Callable[[object], None]:
         """One native call for the steps."""
         stretch, workspace = Plan([], [], steps=list(steps)), memory.address(self._workspace)
-        program = CommandList(stretch, self._kernels, self._address, workspace)
+        program = CommandList(stretch, self._kernels, self._address, workspace, {})
 
         def run(interpreter: object) -> None:
             # With no loop, queue or host op among the steps, nothing returns before the end.
-            self._executor.run(memory.address(program.commands), 0, 0)
+            self._executor.run(program.address, 0, 0)
 
         return run
 

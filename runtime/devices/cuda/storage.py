@@ -1,11 +1,11 @@
 """Where a plan's buffers lie on the GPU, and how their contents get there and back."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy as shallow_copy
 from dataclasses import dataclass
 from functools import partial
-from weakref import WeakKeyDictionary
 
-from gradloom.compiler.errors import DeviceError
+from gradloom.compiler.codegen.loops.index import round_up
 from gradloom.compiler.ir import Array
 from gradloom.compiler.plan.arena import aligned
 from gradloom.compiler.plan.steps import Buffer, Plan
@@ -23,51 +23,55 @@ class Resident:
     """That of the State when the two last agreed, or when the GPU last wrote."""
 
 
-Residents = WeakKeyDictionary[State, Resident]
-
-
 class Storage:
+    """What lies outside the arena. `within` adds the rest."""
+
     def __init__(
         self,
         gpu: Gpu,
         plan: Plan,
         state: Sequence[State],
-        residents: Residents,
         extra_bytes: int,
         on_host: Mapping[Buffer, Array],
     ) -> None:
-        """One allocation holds the arena, the constants, what is prepared, and `extra`."""
-        self._gpu, self._on_host = gpu, on_host
-        own = {b: held for b, held in zip(plan.state, state, strict=True) if b not in on_host}
-        state = list(own.values())
+        """One allocation holds the constants, what is prepared, and `extra`."""
+        self.gpu, self._plan, self._on_host = gpu, plan, on_host
+        self._held = {b: x for b, x in zip(plan.state, state, strict=True) if b not in on_host}
         prepared = (b for run in plan.preparation for b in run.outputs if b not in on_host)
-        self._offsets, size = dict[Buffer, int](), plan.arena_bytes
+        self._offsets, size = dict[Buffer, int](), 0
         for buffer in (*plan.constants, *prepared):
             self._offsets[buffer], size = size, size + aligned(buffer.type.nbytes)
-        start = -(-size // 256) * 256
-        self._allocate(start + extra_bytes, [x for x in state if x not in residents], residents)
-        self.extra: Block = self._arena[start:]
-        self._state = {held: residents[held] for held in state}
-        self._blocks = {b: residents[held].block for b, held in own.items()}
-        self.write(list(plan.constants), list(plan.constants.values()))
+        self._extra_start, self.workspace_start = (
+            round_up(size, 256),
+            round_up(plan.arena_bytes, 256),
+        )
+        self._arena: Block = None
+        self.nbytes = self._extra_start + extra_bytes
+        self.new_state = [held for held in self._held.values() if gpu not in held.copies]
 
-    def _allocate(self, nbytes: int, new_state: Sequence[State], residents: Residents) -> None:
-        try:
-            self._arena = self._gpu.allocate(nbytes)
-            blocks = [self._gpu.allocate(held.type.nbytes) for held in new_state]
-        except MemoryError:
-            self._arena = None
-            state_bytes, (free, total) = sum(x.type.nbytes for x in new_state), self._gpu.memory()
-            raise DeviceError(
-                f"the plan needs {nbytes + state_bytes:,} bytes of GPU memory ({nbytes:,} for the "
-                f"step and {state_bytes:,} for state), but {self._gpu.name} has {free:,} free of "
-                f"{total:,}. Try a smaller batch"
-            ) from None
-        residents.update(zip(new_state, map(Resident, blocks), strict=True))
+    def allocate(self) -> None:
+        own = self.gpu.allocate(self.nbytes)
+        blocks = {held: self.gpu.allocate(held.type.nbytes) for held in self.new_state}
+        for held, block in blocks.items():
+            held.copies[self.gpu] = Resident(block)
+        self.extra: Block = own[self._extra_start :]
+        self._state = {held: held.copies[self.gpu] for held in self._held.values()}
+        self._blocks = {b: self._state[held].block for b, held in self._held.items()}
+        self._blocks.update({b: own[x : x + b.type.nbytes] for b, x in self._offsets.items()})
+        self.write(list(self._plan.constants), list(self._plan.constants.values()))
+
+    def within(self, arena: Block) -> "Storage":
+        bound = shallow_copy(self)
+        bound._arena, bound._blocks = arena, dict(self._blocks)
+        return bound
+
+    @property
+    def workspace(self) -> Block:
+        return self._arena[self.workspace_start :]
 
     def block(self, buffer: Buffer) -> Block:
         if buffer not in self._blocks:
-            start = self._offsets.get(buffer, buffer.offset or 0)
+            start = buffer.offset or 0
             self._blocks[buffer] = self._arena[start : start + buffer.type.nbytes]
         return self._blocks[buffer]
 
@@ -75,9 +79,9 @@ class Storage:
         """Waits for the stream, unless all are on the host. Those are lent, and not copied."""
         copies = {b: memory.allocate(b.type.nbytes) for b in buffers if b not in self._on_host}
         for buffer, copy in copies.items():
-            self._gpu.copy(copy, self.block(buffer))
+            self.gpu.copy(copy, self.block(buffer))
         if copies or not buffers:
-            self._gpu.stream.synchronize()
+            self.gpu.stream.synchronize()
         views = {b: memory.view(copy, b.type, b.layout) for b, copy in copies.items()}
         return [views[b] if b in views else self._on_host[b] for b in buffers]
 
@@ -88,26 +92,25 @@ class Storage:
                 self._on_host[buffer][...] = array
             else:
                 copies.append(memory.stored(array, buffer.layout))
-                self._gpu.copy(self.block(buffer), memory.as_bytes(copies[-1]))
+                self.gpu.copy(self.block(buffer), memory.as_bytes(copies[-1]))
         if copies:
-            self._gpu.stream.synchronize()
+            self.gpu.stream.synchronize()
 
     def send_state(self) -> None:
         """Copy over what the host, or another device, has written."""
         stale = [(held, copy) for held, copy in self._state.items() if held.version != copy.version]
         for held, resident in stale:
-            self._gpu.copy(resident.block, memory.as_bytes(held.view))
+            self.gpu.copy(resident.block, memory.as_bytes(held.view))
             resident.version = held.version
         if stale:
-            self._gpu.stream.synchronize()
+            self.gpu.stream.synchronize()
 
     def claim(self, updated: Sequence[State]) -> None:
-        """The GPU is about to write these. They come back only if someone reads them."""
-        State.note_change(updated)
+        """The GPU has written these. They come back only if someone reads them."""
         for held in updated:
             if resident := self._state.get(held):
                 resident.version = held.version
-                held.leave(partial(_fetch, self._gpu, resident.block))
+                held.leave(partial(_fetch, self.gpu, resident.block))
 
 
 def _fetch(gpu: Gpu, block: Block, view: Array) -> None:

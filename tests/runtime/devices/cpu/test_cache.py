@@ -27,7 +27,9 @@ def compilations():
     """How many modules a new device must compile to run a small graph correctly."""
     device = CpuDevice()
     graph = run_passes(trace(ops.Tanh(), X), [*graph_passes(), *LOWERING])
-    np.testing.assert_allclose(device.load(graph, []).run([X])[0], np.tanh(X), rtol=1e-6)
+    np.testing.assert_allclose(
+        device.load(graph, [], settings.current()).run([X])[0], np.tanh(X), rtol=1e-6
+    )
     return device.statistics.kernels_compiled
 
 

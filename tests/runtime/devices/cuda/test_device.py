@@ -145,7 +145,7 @@ def test_cubins_come_from_the_disk_cache(cuda, monkeypatch, tmp_path):
     graph, compiled = accumulator()[0].graph, []
     for damage in (False, True, False):
         device = CudaDevice()
-        assert device.load(graph, [State(0 * ONES)]).run([ONES]) == [18000]
+        assert device.load(graph, [State(0 * ONES)], settings.current()).run([ONES]) == [18000]
         compiled.append(device.statistics.kernels_compiled > 0)
         for module in tmp_path.glob("m*") if damage else ():
             module.write_bytes(module.read_bytes()[:-1])
@@ -198,9 +198,9 @@ def gradloom_run(tmp_path, source, *words, **variables):
 
 ASKS = """
 import mindspore as ms, cntk as C
-from gradloom.runtime.system.settings import device_name
+from gradloom.runtime.devices import selected_device
 {}
-print(device_name(), ms.nn.ReLU()(ms.Tensor([-1.0, 2.0])).asnumpy())
+print(selected_device(), ms.nn.ReLU()(ms.Tensor([-1.0, 2.0])).asnumpy())
 """
 ASCEND = "ms.set_context(device_target='Ascend', device_id=5)"
 

@@ -1,0 +1,80 @@
+"""The executable of every device that generates kernels and plans their memory."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any, Generic, TypeVar
+from weakref import WeakKeyDictionary
+
+from gradloom.compiler.ir import Array, Graph
+from gradloom.compiler.plan.buffers import plan_memory
+from gradloom.runtime.devices.arenas import Arena, ArenaPool
+from gradloom.runtime.devices.interface import Loaded, Statistics
+from gradloom.runtime.devices.numbering import kernel_nodes, numbered_plan
+from gradloom.runtime.state.queue import BatchQueue
+from gradloom.runtime.state.state import State
+
+Binding = TypeVar("Binding")
+"""The plan's steps as a device runs them, with the addresses of one arena filled in."""
+
+
+class Planned(Loaded, Generic[Binding]):
+    """It owns its constants and what it prepares, and borrows an arena for each run."""
+
+    def __init__(
+        self, graph: Graph, state: Sequence[State], statistics: Statistics, arenas: ArenaPool
+    ) -> None:
+        super().__init__(graph, state, statistics)
+        self._plan = plan = plan_memory(graph)
+        self._kernel_nodes = kernel_nodes(graph)
+        """By each kernel's structure, in the order of the kernels' numbers."""
+        pairs = list(zip(plan.state, state, strict=True))
+        self._invariant = [held for buffer, held in pairs if buffer in plan.invariant]
+        self._updated = [held for buffer, held in pairs if buffer not in plan.invariant]
+        self._prepared_for = -1
+        self._arenas = arenas
+        self._bindings = WeakKeyDictionary[Arena, Binding]()
+
+    def _reserve(self, arena_bytes: int) -> None:
+        """The last part of loading, so that a lack of memory shows before anything has run."""
+        self._arena_bytes = arena_bytes
+        arena = self._arenas.take(arena_bytes, self)
+        self._bindings[arena] = self._bind(arena.block)
+        self._arenas.give_back(arena)
+
+    def _run(self, inputs: Sequence[Array], queue: BatchQueue | None) -> list[Array]:
+        arena = self._arenas.take(self._arena_bytes, self)
+        if (binding := self._bindings.get(arena)) is None:
+            binding = self._bindings[arena] = self._bind(arena.block)
+        version = sum([state.version for state in self._invariant])
+        try:
+            results = self._execute(binding, inputs, queue, version != self._prepared_for)
+        finally:
+            # Not before: whatever ran meanwhile has prepared from values that are now old.
+            self._note_updates()
+            if self._is_at_rest():
+                self._arenas.give_back(arena)
+        self._prepared_for = version
+        return results
+
+    def listings(self) -> dict[str, str]:
+        plan = numbered_plan(self._plan, list(self._kernel_nodes.values()))
+        return {"plan.txt": plan, **self._kernel_listings()}
+
+    def _note_updates(self) -> None:
+        State.note_change(self._updated)
+
+    def _is_at_rest(self) -> bool:
+        """Whether nothing that the last run began may still write to its arena."""
+        return True
+
+    @abstractmethod
+    def _bind(self, block: Any) -> Binding:
+        """The result must refer neither to itself nor to `self`, so that it is freed at once."""
+
+    @abstractmethod
+    def _execute(
+        self, binding: Binding, inputs: Sequence[Array], queue: BatchQueue | None, prepare: bool
+    ) -> list[Array]: ...
+
+    @abstractmethod
+    def _kernel_listings(self) -> dict[str, str]: ...
