@@ -18,8 +18,8 @@ from gradloom.runtime.state.queue import BatchQueue
 from gradloom.runtime.state.state import State
 from gradloom.runtime.system.settings import Settings
 
-_NODE_BYTES = 2500
-"""Python's objects for a node, with its share of a plan and of the commands."""
+_GRAPH_BYTES, _NODE_BYTES = 16_000, 1000
+"""Python's objects for a graph and for each node, with a plan and commands, by tracemalloc."""
 
 
 @dataclass
@@ -37,7 +37,8 @@ class Statistics:
 def graph_bytes(graph: Graph) -> int:
     """About how much memory it takes."""
     used = [node.op for node in graph.walk()]
-    return _NODE_BYTES * len(used) + sum(x.value.nbytes for x in used if isinstance(x, Constant))
+    constants = sum(op.value.nbytes for op in used if isinstance(op, Constant))
+    return _GRAPH_BYTES + _NODE_BYTES * len(used) + constants
 
 
 class Executable(ABC):

@@ -29,6 +29,8 @@ class Lowering:
     call_user: CallUser
     written: list[State] = field(default_factory=list)
     """Running statistics and random counters."""
+    nodes: set[FunctionNode] = field(default_factory=set)
+    """All that have been lowered."""
 
     def __call__(
         self,
@@ -58,6 +60,7 @@ class Lowering:
         return ops.Reshape((1, *variable.shape))(read_state(variable._state, variable.name))
 
     def _node(self, node: FunctionNode, operands: list[Value], training: bool) -> list[Value]:
+        self.nodes.add(node)
         trace = tracing_frame().trace
         outer = trace.scope, trace.location
         trace.scope = node.name or outer[0] or (node.body.op_name if node.body else "")

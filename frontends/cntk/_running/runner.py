@@ -1,9 +1,9 @@
 """Compiles a piece of work on a CNTK graph, once for each set of shapes, and runs it."""
 
-from collections import OrderedDict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
+from weakref import WeakKeyDictionary
 
 from gradloom.compiler.ir import Array, DType, Graph, Shape, TensorType, Value
 from gradloom.frontends.cntk._graph.nodes import FunctionNode, leaves
@@ -21,29 +21,31 @@ from gradloom.frontends.common.tracing.executables import _compute
 from gradloom.frontends.common.tracing.trace import Known, Trace
 from gradloom.runtime import Executable, State, compile_graph
 from gradloom.runtime.devices import selected_device
+from gradloom.runtime.execution.variants import Variants
 
-_MOST_VARIANTS = 32
 Body = Callable[[Lowering, list[Value], Any], Sequence[Value]]
-_edits = [0]
+_edits = 0
+_edited_at = WeakKeyDictionary[FunctionNode, int]()
 
 
-def note_edit() -> None:
-    """A graph was changed in place, so no earlier variant may run."""
-    _edits[0] += 1
+def note_edit(nodes: Iterable[FunctionNode]) -> None:
+    """They were changed in place, so no earlier variant that has one of them may run."""
+    global _edits
+    _edited_at.update(dict.fromkeys(nodes, _edits + 1))
+    _edits += 1
 
 
 class _Identity(NamedTuple):
     """All that a compiled form depends on."""
 
     key: Hashable
-    edits: int
     device: str
     inputs: tuple[Variable, ...]
     types: tuple[tuple[Shape, Any], ...]
     user_shapes: Hashable
 
     def change_from(self, old: "_Identity") -> str:
-        if old.edits != self.edits:
+        if old == self:
             return "a graph was edited in place"
         if old.device != self.device:
             return recompiles.changed("the device", old.device, self.device)
@@ -54,17 +56,31 @@ class _Identity(NamedTuple):
         return reason or "a user function gave results of other shapes"
 
 
-@dataclass
+@dataclass(eq=False)
 class _Variant:
+    identity: _Identity
     executable: Executable
     forward_state: list[State]
     """What the forward pass advances, if a user function may cause the step to start again."""
+    nodes: set[FunctionNode]
+    edits_seen: int
+
+    @property
+    def nbytes(self) -> int:
+        return self.executable.nbytes
+
+    def is_edited(self) -> bool:
+        if self.edits_seen != _edits:
+            if any(_edited_at.get(node, 0) > self.edits_seen for node in self.nodes):
+                return True
+            self.edits_seen = _edits
+        return False
 
 
 class Runner:
     def __init__(self, name: str, body: Body) -> None:
         self._name, self._body = name, body
-        self._variants: OrderedDict[_Identity, _Variant] = OrderedDict()
+        self._variants = Variants[_Variant]()
         self.user_calls = UserCalls()
 
     def run(
@@ -90,27 +106,28 @@ class Runner:
         def identity() -> _Identity:
             types = tuple([(array.shape, array.dtype) for array in arrays])
             shapes = tuple(self.user_calls.shapes.items())
-            return _Identity(key, _edits[0], selected_device(), tuple(feed.arrays), types, shapes)
+            return _Identity(key, selected_device(), tuple(feed.arrays), types, shapes)
 
-        if variant := self._variants.get(known := identity()):
-            self._variants.move_to_end(known)
-            return variant
-        if self._variants:
-            recompiles.explain(
-                self._name, lambda: known.change_from(next(reversed(self._variants)))
-            )
-        graph, states, written = self.trace(feed, arrays, key)
-        variant = _Variant(compile_graph(graph, states), written if self.user_calls.shapes else [])
+        found = self._variants.find(known := identity())
+        if found and not found[0].is_edited():
+            self._variants.use(known, found[0])
+            return found[0]
+        if earlier := found or self._variants.recent():
+            recompiles.explain(self._name, lambda: known.change_from(earlier[0].identity))
+        for edited in found:
+            self._variants.discard(edited)
+        graph, states, lowering = self.trace(feed, arrays, key)
+        written = lowering.written if self.user_calls.shapes else []
         # Tracing may have found out what shapes the user functions give.
-        self._variants[identity()] = variant
-        if len(self._variants) > _MOST_VARIANTS:
-            self._variants.popitem(last=False)
+        variant = _Variant(
+            identity(), compile_graph(graph, states), written, lowering.nodes, _edits
+        )
+        self._variants.use(variant.identity, variant)
         return variant
 
     def trace(
         self, feed: Feed, arrays: Sequence[Array], key: Hashable
-    ) -> tuple[Graph, list[State], list[State]]:
-        """The graph, its state, and the state that its forward pass writes."""
+    ) -> tuple[Graph, list[State], Lowering]:
         while True:
             trace, names = Trace(self._name), [x.name for x in feed.arrays]
             positions = list(feed.sequence_positions())
@@ -129,7 +146,7 @@ class Runner:
                         self.user_calls.lower,
                     )
                     results = self._body(lowering, rest[len(positions) :], key)
-                    return *trace.finish(results), lowering.written
+                    return *trace.finish(results), lowering
             except ShapesUnknown as unknown:
                 # The function must see real data, so the graph so far is run to get it.
                 operands = [_compute(trace, value) for value in unknown.operands]

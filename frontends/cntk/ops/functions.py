@@ -186,7 +186,7 @@ class Function(Operators):
         if self._node.op != "Dropout" or name != "dropoutRate":
             raise unsupported(f"setting the attribute '{name}' of {self.op_name}")
         self._node.attributes["rate"] = float(value)
-        note_edit()
+        note_edit([self._node])
 
     @property
     def output(self) -> Variable:
@@ -304,7 +304,8 @@ class Function(Operators):
 
     def replace_placeholders(self, substitutions: Mapping[Variable, Any]) -> Function:
         mapping = {hole: as_variable(x) for hole, x in substitutions.items()}
-        for node in nodes.in_order(self._node.outputs):
+        edited = [x for x in nodes.in_order(self._node.outputs) if mapping.keys() & x.inputs]
+        for node in edited:
             node.inputs = [mapping.get(x, x) for x in node.inputs]
         if self._node.op == "Combine":
             self._node.inputs = self._node.outputs = [mapping.get(x, x) for x in self._node.inputs]
@@ -312,7 +313,7 @@ class Function(Operators):
             raise unsupported("recurrence")
         self._order = [y for y in (mapping.get(x, x) for x in self._order) if not y.is_output]
         refresh(self._node.outputs)
-        note_edit()
+        note_edit(edited)
         return self
 
     def replace_placeholder(self, substitution: Any) -> Function:

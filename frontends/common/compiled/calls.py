@@ -20,8 +20,9 @@ from gradloom.frontends.common.tracing.spreading import Spread
 from gradloom.frontends.common.tracing.trace import Known, Restart, Strategy, Trace, escaped
 from gradloom.runtime import Executable, State
 from gradloom.runtime.devices import selected_device
+from gradloom.runtime.devices.interface import graph_bytes
+from gradloom.runtime.execution.variants import Variants, recharge
 
-_MOST_VARIANTS = 16
 _FLOATS = (float, np.floating)
 
 
@@ -65,6 +66,7 @@ class Variant:
 
     def __post_init__(self) -> None:
         self._executables: dict[bool, Executable] = {}
+        self.nbytes = graph_bytes(self.graph) + sum(array.nbytes for array in self.captured)
 
     @property
     def is_compiled(self) -> bool:
@@ -75,6 +77,8 @@ class Variant:
             self._executables[sink] = executable_for(
                 self.graph, self.states, sink=sink, keep=self.keep
             )
+            self.nbytes += self._executables[sink].nbytes
+            recharge(self)
         return self._executables[sink]
 
     def outputs(self, arrays: Sequence[Array]) -> Any:
@@ -94,7 +98,7 @@ class TraceCache:
         """A `short_lived` owner may be replaced by its like. One that `recurs` has replaced one."""
         self._recurs = recurs
         self._dialect, self._name, self._short_lived = dialect, name, short_lived
-        self._variants: list[Variant] = []
+        self._variants = Variants[Variant]()
         self._strategy = Strategy.PLAIN
         self._floats: dict[Hashable, list[float]] = {}
         self._floats_vary = False
@@ -126,10 +130,10 @@ class TraceCache:
         types = [value.type for value in inputs]
         key = _Key(purpose, structure, types, selected_device(), spread)
         arrays = [value.array for value in inputs]
-        for variant in self._variants:
+        shapes = tuple([array.shape for array in arrays])
+        for variant in self._variants.find(shapes):
             if variant.key == key and variant.conditions and variant.conditions.hold():
-                if variant is not self._variants[0]:
-                    self._variants.sort(key=lambda other: other is not variant)
+                self._variants.use(shapes, variant)
                 return variant, arrays + variant.captured
         if self._floats_begin_to_vary(arguments, purpose):
             return self.variant(function, arguments, purpose, spread)
@@ -138,11 +142,11 @@ class TraceCache:
         if spread and not spread.suits(variant.graph):
             variant = self._trace(function, structure, inputs, key._replace(spread=None))
             variant.key = key
-        self._variants[:] = [variant, *self._variants[: _MOST_VARIANTS - 1]]
+        self._variants.use(shapes, variant)
         return variant, arrays + variant.captured
 
     def _explain(self, key: _Key) -> None:
-        kin = [variant for variant in self._variants if variant.key.purpose == key.purpose]
+        kin = [variant for variant in self._variants.recent() if variant.key.purpose == key.purpose]
         if nearest := max(kin, key=lambda variant: variant.key == key, default=None):
             recompiles.explain(self._name, lambda: _why_not(nearest, key))
         elif self._recurs:
@@ -170,7 +174,7 @@ class TraceCache:
     ) -> Variant:
         # Two traces for one key are usual, for training and for inference. More suggest that the
         # code reads tensors that keep changing, and then only a graph without them is reusable.
-        unstable = self._recurs or sum(variant.key == key for variant in self._variants) > 1
+        unstable = self._recurs or sum(x.key == key for x in self._variants.recent()) > 1
         inputs = list(map(key.spread.whole, inputs)) if key.spread else inputs
         while True:
             trace = Trace(self._name, self._strategy, constants_as_inputs=unstable)

@@ -1,8 +1,7 @@
 """Compiles a graph unless an equal one is at hand, and computes values in mid-trace."""
 
-from collections import deque
+import weakref
 from collections.abc import Hashable, Sequence
-from weakref import WeakValueDictionary
 
 from gradloom.compiler.ir import Array, Graph, Node, Value
 from gradloom.frontends.common.script.location import at_script
@@ -15,21 +14,39 @@ from gradloom.frontends.common.tracing.trace import (
 )
 from gradloom.runtime import Executable, State, compile_graph
 from gradloom.runtime.devices import selected_device
+from gradloom.runtime.execution.variants import Variants
 
-_compiled: WeakValueDictionary[Hashable, Executable] = WeakValueDictionary()
-_recent: deque[Executable] = deque(maxlen=16)
+_compiled = weakref.WeakValueDictionary[Hashable, Executable]()
+
+
+class _Kept:
+    """An executable that has no owner. It goes as soon as any of its state does."""
+
+    def __init__(self, executable: Executable, states: Sequence[State]) -> None:
+        self.executable, self.nbytes, this = executable, executable.nbytes, weakref.ref(self)
+
+        def drop(state: object) -> None:
+            if kept := this():
+                _kept.discard(kept)
+
+        self._watches = [weakref.ref(state, drop) for state in states]
+
+
+_kept = Variants[_Kept]()
 
 
 def executable_for(
     graph: Graph, states: Sequence[State], *, sink: bool = False, keep: bool = False
 ) -> Executable:
     """`keep` holds on to it for a while, for a caller that will trace the same graph again."""
-    key = _fingerprint(graph), tuple(states), sink, selected_device()
+    key = _fingerprint(graph), tuple(map(weakref.ref, states)), sink, selected_device()
     executable = _compiled.get(key)
     if executable is None or executable.is_stale:
-        executable = _compiled[key] = compile_graph(graph, states, sink=sink)
-    if keep and executable not in _recent:
-        _recent.append(executable)
+        aliases = [state.alias() for state in states]
+        executable = _compiled[key] = compile_graph(graph, aliases, sink=sink)
+    if keep:
+        found = _kept.find(executable)
+        _kept.use(executable, found[0] if found else _Kept(executable, states))
     return executable
 
 

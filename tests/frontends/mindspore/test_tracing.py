@@ -102,13 +102,6 @@ def test_a_float_argument_that_changes_becomes_an_input(compilations):
     assert compilations() == 2
 
 
-def test_the_cache_of_shapes_is_bounded():
-    cell = nn.ReLU()
-    for length in range(1, 40):
-        assert cell(ops.ones(length)).shape == (length,)
-    assert len(vars(cell)["_gradloom_traces"]._variants) == 16
-
-
 def test_a_gradient_spelled_out_in_every_step_compiles_once(compilations):
     net = nn.Dense(2, 1, "ones")
     for step in range(3):
