@@ -52,7 +52,12 @@ class Variants(Generic[V]):
 
     def use(self, key: Hashable, variant: V) -> None:
         """Add a variant, or note that it is used again."""
+        ledger = _ledger()
+        reference: weakref.ref[Cached] = weakref.ref(variant)
+        if reference == ledger.latest:
+            return
         with _lock:
+            ledger.latest = reference
             if (others := self.find(key))[:1] != (variant,):
                 others = tuple(other for other in others if other is not variant)
                 self._by_key[key] = variant, *others
@@ -60,8 +65,8 @@ class Variants(Generic[V]):
                     self.discard(other)
             self._all.pop(variant, None)
             self._all[variant] = key
-            if not _ledger().get(weakref.ref(variant)):
-                _ledger().charge(variant, weakref.ref(self))
+            if not ledger.get(reference):
+                ledger.charge(variant, weakref.ref(self))
 
     def discard(self, variant: V) -> None:
         with _lock:
@@ -88,6 +93,7 @@ class _Ledger(LRUCache["weakref.ref[Cached]", _Charge]):
     def __init__(self, bound: int) -> None:
         # One huge variant must not push out all the others.
         super().__init__(bound, lambda charge: min(charge[0], bound // 4))
+        self.latest: weakref.ref[Cached] | None = None
         self._dead: list[weakref.ref[Cached]] = []
         """A collection may come in the middle of an operation, so its victims leave later."""
 

@@ -136,7 +136,8 @@ class CpuExecutable(Planned[_Binding]):
         views, program = binding
         while self._transfers:
             world.finish(self._transfers.popitem()[1])
-        State.bring_home(self._state)
+        # State that moves to a GPU has changed, which for the invariant part sets `prepare`.
+        State.bring_home(self._state if prepare else self._updated)
         for buffer, array in zip(self._plan.inputs, inputs, strict=True):
             views[buffer][...] = array
         ring = memory.address(queue.ring) if queue else _EMPTY_RING_ADDRESS
