@@ -7,8 +7,6 @@ from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
 from gradloom.compiler.codegen.regions.base_draft import BaseDraft
 from gradloom.compiler.ir import DType, Graph
 
-_CYCLES_PER_TASK = 6000
-"""Below this, handing a task to another thread costs more than it saves."""
 _TASKS_PER_THREAD = 8
 """Enough that a thread which is held up loses its work to the others."""
 
@@ -16,7 +14,7 @@ _TASKS_PER_THREAD = 8
 class Draft(BaseDraft):
     def __init__(self, body: Graph, machine: Machine) -> None:
         super().__init__(body)
-        self.machine = machine
+        self.machine, self.costs = machine, machine.costs
         self.kernel = Kernel()
 
     def launch(self, name: str, tasks: int, dtype: DType = DType.F32) -> LoopBuilder:
@@ -32,7 +30,7 @@ class Draft(BaseDraft):
     def tasks_for(self, cycles: float) -> int:
         """How many tasks so much work deserves: one, or a multiple of the threads if it can be."""
         threads = self.machine.threads
-        worth = max(int(cycles // _CYCLES_PER_TASK), 1)
+        worth = max(int(cycles // self.costs.task), 1)
         if threads == 1 or worth < threads:
             return min(worth, threads)
         return min(worth // threads, _TASKS_PER_THREAD) * threads

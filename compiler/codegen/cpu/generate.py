@@ -1,7 +1,5 @@
 """Picks the generator for a fused region."""
 
-from collections.abc import Callable, Sequence
-
 from gradloom.compiler import ops
 from gradloom.compiler.codegen.cpu.direct.depthwise import depthwise, depthwise_pair, is_depthwise
 from gradloom.compiler.codegen.cpu.direct.direct_pair import DirectPair
@@ -23,14 +21,6 @@ from gradloom.compiler.codegen.loops.instructions import Kernel
 from gradloom.compiler.codegen.regions.correlation import Correlation, describe
 from gradloom.compiler.errors import UnsupportedError
 from gradloom.compiler.ir import DType, Graph, Node, located
-
-_WINOGRAD_MARGIN = 0.85
-"""The direct method rounds less, so it is kept unless another is clearly faster."""
-_Method = ResultBlocks | WeightBlocks
-_BY_WINOGRAD: dict[bool, Sequence[Callable[[Draft, Correlation], _Method]]] = {
-    False: (WinogradResult, WinogradInCache),
-    True: (WinogradWeights,),
-}
 
 
 def generate(body: Graph, machine: Machine) -> Kernel:
@@ -75,13 +65,19 @@ def _correlation(draft: Draft, node: Node) -> None:
     if is_depthwise(problem):
         depthwise(draft, problem)
         return
-    direct: _Method = (DirectWeights if problem.locate_weight else DirectResult)(draft, problem)
-    costs: dict[_Method, float] = {direct: _WINOGRAD_MARGIN * direct.estimate()}
-    if tiled := winograd_transforms.tiled(problem):
-        for kind in _BY_WINOGRAD[bool(problem.locate_weight)]:
-            method = kind(draft, tiled)
-            costs[method] = method.estimate()
-    min(costs, key=costs.__getitem__).generate()
+    direct, *others = methods(draft, problem)
+    cycles = {direct: draft.costs.winograd_margin * direct.estimate()}
+    cycles.update((method, method.estimate()) for method in others)
+    min(cycles, key=cycles.__getitem__).generate()
+
+
+def methods(draft: Draft, problem: Correlation) -> list[ResultBlocks | WeightBlocks]:
+    """The ways to compute a correlation of floats. The direct one is first."""
+    tiled = winograd_transforms.tiled(problem)
+    if problem.locate_weight:
+        return [DirectWeights(draft, problem), *([WinogradWeights(draft, tiled)] if tiled else [])]
+    winograd = [WinogradResult(draft, tiled), WinogradInCache(draft, tiled)] if tiled else []
+    return [DirectResult(draft, problem), *winograd]
 
 
 def _require_types(body: Graph, target: Target) -> None:

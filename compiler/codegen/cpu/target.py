@@ -1,7 +1,8 @@
 """The instruction sets that kernels are generated for, and the machine that they are tuned to."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+from gradloom.compiler.codegen.cpu.cost_model import CostModel
 from gradloom.compiler.ir import DType
 
 
@@ -47,3 +48,4 @@ class Machine:
     l1_bytes: int = 32 << 10
     l2_bytes: int = 1 << 20
     """Each core's own data caches."""
+    costs: CostModel = field(default_factory=CostModel)

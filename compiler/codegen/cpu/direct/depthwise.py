@@ -112,10 +112,13 @@ class _Depthwise:
         self.draft, self.problem, machine = draft, problem, draft.machine
         self.width = width = machine.target.lanes(problem.dtype)
         ring = problem.y.span * problem.x.padded() * problem.dtype.itemsize
-        channels = even_part(problem.channels, machine.l2_bytes // 4 // ring, width)
+        room = int(machine.l2_bytes * draft.costs.depthwise_rows_l2)
+        channels = even_part(problem.channels, room // ring, width)
         self.layout = StageLayout(problem, channels, width, problem.x.steps)
         self.blocks = ceil_div(problem.channels, channels)
-        cycles = problem.result.value.type.size / width * (problem.taps + 8)
+        cycles = (
+            problem.result.value.type.size / width * (problem.taps + draft.costs.depthwise_output)
+        )
         self.row_parts = min(ceil_div(draft.tasks_for(cycles), self.blocks), problem.rows)
 
     def _launch(self, name: str) -> None:

@@ -15,8 +15,6 @@ from gradloom.compiler.codegen.loops.index import ZERO, Index, ceil_div, round_u
 from gradloom.compiler.codegen.regions.correlation import Correlation, SpatialAxis
 
 _TYPICAL_ROWS = 64
-_SUM_CYCLES = 2.5
-"""To add one vector of a register tile to a task's sums."""
 
 
 class DirectPair(DirectResult):
@@ -25,7 +23,7 @@ class DirectPair(DirectResult):
     def __init__(self, draft: Draft, problem: Correlation, filters: Correlation) -> None:
         self._filters, self._for_filters = filters, draft.only(filters.weights.value)
         super().__init__(draft.without(filters.weights.value), problem)
-        self._filter_tile = tile = weight_tile(filters, filters.channels, self.machine.target)
+        self._filter_tile = tile = weight_tile(filters, filters.channels, self.machine)
         self._filter_panel = tile.vectors * self.width
         self._filter_pitch = spread(round_up(filters.columns, self._filter_panel), self.width)
         self._filter_size = round_up(filters.channels, tile.channels) * self._filter_pitch
@@ -45,13 +43,13 @@ class DirectPair(DirectResult):
     def multiply_cycles(self, rows: int, panels: int) -> float:
         tile, vectors = self._filter_tile, self._filter_size / self.width
         tiles = vectors / (tile.channels * tile.vectors)
-        staging = 3 * rows * ceil_div(self._filters.channels, self.width)
-        more = tiles * rows * tile.cycles + vectors * _SUM_CYCLES + staging
+        staging = self.costs.stage * rows * ceil_div(self._filters.channels, self.width)
+        more = tiles * rows * tile.cycles(self.costs) + vectors * self.costs.pair_sum + staging
         return super().multiply_cycles(rows, panels) + more
 
     def row_parts(self, blocks: int, others: int) -> int:
         """Each has sums of its own, which must be written and added up."""
-        worth = self.blocking.cycles / (100 * self._filter_size / self.width)
+        worth = self.blocking.cycles / (self.costs.pair_share * self._filter_size / self.width)
         threads = self.machine.threads
         return min(super().row_parts(blocks, others), max(int(worth), 1) * threads)
 

@@ -21,10 +21,6 @@ from gradloom.compiler.codegen.loops.index import (
 from gradloom.compiler.codegen.regions.correlation import Correlation
 
 _DEEPEST_CHUNK = 512
-_NEAR_SHARE = 0.3
-"""Weights that fill less of the second cache than this stay there from block to block."""
-_PANEL_SHARE = 0.16
-"""Every tile of a block reads the same chunk of a panel, which may fill this much second cache."""
 
 
 class DirectResult(ResultBlocks):
@@ -32,16 +28,16 @@ class DirectResult(ResultBlocks):
 
     def __init__(self, draft: Draft, problem: Correlation) -> None:
         machine = draft.machine
-        self._tile = tile = result_tile(problem, machine.target)
+        self._tile = tile = result_tile(problem, machine)
         self._runs = ceil_div(problem.x.steps, tile.pixels)
         width = machine.target.lanes(problem.dtype)
         per_channel = problem.taps * tile.vectors * machine.target.vector_bytes
-        deepest = min(int(machine.l2_bytes * _PANEL_SHARE) // per_channel, _DEEPEST_CHUNK)
+        deepest = min(int(machine.l2_bytes * draft.costs.panel_l2) // per_channel, _DEEPEST_CHUNK)
         chunk = even_part(problem.channels, deepest, width)
         layout = StageLayout(problem, chunk, width, self._runs * tile.pixels)
         super().__init__(draft, layout, tile.vectors)
         nbytes = problem.taps * problem.channels * problem.columns * self.itemsize
-        self._weights_are_far = nbytes > machine.l2_bytes * _NEAR_SHARE
+        self._weights_are_far = nbytes > machine.l2_bytes * self.costs.unfetched_weights_l2
 
     def row_counts(self) -> Iterable[int]:
         """Small blocks of every size, and even shares of the rows, in whole tiles."""
@@ -53,7 +49,7 @@ class DirectResult(ResultBlocks):
         depth = self.problem.taps * self.problem.channels
         tiles = ceil_div(rows * self._runs, self._tile.runs) * panels
         weights = self.weight_cycles(panels * self.panel * depth * self.itemsize)
-        return tiles * depth * self._tile.cycles + weights
+        return tiles * depth * self._tile.cycles(self.costs) + weights
 
     def steps_per_row(self) -> float:
         return self._runs / self._tile.runs * self.problem.taps * self.layout.channels

@@ -11,12 +11,6 @@ from gradloom.compiler.codegen.cpu.products.weight_blocks import WeightBlocks
 from gradloom.compiler.codegen.loops.index import ZERO, Index, Position, ceil_div
 from gradloom.compiler.codegen.regions.correlation import Correlation
 
-_SUMS_SHARE = 0.27
-"""Of the second cache, for a task's sums."""
-_SMALLEST_SUMS = 280 << 10
-"""Bytes. Below this, staging again costs more than crowding the cache, up to twice that share."""
-_PANEL_SHARE = 0.45
-"""Of the first cache, for a panel of the staged rows and a line of each source pixel."""
 _WIDEST = 512
 
 
@@ -24,27 +18,29 @@ class DirectWeights(WeightBlocks):
     name = "direct_weights"
 
     def __init__(self, draft: Draft, problem: Correlation) -> None:
-        machine = draft.machine
+        machine, costs = draft.machine, draft.costs
         width = machine.target.lanes(problem.dtype)
         # A square block of sums restages the operands least.
-        share = int(machine.l2_bytes * _SUMS_SHARE)
-        room = min(max(share, _SMALLEST_SUMS), 2 * share) // (problem.taps * problem.dtype.itemsize)
+        share = int(machine.l2_bytes * costs.weights_sums_l2)
+        nbytes = min(max(share, costs.weights_sums_bytes), 2 * share)
+        room = nbytes // (problem.taps * problem.dtype.itemsize)
         side = max(math.isqrt(room), room // problem.columns)
         channels = even_part(problem.channels, min(side, _WIDEST), width)
-        tile = weight_tile(problem, channels, machine.target)
+        tile = weight_tile(problem, channels, machine)
         panel = tile.vectors * width
         panels = even_part(
             ceil_div(problem.columns, panel), min(room // channels, _WIDEST) // panel
         )
         super().__init__(draft, problem, tile, channels, panels)
         per_pixel = panel * problem.dtype.itemsize + 64 * problem.x.advance
-        self.rows = max(round(machine.l1_bytes * _PANEL_SHARE / per_pixel / problem.x.steps), 1)
+        pixels = machine.l1_bytes * costs.weights_panel_l1 / per_pixel
+        self.rows = max(round(pixels / problem.x.steps), 1)
 
     def tiles_per_step(self) -> int:
         return self.tile.count(self.problem, self.source_layout.channels) * self.panels
 
     def cycles_per_step(self) -> float:
-        return self.tiles_per_step() * self.tile.cycles
+        return self.tiles_per_step() * self.tile.cycles(self.costs)
 
     def cycles_per_task(self) -> float:
         return 0

@@ -24,8 +24,6 @@ from gradloom.compiler.codegen.regions.correlation import Correlation
 
 _WIDEST_SUMS = 512
 _BAND = 8
-_COMFORT = 0.2
-"""The share of the second cache that a block can fill before moving its data costs double."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +39,7 @@ class ResultBlocks(ABC):
 
     def __init__(self, draft: Draft, layout: StageLayout, vectors: int) -> None:
         self.draft, self.machine, self.layout = draft, draft.machine, layout
+        self.costs = draft.costs
         self.problem: Correlation = layout.problem
         self.width, self.itemsize = layout.width, layout.problem.dtype.itemsize
         self.vectors, self.panel = vectors, vectors * layout.width
@@ -90,7 +89,7 @@ class ResultBlocks(ABC):
 
     def estimate(self) -> float:
         """Cycles, for choosing between methods."""
-        return self.blocking.cycles
+        return self._blocking(self.blocking.rows, self.blocking.column_parts).cycles
 
     @cached_property
     def blocking(self) -> Blocking:
@@ -99,23 +98,26 @@ class ResultBlocks(ABC):
         return min((self._blocking(n, p) for p in parts for n in sizes), key=lambda b: b.cycles)
 
     def _blocking(self, rows: int, column_parts: int) -> Blocking:
-        problem, panels = self.problem, ceil_div(self.panels, column_parts)
+        problem, costs, panels = self.problem, self.costs, ceil_div(self.panels, column_parts)
         staged = (
             problem.y.padded(rows) * problem.x.padded() * ceil_div(problem.channels, self.width)
         )
         swept = rows * problem.y.phases * problem.x.result * panels * self.vectors
         footprint = (staged / self.chunks + swept) * self.machine.target.vector_bytes
-        moves = (3 * staged + 5 * swept) * (1 + footprint / (_COMFORT * self.machine.l2_bytes))
-        block = self.multiply_cycles(rows, panels) + moves + 200
+        crowding = 1 + footprint / (costs.comfortable_l2 * self.machine.l2_bytes)
+        moves = (costs.stage * staged + costs.sweep * swept) * crowding
+        block = self.multiply_cycles(rows, panels) + moves + costs.block
         whole, rest = divmod(problem.rows, rows)
         last = self.multiply_cycles(rest, panels) + moves * rest / rows if rest else 0
-        units = (whole + bool(rest)) * column_parts * problem.groups
+        units = ceil_div(problem.rows, rows) * column_parts * problem.groups
         total = (whole * block + last) * column_parts * problem.groups
         return Blocking(rows, column_parts, makespan(units, total / units, self.machine))
 
     def weight_cycles(self, nbytes: int) -> float:
         """What a block loses to reading its weights, beyond what hides behind the multiplies."""
-        return nbytes / (200 if nbytes < self.machine.l2_bytes / 3 else 40)
+        if nbytes < self.machine.l2_bytes * self.costs.near_weights_l2:
+            return nbytes / self.costs.near_weight_bytes_per_cycle
+        return nbytes / self.costs.far_weight_bytes_per_cycle
 
     def generate(self) -> None:
         draft, problem, blocking = self.draft, self.problem, self.blocking

@@ -1,4 +1,4 @@
-"""Cost models that pick register tiles and cache blocks.
+"""Picks register tiles and cache blocks.
 
 A tile shapes the code, so it never depends on the batch size. Blocks are arguments, and may.
 """
@@ -7,12 +7,12 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from gradloom.compiler.codegen.cpu.cost_model import CostModel
 from gradloom.compiler.codegen.cpu.target import Machine, Target
 from gradloom.compiler.codegen.loops.index import ceil_div, round_up
 from gradloom.compiler.codegen.regions.correlation import Correlation
 from gradloom.compiler.ir import DType
 
-_TYPICAL_BATCH = 32
 _MOST_POINTERS = 4
 """Runs of a tile that lie at unrelated addresses, each of which takes an integer register."""
 
@@ -23,16 +23,6 @@ def even_part(count: int, limit: int, multiple: int = 1) -> int:
         return count
     parts = ceil_div(count, max(limit // multiple, 1) * multiple)
     return round_up(ceil_div(count, parts), multiple)
-
-
-def tile_cycles(scalars: int, vectors: int) -> float:
-    """One step of a tile: each of some scalars, broadcast, times each of some vectors.
-
-    A core starts two multiplies and two loads a cycle, and a multiply takes four. The small last
-    terms prefer the tile that leaves the most to spare.
-    """
-    products, loads = scalars * vectors, scalars + vectors
-    return max(products / 2, loads / 1.7, 5, 2.2 * vectors) + 0.03 * loads + 0.1 * vectors + 0.2
 
 
 def tile_shapes(target: Target, dtype: DType = DType.F32) -> Iterator[tuple[int, int]]:
@@ -52,19 +42,19 @@ class ResultTile:
     pixels: int
     vectors: int
 
-    @property
-    def cycles(self) -> float:
-        return tile_cycles(self.runs * self.pixels, self.vectors)
+    def cycles(self, costs: CostModel) -> float:
+        return costs.tile_step(self.runs * self.pixels, self.vectors)
 
 
-def result_tile(problem: Correlation, target: Target) -> ResultTile:
+def result_tile(problem: Correlation, machine: Machine) -> ResultTile:
+    target, costs = machine.target, machine.costs
     total, steps = ceil_div(problem.columns, target.lanes(problem.dtype)), problem.x.steps
     evenly_spaced = steps == problem.y.steps == 1
-    typical = _TYPICAL_BATCH * (problem.y.steps if problem.batched or not evenly_spaced else 49)
+    rows = costs.typical_pixels if evenly_spaced and not problem.batched else problem.y.steps
 
     def cost(tile: ResultTile) -> float:
-        tiles = ceil_div(typical * ceil_div(steps, tile.pixels), tile.runs)
-        return tiles * ceil_div(total, tile.vectors) * tile.cycles
+        tiles = ceil_div(costs.typical_batch * rows * ceil_div(steps, tile.pixels), tile.runs)
+        return tiles * ceil_div(total, tile.vectors) * tile.cycles(costs)
 
     tiles = [
         ResultTile(runs, pixels, vectors)
@@ -85,16 +75,16 @@ class WeightTile:
     channels: int
     vectors: int
 
-    @property
-    def cycles(self) -> float:
-        return tile_cycles(self.taps_y * self.taps_x * self.channels, self.vectors)
+    def cycles(self, costs: CostModel) -> float:
+        return costs.tile_step(self.taps_y * self.taps_x * self.channels, self.vectors)
 
     def count(self, problem: Correlation, channels: int) -> int:
         """How many cover all the taps of some channels."""
         return problem.taps // (self.taps_y * self.taps_x) * ceil_div(channels, self.channels)
 
 
-def weight_tile(problem: Correlation, channels: int, target: Target) -> WeightTile:
+def weight_tile(problem: Correlation, channels: int, machine: Machine) -> WeightTile:
+    target, costs = machine.target, machine.costs
     total = ceil_div(problem.columns, target.lanes(problem.dtype))
     tiles = [
         WeightTile(taps_y, taps_x, count, vectors)
@@ -104,7 +94,8 @@ def weight_tile(problem: Correlation, channels: int, target: Target) -> WeightTi
         for count in range(1, min(scalars // (taps_y * taps_x), channels) + 1)
     ]
     return min(
-        tiles, key=lambda t: t.count(problem, channels) * ceil_div(total, t.vectors) * t.cycles
+        tiles,
+        key=lambda t: t.count(problem, channels) * ceil_div(total, t.vectors) * t.cycles(costs),
     )
 
 

@@ -49,7 +49,7 @@ def add_shares(
             total.set(total.get() + partials.load(k.product(share, k.argument(size)) + where))
         return {weights: total.get()}
 
-    loop_nest(draft, given, given_cycles=4 * shares)
+    loop_nest(draft, given, given_cycles=draft.costs.partial_sum * shares)
 
 
 def _result_as_source(problem: Correlation) -> Correlation:
@@ -65,12 +65,8 @@ class WeightBlocks(ABC):
     def __init__(
         self, draft: Draft, problem: Correlation, tile: WeightTile, channels: int, panels: int
     ) -> None:
-        self.draft, self.machine, self.problem, self.tile = (
-            draft,
-            draft.machine,
-            problem,
-            tile,
-        )
+        self.draft, self.machine, self.costs = draft, draft.machine, draft.costs
+        self.problem, self.tile = problem, tile
         self.width = width = self.machine.target.lanes(problem.dtype)
         self.panel, self.panels = tile.vectors * width, panels
         self.source_layout = StageLayout(problem, channels, width, problem.x.steps)
@@ -116,19 +112,18 @@ class WeightBlocks(ABC):
         return self._cycles(self.shares)
 
     def _cycles(self, shares: int) -> float:
-        problem = self.problem
+        problem, costs = self.problem, self.costs
         staged = sum(
             ceil_div(layout.channels, self.width)
             * layout.problem.y.advance
             * layout.problem.x.advance
             for layout in (self.source_layout, self.result_layout)
         )
-        work = (
-            ceil_div(problem.rows, shares) * problem.x.steps * (self.cycles_per_step() + 5 * staged)
-        )
-        sums = 16 * math.prod(self._shape) / self.width / self._units + self.cycles_per_task()
-        # A thread that is held up keeps the others waiting for part of a task.
-        return makespan(self._units * shares, work + sums + 1000, self.machine) + work / 12
+        step = self.cycles_per_step() + costs.weights_stage * staged
+        work = ceil_div(problem.rows, shares) * problem.x.steps * step
+        sums = costs.weights_sum * math.prod(self._shape) / self.width / self._units
+        task = work + (sums + self.cycles_per_task()) + costs.weights_task
+        return makespan(self._units * shares, task, self.machine) + work / costs.delays_per_task
 
     @cached_property
     def shares(self) -> int:

@@ -16,7 +16,7 @@ from gradloom.compiler.codegen.loops.index import ZERO, Index, Position, ceil_di
 from gradloom.compiler.codegen.loops.instructions import Expr
 from gradloom.compiler.codegen.loops.loop_builder import Integer, LoopBuilder
 from gradloom.compiler.codegen.regions.base_draft import Given
-from gradloom.compiler.ir import DType, Graph, Shape
+from gradloom.compiler.ir import DType, Shape
 from gradloom.compiler.ir.types import moving_axes
 
 _BAND = 8
@@ -47,14 +47,13 @@ class _Nest:
         return k.argument(count) if 0 in axes or flat else Index.of(count)
 
 
-def loop_nest(draft: Draft, given: Given | None = None, given_cycles: int = 0) -> None:
-    body = draft.body
+def loop_nest(draft: Draft, given: Given | None = None, given_cycles: float = 0) -> None:
     nest = _choose_nest(draft, given)
     reduced = draft.reduced_axes
     across = bool(nest.columns) and nest.columns[0] in reduced
     vectors = ceil_div(nest.count(nest.columns), draft.machine.target.lanes())
     counts = [nest.count(nest.planes), nest.count(nest.rows), vectors]
-    tasks = draft.tasks_for(math.prod(counts) * (_cycles(body) + given_cycles))
+    tasks = draft.tasks_for(math.prod(counts) * (_cycles(draft) + given_cycles))
     # Cutting reduced rows costs a slot of partial results for each cut.
     wide = reduced and not across and vectors >= _BAND * tasks
     # Once the columns are constants, so is the pattern in which the lanes lie.
@@ -95,14 +94,15 @@ def loop_nest(draft: Draft, given: Given | None = None, given_cycles: int = 0) -
     outputs.finish()
 
 
-def _cycles(body: Graph) -> float:
+def _cycles(draft: Draft) -> float:
     """Roughly, for one vector."""
-    cycles = 3.0 * (len(body.params) + len(body.results))
+    body, access = draft.body, draft.costs.access
+    cycles = access * (len(body.params) + len(body.results))
     for node in body.nodes:
         if isinstance(node.op, ops.Elementwise):
             cycles += node.op.element_cost / 2
         elif isinstance(node.op, ops.Pool):
-            cycles += 3 * math.prod(node.op.kernel)
+            cycles += access * math.prod(node.op.kernel)
     return cycles
 
 

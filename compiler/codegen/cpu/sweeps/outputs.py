@@ -83,7 +83,7 @@ class Outputs:
     """A region's results, for a launch whose tasks reduce into the given number of slots."""
 
     def __init__(self, draft: Draft, slots: int) -> None:
-        self._assembly = draft
+        self._draft = draft
         self._slots = slots
         self._stored: list[tuple[Value, Result]] = []
         self._reductions: list[_Reduction] = []
@@ -103,7 +103,7 @@ class Outputs:
 
         All is computed before anything is stored, since a result may share an operand's buffer.
         """
-        elements = Elements(k, self._assembly.body, given)
+        elements = Elements(k, self._draft.body, given)
         values = [*(value for value, _ in self._stored), *(r.operand for r in self._reductions)]
         computed = [elements.read(value, at) for value in values]
         for (value, place), element in zip(self._stored, computed, strict=False):
@@ -130,10 +130,10 @@ class Outputs:
         if self._slots == 1 or not self._reductions:
             return
         result = self._reductions[0].result
-        vectors = ceil_div(result.type.size, self._assembly.machine.target.lanes())
-        cycles = 4 * vectors * self._slots * len(self._reductions)
-        tasks = min(self._assembly.tasks_for(cycles), vectors)
-        k = self._assembly.launch("combine", tasks)
+        vectors = ceil_div(result.type.size, self._draft.machine.target.lanes())
+        cycles = self._draft.costs.partial_sum * vectors * self._slots * len(self._reductions)
+        tasks = min(self._draft.tasks_for(cycles), vectors)
+        k = self._draft.launch("combine", tasks)
         start, stop = k.share(k.argument(vectors), k.task, k.argument(tasks))
         size, slots, pitch = map(k.argument, (result.type.size, self._slots, _slot_size(result)))
         for column in k.vectors(size, start, stop):

@@ -11,7 +11,6 @@ from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
 from gradloom.compiler.codegen.regions.elements import Elements, offset_of
 from gradloom.compiler.ir import DType, Node
 
-_CYCLES_PER_ROW = 50
 _GOLDEN = 0x9E3779B1
 """Multiplying by it spreads indices that differ only in their high bits."""
 
@@ -20,7 +19,7 @@ def put_rows(draft: Draft, node: Node) -> None:
     """The memory plan has put the table in the result's buffer."""
     (_, rows, indices), result = node.inputs, node.output
     (count,), (length, *after) = indices.shape, result.shape
-    tasks = draft.tasks_for(count * _CYCLES_PER_ROW + rows.type.size / 4)
+    tasks = draft.tasks_for(count * draft.costs.put_row + rows.type.size / 4)
     k = draft.launch("put_rows", tasks)
     target = Memory.at(k, Result(0), result.dtype)
     for number in k.range(*k.share(k.argument(count), k.task, k.argument(tasks))):

@@ -9,7 +9,7 @@ from gradloom.compiler.codegen.cpu.products.packing import PackedWeights, pack_w
 from gradloom.compiler.codegen.cpu.products.register_tile import RegisterTile, accumulate
 from gradloom.compiler.codegen.cpu.products.result_blocks import ResultBlocks
 from gradloom.compiler.codegen.cpu.products.stage import StageLayout
-from gradloom.compiler.codegen.cpu.products.tiling import even_part, tile_cycles, tile_shapes
+from gradloom.compiler.codegen.cpu.products.tiling import even_part, tile_shapes
 from gradloom.compiler.codegen.cpu.winograd import winograd_transforms
 from gradloom.compiler.codegen.cpu.winograd.winograd_stage import PointMatrices, transform_stage
 from gradloom.compiler.codegen.loops.accesses import Memory
@@ -18,14 +18,8 @@ from gradloom.compiler.codegen.loops.instructions import Expr
 from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
 from gradloom.compiler.codegen.regions.correlation import Correlation
 
-_FAR = 2
-"""How much more it costs to read filters that do not fit the second cache."""
-_FILTER_CYCLES = 70
-"""To transform one vector of filters."""
 _MOST_TILES = 32
 """In a block, unless one row has more."""
-_SOURCE_SHARE = 0.3
-"""Of the second cache, for a chunk of the transformed source."""
 
 
 class WinogradResult(ResultBlocks):
@@ -39,13 +33,13 @@ class WinogradResult(ResultBlocks):
         def cost(shape: tuple[int, int]) -> float:
             blocks = (self._most_rows * steps, ceil_div(self._most_rows, 2) * steps)
             count = sum(ceil_div(tiles, shape[0]) for tiles in blocks) * ceil_div(total, shape[1])
-            return count * tile_cycles(*shape)
+            return count * draft.costs.tile_step(*shape)
 
         shapes = [(n, v) for v, most in tile_shapes(machine.target) for n in range(1, most + 1)]
         self._scalars, vectors = min(shapes, key=cost)
         self._capacity = round_up(self._most_rows * steps, self._scalars)
         per_channel = winograd_transforms.POINTS * self._capacity * problem.dtype.itemsize
-        deepest = int(machine.l2_bytes * _SOURCE_SHARE) // per_channel
+        deepest = int(machine.l2_bytes * draft.costs.winograd_source_l2) // per_channel
         chunk = even_part(problem.channels, deepest, width)
         super().__init__(draft, StageLayout(problem, chunk, width, steps), vectors)
 
@@ -61,14 +55,15 @@ class WinogradResult(ResultBlocks):
             * (channels + self.chunks)
         )
         vectors = ceil_div(channels, self.width) + self.chunks * panels * self.vectors
-        products = steps * tile_cycles(self._scalars, self.vectors)
+        products = steps * self.costs.tile_step(self._scalars, self.vectors)
         weights = self._filter_cycles(channels * panels * self.vectors)
-        return products + tiles * vectors * winograd_transforms.TRANSFORM_CYCLES + weights
+        return products + tiles * vectors * self.costs.winograd_transform + weights
 
     def _filter_cycles(self, vectors: int) -> float:
         """What a block spends on getting so many vectors of transformed filters."""
         nbytes = winograd_transforms.POINTS * vectors * self.machine.target.vector_bytes
-        return self.weight_cycles(nbytes) * (1 if nbytes < self.machine.l2_bytes else _FAR)
+        factor = 1 if nbytes < self.machine.l2_bytes else self.costs.winograd_far_factor
+        return self.weight_cycles(nbytes) * factor
 
     def estimate(self) -> float:
         return super().estimate() + self._preparation_cycles()
@@ -76,7 +71,8 @@ class WinogradResult(ResultBlocks):
     def _preparation_cycles(self) -> float:
         """To transform the weights, which is bound by the writing."""
         vectors = self.problem.groups * self.problem.channels * self.panels * self.vectors
-        return 10 * winograd_transforms.POINTS * vectors / self.machine.threads
+        cycles = self.costs.winograd_filter_store * winograd_transforms.POINTS
+        return cycles * vectors / self.machine.threads
 
     def steps_per_row(self) -> float:
         return (
@@ -195,7 +191,7 @@ class WinogradInCache(WinogradResult):
         return 0
 
     def _filter_cycles(self, vectors: int) -> float:
-        return vectors * _FILTER_CYCLES
+        return vectors * self.costs.winograd_filter
 
     def pack(self) -> None:
         self._packed = pack_weights(self.draft, self.problem, self.vectors)

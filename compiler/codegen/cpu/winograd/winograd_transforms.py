@@ -15,8 +15,6 @@ from gradloom.compiler.codegen.regions.correlation import Correlation
 
 SIDE = 6
 POINTS = SIDE * SIDE
-TRANSFORM_CYCLES = 130
-"""For one vector of a tile, with its loads and stores."""
 _A, _B = math.sqrt(0.5), math.sqrt(2)
 _FINITE = (0, _A, -_A, _B, -_B)
 _SCALES = [*(1 / math.prod(p - q for q in _FINITE if q != p) for p in _FINITE), 1]

@@ -19,8 +19,6 @@ from gradloom.compiler.codegen.loops.index import Index, ceil_div, round_up
 from gradloom.compiler.codegen.loops.instructions import Expr
 from gradloom.compiler.codegen.regions.correlation import Correlation, SpatialAxis
 
-_SUMS_SHARE = 0.6
-"""Of the second cache, for a task's sums."""
 _TILES = 28
 """Staged at a time: enough to repay a pass over the sums."""
 
@@ -31,13 +29,13 @@ class WinogradWeights(WeightBlocks):
     def __init__(self, draft: Draft, problem: Correlation) -> None:
         machine = draft.machine
         width = machine.target.lanes(problem.dtype)
-        room = int(machine.l2_bytes * _SUMS_SHARE) // (
+        room = int(machine.l2_bytes * draft.costs.winograd_sums_l2) // (
             winograd_transforms.POINTS * problem.dtype.itemsize
         )
         channels = even_part(problem.channels, math.isqrt(room), width)
         columns = even_part(problem.columns, room // channels, width)
         block = replace(problem, y=SpatialAxis(), x=SpatialAxis(), columns=columns)
-        tile = weight_tile(block, channels, machine.target)
+        tile = weight_tile(block, channels, machine)
         super().__init__(draft, problem, tile, channels, ceil_div(columns, tile.vectors * width))
         self.rows = max(round(_TILES / problem.x.steps), 1)
 
@@ -52,14 +50,12 @@ class WinogradWeights(WeightBlocks):
         vectors = (
             ceil_div(self.source_layout.channels, self.width) + self.panels * self.tile.vectors
         )
-        return (
-            1.15 * self.tiles_per_step() * self.tile.cycles
-            + vectors * winograd_transforms.TRANSFORM_CYCLES
-        )
+        steps = self.costs.winograd_weights_factor * self.tiles_per_step()
+        return steps * self.tile.cycles(self.costs) + vectors * self.costs.winograd_transform
 
     def cycles_per_task(self) -> float:
         vectors = self.source_layout.channels * self.panels * self.tile.vectors
-        return vectors * winograd_transforms.TRANSFORM_CYCLES
+        return vectors * self.costs.winograd_transform
 
     def allocate(self) -> None:
         channels, columns = self.source_layout.channels, self.result_layout.channels
