@@ -20,12 +20,12 @@ from gradloom.runtime.comm.world import world
 from gradloom.runtime.devices import gpu_number
 from gradloom.runtime.devices.arenas import ArenaPool
 from gradloom.runtime.devices.cuda.buckets import Links
-from gradloom.runtime.devices.cuda.calls import Printed, locate, seconds_of, timed
 from gradloom.runtime.devices.cuda.command_list import Action, CommandList, Enqueue
 from gradloom.runtime.devices.cuda.cublas import Cublas
 from gradloom.runtime.devices.cuda.driver import Block, Gpu, GpuMemoryError, gpu_count
 from gradloom.runtime.devices.cuda.feeder import Feeder, feeder_bytes
 from gradloom.runtime.devices.cuda.host_side import HostSide
+from gradloom.runtime.devices.cuda.kernel_calls import Printed, locate, seconds_of, timed
 from gradloom.runtime.devices.cuda.library import Library
 from gradloom.runtime.devices.cuda.storage import Storage
 from gradloom.runtime.devices.interface import Device, Loaded

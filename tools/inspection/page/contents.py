@@ -12,7 +12,7 @@ from gradloom.tools.inspection import summary
 from gradloom.tools.inspection.page.changes import change, remark
 from gradloom.tools.inspection.page.kernels import kernels, loops
 from gradloom.tools.inspection.page.picture import Painter, Picture, Record
-from gradloom.tools.inspection.page.schedule import schedule
+from gradloom.tools.inspection.page.plan_view import schedule
 from gradloom.tools.inspection.page.sources import Sources
 from gradloom.tools.inspection.page.stage_pictures import pictures
 from gradloom.tools.inspection.subject import DumpStage, Subject
