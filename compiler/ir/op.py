@@ -6,16 +6,14 @@ import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar, dataclass_transform
+from typing import Any, ClassVar, Self, TypeVar, dataclass_transform
 
 from gradloom.compiler.errors import OpError, UnsupportedError
 from gradloom.compiler.ir.builder import current_builder
 from gradloom.compiler.ir.graph import OPS, Graph, Node, Value
+from gradloom.compiler.ir.host import Host
 from gradloom.compiler.ir.traits import Binding, Kind
 from gradloom.compiler.ir.types import Array, TensorType
-
-if TYPE_CHECKING:
-    from gradloom.compiler.reference.interpreter import Interpreter
 
 Gradients = Sequence[Value | None]
 
@@ -73,9 +71,7 @@ class Op:
         types = self.infer(*inputs)
         return (types,) if isinstance(types, TensorType) else types
 
-    def evaluate(
-        self, node: Node, inputs: Sequence[Array], interpreter: Interpreter
-    ) -> Sequence[Array]:
+    def evaluate(self, node: Node, inputs: Sequence[Array], host: Host) -> Sequence[Array]:
         """Like `reference`, for ops that also need their regions or the outside world."""
         results = self.reference(*inputs)
         return results if isinstance(results, tuple | list) else (results,)

@@ -1,8 +1,8 @@
 """How a tensor is spread over the ranks.
 
-A rank's number is written with one digit for each prime factor of the number of ranks: three binary
-digits for 8 ranks. Each axis of a tensor is cut by some of those digits, which together number the
-rank's slice of that axis. Ranks that differ only in unused digits hold the same slice.
+The ranks form a mesh with an axis for each prime factor of their number: 2 x 2 x 2 for 8 ranks.
+Each axis of a tensor is cut along some mesh axes, whose coordinates together number the rank's
+slice of it. Ranks that differ only along unused mesh axes hold the same slice.
 """
 
 import itertools
@@ -13,8 +13,8 @@ from functools import cache
 
 from gradloom.compiler.ir import Shape, TensorType
 
-Digits = tuple[int, ...]
-"""Places in a rank's number, where 0 is the leading one."""
+MeshAxes = tuple[int, ...]
+"""Axis 0 is the one along which ranks' numbers change most."""
 
 
 @cache
@@ -30,49 +30,51 @@ class Mesh:
     ranks: int
 
     @property
-    def bases(self) -> tuple[int, ...]:
+    def shape(self) -> tuple[int, ...]:
         return _prime_factors(self.ranks)
 
     @property
-    def digits(self) -> Digits:
-        return tuple(range(len(self.bases)))
+    def mesh_axes(self) -> MeshAxes:
+        return tuple(range(len(self.shape)))
 
-    def count(self, digits: Iterable[int]) -> int:
-        """How many slices the digits tell apart."""
-        return math.prod(self.bases[digit] for digit in digits)
+    def count(self, mesh_axes: Iterable[int]) -> int:
+        """How many slices the mesh axes tell apart."""
+        return math.prod(self.shape[mesh_axis] for mesh_axis in mesh_axes)
 
-    def dividing(self, extent: int, digits: Iterable[int]) -> Digits:
-        """As many of the digits as cut an axis evenly."""
-        taken: Digits = ()
-        for digit in digits:
-            if extent and extent % self.count((*taken, digit)) == 0:
-                taken += (digit,)
+    def dividing(self, extent: int, mesh_axes: Iterable[int]) -> MeshAxes:
+        """As many of the mesh axes as cut an axis evenly."""
+        taken: MeshAxes = ()
+        for mesh_axis in mesh_axes:
+            if extent and extent % self.count((*taken, mesh_axis)) == 0:
+                taken += (mesh_axis,)
         return taken
 
-    def position(self, rank: int, digits: Digits) -> int:
-        """The number that these digits of a rank spell."""
+    def position(self, rank: int, mesh_axes: MeshAxes) -> int:
+        """The number of a rank's slice, when these mesh axes cut."""
         number = 0
-        for digit in digits:
-            number = number * self.bases[digit] + self._read(rank, digit)
+        for mesh_axis in mesh_axes:
+            number = number * self.shape[mesh_axis] + self._coordinate(rank, mesh_axis)
         return number
 
-    def group(self, rank: int, digits: Digits) -> tuple[int, ...]:
-        """The ranks that differ from this one only in the digits, in the order of `position`."""
-        first = rank - sum(self._read(rank, digit) * self._weight(digit) for digit in digits)
-        choices = ([n * self._weight(d) for n in range(self.bases[d])] for d in digits)
+    def group(self, rank: int, mesh_axes: MeshAxes) -> tuple[int, ...]:
+        """The ranks that differ from this one only along the mesh axes, by `position`."""
+        first = rank - sum(
+            self._coordinate(rank, mesh_axis) * self._stride(mesh_axis) for mesh_axis in mesh_axes
+        )
+        choices = ([n * self._stride(d) for n in range(self.shape[d])] for d in mesh_axes)
         return tuple(first + sum(terms) for terms in itertools.product(*choices))
 
-    def _weight(self, digit: int) -> int:
-        return math.prod(self.bases[digit + 1 :])
+    def _stride(self, mesh_axis: int) -> int:
+        return math.prod(self.shape[mesh_axis + 1 :])
 
-    def _read(self, rank: int, digit: int) -> int:
-        return rank // self._weight(digit) % self.bases[digit]
+    def _coordinate(self, rank: int, mesh_axis: int) -> int:
+        return rank // self._stride(mesh_axis) % self.shape[mesh_axis]
 
 
 @dataclass(frozen=True)
 class Slicing:
     mesh: Mesh
-    axes: tuple[Digits, ...]
+    axes: tuple[MeshAxes, ...]
 
     @staticmethod
     def whole(mesh: Mesh, rank: int) -> "Slicing":
@@ -80,10 +82,10 @@ class Slicing:
 
     @property
     def used(self) -> set[int]:
-        return {digit for digits in self.axes for digit in digits}
+        return {mesh_axis for mesh_axes in self.axes for mesh_axis in mesh_axes}
 
-    def with_axis(self, axis: int, digits: Digits) -> "Slicing":
-        return Slicing(self.mesh, (*self.axes[:axis], digits, *self.axes[axis + 1 :]))
+    def with_axis(self, axis: int, mesh_axes: MeshAxes) -> "Slicing":
+        return Slicing(self.mesh, (*self.axes[:axis], mesh_axes, *self.axes[axis + 1 :]))
 
     def local(self, whole: TensorType) -> TensorType:
         counts = map(self.mesh.count, self.axes)
@@ -92,7 +94,10 @@ class Slicing:
     def box(self, shape: Shape, rank: int) -> tuple[slice, ...]:
         """Where a rank's slice lies in the whole."""
         box = []
-        for extent, digits in zip(shape, self.axes, strict=True):
-            length, position = extent // self.mesh.count(digits), self.mesh.position(rank, digits)
+        for extent, mesh_axes in zip(shape, self.axes, strict=True):
+            length, position = (
+                extent // self.mesh.count(mesh_axes),
+                self.mesh.position(rank, mesh_axes),
+            )
             box.append(slice(position * length, (position + 1) * length))
         return tuple(box)

@@ -3,23 +3,18 @@
 Each gradient is the adjoint of the op taken over all ranks: that of the sum of the ranks' losses.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from gradloom.compiler.errors import OpTypeError
-from gradloom.compiler.ir import Array, DType, Gradients, Node, TensorType, Value, register_op
+from gradloom.compiler.ir import Array, DType, Gradients, Host, Node, TensorType, Value, register_op
 from gradloom.compiler.ops.effects import HostOp
 from gradloom.compiler.ops.elementwise import cast, equal, select
 from gradloom.compiler.ops.regions import zeros_for_none
 from gradloom.compiler.ops.type_rules import common_dtype, replaced, require
-
-if TYPE_CHECKING:
-    from gradloom.compiler.reference.interpreter import Interpreter
 
 REDUCTIONS = ("sum", "max", "min", "prod")
 
@@ -49,20 +44,16 @@ class Rank(GroupOp):
     def infer(self) -> TensorType:
         return TensorType(DType.I32)
 
-    def evaluate(
-        self, node: Node, inputs: Sequence[Array], interpreter: Interpreter
-    ) -> list[Array]:
-        return [np.array(interpreter.communicator.rank(node), np.int32)]
+    def evaluate(self, node: Node, inputs: Sequence[Array], host: Host) -> list[Array]:
+        return [np.array(host.communicator.rank(node), np.int32)]
 
 
 @dataclass(frozen=True)
 class Collective(GroupOp):
     effectful = True
 
-    def evaluate(
-        self, node: Node, inputs: Sequence[Array], interpreter: Interpreter
-    ) -> list[Array]:
-        return [interpreter.communicator.exchange(node, inputs[0])]
+    def evaluate(self, node: Node, inputs: Sequence[Array], host: Host) -> list[Array]:
+        return [host.communicator.exchange(node, inputs[0])]
 
     def _require_rows(self, x: TensorType, multiple: int) -> None:
         require(x.rank > 0, "needs an operand with an axis")
@@ -88,12 +79,10 @@ class Bucket(Reducing):
         self._require_reducible(*inputs)
         return inputs
 
-    def evaluate(
-        self, node: Node, inputs: Sequence[Array], interpreter: Interpreter
-    ) -> list[Array]:
+    def evaluate(self, node: Node, inputs: Sequence[Array], host: Host) -> list[Array]:
         message = np.concatenate([array.ravel() for array in inputs])
         parts = np.split(
-            interpreter.communicator.exchange(node, message), np.cumsum([x.size for x in inputs])
+            host.communicator.exchange(node, message), np.cumsum([x.size for x in inputs])
         )
         return [part.reshape(x.shape) for part, x in zip(parts, inputs, strict=False)]
 
@@ -223,11 +212,9 @@ class ReduceGradients(Collective):
             raise OpTypeError("needs floating-point operands")
         return inputs
 
-    def evaluate(
-        self, node: Node, inputs: Sequence[Array], interpreter: Interpreter
-    ) -> list[Array]:
+    def evaluate(self, node: Node, inputs: Sequence[Array], host: Host) -> list[Array]:
         summing = Node(AllReduce(**self.group), (), (), (), node.location)
-        sums = [interpreter.communicator.exchange(summing, x.astype(np.float64)) for x in inputs]
+        sums = [host.communicator.exchange(summing, x.astype(np.float64)) for x in inputs]
         return [(total * self.scale).astype(x.dtype) for total, x in zip(sums, inputs, strict=True)]
 
     def gradient(self, node: Node, *grads: Value | None) -> Gradients:
@@ -241,11 +228,9 @@ class Replicate(Collective):
     def infer(self, *inputs: TensorType) -> Sequence[TensorType]:
         return inputs
 
-    def evaluate(
-        self, node: Node, inputs: Sequence[Array], interpreter: Interpreter
-    ) -> list[Array]:
+    def evaluate(self, node: Node, inputs: Sequence[Array], host: Host) -> list[Array]:
         sending = Node(BroadcastFrom(**self.group), (), (), (), node.location)
-        return [interpreter.communicator.exchange(sending, array) for array in inputs]
+        return [host.communicator.exchange(sending, array) for array in inputs]
 
 
 def reduce_widened(op: Reducing, x: Value) -> Value:

@@ -1,9 +1,6 @@
 """Branches and loops."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from gradloom.compiler.errors import UnsupportedError
 from gradloom.compiler.ir import (
@@ -11,6 +8,7 @@ from gradloom.compiler.ir import (
     Binding,
     Gradients,
     Graph,
+    Host,
     Kind,
     Node,
     TensorType,
@@ -30,9 +28,6 @@ from gradloom.compiler.ops.regions import (
 )
 from gradloom.compiler.ops.shape import full
 from gradloom.compiler.ops.type_rules import require
-
-if TYPE_CHECKING:
-    from gradloom.compiler.reference.interpreter import Interpreter
 
 
 def _require_repeatable(node: Node) -> None:
@@ -62,10 +57,8 @@ class If(RegionOp):
     def bindings(self, node: Node) -> Sequence[Binding]:
         return [Binding(branch, node.inputs[1:], node.outputs) for branch in node.regions]
 
-    def evaluate(
-        self, node: Node, inputs: Sequence[Array], interpreter: Interpreter
-    ) -> Sequence[Array]:
-        return interpreter.run(node.regions[0 if inputs[0] else 1], inputs[1:])
+    def evaluate(self, node: Node, inputs: Sequence[Array], host: Host) -> Sequence[Array]:
+        return host.run(node.regions[0 if inputs[0] else 1], inputs[1:])
 
     def gradient(self, node: Node, *grads: Value | None) -> Gradients:
         _require_repeatable(node)
@@ -101,13 +94,11 @@ class While(RegionOp):
         test, body = node.regions
         return [Binding(test, node.inputs), Binding(body, node.inputs, node.outputs, repeats=True)]
 
-    def evaluate(
-        self, node: Node, inputs: Sequence[Array], interpreter: Interpreter
-    ) -> Sequence[Array]:
+    def evaluate(self, node: Node, inputs: Sequence[Array], host: Host) -> Sequence[Array]:
         test, body = node.regions
         values = list(inputs)
-        while interpreter.run(test, values)[0]:
-            values[: self.carried] = interpreter.run(body, values)
+        while host.run(test, values)[0]:
+            values[: self.carried] = host.run(body, values)
         return values[: self.carried]
 
     def gradient(self, node: Node, *grads: Value | None) -> Gradients:

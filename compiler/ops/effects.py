@@ -1,20 +1,24 @@
 """Ops that meet the world outside the graph: the dataset queue, data checks and the tape."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gradloom.compiler.errors import CheckError, UnsupportedError
-from gradloom.compiler.ir import Array, DType, Kind, Node, Op, TensorType, located, register_op
+from gradloom.compiler.ir import (
+    Array,
+    DType,
+    Host,
+    Kind,
+    Node,
+    Op,
+    TensorType,
+    located,
+    register_op,
+)
 from gradloom.compiler.ir.op import Gradients
 from gradloom.compiler.ops.type_rules import require
-
-if TYPE_CHECKING:
-    from gradloom.compiler.reference.interpreter import Interpreter
 
 FLAG = TensorType(DType.BOOL)
 TAPE = TensorType(DType.I64)
@@ -32,10 +36,8 @@ class QueueHas(Op):
         require(wanted == FLAG, f"the operand must be {FLAG}")
         return FLAG
 
-    def evaluate(
-        self, node: Node, inputs: Sequence[Array], interpreter: Interpreter
-    ) -> list[Array]:
-        return [np.array(bool(inputs[0]) and interpreter.queue.next_types() == self.types)]
+    def evaluate(self, node: Node, inputs: Sequence[Array], host: Host) -> list[Array]:
+        return [np.array(bool(inputs[0]) and host.queue.next_types() == self.types)]
 
 
 @register_op("dequeue")
@@ -54,11 +56,9 @@ class Dequeue(Op):
             wanted, got = (", ".join(map(str, types)) for types in (self.types, found))
             raise CheckError(located(node.location, f"the batch is ({got}), not ({wanted})"))
 
-    def evaluate(
-        self, node: Node, inputs: Sequence[Array], interpreter: Interpreter
-    ) -> Sequence[Array]:
-        self.require_match(node, interpreter.queue.next_types())
-        return interpreter.queue.take()
+    def evaluate(self, node: Node, inputs: Sequence[Array], host: Host) -> Sequence[Array]:
+        self.require_match(node, host.queue.next_types())
+        return host.queue.take()
 
 
 @dataclass(frozen=True)
@@ -81,13 +81,11 @@ class Check(HostOp):
         require(holds == FLAG, f"the operand must be {FLAG}")
         return ()
 
-    def evaluate(
-        self, node: Node, inputs: Sequence[Array], interpreter: Interpreter
-    ) -> list[Array]:
+    def evaluate(self, node: Node, inputs: Sequence[Array], host: Host) -> list[Array]:
         if not inputs[0]:
             if self.fatal:
                 raise CheckError(located(node.location, self.message))
-            interpreter.notify(located(node.location, self.message))
+            host.notify(located(node.location, self.message))
         return []
 
 
@@ -105,10 +103,8 @@ class TapePush(TapeOp):
         require(inputs[:1] == (TAPE,), f"the first operand must be a tape, {TAPE}")
         return TAPE
 
-    def evaluate(
-        self, node: Node, inputs: Sequence[Array], interpreter: Interpreter
-    ) -> list[Array]:
-        return [np.array(interpreter.tape.push([np.array(value) for value in inputs]), np.int64)]
+    def evaluate(self, node: Node, inputs: Sequence[Array], host: Host) -> list[Array]:
+        return [np.array(host.tape.push([np.array(value) for value in inputs]), np.int64)]
 
 
 @register_op("tape_pop")
@@ -121,10 +117,8 @@ class TapePop(TapeOp):
         require(tape == TAPE, f"the operand must be a tape, {TAPE}")
         return (TAPE, *self.types)
 
-    def evaluate(
-        self, node: Node, inputs: Sequence[Array], interpreter: Interpreter
-    ) -> Sequence[Array]:
-        entry = interpreter.tape.pop(int(inputs[0]))
+    def evaluate(self, node: Node, inputs: Sequence[Array], host: Host) -> Sequence[Array]:
+        entry = host.tape.pop(int(inputs[0]))
         if [array.shape for array in entry] != [value.shape for value in node.outputs]:
             raise CheckError(located(node.location, "the tape's top entry has other shapes"))
         return entry

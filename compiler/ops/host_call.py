@@ -6,15 +6,11 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
 from weakref import WeakValueDictionary
 
 from gradloom.compiler.errors import CheckError, UnsupportedError
-from gradloom.compiler.ir import Array, Node, TensorType, located, register_op
+from gradloom.compiler.ir import Array, Host, Node, TensorType, located, register_op
 from gradloom.compiler.ops.effects import HostOp
-
-if TYPE_CHECKING:
-    from gradloom.compiler.reference.interpreter import Interpreter
 
 _numbers = itertools.count()
 _functions: WeakValueDictionary[str, HostFunction] = WeakValueDictionary()
@@ -52,9 +48,7 @@ class HostCall(HostOp):
     def infer(self, *inputs: TensorType) -> Sequence[TensorType]:
         return self.types
 
-    def evaluate(
-        self, node: Node, inputs: Sequence[Array], interpreter: Interpreter
-    ) -> Sequence[Array]:
+    def evaluate(self, node: Node, inputs: Sequence[Array], host: Host) -> Sequence[Array]:
         if self.function not in _functions:
             reason = f"'{self.function}' is a Python function of the process that traced this graph"
             raise UnsupportedError(located(node.location, reason))

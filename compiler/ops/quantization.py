@@ -223,7 +223,7 @@ class BatchNormFolding(Normalization):
     freeze: int = -1
     """The count at which it freezes, or -1 for never."""
     one_convolution: bool = False
-    """Take the batch's statistics from the quantized layer, and not from a float twin of it."""
+    """Take the batch's statistics from the quantized layer, and not from a float copy of it."""
     unscaled_bias: bool = False
     """Leave the layer's bias unscaled when folding, as MindSpore does."""
 

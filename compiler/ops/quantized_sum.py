@@ -4,22 +4,16 @@ A column is a run along a gradient's last axis, and is rounded to levels of its 
 length form a sheet, which is cut into a stripe for each rank. A large gradient has a sheet alone.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gradloom.compiler.errors import OpTypeError
-from gradloom.compiler.ir import Array, DType, Node, Shape, TensorType, register_op
+from gradloom.compiler.ir import Array, DType, Host, Node, Shape, TensorType, register_op
 from gradloom.compiler.ops.collectives import AllGather, AllToAll, Collective
 from gradloom.compiler.ops.type_rules import common_dtype, require
-
-if TYPE_CHECKING:
-    from gradloom.compiler.reference.interpreter import Interpreter
 
 PACKED_BITS = (1, 2, 4, 8)
 DEVIATIONS = 4
@@ -102,12 +96,10 @@ class ReduceQuantized(Collective):
         require(list(inputs[self.count :]) == errors, f"the carried errors must be {shown}")
         return inputs
 
-    def evaluate(
-        self, node: Node, inputs: Sequence[Array], interpreter: Interpreter
-    ) -> list[Array]:
+    def evaluate(self, node: Node, inputs: Sequence[Array], host: Host) -> list[Array]:
         def exchange(op: type[Collective], operand: Array) -> Array:
             sending = Node(op(**self.group), (), (), (), node.location)
-            return interpreter.communicator.exchange(sending, operand)
+            return host.communicator.exchange(sending, operand)
 
         if self.ranks == 1:
             return list(inputs)

@@ -1,10 +1,8 @@
 """Ops with regions, other than loops and branches."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from gradloom.compiler.errors import UnsupportedError
 from gradloom.compiler.ir import (
@@ -12,6 +10,7 @@ from gradloom.compiler.ir import (
     Binding,
     Gradients,
     Graph,
+    Host,
     Kind,
     Node,
     Op,
@@ -22,9 +21,6 @@ from gradloom.compiler.ir import (
 )
 from gradloom.compiler.ops.shape import full
 from gradloom.compiler.ops.type_rules import require
-
-if TYPE_CHECKING:
-    from gradloom.compiler.reference.interpreter import Interpreter
 
 
 def types_of(values: Sequence[Value]) -> list[TensorType]:
@@ -59,10 +55,8 @@ class RegionOp(Op):
         body = node.regions[0]
         return [Binding(body, node.inputs[: len(body.params)], node.outputs[: len(body.results)])]
 
-    def evaluate(
-        self, node: Node, inputs: Sequence[Array], interpreter: Interpreter
-    ) -> Sequence[Array]:
-        return interpreter.run(node.regions[0], inputs)
+    def evaluate(self, node: Node, inputs: Sequence[Array], host: Host) -> Sequence[Array]:
+        return host.run(node.regions[0], inputs)
 
 
 @register_op("fused")
@@ -100,9 +94,7 @@ class Grad(RegionOp):
         require(all(0 <= n < len(arguments) for n in self.wrt), "wrt names no parameter")
         return [*types_of(body.results), *(arguments[n] for n in self.wrt)]
 
-    def evaluate(
-        self, node: Node, inputs: Sequence[Array], interpreter: Interpreter
-    ) -> Sequence[Array]:
+    def evaluate(self, node: Node, inputs: Sequence[Array], host: Host) -> Sequence[Array]:
         raise UnsupportedError("a grad op runs only after the autodiff pass has expanded it")
 
 

@@ -1,22 +1,17 @@
 """Ops that move rows of tables between ranks. A striped table's row i is on rank i mod `ranks`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from gradloom.compiler.errors import CheckError
-from gradloom.compiler.ir import Array, DType, Node, TensorType, Value, located, register_op
+from gradloom.compiler.ir import Array, DType, Host, Node, TensorType, Value, located, register_op
 from gradloom.compiler.ops.collectives import GroupOp
 from gradloom.compiler.ops.rows import require_list
 from gradloom.compiler.ops.shape import Slice
 from gradloom.compiler.ops.type_rules import float_dtype, require
-
-if TYPE_CHECKING:
-    from gradloom.compiler.reference.interpreter import Interpreter
 
 
 def stripe_window(shape: Sequence[int], rank: int, ranks: int) -> Slice:
@@ -55,10 +50,8 @@ class WholeTable(OnStripe):
         self._require_stripe(stripe)
         return stripe.with_shape((self.length, *stripe.shape[1:]))
 
-    def evaluate(
-        self, node: Node, inputs: Sequence[Array], interpreter: Interpreter
-    ) -> list[Array]:
-        return [interpreter.communicator.pull(node, inputs[0], np.arange(self.length))]
+    def evaluate(self, node: Node, inputs: Sequence[Array], host: Host) -> list[Array]:
+        return [host.communicator.pull(node, inputs[0], np.arange(self.length))]
 
 
 @register_op("pull_rows")
@@ -72,14 +65,12 @@ class PullRows(OnStripe):
         require(indices.dtype.is_integer, "indices must be integers")
         return stripe.with_shape((*indices.shape, *stripe.shape[1:]))
 
-    def evaluate(
-        self, node: Node, inputs: Sequence[Array], interpreter: Interpreter
-    ) -> list[Array]:
+    def evaluate(self, node: Node, inputs: Sequence[Array], host: Host) -> list[Array]:
         stripe, indices = inputs
         inside = (indices >= 0) & (indices < self.length)
         wanted, places = np.unique(indices[inside], return_inverse=True)
         rows = np.zeros((*indices.shape, *stripe.shape[1:]), stripe.dtype)
-        rows[inside] = interpreter.communicator.pull(node, stripe, wanted.astype(np.int64))[places]
+        rows[inside] = host.communicator.pull(node, stripe, wanted.astype(np.int64))[places]
         return [rows]
 
 
@@ -108,12 +99,10 @@ class PushRows(GroupOp):
         sums = (rows.with_shape((self.capacity, *rows.shape[1:])) for rows in tensors)
         return TensorType(DType.I64, (self.capacity,)), *sums
 
-    def evaluate(
-        self, node: Node, inputs: Sequence[Array], interpreter: Interpreter
-    ) -> list[Array]:
+    def evaluate(self, node: Node, inputs: Sequence[Array], host: Host) -> list[Array]:
         inside = (inputs[0] >= 0) & (inputs[0] < self.length)
         indices, *tensors = (array[inside] for array in inputs)
-        parts = interpreter.communicator.push(node, [indices.astype(np.int64), *tensors])
+        parts = host.communicator.push(node, [indices.astype(np.int64), *tensors])
         distinct = np.unique(np.concatenate([part[0] for part in parts]))
         if len(distinct) > self.capacity:
             message = (

@@ -84,14 +84,14 @@ class Held(Op):
     """Says how the ranks already hold some state, which leaves the pass no choice."""
 
     digits: tuple[tuple[int, ...], ...]
-    """For each axis, the digits of a rank's number that pick its slice."""
+    """For each axis, the mesh axes that cut it. Stored IR text has this name for them."""
     effectful = True
     op_kind = Kind.MARK
 
     def infer(self, state: TensorType) -> Sequence[TensorType]:
         require(len(self.digits) == state.rank, "needs one entry per axis")
-        used = [digit for digits in self.digits for digit in digits]
-        require(len(set(used)) == len(used), "a digit cuts twice")
+        used = [mesh_axis for cuts in self.digits for mesh_axis in cuts]
+        require(len(set(used)) == len(used), "a mesh axis cuts twice")
         return ()
 
     def reference(self, state: Array) -> Sequence[Array]:

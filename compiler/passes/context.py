@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from gradloom.compiler.ir import Graph, Node, located
-from gradloom.compiler.ir.slicing import Slicing
 from gradloom.compiler.passes.target_info import CPU, TargetInfo
 
 
@@ -16,8 +15,6 @@ class PassContext:
     """The passes that the user switched off. One that includes others leaves those out."""
     target: TargetInfo = CPU
     seconds: float = 0.0
-    slicings: list[Slicing] = field(default_factory=list)
-    """From `partition`: how the ranks are to hold each of the graph's parameters."""
 
     def remark(self, node: Node, reason: str) -> None:
         names = ", ".join(f"%{value.name}" for value in node.outputs if value.name)

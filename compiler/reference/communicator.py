@@ -1,7 +1,6 @@
-"""What the collective ops need from the world, and what each of them means."""
+"""What each collective op means."""
 
 from collections.abc import Sequence
-from typing import Protocol
 
 import numpy as np
 
@@ -9,20 +8,6 @@ from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, Node
 
 _UFUNCS = {"sum": np.add, "max": np.maximum, "min": np.minimum, "prod": np.multiply}
-
-
-class Communicator(Protocol):
-    def rank(self, node: Node) -> int:
-        """This process's number in the node's group."""
-
-    def exchange(self, node: Node, operand: Array) -> Array:
-        """Run a collective, and wait for its result."""
-
-    def pull(self, node: Node, stripe: Array, indices: Array) -> Array:
-        """Rows of a striped table, from the ranks that have them."""
-
-    def push(self, node: Node, columns: Sequence[Array]) -> Sequence[Sequence[Array]]:
-        """Send indices and their rows, and give what each rank has sent to this one."""
 
 
 def collective_result(op: ops.Collective, operands: Sequence[Array], rank: int) -> Array:

@@ -1,41 +1,12 @@
 """Runs a graph with the ops' NumPy meanings."""
 
 from collections.abc import Callable, Sequence
-from itertools import count
-from typing import Protocol
 
 import numpy as np
 
-from gradloom.compiler.errors import CheckError, UnsupportedError, notice
-from gradloom.compiler.ir import Array, Graph, Node, TensorType, Value
-from gradloom.compiler.reference.communicator import Communicator
-
-
-class BatchSource(Protocol):
-    """What the queue ops read."""
-
-    def next_types(self) -> tuple[TensorType, ...]:
-        """Wait for the next batch and describe it."""
-
-    def take(self) -> Sequence[Array]: ...
-
-
-class Tape:
-    """The stacks that loops record for their gradients."""
-
-    def __init__(self) -> None:
-        self._entries: dict[int, Sequence[Array]] = {}
-        self._numbers = count(1)
-
-    def push(self, entry: Sequence[Array]) -> int:
-        number = next(self._numbers)
-        self._entries[number] = entry
-        return number
-
-    def pop(self, number: int) -> Sequence[Array]:
-        if number not in self._entries:
-            raise CheckError(f"tape {number} has no entry to pop")
-        return self._entries.pop(number)
+from gradloom.compiler.errors import UnsupportedError, notice
+from gradloom.compiler.ir import Array, Graph, Node, Value
+from gradloom.compiler.ir.host import BatchSource, Communicator, Tape
 
 
 class Interpreter:

@@ -42,7 +42,7 @@ def get_device(name: str) -> Device:
     raise UnsupportedError(f"there is no device '{name}'; choose from {', '.join(DEVICE_NAMES)}")
 
 
-def ask_for_gpu(wish: str, number: int = 0) -> None:
+def ask_for_gpu(asked: str, number: int = 0) -> None:
     """A script wants an accelerator. It gets a GPU if there is one and the user named no device."""
     from gradloom.runtime.devices.cuda import driver
 
@@ -53,5 +53,5 @@ def ask_for_gpu(wish: str, number: int = 0) -> None:
             prefer_gpu(number % driver.gpu_count())
     except DeviceError as error:
         obstacle = f", because {error}" if driver.has_driver() else ""
-    if selected_device() != "cuda" or "GPU" not in wish:
-        notice(f"the script asks for {wish}; it runs on the {selected_device()} device{obstacle}")
+    if selected_device() != "cuda" or "GPU" not in asked:
+        notice(f"the script asks for {asked}; it runs on the {selected_device()} device{obstacle}")

@@ -177,7 +177,9 @@ def select_known_side(op: ops.Select, node: Node) -> Outcome:
 @algebra.on(ops.If)
 def take_known_branch(op: ops.If, node: Node) -> Outcome:
     condition = _scalar(node.inputs[0])
-    return None if condition is None else inline(node.regions[not condition], node.inputs[1:])
+    return (
+        None if condition is None else inline(node.regions[0 if condition else 1], node.inputs[1:])
+    )
 
 
 @algebra.on(ops.Check)

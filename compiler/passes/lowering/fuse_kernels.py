@@ -15,10 +15,7 @@ from gradloom.compiler.ir import Graph, Kind, Node, Value
 from gradloom.compiler.ir.ordering import eager_order
 from gradloom.compiler.ir.types import other_axes, same_memory
 from gradloom.compiler.passes.context import PassContext
-from gradloom.compiler.passes.lowering.materialize import (
-    Materializer,
-    Recipe,
-)
+from gradloom.compiler.passes.lowering.materialize import Materializer, Recipe
 
 _LARGEST_KERNEL = 96
 _LARGEST_PAIRED_FILTER = 1 << 16

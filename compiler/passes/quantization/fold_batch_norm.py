@@ -131,8 +131,8 @@ def _fold_for_training(op: ops.BatchNormFolding, layer: Layer, *operands: Value)
         if op.freeze < 0:
             return ops.BatchNorm(1, op.epsilon).emit(restored, gamma, beta)
         return op.decompose(restored, gamma, beta, moving_mean, moving_variance, step)
-    twin = layer.node.op(layer.node.inputs[0], weights)
-    observed = twin + layer.bias if layer.bias else twin
+    unfolded = layer.node.op(layer.node.inputs[0], weights)
+    observed = unfolded + layer.bias if layer.bias else unfolded
     mean, variance = op.moments(observed, moving_mean, moving_variance, step)
     inverse = ops.rsqrt(variance + op.epsilon)
     correction = deviation * inverse

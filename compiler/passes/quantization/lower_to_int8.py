@@ -1,7 +1,7 @@
 """Makes layers between quantizers multiply the levels themselves, as 8-bit integers.
 
 It acts on `fake_quant` ops marked `integer`. The grids are those of training, so a layer's result
-differs from its fake-quant twin's only by the rounding of float sums.
+differs from its fake-quant form's only by the rounding of float sums.
 """
 
 from dataclasses import replace

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from gradloom.compiler import ops
 from gradloom.compiler.errors import StrategyError
 from gradloom.compiler.ir import Graph, Kind, Node, Op, Value, located
-from gradloom.compiler.ir.slicing import Digits, Mesh, Slicing
+from gradloom.compiler.ir.slicing import Mesh, MeshAxes, Slicing
 from gradloom.compiler.ir.traits import entry_merges, exit_merges
 from gradloom.compiler.passes.sharding.signatures import Labels, each_axis, signature
 from gradloom.compiler.passes.sharding.strategies import marked_slicing
@@ -31,29 +31,31 @@ class Site:
     makes: list[tuple[Value, Labels]]
     op: Op | None = None
     reduction: str = "sum"
-    cuts: dict[int | None, Digits] = field(default_factory=dict)
+    cuts: dict[int | None, MeshAxes] = field(default_factory=dict)
     fixed: bool = False
 
     def slicing(self, labels: Labels) -> Slicing:
         return Slicing(self.mesh, tuple(self.cuts.get(label, ()) for label in labels))
 
     @property
-    def partial(self) -> Digits:
-        """The digits of the ranks whose results have yet to be combined."""
+    def partial(self) -> MeshAxes:
+        """The mesh axes along which results have yet to be combined."""
         kept = {label for _, labels in self.makes for label in labels}
-        return tuple(sorted(d for x, digits in self.cuts.items() if x not in kept for d in digits))
+        return tuple(
+            sorted(d for x, mesh_axes in self.cuts.items() if x not in kept for d in mesh_axes)
+        )
 
     def fix(self, slicing: Slicing) -> None:
         self.cuts, self.fixed = dict(zip(self.makes[0][1], slicing.axes, strict=True)), True
 
-    def cut(self, label: int | None, wanted: Digits) -> bool:
+    def cut(self, label: int | None, wanted: MeshAxes) -> bool:
         """Cut along a label, or more finely than before, as far as can be. Says if it did."""
         now = self.cuts.get(label, ())
         if self.fixed or label is None or len(wanted) <= len(now) or wanted[: len(now)] != now:
             return False
-        taken = {digit for digits in self.cuts.values() for digit in digits}
+        taken = {mesh_axis for mesh_axes in self.cuts.values() for mesh_axis in mesh_axes}
         extents = (x.shape[own.index(label)] for x, own in self.reads + self.makes if label in own)
-        free = [digit for digit in wanted if digit not in taken]
+        free = [mesh_axis for mesh_axis in wanted if mesh_axis not in taken]
         self.cuts[label] = self.mesh.dividing(math.gcd(*extents), [*now, *free])
         return self.cuts[label] != now
 
@@ -97,7 +99,7 @@ class ShardingPlan:
             self._tie([graph.updates[param]] if param in graph.updates else [], [param])
         for param in graph.inputs:
             whole = Slicing.whole(self.mesh, param.rank)
-            given = whole.with_axis(0, self.mesh.digits) if param in split else whole
+            given = whole.with_axis(0, self.mesh.mesh_axes) if param in split else whole
             self._tie([], [param]).fix(given)
 
     def _add_nodes(self, graph: Graph) -> None:
@@ -127,9 +129,9 @@ class ShardingPlan:
 
     def _hold(self, op: ops.Held, node: Node, graph: Graph) -> None:
         (state,), slicing = node.inputs, Slicing(self.mesh, op.digits)
-        possible = slicing.used <= set(self.mesh.digits) and all(
-            extent % self.mesh.count(digits) == 0
-            for extent, digits in zip(state.shape, op.digits, strict=True)
+        possible = slicing.used <= set(self.mesh.mesh_axes) and all(
+            extent % self.mesh.count(mesh_axes) == 0
+            for extent, mesh_axes in zip(state.shape, op.digits, strict=True)
         )
         if state not in graph.state or not possible:
             message = f"{self.mesh.ranks} ranks cannot hold {state} as state cut by {op.digits}"
@@ -161,7 +163,7 @@ class ShardingPlan:
                 continue
             batch_axis.update((x, own.index(label)) for x, own in site.makes if label in own)
             if site.op and not (has_strategy or site in updating or isinstance(site.op, _GLUE)):
-                site.cut(label, self.mesh.digits)
+                site.cut(label, self.mesh.mesh_axes)
 
     def _propagate(self) -> None:
         """Cuts only ever get finer, so this ends."""
@@ -192,6 +194,8 @@ class ShardingPlan:
         for param in graph.updates:
             slicing = self.slicing(param)
             if param.rank and slicing.local(param.type).nbytes >= least_bytes:
-                unused = (digit for digit in self.mesh.digits if digit not in slicing.used)
+                unused = (
+                    mesh_axis for mesh_axis in self.mesh.mesh_axes if mesh_axis not in slicing.used
+                )
                 self._maker[param][0].cut(0, (*slicing.axes[0], *unused))
         self._propagate()

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Builder, DType, Graph, Node, Value
-from gradloom.compiler.ir.slicing import Digits, Slicing
+from gradloom.compiler.ir.slicing import MeshAxes, Slicing
 from gradloom.compiler.passes.sharding.planning import ShardingPlan, Site
 from gradloom.compiler.passes.sharding.redistribution import Redistributor, Share
 from gradloom.compiler.passes.sharding.signatures import each_axis
@@ -101,19 +101,19 @@ class RankGraphBuilder:
             return [op.at(self._positions(node.output, result), *operands)]
         return op.emit(*operands)
 
-    def _own_rows(self, indices: Value, digits: Digits, length: int) -> Value:
+    def _own_rows(self, indices: Value, mesh_axes: MeshAxes, length: int) -> Value:
         """Other ranks' rows fall out of range, where they read zeros and add nothing."""
-        if not digits:
+        if not mesh_axes:
             return indices
         dtype = DType.I64 if indices.dtype.itemsize == 8 else DType.I32
-        return ops.cast(indices, dtype) - ops.cast(self._ranks.position(digits), dtype) * length
+        return ops.cast(indices, dtype) - ops.cast(self._ranks.position(mesh_axes), dtype) * length
 
     def _positions(self, whole: Value, slicing: Slicing) -> Value:
         """Where each element of this rank's slice lies in the whole tensor, flattened."""
         shape, total = slicing.local(whole.type).shape, ops.constant(0, DType.U32)
-        for axis, (length, digits) in enumerate(zip(shape, slicing.axes, strict=True)):
+        for axis, (length, mesh_axes) in enumerate(zip(shape, slicing.axes, strict=True)):
             index = ops.positions(length, axis, whole.rank, DType.U32)
-            if digits:
-                index += ops.cast(self._ranks.position(digits), DType.U32) * length
+            if mesh_axes:
+                index += ops.cast(self._ranks.position(mesh_axes), DType.U32) * length
             total += index * math.prod(whole.shape[axis + 1 :])
         return total

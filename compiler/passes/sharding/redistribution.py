@@ -7,7 +7,7 @@ from typing import Any
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
-from gradloom.compiler.ir.slicing import Digits, Mesh, Slicing
+from gradloom.compiler.ir.slicing import Mesh, MeshAxes, Slicing
 from gradloom.compiler.ops.type_rules import replaced
 
 
@@ -17,8 +17,8 @@ class Share:
 
     value: Value
     slicing: Slicing
-    partial: Digits = ()
-    """The ranks that differ in these digits have terms that are yet to be combined."""
+    partial: MeshAxes = ()
+    """The ranks that differ along these mesh axes have terms that are yet to be combined."""
     reduction: str = "sum"
 
     def contains(self, target: Slicing) -> bool:
@@ -36,12 +36,12 @@ class Redistributor:
 
     def __init__(self, request: ops.Partition, fusion: int) -> None:
         self._request, self._fusion, self._mesh = request, fusion, Mesh(request.ranks)
-        self._positions: dict[Digits, Value] = {}
+        self._positions: dict[MeshAxes, Value] = {}
 
-    def position(self, digits: Digits) -> Value:
-        if digits not in self._positions:
-            self._positions[digits] = ops.Rank(**self._group(digits))()
-        return self._positions[digits]
+    def position(self, mesh_axes: MeshAxes) -> Value:
+        if mesh_axes not in self._positions:
+            self._positions[mesh_axes] = ops.Rank(**self._group(mesh_axes))()
+        return self._positions[mesh_axes]
 
     def convert(self, share: Share, target: Slicing) -> Share:
         while share.partial or share.slicing != target:
@@ -53,34 +53,34 @@ class Redistributor:
         used, gaps = share.slicing.used, list(map(_gap, share.slicing.axes, target.axes))
         lacking = [(axis, more) for axis, (surplus, more) in enumerate(gaps) if not surplus]
         for axis, more in lacking:
-            if digits := _leading(more, lambda d: d not in used and d not in share.partial):
-                yield self._slice(share, axis, digits)
+            if mesh_axes := _leading(more, lambda d: d not in used and d not in share.partial):
+                yield self._slice(share, axis, mesh_axes)
         for axis, more in lacking:
-            if digits := _leading(more, lambda d: d in share.partial):
-                yield self._reduce_scatter(share, axis, digits)
+            if mesh_axes := _leading(more, lambda d: d in share.partial):
+                yield self._reduce_scatter(share, axis, mesh_axes)
         if share.partial:
             yield self._all_reduce(share)
         for source, (surplus, _) in enumerate(gaps):
             for axis, more in lacking:
                 if more and more[0] in surplus:
-                    digits = surplus[surplus.index(more[0]) :]
-                    if more[: len(digits)] == digits:
-                        yield self._all_to_all(share, source, axis, digits)
+                    mesh_axes = surplus[surplus.index(more[0]) :]
+                    if more[: len(mesh_axes)] == mesh_axes:
+                        yield self._all_to_all(share, source, axis, mesh_axes)
         for axis, (surplus, _) in enumerate(gaps):
             if surplus:
                 yield self._all_gather(share, axis, surplus)
 
-    def _slice(self, share: Share, axis: int, digits: Digits) -> Share:
-        pieces = _split(share.value, axis, self._mesh.count(digits))
-        own = ops.Gather(axis)(pieces, self.position(digits))
-        return replace(share, value=own, slicing=_finer(share.slicing, axis, digits))
+    def _slice(self, share: Share, axis: int, mesh_axes: MeshAxes) -> Share:
+        pieces = _split(share.value, axis, self._mesh.count(mesh_axes))
+        own = ops.Gather(axis)(pieces, self.position(mesh_axes))
+        return replace(share, value=own, slicing=_finer(share.slicing, axis, mesh_axes))
 
-    def _reduce_scatter(self, share: Share, axis: int, digits: Digits) -> Share:
-        op = ops.ReduceScatter(**self._group(digits), reduction=share.reduction)
+    def _reduce_scatter(self, share: Share, axis: int, mesh_axes: MeshAxes) -> Share:
+        op = ops.ReduceScatter(**self._group(mesh_axes), reduction=share.reduction)
         total = ops.reduce_widened(op, _stacked(share.value, axis, op.ranks))
         own = ops.reshape(total, total.shape[1:])
-        partial = tuple(digit for digit in share.partial if digit not in digits)
-        return Share(own, _finer(share.slicing, axis, digits), partial, share.reduction)
+        partial = tuple(mesh_axis for mesh_axis in share.partial if mesh_axis not in mesh_axes)
+        return Share(own, _finer(share.slicing, axis, mesh_axes), partial, share.reduction)
 
     def _all_reduce(self, share: Share) -> Share:
         op = ops.AllReduce(
@@ -91,36 +91,39 @@ class Redistributor:
         )
         return Share(ops.reduce_widened(op, share.value), share.slicing)
 
-    def _all_to_all(self, share: Share, source: int, axis: int, digits: Digits) -> Share:
-        op = ops.AllToAll(**self._group(digits))
+    def _all_to_all(self, share: Share, source: int, axis: int, mesh_axes: MeshAxes) -> Share:
+        op = ops.AllToAll(**self._group(mesh_axes))
         own = _joined(op(_stacked(share.value, axis, op.ranks)), source)
-        return Share(own, _finer(_coarser(share.slicing, source, digits), axis, digits))
+        return Share(own, _finer(_coarser(share.slicing, source, mesh_axes), axis, mesh_axes))
 
-    def _all_gather(self, share: Share, axis: int, digits: Digits) -> Share:
-        pieces = ops.AllGather(**self._group(digits))(_split(share.value, 0, 1))
-        return Share(_joined(pieces, axis), _coarser(share.slicing, axis, digits))
+    def _all_gather(self, share: Share, axis: int, mesh_axes: MeshAxes) -> Share:
+        pieces = ops.AllGather(**self._group(mesh_axes))(_split(share.value, 0, 1))
+        return Share(_joined(pieces, axis), _coarser(share.slicing, axis, mesh_axes))
 
-    def _group(self, digits: Digits) -> dict[str, Any]:
-        members = self._mesh.group(self._request.rank, digits)
-        return {"ranks": len(members), "members": () if digits == self._mesh.digits else members}
+    def _group(self, mesh_axes: MeshAxes) -> dict[str, Any]:
+        members = self._mesh.group(self._request.rank, mesh_axes)
+        return {
+            "ranks": len(members),
+            "members": () if mesh_axes == self._mesh.mesh_axes else members,
+        }
 
 
-def _gap(now: Digits, wanted: Digits) -> tuple[Digits, Digits]:
+def _gap(now: MeshAxes, wanted: MeshAxes) -> tuple[MeshAxes, MeshAxes]:
     """What an axis has to lose, and then to gain."""
     common = len(list(takewhile(lambda pair: pair[0] == pair[1], zip(now, wanted, strict=False))))
     return now[common:], wanted[common:]
 
 
-def _leading(digits: Digits, fits: Callable[[int], bool]) -> Digits:
-    return tuple(takewhile(fits, digits))
+def _leading(mesh_axes: MeshAxes, fits: Callable[[int], bool]) -> MeshAxes:
+    return tuple(takewhile(fits, mesh_axes))
 
 
-def _finer(slicing: Slicing, axis: int, digits: Digits) -> Slicing:
-    return slicing.with_axis(axis, slicing.axes[axis] + digits)
+def _finer(slicing: Slicing, axis: int, mesh_axes: MeshAxes) -> Slicing:
+    return slicing.with_axis(axis, slicing.axes[axis] + mesh_axes)
 
 
-def _coarser(slicing: Slicing, axis: int, digits: Digits) -> Slicing:
-    return slicing.with_axis(axis, slicing.axes[axis][: -len(digits)])
+def _coarser(slicing: Slicing, axis: int, mesh_axes: MeshAxes) -> Slicing:
+    return slicing.with_axis(axis, slicing.axes[axis][: -len(mesh_axes)])
 
 
 def _split(x: Value, axis: int, count: int) -> Value:

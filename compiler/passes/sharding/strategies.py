@@ -1,4 +1,4 @@
-"""Checks a `shard` strategy, and gives each of its cuts to digits of the ranks' numbers."""
+"""Checks a `shard` strategy, and gives each of its cuts to axes of the mesh."""
 
 import math
 from itertools import islice
@@ -11,13 +11,13 @@ from gradloom.compiler.ir.slicing import Mesh, Slicing
 
 
 def marked_slicing(op: ops.Shard, node: Node, mesh: Mesh) -> Slicing:
-    """The result's axes take the leading digits, so that neighbours tend to agree on the batch."""
+    """The result's axes take the leading mesh axes, so that neighbours agree on the batch."""
     counts, own = _counts(op, node, mesh), op.tensor_axes[op.tensor]
     for axis, (letter, extent) in enumerate(zip(own, node.output.shape, strict=True)):
         if extent % counts.get(letter, 1):
             where = f"axis {axis} of {node.output.type}"
             _refuse(op, node, f"{where} cannot be cut into {counts[letter]} equal slices")
-    free = iter(mesh.digits)
+    free = iter(mesh.mesh_axes)
     letters = dict.fromkeys("".join(op.tensor_axes[len(op.operand_axes) :] + op.operand_axes))
     cuts = {x: tuple(islice(free, counts.get(x, 1).bit_length() - 1)) for x in letters}
     return Slicing(mesh, tuple(cuts[letter] for letter in own))

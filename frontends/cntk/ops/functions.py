@@ -19,12 +19,7 @@ from gradloom.frontends.cntk._running.feeding import feed
 from gradloom.frontends.cntk._running.runner import note_edit
 from gradloom.frontends.cntk.axis import Axis
 from gradloom.frontends.cntk.variables import Constant, Operators, Variable
-from gradloom.frontends.common.script.location import (
-    bad_type,
-    bad_usage,
-    bad_value,
-    unsupported,
-)
+from gradloom.frontends.common.script.location import bad_type, bad_usage, bad_value, unsupported
 
 __all__ = [
     "BlockFunction",
@@ -253,10 +248,10 @@ class Function(Operators):
         node = outputs[0]._node
         if root.op == "Combine" or node is None or node.outputs != outputs:
             node = make_node("Combine", outputs, {}, root.name)
-        twin: Function = Function._of(node)
+        duplicate: Function = Function._of(node)
         mapped = [cloner.variable(x) for x in self._order]
-        twin._order = [x for x in mapped if x.is_input or x.is_placeholder]
-        return twin
+        duplicate._order = [x for x in mapped if x.is_input or x.is_placeholder]
+        return duplicate
 
     def clone(self, method: Any, substitutions: Mapping[Any, Any] | None = None) -> Function:
         if not isinstance(substitutions, Mapping | None):
@@ -507,10 +502,10 @@ class UserFunction(Function):
         raise bad_usage(f"{type(self).__name__} does not define infer_outputs")
 
     def clone(self, cloned_inputs: Any) -> Any:  # type: ignore[override]
-        twin = object.__new__(type(self))
-        vars(twin).update(vars(self))
-        UserFunction.__init__(twin, cloned_inputs, self.as_numpy, self.attributes, self.name)
-        return twin
+        duplicate = object.__new__(type(self))
+        vars(duplicate).update(vars(self))
+        UserFunction.__init__(duplicate, cloned_inputs, self.as_numpy, self.attributes, self.name)
+        return duplicate
 
     def serialize(self) -> dict[str, Any]:
         return {}

@@ -139,7 +139,7 @@ class DataParallel(Alone):
         return _largest(counts) if may_differ and self.shares_gradients else counts
 
 
-class _Wish(IntEnum):
+class _Request(IntEnum):
     """Why a rank has stopped for the others. The first that any rank has is served."""
 
     BLOCK = 0
@@ -176,14 +176,14 @@ class BlockMomentum(Alone):
         if self.samples_seen >= self._after:
             self._in_block += samples
         if self._in_block >= self._learners[0].block_size // self.ranks:
-            self._meet(_Wish.BLOCK)
+            self._vote(_Request.BLOCK)
 
     def out_of_data(self) -> bool:
         if self._summoned:
             raise bad_usage("the other ranks are saving a checkpoint, and this one must do so too")
-        while (served := self._meet(_Wish.FINISH)[0]) < _Wish.PAUSE:
+        while (served := self._vote(_Request.FINISH)[0]) < _Request.PAUSE:
             pass
-        self._summoned = served is _Wish.PAUSE
+        self._summoned = served is _Request.PAUSE
         if not self._summoned:
             self._end_block()
         return self._summoned
@@ -197,9 +197,9 @@ class BlockMomentum(Alone):
         self._agreed_samples = self.samples_seen
 
     def epoch_averages(self, own: Totals) -> tuple[float, float] | None:
-        while (meeting := self._meet(_Wish.AVERAGES, own))[0] is not _Wish.AVERAGES:
+        while (outcome := self._vote(_Request.AVERAGES, own))[0] is not _Request.AVERAGES:
             pass
-        totals = meeting[1]
+        totals = outcome[1]
         return average(totals.loss, totals.samples), average(totals.metric, totals.samples)
 
     def agreed(self, counts: list[int], *, due: bool, may_differ: bool) -> list[int] | None:
@@ -209,14 +209,14 @@ class BlockMomentum(Alone):
         return _largest(counts)
 
     def pause(self) -> None:
-        while not self._meet(_Wish.PAUSE)[2]:
+        while not self._vote(_Request.PAUSE)[2]:
             pass
         self._summoned = False
 
-    def _meet(self, wish: _Wish, own: Totals | None = None) -> tuple[_Wish, Totals, bool]:
-        """The wish that was served, the sum of the totals given, and whether all wished that."""
+    def _vote(self, request: _Request, own: Totals | None = None) -> tuple[_Request, Totals, bool]:
+        """The request that was served, the sum of the totals given, and whether all made it."""
         own = own or Totals()
-        votes = [wish is other for other in _Wish]
+        votes = [request is other for other in _Request]
         fresh, samples, loss, metric, *tally = over_ranks(
             [self._unreported, own.samples, own.loss, own.metric, *votes]
         )
@@ -225,8 +225,8 @@ class BlockMomentum(Alone):
             learner.others_samples = (
                 self._agreed_samples - learner.local.total_number_of_samples_seen
             )
-        served = next(other for other in _Wish if tally[other])
-        if served is _Wish.BLOCK:
+        served = next(other for other in _Request if tally[other])
+        if served is _Request.BLOCK:
             self._end_block()
         return served, Totals(int(samples), 0, loss, metric), tally[served] == self.ranks
 

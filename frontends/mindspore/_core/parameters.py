@@ -115,15 +115,15 @@ class Parameter(Tensor):
             prefix, *rest = args
             args = tuple(rest)
         init = args[0] if args else init
-        twin = copy.copy(self)
+        duplicate = copy.copy(self)
         same = isinstance(init, str) and init == "same"
         value = self if same else initializer(init, self.shape, self.dtype)
         if isinstance(self._state, ServedState):
-            twin._state = ServedState(value._type, pieces_of(value))
+            duplicate._state = ServedState(value._type, pieces_of(value))
         else:
-            twin._state = deferred_state(value) or State(value.asnumpy())
-        twin.name = f"{prefix}.{self.name}" if prefix else self.name
-        return twin
+            duplicate._state = deferred_state(value) or State(value.asnumpy())
+        duplicate.name = f"{prefix}.{self.name}" if prefix else self.name
+        return duplicate
 
     def set_param_ps(self, init_in_server: bool = False) -> None:
         """On several ranks, a table is striped. A small dense parameter is kept equal on all."""

@@ -141,11 +141,11 @@ class Cell(SelfGuarding):
             object.__delattr__(self, name)
 
     def __copy__(self) -> Self:
-        twin = object.__new__(type(self))
+        duplicate = object.__new__(type(self))
         shared = {name: x for name, x in _attributes(self).items() if name != "_gradloom_traces"}
         tables = {name: copy.copy(shared[name]) for name in ("_params", "_cells")}
-        _attributes(twin).update(shared | tables)
-        return twin
+        _attributes(duplicate).update(shared | tables)
+        return duplicate
 
     def construct(self, *args: Any, **kwargs: Any) -> Any:
         raise bad_usage(f"{type(self).__name__} does not define construct")

@@ -79,9 +79,9 @@ def _marking(
         function = _matrix_by_matrix(function)
 
     def marked(tensor: BaseTensor, number: int) -> Any:
-        twin = tensor._wrap(ops.Shard(name, text, cuts, number)(tensor._read()))
-        twin._unmarked = tensor
-        return twin
+        marked = tensor._wrap(ops.Shard(name, text, cuts, number)(tensor._read()))
+        marked._unmarked = tensor
+        return marked
 
     given = function(
         *(marked(x, places.index(n)) if n in places else x for n, x in enumerate(args))

@@ -128,8 +128,8 @@ def _run_alike(network: Cell, queue: BatchQueue, most: int) -> tuple[int, Any]:
     if variant.conditions is None or variant.captured:
         queue.take()
         return 1, variant.outputs(variant.executable().run(inputs))
-    steps, *results = variant.executable(sink=True).run([np.array(most, np.int64)], queue)
-    return int(steps), variant.outputs(results)
+    steps, results = variant.executable(sink=True).run_steps(most, queue)
+    return steps, variant.outputs(results)
 
 
 class _Sunk(Cell):

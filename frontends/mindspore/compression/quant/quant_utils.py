@@ -1,4 +1,4 @@
-"""Loading a float network's checkpoint into its converted twin."""
+"""Loading a float network's checkpoint into its converted form."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
