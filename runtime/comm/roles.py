@@ -8,7 +8,7 @@ from pathlib import Path
 from gradloom.compiler.errors import notice
 from gradloom.runtime.comm.world import world
 from gradloom.runtime.launch import faults
-from gradloom.runtime.system.job import MEETING_PLACE, current_job, forget_rank, publish_rank
+from gradloom.runtime.system.job import RENDEZVOUS_FOLDER, current_job, forget_rank, publish_rank
 
 WORKER, SERVERS, SCHEDULER = "MS_WORKER", ("MS_PSERVER", "MS_SERVER"), "MS_SCHED"
 
@@ -26,7 +26,7 @@ def take_role() -> None:
     workers = os.environ.get("MS_WORKER_NUM", "")
     if role() != WORKER or not workers.isdecimal() or int(workers) < 2:
         return
-    if current_job().size == 1 and os.environ.get(MEETING_PLACE):
+    if current_job().size == 1 and os.environ.get(RENDEZVOUS_FOLDER):
         _become_a_rank(int(workers))
     elif current_job().size == 1:
         notice(
@@ -38,7 +38,7 @@ def take_role() -> None:
 
 def _become_a_rank(size: int) -> None:
     """Workers are numbered as they arrive. One with a RANK_ID keeps it if it can."""
-    folder, own = Path(os.environ[MEETING_PLACE]), os.environ.get("RANK_ID")
+    folder, own = Path(os.environ[RENDEZVOUS_FOLDER]), os.environ.get("RANK_ID")
     folder.mkdir(mode=0o700, exist_ok=True)
     for rank in sorted(map(str, range(size)), key=lambda rank: rank != own):
         with suppress(FileExistsError):

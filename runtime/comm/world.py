@@ -1,7 +1,7 @@
 """Runs collectives on a thread of their own, so that they progress while kernels run.
 
-Before each one the ranks meet and compare what they are about to do. So a rank that has gone
-another way, or has finished early, causes an error that says so, and never a hang or a wrong sum.
+Before each one is a rendezvous, where the ranks compare what they are about to do. So a rank that
+has gone another way, or has finished early, causes an error, and never a hang or a wrong sum.
 """
 
 from __future__ import annotations
@@ -46,7 +46,7 @@ class Traffic:
 
 @dataclass(frozen=True)
 class Purpose:
-    """Why a rank has come to a meeting."""
+    """Why a rank has come to a rendezvous."""
 
     summary: str
     detail: str = ""
@@ -123,7 +123,7 @@ class World:
         )
 
     def pull(self, node: Node, stripe: Array, indices: Array) -> Array:
-        """The other ranks need not come for this: they answer at whatever meeting is next."""
+        """The other ranks need not come for this: they answer at their next rendezvous."""
         op = node.op
         assert isinstance(op, ops.OnStripe)
         if op.ranks == 1:
@@ -134,7 +134,9 @@ class World:
         request = row_messages.Request(op.table, stripe, indices)
         purpose = Purpose(f"a lookup in served table {op.table}", place=str(node.location or ""))
         answer = self._counting(lambda group: row_messages.answer(group, request))
-        result: Array = self.finish(self._meet(self._members(node), purpose, answer, pulls=True))
+        result: Array = self.finish(
+            self._rendezvous(self._members(node), purpose, answer, pulls=True)
+        )
         return result
 
     def push(self, node: Node, columns: Sequence[Array]) -> Sequence[Sequence[Array]]:
@@ -146,7 +148,7 @@ class World:
         summary = f"push_rows for a table of {op.length} rows"
         purpose = Purpose(summary, f"{row_types}{op.owner >= 0}", str(node.location or ""))
         send = self._counting(lambda group: row_messages.push(group, columns, op.owner >= 0))
-        parts: list[list[Array]] = self.finish(self._meet(self._members(node), purpose, send))
+        parts: list[list[Array]] = self.finish(self._rendezvous(self._members(node), purpose, send))
         return parts
 
     def _counting(self, action: Callable[[Group], Any]) -> Callable[[Group], Any]:
@@ -171,7 +173,9 @@ class World:
 
     def share(self, purpose: Purpose, note: str) -> list[str]:
         """A short text from each rank."""
-        notes: list[str] = self.finish(self._meet((), purpose, lambda group: group.notes(note)))
+        notes: list[str] = self.finish(
+            self._rendezvous((), purpose, lambda group: group.notes(note))
+        )
         return notes
 
     def finish(self, transfer: PendingCollective, *, patient: bool = False) -> Any:
@@ -193,7 +197,7 @@ class World:
     def agree(self, purpose: Purpose) -> None:
         """Meet, unless the ranks have already met for this."""
         if purpose not in self._agreed:
-            self.finish(self._meet((), purpose, lambda group: None))
+            self.finish(self._rendezvous((), purpose, lambda group: None))
             self._agreed.add(purpose)
 
     def _members(self, node: Node) -> tuple[int, ...]:
@@ -217,9 +221,9 @@ class World:
         self._count(_bytes_sent(node.op, operand.nbytes))
         summary = f"{describe(node.op)} of {operand}"
         purpose = Purpose(summary, memory_order(node), str(node.location or ""))
-        return self._meet(self._members(node), purpose, action)
+        return self._rendezvous(self._members(node), purpose, action)
 
-    def _meet(
+    def _rendezvous(
         self,
         members: tuple[int, ...],
         purpose: Purpose,
@@ -260,7 +264,7 @@ class World:
         """Another rank may evaluate for hours after this one is done, so there is no limit."""
         if self._process == os.getpid():
             with faults.ending_the_job():
-                self.finish(self._meet((), _LEAVING, lambda group: None), patient=True)
+                self.finish(self._rendezvous((), _LEAVING, lambda group: None), patient=True)
 
 
 def _bytes_sent(op: Any, nbytes: int) -> int:
@@ -287,7 +291,7 @@ def _disagreement(notes: list[str], members: tuple[int, ...]) -> str:
     for rank, note in zip(members or range(len(notes)), notes, strict=True):
         ranks.setdefault(note, []).append(rank)
     lines = [
-        f"  rank {', '.join(map(str, who[:8]))}{', ...' * (len(who) > 8)}: {note}"
+        f"  rank {', '.join(map(str, who[:8]))}{', ...' if len(who) > 8 else ''}: {note}"
         for note, who in ranks.items()
     ]
     if len(ranks) == 1:

@@ -18,7 +18,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from gradloom.runtime.system.job import MEETING_PLACE, Job
+from gradloom.runtime.system.job import RENDEZVOUS_FOLDER, Job
 
 _LINGER_SECONDS = 30
 """How long a failed job's server waits for ranks that have yet to arrive."""
@@ -50,7 +50,7 @@ def call_off(job: Job) -> None:
 
 
 def _connect(job: Job) -> socket.socket:
-    folder = Path(os.environ[MEETING_PLACE])
+    folder = Path(os.environ[RENDEZVOUS_FOLDER])
     folder.mkdir(mode=0o700, exist_ok=True)
     if folder.stat().st_uid != os.geteuid():
         raise PermissionError(f"{folder} belongs to another user")

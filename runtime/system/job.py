@@ -6,7 +6,7 @@ Every Python process under `gradloom run` loads this, so it imports nothing heav
 import os
 from typing import NamedTuple
 
-MEETING_PLACE = "GRADLOOM_JOB"
+RENDEZVOUS_FOLDER = "GRADLOOM_JOB"
 """A private folder, where ranks that a shell script starts one by one find each other."""
 _OWNER = "GRADLOOM_RANK_PROCESS"
 # For Open MPI, MPICH and Slurm: the variables for the size, rank, and rank within the host.
@@ -36,7 +36,7 @@ def current_job() -> Job:
         if size and size > 1 and rank is not None:
             return Job(size, rank, _number("SLURM_LOCALID") or 0 if local is None else local)
     size, rank = _number("RANK_SIZE"), _number("RANK_ID")
-    if os.environ.get(MEETING_PLACE) and size and size > 1 and rank is not None:
+    if os.environ.get(RENDEZVOUS_FOLDER) and size and size > 1 and rank is not None:
         return Job(size, rank, rank, by_hand=True)
     return Job()
 

@@ -12,7 +12,7 @@ from pathlib import Path
 from gradloom.frontends.common.script.aliases import prepare_environment
 from gradloom.runtime.launch.launcher import SHIMS
 from gradloom.runtime.system.files import write_atomically
-from gradloom.runtime.system.job import MEETING_PLACE
+from gradloom.runtime.system.job import RENDEZVOUS_FOLDER
 from gradloom.tools.commands.run import add_settings, apply_settings
 
 
@@ -29,7 +29,7 @@ def main(args: argparse.Namespace) -> int:
         args.fail("name a command")
     apply_settings(args)
     prepare_environment()
-    os.environ[MEETING_PLACE] = os.path.join(
+    os.environ[RENDEZVOUS_FOLDER] = os.path.join(
         tempfile.gettempdir(), f"gradloom-{secrets.token_hex(8)}"
     )
     os.environ[SHIMS] = str(_shims())

@@ -6,7 +6,7 @@ from gradloom.compiler.codegen.cpu.direct.direct_pair import DirectPair
 from gradloom.compiler.codegen.cpu.direct.direct_result import DirectResult
 from gradloom.compiler.codegen.cpu.direct.direct_weights import DirectWeights
 from gradloom.compiler.codegen.cpu.draft import Draft
-from gradloom.compiler.codegen.cpu.products.quads import in_quads
+from gradloom.compiler.codegen.cpu.products.packed_bytes import with_packed_bytes
 from gradloom.compiler.codegen.cpu.products.result_blocks import ResultBlocks
 from gradloom.compiler.codegen.cpu.products.weight_blocks import WeightBlocks
 from gradloom.compiler.codegen.cpu.sweeps.loop_nest import loop_nest
@@ -60,7 +60,9 @@ def _both_gradients(draft: Draft, to_image: Node, to_filter: Node) -> None:
 def _correlation(draft: Draft, node: Node) -> None:
     problem = describe(node)
     if not problem.dtype.is_float:
-        DirectResult(draft, in_quads(problem, next(iter(node.inputs[2:]), None))).generate()
+        DirectResult(
+            draft, with_packed_bytes(problem, next(iter(node.inputs[2:]), None))
+        ).generate()
         return
     if is_depthwise(problem):
         depthwise(draft, problem)

@@ -12,7 +12,7 @@ from llvmlite import binding as llvm
 
 from gradloom.compiler.codegen.cpu.llvm.source import ENTRY
 from gradloom.compiler.codegen.cpu.target import Machine, Target
-from gradloom.runtime.devices.cpu.assembler import Processor, assemble_all
+from gradloom.runtime.devices.cpu.llvm_driver import Processor, compile_modules
 from gradloom.runtime.devices.interface import Statistics
 from gradloom.runtime.system import memory, resources
 from gradloom.runtime.system.cache import DiskCache
@@ -77,7 +77,7 @@ class Loader:
             disk.put(name, code)
 
         processor = processor_for(machine.target)
-        assemble_all(still_missing(), len(missing), processor, machine.threads, deliver)
+        compile_modules(still_missing(), len(missing), processor, machine.threads, deliver)
         with self._lock:
             for name in fresh.keys() - self._added:
                 self._add(name, fresh[name])

@@ -57,7 +57,7 @@ def _suffix(type: str) -> str:
     """A type as it appears in an intrinsic's name."""
     names = {"half": "f16", "float": "f32", "double": "f64", "ptr": "p0"}
     lanes, _, element = type.strip("<>").rpartition(" x ")
-    return f"{'v' * bool(lanes)}{lanes}{names.get(element, element)}"
+    return f"{'v' if lanes else ''}{lanes}{names.get(element, element)}"
 
 
 def _name(expr: Expr) -> str:
@@ -203,7 +203,7 @@ class _Emitter:
 
     def _library(self, expr: Expr, *operands: Expr) -> str:
         """The C library's function, a lane at a time."""
-        name, scalar = expr.detail + "f" * (expr.dtype is DType.F32), _scalar(expr.dtype)
+        name, scalar = expr.detail + ("f" if expr.dtype is DType.F32 else ""), _scalar(expr.dtype)
         if expr.lanes == 1:
             return self._call(scalar, name, [_pair(x) for x in operands])
         results = []

@@ -23,7 +23,7 @@ def read_transposed(
     # Swapping ever smaller blocks across the diagonal transposes the square.
     size = k.width
     while size := size // 2:
-        low = [lane + (k.width - size) * bool(lane & size) for lane in range(k.width)]
+        low = [lane + k.width - size if lane & size else lane for lane in range(k.width)]
         for top in (n for n in range(k.width) if not n & size):
             a, b = vectors[top], vectors[top + size]
             vectors[top] = k.shuffle(a, b, low)

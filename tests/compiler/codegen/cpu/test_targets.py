@@ -13,8 +13,8 @@ from gradloom.compiler.codegen.cpu.llvm.source import to_llvm
 from gradloom.compiler.codegen.cpu.target import TARGETS, Machine
 from gradloom.compiler.ir import DType, TensorType
 from gradloom.compiler.pipeline import LOWERING, graph_passes, run_passes
-from gradloom.runtime.devices.cpu.assembler import assemble, optimized, target_machine
 from gradloom.runtime.devices.cpu.executor import executor_source
+from gradloom.runtime.devices.cpu.llvm_driver import object_code, optimized, target_machine
 from gradloom.runtime.devices.cpu.loader import processor_for
 
 
@@ -50,12 +50,12 @@ def test_neon_compiles(seed):
     target = TARGETS["neon"]
     for graph in (random_case(seed)[0], random_convolution(seed), random_matmul(seed)):
         for launch in launches(graph, target):
-            assert assemble(to_llvm(launch, target), processor_for(target))
+            assert object_code(to_llvm(launch, target), processor_for(target))
 
 
 @pytest.mark.parametrize("name", TARGETS)
 def test_the_executor_compiles(name):
-    assert assemble(executor_source(TARGETS[name]), processor_for(TARGETS[name]))
+    assert object_code(executor_source(TARGETS[name]), processor_for(TARGETS[name]))
 
 
 @pytest.mark.parametrize(

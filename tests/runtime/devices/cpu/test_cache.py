@@ -8,7 +8,7 @@ from support.compare import trace
 
 from gradloom.compiler import ops
 from gradloom.compiler.pipeline import LOWERING, graph_passes, run_passes
-from gradloom.runtime.devices.cpu import assembler, processor
+from gradloom.runtime.devices.cpu import llvm_driver, processor
 from gradloom.runtime.devices.cpu.device import CpuDevice
 from gradloom.runtime.devices.cpu.loader import processor_for
 from gradloom.runtime.system import settings
@@ -96,9 +96,11 @@ def test_an_unwritable_cache_costs_only_time(folder, capsys):
 @pytest.mark.parametrize("python", [None, "/no/such/python"])
 def test_workers_give_the_same_code_and_are_not_needed(monkeypatch, python):
     if python:
-        monkeypatch.setattr(assembler.sys, "executable", python)
+        monkeypatch.setattr(llvm_driver.sys, "executable", python)
     chosen = processor_for(processor.machine().target)
     texts = [f"define i64 @kernel() {{\n  ret i64 {number}\n}}" for number in range(30)]
     delivered = {}
-    assembler.assemble_all(zip(texts, texts, strict=True), 30, chosen, 3, delivered.__setitem__)
-    assert delivered == {text: assembler.assemble(text, chosen) for text in texts}
+    llvm_driver.compile_modules(
+        zip(texts, texts, strict=True), 30, chosen, 3, delivered.__setitem__
+    )
+    assert delivered == {text: llvm_driver.object_code(text, chosen) for text in texts}

@@ -1,7 +1,8 @@
 """From LLVM IR to object code.
 
 LLVM runs under one lock in a process, so many modules are shared among worker processes. They run
-this file as a script, which is why it imports nothing from Gradloom.
+this file as a script, which is why it imports nothing from Gradloom. A `loky` pool takes about
+twice the processor time to start.
 """
 
 import base64
@@ -51,12 +52,12 @@ def optimized(text: str, processor: Processor) -> Any:
     return module
 
 
-def assemble(text: str, processor: Processor) -> bytes:
+def object_code(text: str, processor: Processor) -> bytes:
     code: bytes = target_machine(processor).emit_object(optimized(text, processor))
     return code
 
 
-def assemble_all(
+def compile_modules(
     modules: Iterator[tuple[str, str]],
     count: int,
     processor: Processor,
@@ -76,12 +77,12 @@ def assemble_all(
             threads.submit(_delegate, take, processor, deliver, dropped)
         try:
             while module := take():
-                deliver(module[0], assemble(module[1], processor))
+                deliver(module[0], object_code(module[1], processor))
         finally:
             # After an error or an interrupt, this lets the workers end.
             modules = iter(())
     for name, text in dropped:
-        deliver(name, assemble(text, processor))
+        deliver(name, object_code(text, processor))
 
 
 def _delegate(
@@ -106,7 +107,7 @@ def _delegate(
 
 def _serve(processor: Processor) -> None:
     for line in sys.stdin:
-        code = assemble(json.loads(line), processor)
+        code = object_code(json.loads(line), processor)
         print(json.dumps(base64.b64encode(code).decode()), flush=True)
 
 

@@ -15,14 +15,14 @@ from gradloom.compiler.ir import DType, Graph, Value
 
 
 @dataclass(frozen=True)
-class _Quads(TensorView):
+class _PackedBytes(TensorView):
     channels: int
     place: int
     """Which of the five coordinates is the channel."""
 
     def read(self, k: LoopBuilder, body: Graph, *coordinates: Index) -> Expr:
         """Channels past the last are zero."""
-        quad, elements = coordinates[self.place], Elements(k, body)
+        word, elements = coordinates[self.place], Elements(k, body)
 
         def byte(channel: Index) -> Expr:
             at = self._at(coordinates, channel)
@@ -30,11 +30,11 @@ class _Quads(TensorView):
                 0, self.value, at, inside(channel, self.channels) if self.channels % 4 else ()
             )
 
-        if lane := quad.lane:
+        if lane := word.lane:
             wide = Lane(4 * lane.width, lane.active * 4)
-            bytes = k.splat(byte(quad.without(lane) * 4 + Index.of(wide)), wide.width)
+            bytes = k.splat(byte(word.without(lane) * 4 + Index.of(wide)), wide.width)
             return k.pure("bitcast", DType.I32, lane.width, bytes)
-        parts = [k.convert(k.convert(byte(quad * 4 + n), DType.U8), DType.I32) for n in range(4)]
+        parts = [k.convert(k.convert(byte(word * 4 + n), DType.U8), DType.I32) for n in range(4)]
         return parts[0] | parts[1] << 8 | parts[2] << 16 | parts[3] << 24
 
     def _at(self, coordinates: Position, channel: Index) -> Position:
@@ -42,12 +42,12 @@ class _Quads(TensorView):
         return self.at(*changed)
 
 
-def in_quads(problem: Correlation, fill: Value | None) -> Correlation:
+def with_packed_bytes(problem: Correlation, fill: Value | None) -> Correlation:
     source, weights, channels = problem.source, problem.weights, problem.channels
     return replace(
         problem,
-        source=_Quads(source.value, source.at, channels, 4),
-        weights=_Quads(weights.value, weights.at, channels, 3),
+        source=_PackedBytes(source.value, source.at, channels, 4),
+        weights=_PackedBytes(weights.value, weights.at, channels, 3),
         channels=ceil_div(channels, 4),
         fill=fill,
     )
