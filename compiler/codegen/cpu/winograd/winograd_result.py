@@ -12,6 +12,7 @@ from gradloom.compiler.codegen.cpu.products.stage import StageLayout
 from gradloom.compiler.codegen.cpu.products.tiling import even_part, tile_shapes
 from gradloom.compiler.codegen.cpu.winograd import winograd_transforms
 from gradloom.compiler.codegen.cpu.winograd.winograd_stage import PointMatrices, transform_stage
+from gradloom.compiler.codegen.cpu.winograd.winograd_transforms import POINTS, SIDE
 from gradloom.compiler.codegen.loops.accesses import Memory
 from gradloom.compiler.codegen.loops.index import ZERO, Index, ceil_div, round_up, unflatten
 from gradloom.compiler.codegen.loops.instructions import Expr
@@ -38,7 +39,7 @@ class WinogradResult(ResultBlocks):
         shapes = [(n, v) for v, most in tile_shapes(machine.target) for n in range(1, most + 1)]
         self._scalars, vectors = min(shapes, key=cost)
         self._capacity = round_up(self._most_rows * steps, self._scalars)
-        per_channel = winograd_transforms.POINTS * self._capacity * problem.dtype.itemsize
+        per_channel = POINTS * self._capacity * problem.dtype.itemsize
         deepest = int(machine.l2_bytes * draft.costs.winograd_source_l2) // per_channel
         chunk = even_part(problem.channels, deepest, width)
         super().__init__(draft, StageLayout(problem, chunk, width, steps), vectors)
@@ -48,12 +49,7 @@ class WinogradResult(ResultBlocks):
 
     def multiply_cycles(self, rows: int, panels: int) -> float:
         tiles, channels = rows * self.problem.x.steps, self.problem.channels
-        steps = (
-            winograd_transforms.POINTS
-            * ceil_div(tiles, self._scalars)
-            * panels
-            * (channels + self.chunks)
-        )
+        steps = POINTS * ceil_div(tiles, self._scalars) * panels * (channels + self.chunks)
         vectors = ceil_div(channels, self.width) + self.chunks * panels * self.vectors
         products = steps * self.costs.tile_step(self._scalars, self.vectors)
         weights = self._filter_cycles(channels * panels * self.vectors)
@@ -61,7 +57,7 @@ class WinogradResult(ResultBlocks):
 
     def _filter_cycles(self, vectors: int) -> float:
         """What a block spends on getting so many vectors of transformed filters."""
-        nbytes = winograd_transforms.POINTS * vectors * self.machine.target.vector_bytes
+        nbytes = POINTS * vectors * self.machine.target.vector_bytes
         factor = 1 if nbytes < self.machine.l2_bytes else self.costs.winograd_far_factor
         return self.weight_cycles(nbytes) * factor
 
@@ -71,25 +67,17 @@ class WinogradResult(ResultBlocks):
     def _preparation_cycles(self) -> float:
         """To transform the weights, which is bound by the writing."""
         vectors = self.problem.groups * self.problem.channels * self.panels * self.vectors
-        cycles = self.costs.winograd_filter_store * winograd_transforms.POINTS
+        cycles = self.costs.winograd_filter_store * POINTS
         return cycles * vectors / self.machine.threads
 
     def steps_per_row(self) -> float:
-        return (
-            winograd_transforms.POINTS * self.problem.x.steps / self._scalars * self.layout.channels
-        )
+        return POINTS * self.problem.x.steps / self._scalars * self.layout.channels
 
     def pack(self) -> None:
         draft, problem = self.draft, self.problem
         plain = pack_weights(draft, problem, self.vectors)
         # An odd depth keeps a channel's 36 values out of each other's cache sets.
-        shape = (
-            problem.groups,
-            self.panels,
-            winograd_transforms.POINTS,
-            problem.channels | 1,
-            self.panel,
-        )
+        shape = (problem.groups, self.panels, POINTS, problem.channels | 1, self.panel)
         self._packed = PackedWeights(draft.workspace(problem.dtype, math.prod(shape)), shape)
         units = problem.groups * self.panels * problem.channels
         tasks = min(draft.tasks_for(self._preparation_cycles() * self.machine.threads), units)
@@ -115,10 +103,7 @@ class WinogradResult(ResultBlocks):
             return source.load(plain.offset(group, Index.of(tap), channel, column))
 
         for i, j, value in winograd_transforms.in_two_dimensions(read, taps, line, line):
-            yield (
-                Index.of(i * winograd_transforms.SIDE + j),
-                winograd_transforms.scaled(i, j, value),
-            )
+            yield (Index.of(i * SIDE + j), winograd_transforms.scaled(i, j, value))
 
     def _prepare_panel(self, panel: Index, chunk: Index) -> None:
         """Before the points are multiplied."""
@@ -141,7 +126,7 @@ class WinogradResult(ResultBlocks):
         )
         for panel in k.range(*self.span):
             self._prepare_panel(panel, chunk)
-            for point in k.range(0, winograd_transforms.POINTS):
+            for point in k.range(0, POINTS):
                 for tile in k.range(0, tiles, self._scalars):
                     self._multiply_tile(point, tile, panel, chunk)
             for tile in k.range(0, tiles):
@@ -164,14 +149,10 @@ class WinogradResult(ResultBlocks):
         row, step = unflatten(tile, (0, x.steps))
 
         def read(i: int, j: int) -> Expr:
-            return products.memory.load(
-                products.offset(i * winograd_transforms.SIDE + j, tile, column)
-            )
+            return products.memory.load(products.offset(i * SIDE + j, tile, column))
 
         lines = (partial(winograd_transforms.moments, axis.tile) for axis in (y, x))
-        for i, j, value in winograd_transforms.in_two_dimensions(
-            read, (winograd_transforms.SIDE, winograd_transforms.SIDE), *lines
-        ):
+        for i, j, value in winograd_transforms.in_two_dimensions(read, (SIDE, SIDE), *lines):
             offset = self.sum_offset(
                 row * y.tile + i, step * x.tile + j, panel * self.panel + column
             )
@@ -210,7 +191,7 @@ class WinogradInCache(WinogradResult):
                     filters.memory.store(filters.offset(point, channel, column), value)
 
     def _weights(self, point: Index, channel: Index, panel: Index, chunk: Index) -> list[Expr]:
-        tap = point * self.problem.taps // winograd_transforms.POINTS
+        tap = point * self.problem.taps // POINTS
         self.fetch_next_weights(self._packed, (tap, channel, point % self.vectors), panel, chunk)
         filters = self._filters
         columns = self.panel_columns(ZERO)

@@ -2,6 +2,7 @@
 
 from gradloom.compiler.codegen.cpu.products.stage import Stage, StageLayout, spread
 from gradloom.compiler.codegen.cpu.winograd import winograd_transforms
+from gradloom.compiler.codegen.cpu.winograd.winograd_transforms import POINTS, SIDE
 from gradloom.compiler.codegen.loops.accesses import Memory
 from gradloom.compiler.codegen.loops.index import Index
 from gradloom.compiler.codegen.loops.instructions import Expr
@@ -16,7 +17,7 @@ class PointMatrices:
         self._row_pitch = spread(columns, k.width)
         # One tile's 36 values are read or written together, and must not share cache sets.
         self._point_pitch = (rows * self._row_pitch + 15 | 16) & ~15
-        self.memory = Memory.scratch(k, dtype, winograd_transforms.POINTS * self._point_pitch + 32)
+        self.memory = Memory.scratch(k, dtype, POINTS * self._point_pitch + 32)
 
     def offset(self, point: Index | int, row: Index, column: Index | int) -> Index:
         return row * self._row_pitch + point * self._point_pitch + column
@@ -45,6 +46,4 @@ def transform_stage(
                 for i, j, value in winograd_transforms.in_two_dimensions(
                     read, (y.span, x.span), line, line
                 ):
-                    target.memory.store(
-                        target.offset(i * winograd_transforms.SIDE + j, tile, channel), value
-                    )
+                    target.memory.store(target.offset(i * SIDE + j, tile, channel), value)

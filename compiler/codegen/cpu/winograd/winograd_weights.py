@@ -15,6 +15,7 @@ from gradloom.compiler.codegen.cpu.products.tiling import even_part, weight_tile
 from gradloom.compiler.codegen.cpu.products.weight_blocks import WeightBlocks
 from gradloom.compiler.codegen.cpu.winograd import winograd_transforms
 from gradloom.compiler.codegen.cpu.winograd.winograd_stage import PointMatrices, transform_stage
+from gradloom.compiler.codegen.cpu.winograd.winograd_transforms import POINTS, SIDE
 from gradloom.compiler.codegen.loops.index import Index, ceil_div, round_up
 from gradloom.compiler.codegen.loops.instructions import Expr
 from gradloom.compiler.codegen.regions.correlation import Correlation, SpatialAxis
@@ -30,7 +31,7 @@ class WinogradWeights(WeightBlocks):
         machine = draft.machine
         width = machine.target.lanes(problem.dtype)
         room = int(machine.l2_bytes * draft.costs.winograd_sums_l2) // (
-            winograd_transforms.POINTS * problem.dtype.itemsize
+            POINTS * problem.dtype.itemsize
         )
         channels = even_part(problem.channels, math.isqrt(room), width)
         columns = even_part(problem.columns, room // channels, width)
@@ -40,11 +41,7 @@ class WinogradWeights(WeightBlocks):
         self.rows = max(round(_TILES / problem.x.steps), 1)
 
     def tiles_per_step(self) -> int:
-        return (
-            winograd_transforms.POINTS
-            * ceil_div(self.source_layout.channels, self.tile.channels)
-            * self.panels
-        )
+        return POINTS * ceil_div(self.source_layout.channels, self.tile.channels) * self.panels
 
     def cycles_per_step(self) -> float:
         vectors = (
@@ -72,7 +69,7 @@ class WinogradWeights(WeightBlocks):
         transform_stage(
             k, self.result, self.column_block, rows, winograd_transforms.evaluate, self._result
         )
-        for point in k.range(0, winograd_transforms.POINTS):
+        for point in k.range(0, POINTS):
             for columns in self.panel_columns():
                 for channel in k.range(0, channels, self.tile.channels):
                     self._multiply_tile(point, stop - first, channel, columns, turn)
@@ -102,11 +99,9 @@ class WinogradWeights(WeightBlocks):
         y, x, products = self.problem.y, self.problem.x, self._products
 
         def read(i: int, j: int) -> Expr:
-            offset = products.offset(i * winograd_transforms.SIDE + j, channel, column)
+            offset = products.offset(i * SIDE + j, channel, column)
             return winograd_transforms.scaled(i, j, products.memory.load(offset))
 
         lines = (partial(winograd_transforms.moments, axis.taps) for axis in (y, x))
-        for i, j, value in winograd_transforms.in_two_dimensions(
-            read, (winograd_transforms.SIDE, winograd_transforms.SIDE), *lines
-        ):
+        for i, j, value in winograd_transforms.in_two_dimensions(read, (SIDE, SIDE), *lines):
             self.sums.store(self.sum_offset(Index.of(i * x.taps + j), channel) + column, value)
