@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -58,6 +58,9 @@ class Binding(NamedTuple):
     """The node's results that its own become. There are none if the op itself reads them."""
     repeats: bool = False
     """Whether its results are also the first parameters of the node's regions in the next round."""
+
+    def passed_in(self) -> Iterator[tuple[Value, Value]]:
+        return zip(self.region.params, self.arguments, strict=False)
 
 
 class Merge(NamedTuple):

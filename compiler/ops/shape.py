@@ -90,11 +90,9 @@ class Broadcast(View):
         return [sum_to(grad, node.inputs[0].shape)]
 
 
-@register_op("copy")
-class Copy(Op):
-    """The same tensor in another layout."""
-
-    op_kind = Kind.OPAQUE
+@dataclass(frozen=True)
+class Relocation(Op):
+    """It changes only how or where its operand is stored."""
 
     def infer(self, x: TensorType) -> TensorType:
         return x
@@ -104,6 +102,13 @@ class Copy(Op):
 
     def gradient(self, node: Node, grad: Value) -> Gradients:
         return [grad]
+
+
+@register_op("copy")
+class Copy(Relocation):
+    """The same tensor in another layout."""
+
+    op_kind = Kind.OPAQUE
 
 
 def _strided(start: Sequence[int], step: Sequence[int], count: Shape) -> tuple[slice, ...]:

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 from gradloom.runtime.system.job import current_job, is_a_rank
 
 INSTALL_MPI = "Install Gradloom's 'mpich' extra, or its 'mpi' extra to use a cluster's own MPI"
-RUNNER = os.path.join(os.path.dirname(__file__), "runner.py")
+RUNNER = os.path.join(os.path.dirname(__file__), "rank_main.py")
 _OUTPUT_SECONDS = 0.3
 """For the launcher to pass on a rank's last words before it kills the job."""
 _failure: tuple[str, int] | None = None

@@ -18,7 +18,7 @@ from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, Binding, Graph, Kind, Location, Node, Op, TensorType, Value
 from gradloom.compiler.ir.printer import param_names, print_attributes, print_type
 from gradloom.compiler.plan.steps import title
-from gradloom.tools.inspection.summary import cell_of, nodes_in, passed_in, within
+from gradloom.tools.inspection.summary import cell_of, nodes_in, within
 
 
 @dataclass(frozen=True)
@@ -186,7 +186,7 @@ class _Listing:
     def _region(self, binding: Binding) -> Iterator[Line]:
         region = binding.region
         self._of.update({x: f"%{region.name}#{n}" for n, x in enumerate(region.params)})
-        self._of.update({inner: self._of[outer] for inner, outer in passed_in(binding)})
+        self._of.update({inner: self._of[outer] for inner, outer in binding.passed_in()})
         yield from self._body(region)
 
 

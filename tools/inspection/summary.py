@@ -4,13 +4,13 @@ Nodes inside regions count like any others: a loop's body once, and both sides o
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Array, Binding, Graph, Kind, Node, Shape, TensorType, Value
+from gradloom.compiler.ir import Array, Graph, Kind, Node, Shape, TensorType, Value
 from gradloom.compiler.ir.printer import param_names
 from gradloom.compiler.ops import cost
 from gradloom.compiler.pipeline import LOWERING, graph_passes, run_passes
@@ -143,17 +143,12 @@ def shares(nodes: list[Node], name_of: Callable[[Node], str]) -> list[Subtotal]:
     return sorted(found, key=lambda x: (-x.flops, -x.nodes))
 
 
-def passed_in(binding: Binding) -> Iterator[tuple[Value, Value]]:
-    """A region's parameters, each with the operand that it starts as."""
-    return zip(binding.region.params, binding.arguments, strict=False)
-
-
 def parameters(graph: Graph, cell: str = "") -> list[ParameterSummary]:
     """The graph's state. A cell's is what bears its name, and what its nodes read."""
     outermost: dict[Value, Value] = {}
     for node in graph.walk():
         for binding in node.bindings:
-            outermost.update({x: outermost.get(y, y) for x, y in passed_in(binding)})
+            outermost.update({x: outermost.get(y, y) for x, y in binding.passed_in()})
     readers = (node for node in nodes_in(graph, cell) if not node.regions)
     read = {outermost.get(x, x) for node in readers for x in node.inputs}
     return [

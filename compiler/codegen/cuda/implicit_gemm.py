@@ -1,5 +1,7 @@
 """A convolution or either gradient as a tiled product, whose matrix of windows is never stored."""
 
+from functools import partial
+
 from gradloom.compiler.codegen.cuda.block_reduce import ENOUGH_BLOCKS
 from gradloom.compiler.codegen.cuda.draft import Draft
 from gradloom.compiler.codegen.cuda.staging import finish, sums_for
@@ -44,9 +46,7 @@ def tiled_result(draft: Draft, problem: Correlation) -> None:
         pixel = image, step_y * y.phases + phase_y, step_x * x.phases + phase_x
         return pixel, (last_pixel - number, y.result - 1 - pixel[1], x.result - 1 - pixel[2])
 
-    def column_at(place: Index) -> tuple[Index, Guards]:
-        column = column_tile * columns.length + place
-        return column, (problem.columns - 1 - column,)
+    column_at = partial(columns.at, column_tile, problem.columns)
 
     def accumulate(tap: Position) -> None:
         """One tap, or all if none is given."""
@@ -99,9 +99,7 @@ def tiled_weights(draft: Draft, problem: Correlation) -> None:
         number = row_tile * rows.length + place
         return unflatten(number, (*extents, problem.channels)), (terms - 1 - number,)
 
-    def column_at(place: Index) -> tuple[Index, Guards]:
-        column = column_tile * columns.length + place
-        return column, (problem.columns - 1 - column,)
+    column_at = partial(columns.at, column_tile, problem.columns)
 
     def source(place: Index, depth: Index) -> Expr:
         term, guards = term_at(place)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from gradloom.compiler.codegen.cuda.grid import BLOCK, GridBuilder
 from gradloom.compiler.codegen.cuda.windows import multiply_add
 from gradloom.compiler.codegen.loops.accesses import Memory
-from gradloom.compiler.codegen.loops.index import Index, ceil_div
+from gradloom.compiler.codegen.loops.index import Guards, Index, ceil_div
 from gradloom.compiler.codegen.loops.instructions import Expr
 from gradloom.compiler.codegen.loops.loop_builder import Integer
 from gradloom.compiler.ir import DType
@@ -37,6 +37,10 @@ class Side:
     @property
     def length(self) -> int:
         return self.each * SIDE
+
+    def at(self, tile: Index, extent: int, place: Index) -> tuple[Index, Guards]:
+        number = tile * self.length + place
+        return number, (extent - 1 - number,)
 
     @property
     def pitch(self) -> int:

@@ -32,7 +32,8 @@ from gradloom.compiler.ir import DType, Graph, Kind, Node, Op, OpTable, Value, l
 from gradloom.compiler.ir.types import matching_runs, strides_of
 
 _LONGEST_UNROLLED_WINDOW = 16
-_Fold = Callable[["Elements", Sequence[Index], Sequence[Expr]], Sequence[Expr]]
+Exprs = Sequence[Expr]
+_Fold = Callable[["Elements", Sequence[Index], Exprs], Exprs]
 
 
 def offset_of(value: Value, position: Position) -> Index:
@@ -51,7 +52,7 @@ class Elements:
         self._body = body
         self._given = given or {}
         """Values that the caller has computed, and that are read only at the caller's position."""
-        self.known: dict[tuple[Node, Position, Guards], Sequence[Expr]] = {}
+        self.known: dict[tuple[Node, Position, Guards], Exprs] = {}
 
     def read(self, value: Value, position: Position, guards: Guards = ()) -> Expr:
         if value in self._given:
@@ -74,7 +75,7 @@ class Elements:
         place = Operand(self._body.params.index(operand))
         return Memory.at(self.k, place, operand.dtype, constant=True)
 
-    def fold(self, counts: Sequence[int], start: Sequence[Expr], step: _Fold) -> Sequence[Expr]:
+    def fold(self, counts: Sequence[int], start: Exprs, step: _Fold) -> Exprs:
         """Carries values over a 2-D window, in straight-line code if the window is small."""
         if math.prod(counts) <= _LONGEST_UNROLLED_WINDOW:
             for tap in product(*map(range, counts)):
@@ -94,9 +95,7 @@ class Elements:
                 yield row, column
 
 
-def _unsupported(
-    op: Op, elements: Elements, node: Node, at: Position, guards: Guards
-) -> Sequence[Expr]:
+def _unsupported(op: Op, elements: Elements, node: Node, at: Position, guards: Guards) -> Exprs:
     raise UnsupportedError(located(node.location, f"no kernel can be generated for {node}"))
 
 
@@ -108,22 +107,20 @@ element_rules.exempt(Kind.REDUCTION, Kind.PRODUCT, Kind.OPAQUE)
 
 
 @element_rules.on(Kind.ELEMENTWISE)
-def _elementwise(
-    op: Op, elements: Elements, node: Node, at: Position, guards: Guards
-) -> Sequence[Expr]:
+def _elementwise(op: Op, elements: Elements, node: Node, at: Position, guards: Guards) -> Exprs:
     operands = [elements.read(x, _broadcast(at, x), guards) for x in node.inputs]
     return [arithmetic.elementwise_rules(op, *operands)]
 
 
 @element_rules.on(Kind.VIEW, ops.Copy)
-def _view(op: Op, elements: Elements, node: Node, at: Position, guards: Guards) -> Sequence[Expr]:
+def _view(op: Op, elements: Elements, node: Node, at: Position, guards: Guards) -> Exprs:
     return [elements.read(node.inputs[0], viewed(node, at), guards)]
 
 
 @element_rules.on(ops.Constant)
 def _constant(
     op: ops.Constant, elements: Elements, node: Node, at: Position, guards: Guards
-) -> Sequence[Expr]:
+) -> Exprs:
     value, dtype = op.value.item(), node.output.dtype
     # Scale factors often hold the batch size, which must stay out of the code.
     if dtype.is_float and value not in (0, 1, -1) and math.isfinite(value):
@@ -132,16 +129,12 @@ def _constant(
 
 
 @element_rules.on(ops.Iota)
-def _iota(
-    op: ops.Iota, elements: Elements, node: Node, at: Position, guards: Guards
-) -> Sequence[Expr]:
+def _iota(op: ops.Iota, elements: Elements, node: Node, at: Position, guards: Guards) -> Exprs:
     return [elements.k.convert(elements.k.value(at[0]), op.dtype)]
 
 
 @element_rules.on(ops.Pad)
-def _pad(
-    op: ops.Pad, elements: Elements, node: Node, at: Position, guards: Guards
-) -> Sequence[Expr]:
+def _pad(op: ops.Pad, elements: Elements, node: Node, at: Position, guards: Guards) -> Exprs:
     k, x = elements.k, node.inputs[0]
     source: list[Index] = []
     own: Guards = ()
@@ -154,9 +147,7 @@ def _pad(
 
 
 @element_rules.on(ops.Concat)
-def _concat(
-    op: ops.Concat, elements: Elements, node: Node, at: Position, guards: Guards
-) -> Sequence[Expr]:
+def _concat(op: ops.Concat, elements: Elements, node: Node, at: Position, guards: Guards) -> Exprs:
     k, axis, parts = elements.k, op.axis, node.inputs
     result, start = k.constant(0, parts[0].dtype), 0
     for part in parts:
@@ -168,9 +159,7 @@ def _concat(
 
 
 @element_rules.on(ops.Gather)
-def _gather(
-    op: ops.Gather, elements: Elements, node: Node, at: Position, guards: Guards
-) -> Sequence[Expr]:
+def _gather(op: ops.Gather, elements: Elements, node: Node, at: Position, guards: Guards) -> Exprs:
     k, axis, (x, indices) = elements.k, op.axis, node.inputs
     end = axis + indices.rank
     chosen = k.convert(elements.read(indices, at[axis:end], guards), DType.I64)
@@ -183,13 +172,11 @@ def _gather(
 
 
 @element_rules.on(ops.Pool)
-def _pool(
-    op: ops.Pool, elements: Elements, node: Node, at: Position, guards: Guards
-) -> Sequence[Expr]:
+def _pool(op: ops.Pool, elements: Elements, node: Node, at: Position, guards: Guards) -> Exprs:
     k, image = elements.k, node.inputs[0]
     fill = -math.inf if isinstance(op, ops.MaxPool) else 0
 
-    def step(inner: Elements, tap: Sequence[Index], so_far: Sequence[Expr]) -> Sequence[Expr]:
+    def step(inner: Elements, tap: Sequence[Index], so_far: Exprs) -> Exprs:
         y, x = (at[2 + a] * op.stride[a] + tap[a] - op.padding[a][0] for a in (0, 1))
         padded = [(n, image.shape[2 + a]) for a, n in enumerate((y, x)) if any(op.padding[a])]
         own = tuple(guard for index, extent in padded for guard in inside(index, extent))
@@ -212,13 +199,11 @@ def _pool(
 
 
 @element_rules.on(ops.Unpool)
-def _unpool(
-    op: ops.Unpool, elements: Elements, node: Node, at: Position, guards: Guards
-) -> Sequence[Expr]:
+def _unpool(op: ops.Unpool, elements: Elements, node: Node, at: Position, guards: Guards) -> Exprs:
     """Visits the windows that cover the position, last first."""
     k, pooled = elements.k, node.inputs[0]
 
-    def step(inner: Elements, back: Sequence[Index], so_far: Sequence[Expr]) -> Sequence[Expr]:
+    def step(inner: Elements, back: Sequence[Index], so_far: Exprs) -> Exprs:
         window, tap = [], []
         own: Guards = ()
         for axis in (0, 1):

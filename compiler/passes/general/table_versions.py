@@ -1,6 +1,7 @@
 """Tells which values are one table: its versions, its gradients and what is made of them."""
 
 from collections.abc import Iterable, Sequence
+from itertools import chain
 
 from networkx.utils import UnionFind
 
@@ -30,11 +31,5 @@ def _corresponding(node: Node) -> Iterable[Sequence[Value]]:
     if node.kind is Kind.CONTROL:
         merges = [*entry_merges(node.bindings), *exit_merges(node.bindings)]
         return [[*merge.sources, *merge.targets] for merge in merges]
-    return [
-        pair
-        for region, arguments, outputs, _ in node.bindings
-        for pair in (
-            *zip(region.params, arguments, strict=False),
-            *zip(region.results, outputs, strict=False),
-        )
-    ]
+    leaving = (zip(x.region.results, x.outputs, strict=False) for x in node.bindings)
+    return chain(*(binding.passed_in() for binding in node.bindings), *leaving)

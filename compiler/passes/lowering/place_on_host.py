@@ -43,11 +43,7 @@ def _decide(graph: Graph, tables: set[Value]) -> None:
             on_host = node.on_host or node.op.length in lengths
         else:
             on_host = node.on_host or not tables.isdisjoint([*node.inputs, *node.outputs])
-        node.placement = _placement(on_host)
-
-
-def _placement(on_host: bool) -> Placement:
-    return Placement.HOST if on_host else Placement.DEVICE
+        node.placement = Placement.HOST if on_host else Placement.DEVICE
 
 
 def _runs_in_python(node: Node) -> bool:
@@ -66,7 +62,7 @@ def _insert_transfers(graph: Graph, tables: set[Value], *, is_region: bool = Fal
         if is_on_host == to_host or isinstance(value.op, ops.Constant):
             return value
         if value not in copies:
-            with Builder(graph, reader, _placement(to_host)):
+            with Builder(graph, reader, Placement.HOST if to_host else Placement.DEVICE):
                 copies[value] = (ops.ToHost() if to_host else ops.ToDevice())(value)
         return copies[value]
 

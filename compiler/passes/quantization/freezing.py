@@ -35,11 +35,7 @@ def _marks(graph: Graph, outer: Mapping[Value, Value]) -> Iterator[tuple[Node, V
             amount = node.inputs[1].op
             if isinstance(amount, ops.Constant) and (amount.value >= 0).all():
                 counters[node.output] = counters[node.inputs[0]]
-        for region, arguments, _, _ in node.bindings if _runs_once(node) else ():
-            pairs = zip(region.params, arguments, strict=False)
-            yield from _marks(region, {p: counters[x] for p, x in pairs if x in counters})
-
-
-def _runs_once(node: Node) -> bool:
-    """A loop may replace a counter with anything."""
-    return not any(binding.repeats for binding in node.bindings)
+        elif not any(binding.repeats for binding in node.bindings):  # A loop may replace it.
+            for binding in node.bindings:
+                inner = {param: counters[x] for param, x in binding.passed_in() if x in counters}
+                yield from _marks(binding.region, inner)

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterable
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Graph, Kind, Node, Value
-from gradloom.tools.inspection.summary import passed_in
 
 
 def is_sunk_loop(node: Node) -> bool:
@@ -64,7 +63,7 @@ class Flow:
         """Adds a node's regions, and gives what is left for the node itself to read."""
         for binding in node.bindings:
             region = binding.region
-            self._alias((x, y) for x, y in passed_in(binding) if y.node is not node)
+            self._alias((x, y) for x, y in binding.passed_in() if y.node is not node)
             self.owners.update(dict.fromkeys(region.nodes, (node, region)))
             self._add(region)
         first, last = node.regions[0], node.regions[-1]

@@ -55,8 +55,8 @@ class _Recurrent(Cell):
 
         self.w_ih_list = weights("weight_ih", [(width,) for width in widths])
         self.w_hh_list = weights("weight_hh", [(hidden_size,)] * len(names))
-        self.b_ih_list = weights("bias_ih", [()] * len(names) * has_bias)
-        self.b_hh_list = weights("bias_hh", [()] * len(names) * has_bias)
+        self.b_ih_list = weights("bias_ih", [()] * len(names) if has_bias else [])
+        self.b_hh_list = weights("bias_hh", [()] * len(names) if has_bias else [])
 
     def _step(self, from_input: Tensor, from_hidden: Tensor, state: _State) -> _State:
         raise NotImplementedError
