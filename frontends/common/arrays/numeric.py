@@ -127,7 +127,72 @@ def mean(x: Value, axes: Any, keep: bool) -> Value:
     return ops.cast(result, x.dtype) if x.dtype.is_float else result
 
 
-def floor_divide(a: Value, b: Value) -> Value:
+def add(a: Operand, b: Operand) -> Value:
+    a, b = numbers(a, b)
+    return a + b
+
+
+def subtract(a: Operand, b: Operand) -> Value:
+    a, b = numbers(a, b)
+    return a - b
+
+
+def multiply(a: Operand, b: Operand) -> Value:
+    a, b = numbers(a, b)
+    return a * b
+
+
+def divide(a: Operand, b: Operand) -> Value:
+    a, b = floats(a, b)
+    return a / b
+
+
+def remainder(a: Operand, b: Operand) -> Value:
+    a, b = numbers(a, b)
+    return a - floor_divide(a, b) * b
+
+
+def matrix_product(a: Operand, b: Operand) -> Value:
+    a, b = numbers(a, b)
+    return matmul(a, b)
+
+
+def bitwise_and(a: Operand, b: Operand) -> Value:
+    a, b = promote(a, b)
+    return a & b
+
+
+def bitwise_or(a: Operand, b: Operand) -> Value:
+    a, b = promote(a, b)
+    return a | b
+
+
+def bitwise_xor(a: Operand, b: Operand) -> Value:
+    a, b = promote(a, b)
+    return a ^ b
+
+
+def less(a: Operand, b: Operand) -> Value:
+    a, b = promote(a, b)
+    return a < b
+
+
+def less_equal(a: Operand, b: Operand) -> Value:
+    a, b = promote(a, b)
+    return a <= b
+
+
+def equal(a: Operand, b: Operand) -> Value:
+    a, b = promote(a, b)
+    return ops.equal(a, b)
+
+
+def not_equal(a: Operand, b: Operand) -> Value:
+    return ~equal(a, b)
+
+
+def floor_divide(a: Operand, b: Operand) -> Value:
+    a, b = numbers(a, b)
     return ops.Floor()(a / b) if a.dtype.is_float else ops.FloorDiv()(a, b)
 
 
@@ -135,7 +200,8 @@ def truncate(x: Value) -> Value:
     return ops.select(x < 0, -ops.Floor()(-x), ops.Floor()(x)) if x.dtype.is_float else x
 
 
-def power(base: Value, exponent: Value) -> Value:
+def power(base: Operand, exponent: Operand) -> Value:
+    base, exponent = numbers(base, exponent)
     if base.dtype.is_float:
         return ops.Pow()(base, exponent)
     exact = ops.Pow()(ops.cast(base, DType.F64), ops.cast(exponent, DType.F64))

@@ -68,10 +68,10 @@ def operation(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _operators(
-    function: Callable[[Value, Value], Value], promote: Any
+    function: Callable[[Any, Any], Value],
 ) -> tuple[Callable[[Tensor, Any], Tensor], Callable[[Tensor, Any], Tensor]]:
     """A binary operator's method, and the reflected one."""
-    apply = operation(lambda a, b: function(*promote(a, b)))
+    apply = operation(function)
 
     def forward(tensor: Tensor, other: Any, swap: bool = False) -> Any:
         if isinstance(other, tuple | list):
@@ -252,21 +252,21 @@ class Tensor(BaseTensor):
     def __setitem__(self, key: Any, new: Any) -> None:
         self._write(_set_item(self, _subscript(key), Tensor(new, self.dtype))._value)
 
-    __add__, __radd__ = _operators(operator.add, numeric.numbers)
-    __sub__, __rsub__ = _operators(operator.sub, numeric.numbers)
-    __mul__, __rmul__ = _operators(operator.mul, numeric.numbers)
-    __truediv__, __rtruediv__ = _operators(operator.truediv, numeric.floats)
-    __floordiv__, __rfloordiv__ = _operators(numeric.floor_divide, numeric.numbers)
-    __mod__, __rmod__ = _operators(lambda a, b: a - numeric.floor_divide(a, b) * b, numeric.numbers)
-    __pow__, __rpow__ = _operators(numeric.power, numeric.numbers)
-    __matmul__, __rmatmul__ = _operators(numeric.matmul, numeric.numbers)
-    __and__, __rand__ = _operators(operator.and_, numeric.promote)
-    __or__, __ror__ = _operators(operator.or_, numeric.promote)
-    __xor__, __rxor__ = _operators(operator.xor, numeric.promote)
-    __lt__, __gt__ = _operators(operator.lt, numeric.promote)
-    __le__, __ge__ = _operators(operator.le, numeric.promote)
-    __eq__: Any = _operators(ops.equal, numeric.promote)[0]
-    __ne__: Any = _operators(lambda a, b: ~ops.equal(a, b), numeric.promote)[0]
+    __add__, __radd__ = _operators(numeric.add)
+    __sub__, __rsub__ = _operators(numeric.subtract)
+    __mul__, __rmul__ = _operators(numeric.multiply)
+    __truediv__, __rtruediv__ = _operators(numeric.divide)
+    __floordiv__, __rfloordiv__ = _operators(numeric.floor_divide)
+    __mod__, __rmod__ = _operators(numeric.remainder)
+    __pow__, __rpow__ = _operators(numeric.power)
+    __matmul__, __rmatmul__ = _operators(numeric.matrix_product)
+    __and__, __rand__ = _operators(numeric.bitwise_and)
+    __or__, __ror__ = _operators(numeric.bitwise_or)
+    __xor__, __rxor__ = _operators(numeric.bitwise_xor)
+    __lt__, __gt__ = _operators(numeric.less)
+    __le__, __ge__ = _operators(numeric.less_equal)
+    __eq__: Any = _operators(numeric.equal)[0]
+    __ne__: Any = _operators(numeric.not_equal)[0]
     __neg__ = operation(operator.neg)
     __abs__ = operation(lambda x: ops.Abs()(x))
     __invert__ = operation(operator.invert)
