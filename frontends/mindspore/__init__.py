@@ -42,7 +42,7 @@ tensor, from_numpy, manual_seed = Tensor, Tensor.from_numpy, set_seed
 
 def __getattr__(name: str) -> Any:
     if name == "__version__":
-        return "2.10.0" if _release.is_2() else "1.0.0"
+        return "2.10.0" if _release.is_2("mindspore.__version__") else "1.0.0"
     if name in ("bool", "int", "float"):
         # Not attributes, or `from mindspore import *` would hide Python's own.
         return getattr(dtype, {"bool": "bool_", "int": "int32", "float": "float32"}[name])

@@ -1,6 +1,6 @@
 """Runs a case, then reports what the device did in its process.
 
-gradloom run counting_runner.py REPORT.json [-n RANKS] CASE.py
+gradloom run counting_runner.py REPORT.json [OPTION...] CASE.py
 """
 
 import dataclasses

@@ -64,8 +64,12 @@ def kernels_launched_by(case, device, tmp_path):
     report = tmp_path / "statistics.json"
     gradloom = [sys.executable, "-m", "gradloom.tools.main"]
     runner = [*gradloom, "run", "--device", device]
-    ranks = re.search(r"^# ranks: (\d+)", (HERE / f"{case}.py").read_text(), re.MULTILINE)
+    # `check` puts the headers' options after the runner, which here is too late for Gradloom.
+    source = (HERE / f"{case}.py").read_text()
+    ranks = re.search(r"^# ranks: (\d+)", source, re.MULTILINE)
+    options = re.search(r"^# options: (.*)", source, re.MULTILINE)
     runner += ["-n", ranks[1]] if ranks else []
+    runner += shlex.split(options[1]) if options else []
     runner += [
         *(emulator.launcher() if device == "cuda" else []),
         HERE / "counting_runner.py",

@@ -3,5 +3,6 @@
 from gradloom.runtime.system import settings
 
 
-def is_2() -> bool:
+def is_2(default: str) -> bool:
+    """Ask only where the answer changes something. `default` names that, for the user."""
     return bool(settings.current_value("mindspore") == 2)

@@ -87,8 +87,8 @@ def set_context(**kwargs: Any) -> None:
 def get_context(attr_key: str) -> Any:
     if attr_key not in _DEFAULTS:
         raise bad_value(f"get_context has no setting '{attr_key}'")
-    if attr_key == "mode" and release.is_2():
-        return _given.get("mode", PYNATIVE_MODE)
+    if attr_key == "mode" and "mode" not in _given and release.is_2("the execution mode"):
+        return PYNATIVE_MODE
     return _given.get(attr_key, _DEFAULTS[attr_key])
 
 

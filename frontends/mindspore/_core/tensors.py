@@ -309,6 +309,7 @@ def _array_of(data: Any, dtype: Any) -> Array:
     if array.dtype.kind not in "biuf":
         raise bad_type(f"a tensor cannot be made from {type(data).__name__} of {array.dtype}")
     from_python = not isinstance(data, np.ndarray | np.generic)
-    if dtype is None and from_python and array.dtype == np.float64 and release.is_2():
+    untyped_floats = dtype is None and from_python and array.dtype == np.float64
+    if untyped_floats and release.is_2("the type of a tensor of Python floats"):
         dtype = np.float32
     return array.astype(dtype or array.dtype.newbyteorder("="), copy=False)

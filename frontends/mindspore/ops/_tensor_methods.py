@@ -27,7 +27,9 @@ def _extreme(alone: Callable[..., Tensor], with_position: Callable[..., Any]) ->
     def method(x: Tensor, *args: Any, return_indices: bool = False, **named: Any) -> Any:
         """Late releases also take PyTorch's form, which gives the positions too."""
         by_position = bool(args) and isinstance(args[0], int)
-        if "dim" in named or (by_position and release.is_2()):
+        if "dim" in named or (
+            by_position and release.is_2("the result of max(axis) and min(axis)")
+        ):
             return_indices = True
         renamed = {{"dim": "axis", "keepdim": "keepdims"}.get(k, k): v for k, v in named.items()}
         return (with_position if return_indices else alone)(x, *args, **renamed)

@@ -94,8 +94,9 @@ class Model:
         initial_epoch: int = 0,
     ) -> None:
         """Sinking is the default in MindSpore 1.0 and not in 2.x."""
-        sink_mode = not release.is_2() if dataset_sink_mode is ... else dataset_sink_mode
-        self._train(epoch, train_dataset, callbacks, sink_mode, sink_size, initial_epoch)
+        if dataset_sink_mode is ...:
+            dataset_sink_mode = not release.is_2("dataset_sink_mode")
+        self._train(epoch, train_dataset, callbacks, dataset_sink_mode, sink_size, initial_epoch)
 
     def fit(
         self,

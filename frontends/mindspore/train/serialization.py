@@ -171,7 +171,8 @@ def load_param_into_net(
 ) -> Any:
     """Gives the names not loaded, as 1.0 does. In 2.x's form, also the names not used."""
     missing, unused = _load(net, parameter_dict, strict_load, "the checkpoint")
-    return (missing, unused) if release.is_2() or script_unpacks_result() else missing
+    both = script_unpacks_result() or release.is_2("the result of load_param_into_net")
+    return (missing, unused) if both else missing
 
 
 publish(globals(), "export")

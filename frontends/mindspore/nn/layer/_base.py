@@ -26,7 +26,9 @@ def weight_and_bias(
 ) -> tuple[Parameter, Parameter | None]:
     """With the release's default for an initializer that is None. No outputs means no bias."""
     by_fan = Uniform(1 / math.sqrt(fans(shape)[0]))
-    defaults = (by_fan, by_fan) if release.is_2() else ("normal", "zeros")
+    left_open = weight_init is None or (outputs is not None and bias_init is None)
+    uniform = left_open and release.is_2("a layer's initial weights")
+    defaults = (by_fan, by_fan) if uniform else ("normal", "zeros")
     weight = parameter("weight", defaults[0] if weight_init is None else weight_init, shape, dtype)
     if outputs is None:
         return weight, None

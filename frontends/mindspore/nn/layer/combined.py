@@ -48,7 +48,7 @@ class Conv2dBnAct(_Combined):
     ) -> None:
         super().__init__()
         if momentum is None:
-            momentum = 0.997 if release.is_2() else 0.9
+            momentum = 0.997 if has_bn and release.is_2("Conv2dBnAct's momentum") else 0.9
         geometry = kernel_size, stride, pad_mode, padding, dilation, group
         self.conv = Conv2d(in_channels, out_channels, *geometry, has_bias, weight_init, bias_init)
         norm = BatchNorm2d(out_channels, eps, momentum) if has_bn else None

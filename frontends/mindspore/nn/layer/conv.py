@@ -105,7 +105,7 @@ class _ConvTranspose(_Conv):
     _transposed = True
 
     def __init__(self, *args: Any, output_padding: Any = 0, **kwargs: Any) -> None:
-        if len(args) > 6 and self._rank == 2 and release.is_2():
+        if len(args) > 6 and self._rank == 2 and release.is_2("Conv2dTranspose's seventh argument"):
             output_padding, args = args[6], args[:6] + args[7:]
         super().__init__(*args, **kwargs)
         self.output_padding = checks.pair("output_padding", output_padding, 0)

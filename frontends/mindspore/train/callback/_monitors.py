@@ -35,7 +35,7 @@ class LossMonitor(Callback):
         args, every = run_context.original_args(), self._per_print_times
         loss = _loss_in(args.net_outputs)
         place = f"epoch: {args.cur_epoch_num} step: {_step_in_epoch(args)}"
-        if release.is_2() and not math.isfinite(loss):
+        if not math.isfinite(loss) and release.is_2("whether LossMonitor stops at a NaN"):
             raise bad_value(f"{place}: the loss is {loss}, so training stops")
         # A sunk call covers many steps, and reports if a multiple was among them.
         seen, self._seen = min(self._seen, args.cur_step_num - 1), args.cur_step_num
@@ -63,7 +63,7 @@ class TimeMonitor(Callback):
     def epoch_end(self, run_context: RunContext) -> None:
         args, total = run_context.original_args(), (time.time() - self.epoch_time) * 1000
         each = total / (args.get("batch_num") or self.data_size or 1)
-        if release.is_2():
+        if release.is_2("TimeMonitor's wording"):
             mode = args.get("mode", "train").title()
             print(f"{mode} epoch time: {total:5.3f} ms, per step time: {each:5.3f} ms", flush=True)
         else:
