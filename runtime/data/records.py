@@ -24,7 +24,7 @@ class Steps(NamedTuple):
 Pending = Callable[[], Mapping[str, Steps]]
 
 
-class Loaded(ABC):
+class LoadedRecords(ABC):
     """Some of a file's sequences, which are ready or on their way."""
 
     def lengths(self, numbers: Array) -> Mapping[str, Array]:
@@ -50,7 +50,7 @@ class Records(ABC):
         """What pairs each sequence with those of another file."""
 
     @abstractmethod
-    def load(self, numbers: Array, submit: Submit) -> Loaded: ...
+    def load(self, numbers: Array, submit: Submit) -> LoadedRecords: ...
 
 
 class Joined(Records):
@@ -79,7 +79,7 @@ class Joined(Records):
     def ids(self) -> Array:
         return self._ids
 
-    def load(self, numbers: Array, submit: Submit) -> Loaded:
+    def load(self, numbers: Array, submit: Submit) -> LoadedRecords:
         # A file in another order is kept whole, or every window would read most of it again.
         parts = [
             file.load(own[numbers] if in_step else own, submit)
@@ -97,8 +97,8 @@ def _find(wanted: Array, ids: Array) -> Array:
     return np.where(ids[places] == wanted, places, -1)
 
 
-class _SideBySide(Loaded):
-    def __init__(self, parts: Sequence[tuple[Loaded, Array]]) -> None:
+class _SideBySide(LoadedRecords):
+    def __init__(self, parts: Sequence[tuple[LoadedRecords, Array]]) -> None:
         self._parts = parts
 
     def lengths(self, numbers: Array) -> Mapping[str, Array]:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gradloom.compiler.ir import Array
-from gradloom.runtime.data.records import Loaded, Records, Submit
+from gradloom.runtime.data.records import LoadedRecords, Records, Submit
 from gradloom.runtime.data.sequences import ranges
 from gradloom.runtime.data.stream import Sweep
 
@@ -46,7 +46,7 @@ class MinibatchRequest(NamedTuple):
 class SequenceRun(NamedTuple):
     """Sequences from one window, and their positions on the timeline."""
 
-    loaded: Loaded
+    loaded: LoadedRecords
     numbers: Array
     positions: Array
 
@@ -68,7 +68,7 @@ class _Division(NamedTuple):
 class _Window:
     """Chunks that are in memory together, in their order of reading."""
 
-    def __init__(self, start: int, numbers: Array, loaded: Loaded, rules: Rules) -> None:
+    def __init__(self, start: int, numbers: Array, loaded: LoadedRecords, rules: Rules) -> None:
         self.start, self.end = start, start + len(numbers)
         self.numbers, self.loaded, self._rules = numbers, loaded, rules
 

@@ -44,7 +44,7 @@ __all__ = ["Trainer"]
 Lower = Callable[..., list[Value]]
 
 
-class _Variant(NamedTuple):
+class _StepForm(NamedTuple):
     """All that decides a step's graph, but for the shapes of its data."""
 
     updates: tuple[tuple[str, ...] | None, ...]
@@ -188,7 +188,7 @@ class Trainer(Evaluator):
         names = tuple(update.names if update else None for update in updates)
         numbers = [update.numbers for update in updates if update]
         loss, metric, *values = self._runner.run(
-            fed, numbers, _Variant(names, outputs, shared, idle=not own)
+            fed, numbers, _StepForm(names, outputs, shared, idle=not own)
         )
         for learner, update in zip(self._locals, updates, strict=True):
             if update:

@@ -12,7 +12,7 @@ import numpy as np
 from gradloom.compiler.errors import DataError
 from gradloom.compiler.ir import Array
 from gradloom.runtime.data.readers.ctf_text import Field, Piece
-from gradloom.runtime.data.records import Loaded, Pending, Records, Steps, Submit
+from gradloom.runtime.data.records import LoadedRecords, Pending, Records, Steps, Submit
 from gradloom.runtime.data.sequences import Sequences, first_places
 
 CHUNK_BYTES = 1 << 19
@@ -51,7 +51,7 @@ class CtfFile(Records):
             return np.arange(self.count)
         return np.concatenate([self._piece(chunk).ids for chunk in self._chunks])
 
-    def load(self, numbers: Array, submit: Submit) -> Loaded:
+    def load(self, numbers: Array, submit: Submit) -> LoadedRecords:
         chosen = np.flatnonzero(np.bincount(_chunks_of(numbers, self.chunk_starts)))
         if self._latest is None or not np.array_equal(self._latest.chunks, chosen):
             parts = [submit(functools.partial(self._parse, self._chunks[i])) for i in chosen]
@@ -126,7 +126,7 @@ def _join(futures: Sequence[Future[dict[str, Sequences]]]) -> dict[str, Sequence
     return {name: Sequences.joined([part.pop(name) for part in parts]) for name in list(parts[0])}
 
 
-class _Held(Loaded):
+class _Held(LoadedRecords):
     """Some chunks, joined so that a minibatch is one gather however many of them it draws on."""
 
     def __init__(

@@ -12,7 +12,7 @@ from gradloom.compiler.ir import Array
 from gradloom.runtime.data import draws
 from gradloom.runtime.data.images.decode import decode
 from gradloom.runtime.data.readers.map_file import MapEntry, MapFile
-from gradloom.runtime.data.records import Loaded, Pending, Records, Steps, Submit
+from gradloom.runtime.data.records import LoadedRecords, Pending, Records, Steps, Submit
 
 _IMAGES_PER_TASK = 16
 
@@ -29,7 +29,7 @@ class ImageStreams:
     classes: int = 0
 
 
-class MappedImages(Records, Loaded):
+class MappedImages(Records, LoadedRecords):
     """Images come as float32, channels first, and labels one-hot."""
 
     def __init__(self, file: MapFile, streams: ImageStreams) -> None:
@@ -40,7 +40,7 @@ class MappedImages(Records, Loaded):
         ids = [_numeric(entry.id, place) for place, entry in enumerate(self._file.entries)]
         return np.repeat(ids, self._streams.views)
 
-    def load(self, numbers: Array, submit: Submit) -> Loaded:
+    def load(self, numbers: Array, submit: Submit) -> LoadedRecords:
         return self
 
     def fetch(self, numbers: Array, keys: Sequence[int], submit: Submit) -> Pending:
