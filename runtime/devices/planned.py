@@ -12,6 +12,7 @@ from gradloom.runtime.devices.interface import Loaded, Statistics
 from gradloom.runtime.devices.numbering import kernel_nodes, numbered_plan
 from gradloom.runtime.state.queue import BatchQueue
 from gradloom.runtime.state.state import State
+from gradloom.runtime.system import forks
 
 Binding = TypeVar("Binding")
 """The plan's steps as a device runs them, with the addresses of one arena filled in."""
@@ -30,7 +31,7 @@ class Planned(Loaded, Generic[Binding]):
         pairs = list(zip(plan.state, state, strict=True))
         self._invariant = [held for buffer, held in pairs if buffer in plan.invariant]
         self._updated = [held for buffer, held in pairs if buffer not in plan.invariant]
-        self._prepared_for = -1
+        self._prepared_for: tuple[int, int] | None = None
         self._arenas = arenas
         self._bindings = WeakKeyDictionary[Arena, Binding]()
 
@@ -45,7 +46,8 @@ class Planned(Loaded, Generic[Binding]):
         arena = self._arenas.take(self._arena_bytes, self)
         if (binding := self._bindings.get(arena)) is None:
             binding = self._bindings[arena] = self._bind(arena.block)
-        version = sum([state.version for state in self._invariant])
+        # A fork may come in the middle of a run, whose changes the child then never sees noted.
+        version = forks.depth, sum([state.version for state in self._invariant])
         try:
             results = self._execute(binding, inputs, queue, version != self._prepared_for)
         finally:

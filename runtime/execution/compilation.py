@@ -19,7 +19,7 @@ from gradloom.runtime.execution.partitioned import Partitioned, is_spread
 from gradloom.runtime.execution.phased import Phased
 from gradloom.runtime.state.served import with_stripes
 from gradloom.runtime.state.state import State
-from gradloom.runtime.system import profile, settings
+from gradloom.runtime.system import forks, profile, settings
 from gradloom.runtime.system.settings import Settings
 
 
@@ -44,7 +44,8 @@ def compile_graph(
     if len(set(state)) < len(state):
         raise OpError(f"@{graph.name} was given one State for two parameters")
     graph, state = with_stripes(graph, state)
-    chosen, options = get_device(device or selected_device()), settings.current()
+    with forks.COMPILING:
+        chosen, options = get_device(device or selected_device()), settings.current()
     options = options._replace(check=check or options.check)
     pipeline = [
         *(graph_passes(sink=sink) if passes is None else passes),
@@ -85,7 +86,7 @@ def _compile(
         if stages:
             stages.add(name, graph)
 
-    with profile.activity("compiling"), without_collections():
+    with forks.COMPILING, profile.activity("compiling"), without_collections():
         lowered = run_passes(graph, passes, observe, options.disable_pass, device.target)
         executable = load(lowered, state())
     executable.replica_plan = replica_plan(graph, lowered)

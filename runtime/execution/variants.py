@@ -4,8 +4,6 @@ An owner, such as a cell, holds its variants, and they refer back to it. The pro
 only weak references, so it keeps no network alive.
 """
 
-import os
-import threading
 import weakref
 from collections.abc import Hashable, Sequence
 from functools import cache
@@ -13,18 +11,13 @@ from typing import Any, Generic, Protocol, TypeVar
 
 from cachetools import LRUCache
 
-from gradloom.runtime.system import resources
+from gradloom.runtime.system import forks, resources
 
 _SHARE_OF_MEMORY = 16
 _ALWAYS_KEPT = 2
 """For each owner, so that models too large for the bound are not compiled on every call."""
 _MOST_FOR_A_KEY = 16
 """They are tried in turn, and code that reads a changing attribute makes them without end."""
-
-_lock = threading.RLock()
-os.register_at_fork(
-    before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
-)
 
 
 class Cached(Protocol):
@@ -47,7 +40,7 @@ class Variants(Generic[V]):
         return self._by_key.get(key, ())
 
     def recent(self) -> list[V]:
-        with _lock:
+        with forks.BOOKKEEPING:
             return list(self._all)[::-1]
 
     def use(self, key: Hashable, variant: V) -> None:
@@ -56,7 +49,7 @@ class Variants(Generic[V]):
         reference: weakref.ref[Cached] = weakref.ref(variant)
         if reference == ledger.latest:
             return
-        with _lock:
+        with forks.BOOKKEEPING:
             ledger.latest = reference
             if (others := self.find(key))[:1] != (variant,):
                 others = tuple(other for other in others if other is not variant)
@@ -69,7 +62,7 @@ class Variants(Generic[V]):
                 ledger.charge(variant, weakref.ref(self))
 
     def discard(self, variant: V) -> None:
-        with _lock:
+        with forks.BOOKKEEPING:
             if variant in self._all:
                 key = self._all.pop(variant)
                 if rest := tuple(x for x in self._by_key.pop(key) if x is not variant):
@@ -81,7 +74,7 @@ class Variants(Generic[V]):
 
 def recharge(variant: Cached) -> None:
     """Its `nbytes` has changed."""
-    with _lock:
+    with forks.BOOKKEEPING:
         if charge := _ledger().pop(weakref.ref(variant), None):
             _ledger().charge(variant, charge[1])
 

@@ -16,6 +16,7 @@ import numpy as np
 
 from gradloom.compiler.errors import GradloomError
 from gradloom.compiler.ir import Array, TensorType
+from gradloom.runtime.system import forks
 
 CAPACITY = 64
 TAKEN, FILLED, WAKE_LEVEL, WAKE_PIPE, SLOTS = 0, 8, 9, 10, 16
@@ -26,11 +27,10 @@ _ERROR_GRACE = 0.5
 """Seconds for which a loop may go on with the batches that came before a reader's error."""
 
 _signatures: dict[tuple[TensorType, ...], int] = {}
-_signature_lock = threading.Lock()
 
 
 def signature(types: tuple[TensorType, ...]) -> int:
-    with _signature_lock:
+    with forks.BOOKKEEPING:
         return _signatures.setdefault(types, len(_signatures) + 1)
 
 
@@ -93,7 +93,7 @@ class _Feeder:
         self._batches = batches
         self._held: dict[int, tuple[list[Array], Array]] = {}
         self._changed = threading.Condition()
-        self._stopped = False
+        self._stopped, self._fork_depth = False, forks.depth
         self._thread = threading.Thread(target=self._feed, name="gradloom-prefetch", daemon=True)
         # Native code cannot signal a Python condition, but it can write to a pipe.
         self._sleep_pipe, self._wake_pipe = os.pipe()
@@ -103,6 +103,8 @@ class _Feeder:
             weakref.finalize(self, os.close, end).atexit = False
 
     def wait(self) -> list[Array]:
+        if self._fork_depth != forks.depth:
+            raise GradloomError("a forked process cannot go on with its parent's dataset queue")
         with self._changed:
             if self._stopped:
                 raise GradloomError("the dataset queue is closed")

@@ -11,6 +11,7 @@ from gradloom.compiler import ops
 from gradloom.compiler.codegen.loops.instructions import Argument, Operand, Result, Workspace
 from gradloom.compiler.ir import Array, Node
 from gradloom.compiler.plan.steps import Branch, Buffer, Loop, Move, Plan, Run, Step
+from gradloom.runtime.devices.cpu.linker import NativeFunction
 from gradloom.runtime.state.queue import signature
 from gradloom.runtime.system import memory
 
@@ -43,7 +44,7 @@ class Code(IntEnum):
 class Call:
     """A launch whose code is loaded."""
 
-    function: int
+    function: NativeFunction
     arguments: Sequence[Argument]
     tasks: int
     counter: int | None = None
@@ -190,7 +191,7 @@ class CommandList:
         self._tables.append(table)
         if call.counter:
             self._add(Code.STAMP, call.counter, -1, 0)
-        self._add(Code.LAUNCH, call.function, memory.address(table), call.tasks)
+        self._add(Code.LAUNCH, call.function.address, memory.address(table), call.tasks)
         if call.counter:
             self._add(Code.STAMP, call.counter, 1, 1)
 

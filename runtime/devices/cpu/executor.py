@@ -29,7 +29,9 @@ class Executor:
     """One pool, which runs one program at a time."""
 
     def __init__(self, loader: Loader, machine: Machine, statistics: Statistics) -> None:
-        self._entry = _Entry(loader.load_one(executor_source(machine.target), machine))
+        function = loader.load_one(executor_source(machine.target), machine)
+        memory.keep_forever(function)
+        self._entry = _Entry(function.address)
         self._threads = machine.threads
         self._statistics = statistics
         self._stride = 0

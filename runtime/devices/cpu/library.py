@@ -18,6 +18,7 @@ from gradloom.compiler.codegen.cpu.target import Machine
 from gradloom.compiler.codegen.loops.instructions import Argument, Operand, Result, Workspace
 from gradloom.compiler.ir import Graph
 from gradloom.runtime.devices.cpu.command_list import Call, LoadedKernel
+from gradloom.runtime.devices.cpu.linker import NativeFunction
 from gradloom.runtime.devices.cpu.loader import Loader, function_name
 from gradloom.runtime.system import resources
 from gradloom.runtime.system.cache import DiskCache
@@ -38,16 +39,20 @@ def load_kernels(
 ) -> dict[str, LoadedKernel]:
     """The regions and their kernels are keyed by the regions' structure."""
     disk, entries, texts = DiskCache(resources.cache_folder()), {}, dict[str, str]()
+    functions: dict[str, NativeFunction] = {}
     salt = f"{_generator_version()} {machine} {function_name('', machine)}\n"
     for structure, region in regions.items():
         key = "r" + hashlib.sha256((salt + structure).encode()).hexdigest()[:40]
         entry = json.loads(disk.get(key) or "null")
-        if not entry or not all(loader.has(launch["function"]) for launch in entry["launches"]):
+        names = [launch["function"] for launch in entry["launches"]] if entry else []
+        found = {name: function for name in names if (function := loader.find(name))}
+        functions |= found
+        if not entry or found.keys() != set(names):
             entry = _generate(region, machine, texts)
             disk.put(key, json.dumps(entry).encode())
         entries[structure] = entry
-    loader.load(texts, machine)
-    return {structure: _loaded(entry, loader) for structure, entry in entries.items()}
+    functions |= loader.load(texts, machine)
+    return {structure: _loaded(entry, functions) for structure, entry in entries.items()}
 
 
 def _generate(region: Graph, machine: Machine, texts: dict[str, str]) -> _Entry:
@@ -65,12 +70,12 @@ def _generate(region: Graph, machine: Machine, texts: dict[str, str]) -> _Entry:
     return {"launches": launches, "workspace": kernel.workspace_bytes, "scratch": scratch}
 
 
-def _loaded(entry: _Entry, loader: Loader) -> LoadedKernel:
+def _loaded(entry: _Entry, functions: Mapping[str, NativeFunction]) -> LoadedKernel:
     def argument(item: Any) -> Argument:
         return item if isinstance(item, int) else _PLACES[item[0]](item[1])
 
     calls = [
-        Call(loader.address(x["function"]), list(map(argument, x["arguments"])), x["tasks"])
+        Call(functions[x["function"]], list(map(argument, x["arguments"])), x["tasks"])
         for x in entry["launches"]
     ]
     return LoadedKernel(calls, entry["workspace"], entry["scratch"])

@@ -31,7 +31,7 @@ def target_machine(processor: Processor) -> Any:
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     target = llvm.Target.from_triple(processor.triple)
-    # The loader may place code and constants anywhere, and position-independent code allows it.
+    # The linker may place an object anywhere, but keeps its code and constants together.
     return target.create_target_machine(
         features=processor.features, opt=2, reloc="pic", codemodel="small", jit=True
     )

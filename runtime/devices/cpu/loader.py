@@ -1,24 +1,28 @@
-"""Turns LLVM IR into functions in this process, compiling each distinct one at most once."""
+"""Turns LLVM IR into functions in this process, compiling only those that are not at hand."""
 
 import hashlib
 import os
 import random
-import threading
+from collections import deque
 from collections.abc import Iterator, Mapping
 from functools import cache
+from weakref import WeakValueDictionary
 
 import llvmlite
 from llvmlite import binding as llvm
 
 from gradloom.compiler.codegen.cpu.llvm.source import ENTRY
 from gradloom.compiler.codegen.cpu.target import Machine, Target
+from gradloom.runtime.devices.cpu.linker import Linker, NativeFunction
 from gradloom.runtime.devices.cpu.llvm_driver import Processor, compile_modules
 from gradloom.runtime.devices.interface import Statistics
-from gradloom.runtime.system import memory, resources
+from gradloom.runtime.system import forks, resources
 from gradloom.runtime.system.cache import DiskCache
 
 _REVISION = 1
 """Raise it when the same IR should give other object code."""
+_KEPT_UNUSED = 256
+"""So many of the latest functions stay loaded, for a network that is built again."""
 
 
 @cache
@@ -37,35 +41,38 @@ def function_name(text: str, machine: Machine) -> str:
 class Loader:
     def __init__(self, statistics: Statistics) -> None:
         self._statistics = statistics
-        self._added: set[str] = set()
-        self._lock = threading.RLock()
-        llvm.initialize_native_target()
-        llvm.initialize_native_asmprinter()
-        host = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine()
-        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), host)
-        memory.keep_forever(self._engine)
-        # A data worker may be forked while another thread is loading.
-        release = self._lock.release
-        os.register_at_fork(
-            before=self._lock.acquire, after_in_parent=release, after_in_child=release
-        )
+        self._functions = WeakValueDictionary[str, NativeFunction]()
+        self._latest = deque[NativeFunction](maxlen=_KEPT_UNUSED)
+        with forks.COMPILING:
+            self._linker = Linker()
 
-    def has(self, name: str) -> bool:
-        """Whether a function is at hand, if need be from the disk."""
-        with self._lock:
-            if name not in self._added and (code := DiskCache(resources.cache_folder()).get(name)):
-                self._add(name, code)
-            return name in self._added
+    def find(self, name: str) -> NativeFunction | None:
+        """A function that is loaded, or else on the disk."""
+        with forks.COMPILING:
+            if function := self._functions.get(name):
+                return function
+            code = DiskCache(resources.cache_folder()).get(name)
+            return self._link(name, code) if code else None
 
-    def load(self, texts: Mapping[str, str], machine: Machine) -> None:
-        """Compile the named modules that are not at hand."""
+    def load(self, texts: Mapping[str, str], machine: Machine) -> dict[str, NativeFunction]:
+        """The named modules' functions. Those that are not at hand are compiled."""
+        with forks.COMPILING:
+            found = {name: function for name in texts if (function := self.find(name))}
+            missing = {name: text for name, text in texts.items() if name not in found}
+            fresh = self._compile(missing, machine)
+            return found | {name: self._link(name, code) for name, code in fresh.items()}
+
+    def load_one(self, text: str, machine: Machine) -> NativeFunction:
+        name = function_name(text, machine)
+        return self.load({name: text}, machine)[name]
+
+    def _compile(self, texts: Mapping[str, str], machine: Machine) -> dict[str, bytes]:
         disk, fresh = DiskCache(resources.cache_folder()), dict[str, bytes]()
-        missing = [name for name in texts if not self.has(name)]
         # Ranks that want the same kernels go in different orders, and take each other's results.
-        random.Random(os.getpid()).shuffle(missing)
+        names = random.Random(os.getpid()).sample(list(texts), len(texts))
 
         def still_missing() -> Iterator[tuple[str, str]]:
-            for name in missing:
+            for name in names:
                 if code := disk.get(name):
                     fresh[name] = code
                 else:
@@ -77,22 +84,10 @@ class Loader:
             disk.put(name, code)
 
         processor = processor_for(machine.target)
-        compile_modules(still_missing(), len(missing), processor, machine.threads, deliver)
-        with self._lock:
-            for name in fresh.keys() - self._added:
-                self._add(name, fresh[name])
+        compile_modules(still_missing(), len(names), processor, machine.threads, deliver)
+        return fresh
 
-    def address(self, name: str) -> int:
-        with self._lock:
-            self._engine.finalize_object()
-            address: int = self._engine.get_function_address(name)
-        return address
-
-    def load_one(self, text: str, machine: Machine) -> int:
-        name = function_name(text, machine)
-        self.load({name: text}, machine)
-        return self.address(name)
-
-    def _add(self, name: str, code: bytes) -> None:
-        self._engine.add_object_file(llvm.ObjectFileRef.from_data(code))
-        self._added.add(name)
+    def _link(self, name: str, code: bytes) -> NativeFunction:
+        self._functions[name] = function = self._linker.link(name, code)
+        self._latest.append(function)
+        return function

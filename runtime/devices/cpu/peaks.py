@@ -25,8 +25,8 @@ def measure_peaks(loader: Loader, executor: Executor, machine: Machine) -> Peaks
         executor.reserve_scratch(launch.scratch_bytes)
         base = memory.address(workspace)
         table = np.array([x if isinstance(x, int) else base for x in launch.arguments], np.int64)
-        commands = [[Code.LAUNCH, function, memory.address(table), launch.tasks], [Code.LEAVE] * 4]
-        program, seconds = np.array(commands, np.int64), []
+        call = [Code.LAUNCH, function.address, memory.address(table), launch.tasks]
+        program, seconds = np.array([call, [Code.LEAVE] * 4], np.int64), []
         for _ in range(5):
             start = time.perf_counter()
             executor.run(memory.address(program), 0, 0)
