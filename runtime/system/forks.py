@@ -1,5 +1,7 @@
 """Locks that a fork waits for, so that no child finds one held, or what it guards half changed."""
 
+# Hooks run last first. This module's must wait before that one's takes a lock that compiling needs.
+import concurrent.futures.thread  # noqa: F401
 import os
 import threading
 
