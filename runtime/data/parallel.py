@@ -14,10 +14,11 @@ from typing import Any, Generic, TypeVar
 
 import numpy as np
 
-from gradloom.compiler.errors import failure
+from gradloom.compiler.errors import DataError, failure
 from gradloom.runtime.data import draws
 from gradloom.runtime.data.pools import ProcessPool, ThreadPool
 from gradloom.runtime.data.stream import DerivedStream, Reading, Stream, Sweep
+from gradloom.runtime.system import forks
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -61,9 +62,16 @@ class ParallelMap(DerivedStream[U], Generic[T, U]):
     def read(self, sweep: Sweep) -> Reading[U]:
         seed = secrets.randbits(64) if sweep.seed is None else sweep.seed
         first_key = ((seed << 8 | self._salt) << 128 | sweep.number) << 64
+        step_key, fork_depth = draws.op_key() or seed, forks.depth
 
         def call(task: tuple[int, T]) -> U:
-            return draws.call_with_key(first_key + task[0], self._function, task[1])
+            position, item = task
+            if forks.depth != fork_depth:
+                _move_generators(draws.KeySequence(seed, step_key, position))
+            return draws.call_with_op_keys(
+                draws.KeySequence(step_key, position),
+                lambda: draws.call_with_key(first_key + position, self._function, item),
+            )
 
         with ExitStack() as stack:
             tasks = enumerate(stack.enter_context(closing(self.source.read(sweep))))
@@ -93,6 +101,8 @@ class ParallelMap(DerivedStream[U], Generic[T, U]):
         started: Iterator[tuple[tuple[int, T], Future[U]]]
         started = ((task, pool.submit(task)) for task in tasks)
         for (position, item), future in _read_ahead(started, ahead):
+            if pool.is_inherited():
+                raise DataError("a forked process cannot go on with its parent's iterator")
             try:
                 result = future.result()
             except Exception as error:
@@ -122,6 +132,14 @@ class _Trial:
         self.most_bytes = max(self.most_bytes, _bytes_in((item, result)))
         self.calls += 1
         return result
+
+
+def _move_generators(keys: draws.KeySequence) -> None:
+    """In a forked worker, which would otherwise repeat the others' numbers."""
+    random.seed(keys.take())
+    np.random.seed(keys.take() % 2**32)
+    for hook in draws.worker_hooks:
+        hook(keys.take())
 
 
 def _bytes_in(value: Any) -> int:

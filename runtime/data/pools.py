@@ -3,7 +3,6 @@
 import gc
 import multiprocessing
 import queue
-import random
 import signal
 import threading
 import time
@@ -14,9 +13,8 @@ from contextlib import suppress
 from multiprocessing.connection import Connection
 from typing import Any, Generic, TypeVar
 
-import numpy as np
-
 from gradloom.compiler.errors import DataError
+from gradloom.runtime.system import forks
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -30,7 +28,7 @@ class ThreadPool(Generic[T, U]):
 
     def __init__(self, function: Callable[[T], U], count: int) -> None:
         self._tasks: queue.SimpleQueue[tuple[T, Future[U]] | None] = queue.SimpleQueue()
-        self._closed = False
+        self._closed, self._fork_depth = False, forks.depth
         self._threads = [
             threading.Thread(target=self._work, args=(call,), name="gradloom-data", daemon=True)
             for call in self._callers(function, count)
@@ -51,6 +49,10 @@ class ThreadPool(Generic[T, U]):
         for thread in self._threads:
             if thread is not threading.current_thread():
                 thread.join(max(deadline - time.monotonic(), 0))
+
+    def is_inherited(self) -> bool:
+        """Whether the workers are those of the process that this one was forked from."""
+        return self._fork_depth != forks.depth
 
     def _callers(self, function: Callable[[T], U], count: int) -> list[Callable[[T], U]]:
         return [function] * count
@@ -78,7 +80,7 @@ class ProcessPool(ThreadPool[T, U]):
         return can_fork and not multiprocessing.current_process().daemon
 
     def close(self) -> None:
-        for child in self._children:
+        for child in () if self.is_inherited() else self._children:
             child.kill()
         super().close()
 
@@ -118,9 +120,6 @@ class _Child:
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         # The parent's garbage is the parent's to finalize.
         gc.freeze()
-        # Otherwise every child would repeat the others' augmentations.
-        random.seed()
-        np.random.seed()
         with suppress(EOFError, OSError):
             while True:
                 item = pipe.recv()

@@ -6,12 +6,17 @@ import secrets
 import numpy as np
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Shape, Value
-from gradloom.frontends.common.tracing.trace import read_state, write_state
+from gradloom.compiler.ir import Array, Shape, Value
+from gradloom.frontends.common.tracing.trace import Known, current_frame, read_state, write_state
 from gradloom.runtime import State
+from gradloom.runtime.data import draws as pipeline_draws
+from gradloom.runtime.system import forks
 
 
 class RandomStream:
+    _start = 0
+    """The seed, but for `move_apart`."""
+
     def __init__(self, seed: int | None = None) -> None:
         self._seed = State(np.zeros((), np.uint32))
         self._counter = State(np.zeros((), np.uint32))
@@ -21,8 +26,14 @@ class RandomStream:
         self.seek(seed, 0)
 
     def seek(self, seed: int, draws: int) -> None:
-        self._seed.write(np.array(seed % 2**32, np.uint32))
-        self._counter.write(np.array(draws % 2**32, np.uint32))
+        self._start = seed % 2**32
+        self._seed.write(_word(seed))
+        self._counter.write(_word(draws))
+
+    def move_apart(self, key: int) -> None:
+        """For a data worker's copy of the stream, from which compiled functions draw."""
+        self._seed.write(_word(self._start ^ key))
+        self._counter.write(_word(key >> 32))
 
     def position(self) -> tuple[int, int]:
         """The arguments of `seek`."""
@@ -30,11 +41,26 @@ class RandomStream:
 
     def uniform(self, shape: Shape) -> Value:
         """float32 values in [0, 1)."""
+        if not current_frame():
+            return ops.RandomUniform(shape)(*(Known(_word(x)) for x in self._next_eagerly()))
         counter = read_state(self._counter, "random_counter")
         write_state(self._counter, counter + 1)
         return ops.RandomUniform(shape)(read_state(self._seed, "random_seed"), counter)
+
+    def _next_eagerly(self) -> tuple[int, int]:
+        """A data pipeline leaves the position alone, as it runs beside the network that uses it."""
+        if (key := pipeline_draws.op_key()) is not None:
+            return self._start ^ key, key >> 32
+        with forks.BOOKKEEPING:
+            seed, draws = self.position()
+            self._counter.write(_word(draws + 1))
+        return seed, draws
 
     def normal(self, shape: Shape) -> Value:
         """By the Box-Muller transform."""
         radius = ops.sqrt(ops.log(1 - self.uniform(shape)) * -2)
         return radius * ops.Cos()(self.uniform(shape) * math.tau)
+
+
+def _word(number: int) -> Array:
+    return np.array(number % 2**32, np.uint32)

@@ -1,9 +1,13 @@
 """The seed of a whole run."""
 
+import os
+import secrets
+
 import numpy as np
 
 from gradloom.frontends.common.arrays.randomness import RandomStream
 from gradloom.frontends.mindspore._core import checks
+from gradloom.runtime.data import draws
 
 _stream = RandomStream()
 _seeded_streams: dict[int, RandomStream] = {}
@@ -47,3 +51,17 @@ def _stream_named(name: str) -> RandomStream:
     if combined not in _seeded_streams:
         _seeded_streams[combined] = RandomStream(combined)
     return _seeded_streams[combined]
+
+
+def _move_apart(key: int) -> None:
+    for stream in _streams().values():
+        stream.move_apart(key)
+
+
+def _restart_if_unseeded() -> None:
+    if _seed is None:
+        _stream.restart(secrets.randbits(32))
+
+
+draws.worker_hooks.append(_move_apart)
+os.register_at_fork(after_in_child=_restart_if_unseeded)

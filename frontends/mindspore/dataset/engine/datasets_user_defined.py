@@ -7,9 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.compiler.errors import DataError, failure
+from gradloom.compiler.errors import DataError, failure, notice
 from gradloom.compiler.ir import Array
 from gradloom.frontends.common.script.location import bad_type, bad_value
+from gradloom.frontends.mindspore._core import release
 from gradloom.frontends.mindspore._core.element_types import dtype_to_nptype
 from gradloom.frontends.mindspore.dataset import arguments, config
 from gradloom.frontends.mindspore.dataset.arguments import Names
@@ -79,6 +80,8 @@ def _in_order(source: Any, to_row: Callable[[Any], Row]) -> Stream[Row]:
     if not iterable and not callable(source):
         raise bad_type(f"source must be iterable, indexable or callable, not {source!r}")
 
+    size = len(source) if isinstance(source, Sized) else None
+
     def rows(items: Callable[[], Iterable[Any]]) -> Iterator[Row]:
         position = 0
         try:
@@ -89,12 +92,30 @@ def _in_order(source: Any, to_row: Callable[[Any], Row]) -> Stream[Row]:
             raise failure(f"row {position} of the source {name_of(source)}", error) from error
 
     def start(sweep: Sweep) -> Iterator[Row]:
-        return rows(source if callable(source) and not iterable else lambda: source)
+        found = rows(source if callable(source) and not iterable else lambda: source)
+        return found if size is None else _counted(found, size, name_of(source))
 
     if arguments.runs_once(source):
         # It can be run only once, so its rows are kept for later epochs.
         return Generated(_Recording(start(Sweep())).play)
-    return Generated(start, len(source) if isinstance(source, Sized) else None)
+    return Generated(start, size)
+
+
+def _counted(rows: Iterator[Row], size: int, name: str) -> Iterator[Row]:
+    """The same rows, of which there should be `size`."""
+    count = 0
+    for count, row in enumerate(rows, 1):
+        if count == size + 1:
+            _wrong_length(f"the source {name} has more rows than the {size} that its __len__ gives")
+        yield row
+    if count < size:
+        _wrong_length(f"the source {name} has {count} rows, but its __len__ gives {size}")
+
+
+def _wrong_length(message: str) -> None:
+    if release.is_2("whether a source's __len__ must be right"):
+        raise DataError(message)
+    notice(message)
 
 
 class _Recording:

@@ -1,5 +1,6 @@
 """What `create_tuple_iterator` and `create_dict_iterator` return."""
 
+import inspect
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -8,6 +9,7 @@ import numpy as np
 from gradloom.frontends.common.script.location import bad_usage, bad_value
 from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.dataset import arguments, config
+from gradloom.runtime.data import draws
 from gradloom.runtime.data.stream import Reading, Stream, Sweep
 from gradloom.runtime.data.tables import Row
 
@@ -27,6 +29,7 @@ class Iterator:
         self._output_numpy = arguments.flag("output_numpy", output_numpy)
         self._seed = config.settings.seed
         self._epochs_begun = 0
+        self._number, self._op_keys = draws.reader_number(), draws.KeySequence()
         self._reading: Reading[Row] | None = None
 
     def __iter__(self) -> Self:
@@ -39,9 +42,10 @@ class Iterator:
                     f"the iterator was made for {self._num_epochs} epochs, which are over"
                 )
             self._reading = self._stream.read(Sweep(self._seed, self._epochs_begun))
+            self._op_keys = draws.KeySequence(self._number, self._epochs_begun)
             self._epochs_begun += 1
         try:
-            row = next(self._reading)
+            row = draws.call_with_op_keys(self._op_keys, self._reading.__next__)
         except BaseException:
             self.close()
             raise
@@ -59,7 +63,8 @@ class Iterator:
     def close(self) -> None:
         """Give up the current epoch."""
         reading, self._reading = self._reading, None
-        if reading:
+        # Another thread may be waiting inside it. It then closes when that thread lets it go.
+        if reading and inspect.getgeneratorstate(reading) != inspect.GEN_RUNNING:
             reading.close()
 
     stop = release = close
