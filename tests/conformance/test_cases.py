@@ -36,6 +36,8 @@ WITHOUT_KERNELS = [
     "cntk/graph_initializers",
     "cntk/reader_ctf_sweeps",
     "cntk/reader_images",
+    "mindspore/cell_names_after_append",
+    "mindspore/cell_names_in_containers",
     "mindspore/cell_naming",
     "mindspore/dataset_*",
     "mindspore/ops_math",

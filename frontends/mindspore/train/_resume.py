@@ -23,6 +23,7 @@ from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.layer.quant.quantizers import FakeQuantWithMinMax
 from gradloom.frontends.mindspore.nn.optim.optimizer import Optimizer
 from gradloom.frontends.mindspore.train._ckpt_format import CheckpointError
+from gradloom.frontends.mindspore.train._ckpt_keys import saved_keys
 from gradloom.runtime.system.files import write_atomically
 from gradloom.runtime.system.job import current_job
 
@@ -46,7 +47,7 @@ class ResumeRecord:
     checksum: int
     rank: int
     delays: dict[str, int]
-    """Each quantizer's count of calls, by the name of its `minq`."""
+    """Each quantizer's count of calls, by the checkpoint's key for its `minq`."""
     random: dict[str, list[int]]
     """Each stream's seed and count of draws."""
     position: Position
@@ -68,7 +69,8 @@ def save_beside(checkpoint: Path, saved: Any, checksum: int) -> None:
     """Call this just before the new checkpoint takes its name. Plain weights need no record."""
     if not isinstance(saved, Cell) or not (_delayed(saved) or _of_kind(saved, Optimizer)):
         return
-    delays = {cell.minq.name: int(cell._calls.read()) for cell in _delayed(saved)}
+    keys = saved_keys(list(saved.get_parameters()))
+    delays = {keys[id(cell.minq)]: int(cell._calls.read()) for cell in _delayed(saved)}
     random = {name: list(stream.position()) for name, stream in seed._streams().items()}
     positions = (vars(optimizer).get("_position") for optimizer in _of_kind(saved, Optimizer))
     position = next(filter(None, positions), Position())

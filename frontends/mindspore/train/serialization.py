@@ -1,6 +1,5 @@
 """Saving and loading parameters."""
 
-import itertools
 import os
 import re
 from collections.abc import Callable, Mapping
@@ -16,10 +15,11 @@ from gradloom.frontends.common.script.location import bad_type, script_unpacks_r
 from gradloom.frontends.common.tracing.deferred import Deferred
 from gradloom.frontends.mindspore._core import checks, release
 from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.former_names import distinct_names
 from gradloom.frontends.mindspore._core.parameters import Parameter, checked_for
 from gradloom.frontends.mindspore._core.tensors import Tensor, wrap
 from gradloom.frontends.mindspore.nn.cell import Cell
-from gradloom.frontends.mindspore.train import _ckpt_format, _resume
+from gradloom.frontends.mindspore.train import _ckpt_format, _ckpt_keys, _resume
 from gradloom.frontends.mindspore.train._export import export as export
 from gradloom.runtime.state.served import ServedState
 from gradloom.runtime.system.job import current_job
@@ -27,11 +27,14 @@ from gradloom.runtime.system.job import current_job
 
 def _named_values(source: Any) -> list[tuple[str, Any]]:
     if isinstance(source, Cell):
-        return [(parameter.name, parameter) for parameter in source.get_parameters()]
+        source = list(source.get_parameters())
     if isinstance(source, Mapping):
         return list(source.items())
     if isinstance(source, list | tuple):
-        return [(x.name, x) if isinstance(x, Parameter) else (x["name"], x["data"]) for x in source]
+        names = iter(distinct_names([x for x in source if isinstance(x, Parameter)]))
+        return [
+            (next(names), x) if isinstance(x, Parameter) else (x["name"], x["data"]) for x in source
+        ]
     raise bad_type(
         f"a checkpoint is made from a Cell, a list or a dict, not {type(source).__name__}"
     )
@@ -54,11 +57,7 @@ def save_checkpoint(
     if not integrated_save and any(isinstance(x, Parameter) and x._state.cut for _, x in chosen):
         notice("sharded parameters are saved whole, even with integrated_save=False")
     values: dict[str, Any] = {}
-    for name, value in chosen:
-        # A cell with two optimizers has two of `learning_rate`, which must not stop its training.
-        key = next(
-            x for n in itertools.count() if (x := f"{name}#{n}" if n else name) not in values
-        )
+    for (name, value), key in zip(chosen, _ckpt_keys.numbered(x for x, _ in chosen), strict=True):
         if key != name:
             notice(f"several parameters are named '{name}'; one is saved as '{key}'")
         values[key] = value
@@ -120,21 +119,6 @@ def load_checkpoint(
     return values
 
 
-def _matches(
-    parameters: list[Parameter], values: Mapping[str, Any], strict: bool
-) -> dict[str, str]:
-    """Each parameter's key. Those without an exact one may have it behind a common prefix."""
-    keys = {x.name: x.name for x in parameters if x.name in values}
-    for name in () if strict else [x.name for x in parameters]:
-        found = (key for key in values if key.endswith(f".{name}") and key not in keys.values())
-        if name not in keys and (key := min(found, key=len, default=None)):
-            prefix = key.removesuffix(name)
-            for other in parameters:
-                if prefix + other.name in values:
-                    keys.setdefault(other.name, prefix + other.name)
-    return keys
-
-
 def _load(
     net: Cell, values: Mapping[str, Any], strict: bool, source: str
 ) -> tuple[list[str], list[str]]:
@@ -142,18 +126,17 @@ def _load(
     if not isinstance(net, Cell) or not isinstance(values, Mapping):
         raise bad_type("parameters are loaded into a Cell, from a dict")
     parameters = list(net.get_parameters())
-    keys = _matches(parameters, values, strict)
+    keys = _ckpt_keys.found_keys(parameters, values, strict)
+    loaded = {id(x): values[keys[id(x)]] for x in parameters if id(x) in keys}
     pairs = [
-        (x, checked_for(x, values[keys[x.name]], strict, source))
-        for x in parameters
-        if x.name in keys
+        (x, checked_for(x, loaded[id(x)], strict, source)) for x in parameters if id(x) in keys
     ]
-    restorers = _resume.restorers(net, {id(x): values[keys[x.name]] for x, _ in pairs})
+    restorers = _resume.restorers(net, loaded)
     for parameter, value in pairs:
         parameter.set_data(value)
     for restore in restorers:
         restore()
-    missing = [x.name for x in parameters if x.name not in keys]
+    missing = [x.name for x in parameters if id(x) not in keys]
     if missing:
         shown = ", ".join(missing)
         notice(f"{len(missing)} of {len(parameters)} parameters are not in {source}: {shown}")

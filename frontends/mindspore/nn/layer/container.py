@@ -1,20 +1,45 @@
 """Cells that hold other cells."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
 from typing import Any, Self
 
-from gradloom.frontends.common.script.location import bad_index
+from gradloom.frontends.common.script.location import bad_index, bad_type
 from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.former_names import rename
 from gradloom.frontends.mindspore.nn.cell import Cell
 
 
 class _Container(Cell):
-    def _put(self, name: str, cell: Cell) -> None:
-        self.insert_child_to_cell(name, cell)
+    def _prefix(self) -> list[str]:
+        """What MindSpore puts before a new member's key, in its parameters' names.
+
+        It is what comes before the key in the name of the first parameter, so an empty container
+        has none. Where the key occurs twice in that name, the next member's name decides, or
+        else the last occurrence counts. Checkpoints depend on all of this.
+        """
+        firsts = (
+            (key, parameter.name.split("."))
+            for key, cell in self._cells.items()
+            for parameter in islice(cell.get_parameters(), 1)
+        )
+        key, parts = next(firsts, ("", []))
+        places = [at for at, part in enumerate(parts) if part == key]
+        next_key, next_parts = next(firsts, ("", []))
+        confirmed = (at for at in places if next_parts[at : at + 1] == [next_key])
+        return parts[: next(confirmed, max(places, default=0))]
+
+    def _put(self, key: str, cell: Cell, prefix: list[str]) -> None:
+        self.insert_child_to_cell(key, cell)
+        self._name(cell, key, _names_under(prefix, key, cell))
+
+    def _name(self, cell: Cell, place: str, names: list[str]) -> None:
+        """The cell's path, and its parameters' former names, follow its place in the network."""
         if self._auto_prefix:
-            # Once the container has a place in a network, a new member's names start with it.
             placed = self._path != type(self).__name__
-            cell.update_parameters_name(f"{self._path}.{name}." if placed else f"{name}.")
+            cell.update_parameters_name(f"{self._path}.{place}." if placed else f"{place}.")
+            for parameter, name in zip(cell.get_parameters(), names, strict=True):
+                rename(parameter, name)
 
     def __len__(self) -> int:
         return len(self._cells)
@@ -29,9 +54,19 @@ class _Sequence(_Container):
             raise bad_index(f"index {index} is out of range for {len(self)} cells")
         return list(self._cells)[int(index)]
 
-    def _renumber(self, cells: Iterable[Cell]) -> None:
+    def _renumber(self, members: list[tuple[str, Cell]], start: int) -> None:
+        """Each comes with its key so far, or "" if it is new. Names before `start` stay."""
+        prefix = self._prefix()
         self._cells.clear()
-        self.extend(cells)
+        for place, (old_key, cell) in enumerate(members):
+            key = old_key if old_key and not old_key.isdecimal() else str(place)
+            names = [parameter.name for parameter in cell.get_parameters()]
+            if not old_key:
+                names = _names_under(prefix, key, cell)
+            elif place >= start and key.isdecimal():
+                names = [_moved(name, prefix, key) for name in names]
+            self.insert_child_to_cell(key, cell)
+            self._name(cell, str(place), names)
 
     def __iter__(self) -> Iterator[Cell]:
         return iter(list(self._cells.values()))
@@ -45,27 +80,38 @@ class _Sequence(_Container):
         return part
 
     def __setitem__(self, index: int, cell: Cell) -> None:
-        self._put(self._name_at(index), cell)
+        self._put(self._name_at(index), cell, self._prefix())
 
     def __delitem__(self, index: Any) -> None:
-        names = list(self._cells)[index] if isinstance(index, slice) else [self._name_at(index)]
-        self._renumber([cell for name, cell in self._cells.items() if name not in names])
+        for key in list(self._cells)[index] if isinstance(index, slice) else [self._name_at(index)]:
+            del self._cells[key]
+        self._renumber(list(self._cells.items()), start=0)
 
     def append(self, cell: Cell) -> Self:
-        self._put(str(len(self)), cell)
-        return self
+        return self.extend([cell])
 
     def extend(self, cells: Iterable[Cell]) -> Self:
+        prefix = self._prefix()
         for cell in cells:
-            self.append(cell)
+            self._put(str(len(self)), cell, prefix)
         return self
 
     def insert(self, index: int, cell: Cell) -> None:
-        cells = list(self)
-        cells.insert(index, cell)
-        self._renumber(cells)
+        if not isinstance(cell, Cell):
+            raise bad_type(f"only a Cell can be inserted, not {type(cell).__name__}")
+        members = list(self._cells.items())
+        members.insert(index, ("", cell))
+        self._renumber(members, start=len(list(self)[:index]))
 
     __iadd__ = extend
+
+
+def _names_under(prefix: list[str], key: str, cell: Cell) -> list[str]:
+    return [".".join([*prefix, key, path]) for path, _ in cell.parameters_and_names()]
+
+
+def _moved(name: str, prefix: list[str], key: str) -> str:
+    return ".".join([*prefix, key, *name.split(".")[len(prefix) + 1 :]])
 
 
 class SequentialCell(_Sequence):
@@ -74,7 +120,7 @@ class SequentialCell(_Sequence):
         super().__init__()
         cells = args[0] if len(args) == 1 and not isinstance(args[0], Cell) else args
         for name, cell in cells.items() if isinstance(cells, Mapping) else enumerate(cells):
-            self._put(str(name), cell)
+            self._put(str(name), cell, [])
 
     @property
     def cell_list(self) -> list[Cell]:
@@ -83,7 +129,10 @@ class SequentialCell(_Sequence):
     @cell_list.setter
     def cell_list(self, cells: Iterable[Cell]) -> None:
         if (cells := list(cells)) != list(self):
-            self._renumber(cells)
+            prefix = self._prefix()
+            self._cells.clear()
+            for place, cell in enumerate(cells):
+                self._put(str(place), cell, prefix)
 
     def construct(self, input_data: Any) -> Any:
         for cell in self:
@@ -104,9 +153,10 @@ class CellDict(_Container):
 
     def update(self, cells: Any) -> None:
         for name, cell in dict(cells).items():
-            self._put(name, cell)
+            self[name] = cell
 
-    __setitem__ = _Container._put
+    def __setitem__(self, name: str, cell: Cell) -> None:
+        self._put(name, cell, self._prefix())
 
     def __getitem__(self, name: str) -> Cell:
         return self._cells[name]
