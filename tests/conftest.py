@@ -17,6 +17,13 @@ def pytest_configure(config):
     config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
 
 
+def pytest_sessionstart():
+    """Or the first test file to import MindSpore would choose the release for all the others."""
+    from gradloom.frontends.mindspore._core import release
+
+    release._chosen = 1
+
+
 @pytest.fixture
 def cuda(monkeypatch):
     """The CUDA device: on a real GPU under `make test-gpu`, and otherwise through the emulator."""

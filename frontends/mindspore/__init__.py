@@ -39,6 +39,8 @@ from gradloom.frontends.mindspore.train.summary import SummaryRecord
 
 tensor, from_numpy, manual_seed = Tensor, Tensor.from_numpy, set_seed
 
+_release.choose_from_program()
+
 
 def __getattr__(name: str) -> Any:
     if name == "__version__":

@@ -23,7 +23,7 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--mindspore",
         choices=("1", "2"),
-        help="whose defaults to use where MindSpore 1.0 and 2.x differ (default: 1)",
+        help="whose defaults to use where MindSpore 1.0 and 2.x differ (default: from the script)",
     )
     parser.add_argument(
         "--profile", action="store_const", const="1", help="report where the time went, at exit"
