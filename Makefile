@@ -24,7 +24,9 @@ build/typecheck:
 	touch $@/gradloom/__init__.py
 	$(foreach p,$(PACKAGES),ln -sfn ../../../$(p) $@/gradloom/$(p);)
 
+# Hundreds of tests start Python, which may have been told to keep no bytecode of its own.
 pytest: $(VENV)/.dev-installed
+	$(BIN)/python -m compileall -q $(PACKAGES)
 	$(BIN)/pytest -q -n auto --maxprocesses 4
 
 # The tests that otherwise go through the emulator, and every conformance case, on a real GPU.
@@ -37,6 +39,7 @@ test-gpu: $(VENV)/.dev-installed
 fuzz: $(VENV)/.dev-installed
 	$(BIN)/python tests/fuzz/graphs.py
 	$(BIN)/python tests/fuzz/parsers.py
+	$(BIN)/python tests/fuzz/programs.py
 
 bench: $(VENV)/.run-installed
 	$(BIN)/python benchmarks/compare --with '$(abspath $(BIN))/gradloom run' $(BENCH)

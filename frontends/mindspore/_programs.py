@@ -7,6 +7,8 @@ import numpy as np
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Builder, Graph, inline
 from gradloom.frontends.common.script.location import bad_type, bad_usage
+from gradloom.frontends.common.tracing import trees
+from gradloom.frontends.common.tracing.base_tensor import is_plain_tensor
 from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.runtime import Program
@@ -15,11 +17,14 @@ from gradloom.runtime import Program
 def trace(network: Any, inputs: tuple[Any, ...]) -> Program:
     if not isinstance(network, Cell):
         raise bad_type(f"expected a Cell or a CNTK Function, not {type(network).__name__}")
-    tensors = tuple(Tensor(x) if isinstance(x, np.ndarray) else x for x in inputs)
-    variant, _ = network._variant(tensors, {})
+    # Copies, so that one example may stand for several inputs.
+    tensors = trees.map_leaves(
+        Tensor, inputs, lambda x: is_plain_tensor(x) or type(x) is np.ndarray
+    )
+    variant, arrays = network._variant(tensors, {})
     if variant.single_use:
         raise bad_usage(f"no one graph computes {network.cls_name}: {variant.single_use}")
-    return Program(_with_constants(variant.graph, variant.captured), variant.states)
+    return Program(_with_constants(variant.graph, arrays[len(variant.key.types) :]), variant.states)
 
 
 def _with_constants(traced: Graph, captured: list[Any]) -> Graph:

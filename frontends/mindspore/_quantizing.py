@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.frontends.common.compiled.calls import Variant
+from gradloom.frontends.common.compiled.variant import Variant
 from gradloom.frontends.common.script.location import bad_type, bad_usage
 from gradloom.frontends.common.training import quantizing
 from gradloom.frontends.mindspore._core.parameters import Parameter
@@ -18,12 +18,12 @@ from gradloom.runtime import State
 def _for_inference(network: Cell) -> Iterator[None]:
     modes = [(cell, cell.training) for _, cell in network.cells_and_names() if cell.training]
     for cell, _ in modes:
-        vars(cell)["training"] = False
+        cell.training = False
     try:
         yield
     finally:
         for cell, training in modes:
-            vars(cell)["training"] = training
+            cell.training = training
 
 
 def _traced(network: Any, inputs: tuple[Any, ...]) -> Variant:

@@ -16,9 +16,10 @@ from gradloom.frontends.cntk._running.user_calls import (
     UserCalls,
 )
 from gradloom.frontends.cntk.variables import Variable
-from gradloom.frontends.common.tracing import recompiles
 from gradloom.frontends.common.tracing.executables import _compute
-from gradloom.frontends.common.tracing.trace import Known, Trace
+from gradloom.frontends.common.tracing.known import Known
+from gradloom.frontends.common.tracing.trace import Trace
+from gradloom.frontends.common.watching import recompiles
 from gradloom.runtime import Executable, State, compile_graph
 from gradloom.runtime.devices import selected_device
 from gradloom.runtime.execution.variants import Variants

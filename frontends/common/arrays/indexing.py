@@ -12,7 +12,7 @@ from gradloom.compiler.ir import DType, Value
 from gradloom.frontends.common.arrays import numeric
 from gradloom.frontends.common.script.location import bad_index
 from gradloom.frontends.common.tracing.executables import contents
-from gradloom.frontends.common.tracing.trace import Known
+from gradloom.frontends.common.tracing.known import Known
 
 
 def get_item(x: Value, key: Any) -> Value:

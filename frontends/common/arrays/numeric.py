@@ -11,7 +11,8 @@ from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Shape, Value
 from gradloom.compiler.ops.type_rules import replaced
 from gradloom.frontends.common.script.location import bad_type, bad_value
-from gradloom.frontends.common.tracing.trace import Known
+from gradloom.frontends.common.tracing.known import Known
+from gradloom.frontends.common.tracing.varying import VaryingNumber, plain
 
 Operand = Value | float
 _DEFAULTS = (DType.BOOL, DType.I64, DType.F32)
@@ -27,7 +28,7 @@ def _kind(x: Operand) -> int:
     """0 for booleans, 1 for integers, 2 for floats."""
     if isinstance(x, Value):
         return 2 if x.dtype.is_float else int(x.dtype.is_integer)
-    return {"b": 0, "f": 2}.get(np.array(_number(x)).dtype.kind, 1)
+    return {"b": 0, "f": 2}.get(np.array(_number(plain(x))).dtype.kind, 1)
 
 
 def promoted_type(*operands: Operand) -> DType:
@@ -49,6 +50,8 @@ def promoted_type(*operands: Operand) -> DType:
 def as_value(x: Operand, dtype: DType) -> Value:
     if isinstance(x, Value):
         return ops.cast(x, dtype)
+    if type(x) is VaryingNumber:  # type: ignore[comparison-overlap]
+        return x.as_input(dtype)
     return Known(np.array(_number(x)).astype(dtype.numpy))
 
 

@@ -7,7 +7,8 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, Shape, Value
-from gradloom.frontends.common.tracing.trace import Known, current_frame, read_state, write_state
+from gradloom.frontends.common.tracing.known import Known
+from gradloom.frontends.common.tracing.trace import current_frame, read_state, write_state
 from gradloom.runtime import State
 from gradloom.runtime.data import draws as pipeline_draws
 from gradloom.runtime.system import forks

@@ -4,18 +4,22 @@ The statements stay in the function's own frame, with their line numbers. `break
 `return` set flags, and the statements after them run under an `if` on those flags.
 """
 
+import __future__
+
 import ast
+import dis
 import functools
 import inspect
 import itertools
+import tokenize
 from collections.abc import Iterable, Sequence
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
 
 from gradloom.frontends.common.compiled import control_flow
 from gradloom.frontends.common.compiled.control_flow import RESULT, RETURNED
-from gradloom.frontends.common.tracing.guards import is_users
 from gradloom.frontends.common.tracing.trace import Strategy, current_frame
+from gradloom.frontends.common.watching.understood import is_users
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 _NOT_REWRITTEN = (ast.Yield, ast.YieldFrom, ast.Await, ast.Global, ast.Nonlocal, ast.NamedExpr)
@@ -70,18 +74,42 @@ def _rewritten(code: CodeType, file: str) -> CodeType | None:
     definition = _definition(code)
     if definition is None or any(isinstance(n, _NOT_REWRITTEN) for n in ast.walk(definition)):
         return None
-    _Statements(_Expressions().visit(definition)).rewrite()
     definition.decorator_list = []
-    # The class keeps private names mangled; the function makes the free variables free again.
-    owner = next((n for n in reversed(code.co_qualname.split(".")[:-1]) if n.isidentifier()), "_")
+    if _gist(_compiled(definition, code, file)) != _gist(code):
+        return None  # The file has been edited since it was imported.
+    _Statements(_Expressions().visit(definition)).rewrite()
+    return _compiled(definition, code, file).replace(
+        co_name=code.co_name, co_qualname=code.co_qualname
+    )
+
+
+def _compiled(definition: ast.FunctionDef, code: CodeType, file: str) -> CodeType:
+    """In a class that mangles private names as before, and a function with its free variables."""
+    scopes = code.co_qualname.split(".")
+    classes = [x for x, inner in itertools.pairwise(scopes) if "<locals>" not in (x, inner)]
+    owner = classes[-1] if classes else "_"
     free = ", ".join(["_gl_flow", "_gl_call", *code.co_freevars])
     module: Any = ast.parse(f"class {owner}:\n def _gl_outer({free}): pass")
     module.body[0].body[0].body = [definition]
     definition.name = "_gl_function"
-    compiled = compile(ast.fix_missing_locations(module), file, "exec", dont_inherit=True)
+    flags = code.co_flags & __future__.annotations.compiler_flag
+    compiled = compile(ast.fix_missing_locations(module), file, "exec", flags, dont_inherit=True)
     for name in (owner, "_gl_outer", definition.name):
         compiled = next(c for c in compiled.co_consts if getattr(c, "co_name", None) == name)
-    return compiled.replace(co_name=code.co_name, co_qualname=code.co_qualname)
+    return compiled  # type: ignore[no-any-return]
+
+
+def _gist(code: CodeType) -> list[Any]:
+    """What code does, without what depends on the module around it, such as how it calls."""
+    gist: list[Any] = []
+    for step in dis.get_instructions(code):
+        if isinstance(step.argval, CodeType):
+            gist.append(_gist(step.argval))
+        elif step.opcode in dis.hasjrel:
+            gist.append(step.opname)
+        elif step.opname not in ("PUSH_NULL", "NOP", "EXTENDED_ARG"):
+            gist.append((step.opname.replace("METHOD", "ATTR"), repr(step.argval)))
+    return gist
 
 
 def _definition(code: CodeType) -> ast.FunctionDef | None:
@@ -93,7 +121,7 @@ def _definition(code: CodeType) -> ast.FunctionDef | None:
         # Keeping the indentation keeps the columns that tracebacks point at.
         indented = source[0].isspace()
         tree: Any = ast.parse("if 1:\n" * indented + source)
-    except (OSError, SyntaxError):
+    except (OSError, SyntaxError, tokenize.TokenError):
         return None
     ast.increment_lineno(tree, first - 1 - indented)
     found = tree.body[0].body[0] if indented else tree.body[0]
@@ -134,6 +162,15 @@ class _Expressions(ast.NodeTransformer):
             # Without arguments it would not work inside the lambdas that are made here.
             return node if node.args else _expression(f"super(__class__, {self._self})", node)
         node.func = _expression("_gl_call(CALLEE)", node.func, CALLEE=node.func)
+        return node
+
+    def visit_Subscript(self, node: ast.Subscript) -> Any:
+        self.generic_visit(node)
+        if isinstance(node.ctx, ast.Store):
+            innermost = node
+            while isinstance(innermost.value, ast.Subscript):
+                innermost = innermost.value
+            innermost.value = _expression("_gl_flow.by_name(A)", node, A=innermost.value)
         return node
 
     def visit_BoolOp(self, node: ast.BoolOp) -> Any:

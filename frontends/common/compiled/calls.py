@@ -1,29 +1,29 @@
-"""Calls Python functions as compiled graphs, tracing each once for as long as its guards hold."""
+"""Calls Python functions as compiled graphs, tracing each once for as long as that is right."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
+from weakref import WeakSet
 
 from gradloom.compiler.errors import notice
-from gradloom.compiler.ir import Array, Graph, TensorType, Value
-from gradloom.frontends.common.compiled.ast_transform import traceable
-from gradloom.frontends.common.script.location import at_script
-from gradloom.frontends.common.tracing import recompiles, trees
-from gradloom.frontends.common.tracing.base_tensor import BaseTensor, is_tensor
-from gradloom.frontends.common.tracing.executables import contents, executable_for
-from gradloom.frontends.common.tracing.guards import Conditions, same_value
+from gradloom.compiler.ir import Array, Value, located
+from gradloom.frontends.common.compiled.attempt import Attempt, NotSpread
+from gradloom.frontends.common.compiled.history import History, could_be_data
+from gradloom.frontends.common.compiled.variant import Arguments, CallKey, PreparedCall, Variant
+from gradloom.frontends.common.script.location import script_location
+from gradloom.frontends.common.tracing import trees
+from gradloom.frontends.common.tracing.known import Known
 from gradloom.frontends.common.tracing.spreading import Spread
-from gradloom.frontends.common.tracing.trace import Known, Restart, Strategy, Trace, escaped
-from gradloom.runtime import Executable, State
+from gradloom.frontends.common.tracing.trace import Restart, Strategy, Trace
+from gradloom.frontends.common.tracing.varying import Pinned
+from gradloom.frontends.common.watching import guards, recompiles
+from gradloom.runtime import State
 from gradloom.runtime.devices import selected_device
-from gradloom.runtime.devices.interface import graph_bytes
-from gradloom.runtime.execution.variants import Variants, recharge
+from gradloom.runtime.execution.variants import Variants
 
-_FLOATS = (float, np.floating)
+_MISSES_BEFORE_A_NOTICE = 4
 
 
 @dataclass(frozen=True)
@@ -32,257 +32,193 @@ class Dialect:
 
     wrap: Callable[[Value], Any]
     repeats_side_effects: Callable[[], bool]
-    """Whether code that changes Python objects must run again on every call."""
+    """Whether every call must do all that its Python does."""
 
-
-class _Key(NamedTuple):
-    purpose: Any
-    arguments: trees.Structure
-    types: list[TensorType]
-    device: str
-    spread: Spread | None
-
-
-@dataclass(eq=False)
-class Variant:
-    """One trace of a function."""
-
-    key: _Key
-    graph: Graph
-    states: list[State]
-    results: trees.Structure
-    conditions: Conditions | None
-    """None if the trace holds only for the call that made it."""
-    wrap: Callable[[Value], Any]
-    keep: bool
-    captured: list[Array]
-    """Inputs that follow the arguments."""
-    stores: list[tuple[dict[str, Any], str]]
-    """The attributes that the function sets. Their values follow its own result."""
-    single_use: str | None = None
-    """Why the graph may be wrong for other data, if it may."""
-    unguarded: str | None = None
-    """Why it has no conditions."""
-
-    def __post_init__(self) -> None:
-        self._executables: dict[bool, Executable] = {}
-        self.nbytes = graph_bytes(self.graph) + sum(array.nbytes for array in self.captured)
-
-    @property
-    def is_compiled(self) -> bool:
-        return bool(self._executables)
-
-    def executable(self, *, sink: bool = False) -> Executable:
-        if sink not in self._executables or self._executables[sink].is_stale:
-            self._executables[sink] = executable_for(
-                self.graph, self.states, sink=sink, keep=self.keep
-            )
-            self.nbytes += self._executables[sink].nbytes
-            recharge(self)
-        return self._executables[sink]
-
-    def outputs(self, arrays: Sequence[Array]) -> Any:
-        tensors = [self.wrap(Known(array)) for array in arrays]
-        result, stored = trees.unflatten(self.results, tensors)
-        for (attributes, name), value in zip(self.stores, stored, strict=True):
-            attributes[name] = value
-        return result
+    def share(self, array: Array) -> Any:
+        tensor = self.wrap(Known(array))
+        tensor._share(array)
+        return tensor
 
 
 class TraceCache:
     """The recent variants of the functions that belong to one owner, such as a cell."""
 
     def __init__(
-        self, dialect: Dialect, name: str, *, short_lived: bool = False, recurs: bool = False
+        self,
+        dialect: Dialect,
+        name: str,
+        *,
+        short_lived: bool = False,
+        history: History | None = None,
     ) -> None:
-        """A `short_lived` owner may be replaced by its like. One that `recurs` has replaced one."""
-        self._recurs = recurs
+        """A `short_lived` owner may be replaced by its like, which then takes over its history."""
         self._dialect, self._name, self._short_lived = dialect, name, short_lived
+        self.history, self._recurs = history or History(), history is not None
         self._variants = Variants[Variant]()
-        self._strategy = Strategy.PLAIN
-        self._floats: dict[Hashable, list[float]] = {}
-        self._floats_vary = False
+        self._misses = 0
+        """How many calls in a row have been traced although one like them had been."""
+        self._forgotten, self._takes_turns = WeakSet[State](), False
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A copy of the owner has parameters of its own, which these graphs do not use.
         return TraceCache, (self._dialect, self._name)
 
-    def call(
+    def prepare(
         self,
         function: Callable[..., Any],
-        arguments: Any,
+        given: Any,
         purpose: Any = None,
         spread: Spread | None = None,
-    ) -> Any:
-        """`arguments` is (args, kwargs). `purpose` tells apart the functions of one owner."""
-        variant, inputs = self.variant(function, arguments, purpose, spread)
-        return variant.outputs(variant.executable().run(inputs))
-
-    def variant(
-        self,
-        function: Callable[..., Any],
-        arguments: Any,
-        purpose: Any = None,
-        spread: Spread | None = None,
-    ) -> tuple[Variant, list[Array]]:
-        leaves, structure = trees.flatten(arguments, self._is_input)
-        inputs = [_known(leaf) for leaf in leaves]
-        types = [value.type for value in inputs]
-        key = _Key(purpose, structure, types, selected_device(), spread)
-        arrays = [value.array for value in inputs]
-        shapes = tuple([array.shape for array in arrays])
+        *,
+        runs: bool = True,
+    ) -> PreparedCall:
+        """`given` is (args, kwargs). `purpose` tells apart the functions of one owner."""
+        arguments, python = (
+            Arguments(given, self._dialect.share),
+            self._dialect.repeats_side_effects(),
+        )
+        key = CallKey(
+            purpose, arguments.structure, arguments.types, selected_device(), spread, python
+        )
+        shapes = tuple([array.shape for array in arguments.arrays])
         for variant in self._variants.find(shapes):
-            if variant.key == key and variant.conditions and variant.conditions.hold():
+            if variant.key == key and (call := variant.serve(arguments)):
                 self._variants.use(shapes, variant)
-                return variant, arrays + variant.captured
-        if self._floats_begin_to_vary(arguments, purpose):
-            return self.variant(function, arguments, purpose, spread)
-        self._explain(key)
-        variant = self._trace(function, structure, inputs, key)
-        if spread and not spread.suits(variant.graph):
-            variant = self._trace(function, structure, inputs, key._replace(spread=None))
-            variant.key = key
-        self._variants.use(shapes, variant)
-        return variant, arrays + variant.captured
-
-    def _explain(self, key: _Key) -> None:
-        kin = [variant for variant in self._variants.recent() if variant.key.purpose == key.purpose]
-        if nearest := max(kin, key=lambda variant: variant.key == key, default=None):
-            recompiles.explain(self._name, lambda: _why_not(nearest, key))
-        elif self._recurs:
-            recompiles.explain(self._name, lambda: "it is a new function object")
-
-    def _is_input(self, item: Any) -> bool:
-        if isinstance(item, BaseTensor):
-            return item._state is None
-        return isinstance(item, np.ndarray) or (self._floats_vary and isinstance(item, _FLOATS))
-
-    def _floats_begin_to_vary(self, arguments: Any, purpose: Any) -> bool:
-        """A float argument is a constant until it is seen to change, as a learning rate does."""
-        floats, _ = trees.flatten(arguments, lambda item: isinstance(item, _FLOATS))
-        if self._floats_vary or not floats:
-            return False
-        self._floats_vary = self._floats.setdefault((purpose, len(floats)), floats) != floats
-        return self._floats_vary
+                self._misses = 0
+                return call
+        self._explain(key, arguments)
+        alike = [x for x in self._variants.find(shapes) if x.key.purpose == purpose]
+        call = self._trace(function, arguments, key, alike, runs)
+        self._note_miss(call.variant, alike, arguments)
+        self._forget_other_networks(call.variant)
+        self._variants.use(shapes, call.variant)
+        return call
 
     def _trace(
         self,
         function: Callable[..., Any],
-        structure: trees.Structure,
-        inputs: list[Known],
-        key: _Key,
-    ) -> Variant:
+        arguments: Arguments,
+        key: CallKey,
+        alike: list[Variant],
+        runs: bool,
+    ) -> PreparedCall:
+        history, last = self.history, alike[0] if alike else None
+        numbers_vary = self._learn(last, key, arguments) or self._recurs
         # Two traces for one key are usual, for training and for inference. More suggest that the
         # code reads tensors that keep changing, and then only a graph without them is reusable.
-        unstable = self._recurs or sum(x.key == key for x in self._variants.recent()) > 1
-        inputs = list(map(key.spread.whole, inputs)) if key.spread else inputs
+        unstable = self._recurs or len(alike) > 1 or bool(last and last.unguarded)
+        stand_ins = runs and last is not None and not last.unguarded
+        signature = key.purpose, tuple(key.types)
+        spread = key.spread
         while True:
-            trace = Trace(self._name, self._strategy, constants_as_inputs=unstable)
-            trace.is_spread = key.spread is not None
+            trace = Trace(self._name, history.strategy, python=key.python)
+            trace.is_spread, trace.host_rules = spread is not None, history.host_rules
+            trace.lifter = history.lifter(signature, scalars=numbers_vary, tensors=unstable)
+            attempt = Attempt(trace, key, arguments, history, spread, stand_ins=stand_ins)
             try:
-                results, layout = self._run(trace, function, structure, inputs)
-                graph, states = trace.finish(results)
-                break
+                call = attempt.run(function, self._dialect.wrap, runs=runs)
+            except NotSpread:
+                attempt.undo()
+                spread = None
+                continue
             except BaseException as error:
-                trace.undo_assignments()
-                if not isinstance(error, Restart):
-                    raise
-                self._strategy = error.strategy
-                if error.strategy is Strategy.STEPWISE:
-                    _tell_of_retracing(error.reason)
-        if key.spread:
-            key.spread.mark(graph, len(inputs))
-        reason = trace.single_use
-        if trace.side_effect and self._dialect.repeats_side_effects():
-            reason = reason or trace.side_effect
-        if reason and self._strategy is not Strategy.STEPWISE and self._variants:
-            _tell_of_retracing(reason)
-        conditions = None if reason else trace.guards.seal()
-        return Variant(
-            key,
-            graph,
-            states,
-            layout,
-            conditions,
-            self._dialect.wrap,
-            self._short_lived,
-            trace.captured,
-            [(x.attributes, x.name) for x in trace.assignments.values() if x.replayed],
-            trace.single_use,
-            reason,
-        )
+                stand_ins = self._recover(attempt, trace.restart or error, runs) and stand_ins
+                continue
+            call.variant.keep = self._short_lived or unstable or numbers_vary
+            return call
 
-    def _run(
-        self,
-        trace: Trace,
-        function: Callable[..., Any],
-        structure: trees.Structure,
-        inputs: list[Known],
-    ) -> tuple[list[Value], trees.Structure]:
-        with trace.root as root:
-            params = [root.parameter(value.type, "input", value) for value in inputs]
-            args, kwargs = trees.unflatten(structure, list(map(self._dialect.wrap, params)))
-            trace.guards.contents((function, args, tuple(kwargs.values())))
-            result = trees.map_leaves(
-                _as_it_is_now, traceable(function)(*args, **kwargs), is_tensor
-            )
-            _settle_side_effects(trace)
-            stored = [x.new for x in trace.assignments.values() if x.replayed]
-            leaves, layout = trees.flatten((result, stored), _is_computed)
-            return [leaf._read() for leaf in leaves], layout
+    def _learn(self, last: Variant | None, key: CallKey, arguments: Arguments) -> bool:
+        """Note what has changed since the last trace. Says whether numbers in it may differ."""
+        if last is None or last.conditions is None or last.key != key:
+            return last is not None and (last.conditions is None or self._misses > 0)
+        broken = last.conditions.guards.broken()
+        places = last.conditions.formulas.differing(arguments.numbers)
+        self.history.learn(broken)
+        self.history.varying.update(places)
+        return bool(places) or any(map(could_be_data, broken)) or self._misses > 1
+
+    def _recover(self, attempt: Attempt, error: BaseException, runs: bool) -> bool:
+        """Ready another attempt, or raise. Says whether that one may still use stand-ins."""
+        history = self.history
+        if not isinstance(error, Restart) and not (
+            attempt.sources and isinstance(error, Exception)
+        ):
+            if not runs or not isinstance(error, Exception | SystemExit):
+                attempt.undo()
+            elif call := attempt.after_error():
+                call.run()
+            raise error
+        attempt.undo()
+        if isinstance(error, Pinned):
+            history.pinned |= error.sources
+            return bool(error.sources)
+        if not isinstance(error, Restart):
+            history.pinned |= attempt.sources
+        elif attempt.sources and error.strategy is Strategy.STEPWISE:
+            return False
+        else:
+            history.strategy = error.strategy
+            if error.strategy is Strategy.STEPWISE:
+                _tell_of_retracing(error.reason)
+        return True
+
+    def _note_miss(self, new: Variant, alike: list[Variant], arguments: Arguments) -> None:
+        last = alike[0] if alike else None
+        self._misses = self._misses + 1 if last else 0
+        if last and last.unguarded:
+            self._variants.discard(last)
+            if new.unguarded and self.history.strategy is not Strategy.STEPWISE:
+                _tell_of_retracing(new.unguarded)
+        elif last and last.conditions and self._misses == _MISSES_BEFORE_A_NOTICE:
+            broken = last.conditions.guards.broken()
+            what = guards.subject(broken[0]) if broken else "an argument that is no tensor"
+            place = broken[0].place if broken else None
+            _tell_of_retracing(located(place or script_location(), f"{what} keeps changing"))
+
+    def _forget_other_networks(self, new: Variant) -> None:
+        """A function that outlives the networks that it is used on is not to keep them alive.
+
+        If one that was forgotten comes back, they are used in turn, and all are kept from then on.
+        """
+        states = set(new.states)
+        self._takes_turns |= not self._forgotten.isdisjoint(states)
+        for variant in () if self._takes_turns else self._variants.recent():
+            foreign = set(variant.states) - states
+            if 2 * _bytes_of(foreign) > _bytes_of(variant.states):
+                variant.hand_over()
+                self._forgotten.update(foreign)
+                self._variants.discard(variant)
+
+    def _explain(self, key: CallKey, arguments: Arguments) -> None:
+        kin = [variant for variant in self._variants.recent() if variant.key.purpose == key.purpose]
+        if nearest := max(kin, key=lambda variant: variant.key == key, default=None):
+            recompiles.explain(self._name, lambda: _why_not(nearest, key, arguments))
+        elif self._recurs:
+            recompiles.explain(self._name, lambda: "it is a new function object")
 
 
-def _why_not(variant: Variant, key: _Key) -> str:
-    old = variant.key
+def _bytes_of(states: Iterable[State]) -> int:
+    return sum(state.type.nbytes for state in states)
+
+
+def _why_not(variant: Variant, key: CallKey, arguments: Arguments) -> str:
+    old, conditions = variant.key, variant.conditions
     if old.arguments != key.arguments:
-        shown = (trees.outline(x.arguments) for x in (old, key))
+        shown = (trees.outline(x.arguments[0]) for x in (old, key))
         return "its arguments changed from {} to {}".format(*shown)
     if old.device != key.device:
         return recompiles.changed("the device", old.device, key.device)
-    if old.spread != key.spread:
-        return "the settings for sharding changed"
+    if (old.spread, old.python) != (key.spread, key.python):
+        return "the mode or the settings for sharding changed"
     if reason := recompiles.changed_types(old.types, key.types):
         return reason
-    return variant.conditions.broken() if variant.conditions else str(variant.unguarded)
-
-
-def _as_it_is_now(tensor: BaseTensor) -> Any:
-    return tensor._wrap(tensor._read())
-
-
-def _is_computed(item: Any) -> bool:
-    return isinstance(item, BaseTensor) and item._state is None
-
-
-def _settle_side_effects(trace: Trace) -> None:
-    """Note what the code did to Python objects, and fill in the tensors that it stored."""
-    for assignment in trace.assignments.values():
-        tensors = trees.flatten(assignment.new, _is_computed)[0]
-        if assignment.replayed and not all(trace.can_return(x._value) for x in tensors):
-            assignment.replayed, trace.single_use = False, assignment.description
-    assignments = [
-        x for x in trace.assignments.values() if not (x.replayed or same_value(x.new, x.old))
-    ]
-    containers = trace.guards.disturbed()
-    stored = [trace.escapees, containers, [assignment.new for assignment in assignments]]
-    for tensor in trees.flatten(stored, _is_computed)[0]:
-        if not isinstance(tensor._value, Known):
-            trace.single_use = at_script("this call stores a tensor in a Python object")
-            tensor._value, tensor._birthplace = Known(contents(tensor._value)), None
-    if assignments:
-        trace.side_effect = assignments[0].description
-    elif containers:
-        trace.side_effect = at_script("this call changes a Python list or dict")
-    elif trace.guards.drew_random_numbers():
-        trace.side_effect = at_script("this call draws random numbers in Python")
-
-
-def _known(leaf: Any) -> Known:
-    if not isinstance(leaf, BaseTensor):
-        return Known(np.asarray(leaf, np.float32 if isinstance(leaf, _FLOATS) else None))
-    if not isinstance(leaf._value, Known):
-        raise escaped()
-    return leaf._value
+    if conditions is None:
+        return str(variant.unguarded)
+    if broken := conditions.guards.broken():
+        return guards.describe(broken)
+    if places := conditions.formulas.differing(arguments.numbers):
+        return f"a number among its arguments changed to {arguments.numbers[places[0]]}"
+    return "a number or a tensor that varies takes the code another way"
 
 
 def _tell_of_retracing(reason: str) -> None:

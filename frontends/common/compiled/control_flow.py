@@ -17,9 +17,11 @@ from gradloom.compiler.ir import DType, Graph, TensorType, Value
 from gradloom.frontends.common.arrays.numeric import as_value, promoted_type
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing import trees
-from gradloom.frontends.common.tracing.base_tensor import BaseTensor
+from gradloom.frontends.common.tracing.base_tensor import BaseTensor, is_plain_tensor
 from gradloom.frontends.common.tracing.gradients import tracing_frame
-from gradloom.frontends.common.tracing.trace import Frame, Known, current_frame, give_up_regions
+from gradloom.frontends.common.tracing.known import Known
+from gradloom.frontends.common.tracing.merges import FRESH, Choice
+from gradloom.frontends.common.tracing.trace import Frame, current_frame, give_up_regions
 from gradloom.runtime import State
 
 RETURNED, RESULT = "_gl_returned", "_gl_result"
@@ -96,41 +98,56 @@ class _Construct:
         self.symbolic = False
         self._names = names
         self._open: Frame | None = None
-        self._containers: list[tuple[Any, list[int]]] = []
+        self._variables: Variables = {}
+        self._roots: Any = ()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        self._variables = {}
         if self._open:
+            trace = self._open.trace
             self._open.__exit__()
-            if isinstance(error, Exception) and not isinstance(error, GradloomError):
+            trace.observer.pop(self._watcher)
+            # The path may be one that this call would not take.
+            is_ours = isinstance(error, GradloomError) and not trace.python
+            if isinstance(error, Exception | SystemExit) and not is_ours:
                 give_up_regions(f"a path under a tensor condition raises {type(error).__name__}")
 
     def _begin(self, condition: BaseTensor, variables: Variables) -> None:
         self.symbolic, self._wrap, self._outer = True, condition._wrap, tracing_frame()
         self._condition, self._start = _flag(condition), self._values(variables)
-        mutable = [x for x in variables.values() if isinstance(x, list | dict)]
-        self._containers = [(x, _identities(x)) for x in mutable]
+        self._variables = dict(variables)
+
+    def _merged(self, value: Value, tag: Value | int | None, *sources: Any) -> Any:
+        tensor, trace = self._wrap(value), self._outer.trace
+        if trace.python:
+            trace.merges.add(tensor, Choice(tag, list(filter(is_plain_tensor, sources))))
+        return tensor
+
+    def _tag(self, item: Any) -> Value | int | None:
+        outer = self._outer
+        if not (outer.trace.python and is_plain_tensor(item)):
+            return FRESH
+        return outer.trace.merges.tag(item, lambda tensor: not tensor._born_in(outer))
 
     def _values(self, variables: Variables) -> list[Any]:
         return [variables.get(name, UNSET) for name in self._names]
 
     def _enter(self, name: str) -> Frame:
         self._open = self._outer.child(name, conditional=True).__enter__()
+        self._watcher = self._open.trace.observer.push(self._variables, self._roots)
         return self._open
 
     def _leave(self) -> Frame:
         frame, self._open = self._open, None
         assert frame
         frame.__exit__()
-        if any(_identities(item) != before for item, before in self._containers):
-            give_up_regions("a list or dict changes under a tensor condition")
+        frame.trace.observer.pop(self._watcher)
+        if self._watcher.has_seen_a_change():
+            give_up_regions("a Python object changes under a tensor condition")
         return frame
-
-
-def _identities(container: Any) -> list[int]:
-    return list(map(id, container.values() if isinstance(container, dict) else container))
 
 
 def _snapshot(tree: Any) -> Any:
@@ -186,15 +203,24 @@ class TracedBranch(_Construct):
         ]
         pairs = [pair for entry in merged if entry for pair in entry[0]]
         slots = [_slot(*pair) for pair in pairs]
+        carried = [(pair, slot) for pair, slot in zip(pairs, slots, strict=True) if slot]
+        tags = [(self._tag(first), self._tag(second)) for (first, second), _ in carried]
+        decided = [x for x in tags if None not in x and x != (FRESH, FRESH)]
         states = list(frames[0].written | frames[1].written)
         for side, frame in enumerate(frames):
             with frame:
-                values = [_as(p[side], slot) for p, slot in zip(pairs, slots, strict=True) if slot]
+                values = [as_value(tag[side], DType.I32) for tag in decided]  # type: ignore[arg-type]
+                values += [_as(pair[side], slot) for pair, slot in carried]
                 frame.graph.results = [frame.own(x) for x in (*values, *map(frame.read, states))]
         results = iter(self._emit(frames))
+        chosen = [next(results) if x in decided else None if None in x else FRESH for x in tags]
+        tensors = (
+            self._merged(next(results), tag, *pair)
+            for tag, (pair, _) in zip(chosen, carried, strict=True)
+        )
         leaves = iter(
             [
-                self._wrap(next(results)) if slot else second if first is UNSET else first
+                next(tensors) if slot else second if first is UNSET else first
                 for (first, second), slot in zip(pairs, slots, strict=True)
             ]
         )
@@ -250,16 +276,28 @@ class TracedLoop(_Construct):
         self.variables = self._filled([body.parameter(x, None) for x in self._slots.values()])
         body.bound = {state: body.parameter(state.type, None) for state in self._states}
 
-    def _filled(self, values: Sequence[Value]) -> list[Any]:
-        """The variables, with these values for their carried leaves."""
+    def _filled(self, values: Sequence[Value], ends: Sequence[Any] = ()) -> list[Any]:
+        """The variables, with these values for their carried leaves. `ends` are the body's."""
         flat = [trees.flatten(shape, _is_dynamic) for shape in self._shapes]
         for (variable, leaf), value in zip(self._slots, values, strict=True):
-            flat[variable][0][leaf] = self._wrap(value)
+            start = flat[variable][0][leaf]
+            last = trees.flatten(ends[variable], _is_dynamic)[0][leaf : leaf + 1] if ends else []
+            tag = self._tag_after(start, *last) if last else None
+            flat[variable][0][leaf] = self._merged(value, tag, start, *last)
         carried = {variable for variable, _ in self._slots}
         return [
             trees.unflatten(structure, leaves) if number in carried else self._shapes[number]
             for number, (leaves, structure) in enumerate(flat)
         ]
+
+    def _tag_after(self, start: Any, end: Any) -> Value | int | None:
+        """A variable stays what it was only if the body never runs."""
+        before = self._tag(start)
+        if before is None or self._tag(end) != FRESH:
+            return None
+        if before == FRESH:
+            return FRESH
+        return ops.select(self._condition, FRESH, as_value(before, DType.I32))
 
     def _widen(self, ends: Sequence[Any], body: Frame) -> bool:
         """Take in what this run of the body changed. Says whether any of that is new."""
@@ -289,13 +327,14 @@ class TracedLoop(_Construct):
         _, *finals = ops.While(len(starts)).emit(
             *starts, *body.captures, regions=[test, body.graph]
         )
-        self.variables = self._filled(finals[: len(self._slots)])
+        self.variables = self._filled(finals[: len(self._slots)], ends)
         for state, value in zip(self._states, finals[len(self._slots) :], strict=True):
             self._outer.write(state, value)
 
 
 def choose(condition: Any, first: Callable[[], Any], second: Callable[[], Any]) -> Any:
     with TracedBranch(["value"]) as branch:
+        branch._roots = first, second
         value = first() if branch.first(condition, {}) else second()
         if branch.symbolic:
             branch.switch({"value": value})
@@ -343,3 +382,11 @@ def refuse_under_condition(what: str) -> None:
     frame = current_frame()
     if frame and frame.conditional:
         give_up_regions(f"{what} under a tensor condition")
+
+
+def by_name(item: Any) -> Any:
+    """In graph mode `row[0] = 1` changes the variable alone, and `grid[0][0] = 1` the grid."""
+    frame = current_frame()
+    if frame and not frame.trace.python and isinstance(item, BaseTensor) and item._born_in(frame):
+        item._view = None
+    return item

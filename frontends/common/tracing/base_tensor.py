@@ -2,22 +2,25 @@
 
 from __future__ import annotations
 
+import weakref
 from typing import Any, Self
 
-from gradloom.compiler.ir import TensorType, Value
-from gradloom.frontends.common.script.location import at_script
+from gradloom.compiler.ir import Array, TensorType, Value
 from gradloom.frontends.common.tracing.executables import contents
-from gradloom.frontends.common.tracing.guards import SelfGuarding
+from gradloom.frontends.common.tracing.known import Known, SharedArray, unshared
 from gradloom.frontends.common.tracing.trace import (
     Frame,
-    Known,
     Restart,
     Strategy,
     current_frame,
+    eagerly,
+    escaped,
     give_up_regions,
     read_state,
     write_state,
 )
+from gradloom.frontends.common.tracing.views import ViewLink
+from gradloom.frontends.common.watching.understood import SelfGuarding
 from gradloom.runtime import State
 
 
@@ -25,8 +28,12 @@ class BaseTensor(SelfGuarding):
     """Holds a value, known or symbolic, or else state that outlives every run."""
 
     _value: Value
+    """Only for a tensor that was just made. `_read` knows of views, and of the running trace."""
     _state: State | None = None
     _birthplace: Frame | None = None
+    _view: ViewLink | None = None
+    _epoch = 0
+    """Counts the times that it has got new memory, which its earlier views do not look at."""
     _unmarked: Self | None = None
     """The tensor that this one stands for, if it only adds a `shard` mark."""
     name: str | None = None
@@ -37,9 +44,16 @@ class BaseTensor(SelfGuarding):
         raise NotImplementedError
 
     def _hold(self, value: Value) -> None:
-        self._value = value
+        self._value = unshared(value)
         if frame := current_frame():
             self._birthplace = frame
+            frame.trace.tensors.append(weakref.ref(self))
+
+    def _share(self, array: Array) -> None:
+        self._value = SharedArray(array)
+
+    def _look_through(self, view: ViewLink) -> None:
+        self._view, view.stamp = view, view.root._stamp()
 
     @property
     def _type(self) -> TensorType:
@@ -47,35 +61,93 @@ class BaseTensor(SelfGuarding):
 
     def _read(self) -> Value:
         frame = current_frame()
+        if self._state:
+            if frame:
+                frame.trace.observer.read(vars(self), "_state")
+            return read_state(self._state, self.name)
         if frame and not self._born_in(frame):
-            frame.trace.guards.entry(vars(self), "_state" if self._state else "_value")
-        return read_state(self._state, self.name) if self._state else self._value
+            return frame.trace.outer.read(self)
+        if self._view:
+            self._catch_up(self._view)
+        return self._value
+
+    def _array(self) -> Array:
+        """What a plain tensor holds outside any trace."""
+        if self._view:
+            with eagerly():
+                self._catch_up(self._view)
+        if not isinstance(self._value, Known):
+            raise escaped()
+        return self._value.array
+
+    def _stamp(self) -> Any:
+        """Something that differs after each change. Nothing tells of those to a shared array."""
+        if frame := current_frame():
+            return frame.trace.source(frame.read(self._state) if self._state else self._read())
+        if self._state:
+            return self._state, self._state.version
+        return object() if type(self._value) is SharedArray else self._value
+
+    def _catch_up(self, view: ViewLink) -> None:
+        if (stamp := view.root._stamp()) != view.stamp and view.follows_root():
+            self._value = unshared(view.of(view.root._read()))
+        view.stamp = stamp
 
     def _write(self, value: Value) -> None:
-        """Replace the contents, for every holder of this object."""
+        """Change the contents, for every holder of this object and of the memory under it."""
+        frame, view = current_frame(), self._view
+        if frame and frame.trace.merges.involves(self):
+            give_up_regions("a tensor that a branch or loop chose is changed in place")
         if self._state:
             write_state(self._state, value, self.name)
-            return
+        elif value.type != self._type:
+            self._replace(value)
+        elif view and view.writes_root():
+            if frame and not self._born_in(frame):
+                frame.trace.outer.note_aliasing()
+            view.root._write(view.put(view.root._read(), value))
+            if not view.follows_root():
+                self._write_own(value)
+        else:
+            self._write_own(value)
+
+    def _write_own(self, value: Value) -> None:
         frame = current_frame()
-        if frame and self._birthplace is not frame:
-            if frame.conditional:
-                give_up_regions("a branch or loop changes an outer tensor in place")
-            if not self._born_in(frame):
-                trace = frame.trace
-                trace.single_use = at_script("a tensor from outside is changed in place")
-                trace.escapees.append(self)
-                trace.note_assignment(vars(self), "_value")
-        self._value = value
+        if frame and self._birthplace is not frame and frame.conditional:
+            give_up_regions("a branch or loop changes an outer tensor in place")
+        if frame and not self._born_in(frame):
+            frame.trace.outer.write(self, value)
+        elif type(self._value) is SharedArray and self._value.array.flags.writeable:
+            self._value.array[...] = contents(value)
+        else:
+            self._value = unshared(value)
+
+    def _replace(self, value: Value) -> None:
+        """Give it new memory, which may hold another type."""
+        frame = current_frame()
+        if frame and self._birthplace is not frame and frame.conditional:
+            give_up_regions("a branch or loop changes an outer tensor in place")
+        if frame and not self._born_in(frame):
+            frame.trace.note_effect("gives a tensor from outside another type")
+            frame.trace.single_use = frame.trace.effect or "a tensor is given another type"
+            frame.trace.outer.forget(self)
+        self._view, self._epoch = None, self._epoch + 1
+        self._hold(value)
 
     def _born_in(self, frame: Frame) -> bool:
         return self._birthplace is not None and self._birthplace.trace is frame.trace
 
     def _truth(self) -> bool:
         value, frame = self._read(), current_frame()
-        if frame and frame.trace.strategy is Strategy.PLAIN and not isinstance(value, Known):
+        can_restart = frame and frame.trace.strategy is Strategy.PLAIN and not frame.trace.is_final
+        if can_restart and not isinstance(value, Known):
             raise Restart(Strategy.REGIONS, "a tensor is used as a condition")
         return bool(contents(value))
 
 
 def is_tensor(item: Any) -> bool:
     return isinstance(item, BaseTensor)
+
+
+def is_plain_tensor(item: Any) -> bool:
+    return isinstance(item, BaseTensor) and item._state is None

@@ -6,7 +6,7 @@ import numpy as np
 
 from gradloom.compiler.ir import Array, TensorType, Value
 from gradloom.frontends.common.tracing.base_tensor import BaseTensor
-from gradloom.frontends.common.tracing.trace import Known
+from gradloom.frontends.common.tracing.known import Known
 from gradloom.runtime import State
 from gradloom.runtime.state.served import DeferredState, Pieces, fill
 

@@ -5,10 +5,11 @@ from collections.abc import Hashable, Sequence
 
 from gradloom.compiler.ir import Array, Graph, Node, Value
 from gradloom.frontends.common.script.location import at_script
+from gradloom.frontends.common.tracing.known import Known
 from gradloom.frontends.common.tracing.trace import (
-    Known,
     Trace,
     current_frame,
+    eagerly,
     escaped,
     give_up_regions,
 )
@@ -102,4 +103,5 @@ def _compute(trace: Trace, wanted: Value) -> Array:
             copies[value] = graph.add_param(value.type, value.name, state=True)
             states.append(state_of[value])
     graph.results = [copies[wanted]]
-    return executable_for(graph, states, keep=True).run(inputs)[0]
+    with eagerly():
+        return executable_for(graph, states, keep=True).run(inputs)[0]

@@ -32,9 +32,10 @@ def differentiate(
     """`seeds_for` gives the gradients of the first outputs. The others are only passed on."""
     outer = tracing_frame()
     distinct = list(dict.fromkeys(states))
-    operands = [*inputs, *(outer.read(state) for state in distinct)]
+    operands = [*inputs, *(outer.read_for_use(state) for state in distinct)]
     with outer.child("forward") as frame:
         params = [frame.parameter(value.type, value.name, value) for value in operands]
+        frame.differentiates = True
         frame.bound = dict(zip(distinct, params[len(inputs) :], strict=True))
         outputs = function(params[: len(inputs)])
         frame.graph.results = [frame.own(x) for x in (*outputs, *frame.written.values())]

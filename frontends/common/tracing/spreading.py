@@ -6,7 +6,7 @@ from functools import cached_property
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, Builder, Graph, Node, Value
 from gradloom.frontends.common.script.location import script_location
-from gradloom.frontends.common.tracing.trace import Known
+from gradloom.frontends.common.tracing.known import Known
 from gradloom.runtime.comm.world import world
 
 

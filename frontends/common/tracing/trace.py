@@ -6,12 +6,12 @@ frame of a trace. A frame builds one region, and passes in the outer values that
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator, Sequence
-from contextlib import contextmanager
+import weakref
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar, Token
-from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Any, NoReturn, Self
+from typing import Any, NamedTuple, NoReturn, Self
 
 import numpy as np
 
@@ -26,11 +26,15 @@ from gradloom.compiler.ir import (
     Placement,
     TensorType,
     Value,
+    build_region,
 )
 from gradloom.compiler.ir.builder import checked_types
 from gradloom.compiler.reference.interpreter import Interpreter
 from gradloom.frontends.common.script.location import at_script, bad_usage, script_location
-from gradloom.frontends.common.tracing.guards import Guards
+from gradloom.frontends.common.tracing.known import Known, SharedArray
+from gradloom.frontends.common.tracing.merges import Merges
+from gradloom.frontends.common.tracing.outer_tensors import OuterTensors
+from gradloom.frontends.common.watching.observer import Observer
 from gradloom.runtime import State
 from gradloom.runtime.comm.world import world
 
@@ -40,19 +44,6 @@ _LARGEST_FOLDED = 1024
 _INTERPRETER = Interpreter(communicator=world)
 _frame: ContextVar[Frame | None] = ContextVar("frame", default=None)
 current_frame = _frame.get
-
-
-class Known(Value):
-    """A value whose contents are at hand."""
-
-    __slots__ = ("array",)
-
-    def __init__(self, array: Array) -> None:
-        super().__init__(TensorType.of(array))
-        self.array = array
-
-    def __reduce__(self) -> tuple[type[Known], tuple[Array]]:
-        return Known, (self.array,)
 
 
 class Strategy(Enum):
@@ -69,8 +60,10 @@ class Strategy(Enum):
 class Restart(BaseException):
     """Abandons a trace. It is no Exception, so that the traced code does not catch it."""
 
-    def __init__(self, strategy: Strategy, reason: str) -> None:
-        self.strategy, self.reason = strategy, at_script(reason)
+    def __init__(self, strategy: Strategy, reason: str, *, is_located: bool = False) -> None:
+        self.strategy, self.reason = strategy, reason if is_located else at_script(reason)
+        if frame := current_frame():
+            frame.trace.restart = frame.trace.restart or self  # In case of a bare `except`.
 
 
 def give_up_regions(reason: str) -> NoReturn:
@@ -79,7 +72,10 @@ def give_up_regions(reason: str) -> NoReturn:
 
 def _evaluated(op: Op, inputs: Sequence[Any], location: Location | None = None) -> Node:
     node = Node(op, (), (), (), location)
-    node.outputs = [Known(x) for x in _INTERPRETER.run_node(node, [x.array for x in inputs])]
+    results = _INTERPRETER.run_node(node, [x.array for x in inputs])
+    for shared in (x.array for x in inputs if isinstance(x, SharedArray)):
+        results = [x.copy() if np.may_share_memory(x, shared) else x for x in results]
+    node.outputs = list(map(Known, results))
     return node
 
 
@@ -107,32 +103,35 @@ def escaped() -> Exception:
     )
 
 
-_ABSENT = object()
+class CallValues(NamedTuple):
+    """What one call brings: its arguments' leaves, then the variables that are known to vary."""
+
+    tensors: list[Any]
+    numbers: list[Any]
+    containers: list[Any]
 
 
-@dataclass
-class Assignment:
-    attributes: dict[str, Any]
-    name: str
-    old: Any
-    description: str
-    replayed: bool
-    """Whether the old value went unread, so that setting it after each run does the same."""
-
-    @property
-    def new(self) -> Any:
-        return self.attributes.get(self.name, _ABSENT)
+Fetch = Callable[[CallValues], Array]
 
 
 class Trace:
     """One run of a function on symbolic values."""
 
     def __init__(
-        self, name: str, strategy: Strategy = Strategy.PLAIN, *, constants_as_inputs: bool = False
+        self, name: str, strategy: Strategy = Strategy.PLAIN, *, python: bool = False
     ) -> None:
-        self.strategy, self.constants_as_inputs = strategy, constants_as_inputs
-        self.captured: list[Array] = []
-        self.guards = Guards()
+        self.strategy = strategy
+        self.python = python
+        """Whether a call must do all that its Python does. In graph mode, effects happen once."""
+        self.observer = Observer(self.note_effect)
+        self.outer = OuterTensors(self)
+        self.host_rules: dict[Hashable, Any] = {}
+        """The gradient rules that run as Python. Later traces share them, to give equal graphs."""
+        self.rules_met = 0
+        self.lifter: Callable[[Known, Location | None], bool] = lambda known, place: False
+        """Whether a constant is to be an input, because it differs from trace to trace."""
+        self.extra_inputs: list[tuple[Array, Fetch]] = []
+        """Those after the arguments: each one's array now, and how a later call gets its own."""
         self.scope = ""
         """The path of the cell that is running."""
         self.location: Location | None = None
@@ -140,14 +139,19 @@ class Trace:
         self.on_host = False
         """Whether what is being traced is to stay off the GPU."""
         self.single_use: str | None = None
-        """Why the graph holds for this call only, if it does."""
-        self.side_effect: str | None = None
-        """A change that the code made outside itself, which running the graph would not repeat."""
-        self.newborn: set[int] = set()
-        """The ids of objects that the code itself made, and may change freely."""
-        self.assignments: dict[tuple[int, str], Assignment] = {}
-        self.escapees: list[Any] = []
-        """Tensors that outlive the trace, and need their contents when it ends."""
+        """Why the graph holds for this call's data only, if it does."""
+        self.effect: str | None = None
+        """What the code does that running the graph again would not."""
+        self.is_tentative = strategy is Strategy.REGIONS
+        """Whether the trace may yet be given up, so that nothing lasting may happen in it."""
+        self.is_final = False
+        """Whether something has happened that cannot be taken back, so that it must go on."""
+        self.restart: Restart | None = None
+        self.newborn: dict[int, Any] = {}
+        """The cells and the state that the code itself made, by id."""
+        self.tensors: list[weakref.ref[Any]] = []
+        """Those that it made."""
+        self.merges = Merges()
         self.gradients: list[Value] = []
         self.owner: dict[Value, Frame] = {}
         self.origin: dict[Value, Value] = {}
@@ -158,15 +162,18 @@ class Trace:
         """Whether the graph is to be partitioned, so that strategies matter."""
         self.root = Frame(self, name)
 
-    def note_assignment(
-        self, attributes: dict[str, Any], name: str, *, plain: bool = False
-    ) -> None:
-        """Call this before setting an outer object's attribute. `plain`: that is all it takes."""
-        old = attributes.get(name, _ABSENT)
-        replayed = plain and self.guards.overwrite(attributes, name)
-        description = at_script(f"the attribute '{name}' is changed")
-        assignment = Assignment(attributes, name, old, description, replayed)
-        self.assignments.setdefault((id(attributes), name), assignment)
+    def note_effect(self, what: str) -> None:
+        """Call this before doing something that cannot be undone, and that no graph repeats."""
+        if self.python:
+            reason = f"the code {what}"
+            if self.is_tentative:
+                give_up_regions(reason)
+            self.effect, self.is_final = self.effect or at_script(reason), True
+            self.observer.stop()
+
+    def add_input(self, known: Known, name: str, fetch: Fetch) -> Value:
+        self.extra_inputs.append((known.array, fetch))
+        return self.root.parameter(known.type, name, known)
 
     def can_return(self, value: Value) -> bool:
         """False for a value inside a region that cannot be given another result."""
@@ -174,12 +181,6 @@ class Trace:
         while frame.parent and frame.request:
             frame = frame.parent
         return frame is self.root
-
-    def undo_assignments(self) -> None:
-        for assignment in self.assignments.values():
-            assignment.attributes[assignment.name] = assignment.old
-            if assignment.old is _ABSENT:
-                del assignment.attributes[assignment.name]
 
     def source(self, value: Value) -> Value:
         """The outermost value that this one is passed in from."""
@@ -206,6 +207,9 @@ class Frame(Builder):
         """Whether this is, or is inside, a branch or a loop body."""
         self.request: Node | None = None
         """The gradient request that holds this region, once it is complete."""
+        self.differentiates = False
+        """Whether it is the region of a gradient request."""
+        self._assigned: dict[tuple[Value, Frame], Value] = {}
         self._exports: dict[Value, Value] = {}
         self.captures: dict[Value, Value] = {}
         self.bound: dict[State, Value] = {}
@@ -290,12 +294,10 @@ class Frame(Builder):
         return self._exports[value]
 
     def _embed(self, known: Known) -> Value:
-        if not self.trace.constants_as_inputs or known.type.size <= 1:
-            return self._append(ops.Constant(np.array(known.array, order="C")), ()).output
-        if self.parent:
-            return self.own(self.trace.root.own(known))
-        self.trace.captured.append(known.array)
-        return self.parameter(known.type, "captured", known)
+        array = np.array(known.array, order="C")
+        if not self.trace.lifter(known, self.locate()):
+            return self._append(ops.Constant(array), ()).output
+        return self.own(self.trace.add_input(Known(array), "captured", lambda _: array))
 
     def read(self, state: State, name: str | None = None) -> Value:
         if value := self.written.get(state) or self.bound.get(state):
@@ -306,6 +308,22 @@ class Frame(Builder):
             param = self.trace.states[state] = self.parameter(state.type, name)
             self.graph.state.add(param)
         return self.trace.states[state]
+
+    def read_for_use(self, state: State, name: str | None = None) -> Value:
+        """An assignment is not differentiated: later uses send their gradient to the state."""
+        value, frame = self.read(state, name), self
+        writer: Frame | None = None
+        while frame.parent and not frame.differentiates:
+            writer = writer or (frame if state in frame.written else None)
+            frame = frame.parent
+        is_assigned = frame.differentiates and (writer or state in frame.written)
+        if not is_assigned or not value.dtype.is_float:
+            return value
+        if (value, self) not in frame._assigned:
+            start = frame.bound.get(state) or (frame.parent and frame.parent.read_for_use(state))
+            assert start
+            frame._assigned[value, self] = _with_gradient_of(start, value)
+        return frame._assigned[value, self]
 
     def write(self, state: State, value: Value, name: str | None = None) -> None:
         self._overwritten.append((state, self.read(state, name)))
@@ -323,14 +341,14 @@ class Frame(Builder):
         return dict(reversed(self._overwritten[writes]))
 
     @contextmanager
-    def calling(self, call: Hashable) -> Iterator[None]:
+    def calling(self, call: Hashable, shares: Callable[[], bool]) -> Iterator[None]:
         """Let a call under a gradient share the forward pass of an equal call outside it.
 
         The repeat starts from the state that the first call found, and its writes are dropped. So
         statistics and random counters advance once, and CSE merges the two.
         """
         first = None if self.conditional or self.trace.replaying else self.parent
-        if first is None or call not in first._calls:
+        if first is None or call not in first._calls or not shares():
             start = len(self._overwritten)
             yield
             self._calls[call] = slice(start, len(self._overwritten))
@@ -343,9 +361,18 @@ class Frame(Builder):
             self.written, self.trace.replaying = written, False
 
 
+def _with_gradient_of(source: Value, value: Value) -> Value:
+    """`value`, whose gradient goes to `source`."""
+    forward = build_region("forward", [source, value], lambda params: params[1:])
+    backward = build_region(
+        "backward", [value] * 4, lambda params: [params[3], ops.full(value.type, 0)]
+    )
+    return ops.CustomGradient().emit(source, value, regions=[forward, backward])[0]
+
+
 def read_state(state: State, name: str | None = None) -> Value:
     frame = current_frame()
-    return frame.read(state, name) if frame else Known(state.read())
+    return frame.read_for_use(state, name) if frame else Known(state.read())
 
 
 def write_state(state: State, value: Value, name: str | None = None) -> None:
@@ -374,3 +401,14 @@ def on_host(wanted: bool = True) -> Iterator[None]:
 def building() -> Builder:
     """The builder to enter before applying ops: that of the trace, or one that computes at once."""
     return current_frame() or Eager()
+
+
+@contextmanager
+def eagerly() -> Iterator[None]:
+    """Step out of the running trace, if there is one."""
+    frame, token = current_frame(), _frame.set(None)
+    try:
+        with frame.trace.observer.paused() if frame else nullcontext():
+            yield
+    finally:
+        _frame.reset(token)

@@ -39,3 +39,9 @@ def distinct_names(parameters: Sequence[Parameter]) -> list[str]:
     """Their names, or their former ones if those tell more of them apart."""
     names = [parameter.name for parameter in parameters]
     return max(names, former_names(parameters), key=lambda choice: len(set(choice)))
+
+
+def make_distinct(parameters: Sequence[Parameter]) -> None:
+    """As MindSpore does at a network's first call."""
+    for parameter, name in zip(parameters, distinct_names(parameters), strict=True):
+        parameter.name = name

@@ -11,11 +11,14 @@ import numpy as np
 from gradloom.compiler import ops
 from gradloom.frontends.common.script.location import bad_type, bad_usage, bad_value
 from gradloom.frontends.common.tracing.deferred import deferred_state, pieces_of
-from gradloom.frontends.common.tracing.trace import Known, building, current_frame
-from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.common.tracing.known import Known
+from gradloom.frontends.common.tracing.trace import building, current_frame
+from gradloom.frontends.common.tracing.views import Lens
+from gradloom.frontends.mindspore._core import checks, release
 from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core.initial_values import _names_a_rule, initializer
 from gradloom.frontends.mindspore._core.tensors import Tensor
+from gradloom.frontends.mindspore._core.view_functions import always, attach
 from gradloom.runtime import State
 from gradloom.runtime.comm.parts import from_rank
 from gradloom.runtime.comm.roles import take_role
@@ -55,15 +58,21 @@ class Parameter(Tensor):
             default_input = Tensor(default_input, mstype.float32)
         elif not isinstance(default_input, Tensor):
             default_input = Tensor(default_input)
-        self._state = deferred_state(default_input) or State(default_input.asnumpy())
+        self._state = deferred_state(default_input) or State(default_input._contents())
+        if frame := current_frame():
+            frame.trace.newborn[id(self._state)] = self._state
         self.name = name or _UNNAMED
         self.requires_grad = checks.flag("requires_grad", requires_grad)
         self.layerwise_parallel = checks.flag("layerwise_parallel", layerwise_parallel)
         self.parallel_optimizer = parallel_optimizer
 
     @property
-    def data(self) -> Self:
-        return self
+    def data(self) -> Any:
+        """In MindSpore 2 no gradient goes through it."""
+        if not (current_frame() and release.is_2("the gradient of a parameter's data")):
+            return self
+        lens = Lens(ops.stop_gradient, always, always, lambda whole, part: part)
+        return attach(self._wrap(ops.stop_gradient(self._read())), self, lens)
 
     @data.setter
     def data(self, value: Any) -> None:
@@ -76,6 +85,13 @@ class Parameter(Tensor):
 
     def set_data(self, data: Any, slice_shape: bool = False) -> Self:
         """A number fills the parameter. Anything else must have its shape."""
+        if not current_frame():
+            self._epoch += 1
+        return self.assign_value(data)
+
+    def assign_value(self, value: Any) -> Self:
+        """Unlike `set_data`, this keeps the memory that views of the parameter look at."""
+        data = value
         if isinstance(self._state, ServedState) and not current_frame():
             data = initializer(data, self.shape, self.dtype) if np.isscalar(data) else data
             if isinstance(data, Tensor) and data.shape == self.shape:
@@ -96,17 +112,9 @@ class Parameter(Tensor):
 
     set_parameter_data = set_data
 
-    def assign_value(self, value: Tensor) -> Self:
-        return self.set_data(value)
-
     def set_dtype(self, dtype: Any) -> Any:
-        self._state = State(Tensor(self, dtype).asnumpy())
+        self._state, self._epoch = State(Tensor(self, dtype)._contents()), self._epoch + 1
         return dtype
-
-    def __setitem__(self, key: Any, new: Any) -> None:
-        changed = Tensor(self)
-        changed[key] = new
-        self.set_data(changed)
 
     def clone(self, *args: Any, prefix: str | None = None, init: Any = "same") -> Parameter:
         """Takes `(prefix, init)`, as in 1.0, or `(init)`, as later."""
@@ -121,7 +129,7 @@ class Parameter(Tensor):
         if isinstance(self._state, ServedState):
             duplicate._state = ServedState(value._type, pieces_of(value))
         else:
-            duplicate._state = deferred_state(value) or State(value.asnumpy())
+            duplicate._state = deferred_state(value) or State(value._contents())
         duplicate.name = f"{prefix}.{self.name}" if prefix else self.name
         return duplicate
 

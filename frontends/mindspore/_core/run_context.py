@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from gradloom.frontends.common.script.location import bad_value, unsupported
+from gradloom.frontends.common.tracing.trace import current_frame
 from gradloom.frontends.mindspore._core import checks, release
 from gradloom.frontends.mindspore._core.exports import refuse_others
 from gradloom.frontends.mindspore._core.parallel_context import ParallelMode, auto_parallel_context
@@ -75,6 +76,7 @@ def _checked(name: str, value: Any) -> Any:
 
 def set_context(**kwargs: Any) -> None:
     """Only the mode, the device and `save_graphs` matter; the rest tune other systems."""
+    _watch()
     _given.update({name: _checked(name, value) for name, value in kwargs.items()})
     if _given.get("device_target", "CPU") != "CPU":
         ask_for_gpu(_given["device_target"], get_context("device_id"))
@@ -87,6 +89,7 @@ def set_context(**kwargs: Any) -> None:
 def get_context(attr_key: str) -> Any:
     if attr_key not in _DEFAULTS:
         raise bad_value(f"get_context has no setting '{attr_key}'")
+    _watch()
     if attr_key == "mode" and "mode" not in _given and release.is_2("the execution mode"):
         return PYNATIVE_MODE
     return _given.get(attr_key, _DEFAULTS[attr_key])
@@ -111,6 +114,15 @@ def reset_auto_parallel_context() -> None:
 def _repeats_side_effects() -> bool:
     """Only a script that asks for graph mode expects its Python code to run just once."""
     return _given.get("mode") != GRAPH_MODE
+
+
+def _is_graph_mode() -> bool:
+    return bool(get_context("mode") == GRAPH_MODE)
+
+
+def _watch() -> None:
+    if frame := current_frame():
+        frame.trace.observer.reach(_given)
 
 
 def _can_sink() -> bool:

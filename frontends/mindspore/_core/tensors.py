@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self, overload
 import numpy as np
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Array, Shape, Value
+from gradloom.compiler.ir import Array, DType, Shape, Value
 from gradloom.frontends.common.arrays import indexing, numeric
 from gradloom.frontends.common.script.location import (
     bad_type,
@@ -23,9 +23,13 @@ from gradloom.frontends.common.script.location import (
 from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import BaseTensor, is_tensor
 from gradloom.frontends.common.tracing.executables import contents
-from gradloom.frontends.common.tracing.trace import Known, building
+from gradloom.frontends.common.tracing.known import Known, SharedArray
+from gradloom.frontends.common.tracing.trace import Restart, Strategy, building, current_frame
+from gradloom.frontends.common.tracing.varying import VaryingNumber
+from gradloom.frontends.common.tracing.views import Lens
 from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core import release
+from gradloom.frontends.mindspore._core.view_functions import always, attach, never, sharing
 
 
 def wrap(value: Value) -> Tensor:
@@ -41,8 +45,8 @@ def _unwrapped(item: Any) -> Any:
         parts = [_unwrapped(part) for part in item]
         return parts if isinstance(item, list) else tuple(parts)
     if isinstance(item, np.ndarray):
-        return Known(item)
-    return item.item() if isinstance(item, np.generic) else item
+        return SharedArray(item)
+    return item.item() if issubclass(type(item), np.generic) else item
 
 
 def _wrapped(item: Any) -> Any:
@@ -111,15 +115,20 @@ class Tensor(BaseTensor):
             input_data = init._sample(shape, dtype or mstype.float32)
         element = None if dtype is None else mstype._element(dtype)
         if isinstance(input_data, BaseTensor) or _holds_tensors(input_data):
-            value = _stacked(input_data, element)._value
-            self._hold(Known(value.array.copy()) if isinstance(value, Known) else value)
+            self._hold(_stacked(input_data, element)._value)
+        elif type(input_data) is VaryingNumber:
+            usual = DType.of(_array_of(input_data.now, element and element.numpy).dtype)
+            self._hold(input_data.as_input(usual))
         else:
             self._hold(Known(_array_of(input_data, element and element.numpy)))
 
     @staticmethod
     def from_numpy(array: Array) -> Tensor:
         """A tensor that shares the array's memory."""
-        return wrap(Known(np.asarray(array)))
+        tensor = wrap(Known((np.array if current_frame() else np.asarray)(array)))
+        if not current_frame():
+            tensor._share(np.asarray(array))
+        return tensor
 
     @property
     def shape(self) -> Shape:
@@ -156,17 +165,26 @@ class Tensor(BaseTensor):
         return self._type.size
 
     def asnumpy(self) -> Array:
+        """Outside a trace, a plain tensor shares the array from now on."""
         value = self._read()
-        array = contents(value)
-        if isinstance(value, Known) and not array.flags.writeable:
-            array = value.array = array.copy()
+        if self._state and not current_frame():
+            return contents(value)
+        if type(value) is SharedArray and value.array.flags.writeable:
+            return value.array
+        array = contents(value).copy()
+        if not current_frame():
+            self._share(array)
         return array
 
+    def _contents(self) -> Array:
+        """For reading only."""
+        return contents(self._read())
+
     def item(self, *index: Any) -> Any:
-        return self.asnumpy().item(*index)
+        return self._contents().item(*index)
 
     def tolist(self) -> Any:
-        return self.asnumpy().tolist()
+        return self._contents().tolist()
 
     def copy(self) -> Any:
         return Tensor(self)
@@ -191,7 +209,7 @@ class Tensor(BaseTensor):
         return MethodType(self._methods[name], self)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return np.array(self.asnumpy(), dtype) if copy else np.asarray(self.asnumpy(), dtype)
+        return np.array(self._contents(), dtype) if copy else np.asarray(self.asnumpy(), dtype)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         """NumPy's functions work on the contents, and give arrays."""
@@ -199,12 +217,18 @@ class Tensor(BaseTensor):
         return function(*args, **kwargs)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: item for name, item in vars(self).items() if name != "_birthplace"}
+        state = {name: x for name, x in vars(self).items() if name not in ("_birthplace", "_view")}
+        return state if self._state else state | {"_value": Known(self._contents().copy())}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if not self._state:
+            self._hold(self._value)
 
     def _scalar(self) -> Any:
         if self._type.size != 1:
             raise bad_value(f"only a tensor of one element is a number; this one is {self._type}")
-        return self.asnumpy().item()
+        return self._contents().item()
 
     def __bool__(self) -> bool:
         if self._type.size != 1:
@@ -234,11 +258,13 @@ class Tensor(BaseTensor):
         return (self[index] for index in range(len(self)))
 
     def __str__(self) -> str:
-        return str(self.asnumpy())
+        return str(self._contents())
 
     def __repr__(self) -> str:
         lead = "\n" if self.ndim > 1 else " "
-        return f"Tensor(shape={list(self.shape)}, dtype={self.dtype}, value={lead}{self.asnumpy()})"
+        return (
+            f"Tensor(shape={list(self.shape)}, dtype={self.dtype}, value={lead}{self._contents()})"
+        )
 
     def __format__(self, spec: str) -> str:
         return format(self._scalar(), spec) if spec else str(self)
@@ -247,9 +273,19 @@ class Tensor(BaseTensor):
         return id(self)
 
     def __getitem__(self, key: Any) -> Tensor:
-        return _get_item(self, _subscript(key))
+        key = _subscript(key)
+        attach(part := _get_item(self, key), self, _subscript_lens(key))
+        return part
 
     def __setitem__(self, key: Any, new: Any) -> None:
+        frame = current_frame()
+        if (
+            self._view
+            and frame
+            and not frame.trace.python
+            and frame.trace.strategy is Strategy.PLAIN
+        ):
+            raise Restart(Strategy.REGIONS, "only the source tells a chain of subscripts")
         self._write(_set_item(self, _subscript(key), Tensor(new, self.dtype))._value)
 
     __add__, __radd__ = _operators(numeric.add)
@@ -276,6 +312,21 @@ class Tensor(BaseTensor):
 
 
 _get_item, _set_item = operation(indexing.get_item), operation(indexing.set_item)
+
+
+def _subscript_lens(key: Any) -> Lens:
+    """What an index tensor or a list picks is a copy, though a write to it goes through."""
+    parts = key if isinstance(key, tuple) else (key,)
+    is_basic = not any(isinstance(part, BaseTensor | list | np.ndarray) for part in parts)
+    key = key if is_basic else _unwrapped(key)
+
+    def get(whole: Value) -> Value:
+        return _get_item(whole, key)._value
+
+    def put(whole: Value, part: Value) -> Value:
+        return _set_item(whole, key, part)._value
+
+    return Lens(get, always, sharing() if is_basic else never, put)
 
 
 def _subscript(key: Any) -> Any:

@@ -1,20 +1,23 @@
 """Compiling functions, and compiling cells without running them."""
 
 import functools
+import inspect
 from collections.abc import Callable, Hashable
 from types import CodeType, FunctionType, MethodType
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakKeyDictionary
 
 from gradloom.frontends.common.compiled.ast_transform import traceable
 from gradloom.frontends.common.compiled.calls import Dialect, TraceCache
+from gradloom.frontends.common.compiled.history import History
 from gradloom.frontends.common.tracing.trace import current_frame
+from gradloom.frontends.common.watching.understood import is_users
 from gradloom.frontends.mindspore._core import run_context
 from gradloom.frontends.mindspore._core.tensors import wrap
 from gradloom.frontends.mindspore.parallel._partitioning import spread_for
 
 _DIALECT = Dialect(wrap, run_context._repeats_side_effects)
-_traced_code: WeakSet[CodeType] = WeakSet()
+_histories: WeakKeyDictionary[CodeType, History] = WeakKeyDictionary()
 
 
 def _new_cache(owner: Any) -> TraceCache:
@@ -22,9 +25,13 @@ def _new_cache(owner: Any) -> TraceCache:
     if not isinstance(function, FunctionType):
         return TraceCache(_DIALECT, type(function).__name__)
     # Meeting the same code again means that the script makes a closure for every step.
-    recurs = function.__code__ in _traced_code
-    _traced_code.add(function.__code__)
-    return TraceCache(_DIALECT, function.__name__, short_lived=True, recurs=recurs)
+    inner = inspect.unwrap(function)
+    code = inner.__code__ if isinstance(inner, FunctionType) and is_users(inner) else None
+    history = _histories.get(code) if code else None
+    cache = TraceCache(_DIALECT, function.__name__, short_lived=True, history=history)
+    if code:
+        _histories[code] = cache.history
+    return cache
 
 
 def _cache_of(function: Any) -> tuple[TraceCache, Hashable]:
@@ -50,7 +57,7 @@ def _compiled_call(
     if current_frame():
         return traceable(body)(*args, **kwargs)
     cache, part = _cache_of(target)
-    return cache.call(body, (args, kwargs), (part, purpose), spread_for(target))
+    return cache.prepare(body, (args, kwargs), (part, purpose), spread_for(target)).run()
 
 
 def jit(
@@ -67,8 +74,6 @@ def jit(
 
     @functools.wraps(fn)
     def compiled(*args: Any, **kwargs: Any) -> Any:
-        if frame := current_frame():
-            frame.trace.guards.contents(fn)
         return _compiled_call(fn, None, fn, args, kwargs)
 
     return compiled

@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Any
 from gradloom.compiler.errors import GradloomError
 from gradloom.compiler.ir import Value
 from gradloom.frontends.common.compiled.ast_transform import traceable
+from gradloom.frontends.common.compiled.gradient_rules import apply_rule
 from gradloom.frontends.common.script.location import bad_value, call_explaining, unsupported
 from gradloom.frontends.common.tracing import trees
-from gradloom.frontends.common.tracing.base_tensor import is_tensor
+from gradloom.frontends.common.tracing.base_tensor import is_plain_tensor, is_tensor
 from gradloom.frontends.common.tracing.gradients import with_gradient
 from gradloom.frontends.common.tracing.trace import Frame
-from gradloom.frontends.mindspore._core.tensors import Tensor, wrap
+from gradloom.frontends.mindspore._core import run_context
+from gradloom.frontends.mindspore._core.tensors import wrap
 from gradloom.frontends.mindspore.ops import function as F
 
 if TYPE_CHECKING:
@@ -35,11 +37,11 @@ class Hook:
 
 def trace_call(cell: Cell, frame: Frame, args: Any, kwargs: Any) -> Any:
     trace = frame.trace
-    leaves, layout = trees.flatten((args, kwargs), _is_plain_tensor)
-    call = id(cell), layout, *(trace.source(leaf._value) for leaf in leaves)
-    outer_scope, trace.scope = trace.scope, vars(cell)["_path"]
+    leaves, layout = trees.flatten((args, kwargs), is_plain_tensor)
+    call = id(cell), layout, *(trace.source(leaf._read()) for leaf in leaves)
+    outer_scope, trace.scope = trace.scope, object.__getattribute__(cell, "__dict__")["_path"]
     try:
-        with frame.calling(call), cell._around_construct():
+        with frame.calling(call, lambda: _shares_its_forward_pass(cell)), cell._around_construct():
             if cell._compute_type:
                 args = F.mixed_precision_cast(cell._compute_type, args)
             return _with_hooks(cell, frame, args, kwargs)
@@ -47,17 +49,17 @@ def trace_call(cell: Cell, frame: Frame, args: Any, kwargs: Any) -> Any:
         trace.scope = outer_scope
 
 
-def _is_plain_tensor(item: Any) -> bool:
-    return isinstance(item, Tensor) and item._state is None
+def _shares_its_forward_pass(cell: Cell) -> bool:
+    """PyNative mode records a call for a later gradient only after `set_grad`."""
+    return cell.requires_grad or run_context._is_graph_mode()
 
 
 def _with_hooks(cell: Cell, frame: Frame, args: Any, kwargs: Any) -> Any:
     hooks = cell._hooks
-    frame.trace.guards.contents(tuple(hook.function for hook in hooks))
     for hook in (hook for hook in hooks if hook.before):
         if (changed := traceable(hook.function)(cell, args)) is not None:
             args = changed if isinstance(changed, tuple) else (changed,)
-    if hasattr(type(cell), "bprop") or "bprop" in vars(cell):
+    if hasattr(cell, "bprop"):
         output = _with_bprop(cell, args, kwargs)
     else:
         output = _construct(cell, args, kwargs)
@@ -89,6 +91,13 @@ def _with_bprop(cell: Cell, args: Any, kwargs: Any) -> Any:
         return [tensor._read() for tensor in tensors]
 
     def backward(inputs: list[Value], outputs: list[Value], seeds: list[Value]) -> list[Value]:
+        types = [x.type for x in inputs]
+        return apply_rule(rule, [*inputs, *outputs, *seeds], types, type(cell))
+
+    def rule(operands: list[Value]) -> list[Value]:
+        count = (len(operands) - len(leaves)) // 2
+        inputs, rest = operands[: len(leaves)], operands[len(leaves) :]
+        outputs, seeds = rest[:count], rest[count:]
         given = *rebuilt(layout, inputs), rebuilt(results[0], outputs), rebuilt(results[0], seeds)
         grads = traceable(cell.bprop)(*given)
         grads = grads if isinstance(grads, tuple | list) else (grads,)
@@ -104,4 +113,4 @@ def _with_bprop(cell: Cell, args: Any, kwargs: Any) -> Any:
 
 
 def _fitted(grad: Any, like: Value) -> Value:
-    return F.broadcast_to(F.cast(0 if grad is None else grad, like.dtype), like.shape)._value
+    return F.broadcast_to(F.cast(0 if grad is None else grad, like.dtype), like.shape)._read()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import functools
+import sys
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
@@ -11,14 +12,17 @@ from typing import TYPE_CHECKING, Any, Self
 
 from gradloom.compiler.errors import notice
 from gradloom.compiler.ir import Array
-from gradloom.frontends.common.compiled.calls import Variant
 from gradloom.frontends.common.compiled.control_flow import refuse_under_condition
+from gradloom.frontends.common.compiled.variant import PreparedCall, Variant
 from gradloom.frontends.common.script.location import bad_type, bad_usage, bad_value, missing_name
-from gradloom.frontends.common.tracing.guards import SelfGuarding, same_value
+from gradloom.frontends.common.script.tracebacks import is_ours
 from gradloom.frontends.common.tracing.spreading import Spread
 from gradloom.frontends.common.tracing.trace import Trace, current_frame
+from gradloom.frontends.common.watching.snapshots import same_value
+from gradloom.frontends.common.watching.understood import SelfGuarding
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core import element_types as mstype
+from gradloom.frontends.mindspore._core.former_names import distinct_names, make_distinct
 from gradloom.frontends.mindspore._core.parameters import _UNNAMED, Parameter, ParameterTuple
 from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.common.api import _cache_of, _executor
@@ -44,16 +48,28 @@ def _trace_outside(cell: Cell) -> Trace | None:
     return frame.trace if frame and id(cell) not in frame.trace.newborn else None
 
 
+def _note_read(trace: Trace, cell: Cell, name: str) -> None:
+    observer, is_new = trace.observer, id(cell) in trace.newborn
+    if name == "__dict__" and not is_new and not is_ours(sys._getframe(2)):
+        observer.reach(_attributes(cell))
+    if name.startswith("__"):
+        return
+    if not is_new:
+        observer.read(_attributes(cell), name)
+    observer.read_inherited(type(cell), name)
+
+
 class Cell(SelfGuarding):
     """Children and parameters live in `_cells` and `_params`, which scripts also edit directly."""
 
+    _reports_attributes = True
     _is_partitioned = False
     """Whether the automatic parallel modes shard it even if it has no parameter or strategy."""
     _takes_batches = True
 
     def __init__(self, auto_prefix: bool = True, flags: dict[str, Any] | None = None) -> None:
         if frame := current_frame():
-            frame.trace.newborn.add(id(self))
+            frame.trace.newborn[id(self)] = self
         _attributes(self).update(
             _params=OrderedDict(),
             _cells=OrderedDict(),
@@ -78,17 +94,16 @@ class Cell(SelfGuarding):
 
         def __getattribute__(self, name):
             """While tracing, every attribute that is read becomes a guard."""
-            if current_frame() and not name.startswith("__") and (trace := _trace_outside(self)):
-                trace.guards.entry(_attributes(self), name)
-                trace.guards.class_attribute(type(self), name)
+            if frame := current_frame():
+                _note_read(frame.trace, self, name)
             return object.__getattribute__(self, name)
 
     def __getattr__(self, name: str) -> Any:
         for table in ("_params", "_cells"):
             members = _attributes(self).get(table, ())
+            if isinstance(members, dict) and (trace := _trace_outside(self)):
+                trace.observer.read(members, name)
             if name in members:
-                if frame := current_frame():
-                    frame.trace.guards.entry(members, name)
                 return members[name]
         if type(self).__module__.startswith("gradloom."):
             raise missing_name(type(self).__name__, name)
@@ -100,14 +115,13 @@ class Cell(SelfGuarding):
             if isinstance(value, Cell | Parameter):
                 raise bad_usage(f"{type(self).__name__} must call super().__init__() first")
         elif name in attributes["_params"] and type(value) is Tensor:
-            attributes["_params"][name].set_data(value)
+            attributes["_params"][name].assign_value(value)
             return
         elif trace := _trace_outside(self):
             if not same_value(value, attributes.get(name)):
                 refuse_under_condition(f"the attribute '{name}' is set")
-            home = _home_of(self, value)
-            plain = home is attributes and not hasattr(type(self), name)
-            trace.note_assignment(home, name, plain=plain)
+            for table in (attributes, attributes["_params"], attributes["_cells"]):
+                trace.observer.write(table, name)
         if isinstance(getattr(type(self), name, None), property):
             object.__setattr__(self, name, value)
         else:
@@ -137,6 +151,7 @@ class Cell(SelfGuarding):
             self._params[f"{name}.{number}" if taken else parameter.name] = parameter
 
     def __delattr__(self, name: str) -> None:
+        getattr(self, name, None)  # So that a trace notes what was there.
         if self._params.pop(name, None) is None and self._cells.pop(name, None) is None:
             object.__delattr__(self, name)
 
@@ -155,8 +170,7 @@ class Cell(SelfGuarding):
             raise bad_usage(f"{type(self).__name__} must call super().__init__()")
         if frame := current_frame():
             return _calling.trace_call(self, frame, args, kwargs)
-        variant, inputs = self._variant(args, kwargs, spread_for(self))
-        return variant.outputs(variant.executable().run(inputs))
+        return self._prepare(args, kwargs, spread_for(self)).run()
 
     def _around_construct(self) -> AbstractContextManager[None]:
         return nullcontext()
@@ -164,8 +178,16 @@ class Cell(SelfGuarding):
     def _variant(
         self, args: Any, kwargs: Any, spread: Spread | None = None
     ) -> tuple[Variant, list[Array]]:
-        call = functools.partial(Cell.__call__, self)
-        return _cache_of(self)[0].variant(call, (args, kwargs), spread=spread)
+        """The graph of a call, and its inputs. Nothing runs."""
+        return self._prepare(args, kwargs, spread, runs=False)[:2]
+
+    def _prepare(
+        self, args: Any, kwargs: Any, spread: Spread | None, *, runs: bool = True
+    ) -> PreparedCall:
+        if "_gradloom_traces" not in _attributes(self):
+            make_distinct(list(self.get_parameters()))
+        function = functools.partial(Cell.__call__, self)
+        return _cache_of(self)[0].prepare(function, (args, kwargs), spread=spread, runs=runs)
 
     def compile(self, *args: Any, **kwargs: Any) -> None:
         _executor.compile(self, *args, **kwargs)
@@ -227,7 +249,8 @@ class Cell(SelfGuarding):
         return [x for x in self.get_parameters(recurse) if not x.requires_grad]
 
     def parameters_dict(self, recurse: bool = True) -> OrderedDict[str, Parameter]:
-        return OrderedDict((x.name, x) for x in self.get_parameters(recurse))
+        parameters = list(self.get_parameters(recurse))
+        return OrderedDict(zip(distinct_names(parameters), parameters, strict=True))
 
     def state_dict(self) -> OrderedDict[str, Parameter]:
         return OrderedDict(self.parameters_and_names())

@@ -6,7 +6,8 @@ from collections.abc import Callable
 from typing import Any, ClassVar, Self
 
 from gradloom.frontends.common.script.location import bad_type, call_explaining, unsupported
-from gradloom.frontends.common.tracing.trace import current_frame, on_host
+from gradloom.frontends.common.tracing.trace import on_host
+from gradloom.frontends.mindspore._core.view_functions import as_view
 from gradloom.frontends.mindspore.parallel._strategies import sharded
 
 __all__ = ["Primitive", "PrimitiveWithInfer", "constexpr", "prim_attr_register"]
@@ -43,9 +44,6 @@ class Primitive:
         if function is None:
             raise unsupported(f"the user-defined primitive {type(self).__name__}")
         attributes = {name: vars(self)[name] for name in self._attributes.parameters}
-        if frame := current_frame():
-            for name in attributes:
-                frame.trace.guards.entry(vars(self), name)
         keywords = kwargs | attributes
         with on_host(self._asks_for_host()):
             return sharded(
@@ -53,8 +51,6 @@ class Primitive:
             )
 
     def _asks_for_host(self) -> bool:
-        if frame := current_frame():
-            frame.trace.guards.entry(vars(self), "primitive_target")
         return vars(self).get("primitive_target") == "CPU"
 
     def add_prim_attr(self, name: str, value: Any) -> Self:
@@ -91,7 +87,7 @@ def _primitive(function: Callable[..., Any], name: str = "", module: str = "") -
     namespace = {
         "__doc__": function.__doc__,
         "__module__": module or function.__module__,
-        "_function": staticmethod(function),
+        "_function": staticmethod(as_view(name or function.__name__, function)),
         "_attributes": inspect.Signature(attributes),
     }
     return type(name or function.__name__, (Primitive,), namespace)

@@ -33,7 +33,6 @@ def strategy_of(primitive: Any) -> Any:
     frame = current_frame()
     if not (frame and frame.trace.is_spread):
         return None
-    frame.trace.guards.entry(vars(primitive), "strategy")
     return vars(primitive).get("strategy")
 
 

@@ -21,7 +21,7 @@ _MOST_FIELDS = 100
 """A file of zeros, as a crash can leave, would otherwise be walked two bytes at a time."""
 
 
-class Entry(NamedTuple):
+class CheckpointEntry(NamedTuple):
     outline: bytes
     """The entry as a checkpoint of its own, without the tensor's bytes."""
     content: range
@@ -55,7 +55,7 @@ class OpenCheckpoint:
                 position = entry.stop
         yield range(position, stop)
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[CheckpointEntry]:
         position = 0
         while position < self.size:
             _, entry = self._field(range(position, self.size), _ENTRY)
@@ -63,7 +63,7 @@ class OpenCheckpoint:
             form, content = self._field(tensor, _CONTENT)
             if content.stop != entry.stop:
                 raise ValueError("an entry goes on after its content")
-            yield Entry(_delimited(_ENTRY, name + _delimited(_TENSOR, form)), content)
+            yield CheckpointEntry(_delimited(_ENTRY, name + _delimited(_TENSOR, form)), content)
             position = entry.stop
 
     def _field(self, message: range, number: int) -> tuple[bytes, range]:

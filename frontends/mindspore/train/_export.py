@@ -158,14 +158,16 @@ class _Tracer:
 
         tensors = [Tensor.from_numpy(array) for array in arrays]
         # A copy has no traces yet, and keeps these from displacing the network's own.
-        variant, _ = copy.copy(self._net)._variant(trees.unflatten(self._structure, tensors), {})
+        variant, inputs = copy.copy(self._net)._variant(
+            trees.unflatten(self._structure, tensors), {}
+        )
         if variant.single_use:
             raise UnsupportedError(f"{variant.single_use}, so the network cannot be exported")
         graph = variant.graph
         for state in variant.states:
             if state not in self._contents:
                 self._contents[state] = state.read()
-        arrays = [*(self._contents[state] for state in variant.states), *variant.captured]
+        arrays = [*(self._contents[state] for state in variant.states), *inputs[len(tensors) :]]
         bound = dict(zip([*graph.state_params, *graph.inputs[len(tensors) :]], arrays, strict=True))
         traced = Traced(graph, bound)
         return traced.with_quantized_input(*self._input_range) if self._input_range else traced

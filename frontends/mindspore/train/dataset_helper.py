@@ -124,12 +124,13 @@ class DatasetHelper:
 def _run_alike(network: Cell, queue: BatchQueue, most: int) -> tuple[int, Any]:
     """Run steps for as long as the batches have the next one's shapes."""
     batch = tuple(map(Tensor.from_numpy, queue.peek()))
-    variant, inputs = network._variant(batch, {}, spread_for(network))
-    if variant.conditions is None or variant.captured:
+    call = network._prepare(batch, {}, spread_for(network))
+    variant = call.variant
+    if not (variant.can_sink and variant.outputs):
         queue.take()
-        return 1, variant.outputs(variant.executable().run(inputs))
+        return 1, call.run()
     steps, results = variant.executable(sink=True).run_steps(most, queue)
-    return steps, variant.outputs(results)
+    return steps, variant.outputs.make(results, None)
 
 
 class _Sunk(Cell):

@@ -97,7 +97,7 @@ def test_data_and_unread_attributes_never_recompile(compilations):
 
 
 def test_a_float_argument_that_changes_becomes_an_input(compilations):
-    cell = Function(lambda self, x, rate: x * rate)
+    cell = Function(lambda self, x, rate: x[:3] * rate)
     assert [first(cell, rate) for rate in (0.5, 0.25, 2.0, 4.0)] == [0.5, 0.25, 2, 4]
     assert compilations() == 2
 

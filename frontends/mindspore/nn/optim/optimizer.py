@@ -14,6 +14,7 @@ from gradloom.frontends.common.tracing.trace import on_host
 from gradloom.frontends.mindspore._core import checks, run_context
 from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.former_names import make_distinct
 from gradloom.frontends.mindspore._core.lookups import lookups_in, row_uses
 from gradloom.frontends.mindspore._core.parameters import Parameter, ParameterTuple
 from gradloom.frontends.mindspore._core.tensors import Tensor, operation
@@ -133,6 +134,7 @@ class Optimizer(Cell):
         if self.is_group and len(group_of) < sum(len(group["params"]) for group in groups):
             raise bad_usage("a parameter is in more than one group")
         weights = ParameterTuple(ordered)
+        make_distinct(weights)
         self.loss_scale = checks.positive("loss_scale", loss_scale)
         self.global_step = Parameter(np.zeros(1, np.int32), "global_step", requires_grad=False)
         self._set_rates(learning_rate, groups, [group_of[id(p)] for p in weights])

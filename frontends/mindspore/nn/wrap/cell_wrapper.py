@@ -17,6 +17,11 @@ from gradloom.frontends.mindspore.ops.function.grad_func import _gradients
 from gradloom.frontends.mindspore.parallel._serving import averaged_if_served
 
 
+def _recorded(network: Any) -> Any:
+    """So that a call and then its gradient share one forward pass."""
+    return network.set_grad() if isinstance(network, Cell) else network
+
+
 class WithLossCell(Cell):
     def __init__(self, backbone: Cell, loss_fn: Any) -> None:
         super().__init__(auto_prefix=False)
@@ -62,7 +67,7 @@ class TrainOneStepCell(Cell):
         super().__init__(auto_prefix=False)
         if not hasattr(optimizer, "parameters"):
             raise bad_type(f"expected an optimizer, not {type(optimizer).__name__}")
-        self.network, self.optimizer = network, optimizer
+        self.network, self.optimizer = _recorded(network), optimizer
         # Set directly, so that checkpoints list the network's parameters in the network's order.
         vars(self)["weights"] = optimizer.parameters
         self.sens, self.return_grad = 1.0 if sens is None else sens, return_grad
@@ -113,7 +118,7 @@ class ForwardValueAndGrad(Cell):
         sens_param: bool = False,
     ) -> None:
         super().__init__(auto_prefix=False)
-        self.network, self.weights = network, weights
+        self.network, self.weights = _recorded(network), weights
         self.grad = F.GradOperation(get_all, get_by_list, sens_param)
 
     def construct(self, *inputs: Any) -> tuple[Any, Any]:

@@ -6,7 +6,6 @@ from typing import Any
 
 from gradloom.frontends.common.compiled.ast_transform import traceable
 from gradloom.frontends.common.script.location import bad_type, bad_value
-from gradloom.frontends.common.tracing.trace import current_frame
 from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore._core.tensors import Tensor
@@ -30,8 +29,6 @@ _KINDS: dict[str, Callable[[Any], bool]] = {
 
 
 def _apply(function: Callable[..., Any], *args: Any) -> Any:
-    if frame := current_frame():
-        frame.trace.guards.contents(function)
     return traceable(function)(*args)
 
 
@@ -54,7 +51,7 @@ class MultitypeFuncGraph:
         return add
 
     def __call__(self, *args: Any) -> Any:
-        # A float argument that changes from call to call arrives as a scalar tensor.
+        # What MindSpore holds as a number may be a scalar tensor here, such as a rate.
         for lenient in (False, True):
             for kinds, function in self.entries:
                 if len(kinds) == len(args) and all(

@@ -16,7 +16,7 @@ from gradloom.frontends.common.arrays.numeric import Operand, axis_of
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import is_tensor
-from gradloom.frontends.common.tracing.trace import Known
+from gradloom.frontends.common.tracing.known import Known
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core.checks import integers

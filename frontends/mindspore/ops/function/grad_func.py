@@ -58,9 +58,12 @@ def _gradients(
         raise bad_value(f"a gradient is asked for at {list(positions)} of {len(args)} arguments")
     leaves, layout = trees.flatten(tuple(args[n] for n in positions), is_tensor)
     seen: dict[str, Any] = {}
-    tracing_frame().trace.guards.contents(function)
+    trace = tracing_frame().trace
     for weight in weights:
         weight._read()  # Guards the parameter, and gives its name to the graph's.
+        trace.observer.read(vars(weight), "requires_grad")
+    # Graph mode goes by the list alone.
+    trained = [weight for weight in weights if weight.requires_grad or not trace.python]
 
     def forward(inputs: list[Value]) -> list[Value]:
         varied = dict(zip(positions, trees.unflatten(layout, list(map(wrap, inputs))), strict=True))
@@ -74,13 +77,14 @@ def _gradients(
     result = differentiate(
         forward,
         [leaf._read() for leaf in leaves],
-        [weight._state for weight in weights],
+        [weight._state for weight in trained],
         lambda outputs: _seeds(sens, outputs[: seen["seeded"]]),
     )
+    by_weight = dict(zip(map(id, trained), result.by_state, strict=True))
     return _Gradients(
         trees.unflatten(seen["layout"], list(map(wrap, result.outputs))),
         trees.unflatten(layout, list(map(wrap, result.by_input))),
-        tuple(map(wrap, result.by_state)),
+        tuple(wrap(by_weight.get(id(x)) or ops.full(x._type, 0)) for x in weights),
     )
 
 

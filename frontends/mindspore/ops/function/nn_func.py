@@ -12,7 +12,7 @@ from gradloom.compiler.ops import Padding, Pair
 from gradloom.frontends.common.arrays import indexing, numeric
 from gradloom.frontends.common.arrays.numeric import Operand
 from gradloom.frontends.common.script.location import bad_value, unsupported
-from gradloom.frontends.common.tracing.trace import Known
+from gradloom.frontends.common.tracing.known import Known
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core.checks import integers, pair
 from gradloom.frontends.mindspore._core.exports import publish

@@ -11,7 +11,8 @@ from gradloom.frontends.common.arrays import indexing
 from gradloom.frontends.common.script.location import bad_type
 from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import is_tensor
-from gradloom.frontends.common.tracing.trace import Known
+from gradloom.frontends.common.tracing.known import Known
+from gradloom.frontends.common.tracing.trace import current_frame
 from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore._core.tensors import Tensor, operation
@@ -81,6 +82,8 @@ def tuple_len(items: Any) -> int:
 
 
 def print_(*items: Any) -> None:
+    if frame := current_frame():
+        frame.trace.note_effect("prints")
     print(*items, sep="\n")
 
 

@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from gradloom.compiler.ir import Value
+from gradloom.frontends.common.compiled.ast_transform import traceable
+from gradloom.frontends.common.compiled.gradient_rules import apply_rule
 from gradloom.frontends.common.tracing.gradients import with_gradient
 from gradloom.frontends.common.tracing.trace import current_frame
 from gradloom.frontends.mindspore._core import checks
@@ -215,7 +218,15 @@ def InsertGradientOf(x: Tensor, *, f: Callable[[Tensor], Tensor]) -> Tensor:
     """The identity, whose gradient goes through `f`."""
     if current_frame() is None:
         return x
-    (y,) = with_gradient(lambda xs: xs, lambda _, __, dy: [f(wrap(dy[0]))._read()], [x._read()])
+
+    def rule(grads: list[Value]) -> list[Value]:
+        return [F.cast(traceable(f)(wrap(grads[0])), x_type.dtype)._read()]
+
+    def backward(inputs: list[Value], outputs: list[Value], grads: list[Value]) -> list[Value]:
+        return apply_rule(rule, grads, [x_type], getattr(f, "__code__", type(f)))
+
+    x_type = x._type
+    (y,) = with_gradient(lambda xs: xs, backward, [x._read()])
     return wrap(y)
 
 

@@ -9,7 +9,8 @@ import numpy as np
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType
 from gradloom.frontends.common.script.location import bad_type, bad_value
-from gradloom.frontends.common.tracing.trace import Known, read_state, write_state
+from gradloom.frontends.common.tracing.known import Known
+from gradloom.frontends.common.tracing.trace import read_state, write_state
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore._core.parameters import Parameter

@@ -1,0 +1,291 @@
+"""Runs a function once on symbolic tensors, and judges whether that run can stand for others."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+from gradloom.compiler import ops
+from gradloom.compiler.ir import Array, Value, located
+from gradloom.frontends.common.compiled.ast_transform import traceable
+from gradloom.frontends.common.compiled.history import History
+from gradloom.frontends.common.compiled.outcome import OutcomeTemplate
+from gradloom.frontends.common.compiled.survivors import Survivors
+from gradloom.frontends.common.compiled.variant import (
+    Arguments,
+    CallKey,
+    Conditions,
+    PreparedCall,
+    Variant,
+    aliasing,
+)
+from gradloom.frontends.common.script.location import at_script, script_location
+from gradloom.frontends.common.tracing import trees
+from gradloom.frontends.common.tracing.base_tensor import BaseTensor, is_plain_tensor
+from gradloom.frontends.common.tracing.known import Known
+from gradloom.frontends.common.tracing.spreading import Spread
+from gradloom.frontends.common.tracing.trace import CallValues, Restart, Strategy, Trace
+from gradloom.frontends.common.tracing.varying import Formulas, Pinned, is_number
+from gradloom.frontends.common.watching.guards import Guards
+from gradloom.frontends.common.watching.snapshots import MISSING, Entry, Members, refill
+
+
+class NotSpread(BaseException):
+    """The graph has turned out to be the rank's own business."""
+
+
+class Attempt:
+    def __init__(
+        self,
+        trace: Trace,
+        key: CallKey,
+        arguments: Arguments,
+        history: History,
+        spread: Spread | None,
+        *,
+        stand_ins: bool,
+    ) -> None:
+        """With `stand_ins`, the numbers that are known to vary are replaced by those."""
+        self.trace, self._key, self._arguments, self._history = trace, key, arguments, history
+        self._spread, self._may_stand_in = spread, stand_ins
+        self.sources: set[Any] = set()
+        """Where the stand-ins came from."""
+        self._formulas = Formulas()
+        self._watcher = trace.observer.watchers[0]
+        self._watcher.takes_over = self._takes_over
+        self._unguarded: set[Entry] = set()
+        self._replaced: list[tuple[Entry, Any]] = []
+        self._lent: list[Members] = []
+        self._containers: list[Any] = []
+        self._originals: dict[int, Any] = {}
+        trace.outer.varying = history.varying
+
+    def run(
+        self, function: Callable[..., Any], wrap: Callable[[Value], Any], *, runs: bool
+    ) -> PreparedCall:
+        """Unless the call `runs`, only its graph is wanted, and it leaves no mark on Python."""
+        trace = self.trace
+        with trace.root:
+            args, kwargs = self._enter(wrap)
+            trace.observer.start()
+            try:
+                statics = self._arguments.flat.statics
+                trace.observer.reach((function, *statics, *map(type, self._containers)))
+                result = traceable(function)(*args, **kwargs)
+                if trace.restart:
+                    raise trace.restart
+                result = trees.map_leaves(lambda x: wrap(x._read()), result, _is_parameter)
+                del args, kwargs
+                return self._judge(result, runs)
+            finally:
+                trace.observer.stop()
+
+    def after_error(self) -> PreparedCall | None:
+        """What the code did before it raised has happened, so that much of the graph must run."""
+        trace = self.trace
+        writes = trace.root.written or trace.outer.written
+        did = trace.effect or writes or self._change() or self._watcher.has_seen_a_change()
+        is_alone = not any(isinstance(x.op, ops.GroupOp) for x in trace.root.graph.walk())
+        if not (trace.python and did and is_alone) or self._spread:
+            self.undo()
+            return None
+        with trace.root:
+            return self._once(None, "it raised an error", is_whole=False)
+
+    def undo(self) -> None:
+        """Put back all that the code has changed."""
+        self._watcher.restore()
+        for entry, number in self._replaced:
+            entry.set(number)
+        for snapshot in self._lent:
+            if snapshot.differs:
+                snapshot.restore()
+
+    def _enter(self, wrap: Callable[[Value], Any]) -> Any:
+        """The caller's own objects, where Python's meaning is wanted and they can serve."""
+        trace, arguments, spread = self.trace, self._arguments, self._spread
+        tensors = []
+        for tensor, array in zip(arguments.tensors, arguments.arrays, strict=True):
+            known = spread.whole(Known(array)) if spread else Known(array)
+            param = trace.root.parameter(known.type, "input", known)
+            trace.outer.bind_argument(tensor, param)
+            tensors.append(tensor if trace.python and known.type == tensor._type else wrap(param))
+        numbers = [self._number(x, place) for place, x in enumerate(arguments.numbers)]
+        given = iter(tensors), iter(numbers)
+        leaves = [next(given[is_number(leaf)]) for leaf in arguments.flat.leaves]
+        tree, self._containers = arguments.tree, arguments.flat.containers
+        if not trace.python or any(map(operator.is_not, leaves, arguments.flat.leaves)):
+            tree, self._containers = trees.rebuilt(arguments.flat.structure, leaves)
+            made, old = [*leaves, *self._containers], arguments.flat
+            self._originals = dict(zip(map(id, made), [*old.leaves, *old.containers], strict=True))
+        self._lent = [Members(x, None) for x in self._containers if isinstance(x, list | dict)]
+        return tree
+
+    def _number(self, number: Any, source: Any) -> Any:
+        history = self._history
+        stands_in = (
+            self._may_stand_in and source in history.varying and source not in history.pinned
+        )
+        if stands_in:
+            self.sources.add(source)
+            self.trace.is_tentative = True
+        return self._formulas.take(number, source, self.trace if stands_in else None)
+
+    def _takes_over(self, entry: Entry) -> bool:
+        """A variable that has been seen to change is read afresh by each call, not guarded."""
+        if entry.identity not in self._history.varying:
+            return False
+        if is_plain_tensor(entry.old):
+            self.trace.outer.bind(entry.old, Entry(entry.owner, entry.key).get)
+        elif self._may_stand_in and is_number(entry.old):
+            if entry.identity in self._history.pinned:
+                return False
+            self._replaced.append((entry, entry.old))
+            entry.old = self._number(entry.old, entry.identity)
+            entry.set(entry.old)
+        else:
+            return False
+        self._unguarded.add(entry)
+        return True
+
+    def _judge(self, result: Any, runs: bool) -> PreparedCall:
+        trace = self.trace
+        if self._spread and not self._spread.suits(trace.root.graph):
+            if not trace.is_final or self._spread.request.split:
+                raise NotSpread
+            self._spread = None
+        changed = [entry for entry in self._watcher.entries.values() if entry.changed]
+        stores = [entry for entry in changed if trace.python or not entry.is_read]
+        reason = trace.single_use or (trace.effect or self._change() if trace.python else None)
+        if not trace.python and self._keeps_tensors(changed):
+            reason = trace.single_use = reason or at_script(
+                "this call stores a tensor in an object"
+            )
+        outputs = None
+        if not (reason and runs):
+            given = self._containers if trace.python and runs else None
+            outputs = OutcomeTemplate(trace, result, stores, given)
+            reason = reason or (outputs.obstacle and at_script(outputs.obstacle))
+        if self.sources:
+            self._require_stand_ins_unseen(bool(reason) or len(stores) < len(changed))
+        if outputs is None or (reason and runs):
+            if trace.merges:
+                raise Restart(Strategy.STEPWISE, str(reason), is_located=True)
+            return self._once(result, str(reason))
+        variant = self._variant(outputs.values, reason)
+        if trace.python:
+            self.undo()
+        for entry, value in [*((x, x.old) for x in stores), *self._replaced]:
+            entry.set(value)
+        if reason:
+            return PreparedCall(variant, self._inputs(), lambda arrays: None)
+        variant.conditions, variant.outputs = self._conditions(stores, outputs), outputs
+        return PreparedCall(variant, self._inputs(), partial(outputs.make, call=self._values()))
+
+    def _change(self) -> str | None:
+        """A change to a container, which only running the code again would repeat."""
+        for snapshot in self._watcher.contents:
+            if snapshot.changed:
+                what = f"changes an object of type {type(snapshot.item).__name__}"
+                return located(snapshot.place or script_location(), f"the code {what}")
+        if any(snapshot.differs for snapshot in self._lent):
+            return at_script("the code changes a list, dict or dataclass among its arguments")
+        if any(count != getter() for getter, count in self._watcher.getters):
+            return at_script("the code adds to a function's cache")
+        if not self.trace.newborn.keys().isdisjoint(map(id, self.trace.root.written)):
+            return at_script("the code makes a parameter and assigns to it")
+        return None
+
+    def _keeps_tensors(self, changed: Sequence[Entry]) -> bool:
+        """In graph mode an effect happens once, but a tensor that it stores needs a value."""
+        held = [x.get() for x in changed if x.is_read]
+        held += [x.item for x in self._watcher.contents if x.changed]
+        tensors = trees.flatten(held, is_plain_tensor)[0]
+        return any(not isinstance(tensor._value, Known) for tensor in tensors)
+
+    def _require_stand_ins_unseen(self, has_effects: bool) -> None:
+        for node in self.trace.root.graph.walk():
+            hash(node.op)  # This pins any that has become an op's attribute.
+        # `type(x)` is the one question that a stand-in can neither answer nor notice.
+        asks_type = any(
+            x.key == "type" and x.old is MISSING for x in self._watcher.entries.values()
+        )
+        if has_effects or asks_type:
+            raise Pinned(self.trace, frozenset(self.sources if asks_type else ()))
+
+    def _once(self, result: Any, reason: str, *, is_whole: bool = True) -> PreparedCall:
+        """Python's own objects stay as the code left them, and their tensors get values."""
+        trace = self.trace
+        trace.observer.stop()
+        self._copy_back()
+        outputs = OutcomeTemplate(trace, None, (), None)
+        survivors = Survivors(trace, len(outputs.values), is_whole=is_whole)
+        variant, values = (
+            self._variant([*outputs.values, *survivors.values], reason),
+            self._values(),
+        )
+
+        def finish(arrays: Sequence[Array]) -> Any:
+            outputs.make(arrays, values)
+            survivors.fill(arrays)
+            return result
+
+        return PreparedCall(variant, self._inputs(), finish)
+
+    def _copy_back(self) -> None:
+        """The code got a copy of each container if one held a NumPy array."""
+
+        def original(item: Any) -> Any:
+            return self._originals.get(id(item), item)
+
+        for copy in (x.item for x in self._lent if x.differs and self.trace.python):
+            if original(copy) is not copy:
+                is_dict = isinstance(copy, dict)
+                pairs = [(key, original(x)) for key, x in dict.items(copy)] if is_dict else []
+                refill(original(copy), pairs if is_dict else list(map(original, copy)))
+
+    def _variant(self, results: list[Value], unguarded: str | None) -> Variant:
+        graph, states = self.trace.finish(results)
+        if self._spread:
+            self._spread.mark(graph, len(self._arguments.tensors))
+        nbytes = sum(array.nbytes for array, _ in self.trace.extra_inputs)
+        return Variant(self._key, graph, states, self.trace.single_use, unguarded, nbytes=nbytes)
+
+    def _inputs(self) -> list[Array]:
+        return [*self._arguments.arrays, *(array for array, _ in self.trace.extra_inputs)]
+
+    def _values(self) -> CallValues:
+        given = [*self._arguments.numbers, *(number for _, number in self._replaced)]
+        numbers = self._formulas.evaluate(given) or []
+        return CallValues(self.trace.outer.bound, numbers, self._arguments.flat.containers)
+
+    def _conditions(self, stores: list[Entry], outputs: OutcomeTemplate) -> Conditions:
+        watcher, outer, varying = self._watcher, self.trace.outer, self._history.varying
+        replaced = {entry for entry in stores if not entry.is_read}
+        varying.difference_update(entry.identity for entry in replaced)
+
+        def is_guarded(entry: Entry) -> bool:
+            if entry.is_read:
+                return entry not in self._unguarded
+            # The code may have stored what was there, unless that is seen to vary and be left.
+            return not (entry in replaced or entry.old is MISSING or entry.identity in varying)
+
+        entries = list(filter(is_guarded, watcher.entries.values()))
+        fixed = {key: x for key, x in watcher.reached.items() if is_plain_tensor(x)}
+        return Conditions(
+            Guards(entries, watcher.contents, [getter for getter, _ in watcher.getters]),
+            self._formulas,
+            [Entry(x.owner, x.key).get for x, _ in self._replaced],
+            outer.finders,
+            [tensor._type for tensor in outer.bound[len(self._arguments.tensors) :]],
+            fixed,
+            aliasing(outer.bound, fixed),
+            outputs.written,
+            [fetch for _, fetch in self.trace.extra_inputs],
+        )
+
+
+def _is_parameter(item: Any) -> bool:
+    return isinstance(item, BaseTensor) and item._state is not None

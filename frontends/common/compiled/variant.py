@@ -1,0 +1,171 @@
+"""One trace of a function, and how a call is matched with it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gradloom.compiler.ir import Array, Graph, TensorType
+from gradloom.frontends.common.compiled.outcome import OutcomeTemplate
+from gradloom.frontends.common.tracing import trees
+from gradloom.frontends.common.tracing.base_tensor import BaseTensor, is_plain_tensor
+from gradloom.frontends.common.tracing.executables import executable_for
+from gradloom.frontends.common.tracing.spreading import Spread
+from gradloom.frontends.common.tracing.trace import CallValues, Fetch
+from gradloom.frontends.common.tracing.varying import Formulas, is_number
+from gradloom.frontends.common.watching.guards import Guards
+from gradloom.runtime import Executable, State
+from gradloom.runtime.devices.interface import graph_bytes
+from gradloom.runtime.execution.variants import recharge
+
+
+def is_argument_leaf(item: Any) -> bool:
+    if isinstance(item, BaseTensor):
+        return item._state is None
+    return is_number(item) or isinstance(item, np.ndarray)
+
+
+def _is_argument_record(item: Any) -> bool:
+    """A batch is often a new dataclass on every call. Other objects are known by identity."""
+    return trees.is_dataclass(item) and not trees.slot_names(type(item))
+
+
+class Arguments:
+    """A call's (args, kwargs), taken apart."""
+
+    def __init__(self, tree: Any, share: Callable[[Array], Any]) -> None:
+        self.tree, self.flat = tree, trees.Flattened(tree, is_argument_leaf, _is_argument_record)
+        self.tensors: list[Any] = []
+        self.numbers: list[Any] = []
+        self.has_arrays = False
+        for leaf in self.flat.leaves:
+            if isinstance(leaf, BaseTensor):
+                self.tensors.append(leaf)
+            elif isinstance(leaf, np.ndarray):
+                self.has_arrays = True
+                self.tensors.append(share(leaf))
+            else:
+                self.numbers.append(leaf)
+        self.arrays: list[Array] = [tensor._array() for tensor in self.tensors]
+        self.types: list[TensorType] = [tensor._value.type for tensor in self.tensors]
+        places = [n for n, x in enumerate(self.flat.leaves) if is_number(x)] if self.numbers else ()
+        self.structure = self.flat.structure, tuple(places)
+
+
+class CallKey(NamedTuple):
+    purpose: Any
+    arguments: trees.Structure
+    types: list[TensorType]
+    device: str
+    spread: Spread | None
+    python: bool
+
+
+class PreparedCall(NamedTuple):
+    variant: Variant
+    inputs: list[Array]
+    finish: Callable[[Sequence[Array]], Any]
+    """Given the graph's results, does the rest of what the function does, and gives its value."""
+
+    def run(self) -> Any:
+        return self.finish(self.variant.executable().run(self.inputs))
+
+
+def aliasing(tensors: Sequence[Any], fixed: Container[int]) -> list[int] | None:
+    """Which tensors are one object, or one that the code also finds elsewhere. None if none is."""
+    ids = list(map(id, tensors))
+    if len(set(ids)) == len(ids) and not any(map(fixed.__contains__, ids)):
+        return None
+    return [x if x in fixed else -ids.index(x) for x in ids]
+
+
+@dataclass
+class Conditions:
+    """When a trace serves another call, and what that call must bring besides its arguments."""
+
+    guards: Guards
+    formulas: Formulas
+    find_numbers: list[Callable[[], Any]]
+    find_tensors: list[Callable[[], Any]]
+    found_types: list[TensorType]
+    fixed: dict[int, Any]
+    """By id, the tensors that the guards lead to."""
+    aliasing: list[int] | None
+    written: list[int]
+    fetches: list[Fetch]
+
+    def values(self, arguments: Arguments) -> CallValues | None:
+        if not self.guards.hold():
+            return None
+        tensors = arguments.tensors
+        if self.find_tensors:
+            found = [find() for find in self.find_tensors]
+            if [is_plain_tensor(x) and x._type for x in found] != self.found_types:
+                return None
+            tensors = tensors + found
+        if aliasing(tensors, self.fixed) != self.aliasing or self._writes_through_views(tensors):
+            return None
+        numbers = self.formulas.evaluate(arguments.numbers + [x() for x in self.find_numbers])
+        return None if numbers is None else CallValues(tensors, numbers, arguments.flat.containers)
+
+    def _writes_through_views(self, tensors: list[Any]) -> bool:
+        if not self.written:
+            return False
+        targets = {id(tensors[number]) for number in self.written}
+        return any(x._view and not targets.isdisjoint((id(x), id(x._view.root))) for x in tensors)
+
+
+@dataclass(eq=False)
+class Variant:
+    key: CallKey
+    graph: Graph
+    states: list[State]
+    single_use: str | None
+    """Why the graph may be wrong for other data, if it may."""
+    unguarded: str | None = None
+    """Why it serves only the call that made it, if it does. Then it has neither of the next."""
+    conditions: Conditions | None = None
+    outputs: OutcomeTemplate | None = None
+    keep: bool = False
+    """Whether its executables are to outlive it, for the next trace of the same code."""
+    nbytes: int = 0
+    _executables: dict[bool, Executable] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.nbytes += graph_bytes(self.graph)
+
+    @property
+    def is_compiled(self) -> bool:
+        return bool(self._executables)
+
+    @property
+    def can_sink(self) -> bool:
+        """Whether a loop over batches needs nothing but the batches."""
+        needs = self.conditions
+        return bool(needs and not (needs.fetches or needs.find_numbers or needs.written))
+
+    def serve(self, arguments: Arguments) -> PreparedCall | None:
+        values = self.conditions.values(arguments) if self.conditions else None
+        if values is None:
+            return None
+        assert self.conditions and self.outputs
+        inputs = arguments.arrays + [fetch(values) for fetch in self.conditions.fetches]
+        return PreparedCall(self, inputs, partial(self.outputs.make, call=values))
+
+    def hand_over(self) -> None:
+        """Let its executables live for as long as their state does."""
+        for sink in self._executables:
+            executable_for(self.graph, self.states, sink=sink, keep=True)
+
+    def executable(self, *, sink: bool = False) -> Executable:
+        if sink not in self._executables or self._executables[sink].is_stale:
+            self._executables[sink] = executable_for(
+                self.graph, self.states, sink=sink, keep=self.keep
+            )
+            self.nbytes += self._executables[sink].nbytes
+            recharge(self)
+        return self._executables[sink]

@@ -1,0 +1,108 @@
+"""The tensors that existed before a trace began. The code gets the objects themselves.
+
+The trace keeps what they hold meanwhile, so that another thread may go on using them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container
+from typing import TYPE_CHECKING, Any
+
+from gradloom.compiler import ops
+from gradloom.compiler.ir import Value
+from gradloom.frontends.common.script.location import at_script
+from gradloom.frontends.common.tracing.known import Known, SharedArray
+from gradloom.frontends.common.watching.watcher import MOST_BYTES
+
+if TYPE_CHECKING:
+    from gradloom.frontends.common.tracing.trace import Trace
+
+
+class OuterTensors:
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self.bound: list[Any] = []
+        """The tensors of `CallValues`. Their contents are inputs; any other's are constant."""
+        self.finders: list[Callable[[], Any]] = []
+        """How a later call finds those of them that are not arguments."""
+        self.varying: Container[Any] = ()
+        """The ids of tensors and arrays whose contents have been seen to change."""
+        self.written: dict[int, tuple[Any, Value]] = {}
+        self._inputs: dict[int, Value] = {}
+        self._numbers: dict[int, int] = {}
+
+    def bind(self, tensor: Any, find: Callable[[], Any] | None = None) -> None:
+        self._numbers.setdefault(id(tensor), len(self.bound))
+        self.bound.append(tensor)
+        self.finders += [find] if find else []
+
+    def bind_argument(self, tensor: Any, param: Value) -> None:
+        self.bind(tensor)
+        self._inputs.setdefault(id(tensor), param)
+
+    def number(self, tensor: Any) -> int:
+        if id(tensor) not in self._numbers:
+            self._trace.observer.reach(tensor)
+            self.bind(tensor, lambda: tensor)
+        return self._numbers[id(tensor)]
+
+    def read(self, tensor: Any) -> Value:
+        if id(tensor) in self.written:
+            return self.written[id(tensor)][1]
+        view, is_bound = tensor._view, id(tensor) in self._numbers
+        if view and self._may_be_stale(view, is_bound) and view.follows_root():
+            return self._through(view, is_bound)
+        if not is_bound:
+            self._trace.observer.reach(tensor)
+            if not self._varies(tensor):
+                return self._constant(tensor)
+        if id(tensor) not in self._inputs:
+            number = self.number(tensor)
+            self._inputs[id(tensor)] = self._trace.add_input(
+                Known(tensor._array().copy()),
+                "captured",
+                lambda call: call.tensors[number]._array(),
+            )
+        return self._inputs[id(tensor)]
+
+    def write(self, tensor: Any, value: Value) -> None:
+        self.written[id(tensor)] = tensor, value
+
+    def forget(self, tensor: Any) -> None:
+        self.written.pop(id(tensor), None)
+
+    def note_aliasing(self) -> None:
+        """Another call's views may look at other parts, or at other tensors."""
+        reason = "a tensor and a view of it are both in use, and one is changed in place"
+        self._trace.single_use = self._trace.single_use or at_script(reason)
+
+    def _may_be_stale(self, view: Any, is_bound: bool) -> bool:
+        """A bound view is brought up to date when the call starts."""
+        if not is_bound:
+            self._trace.observer.reach(view.root)
+        if is_bound or view.root._state:
+            return id(view.root) in self.written or not is_bound
+        return view.root._read() is not view.stamp
+
+    def _through(self, view: Any, is_bound: bool) -> Value:
+        if is_bound:
+            self.note_aliasing()
+        self._trace.observer.read(vars(view.root), "_epoch")
+        root = view.root._read()
+        value: Value = view.of(ops.stop_gradient(root) if view.root._state else root)
+        return value
+
+    def _varies(self, tensor: Any) -> bool:
+        value = tensor._value
+        if id(vars(tensor)) in self.varying:
+            return True
+        is_shared = isinstance(value, SharedArray)
+        return is_shared and (id(value.array) in self.varying or value.type.nbytes > MOST_BYTES)
+
+    def _constant(self, tensor: Any) -> Value:
+        value: Value = tensor._value
+        self._trace.observer.read(vars(tensor), "_value")
+        if not isinstance(value, SharedArray):
+            return value
+        self._trace.observer.reach(value.array)
+        return Known(value.array.copy())

@@ -1,0 +1,121 @@
+"""Which tensors share memory. The expectations are MindSpore 2.10's."""
+
+import mindspore as ms
+import numpy as np
+import pytest
+from mindspore import Parameter, Tensor, nn, ops
+
+VIEWS = {
+    "row": lambda a: a[0],
+    "columns": lambda a: a[:, ::2],
+    "new axis": lambda a: a[None],
+    "view": lambda a: a.view(6),
+    "reshape": lambda a: ops.reshape(a, (3, 2)),
+    "primitive": lambda a: ops.Transpose()(a, (1, 0)),
+    "T": lambda a: a.T,
+    "flatten": lambda a: a.flatten(),
+    "split": lambda a: a.split(1)[0],
+    "unbind": lambda a: a.unbind()[0],
+    "diagonal": lambda a: a.diagonal(),
+    "chain": lambda a: a.unsqueeze(0).permute(0, 2, 1)[0].narrow(0, 0, 2),
+}
+COPIES = {
+    "reshaped transpose": lambda a: a.T.reshape(6),
+    "ops.flatten": ops.flatten,
+    "copy": lambda a: a.copy(),
+    "flip": lambda a: ops.flip(a, (0,)),
+    "arithmetic": lambda a: a * 1,
+}
+
+
+class Apply(nn.Cell):
+    def __init__(self, function):
+        super().__init__()
+        self.function = function
+
+    def construct(self, *args):
+        return self.function(*args)
+
+
+def both_ways(make, x):
+    """The sum of a tensor after a write to its part, and of the part after a write to it."""
+    whole, other = x * 1, x * 1
+    part, second = make(whole), make(other)
+    part[(0,) * part.ndim] = 1
+    other[0, 0] = 1
+    return whole.sum(), second.sum()
+
+
+@pytest.mark.parametrize("call", [both_ways, Apply(both_ways)], ids=["eager", "traced"])
+@pytest.mark.parametrize("name", [*VIEWS, *COPIES])
+def test_a_view_shares_memory_both_ways(name, call, release_2):
+    found = call((VIEWS | COPIES)[name], ops.zeros((2, 3)))
+    assert list(map(float, found)) == [name in VIEWS] * 2
+
+
+def test_an_index_tensor_writes_through_but_does_not_follow(release_2):
+    assert list(map(float, both_ways(lambda a: a[Tensor([0])], ops.zeros((2, 3))))) == [1, 0]
+
+
+def test_before_release_2_only_subscripts_write_through():
+    x = ops.zeros((2, 3))
+    found = [list(map(float, both_ways(VIEWS[name], x))) for name in ("row", "view")]
+    assert found == [[1, 0], [0, 0]]
+
+
+def test_chained_subscripts_and_rows(release_2):
+    grid = ops.zeros((2, 2))
+    grid[0][1] += 5
+    for row in grid:
+        row[0] = 1
+    assert grid.tolist() == [[1, 5], [1, 0]]
+
+
+def test_a_gradient_goes_through_a_write_to_a_view(release_2, device):
+    def forward(x):
+        grid = ops.zeros((2, 2))
+        grid.T[1][0] = x[0] * 3
+        return (grid * Tensor([[1.0, 2.0], [4.0, 8.0]])).sum()
+
+    assert ms.grad(forward)(Tensor([1.0])).tolist() == [6]
+
+
+def test_a_view_of_a_parameter_follows_it_until_set_data(release_2):
+    weight = Parameter(ops.zeros((2, 2)))
+    row = weight[1]
+    row[0] = 3
+    ops.assign_add(weight, 1)
+    assert (weight.tolist(), row.tolist()) == ([[1, 1], [4, 1]], [4, 1])
+    weight.set_data(ops.zeros((2, 2)))
+    assert row.tolist() == [4, 1]
+
+
+def test_graph_mode_writes_through_a_chain_of_subscripts_alone(release_2):
+    def forward(x):
+        chained, named = x * 1, x * 1
+        chained[0][1] = 5
+        row = named[0]
+        row[1] = 5
+        x[0] = 5
+        return chained.sum(), named.sum(), row.sum()
+
+    ms.set_context(mode=ms.GRAPH_MODE)
+    x = ops.zeros((2, 3))
+    assert [*map(float, Apply(forward)(x)), float(x.sum())] == [5, 0, 5, 0]
+
+
+@pytest.mark.parametrize("make", [lambda x: ops.flip(x, (0,)), lambda x: ops.tile(x, (1,)), Tensor])
+def test_an_array_is_shared_with_its_own_tensor_alone(make):
+    original = Tensor([1.0, 2.0])
+    make(original).asnumpy()[...] = 7
+    assert original.tolist() == [1, 2]
+    array, result = original.asnumpy(), make(original)
+    array[...] = 7
+    assert (original.tolist(), sorted(result.tolist())) == ([7, 7], [1, 2])
+
+
+def test_from_numpy_shares_both_ways():
+    array = np.zeros(2, np.float32)
+    tensor = Tensor.from_numpy(array)
+    tensor[0], array[1] = 1, 2
+    assert array.tolist() == tensor.tolist() == [1, 2]
