@@ -23,7 +23,7 @@ may_round.on(Kind.PRODUCT, ops.ReduceSum, ops.SumPool, Normalization)(lambda op:
 may_round.exempt(*(kind for kind in Kind if kind not in (Kind.ELEMENTWISE, Kind.PRODUCT)))
 may_round.exempt(ops.Comparison, ops.Select, ops.Maximum, ops.Minimum, ops.Clamp, ops.Relu)
 may_round.exempt(ops.And, ops.Or, ops.Xor, ops.Not, ops.ShiftRight, ops.FloorDiv, ops.Cast)
-may_round.exempt(ops.Neg, ops.Abs, ops.Floor, ops.Round, ops.StopGradient)
+may_round.exempt(ops.Neg, ops.Abs, ops.Floor, ops.Round, ops.Rem, ops.StopGradient)
 
 _NOISE = {np.float16: 2e-3, np.float32: 4e-6, np.float64: 1e-12}
 _MARGIN = 4

@@ -65,12 +65,57 @@ def exp(t: Translator, op: ops.Exp, node: Node) -> Results:
 
 @translates(ops.Expm1)
 def expm1(t: Translator, op: ops.Expm1, node: Node) -> Results:
-    return t.emit("Sub", _apply(t, "Exp", node), t.constant(1, node.output.dtype))
+    """Near zero, Kahan's factor x / log(exp(x)) undoes the rounding of exp(x)."""
+    x, one = t.name(node.inputs[0]), t.constant(1, node.output.dtype)
+    power = t.emit("Exp", x)
+    plain = t.emit("Sub", power, one)
+    mended = t.emit("Mul", plain, t.emit("Div", x, t.emit("Log", power)))
+    near = t.emit("Where", t.emit("Equal", power, one), x, mended)
+    return t.emit("Where", t.emit("Less", t.emit("Abs", x), one), near, plain)
 
 
 @translates(ops.Log1p)
 def log1p(t: Translator, op: ops.Log1p, node: Node) -> Results:
-    return t.emit("Log", t.emit("Add", t.name(node.inputs[0]), t.constant(1, node.output.dtype)))
+    """Near zero, a second factor undoes the rounding of 1 + x."""
+    x, one = t.name(node.inputs[0]), t.constant(1, node.output.dtype)
+    rounded = t.emit("Add", x, one)
+    plain = t.emit("Log", rounded)
+    mended = t.emit("Mul", plain, t.emit("Div", x, t.emit("Sub", rounded, one)))
+    near = t.emit("Where", t.emit("Equal", rounded, one), x, mended)
+    return t.emit("Where", t.emit("Less", x, one), near, plain)
+
+
+@translates(ops.Erfc)
+def erfc(t: Translator, op: ops.Erfc, node: Node) -> Results:
+    """ONNX has only Erf, and 1 - Erf loses the tail. Only a GELU gets that, for speed."""
+    (x,) = node.inputs
+    if _is_in_gelu(t, node):
+        return t.emit("Sub", t.constant(1, x.dtype), t.emit("Erf", t.name(x)))
+    wide, two = t.name_as(x, DType.F64), t.constant(2.0)
+    ratio = t.emit("Div", two, t.emit("Add", t.emit("Abs", wide), two))
+    centred = t.emit("Sub", ratio, t.constant(0.5))
+    series, *lower = map(t.constant, reversed(op.series()))
+    for coefficient in lower:
+        series = t.emit("Add", t.emit("Mul", series, centred), coefficient)
+    bell = t.emit("Exp", t.emit("Neg", t.emit("Mul", wide, wide)))
+    tail = t.emit("Mul", bell, t.emit("Mul", ratio, series))
+    result = t.emit("Where", t.emit("Less", wide, t.constant(0.0)), t.emit("Sub", two, tail), tail)
+    return t.cast(result, DType.F64, x.dtype)
+
+
+def _is_in_gelu(t: Translator, erfc: Node) -> bool:
+    """Whether its only use is in (x * a) * erfc(x * b)."""
+    user, *others = t.users[erfc.output]
+    if others or not isinstance(user, Node) or not isinstance(user.op, ops.Mul):
+        return False
+    factors = user.inputs[0], erfc.inputs[0]
+    sources = [x.node.inputs[0] for x in factors if x.node and isinstance(x.op, ops.Mul)]
+    return len(sources) == 2 and sources[0] is sources[1]
+
+
+@translates(ops.Rem)
+def rem(t: Translator, op: ops.Rem, node: Node) -> Results:
+    return t.emit("Mod", *map(t.name, node.inputs), fmod=1)
 
 
 @translates(ops.StopGradient)

@@ -1,11 +1,13 @@
 """Ops whose every element depends on the matching element of each operand, after broadcasting."""
 
+import functools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
+from numpy.polynomial import Chebyshev, Polynomial
 
 from gradloom.compiler.errors import OpTypeError
 from gradloom.compiler.ir import (
@@ -127,6 +129,18 @@ class FloorDiv(Binary):
     element_cost = 30
 
 
+@register_op("rem")
+class Rem(Binary):
+    """The exact remainder with the first operand's sign, as C's `fmod` gives it."""
+
+    function = np.fmod
+    kinds = "f"
+    element_cost = 100
+
+    def backward(self, grad: Value, y: Value, a: Value, b: Value) -> Gradients:
+        return grad, -(grad * Round()((a - y) / b))
+
+
 @register_op("pow")
 class Pow(Binary):
     function = np.power
@@ -138,24 +152,32 @@ class Pow(Binary):
         return grad * by_base, grad * y * Log()(select(a > 0, a, 1))
 
 
-@register_op("maximum")
-class Maximum(Binary):
-    """On a tie the first operand takes the gradient."""
+@dataclass(frozen=True)
+class Extreme(Binary):
+    share_ties: bool = False
+    """Whether equal operands each take half of the gradient. If not, the first takes it all."""
 
+    def route(self, grad: Value, first_wins: Value, a: Value, b: Value) -> Gradients:
+        shares = select(first_wins, grad, 0), select(first_wins, 0, grad)
+        if not self.share_ties:
+            return shares
+        return [select(equal(a, b), grad * 0.5, share) for share in shares]
+
+
+@register_op("maximum")
+class Maximum(Extreme):
     function = np.maximum
 
     def backward(self, grad: Value, y: Value, a: Value, b: Value) -> Gradients:
-        return select(a >= b, grad, 0), select(a >= b, 0, grad)
+        return self.route(grad, a >= b, a, b)
 
 
 @register_op("minimum")
-class Minimum(Binary):
-    """On a tie the first operand takes the gradient."""
-
+class Minimum(Extreme):
     function = np.minimum
 
     def backward(self, grad: Value, y: Value, a: Value, b: Value) -> Gradients:
-        return select(a <= b, grad, 0), select(a <= b, 0, grad)
+        return self.route(grad, a <= b, a, b)
 
 
 @register_op("clamp")
@@ -342,7 +364,7 @@ class Expm1(Transcendental):
     function = np.expm1
 
     def backward(self, grad: Value, y: Value, x: Value) -> Value:
-        return grad * (y + 1)
+        return grad * exp(x)
 
 
 @register_op("log")
@@ -386,6 +408,32 @@ class Erf(Transcendental):
 
     def backward(self, grad: Value, y: Value, x: Value) -> Value:
         return grad * (2 / math.sqrt(math.pi)) * exp(-(x * x))
+
+
+@register_op("erfc")
+class Erfc(Transcendental):
+    """1 - erf(x), with all its digits where it is tiny."""
+
+    def reference(self, *inputs: Array) -> Array:
+        return np.asarray(np.frompyfunc(math.erfc, 1, 1)(inputs[0]), inputs[0].dtype)
+
+    def backward(self, grad: Value, y: Value, x: Value) -> Value:
+        return grad * (-2 / math.sqrt(math.pi)) * exp(-(x * x))
+
+    @staticmethod
+    @functools.cache
+    def series() -> list[float]:
+        """A polynomial P, lowest power first, that is good enough for float32.
+
+        From 0 to 26, erfc(x) is exp(-x * x) * t * P(t - 0.5), where t = 2 / (2 + x).
+        """
+
+        def factor(centred: float) -> float:
+            x = 2 / (centred + 0.5) - 2
+            return math.erfc(x) * math.exp(x * x) / (centred + 0.5)
+
+        fit = Chebyshev.interpolate(np.vectorize(factor), 10, domain=[2 / 28 - 0.5, 0.5])
+        return list(map(float, fit.convert(kind=Polynomial).coef))
 
 
 @register_op("sin")

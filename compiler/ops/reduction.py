@@ -22,9 +22,9 @@ from gradloom.compiler.ir import (
 )
 from gradloom.compiler.ir.types import other_axes
 from gradloom.compiler.ops.elementwise import cast, equal, select
-from gradloom.compiler.ops.gather_scatter import positions
+from gradloom.compiler.ops.gather_scatter import one_hot, positions
 from gradloom.compiler.ops.shape import broadcast, reshape
-from gradloom.compiler.ops.type_rules import require_axes, widened
+from gradloom.compiler.ops.type_rules import require, require_axes, widened
 
 
 @dataclass(frozen=True)
@@ -86,10 +86,19 @@ class ReduceProd(Reduce):
 
 @dataclass(frozen=True)
 class ReduceExtreme(Reduce):
-    """Equal extremes share the gradient equally."""
+    share_ties: bool = True
+    """Whether equal extremes share the gradient equally. If not, the first takes it all."""
+
+    def infer(self, x: TensorType) -> TensorType:
+        require(self.share_ties or len(self.axes) == 1, "a first extreme needs exactly one axis")
+        return super().infer(x)
 
     def gradient(self, node: Node, grad: Value) -> Gradients:
         (x,) = node.inputs
+        if not self.share_ties:
+            (axis,) = self.axes
+            first = one_hot(position_of(x, self), x.shape[axis], axis)
+            return [select(first, self.restore(grad, x.shape), 0)]
         wins = cast(equal(x, self.restore(node.output, x.shape)), x.dtype)
         return [wins * self.restore(grad / ReduceSum(self.axes)(wins), x.shape)]
 

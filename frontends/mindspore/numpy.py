@@ -35,7 +35,6 @@ from gradloom.frontends.mindspore.ops.function import (
     ceil,
     cos,
     cosh,
-    cumsum,
     divide,
     dot,
     equal,
@@ -99,10 +98,12 @@ from gradloom.frontends.mindspore.ops.function import (
     zeros_like,
 )
 from gradloom.frontends.mindspore.ops.function.array_func import _padded
+from gradloom.frontends.mindspore.ops.function.math_func import _between
 
 pi, e, inf, nan, newaxis = math.pi, math.e, math.inf, math.nan, None
 max, min, power, around, concatenate = amax, amin, _F.pow, _F.round, _F.concat
 repeat, sum, take = _F.repeat_interleave, Tensor._methods["sum"], Tensor._methods["take"]
+cumsum = Tensor._methods["cumsum"]
 
 
 def array(obj: Any, dtype: Any = None) -> Tensor:
@@ -133,7 +134,7 @@ def eye(N: int, M: int | None = None, dtype: Any = float32) -> Tensor:
 
 
 def clip(x: Tensor, xmin: Any, xmax: Any) -> Tensor:
-    return _F.clamp(x, xmin, xmax)
+    return _between(x, xmin, xmax)
 
 
 def flip(m: Tensor, axis: Any = None) -> Tensor:

@@ -139,7 +139,7 @@ def unary(s):
     x = s.pick("f")
     anywhere = [ops.Neg(), ops.Abs(), ops.Relu(), ops.Relu(), ops.Relu(0.75), ops.Floor()]
     anywhere += [ops.Round(), ops.Tanh(), ops.Sigmoid(), ops.Erf(), ops.Sin(), ops.Cos()]
-    anywhere += [ops.Exp(), ops.Expm1(), ops.StopGradient()]
+    anywhere += [ops.Exp(), ops.Expm1(), ops.Erfc(), ops.StopGradient()]
     if s.chance(0.2):
         return s.rng.choice([ops.Sqrt(), ops.Log(), ops.Log1p()])(_positive(x))
     return s.rng.choice(anywhere)(x)
@@ -152,7 +152,7 @@ def arithmetic(s):
     if x.dtype.is_float and s.chance(0.25):
         if s.chance(0.5):
             return ops.Pow()(_positive(x), y)
-        return y / _positive(x)
+        return ops.Rem()(y, _positive(x)) if s.chance(0.25) else y / _positive(x)
     op = s.rng.choice([ops.Add(), ops.Add(), ops.Sub(), ops.Mul(), ops.Maximum(), ops.Minimum()])
     return op(x, y) if s.chance(0.5) else op(y, x)
 

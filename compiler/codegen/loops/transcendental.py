@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from gradloom.compiler.codegen.loops.instructions import Expr
 from gradloom.compiler.ir import DType
+from gradloom.compiler.ops import Erfc
 
 _LN2_HIGH = 355 / 512
 """So few bits that its product with any exponent is exact."""
@@ -96,3 +97,13 @@ def erf(x: Expr) -> Expr:
     tail = _polynomial(t, [0, 0.254829592, -0.284496736, 1.421413741, -1.453152027, 1.061405429])
     large = _with_sign_of(x, 1 - tail * exp(-(x * x)))
     return x.builder.select(abs(x) < 1, x * _polynomial(x * x, taylor), large)
+
+
+def erfc(x: Expr) -> Expr:
+    size = _at_most(abs(x), 11)
+    # The square of twelve bits is exact. Rounding the whole square would cost the tail two digits.
+    high = _float(_bits(size) & -(2**12))
+    bell = exp(-(high * high)) * (_small_expm1((high - size) * (high + size)) + 1)
+    t = 2 / (size + 2)
+    tail = bell * (t * _polynomial(t - 0.5, Erfc.series()))
+    return x.builder.select(x < 0, 2 - tail, tail)

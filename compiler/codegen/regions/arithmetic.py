@@ -21,9 +21,9 @@ _INSTRUCTIONS = {
 }
 _POLYNOMIALS: dict[str, Callable[[Expr], Expr]] = {
     name: getattr(transcendental, name)
-    for name in ("exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf")
+    for name in ("exp", "expm1", "log", "log1p", "tanh", "sigmoid", "erf", "erfc")
 }
-_LIBRARY = (*_POLYNOMIALS, "pow", "sin", "cos")
+_LIBRARY = (*_POLYNOMIALS, "pow", "rem", "sin", "cos")
 
 
 def _unsupported(op: Op, *operands: Expr) -> Expr:
@@ -89,7 +89,7 @@ def _function(name: str, operands: Sequence[Expr]) -> Expr:
         return _POLYNOMIALS[name](x)
     if name == "sigmoid":
         return 1 / (_function("exp", [-x]) + 1)
-    return x.builder.apply("library", *operands, detail=name)
+    return x.builder.apply("library", *operands, detail="fmod" if name == "rem" else name)
 
 
 def is_nan(x: Expr) -> Expr:

@@ -9,7 +9,7 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value
-from gradloom.frontends.common.arrays import numeric
+from gradloom.frontends.common.arrays import numeric, sorting
 from gradloom.frontends.common.script.location import bad_index
 from gradloom.frontends.common.tracing.executables import contents
 from gradloom.frontends.common.tracing.known import Known
@@ -58,7 +58,7 @@ def put(x: Value, rows: Value, new: Value) -> Value:
     if not count:
         return x
     rows, new = ops.reshape(rows, (count,)), ops.reshape(new, (count, *x.shape[1:]))
-    order = numeric.argsort(rows, 0, descending=False)
+    order = sorting.argsort(rows, 0, descending=False)
     ordered = ops.Gather()(ops.cast(rows, DType.I64), order)
     following = numeric.flip(numeric.shifted(numeric.flip(ordered, [0]), 0, 1, -1), [0])
     winners = ops.select(ops.equal(ordered, following), 0, order + 1)
@@ -73,7 +73,13 @@ def _fitted(new: Value, shape: Sequence[int]) -> Value:
 
 
 def checked_positions(indices: Value, extent: int, operator: str = "") -> Value:
-    places = numeric.wrapped(indices, extent)
+    """As int64. Negative ones count from the end."""
+    return strict_positions(numeric.wrapped(indices, extent), extent, operator)
+
+
+def strict_positions(indices: Value, extent: int, operator: str = "") -> Value:
+    """As int64. Negative ones are out of range."""
+    places = numeric.positions_of(indices)
     message = f"an index is out of range for an axis of length {extent}"
     inside = (places >= 0) & (places < extent)
     require_inside(inside, f"{operator}: {message}" if operator else message)
@@ -92,12 +98,19 @@ def require_inside(inside: Value, message: str) -> None:
 def _parts(x: Value, key: Any) -> list[Any]:
     """An integer, a slice or an integer tensor for each axis, and None for each new one."""
     parts: list[Any] = []
+    mask_extents: dict[Value, int] = {}
     for part in key if isinstance(key, tuple) else (key,):
         if isinstance(part, list | tuple | range | np.ndarray):
             part = Known(np.array(part, None if len(part) else np.int64))
         if isinstance(part, Value) and part.dtype is DType.BOOL:
             # The result's shape depends on the mask's contents.
-            parts += map(Known, np.nonzero(contents(part)))
+            chosen = list(map(Known, np.nonzero(contents(part))))
+            mask_extents.update(zip(chosen, part.shape, strict=True))
+            parts += chosen
+        elif isinstance(part, bool):
+            if not part:
+                raise bad_index("a tensor cannot be indexed by False")
+            parts.append(None)
         elif part is None or part is ... or isinstance(part, slice | Value):
             parts.append(part)
         elif isinstance(part, int | np.integer):
@@ -109,7 +122,11 @@ def _parts(x: Value, key: Any) -> list[Any]:
     if spare < 0 or len(ellipses) > 1:
         raise bad_index(f"too many indices for {x.type}")
     at = ellipses[0] if ellipses else len(parts)
-    return [*parts[:at], *[slice(None)] * spare, *parts[at + 1 :]]
+    parts = [*parts[:at], *[slice(None)] * spare, *parts[at + 1 :]]
+    for axis, part in enumerate(part for part in parts if part is not None):
+        if isinstance(part, Value) and mask_extents.get(part, x.shape[axis]) != x.shape[axis]:
+            raise bad_index(f"a mask of {mask_extents[part]} does not fit axis {axis} of {x.type}")
+    return parts
 
 
 def _window(x: Value, parts: Sequence[Any]) -> tuple[ops.Slice, list[int]]:

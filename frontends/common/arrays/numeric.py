@@ -1,21 +1,26 @@
 """NumPy-like arithmetic on graph values: type promotion, and operations composed from IR ops."""
 
+import functools
+import itertools
 import math
 import operator
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Shape, Value
 from gradloom.compiler.ops.type_rules import replaced
+from gradloom.frontends.common.arrays import division
 from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.frontends.common.tracing.known import Known
-from gradloom.frontends.common.tracing.varying import VaryingNumber, plain
+from gradloom.frontends.common.tracing.varying import VaryingNumber
 
 Operand = Value | float
+_Function = TypeVar("_Function", bound=Callable[..., Any])
 _DEFAULTS = (DType.BOOL, DType.I64, DType.F32)
+_LARGEST_HALF = 65504
 
 
 def _number(x: Any) -> Any:
@@ -28,17 +33,21 @@ def _kind(x: Operand) -> int:
     """0 for booleans, 1 for integers, 2 for floats."""
     if isinstance(x, Value):
         return 2 if x.dtype.is_float else int(x.dtype.is_integer)
-    return {"b": 0, "f": 2}.get(np.array(_number(plain(x))).dtype.kind, 1)
+    if isinstance(_number(x), bool | np.bool_):
+        return 0
+    return 2 if isinstance(x, float | np.floating) else 1
 
 
 def promoted_type(*operands: Operand) -> DType:
     """The widest type of the highest kind. Python numbers raise the kind but never the width.
 
-    Nor does a 64-bit scalar widen a tensor: such scalars are mostly wrapped Python numbers.
+    Nor does a 64-bit scalar widen a tensor: such scalars are mostly wrapped Python numbers. The
+    exception is integers of 8 or 16 bits, in which it would too easily wrap around.
     """
     kind = max(map(_kind, operands))
     typed = [x for x in operands if isinstance(x, Value) and _kind(x) == kind]
-    typed = [x for x in typed if x.rank or x.dtype.itemsize < 8] or typed
+    if kind != 1 or all(x.dtype.itemsize > 2 for x in typed):
+        typed = [x for x in typed if x.rank or x.dtype.itemsize < 8] or typed
     if not typed:
         return _DEFAULTS[kind]
     if all(x.dtype is typed[0].dtype for x in typed):
@@ -78,6 +87,27 @@ def truth(x: Operand) -> Value:
 def widened(x: Value) -> Value:
     """As a float of at least 32 bits, which is what products and long sums are computed in."""
     return x if x.dtype is DType.F64 else ops.cast(x, DType.F32)
+
+
+def in_float32(function: _Function) -> _Function:
+    """Make a function compute float16 operands in float32, and round only its results."""
+
+    @functools.wraps(function)
+    def apply(*args: Any, **kwargs: Any) -> Any:
+        values = [x for x in (*args, *kwargs.values()) if isinstance(x, Value)]
+        if not any(x.dtype is DType.F16 for x in values):
+            return function(*args, **kwargs)
+        keywords = {name: _recast(x, DType.F16, DType.F32) for name, x in kwargs.items()}
+        results = function(*_recast(args, DType.F16, DType.F32), **keywords)
+        return _recast(results, DType.F32, promoted_type(*values))
+
+    return cast(_Function, apply)
+
+
+def _recast(item: Any, old: DType, new: DType) -> Any:
+    if isinstance(item, tuple):
+        return tuple(_recast(part, old, new) for part in item)
+    return ops.cast(item, new) if isinstance(item, Value) and item.dtype is old else item
 
 
 def axis_of(axis: Any, rank: int) -> int:
@@ -120,7 +150,7 @@ def reduce(kind: type[ops.Reduce], x: Value, axes: Any, keep: bool) -> Value:
     op = kind(axes_of(axes, x.rank))
     source = ops.cast(x, DType.F32) if x.dtype is DType.F16 else numbers(x)[0]
     result = op.keeping_axes(source) if keep else op(source)
-    counts = x.dtype is DType.BOOL and not isinstance(op, ops.ReduceExtreme)
+    counts = x.dtype is DType.BOOL and not isinstance(op, ops.ReduceExtreme | ops.ReduceProd)
     return result if counts else ops.cast(result, x.dtype)
 
 
@@ -130,85 +160,134 @@ def mean(x: Value, axes: Any, keep: bool) -> Value:
     return ops.cast(result, x.dtype) if x.dtype.is_float else result
 
 
+def _fits(x: Operand, dtype: DType) -> bool:
+    """Whether an integer type is sure to hold x."""
+    if isinstance(x, Value):
+        return bool(np.can_cast(x.dtype.numpy, dtype.numpy))
+    limits = np.iinfo(dtype.numpy)
+    return limits.min <= x <= limits.max
+
+
+def unwrapped(rule: Callable[..., Value], *operands: Operand) -> Value:
+    """Apply a rule for which it matters that no integer wraps around on its way in."""
+    dtype = promoted_type(*operands, 0)
+    fit = dtype.is_float or all(_fits(x, dtype) for x in operands)
+    return ops.cast(rule(*(as_value(x, dtype if fit else DType.I64) for x in operands)), dtype)
+
+
+def _are_masks(*operands: Operand) -> bool:
+    return promoted_type(*operands) is DType.BOOL
+
+
 def add(a: Operand, b: Operand) -> Value:
-    a, b = numbers(a, b)
-    return a + b
+    return bitwise_or(a, b) if _are_masks(a, b) else ops.Add()(*numbers(a, b))
 
 
 def subtract(a: Operand, b: Operand) -> Value:
-    a, b = numbers(a, b)
-    return a - b
+    return bitwise_xor(a, b) if _are_masks(a, b) else ops.Sub()(*numbers(a, b))
 
 
 def multiply(a: Operand, b: Operand) -> Value:
-    a, b = numbers(a, b)
-    return a * b
+    return bitwise_and(a, b) if _are_masks(a, b) else ops.Mul()(*numbers(a, b))
 
 
 def divide(a: Operand, b: Operand) -> Value:
-    a, b = floats(a, b)
-    return a / b
+    return ops.Div()(*floats(a, b))
+
+
+def maximum(a: Operand, b: Operand, share_ties: bool = True) -> Value:
+    return bitwise_or(a, b) if _are_masks(a, b) else _extreme(ops.Maximum(share_ties), a, b)
+
+
+def minimum(a: Operand, b: Operand, share_ties: bool = True) -> Value:
+    return bitwise_and(a, b) if _are_masks(a, b) else _extreme(ops.Minimum(share_ties), a, b)
+
+
+def _extreme(op: ops.Extreme, *operands: Operand) -> Value:
+    """A number beyond an integer type may be a limit, but cannot be the result."""
+    dtype = promoted_type(*operands)
+    for x in operands:
+        beyond = dtype.is_integer and not isinstance(x, Value) and not _fits(x, dtype)
+        if beyond and (x > 0) == isinstance(op, ops.Maximum):
+            raise bad_value(f"the {op.name} would be {x}, which {dtype} cannot hold")
+    return unwrapped(op, *operands)
+
+
+def floor_divide(a: Operand, b: Operand) -> Value:
+    return unwrapped(division.floor_quotient, a, b)
 
 
 def remainder(a: Operand, b: Operand) -> Value:
-    a, b = numbers(a, b)
-    return a - floor_divide(a, b) * b
+    return unwrapped(division.floor_remainder, a, b)
 
 
 def matrix_product(a: Operand, b: Operand) -> Value:
-    a, b = numbers(a, b)
+    a, b = promote(a, b)
     return matmul(a, b)
 
 
 def bitwise_and(a: Operand, b: Operand) -> Value:
-    a, b = promote(a, b)
-    return a & b
+    return ops.And()(*promote(a, b))
 
 
 def bitwise_or(a: Operand, b: Operand) -> Value:
-    a, b = promote(a, b)
-    return a | b
+    return ops.Or()(*promote(a, b))
 
 
 def bitwise_xor(a: Operand, b: Operand) -> Value:
-    a, b = promote(a, b)
-    return a ^ b
+    return ops.Xor()(*promote(a, b))
+
+
+def comparable(*operands: Operand) -> list[Value]:
+    """In a type in which they keep their order."""
+    dtype = promoted_type(*operands)
+    tensors = [x for x in operands if isinstance(x, Value)]
+    plain = [x for x in operands if not isinstance(x, Value)]
+    if dtype.is_integer and tensors and not all(_fits(x, dtype) for x in plain):
+        # A number beyond the type compares with every element as an infinity does.
+        beyond = math.inf if plain[0] > 0 else -math.inf
+        return floats(*(x if isinstance(x, Value) else beyond for x in operands))
+    if dtype.is_integer and not plain:
+        dtype = DType.of(np.result_type(*(x.dtype.numpy for x in tensors)))
+    elif dtype.is_float and any(x.dtype.is_integer and x.dtype.itemsize > 2 for x in tensors):
+        dtype = DType.F64 if plain else dtype
+    elif dtype is DType.F16 and not all(-_LARGEST_HALF <= x <= _LARGEST_HALF for x in plain):
+        dtype = DType.F64
+    return [as_value(x, dtype) for x in operands]
 
 
 def less(a: Operand, b: Operand) -> Value:
-    a, b = promote(a, b)
-    return a < b
+    return ops.Less()(*comparable(a, b))
 
 
 def less_equal(a: Operand, b: Operand) -> Value:
-    a, b = promote(a, b)
-    return a <= b
+    return ops.LessEqual()(*comparable(a, b))
 
 
 def equal(a: Operand, b: Operand) -> Value:
-    a, b = promote(a, b)
-    return ops.equal(a, b)
+    return ops.equal(*comparable(a, b))
 
 
 def not_equal(a: Operand, b: Operand) -> Value:
     return ~equal(a, b)
 
 
-def floor_divide(a: Operand, b: Operand) -> Value:
-    a, b = numbers(a, b)
-    return ops.Floor()(a / b) if a.dtype.is_float else ops.FloorDiv()(a, b)
-
-
-def truncate(x: Value) -> Value:
-    return ops.select(x < 0, -ops.Floor()(-x), ops.Floor()(x)) if x.dtype.is_float else x
-
-
 def power(base: Operand, exponent: Operand) -> Value:
-    base, exponent = numbers(base, exponent)
-    if base.dtype.is_float:
-        return ops.Pow()(base, exponent)
-    exact = ops.Pow()(ops.cast(base, DType.F64), ops.cast(exponent, DType.F64))
-    return ops.cast(ops.Round()(exact), base.dtype)
+    if promoted_type(base, exponent).is_float:
+        return ops.Pow()(*floats(base, exponent))
+    return unwrapped(_integer_power, base, exponent)
+
+
+def _integer_power(base: Value, exponent: Value) -> Value:
+    """By repeated squaring, which is exact and wraps around. A negative power is truncated."""
+    bits = 8 * exponent.dtype.itemsize
+    if isinstance(exponent, Known):
+        bits = int(exponent.array.max(initial=1)).bit_length()
+    result, square = ops.select(truth(exponent & 1), base, 1), base
+    for bit in range(1, bits):
+        square = square * square
+        result = ops.select(truth(ops.ShiftRight()(exponent, bit) & 1), result * square, result)
+    return ops.select((exponent < 0) & ~ops.equal(ops.Abs()(base), 1), 0, result)
 
 
 def is_finite(x: Value) -> Value:
@@ -224,7 +303,9 @@ def matmul(a: Value, b: Value, transpose_a: bool = False, transpose_b: bool = Fa
         column = matmul(a, expand(b, 1), transpose_a)
         return ops.reshape(column, column.shape[:-1])
     dtype = promoted_type(a, b)
-    work = DType.F64 if dtype is DType.F64 or not dtype.is_float else DType.F32
+    if not dtype.is_float:
+        return _integer_matmul(a, b, transpose_a, transpose_b)
+    work = DType.F64 if dtype is DType.F64 else DType.F32
     a, b, op = ops.cast(a, work), ops.cast(b, work), ops.Matmul(transpose_a, transpose_b)
     if a.rank > 2 and b.rank == 2 and not transpose_a:
         rows = op(ops.reshape(a, (math.prod(a.shape[:-1]), a.shape[-1])), b)
@@ -233,6 +314,23 @@ def matmul(a: Value, b: Value, transpose_a: bool = False, transpose_b: bool = Fa
         batch = broadcast_shape(a.shape[:-2], b.shape[:-2])
         a, b = (ops.broadcast(x, (*batch, *x.shape[-2:])) for x in (a, b))
     return ops.cast(op(a, b), dtype)
+
+
+def _integer_matmul(a: Value, b: Value, *transposes: bool) -> Value:
+    """Exact, and wrapping around: float64 multiplies the operands sixteen bits at a time."""
+    dtype = promoted_type(a, b, 0)
+
+    def digits(x: Value) -> list[Value]:
+        count = 1 if x.dtype is DType.BOOL else max(dtype.itemsize // 2, 1)
+        moved = (ops.ShiftRight()(ops.cast(x, DType.I64), 16 * n) for n in range(count))
+        return [ops.cast(part & 0xFFFF, DType.F64) for part in moved]
+
+    terms = [
+        ops.cast(matmul(left, right, *transposes), DType.I64) * (1 << 16 * (m + n))
+        for (m, left), (n, right) in itertools.product(enumerate(digits(a)), enumerate(digits(b)))
+        if 2 * (m + n) < dtype.itemsize
+    ]
+    return ops.cast(functools.reduce(operator.add, terms), dtype)
 
 
 def broadcast_shape(*shapes: Shape) -> Shape:
@@ -271,6 +369,8 @@ def take_along(x: Value, indices: Value, axis: int) -> Value:
 def flat_positions(shape: Shape, indices: Value, axis: int) -> Value:
     if indices.rank != len(shape):
         raise bad_value(f"the indices, {indices.type}, need the rank of shape {list(shape)}")
+    if any(indices.shape[n] > extent for n, extent in enumerate(shape) if n != axis):
+        raise bad_value(f"the indices, {indices.type}, reach outside shape {list(shape)}")
     flat: Value = Known(np.zeros((), np.int64))
     for other, extent in enumerate(shape):
         along = ops.positions(indices.shape[other], other, len(shape), DType.I64)
@@ -278,50 +378,13 @@ def flat_positions(shape: Shape, indices: Value, axis: int) -> Value:
     return flat
 
 
-def wrapped(indices: Value, extent: int) -> Value:
-    """Positions as int64, negative ones counting from the end."""
+def positions_of(indices: Value) -> Value:
     if not indices.dtype.is_integer:
         raise bad_type(f"indices must be integers, not {indices.type}")
-    wide = ops.cast(indices, DType.I64)
+    return ops.cast(indices, DType.I64)
+
+
+def wrapped(indices: Value, extent: int) -> Value:
+    """Positions as int64, negative ones counting from the end."""
+    wide = positions_of(indices)
     return ops.select(wide < 0, wide + extent, wide)
-
-
-def argsort(x: Value, axis: int, descending: bool) -> Value:
-    """Stable, as int32. A bitonic network sorts (key, position) pairs along the last axis."""
-    keys = move_axis(ops.stop_gradient(numbers(x)[0]), axis, x.rank - 1)
-    *batch, length = keys.shape
-    size = 1 << max(length - 1, 0).bit_length()
-    last = ops.ReduceMax(()) if descending else ops.ReduceMin(())
-    filler = ops.full(keys.type.with_shape((*batch, size - length)), last.identity(keys.dtype))
-    keys = ops.Concat(len(batch))(keys, filler)
-    order = ops.broadcast(ops.Iota(size)(), keys.shape)
-    lanes = np.arange(size, dtype=np.int32)
-    for block in (2 << n for n in range(size.bit_length() - 1)):
-        for gap in (block >> n for n in range(1, block.bit_length())):
-            partner, gather = Known(lanes ^ np.int32(gap)), ops.Gather(len(batch))
-            other, other_order = gather(keys, partner), gather(order, partner)
-            ahead = other > keys if descending else other < keys
-            ahead = ahead | (ops.equal(other, keys) & (other_order < order))
-            swap = ahead ^ Known(((lanes & block) == 0) != ((lanes & gap) == 0))
-            keys, order = ops.select(swap, other, keys), ops.select(swap, other_order, order)
-    return move_axis(ops.narrow(order, len(batch), 0, length), len(batch), axis)
-
-
-_MOST_PICKED_ONE_BY_ONE = 16
-
-
-def top_positions(x: Value, count: int, axis: int, largest: bool) -> Value:
-    if not 0 < count <= x.shape[axis]:
-        raise bad_value(f"cannot take the top {count} along axis {axis} of {x.type}")
-    if count > _MOST_PICKED_ONE_BY_ONE:
-        return ops.narrow(argsort(x, axis, largest), axis, 0, count)
-    extreme = (ops.ReduceMax if largest else ops.ReduceMin)((axis,))
-    x, length = ops.stop_gradient(numbers(x)[0]), x.shape[axis]
-    places, found = ops.positions(length, axis, x.rank), []
-    free: Value = Known(np.array(True))
-    for _ in range(count):
-        best = extreme.keeping_axes(ops.select(free, x, extreme.identity(x.dtype)))
-        wins = free & (ops.equal(x, best) | ~ops.equal(x, x))
-        found.append(ops.ReduceMin((axis,)).keeping_axes(ops.select(wins, places, length)))
-        free = free & ~ops.equal(places, found[-1])
-    return ops.Concat(axis)(*found)

@@ -3,16 +3,19 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from gradloom.frontends.common.arrays import numeric
+from gradloom.frontends.mindspore._core import checks, release
 from gradloom.frontends.mindspore._core import element_types as mstype
-from gradloom.frontends.mindspore._core import release
-from gradloom.frontends.mindspore._core.tensors import Tensor
+from gradloom.frontends.mindspore._core.tensors import Tensor, operation
 from gradloom.frontends.mindspore.ops import function as F
 
 _AS_THE_FUNCTION = """
     abs absolute acos add addcdiv addcmul all amax amin any argmax argmin argsort asin atan atan2
     bitwise_and bitwise_or bitwise_xor bmm broadcast_to ceil chunk clamp clip cos cosh
-    count_nonzero cumprod cumsum diag diagonal div divide dot eq equal erf erfc exp expand_dims
-    expm1 flip floor floor_divide fmod gather gather_elements gather_nd ge greater greater_equal gt
+    count_nonzero cumprod diag diagonal div divide dot eq equal erf erfc exp expand_dims
+    expm1 flip floor floor_divide fmod gather_elements gather_nd ge greater greater_equal gt
     index_select isclose isfinite isinf isnan le lerp less less_equal log log10 log1p log2
     log_softmax logical_and logical_not logical_or logical_xor logit logsumexp lt masked_fill
     masked_select matmul maximum mean minimum mm moveaxis movedim mul multiply nan_to_num narrow ne
@@ -40,7 +43,15 @@ def _extreme(alone: Callable[..., Tensor], with_position: Callable[..., Any]) ->
 def _sum(
     x: Tensor, axis: Any = None, dtype: Any = None, keepdims: bool = False, **named: Any
 ) -> Tensor:
+    """Late releases also take PyTorch's form, whose second argument keeps the axes."""
+    if isinstance(dtype, bool):
+        dtype, keepdims = None, dtype
     return F.sum(x, axis, keepdims, dtype=dtype, **named)
+
+
+def _cumsum(x: Tensor, axis: int | None = None, dtype: Any = None) -> Tensor:
+    narrow = x.dtype in (mstype.bool_, mstype.uint8, mstype.int8, mstype.int16)
+    return F.cumsum(x, axis, dtype or (mstype.int32 if narrow else None))
 
 
 def _astype(x: Tensor, dtype: Any, copy: bool = True) -> Tensor:
@@ -53,14 +64,57 @@ def _flatten(x: Tensor, *args: Any, **named: Any) -> Tensor:
     return F.flatten(x, **{"start_dim": 0, **dict(zip(names, args, strict=False)), **named})
 
 
-def _take(x: Tensor, indices: Any, axis: int | None = None) -> Tensor:
-    x = F.reshape(x, -1) if axis is None else x
-    return F.gather(x, F.clamp(Tensor(indices), 0, x.shape[axis or 0] - 1), axis or 0)
+def _take(x: Tensor, indices: Any, axis: int | None = None, mode: str = "clip") -> Tensor:
+    """In every mode, a negative index counts from the end."""
+    x, axis = (F.reshape(x, -1), 0) if axis is None else (x, axis)
+    extent = x.shape[numeric.axis_of(axis, x.ndim)]
+    places = operation(numeric.positions_of)(Tensor(indices))
+    mode = checks.choice("mode", mode, ("clip", "wrap", "raise"))
+    if mode != "raise":
+        places = places % extent if mode == "wrap" else F.clamp(places, -extent, extent - 1)
+    return F.gather(x, places, axis)
 
 
 def _transpose(x: Tensor, *axes: Any) -> Tensor:
-    """Late releases also take two axes to swap."""
-    return F.swapaxes(x, *axes) if len(axes) == 2 < x.ndim else F.transpose(x, *axes)
+    """Late releases also take two axes to swap. For a matrix, that could be an order too."""
+    if len(axes) != 2:
+        return F.transpose(x, *axes)
+    reverses = [numeric.axis_of(axis, x.ndim) for axis in axes] == [1, 0]
+    swaps = x.ndim != 2 or reverses or release.is_2("the meaning of transpose(0, 1) on a matrix")
+    return (F.swapaxes if swaps else F.transpose)(x, *axes)
+
+
+def _repeat(x: Tensor, *args: Any, **named: Any) -> Tensor:
+    """NumPy's form repeats each element. Late releases take a count for each axis, and tile."""
+    counts = () if named or any(arg is None for arg in args) else checks.integers(*args)
+    could_tile = len(counts) >= max(x.ndim, 1) and min(counts) > 0
+    could_tile &= len(args) == 1 or len(args) == len(counts)
+    tiles = could_tile and (len(args) > 2 or release.is_2("the meaning of Tensor.repeat"))
+    return F.tile(x, counts) if tiles else F.repeat_interleave(x, *args, **named)
+
+
+def _select(x: Tensor, *args: Any, **named: Any) -> Tensor:
+    """Takes a condition and a second tensor or, as late releases do, an axis and a position."""
+
+    def choose(condition: Any, y: Any) -> Tensor:
+        return F.select(condition, x, y)
+
+    def pick(dim: int, index: int) -> Tensor:
+        return x[(slice(None),) * numeric.axis_of(dim, x.ndim) + (index,)]
+
+    return (pick if _starts_with_axis(args, named) else choose)(*args, **named)
+
+
+def _gather(x: Tensor, *args: Any, **named: Any) -> Tensor:
+    """Takes indices and an axis or, as late releases do, an axis and indices of the same rank."""
+    by_element = "index" in named or (len(args) == 2 and isinstance(args[1], Tensor))
+    function = F.gather_elements if by_element and _starts_with_axis(args, named) else F.gather
+    return function(x, *args, **named)
+
+
+def _starts_with_axis(args: tuple[Any, ...], named: dict[str, Any]) -> bool:
+    first = args[0] if args else named.get("dim")
+    return isinstance(first, int | np.integer) and not isinstance(first, bool)
 
 
 def _in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
@@ -101,12 +155,14 @@ METHODS: dict[str, Callable[..., Any]] = {
     "t": F.transpose,
     "expand": lambda x, *size: F.broadcast_to(x, size),
     "expand_as": lambda x, other: F.broadcast_to(x, other.shape),
-    "repeat": F.repeat_interleave,
+    "repeat": _repeat,
+    "gather": _gather,
+    "cumsum": _cumsum,
     "take": _take,
     "fill": F.full_like,
     "new_ones": lambda x, size, dtype=None: F.ones(size, dtype or x.dtype),
     "new_zeros": lambda x, size, dtype=None: F.zeros(size, dtype or x.dtype),
-    "select": lambda x, condition, y: F.select(condition, x, y),
+    "select": _select,
     "where": lambda x, condition, y: F.select(condition, x, y),
     "sum": _sum,
     "max": _extreme(F.amax, F.max),

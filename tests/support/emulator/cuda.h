@@ -20,8 +20,9 @@ unsigned long long emulate_shuffle(unsigned mask, unsigned long long bits, int d
 
 #define UNARY(name) float name##f(float); double name(double);
 UNARY(exp) UNARY(expm1) UNARY(log) UNARY(log1p) UNARY(tanh) UNARY(erf) UNARY(sin) UNARY(cos)
-UNARY(sqrt) UNARY(floor) UNARY(rint) UNARY(fabs)
+UNARY(sqrt) UNARY(floor) UNARY(rint) UNARY(fabs) UNARY(erfc)
 float powf(float, float); double pow(double, double);
+float fmodf(float, float); double fmod(double, double);
 float fmaf(float, float, float); double fma(double, double, double);
 }
 

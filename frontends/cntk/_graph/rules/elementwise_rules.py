@@ -6,7 +6,7 @@ from typing import Any
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value
 from gradloom.frontends.cntk._graph.rules.registry import RULES, Context, aligned, rule
-from gradloom.frontends.common.arrays import trigonometry
+from gradloom.frontends.common.arrays import logarithms, trigonometry
 
 _LOG_OF_NOTHING, _TINY = -85.1, 1e-37
 
@@ -18,11 +18,6 @@ def _reciprocal(x: Value) -> Value:
 
 def _log(x: Value) -> Value:
     return ops.select(x < _TINY, _LOG_OF_NOTHING, ops.log(ops.select(x < _TINY, 1, x)))
-
-
-def _log_plus(a: Value, b: Value) -> Value:
-    larger = ops.stop_gradient(ops.maximum(a, b))
-    return larger + ops.log(ops.exp(a - larger) + ops.exp(b - larger))
 
 
 _FUNCTIONS: dict[str, Callable[..., Value]] = {
@@ -54,7 +49,7 @@ _FUNCTIONS: dict[str, Callable[..., Value]] = {
     "Minus": ops.Sub(),
     "ElementTimes": ops.Mul(),
     "Pow": ops.Pow(),
-    "LogPlus": _log_plus,
+    "LogPlus": logarithms.log_add_exp,
     "Clip": ops.Clamp(),
     "Select": lambda flag, a, b: ops.select(ops.equal(flag, 0), b, a),
 }

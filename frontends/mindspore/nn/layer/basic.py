@@ -12,6 +12,7 @@ from gradloom.frontends.mindspore.nn.layer._base import stateless_layer, weight_
 from gradloom.frontends.mindspore.nn.layer.activation import _activation
 from gradloom.frontends.mindspore.ops import function as F
 from gradloom.frontends.mindspore.ops.function import array_func, nn_func, random_func, reduce_func
+from gradloom.frontends.mindspore.ops.function.clip_func import _clipped_by_norm
 from gradloom.frontends.mindspore.ops.operations.math_ops import MatMul as _MatMul
 from gradloom.frontends.mindspore.ops.operations.nn_ops import BiasAdd
 from gradloom.frontends.mindspore.parallel._strategies import strategy_of
@@ -176,7 +177,7 @@ def OneHot(
 
 @stateless_layer
 def ClipByNorm(x: Tensor, clip_norm: Any, *, axis: Any = None) -> Tensor:
-    return F.mul(x, clip_norm) / F.maximum(reduce_func._vector_norm(x, 2, axis, True), clip_norm)
+    return _clipped_by_norm(x, clip_norm, axis)
 
 
 @stateless_layer

@@ -4,6 +4,7 @@ from typing import Any
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
+from gradloom.frontends.common.arrays import indexing
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing.trace import on_host
 from gradloom.frontends.mindspore._core import checks
@@ -13,9 +14,15 @@ from gradloom.frontends.mindspore._core.lookups import sparse_lookup
 from gradloom.frontends.mindspore._core.tensors import Tensor, operation
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.layer._base import parameter
-from gradloom.frontends.mindspore.ops import function as F
 from gradloom.frontends.mindspore.ops import operations as P
+from gradloom.frontends.mindspore.ops.function.clip_func import _clipped_by_norm
 from gradloom.frontends.mindspore.parallel._strategies import sharded_lookup
+
+
+@operation
+def _checked_lookup(table: Value, ids: Value) -> Value:
+    """Unlike in `ops.embedding`, a negative id counts from the end."""
+    return ops.Gather()(table, indexing.checked_positions(ids, table.shape[0], "Embedding"))
 
 
 class Embedding(Cell):
@@ -40,7 +47,7 @@ class Embedding(Cell):
             self.embedding_table[padding_idx] = 0
 
     def construct(self, ids: Tensor) -> Tensor:
-        return F.embedding(ids, self.embedding_table)
+        return _checked_lookup(self.embedding_table, ids)
 
     def extend_repr(self) -> str:
         return f"vocab_size={self.vocab_size}, embedding_size={self.embedding_size}"
@@ -92,7 +99,7 @@ class EmbeddingLookup(Cell):
             rows = sharded_lookup(self, lookup, self.embedding_table, indices)
         if self.max_norm is None:
             return rows
-        return rows * self.max_norm / F.maximum(F.norm(rows, dim=-1, keepdim=True), self.max_norm)
+        return _clipped_by_norm(rows, self.max_norm, -1)
 
 
 publish(globals())

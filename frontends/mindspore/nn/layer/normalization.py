@@ -16,6 +16,7 @@ from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.layer._base import parameter
 from gradloom.frontends.mindspore.ops import function as F
 from gradloom.frontends.mindspore.ops.function import nn_func
+from gradloom.frontends.mindspore.ops.function._precision import widened
 from gradloom.frontends.mindspore.ops.operations.comm_ops import AllReduce
 
 
@@ -100,8 +101,7 @@ class SyncBatchNorm(_BatchNorm):
         samples = mean, variance * count / F.maximum(count - 1, 1)
         for running, sample in zip((self.moving_mean, self.moving_variance), samples, strict=True):
             F.assign(running, F.lerp(running, sample.astype(running.dtype), self.momentum))
-        moments = mean.astype(x.dtype), variance.astype(x.dtype)
-        return F.batch_norm(x, *moments, self.gamma, self.beta, eps=self.eps)
+        return F.batch_norm(x, mean, variance, self.gamma, self.beta, eps=self.eps)
 
 
 class GlobalBatchNorm(SyncBatchNorm):
@@ -184,7 +184,7 @@ class _InstanceNorm(Cell):
     def construct(self, x: Tensor) -> Tensor:
         if self.training:
             space = tuple(range(2, x.ndim))
-            samples = F.mean(x, space), F.var(x, space, ddof=1)
+            samples = F.mean(widened(x), space), F.var(widened(x), space, ddof=1)
             for running, sample in zip(
                 (self.moving_mean, self.moving_variance), samples, strict=True
             ):

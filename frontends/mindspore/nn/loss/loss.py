@@ -3,16 +3,18 @@
 from collections.abc import Callable
 from typing import Any
 
+from gradloom.frontends.common.arrays import indexing
 from gradloom.frontends.common.script.location import bad_type
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core.exports import publish
-from gradloom.frontends.mindspore._core.tensors import Tensor
+from gradloom.frontends.mindspore._core.tensors import Tensor, operation
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.layer._base import stateless_layer
 from gradloom.frontends.mindspore.ops import function as F
 from gradloom.frontends.mindspore.ops import operations as P
 from gradloom.frontends.mindspore.ops.function import loss_func
+from gradloom.frontends.mindspore.ops.function._precision import in_float32
 
 
 class LossBase(Cell):
@@ -111,6 +113,7 @@ def MSELoss(logits: Tensor, labels: Tensor, *, reduction: str = "mean") -> Tenso
 
 
 @_loss
+@in_float32
 def RMSELoss(logits: Tensor, labels: Tensor) -> Tensor:
     return F.sqrt(F.mse_loss(logits, labels))
 
@@ -164,6 +167,7 @@ class KLDivLoss(LossBase):
 
 
 @_loss
+@in_float32
 def DiceLoss(logits: Tensor, label: Tensor, *, smooth: float = 1e-5) -> Tensor:
     sizes = F.sum(logits * logits) + F.sum(label * label)
     return 1 - 2 * F.sum(logits * label) / (sizes + smooth)
@@ -188,7 +192,11 @@ def SoftMarginLoss(logits: Tensor, labels: Tensor, *, reduction: str = "mean") -
     return F.soft_margin_loss(logits, labels, reduction)
 
 
+_classes = operation(indexing.strict_positions)
+
+
 @_loss
+@in_float32
 def FocalLoss(
     logits: Tensor,
     labels: Tensor,
@@ -202,10 +210,10 @@ def FocalLoss(
     logarithms = F.log_softmax(scores, 1)
     weights = 1 if weight is None else F.broadcast_to(F.reshape(weight, -1, 1), scores.shape)
     if labels.shape[1] == 1:
-        places = F.cast(labels, mstype.int32)
+        places = _classes(F.cast(labels, mstype.int32), scores.shape[1], "FocalLoss")
         logarithms, labels = F.gather_elements(logarithms, 1, places), F.ones_like(labels)
         weights = 1 if weight is None else F.gather_elements(weights, 1, places)
-    losses = F.mean(-F.pow(1 - F.exp(logarithms), gamma) * logarithms * weights * labels, -1)
+    losses = F.mean(-F.pow(-F.expm1(logarithms), gamma) * logarithms * weights * labels, -1)
     return loss_func._reduced(losses[:, 0] if labels.shape[1] == 1 else losses, reduction)
 
 

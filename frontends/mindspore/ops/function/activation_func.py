@@ -5,12 +5,13 @@ from typing import Any
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common.arrays import numeric
+from gradloom.frontends.common.arrays import logarithms, numeric
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore._core.tensors import Tensor, operation
-from gradloom.frontends.mindspore.ops.function.math_func import clamp, sigmoid, tanh
+from gradloom.frontends.mindspore.ops.function._precision import in_float32
+from gradloom.frontends.mindspore.ops.function.math_func import _between, sigmoid, tanh
 
 
 @operation
@@ -26,7 +27,9 @@ def relu6(x: Value) -> Value:
 
 @operation
 def leaky_relu(input: Value, alpha: float = 0.2) -> Value:
-    return ops.select(input > 0, input, input * alpha)
+    """The slope at zero is the mean of those on its two sides."""
+    x, slope = numeric.floats(input, alpha)
+    return (numeric.maximum if alpha <= 1 else numeric.minimum)(x * slope, x)
 
 
 @operation
@@ -40,26 +43,33 @@ def elu(input_x: Value, alpha: float = 1.0) -> Value:
     return ops.select(input_x > 0, input_x, ops.Expm1()(ops.minimum(input_x, 0)) * alpha)
 
 
+@in_float32
 def celu(x: Tensor, alpha: float = 1.0) -> Tensor:
     return elu(x / alpha) * alpha
 
 
+@in_float32
 def selu(input_x: Tensor) -> Tensor:
     return elu(input_x, 1.6732632423543772) * 1.0507009873554805
 
 
 @operation
+@numeric.in_float32
 def gelu(input: Value, approximate: str = "none") -> Value:
-    x = input
+    """Neither form adds to one, which would lose the negative tail."""
+    (x,) = numeric.floats(input)
     if checks.choice("approximate", approximate, ("none", "tanh")) == "none":
-        return x * 0.5 * (1 + ops.Erf()(x * math.sqrt(0.5)))
-    return x * 0.5 * (1 + ops.Tanh()((x + 0.044715 * x * x * x) * math.sqrt(2 / math.pi)))
+        return x * 0.5 * ops.Erfc()(x * -math.sqrt(0.5))
+    near = ops.Clamp()(x, -30, 30)  # An infinite cube would make the slope NaN.
+    return x * ops.Sigmoid()((near + 0.044715 * near * near * near) * math.sqrt(8 / math.pi))
 
 
+@in_float32
 def fast_gelu(x: Tensor) -> Tensor:
     return x * sigmoid(x * 1.702)
 
 
+@in_float32
 def silu(input: Tensor) -> Tensor:
     return input * sigmoid(input)
 
@@ -68,31 +78,43 @@ def hardsigmoid(input: Tensor) -> Tensor:
     return relu6(input + 3) * (1 / 6)
 
 
-def hardswish(input: Tensor) -> Tensor:
-    return input * hardsigmoid(input)
+@operation
+def hardswish(input: Value) -> Value:
+    """At each corner the slope is that of the curved part."""
+    return input * (ops.Clamp()(input + 3, 0, 6) * (1 / 6))
 
 
 def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0) -> Tensor:
-    return clamp(input, min_val, max_val)
+    return _between(input, min_val, max_val)
 
 
 @operation
+@numeric.in_float32
 def softplus(input: Value, beta: float = 1, threshold: float = 20) -> Value:
-    scaled = input * beta
-    smooth = ops.Log1p()(ops.exp(ops.minimum(scaled, threshold))) / beta
-    return ops.select(scaled > threshold, input, smooth)
+    (x,) = numeric.floats(input)
+    scaled = x * beta
+    return ops.select(scaled > threshold, x, logarithms.softplus(scaled) / beta)
 
 
-def logsigmoid(x: Tensor) -> Tensor:
-    return -softplus(-x)
+@operation
+@numeric.in_float32
+def logsigmoid(x: Value) -> Value:
+    return -logarithms.softplus(-numeric.floats(x)[0])
 
 
+@in_float32
 def mish(x: Tensor) -> Tensor:
     return x * tanh(softplus(x))
 
 
-def softsign(x: Tensor) -> Tensor:
-    return x / (abs(x) + 1)
+@operation
+@numeric.in_float32
+def softsign(x: Value) -> Value:
+    """Far from zero, the slope of the plain quotient is a difference that cancels."""
+    (x,) = numeric.floats(x)
+    size = ops.Abs()(x)
+    small = ops.select(size > 1, 0, x)
+    return ops.select(size > 1, ops.sign(x) * (1 - 1 / (size + 1)), small / (size + 1))
 
 
 @operation
@@ -101,15 +123,19 @@ def log_softmax(logits: Value, axis: Any = -1) -> Value:
     return ops.LogSoftmax(axis)(*numeric.floats(logits))
 
 
+_softmax = numeric.in_float32(ops.softmax)
+
+
 @operation
 def softmax(input: Value, axis: Any = -1, *, dtype: Any = None) -> Value:
     input = input if dtype is None else ops.cast(input, mstype._element(dtype))
     for one in checks.integers(axis):
-        input = ops.softmax(numeric.floats(input)[0], numeric.axis_of(one, input.rank))
+        input = _softmax(numeric.floats(input)[0], numeric.axis_of(one, input.rank))
     return input
 
 
 @operation
+@numeric.in_float32
 def glu(x: Value, axis: int = -1) -> Value:
     axis = numeric.axis_of(axis, x.rank)
     first, second = ops.split(x, axis, [x.shape[axis] // 2, -(-x.shape[axis] // 2)])

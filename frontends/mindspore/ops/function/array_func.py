@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import DType, Shape, Value
+from gradloom.compiler.ir import Shape, Value
 from gradloom.compiler.ops.type_rules import replaced
 from gradloom.frontends.common.arrays import indexing, numeric
 from gradloom.frontends.common.arrays.numeric import Operand, axis_of
@@ -370,7 +370,7 @@ def nonzero(input: Tensor, as_tuple: bool = False) -> Any:
 
 def unique(input: Tensor) -> tuple[Tensor, Tensor]:
     """The distinct elements in the order in which they first occur, and each element's rank."""
-    _, firsts, inverse = np.unique(input.asnumpy(), return_index=True, return_inverse=True)
+    _, firsts, inverse = np.unique(input.asnumpy(), True, True, equal_nan=False)
     ranks = np.argsort(np.argsort(firsts))
     return reshape(input, -1)[np.sort(firsts)], Tensor(ranks[inverse], mstype.int32)
 
@@ -417,26 +417,28 @@ def gather_elements(input: Value, dim: int, index: Value) -> Value:
 gather_d = gather_elements
 
 
-def _as_rows(extents: Shape, indices: Value) -> tuple[Shape, Value]:
+def _as_rows(extents: Shape, indices: Value, operator: str) -> tuple[Shape, Value]:
     """The shape with the indexed axes merged, and the rows that the indices' last axis names."""
-    depth = indices.shape[-1]
+    depth, places = indices.shape[-1], numeric.positions_of(indices)
+    if depth > len(extents):
+        raise bad_value(f"{operator}: {indices.type} indexes more axes than {list(extents)} has")
+    inside = (places >= 0) & (places < Known(np.array(extents[:depth], np.int64)))
+    message = f"{operator}: an index is out of range for {list(extents[:depth])}"
+    indexing.require_inside(inside, message)
     steps = np.array([math.prod(extents[n + 1 : depth]) for n in range(depth)], np.int64)
-    rows = ops.reduce_sum(ops.cast(indices, DType.I64) * Known(steps), [indices.rank - 1])
+    rows = ops.reduce_sum(places * Known(steps), [indices.rank - 1])
     return (math.prod(extents[:depth]), *extents[depth:]), rows
 
 
 @operation
 def gather_nd(input_x: Value, indices: Value) -> Value:
-    merged, rows = _as_rows(input_x.shape, indices)
-    wide, extents = ops.cast(indices, DType.I64), input_x.shape[: indices.shape[-1]]
-    inside = (wide >= 0) & (wide < Known(np.array(extents, np.int64)))
-    indexing.require_inside(inside, f"GatherNd: an index is out of range for {list(extents)}")
+    merged, rows = _as_rows(input_x.shape, indices, "GatherNd")
     return ops.Gather()(ops.reshape(input_x, merged), rows)
 
 
 @operation
 def scatter_nd(indices: Value, updates: Value, shape: Any) -> Value:
-    merged, rows = _as_rows(integers(shape), indices)
+    merged, rows = _as_rows(integers(shape), indices, "ScatterNd")
     return ops.reshape(ops.ScatterAdd(merged[0])(updates, rows), integers(shape))
 
 
@@ -446,13 +448,14 @@ def tensor_scatter_add(input_x: Tensor, indices: Tensor, updates: Tensor) -> Ten
 
 @operation
 def tensor_scatter_update(input_x: Value, indices: Value, updates: Value) -> Value:
-    merged, rows = _as_rows(input_x.shape, indices)
+    merged, rows = _as_rows(input_x.shape, indices, "TensorScatterUpdate")
     return ops.reshape(indexing.put(ops.reshape(input_x, merged), rows, updates), input_x.shape)
 
 
 @operation
 def scatter(input: Value, axis: int, index: Value, src: Operand) -> Value:
-    places = numeric.flat_positions(input.shape, index, axis_of(axis, input.rank))
+    axis = axis_of(axis, input.rank)
+    places = numeric.flat_positions(input.shape, _places(index, input.shape[axis], "Scatter"), axis)
     new = ops.broadcast(numeric.as_value(src, input.dtype), index.shape)
     flat = ops.reshape(input, (input.type.size,))
     return ops.reshape(indexing.put(flat, places, new), input.shape)

@@ -10,6 +10,7 @@ from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore._core.tensors import Tensor, operation
 from gradloom.frontends.mindspore.ops.function import math_func, reduce_func
+from gradloom.frontends.mindspore.ops.function._precision import in_float32
 from gradloom.frontends.mindspore.ops.function.activation_func import log_softmax, relu, softplus
 from gradloom.frontends.mindspore.ops.function.array_func import reshape, select
 
@@ -25,17 +26,17 @@ def _reduced(loss: Tensor, reduction: str) -> Tensor:
 
 @operation
 def _class_targets(logits: Value, labels: Value, axis: int, ignored: int | None = None) -> Value:
-    """One-hot labels in the logits' shape. A label past the last class stops the run."""
+    """One-hot labels in the logits' shape. A label that names no class stops the run."""
     axis = numeric.axis_of(axis, logits.rank)
     classes = logits.shape[axis]
     if labels.shape != logits.shape[:axis] + logits.shape[axis + 1 :]:
         raise bad_value(f"labels of {labels.type} do not match logits of {logits.type}")
     hot, wide = ops.one_hot(labels, classes, axis), ops.cast(labels, DType.I64)
-    valid = wide < classes
+    valid = ops.cast(labels, DType.U64) < classes  # A negative label becomes a huge one.
     if ignored is not None:
         valid = valid | ops.equal(wide, ignored)
         hot = hot & ~numeric.expand(ops.equal(wide, ignored), axis)
-    message = f"a label is {classes} or more, but the network gives {classes} classes"
+    message = f"a label is negative or {classes} or more, but the network gives {classes} classes"
     ops.Check(message).emit(ops.reduce_all(valid))
     return ops.cast(hot, logits.dtype)
 
@@ -75,6 +76,7 @@ def _class_loss(
     return reduce_func.sum(losses) / select(total == 0, 1, total)
 
 
+@in_float32
 def cross_entropy(
     input: Tensor,
     target: Tensor,
@@ -87,6 +89,7 @@ def cross_entropy(
     return _class_loss(logarithms, target, weight, ignore_index, reduction, label_smoothing)
 
 
+@in_float32
 def nll_loss(
     inputs: Tensor,
     target: Tensor,
@@ -98,27 +101,38 @@ def nll_loss(
     return _class_loss(inputs, target, weight, ignore_index, reduction, label_smoothing)
 
 
+@operation
+def _difference(input: Value, target: Value) -> Value:
+    """As floats, since integers could wrap around."""
+    return ops.Sub()(*numeric.floats(input, target))
+
+
+@in_float32
 def mse_loss(input: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
-    return _reduced(math_func.square(input - target), reduction)
+    return _reduced(math_func.square(_difference(input, target)), reduction)
 
 
+@in_float32
 def l1_loss(input: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
-    return _reduced(abs(input - target), reduction)
+    return _reduced(abs(_difference(input, target)), reduction)
 
 
+@in_float32
 def smooth_l1_loss(
     input: Tensor, target: Tensor, beta: float = 1.0, reduction: str = "none"
 ) -> Tensor:
-    gap = abs(input - target)
+    gap = abs(_difference(input, target))
     return _reduced(select(gap < beta, gap * gap * (0.5 / beta), gap - 0.5 * beta), reduction)
 
 
+@in_float32
 def huber_loss(
     input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0
 ) -> Tensor:
     return smooth_l1_loss(input, target, delta, reduction) * delta
 
 
+@in_float32
 def binary_cross_entropy(
     logits: Tensor, labels: Tensor, weight: Tensor | None = None, reduction: str = "mean"
 ) -> Tensor:
@@ -128,6 +142,7 @@ def binary_cross_entropy(
     return _reduced(losses if weight is None else losses * weight, reduction)
 
 
+@in_float32
 def binary_cross_entropy_with_logits(
     input: Tensor,
     target: Tensor,
@@ -140,18 +155,23 @@ def binary_cross_entropy_with_logits(
     return _reduced(losses if weight is None else losses * weight, reduction)
 
 
+@in_float32
 def kl_div(logits: Tensor, labels: Tensor, reduction: str = "mean") -> Tensor:
-    losses = math_func.xlogy(labels, labels) - labels * logits
+    # A class without a share adds nothing, even where its logarithm is minus infinity.
+    absent = labels <= 0
+    losses = labels * (math_func.log(select(absent, 1, labels)) - select(absent, 0, logits))
     if reduction == "batchmean":
         return reduce_func.sum(losses) / logits.shape[0]
     return _reduced(losses, reduction)
 
 
+@in_float32
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     lengths = reduce_func.norm(x1, dim=dim) * reduce_func.norm(x2, dim=dim)
     return reduce_func.sum(x1 * x2, dim) / math_func.maximum(lengths, eps)
 
 
+@in_float32
 def cosine_embedding_loss(
     input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0, reduction: str = "mean"
 ) -> Tensor:
@@ -160,16 +180,19 @@ def cosine_embedding_loss(
     return _reduced(select(target == 1, 1 - cosine, apart), reduction)
 
 
+@in_float32
 def margin_ranking_loss(
     input1: Tensor, input2: Tensor, target: Tensor, margin: float = 0.0, reduction: str = "mean"
 ) -> Tensor:
     return _reduced(relu(margin - target * (input1 - input2)), reduction)
 
 
+@in_float32
 def soft_margin_loss(input: Tensor, target: Tensor, reduction: str = "mean") -> Tensor:
     return _reduced(softplus(-target * input), reduction)
 
 
+@in_float32
 def triplet_margin_loss(
     anchor: Tensor,
     positive: Tensor,

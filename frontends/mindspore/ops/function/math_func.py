@@ -9,22 +9,21 @@ from typing import Any
 import numpy as np
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Value
-from gradloom.frontends.common.arrays import numeric, trigonometry
+from gradloom.compiler.ir import DType, Value
+from gradloom.frontends.common.arrays import division, logarithms, numeric, trigonometry
 from gradloom.frontends.common.arrays.numeric import Operand
 from gradloom.frontends.common.script.location import bad_value, unsupported
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore._core.tensors import Tensor, operation
+from gradloom.frontends.mindspore.ops.function._precision import in_float32
 
 
 def _unary(rule: Callable[[Value], Value], promote: Any = numeric.floats) -> Callable[..., Tensor]:
     return operation(lambda input: rule(*promote(input)))
 
 
-def _binary(
-    rule: Callable[[Value, Value], Value], promote: Any = numeric.numbers
-) -> Callable[..., Tensor]:
+def _binary(rule: Callable[[Value, Value], Value], promote: Any) -> Callable[..., Tensor]:
     return operation(lambda input, other: rule(*promote(input, other)))
 
 
@@ -36,58 +35,63 @@ def _truths(*operands: Operand) -> list[Value]:
     return [numeric.truth(x) for x in operands]
 
 
-def _truncated_quotient(a: Value, b: Value) -> Value:
-    if a.dtype.is_float:
-        return numeric.truncate(a / b)
-    return ops.FloorDiv()(ops.Abs()(a), ops.Abs()(b)) * ops.sign(a) * ops.sign(b)
+def _composed(rule: Callable[[Value], Value]) -> Callable[..., Tensor]:
+    return _unary(numeric.in_float32(rule))
+
+
+def _arithmetic(rule: Callable[[Operand, Operand], Value]) -> Callable[..., Tensor]:
+    """The rule promotes its operands itself."""
+    return operation(lambda input, other: rule(input, other))
 
 
 exp, expm1 = _unary(ops.exp), _unary(ops.Expm1())
 log, log1p = _unary(ops.log), _unary(ops.Log1p())
-log2 = _unary(lambda x: ops.log(x) / math.log(2))
-log10 = _unary(lambda x: ops.log(x) / math.log(10))
-sqrt, rsqrt = _unary(ops.sqrt), _unary(ops.rsqrt)
+log2 = _composed(lambda x: logarithms.log_to_base(x, 2))
+log10 = _composed(lambda x: logarithms.log_to_base(x, 10))
+sqrt, rsqrt = _unary(ops.sqrt), _composed(ops.rsqrt)
 reciprocal = inv = _unary(lambda x: 1 / x)
 sin, cos = _unary(ops.Sin()), _unary(ops.Cos())
-tan = _unary(trigonometry.tan)
-atan = arctan = _unary(trigonometry.arctan)
-asin = arcsin = _unary(trigonometry.arcsin)
-acos = arccos = _unary(trigonometry.arccos)
-atan2 = arctan2 = _binary(trigonometry.angle, numeric.floats)
-sinh = _unary(trigonometry.sinh)
-cosh = _unary(trigonometry.cosh)
-asinh = _unary(trigonometry.arcsinh)
-acosh = _unary(lambda x: ops.log(x + ops.sqrt(x * x - 1)))
-atanh = _unary(trigonometry.arctanh)
+tan = _composed(trigonometry.tan)
+atan = arctan = _composed(trigonometry.arctan)
+asin = arcsin = _composed(trigonometry.arcsin)
+acos = arccos = _composed(trigonometry.arccos)
+atan2 = arctan2 = _binary(numeric.in_float32(trigonometry.angle), numeric.floats)
+sinh = _composed(trigonometry.sinh)
+cosh = _composed(trigonometry.cosh)
+asinh = _composed(trigonometry.arcsinh)
+acosh = _composed(trigonometry.arccosh)
+atanh = _composed(trigonometry.arctanh)
 tanh, sigmoid = _unary(ops.Tanh()), _unary(ops.Sigmoid())
-erf, erfc = _unary(ops.Erf()), _unary(lambda x: 1 - ops.Erf()(x))
+erf, erfc = _unary(ops.Erf()), _unary(ops.Erfc())
 abs = absolute = _unary(ops.Abs(), numeric.numbers)
 neg = negative = neg_tensor = _unary(operator.neg, numeric.numbers)
 sign = _unary(ops.sign, numeric.numbers)
 square = _unary(lambda x: x * x, numeric.numbers)
 floor, ceil = _rounding(ops.Floor()), _rounding(lambda x: -ops.Floor()(-x))
 round = rint = _rounding(ops.Round())
-trunc = _rounding(numeric.truncate)
+trunc = _rounding(division.truncate)
 isfinite = _unary(numeric.is_finite)
 isnan = _unary(lambda x: ~ops.equal(x, x))
 isinf = _unary(lambda x: ops.equal(ops.Abs()(x), math.inf))
 
-add = tensor_add = _binary(operator.add)
-sub = subtract = tensor_sub = _binary(operator.sub)
-mul = multiply = tensor_mul = _binary(operator.mul)
-true_divide = tensor_div = _binary(operator.truediv, numeric.floats)
-floor_div = floor_divide = floordiv = tensor_floordiv = _binary(numeric.floor_divide)
-remainder = floor_mod = tensor_mod = _binary(lambda a, b: a - numeric.floor_divide(a, b) * b)
-truncate_div = _binary(_truncated_quotient)
-fmod = truncate_mod = _binary(lambda a, b: a - _truncated_quotient(a, b) * b)
-maximum, minimum = _binary(ops.maximum), _binary(ops.minimum)
-xlogy = _binary(lambda x, y: x * ops.log(ops.select(ops.equal(x, 0), 1, y)), numeric.floats)
-equal = eq = _binary(ops.equal, numeric.promote)
-not_equal = ne = _binary(lambda a, b: ~ops.equal(a, b), numeric.promote)
-less = lt = tensor_lt = _binary(operator.lt, numeric.promote)
-less_equal = le = tensor_le = _binary(operator.le, numeric.promote)
-greater = gt = tensor_gt = _binary(operator.gt, numeric.promote)
-greater_equal = ge = tensor_ge = _binary(operator.ge, numeric.promote)
+add = tensor_add = _arithmetic(numeric.add)
+sub = subtract = tensor_sub = _arithmetic(numeric.subtract)
+mul = multiply = tensor_mul = _arithmetic(numeric.multiply)
+true_divide = tensor_div = _arithmetic(numeric.divide)
+floor_div = floor_divide = floordiv = tensor_floordiv = _arithmetic(numeric.floor_divide)
+remainder = floor_mod = tensor_mod = _arithmetic(numeric.remainder)
+truncate_div = _arithmetic(functools.partial(numeric.unwrapped, division.truncated_quotient))
+fmod = _arithmetic(functools.partial(numeric.unwrapped, division.truncated_remainder))
+truncate_mod = fmod
+maximum, minimum = _arithmetic(numeric.maximum), _arithmetic(numeric.minimum)
+xlogy = _binary(numeric.in_float32(logarithms.x_log_y), numeric.floats)
+logaddexp = _binary(numeric.in_float32(logarithms.log_add_exp), numeric.floats)
+equal = eq = _arithmetic(numeric.equal)
+not_equal = ne = _arithmetic(numeric.not_equal)
+less = lt = tensor_lt = _arithmetic(numeric.less)
+less_equal = le = tensor_le = _arithmetic(numeric.less_equal)
+greater = gt = tensor_gt = _arithmetic(lambda a, b: numeric.less(b, a))
+greater_equal = ge = tensor_ge = _arithmetic(lambda a, b: numeric.less_equal(b, a))
 logical_and, logical_or = _binary(operator.and_, _truths), _binary(operator.or_, _truths)
 logical_xor, logical_not = _binary(operator.xor, _truths), _unary(operator.invert, _truths)
 bitwise_and = _binary(operator.and_, numeric.promote)
@@ -97,7 +101,7 @@ bitwise_xor = _binary(operator.xor, numeric.promote)
 
 @operation
 def pow(input: Operand, exponent: Operand) -> Value:
-    return numeric.power(*numeric.numbers(input, exponent))
+    return numeric.power(input, exponent)
 
 
 pows = tensor_pow = pow
@@ -113,20 +117,32 @@ def div(input: Any, other: Any, *, rounding_mode: str | None = None) -> Tensor:
 divide = div
 
 
+@in_float32
 def addn(x: Sequence[Tensor]) -> Tensor:
     return functools.reduce(add, x)
 
 
+@in_float32
 def lerp(input: Tensor, end: Tensor, weight: Any) -> Tensor:
     return add(input, (end - input) * weight)
 
 
+def _limited(x: Value, low: Operand | None, high: Operand | None, share_ties: bool) -> Value:
+    """With `share_ties`, an element that is at a limit gets half of its gradient."""
+    if low is None and high is None:
+        raise bad_value("at least one limit is needed")
+    x = x if low is None else numeric.maximum(x, low, share_ties)
+    return x if high is None else numeric.minimum(x, high, share_ties)
+
+
+@operation
+def _between(x: Value, low: Operand | None, high: Operand | None) -> Value:
+    return _limited(x, low, high, share_ties=True)
+
+
 @operation
 def clamp(input: Value, min: Operand | None = None, max: Operand | None = None) -> Value:
-    if min is None and max is None:
-        raise bad_value("at least one limit is needed")
-    input = input if min is None else ops.maximum(*numeric.numbers(input, min))
-    return input if max is None else ops.minimum(*numeric.numbers(input, max))
+    return _limited(input, min, max, share_ties=False)
 
 
 clip = clamp
@@ -142,11 +158,17 @@ def nan_to_num(
     return ops.select(ops.equal(input, input), x, nan or 0.0)
 
 
-def isclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8) -> Tensor:
-    return logical_or(input == other, abs(input - other) <= atol + rtol * abs(other))
+@operation
+def isclose(
+    input: Operand, other: Operand, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
+) -> Value:
+    a, b = (ops.cast(x, DType.F64) for x in numeric.comparable(input, other))
+    gap = ops.Abs()(a - b)
+    close = ops.equal(a, b) | ((gap <= ops.Abs()(b) * rtol + atol) & (gap < math.inf))
+    return close | ~(ops.equal(a, a) | ops.equal(b, b)) if equal_nan else close
 
 
-matmul = mm = bmm = _binary(numeric.matmul)
+matmul = mm = bmm = _arithmetic(numeric.matrix_product)
 
 
 def outer(input: Tensor, vec2: Tensor) -> Tensor:
@@ -211,6 +233,7 @@ def _einsum_plan(equation: str, operands: Sequence[Value]) -> Any:
 
 
 @operation
+@numeric.in_float32
 def einsum(equation: str, *operands: Value) -> Value:
     plan = _einsum_plan(equation, operands)
     terms = plan.input_subscripts.split(",")
@@ -231,14 +254,17 @@ def einsum(equation: str, *operands: Value) -> Value:
     return pending[0]
 
 
+@in_float32
 def addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor, value: Any = 1) -> Tensor:
     return add(input, tensor1 * tensor2 * value)
 
 
+@in_float32
 def addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor, value: Any = 1) -> Tensor:
     return add(input, tensor1 / tensor2 * value)
 
 
+@in_float32
 def addmm(
     input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: float = 1, alpha: float = 1
 ) -> Tensor:
@@ -248,13 +274,13 @@ def addmm(
 baddbmm = addmm
 
 
+_logit = _unary(logarithms.logit)
+
+
+@in_float32
 def logit(input: Tensor, eps: float | None = None) -> Tensor:
     x = input if eps is None else clamp(input, eps, 1 - eps)
-    return log(x / (1 - x))
-
-
-def logaddexp(input: Tensor, other: Tensor) -> Tensor:
-    return maximum(input, other) + log1p(exp(-abs(input - other)))
+    return _logit(x)
 
 
 publish(globals())

@@ -18,6 +18,7 @@ from gradloom.frontends.mindspore._core.checks import integers, pair
 from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore._core.lookups import sparse_lookup
 from gradloom.frontends.mindspore._core.tensors import Tensor, operation
+from gradloom.frontends.mindspore.ops.function._precision import in_float32
 from gradloom.frontends.mindspore.ops.function.array_func import _repeated
 
 _PAD_MODES = ("same", "valid", "pad")
@@ -218,9 +219,12 @@ def avg_pool2d(
 
 
 @operation
+@numeric.in_float32
 def _adaptive_pool(kind: str, x: Value, sizes: Sequence[int | None]) -> Value:
     """Pool the last axes, one at a time, to the given extents."""
-    for axis, count in enumerate(sizes, x.rank - len(sizes)):
+    axes = list(enumerate(sizes, x.rank - len(sizes)))
+    # Columns before rows, so that of equal maxima the first in reading order gets the gradient.
+    for axis, count in reversed(axes) if kind == "max" else axes:
         extent = x.shape[axis]
         count = extent if count is None else checks.whole("output_size", count)
         starts = np.arange(count) * extent // count
@@ -232,7 +236,7 @@ def _adaptive_pool(kind: str, x: Value, sizes: Sequence[int | None]) -> Value:
         else:
             x = ops.reshape(x, (*x.shape[:axis], count, len(taps), *x.shape[axis + 1 :]))
         if kind == "max":
-            x = ops.ReduceMax((axis + 1,))(x)
+            x = ops.ReduceMax((axis + 1,), share_ties=False)(x)
         else:
             shares = (taps < lengths[:, None]) / lengths[:, None]
             shares = shares.reshape(shares.shape + (1,) * (x.rank - axis - 2))
@@ -300,6 +304,7 @@ def batch_norm(
 
 
 @operation
+@numeric.in_float32
 def _standardized(x: Value, first_axis: int, epsilon: Operand) -> tuple[Value, Value, Value]:
     """With the mean and variance over the axes from the given one on."""
     axes = tuple(range(numeric.axis_of(first_axis, x.rank), x.rank))
@@ -309,6 +314,7 @@ def _standardized(x: Value, first_axis: int, epsilon: Operand) -> tuple[Value, V
     return centred * ops.rsqrt(variance + epsilon), mean, variance
 
 
+@in_float32
 def layer_norm(
     input: Tensor,
     normalized_shape: Any,
@@ -322,6 +328,7 @@ def layer_norm(
 
 
 @operation
+@numeric.in_float32
 def group_norm(
     input: Value,
     num_groups: int,
@@ -340,11 +347,13 @@ def group_norm(
 
 
 @operation
+@numeric.in_float32
 def _l2_normalized(x: Value, axis: Any, epsilon: float) -> Value:
     return x / ops.sqrt(ops.maximum(numeric.reduce(ops.ReduceSum, x * x, axis, True), epsilon))
 
 
 @operation
+@numeric.in_float32
 def lrn(
     x: Value,
     depth_radius: int = 5,
@@ -369,6 +378,7 @@ def _sources(extent: int, count: int, rule: str) -> Array:
 
 
 @operation
+@numeric.in_float32
 def _resized(x: Value, size: Any, linear: bool, rule: str) -> Value:
     """Resample the last axes. `rule` aligns the grids by their corners, centres or origins."""
     for axis, count in enumerate(integers(size), x.rank - len(integers(size))):
@@ -420,7 +430,7 @@ def _looked_up(table: Tensor, indices: Tensor, offset: int = 0) -> Tensor:
 @operation
 def embedding(input: Value, weight: Value, padding_idx: int | None = None) -> Value:
     checks.only_default("embedding", padding_idx=(padding_idx, None))
-    return ops.Gather()(weight, indexing.checked_positions(input, weight.shape[0], "Embedding"))
+    return ops.Gather()(weight, indexing.strict_positions(input, weight.shape[0], "Embedding"))
 
 
 publish(globals())

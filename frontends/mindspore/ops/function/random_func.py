@@ -4,7 +4,7 @@ from typing import Any
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common.arrays import numeric
+from gradloom.frontends.common.arrays import sorting
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core.exports import publish
@@ -66,7 +66,7 @@ def bernoulli(input: Tensor, p: Any = 0.5, seed: int | None = None) -> Tensor:
 @operation
 def randperm(n: int, seed: int = 0, offset: int = 0, dtype: Any = mstype.int64) -> Value:
     keys = _stream_for(seed, offset).uniform(checks.integers(n))
-    return ops.cast(numeric.argsort(keys, 0, descending=False), mstype._element(dtype))
+    return ops.cast(sorting.argsort(keys, 0, descending=False), mstype._element(dtype))
 
 
 def _dropped(

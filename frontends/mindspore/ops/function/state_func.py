@@ -17,7 +17,6 @@ from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore._core.tensors import Tensor, operation
 from gradloom.frontends.mindspore.ops.function.array_func import broadcast_to, cast
-from gradloom.frontends.mindspore.ops.function.reduce_func import unsorted_segment_sum
 
 
 def assign(variable: Tensor, value: Any) -> Tensor:
@@ -36,12 +35,18 @@ def assign_sub(variable: Tensor, value: Any) -> Tensor:
     return assign(variable, variable - value)
 
 
+_rows = operation(indexing.strict_positions)
+
+
 def scatter_add(input_x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
-    return assign_add(input_x, unsorted_segment_sum(updates, indices, input_x.shape[0]))
+    length = input_x.shape[0]
+    add_up = operation(ops.ScatterAdd(length).__call__)
+    return assign_add(input_x, add_up(updates, _rows(indices, length, "ScatterAdd")))
 
 
 def scatter_update(input_x: Tensor, indices: Tensor, updates: Tensor) -> Tensor:
-    return assign(input_x, operation(indexing.put)(input_x, indices, cast(updates, input_x.dtype)))
+    rows = _rows(indices, input_x.shape[0], "ScatterUpdate")
+    return assign(input_x, operation(indexing.put)(input_x, rows, cast(updates, input_x.dtype)))
 
 
 def depend(value: Any, expr: Any) -> Any:

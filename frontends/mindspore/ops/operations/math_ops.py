@@ -9,6 +9,7 @@ from gradloom.frontends.common.arrays import numeric
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing.trace import current_frame
 from gradloom.frontends.mindspore._core import element_types as mstype
+from gradloom.frontends.mindspore._core import release
 from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore._core.tensors import Tensor, operation, wrap
 from gradloom.frontends.mindspore.ops import function as F
@@ -17,15 +18,20 @@ from gradloom.frontends.mindspore.ops.primitive import _plain_primitives, _primi
 
 
 def _quotient(x: Any, y: Any) -> Tensor:
-    """Integers give an integer, as they do in MindSpore's division primitives."""
+    """Integers give an integer, as they do in RealDiv."""
     return (F.true_divide if F.add(x, y).dtype in mstype.float_type else F.truncate_div)(x, y)
+
+
+def _division(x: Any, y: Any) -> Tensor:
+    exact = F.add(x, y).dtype in mstype.float_type or release.is_2("the result of Div on integers")
+    return (F.true_divide if exact else F.truncate_div)(x, y)
 
 
 globals().update(
     _plain_primitives(
         __name__,
         Add=F.add, TensorAdd=F.add, AddV2=F.add, AddN=F.addn, AccumulateNV2=F.addn, Sub=F.sub,
-        Mul=F.mul, Div=_quotient, RealDiv=_quotient, FloorDiv=F.floor_div, FloorMod=F.floor_mod,
+        Mul=F.mul, Div=_division, RealDiv=_quotient, FloorDiv=F.floor_div, FloorMod=F.floor_mod,
         Mod=F.fmod, TruncateDiv=F.truncate_div, TruncateMod=F.fmod, Pow=F.pow, Xlogy=F.xlogy,
         Maximum=F.maximum, Minimum=F.minimum, Neg=F.neg, Abs=F.abs, Sign=F.sign, Square=F.square,
         Sqrt=F.sqrt, Rsqrt=F.rsqrt, Reciprocal=F.reciprocal, Inv=F.reciprocal, Exp=F.exp,
@@ -51,10 +57,10 @@ def _reducer(name: str, function: Callable[..., Tensor]) -> Any:
     return _primitive(reduce)
 
 
-ReduceSum, ReduceMean = _reducer("ReduceSum", F.sum), _reducer("ReduceMean", F.mean)
+ReduceSum, ReduceMean = _reducer("ReduceSum", F.reduce_sum), _reducer("ReduceMean", F.mean)
 ReduceMax, ReduceMin = _reducer("ReduceMax", F.amax), _reducer("ReduceMin", F.amin)
 ReduceAll, ReduceAny = _reducer("ReduceAll", F.all), _reducer("ReduceAny", F.any)
-ReduceProd = _reducer("ReduceProd", F.prod)
+ReduceProd = _reducer("ReduceProd", F.reduce_prod)
 
 
 @_primitive
@@ -74,7 +80,7 @@ def EqualCount(x: Tensor, y: Tensor) -> Tensor:
 
 @_primitive
 def SquareSumAll(x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-    return F.sum(x * x), F.sum(y * y)
+    return F.reduce_sum(x * x), F.reduce_sum(y * y)
 
 
 @_primitive
@@ -104,7 +110,10 @@ def TopK(x: Tensor, k: int, *, sorted: bool = True) -> tuple[Tensor, ...]:
 
 @_primitive
 def InTopK(scores: Tensor, labels: Tensor, *, k: int) -> Tensor:
-    return F.sum(scores > F.gather_elements(scores, 1, labels[:, None]), 1) < k
+    """False for a label that names no class, and for a row that is not all finite."""
+    places = F.clamp(labels, 0, scores.shape[1] - 1)
+    ahead = F.sum(scores > F.gather_elements(scores, 1, places[:, None]), 1)
+    return F.logical_and((ahead < k) & (places == labels), F.all(F.isfinite(scores), 1))
 
 
 @_primitive

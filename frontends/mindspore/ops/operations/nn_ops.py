@@ -9,6 +9,7 @@ from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore._core.tensors import Tensor, operation
 from gradloom.frontends.mindspore.ops import function as F
 from gradloom.frontends.mindspore.ops.function import loss_func, nn_func, random_func
+from gradloom.frontends.mindspore.ops.function._precision import in_float32
 from gradloom.frontends.mindspore.ops.primitive import _plain_primitives, _primitive
 
 globals().update(
@@ -311,6 +312,7 @@ def KLDivLoss(x: Tensor, labels: Tensor, *, reduction: str = "mean") -> Tensor:
 
 
 @_primitive
+@in_float32
 def L2Loss(x: Tensor) -> Tensor:
     return F.sum(x * x) / 2
 

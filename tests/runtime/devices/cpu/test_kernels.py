@@ -113,7 +113,7 @@ def test_batch_statistics_survive_a_large_mean():
 
 
 @pytest.mark.parametrize(
-    "op", [ops.Exp, ops.Expm1, ops.Log, ops.Log1p, ops.Tanh, ops.Sigmoid, ops.Erf]
+    "op", [ops.Exp, ops.Expm1, ops.Log, ops.Log1p, ops.Tanh, ops.Sigmoid, ops.Erf, ops.Erfc]
 )
 def test_transcendentals_are_within_a_few_ulps(machine, op):
     magnitudes = np.concatenate([np.geomspace(1e-30, 1e38, 2000), np.linspace(0, 90, 3001)])
