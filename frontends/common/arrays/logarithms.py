@@ -26,10 +26,12 @@ def softplus(x: Value) -> Value:
 
 
 def logit(x: Value) -> Value:
-    # Each form gets a harmless operand where it is not used, or its slope there could be NaN.
-    low = x < 0.25
-    small, rest = ops.select(low, x, 0.5), ops.select(low, 0.5, x)
-    return ops.select(low, ops.log(small / (1 - small)), ops.Log1p()((2 * rest - 1) / (1 - rest)))
+    """Near one half, the two logarithms would cancel."""
+    central = ops.Abs()(x - 0.5) < 0.25
+    near = ops.select(central, x, 0.5)  # Or the unused form's slope could be NaN.
+    return ops.select(
+        central, ops.Log1p()((2 * near - 1) / (1 - near)), ops.log(x) - ops.Log1p()(-x)
+    )
 
 
 def x_log_y(x: Value, y: Value) -> Value:

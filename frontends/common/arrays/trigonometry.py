@@ -33,7 +33,7 @@ def arcsinh(x: Value) -> Value:
 
 def arccosh(x: Value) -> Value:
     bounded = ops.minimum(x, 2**30)  # From here on the root is one.
-    return ops.log(x) + ops.Log1p()(ops.sqrt((bounded - 1) * (bounded + 1)) / bounded)
+    return ops.log(x) + ops.Log1p()(ops.sqrt(bounded - 1) * ops.sqrt(bounded + 1) / bounded)
 
 
 def _has_minus_sign(x: Value) -> Value:
@@ -52,12 +52,17 @@ def angle(y: Value, x: Value) -> Value:
     return base + arctan(over / ops.select(ops.equal(under, 0), math.inf, under))
 
 
+def _other_leg(x: Value) -> Value:
+    """sqrt(1 - x * x). With two roots, the slope at each end is infinite and not NaN."""
+    return ops.sqrt(1 - x) * ops.sqrt(1 + x)
+
+
 def arcsin(x: Value) -> Value:
-    return angle(x, ops.sqrt((1 - x) * (1 + x)))
+    return angle(x, _other_leg(x))
 
 
 def arccos(x: Value) -> Value:
-    return angle(ops.sqrt((1 - x) * (1 + x)), x)
+    return angle(_other_leg(x), x)
 
 
 def arctanh(x: Value) -> Value:

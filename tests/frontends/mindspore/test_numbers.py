@@ -234,6 +234,8 @@ CASES = [
     (f32(0, 1), lambda x: slope(lambda x: ops.clamp(x, 0, 1), x), f32(1, 1)),
     (f32(0, 1), lambda x: slope(lambda x: ops.clip_by_value(x, 0, 1), x), f32(0.5, 0.5)),
     (f32(-1, 0, 1), lambda x: slope(ops.leaky_relu, x), f32(0.2, 0.6, 1)),
+    (f32(-1, 1), lambda x: slope(ops.asin, x), f32(inf, inf)),
+    (f32(0, 1), lambda x: slope(ops.logit, x), f32(inf, inf)),
     (f32(-3, 3), lambda x: slope(ops.hardswish, x), f32(-0.5, 1.5)),
     (f32(0, 2), lambda x: slope(lambda x: ops.xlogy(x[0], x[1]), x), f32(log(2), 0)),
     (f32(-7, 2), lambda x: slope(lambda x: x[0] % x[1], x), f32(1, 4)),

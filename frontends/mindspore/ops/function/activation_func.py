@@ -81,7 +81,7 @@ def hardsigmoid(input: Tensor) -> Tensor:
 @operation
 def hardswish(input: Value) -> Value:
     """At each corner the slope is that of the curved part."""
-    return input * (ops.Clamp()(input + 3, 0, 6) * (1 / 6))
+    return ops.maximum(input, -3) * (ops.Clamp()(input + 3, 0, 6) * (1 / 6))
 
 
 def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0) -> Tensor:

@@ -32,6 +32,14 @@ def test_random_graphs(cuda, seed):
     assert_devices_agree(*random_case(f"cuda{seed}", dtypes=list(DType)), device=cuda)
 
 
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_remainders_are_exact_and_erfc_keeps_its_tail(cuda, dtype):
+    x = np.array([-3, 0.5, 1, 2.5, 9, 6e4], dtype)
+    rest, tail = run_on(cuda, trace(lambda x: [ops.Rem()(x, 0.1), ops.Erfc()(x)], x), [x])
+    np.testing.assert_array_equal(rest, np.fmod(x, dtype(0.1)))
+    np.testing.assert_allclose(tail, ops.Erfc().reference(x), rtol=8 * np.finfo(dtype).eps)
+
+
 @pytest.mark.parametrize("seed", range(15))
 def test_random_convolutions(cuda, seed):
     assert_devices_agree(random_convolution(f"cuda{seed}"), device=cuda)
