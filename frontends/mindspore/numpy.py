@@ -19,6 +19,7 @@ from gradloom.frontends.mindspore._core.element_types import (
 from gradloom.frontends.mindspore._core.exports import refuse_others
 from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.ops import function as _F
+from gradloom.frontends.mindspore.ops._tensor_methods import _cumsum
 from gradloom.frontends.mindspore.ops.function import (
     abs,
     absolute,
@@ -103,7 +104,6 @@ from gradloom.frontends.mindspore.ops.function.math_func import _between
 pi, e, inf, nan, newaxis = math.pi, math.e, math.inf, math.nan, None
 max, min, power, around, concatenate = amax, amin, _F.pow, _F.round, _F.concat
 repeat, sum, take = _F.repeat_interleave, Tensor._methods["sum"], Tensor._methods["take"]
-cumsum = Tensor._methods["cumsum"]
 
 
 def array(obj: Any, dtype: Any = None) -> Tensor:
@@ -135,6 +135,10 @@ def eye(N: int, M: int | None = None, dtype: Any = float32) -> Tensor:
 
 def clip(x: Tensor, xmin: Any, xmax: Any) -> Tensor:
     return _between(x, xmin, xmax)
+
+
+def cumsum(x: Tensor, axis: int | None = None, dtype: Any = None) -> Tensor:
+    return _cumsum(x, axis, dtype)
 
 
 def flip(m: Tensor, axis: Any = None) -> Tensor:
