@@ -161,10 +161,10 @@ def _argument(number: int) -> Maker:
 
 def _is_record(item: Any) -> bool:
     """Whether it is no more than its attributes."""
-    kind = type(item)
+    kind: type = type(item)
     if kind is SimpleNamespace or kind is Namespace:
         return True
-    origins = {understood.origin_of_item(base) for base in kind.__mro__}
+    origins = understood.origins_of_class(kind)
     is_plain = understood.is_users(kind) and understood.Origin.GRADLOOM not in origins
     is_bare = not issubclass(kind, (set, frozenset, deque, SimpleNamespace, *understood.BUFFERS))
     return is_plain and is_bare and not understood.has_hidden_state(kind)

@@ -10,6 +10,8 @@ from gradloom.frontends.common.script.location import script_frame
 from gradloom.frontends.common.watching.understood import Origin, origin_of
 from gradloom.frontends.common.watching.watcher import Watcher
 
+_USER, _WORLD = Origin.USER, Origin.WORLD  # Python 3.11 is slow to find an enum's members.
+
 
 class Observer:
     """The first watcher sees a whole trace. Others see only code that may not be meant to run."""
@@ -75,13 +77,16 @@ class Observer:
             watcher.write(owner, key)
 
     def _on_call(self, frame: FrameType, event: str, argument: Any) -> Any:
+        """This runs for every call of a Python function, most of which are Gradloom's own."""
         theirs = self._debugger and self._forward(self._debugger, frame, event, argument)
         origin = origin_of(frame.f_globals.get("__name__"))
-        if origin is Origin.WORLD and _is_asked_for(frame):
+        if origin is _USER:
+            return self._line_tracer(theirs)
+        if origin is _WORLD and _is_asked_for(frame):
             self._on_unknown(f"calls {frame.f_code.co_qualname}")
-        if origin is not Origin.USER:
-            return theirs
+        return theirs
 
+    def _line_tracer(self, theirs: Any) -> Any:
         def on_event(frame: FrameType, event: str, argument: Any) -> Any:
             nonlocal theirs
             theirs = theirs and self._forward(theirs, frame, event, argument)

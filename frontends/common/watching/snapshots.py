@@ -42,7 +42,8 @@ class Entry:
 
     @property
     def changed(self) -> bool:
-        return not same_value(self.get(), self.old)
+        now = self.get()
+        return now is not self.old and not same_value(now, self.old)
 
     def get(self) -> Any:
         owner = self.owner

@@ -5,7 +5,7 @@ import re
 import sys
 from collections import OrderedDict, defaultdict, deque
 from enum import Enum, auto
-from functools import cache
+from functools import cache, lru_cache
 from pathlib import PurePath
 from types import (
     EllipsisType,
@@ -110,16 +110,35 @@ def is_users(item: Any) -> bool:
     return origin_of_item(item) is Origin.USER
 
 
+@lru_cache(1024)
+def origins_of_class(cls: type) -> frozenset[Origin]:
+    return frozenset(map(origin_of_item, cls.__mro__))
+
+
+@lru_cache(1024)
+def users_classes(cls: type) -> tuple[type, ...]:
+    """Those among a class and its bases."""
+    return tuple(filter(is_users, cls.__mro__))
+
+
 def is_atom(item: Any) -> bool:
     """Whether nothing in it can change."""
-    return issubclass(type(item), _ATOMS)
+    kind: type = type(item)
+    return _is_atom_class(kind)
 
 
+@lru_cache(1024)
+def _is_atom_class(cls: type) -> bool:
+    return issubclass(cls, _ATOMS)
+
+
+@lru_cache(1024)
 def has_hidden_state(cls: type) -> bool:
     """Whether its instances hold something that only C code sees, as iterators and files do."""
     return any(is_native(base) and base not in _NATIVE_BASES for base in cls.__mro__)
 
 
+@lru_cache(1024)
 def is_native(cls: type) -> bool:
     if cls.__name__ == "Generic" and cls.__module__ == "typing":
         return False

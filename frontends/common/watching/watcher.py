@@ -43,7 +43,8 @@ class _Namespace:
 
     def __init__(self, item: Any) -> None:
         self.item, is_class = item, isinstance(item, type)
-        classes = [x for x in (item if is_class else type(item)).__mro__ if understood.is_users(x)]
+        kind: type = item if is_class else type(item)
+        classes = understood.users_classes(kind)
         self.inherited = {name: x for cls in classes[::-1] for name, x in vars(cls).items()}
         try:
             self.own = vars(item) if is_class else object.__getattribute__(item, "__dict__")
@@ -111,14 +112,16 @@ class Watcher:
 
     def read(self, owner: Any, key: Any) -> None:
         """Depend on one variable, and on what it holds."""
-        self._read(owner, key)
-        self._search()
+        entry = self.entries.get((id(owner), key))
+        if entry is None or not entry.is_read:
+            self._read(owner, key)
+            self._search()
 
     def read_inherited(self, kind: type, name: str) -> None:
-        if (kind, name) not in self._inherited and understood.is_users(kind):
+        if (kind, name) not in self._inherited:
             self._inherited.add((kind, name))
-            self._pending.append(kind)
-            for cls in filter(understood.is_users, kind.__mro__):
+            for cls in understood.users_classes(kind):
+                self._pending.append(cls)
                 if any(name in vars(base) for base in cls.__mro__):
                     self._read(cls, name)
             self._search()
@@ -142,8 +145,9 @@ class Watcher:
                 entry.set(entry.old)
 
     def _read(self, owner: Any, key: Any) -> None:
+        is_new = (id(owner), key) not in self.entries
         entry = self.write(owner, key)
-        if not entry.is_read and entry.get() is entry.old:
+        if is_new or (not entry.is_read and entry.get() is entry.old):
             entry.is_read = True
             if not self.takes_over(entry):
                 self._pending.append(entry.old)
@@ -210,12 +214,12 @@ class Watcher:
     def _search(self) -> None:
         while self._pending:
             item = self._pending.popleft()
-            if not (understood.is_atom(item) or item is MISSING or id(item) in self.reached):
+            if not (item is MISSING or id(item) in self.reached or understood.is_atom(item)):
                 self.reached[id(item)] = item
                 self._visit(item)
 
     def _visit(self, item: Any) -> None:
-        kind = type(item)
+        kind: Any = type(item)
         if kind is _Unknown:
             self._on_unknown(item.what)
         elif issubclass(kind, ModuleType | type | FunctionType):
@@ -283,15 +287,14 @@ class Watcher:
         return namespace
 
     def _visit_instance(self, item: Any) -> None:
-        kind = type(item)
+        kind: type = type(item)
         self._visit_contents(item)
         if kind.__module__ == "builtins" or kind.__module__.startswith(_INTERNAL):
             return
-        origins = {origin_of_item(base) for base in kind.__mro__}
-        if origin_of_item(kind) is Origin.USER:
-            self._pending.append(kind)
+        origins = understood.origins_of_class(kind)
+        self._pending += understood.users_classes(kind)
         if isinstance(item, SelfGuarding):
-            if not kind._reports_attributes:
+            if not type(item)._reports_attributes:
                 self._visit_namespace(item)
         elif Origin.WORLD not in origins or Origin.USER in origins:
             namespace = self._visit_namespace(item)

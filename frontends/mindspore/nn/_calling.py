@@ -41,7 +41,10 @@ def trace_call(cell: Cell, frame: Frame, args: Any, kwargs: Any) -> Any:
     call = id(cell), layout, *(trace.source(leaf._read()) for leaf in leaves)
     outer_scope, trace.scope = trace.scope, object.__getattribute__(cell, "__dict__")["_path"]
     try:
-        with frame.calling(call, lambda: _shares_its_forward_pass(cell)), cell._around_construct():
+        with (
+            frame.calling(call, lambda: _shares_its_forward_pass(cell)),
+            type(cell)._around_construct(cell),
+        ):
             if cell._compute_type:
                 args = F.mixed_precision_cast(cell._compute_type, args)
             return _with_hooks(cell, frame, args, kwargs)
@@ -59,14 +62,20 @@ def _with_hooks(cell: Cell, frame: Frame, args: Any, kwargs: Any) -> Any:
     for hook in (hook for hook in hooks if hook.before):
         if (changed := traceable(hook.function)(cell, args)) is not None:
             args = changed if isinstance(changed, tuple) else (changed,)
-    if hasattr(cell, "bprop"):
-        output = _with_bprop(cell, args, kwargs)
-    else:
-        output = _construct(cell, args, kwargs)
+    run = _with_bprop if _has_bprop(cell) else _construct
+    output = run(cell, args, kwargs)
     for hook in (hook for hook in hooks if not hook.before):
         if (changed := traceable(hook.function)(cell, args, output)) is not None:
             output = changed
     return output
+
+
+def _has_bprop(cell: Cell) -> bool:
+    try:
+        type(cell).__getattribute__(cell, "bprop")  # No child or parameter is one.
+    except AttributeError:
+        return False
+    return True
 
 
 def _construct(cell: Cell, args: Any, kwargs: Any) -> Any:

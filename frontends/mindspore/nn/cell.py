@@ -99,12 +99,13 @@ class Cell(SelfGuarding):
             return object.__getattribute__(self, name)
 
     def __getattr__(self, name: str) -> Any:
-        for table in ("_params", "_cells"):
-            members = _attributes(self).get(table, ())
-            if isinstance(members, dict) and (trace := _trace_outside(self)):
-                trace.observer.read(members, name)
-            if name in members:
-                return members[name]
+        tables = [_attributes(self).get(table, {}) for table in ("_params", "_cells")]
+        home = next((table for table in tables if name in table), None)
+        if trace := _trace_outside(self):
+            for table in tables if home is None else [home]:
+                trace.observer.read(table, name)
+        if home is not None:
+            return home[name]
         if type(self).__module__.startswith("gradloom."):
             raise missing_name(type(self).__name__, name)
         raise _calling.NoAttributeError(f"'{type(self).__name__}' has no attribute '{name}'")
