@@ -18,6 +18,7 @@ from gradloom.frontends.mindspore._core.element_types import (
 )
 from gradloom.frontends.mindspore._core.exports import refuse_others
 from gradloom.frontends.mindspore._core.tensors import Tensor
+from gradloom.frontends.mindspore._core.view_functions import give_views
 from gradloom.frontends.mindspore.ops import function as _F
 from gradloom.frontends.mindspore.ops._tensor_methods import _cumsum
 from gradloom.frontends.mindspore.ops.function import (
@@ -161,4 +162,5 @@ def pad(arr: Tensor, pad_width: Any, mode: str = "constant", constant_values: fl
     return _padded(arr, pairs, mode, constant_values)
 
 
+give_views(globals(), copying=("broadcast_to",))
 __getattr__ = refuse_others(__name__)

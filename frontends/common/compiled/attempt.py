@@ -20,6 +20,7 @@ from gradloom.frontends.common.compiled.variant import (
     PreparedCall,
     Variant,
     aliasing,
+    have_any,
 )
 from gradloom.frontends.common.script.location import at_script, script_location
 from gradloom.frontends.common.tracing import trees
@@ -196,7 +197,14 @@ class Attempt:
             return at_script("the code adds to a function's cache")
         if not self.trace.newborn.keys().isdisjoint(map(id, self.trace.root.written)):
             return at_script("the code makes a parameter and assigns to it")
+        made = (x for ref in self.trace.tensors if is_plain_tensor(x := ref()))
+        if have_any([*self._arguments.tensors, *made], self._labels()):
+            return at_script("the code uses an attribute that the script has given to a tensor")
         return None
+
+    def _labels(self) -> set[str]:
+        names = self._watcher.attribute_names if self.trace.python else set()
+        return names - {x for x in BaseTensor.__annotations__ if x.startswith("_")}
 
     def _keeps_tensors(self, changed: Sequence[Entry]) -> bool:
         """In graph mode an effect happens once, but a tensor that it stores needs a value."""
@@ -284,6 +292,7 @@ class Attempt:
             aliasing(outer.bound, fixed),
             outputs.written,
             [fetch for _, fetch in self.trace.extra_inputs],
+            self._labels(),
         )
 
 

@@ -6,6 +6,7 @@ import copy
 from argparse import Namespace
 from collections import Counter, deque
 from collections.abc import Callable, Sequence
+from enum import Enum
 from types import SimpleNamespace
 from typing import Any
 
@@ -167,6 +168,7 @@ def _is_record(item: Any) -> bool:
     origins = understood.origins_of_class(kind)
     is_plain = understood.is_users(kind) and understood.Origin.GRADLOOM not in origins
     is_bare = not issubclass(kind, (set, frozenset, deque, SimpleNamespace, *understood.BUFFERS))
+    is_bare = is_bare and not issubclass(kind, int | float | complex | str | bytes | Enum)
     return is_plain and is_bare and not understood.has_hidden_state(kind)
 
 
@@ -180,4 +182,5 @@ def _is_lasting(item: Any) -> bool:
     """Such as an element type, or a primitive, which does the same whoever made it."""
     is_ours = type(item).__module__.startswith("gradloom.")
     is_ours = is_ours and not isinstance(item, understood.SelfGuarding)
-    return is_ours or (isinstance(item, type) and not understood.is_users(item))
+    is_library_class = isinstance(item, type) and not understood.is_users(item)
+    return is_ours or is_library_class or isinstance(item, Enum)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -83,6 +83,11 @@ def aliasing(tensors: Sequence[Any], fixed: Container[int]) -> list[int] | None:
     return [x if x in fixed else -ids.index(x) for x in ids]
 
 
+def have_any(tensors: Iterable[Any], names: set[str]) -> bool:
+    """Whether the script has given one of these tensors an attribute with such a name."""
+    return not all(map(names.isdisjoint, map(vars, tensors)))
+
+
 @dataclass
 class Conditions:
     """When a trace serves another call, and what that call must bring besides its arguments."""
@@ -97,6 +102,8 @@ class Conditions:
     aliasing: list[int] | None
     written: list[int]
     fetches: list[Fetch]
+    labels: set[str]
+    """Attributes that the code could have found on its arguments, and did not."""
 
     def values(self, arguments: Arguments) -> CallValues | None:
         if not self.guards.hold():
@@ -108,6 +115,8 @@ class Conditions:
                 return None
             tensors = tensors + found
         if aliasing(tensors, self.fixed) != self.aliasing or self._writes_through_views(tensors):
+            return None
+        if have_any(arguments.tensors, self.labels):
             return None
         numbers = self.formulas.evaluate(arguments.numbers + [x() for x in self.find_numbers])
         return None if numbers is None else CallValues(tensors, numbers, arguments.flat.containers)

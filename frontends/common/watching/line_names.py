@@ -1,6 +1,7 @@
 """The names that each line of some code loads and stores."""
 
 import dis
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -31,6 +32,8 @@ def lines_of(code: CodeType) -> dict[int | None, LineNames]:
         line = lines[step.positions.lineno if step.positions else None]
         if step.opname == "IMPORT_NAME":
             line.imports.add(step.argval)
+        elif step.opname == "MATCH_CLASS" or _names_an_attribute(step):
+            line.attributes.loaded.add("__getattribute__")
         elif step.opcode in dis.hasconst:
             line.strings.update([step.argval] if isinstance(step.argval, str) else ())
         elif names := _kind_of_name(step, line):
@@ -41,6 +44,12 @@ def lines_of(code: CodeType) -> dict[int | None, LineNames]:
             if not step.opname.startswith("STORE") or "LOAD" in step.opname:
                 names.loaded.update(given)
     return lines
+
+
+def _names_an_attribute(step: dis.Instruction) -> bool:
+    """As the template in `"{0.rate}".format(options)` does."""
+    is_text = step.opcode in dis.hasconst and isinstance(step.argval, str)
+    return is_text and re.search(r"\{\w*\.[^\W\d]", step.argval) is not None
 
 
 def _kind_of_name(step: dis.Instruction, line: LineNames) -> Names | None:

@@ -12,7 +12,7 @@ import numpy as np
 from gradloom.compiler.ir import Location
 
 MISSING: Any = type("Missing", (), {"__repr__": lambda _: "nothing"})()
-_BY_VALUE = (int, float, complex, str, bytes, np.generic)
+_BY_VALUE = {int, float, complex, str, bytes, *np.sctypeDict.values()} - {np.void}
 
 
 def same_value(now: Any, then: Any) -> bool:
@@ -22,7 +22,7 @@ def same_value(now: Any, then: Any) -> bool:
     if kind is tuple:
         return len(now) == len(then) and all(map(same_value, now, then))
     # Zeros of both signs are equal, and divide differently.
-    return issubclass(kind, _BY_VALUE) and bool(now == then and (now or repr(now) == repr(then)))
+    return kind in _BY_VALUE and bool(now == then and (now or repr(now) == repr(then)))
 
 
 @dataclass(eq=False, slots=True)

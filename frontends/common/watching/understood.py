@@ -8,6 +8,7 @@ from enum import Enum, auto
 from functools import cache, lru_cache
 from pathlib import PurePath
 from types import (
+    CodeType,
     EllipsisType,
     FunctionType,
     GenericAlias,
@@ -66,14 +67,24 @@ class _Field(NamedTuple):
 
 _ATOMS = (
     *(int, float, complex, str, bytes, range, slice, type(None), EllipsisType, NotImplementedType),
-    *(Enum, PurePath, re.Pattern, GenericAlias, UnionType, np.generic, np.dtype, np.ufunc),
+    *(
+        CodeType,
+        Enum,
+        PurePath,
+        re.Pattern,
+        GenericAlias,
+        UnionType,
+        np.generic,
+        np.dtype,
+        np.ufunc,
+    ),
     *(GetSetDescriptorType, MemberDescriptorType, MethodDescriptorType, WrapperDescriptorType),
     type(vars(_Field)["field"]),
 )
 BUFFERS = (np.ndarray, bytearray, array.array)
 _NATIVE_BASES = {
     *(object, tuple, frozenset, list, set, deque, dict, OrderedDict, defaultdict, SimpleNamespace),
-    *BUFFERS,
+    *(int, float, complex, str, bytes, *BUFFERS),
 }
 _HEAP_TYPE = 1 << 9
 
@@ -129,7 +140,8 @@ def is_atom(item: Any) -> bool:
 
 @lru_cache(1024)
 def _is_atom_class(cls: type) -> bool:
-    return issubclass(cls, _ATOMS)
+    # A script's subclass can have attributes, and a record is a view of its array.
+    return not users_classes(cls) and issubclass(cls, _ATOMS) and not issubclass(cls, np.void)
 
 
 @lru_cache(1024)

@@ -10,6 +10,7 @@ import operator
 import sys
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Iterator, Mapping
+from enum import Enum
 from types import (
     CellType,
     CodeType,
@@ -133,6 +134,11 @@ class Watcher:
             entry.old = entry.get()
         return entry
 
+    @property
+    def attribute_names(self) -> set[str]:
+        """Those that the code may have read or set, on whatever object."""
+        return self._attributes.loaded | self._attributes.stored | self._probed
+
     def has_seen_a_change(self) -> bool:
         return any(x.changed for group in (self.entries.values(), self.contents) for x in group)
 
@@ -173,8 +179,7 @@ class Watcher:
         for namespace in self._namespaces:
             self._follow(namespace, Names(new.loaded | probed, new.stored))
         for module in self._libraries:
-            self._pending += map(vars(module).get, new.loaded)
-            self._meet_lazy_modules(module, new.loaded)
+            self._follow_library(module, new.loaded)
         new = _extend(self._free, line.variables.loaded, line.variables.stored)
         for name in new.loaded | new.stored:
             for cell in self._cells[name]:
@@ -193,9 +198,16 @@ class Watcher:
         elif name in self._free.stored:
             self.write(cell, name)
 
-    def _meet_lazy_modules(self, module: ModuleType, names: set[str]) -> None:
+    def _follow_library(self, module: ModuleType, names: set[str]) -> None:
+        """Only what a module has now is watched, in case the script replaces it."""
         if module is np and "random" in names:
-            self._pending.append(np.random)
+            self._pending.append(np.random)  # It is imported on first use.
+        own, is_ours = vars(module), origin_of_item(module) is Origin.GRADLOOM
+        for name in names & own.keys():
+            self.write(own, name).is_read = True
+            # Ours report themselves when they are called, which a name alone does not show.
+            if not is_ours or _leads_to_the_script(own[name]):
+                self._pending.append(own[name])
 
     def _reflect(self) -> None:
         """The code computes names of attributes, so from now on all of them count."""
@@ -254,10 +266,9 @@ class Watcher:
             self._visit_function(item, origin)
         elif origin is Origin.USER:
             self._visit_namespace(item)
-        elif isinstance(item, ModuleType) and origin is Origin.PURE:
+        elif isinstance(item, ModuleType):
             self._libraries.append(item)
-            self._pending += map(vars(item).get, self._attributes.loaded)
-            self._meet_lazy_modules(item, self._attributes.loaded)
+            self._follow_library(item, self._attributes.loaded)
         if item in _REFLECTIVE_CLASSES or getattr(item, "__module__", 0) in _REFLECTIVE_MODULES:
             self._reflect()
 
@@ -267,7 +278,10 @@ class Watcher:
             # Such as a gradient or a context manager, which holds the script's function.
             self._pending += (Entry(cell, name).get() for name, cell in cells)
             return
-        self._pending += [function.__defaults__, function.__kwdefaults__]
+        # A notebook's autoreload replaces these in the function that everyone holds.
+        for name in ("__code__", "__defaults__", "__kwdefaults__"):
+            if getattr(function, name):
+                self._read(function, name)
         self._visit_namespace(function)
         for name, cell in cells:
             self._cells[name].append(cell)
@@ -280,6 +294,7 @@ class Watcher:
             self._watch_whole(namespace)
         if isinstance(item, type):
             self._pending += filter(understood.is_users, (*item.__bases__, type(item)))
+            self._pending += item.__members__.values() if issubclass(item, Enum) else ()
             # Python calls these without naming them.
             for name, value in list(vars(item).items()):
                 if name.startswith("__") and _is_method(value):
@@ -298,8 +313,9 @@ class Watcher:
                 self._visit_namespace(item)
         elif Origin.WORLD not in origins or Origin.USER in origins:
             namespace = self._visit_namespace(item)
-            # Their methods read attributes unseen.
-            if Origin.GRADLOOM in origins or any(map(_is_collection, kind.__mro__)):
+            if Origin.USER in origins:
+                self._read(item, "__class__")
+            if Origin.GRADLOOM in origins or any(map(_reads_attributes_unseen, kind.__mro__)):
                 self._pending.append(namespace.own)
 
     def _visit_contents(self, item: Any) -> None:
@@ -366,5 +382,11 @@ def _is_method(value: Any) -> bool:
     return isinstance(value, FunctionType) or _parts_of(value) is not None
 
 
-def _is_collection(cls: type) -> bool:
-    return cls.__module__ == "collections" and not understood.is_native(cls)
+def _leads_to_the_script(member: Any) -> bool:
+    if isinstance(member, ModuleType):
+        return origin_of_item(member) is Origin.GRADLOOM
+    return callable(member) and understood.is_users(member)
+
+
+def _reads_attributes_unseen(cls: type) -> bool:
+    return cls.__module__ in ("collections", "enum") and not understood.is_native(cls)

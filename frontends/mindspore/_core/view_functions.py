@@ -4,19 +4,20 @@ MindSpore 2 has views in PyNative mode. Elsewhere only a chain of subscripts wri
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common.tracing.base_tensor import BaseTensor
+from gradloom.frontends.common.tracing.base_tensor import BaseTensor, is_tensor
 from gradloom.frontends.common.tracing.trace import current_frame
 from gradloom.frontends.common.tracing.views import Lens, ViewLink
 from gradloom.frontends.mindspore._core import release
 
-_RESHAPING = "reshape view view_as reshape_as flatten ravel Reshape"
+_RESHAPING = "reshape view view_as reshape_as flatten ravel contiguous Reshape"
 _OTHERS = """broadcast_to chunk detach diagonal expand expand_as expand_dims moveaxis movedim narrow
-    permute slice split squeeze strided_slice swapaxes swapdims t transpose unbind unsqueeze unstack
-    BroadcastTo ExpandDims Slice Split Squeeze StridedSlice Transpose Unstack"""
+    permute slice split squeeze stop_gradient strided_slice swapaxes swapdims t transpose unbind
+    unsqueeze unstack BroadcastTo ExpandDims Slice Split Squeeze StridedSlice Transpose Unstack"""
+_CASTS = "astype bool cast double float half int long to type_as Cast"
 _MAY_COPY = dict.fromkeys(_RESHAPING.split(), True) | dict.fromkeys(_OTHERS.split(), False)
 
 
@@ -47,7 +48,7 @@ def attach(part: Any, whole: BaseTensor, lens: Lens) -> Any:
 def as_view(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     """The function that scripts know by this name. The frontend's own calls need no views."""
     if name not in _MAY_COPY:
-        return function
+        return _as_alias(function) if name in _CASTS.split() else function
 
     @functools.wraps(function)
     def view(*args: Any, **kwargs: Any) -> Any:
@@ -61,7 +62,8 @@ def as_view(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
             value: Value = (parts if number is None else parts[number])._read()
             return value
 
-        for number, part in enumerate(result) if isinstance(result, tuple) else [(None, result)]:
+        is_many = isinstance(result, tuple | list)
+        for number, part in enumerate(result) if is_many else [(None, result)]:
             lens = Lens(functools.partial(get, number), shares, shares, None, _MAY_COPY[name])
             attach(part, args[0], lens)
         return result
@@ -69,8 +71,21 @@ def as_view(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     return view
 
 
-def give_views(namespace: dict[str, Any]) -> None:
-    """`ops.flatten` always copies, unlike the method."""
-    for name in (_MAY_COPY.keys() & namespace.keys()) - {"flatten"}:
+def _as_alias(cast: Callable[..., Any]) -> Callable[..., Any]:
+    """A cast to the type that a tensor has gives the same memory."""
+
+    @functools.wraps(cast)
+    def alias(*args: Any, **kwargs: Any) -> Any:
+        result, shares = cast(*args, **kwargs), sharing()
+        if shares is never or not (args and is_tensor(args[0]) and result._type == args[0]._type):
+            return result
+        return attach(result, args[0], Lens(lambda x: x, shares, shares, lambda _, new: new))
+
+    return alias
+
+
+def give_views(namespace: dict[str, Any], copying: Iterable[str] = ("flatten",)) -> None:
+    """Some functions always copy, unlike the methods with their names."""
+    for name in (namespace.keys() & {*_MAY_COPY, *_CASTS.split()}).difference(copying):
         if not isinstance(namespace[name], type):
             namespace[name] = as_view(name, namespace[name])

@@ -48,6 +48,10 @@ def _trace_outside(cell: Cell) -> Trace | None:
     return frame.trace if frame and id(cell) not in frame.trace.newborn else None
 
 
+_recast: dict[str, object] = {}
+"""Changes whenever a cell gets another class, which is too rare for a guard on each."""
+
+
 def _note_read(trace: Trace, cell: Cell, name: str) -> None:
     observer, is_new = trace.observer, id(cell) in trace.newborn
     if name == "__dict__" and not is_new and not is_ours(sys._getframe(2)):
@@ -56,6 +60,8 @@ def _note_read(trace: Trace, cell: Cell, name: str) -> None:
         return
     if not is_new:
         observer.read(_attributes(cell), name)
+    if name == "construct":
+        observer.read(_recast, "__class__")
     observer.read_inherited(type(cell), name)
 
 
@@ -123,7 +129,9 @@ class Cell(SelfGuarding):
                 refuse_under_condition(f"the attribute '{name}' is set")
             for table in (attributes, attributes["_params"], attributes["_cells"]):
                 trace.observer.write(table, name)
-        if isinstance(getattr(type(self), name, None), property):
+        if name == "__class__":
+            _recast["__class__"] = object()
+        if name == "__class__" or hasattr(type(getattr(type(self), name, None)), "__set__"):
             object.__setattr__(self, name, value)
         else:
             self._store(name, value)

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gradloom.frontends.common.arrays import numeric
+from gradloom.frontends.common.tracing.known import Known
 from gradloom.frontends.mindspore._core import checks, release
 from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core.tensors import Tensor, operation
@@ -56,6 +57,12 @@ def _cumsum(x: Tensor, axis: int | None = None, dtype: Any = None) -> Tensor:
 
 def _astype(x: Tensor, dtype: Any, copy: bool = True) -> Tensor:
     return F.cast(x, dtype)
+
+
+def _contiguous(x: Tensor) -> Tensor:
+    """A view tells from the layout of a known value whether this copies."""
+    value = x._read()
+    return x._wrap(Known(np.asarray(value.array, order="C")) if type(value) is Known else value)
 
 
 def _flatten(x: Tensor, *args: Any, **named: Any) -> Tensor:
@@ -145,7 +152,7 @@ METHODS: dict[str, Callable[..., Any]] = {
     "double": _converter(mstype.float64),
     "is_floating_point": lambda x: x.dtype in mstype.float_type,
     "clone": F.identity,
-    "contiguous": F.identity,
+    "contiguous": _contiguous,
     "detach": F.stop_gradient,
     "view": F.reshape,
     "view_as": lambda x, other: F.reshape(x, other.shape),

@@ -3,6 +3,7 @@
 import collections
 import copy
 import dataclasses
+import enum
 import gc
 import importlib
 import itertools
@@ -72,12 +73,43 @@ class Slotted:
     value: int = 1
 
 
+class Same(nn.Cell):
+    def construct(self, x):
+        return x
+
+
+class Doubled(nn.Cell):
+    def construct(self, x):
+        return x * 2
+
+
+class Slim:
+    value = 1
+
+
+class Other:
+    value = 2
+
+
+class Rate(float):
+    pass
+
+
+def matched(item):
+    match item:
+        case Slotted(found):
+            return found
+
+
 def fresh_state():
     s = Namespace(holder=Holder(), slotted=Slotted(), names={1}, recent=collections.deque([1]))
     s.large, s.array, s.options = np.ones(5000), np.ones(1, np.float32), {"value": 1}
     s.lent, s.tensor = Tensor.from_numpy(s.array), Tensor([1.0])
     s.by_default = lambda options=s.options: options["value"]
     s.mapping, s.weight = collections.UserDict(value=1), Parameter(ONE)
+    s.rate, s.kinds = Rate(1), enum.Enum("Kinds", {"FIRST": [1]})
+    s.rate.factor, s.recast, s.layer = 1, Slim(), Same()
+    s.defaulted, s.reloaded = lambda value=1: value, lambda: 1
     return s
 
 
@@ -87,6 +119,10 @@ def change_all(s, monkeypatch):
     s.weight.requires_grad = False
     s.names.add(2)
     s.recent.append(2)
+    s.rate.factor = s.kinds.FIRST.value[0] = 2
+    s.recast.__class__, s.layer.__class__ = Other, Doubled
+    s.defaulted.__defaults__, s.reloaded.__code__ = (2,), (lambda: 2).__code__
+    monkeypatch.setattr(ops, "relu6", lambda x: x * 2)
     monkeypatch.setattr(Holder, "shared", 2)
     monkeypatch.setitem(globals(), "LEVEL", 2)
 
@@ -109,6 +145,15 @@ READS = {
     "from_numpy": lambda s: s.lent,
     "asnumpy": lambda s: s.tensor,
     "copy": lambda s: copy.copy(s.holder).value,
+    "number's attribute": lambda s: s.rate.factor,
+    "enum": lambda s: s.kinds.FIRST.value[0],
+    "class": lambda s: s.recast.value,
+    "cell's class": lambda s: s.layer(ONE),
+    "defaults": lambda s: s.defaulted(),
+    "code": lambda s: s.reloaded(),
+    "patched op": lambda s: ops.relu6(ONE),
+    "template": lambda s: int("{0.value}".format(s.holder)),  # noqa: UP030, UP032
+    "match": lambda s: matched(s.slotted),
     "requires_grad": lambda s: 2 - s.weight.requires_grad,
 }
 
@@ -121,6 +166,33 @@ def test_a_trace_is_reused_until_what_it_read_changes(read, traces, monkeypatch,
     assert len(traces) == 1
     change_all(state, monkeypatch)
     assert (float(cell(ONE)), capsys.readouterr().err) == (2, "")
+
+
+def test_a_record_follows_its_array():
+    table = np.ones(1, [("value", "f4")])
+    row = table[0]
+    cell = Apply(lambda x: x * float(row["value"]))
+    cell(ONE), cell(ONE)
+    table["value"] = 2
+    assert float(cell(ONE)) == 2
+
+
+def test_attributes_of_tensors_go_in_and_out_of_a_call(traces):
+    def label(x):
+        y = x * getattr(x, "factor", 1)
+        y.origin = "scaled"
+        return y
+
+    def given(**attributes):
+        vars(x := ONE * 1).update(attributes)
+        return x
+
+    reads = Apply(lambda x: x * getattr(x, "factor", 1))
+    assert [float(reads(given(other=n))) for n in range(3)] == [1, 1, 1]
+    assert len(traces) == 1
+    assert [float(reads(given(factor=n))) for n in range(3)] == [0, 1, 2]
+    writes = Apply(label)
+    assert [writes(ONE).origin for _ in range(3)] == ["scaled"] * 3
 
 
 def imports_random():

@@ -1,6 +1,7 @@
 """Which tensors share memory. The expectations are MindSpore 2.10's."""
 
 import mindspore as ms
+import mindspore.numpy as mnp
 import numpy as np
 import pytest
 from mindspore import Parameter, Tensor, nn, ops
@@ -17,11 +18,18 @@ VIEWS = {
     "split": lambda a: a.split(1)[0],
     "unbind": lambda a: a.unbind()[0],
     "diagonal": lambda a: a.diagonal(),
+    "numpy": lambda a: mnp.split(mnp.swapaxes(a, 0, 1), 3)[0],
+    "contiguous": lambda a: a[0].contiguous(),
+    "same type": lambda a: ops.cast(a.float(), ms.float32).astype(ms.float32),
+    "stop_gradient": ops.stop_gradient,
     "chain": lambda a: a.unsqueeze(0).permute(0, 2, 1)[0].narrow(0, 0, 2),
 }
 COPIES = {
     "reshaped transpose": lambda a: a.T.reshape(6),
     "ops.flatten": ops.flatten,
+    "contiguous transpose": lambda a: a.T.contiguous(),
+    "other type": lambda a: a.half(),
+    "numpy.broadcast_to": lambda a: mnp.broadcast_to(a, (1, 2, 3)),
     "copy": lambda a: a.copy(),
     "flip": lambda a: ops.flip(a, (0,)),
     "arithmetic": lambda a: a * 1,
