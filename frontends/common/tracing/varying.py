@@ -130,7 +130,8 @@ class VaryingNumber:
 
     def as_input(self, dtype: DType) -> Value:
         def convert(number: Any) -> Array:
-            return np.array(number).astype(dtype.numpy)
+            with np.errstate(over="ignore"):
+                return np.array(number).astype(dtype.numpy)
 
         if not self._is_live():
             return Known(convert(self.now))
