@@ -49,7 +49,8 @@ class SelfGuarding:
 _PURE = """__future__ _abc _bisect _collections _collections_abc _functools _heapq _operator
     _statistics _warnings abc argparse bisect builtins cmath collections contextlib copy copyreg
     dataclasses decimal enum fractions functools heapq importlib._bootstrap inspect itertools math
-    numbers numpy operator re statistics string textwrap types typing warnings"""
+    numbers numpy operator re reprlib statistics string textwrap types typing warnings
+    _py_warnings annotationlib"""
 _PURE_BUT_FOR = {
     "builtins": "__import__ breakpoint eval exec globals id input open print",
     "numpy": """fromfile genfromtxt load loadtxt memmap random save savetxt savez savez_compressed
