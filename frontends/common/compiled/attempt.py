@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -281,7 +281,9 @@ class Attempt:
             return not (entry in replaced or entry.old is MISSING or entry.identity in varying)
 
         entries = list(filter(is_guarded, watcher.entries.values()))
-        fixed = {key: x for key, x in watcher.reached.items() if is_plain_tensor(x)}
+        # An argument that is also a variable's value may have been stored there.
+        held = _with_members([x.old for x in entries if not x.is_read])
+        fixed = {id(x): x for x in (*watcher.reached.values(), *held) if _is_taken_apart(x)}
         return Conditions(
             Guards(entries, watcher.contents, [getter for getter, _ in watcher.getters]),
             self._formulas,
@@ -289,11 +291,22 @@ class Attempt:
             outer.finders,
             [tensor._type for tensor in outer.bound[len(self._arguments.tensors) :]],
             fixed,
-            aliasing(outer.bound, fixed),
+            aliasing(outer.bound + self._arguments.flat.containers, fixed),
             outputs.written,
             [fetch for _, fetch in self.trace.extra_inputs],
             self._labels(),
         )
+
+
+def _is_taken_apart(item: Any) -> bool:
+    """Whether a call would match such an argument by its contents, and not by its identity."""
+    return is_plain_tensor(item) or isinstance(item, list | dict) or trees.is_dataclass(item)
+
+
+def _with_members(items: Iterable[Any]) -> Iterator[Any]:
+    """Equal tuples count as one value, so what is in them matters."""
+    for item in items:
+        yield from _with_members(item) if type(item) is tuple else (item,)
 
 
 def _is_parameter(item: Any) -> bool:

@@ -107,7 +107,8 @@ class OutcomeTemplate:
             )
         if aliases and (view := tensor._view) and view.is_of_present_memory:
             if not view.root._born_in(trace.root):
-                self._views.append((number, _outer(trace, view.root), view.pattern()))
+                source, pattern = view.origin(trace.outer.bound)
+                self._views.append((number, _outer(trace, source), pattern))
             elif id(view.root) in first:
                 self._views.append((number, _leaf(first[id(view.root)]), view.pattern()))
         return lambda arrays, call, leaves: wrap(Known(arrays[slot]))

@@ -75,9 +75,9 @@ class PreparedCall(NamedTuple):
         return self.finish(self.variant.executable().run(self.inputs))
 
 
-def aliasing(tensors: Sequence[Any], fixed: Container[int]) -> list[int] | None:
-    """Which tensors are one object, or one that the code also finds elsewhere. None if none is."""
-    ids = list(map(id, tensors))
+def aliasing(items: Sequence[Any], fixed: Container[int]) -> list[int] | None:
+    """Which items are one object, or one that the code also finds elsewhere. None if none is."""
+    ids = list(map(id, items))
     if len(set(ids)) == len(ids) and not any(map(fixed.__contains__, ids)):
         return None
     return [x if x in fixed else -ids.index(x) for x in ids]
@@ -98,7 +98,7 @@ class Conditions:
     find_tensors: list[Callable[[], Any]]
     found_types: list[TensorType]
     fixed: dict[int, Any]
-    """By id, the tensors that the guards lead to."""
+    """By id, the objects that the guards lead to."""
     aliasing: list[int] | None
     written: list[int]
     fetches: list[Fetch]
@@ -114,9 +114,9 @@ class Conditions:
             if [is_plain_tensor(x) and x._type for x in found] != self.found_types:
                 return None
             tensors = tensors + found
-        if aliasing(tensors, self.fixed) != self.aliasing or self._writes_through_views(tensors):
+        if aliasing(tensors + arguments.flat.containers, self.fixed) != self.aliasing:
             return None
-        if have_any(arguments.tensors, self.labels):
+        if self._writes_through_views(tensors) or have_any(arguments.tensors, self.labels):
             return None
         numbers = self.formulas.evaluate(arguments.numbers + [x() for x in self.find_numbers])
         return None if numbers is None else CallValues(tensors, numbers, arguments.flat.containers)

@@ -6,7 +6,7 @@ changed, and a write to it gives the root a new value.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
@@ -50,14 +50,21 @@ class ViewLink:
         outer: ViewLink | None = parent._view
         if outer is None or not outer.is_of_present_memory:
             return ViewLink(parent, chain)
-        joined = outer._chain
-        for lens in _lenses(chain):
-            joined = _Chain(lens, joined)
-        return ViewLink(outer.root, joined)
+        return ViewLink(outer.root, _extended(outer._chain, _lenses(chain)))
 
     def pattern(self) -> Callable[[Any], ViewLink]:
         """Makes the same view of another tensor."""
         return partial(ViewLink.onto, chain=self._chain)
+
+    def origin(self, candidates: Iterable[Any]) -> tuple[Any, Callable[[Any], ViewLink]]:
+        """The nearest of these views that this was made from, or else the root, and how."""
+        links = {id(x._view._chain): x for x in candidates if x._view and x._view.root is self.root}
+        chain, lenses = self._chain, [self._chain.lens]
+        while chain.before and id(chain.before) not in links:
+            chain = chain.before
+            lenses.insert(0, chain.lens)
+        source = links[id(chain.before)] if chain.before else self.root
+        return source, partial(ViewLink.onto, chain=_extended(None, lenses))
 
     @property
     def is_of_present_memory(self) -> bool:
@@ -117,6 +124,13 @@ class ViewLink:
             source = source.reshape(root.shape)
             placed = ops.Gather()(ops.reshape(new, (new.type.size,)), Known(source))
             return ops.select(Known(source >= 0), placed, root)
+
+
+def _extended(chain: _Chain | None, lenses: list[Lens]) -> _Chain:
+    for lens in lenses:
+        chain = _Chain(lens, chain)
+    assert chain
+    return chain
 
 
 def _lenses(chain: _Chain | None) -> list[Lens]:

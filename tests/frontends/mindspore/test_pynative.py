@@ -168,6 +168,20 @@ def test_a_trace_is_reused_until_what_it_read_changes(read, traces, monkeypatch,
     assert (float(cell(ONE)), capsys.readouterr().err) == (2, "")
 
 
+@pytest.mark.parametrize("make", [lambda: ONE * 1, lambda: [ONE], lambda: {"x": ONE}])
+@pytest.mark.parametrize("reads_first", [False, True])
+def test_storing_what_is_there_already_is_still_a_store(make, reads_first):
+    def keep(item):
+        if not reads_first or holder.value:
+            holder.value = (item,)
+
+    holder, first, second, cell = Holder(), make(), make(), Apply(keep)
+    holder.value = (first,)
+    for item in (first, first, second, first):
+        cell(item)
+        assert holder.value[0] is item
+
+
 def test_a_record_follows_its_array():
     table = np.ones(1, [("value", "f4")])
     row = table[0]

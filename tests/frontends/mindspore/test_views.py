@@ -61,6 +61,13 @@ def test_a_view_shares_memory_both_ways(name, call, release_2):
     assert list(map(float, found)) == [name in VIEWS] * 2
 
 
+def test_a_view_of_an_argument_that_is_a_view_looks_at_each_calls_own(release_2):
+    corner, grids = Apply(lambda x: x[0][:1]), [ops.zeros((2, 2, 2)) for _ in range(3)]
+    for number, grid in enumerate(grids):
+        corner(grid[number % 2])[0] = number + 1
+    assert [grid[:, 0, 0].tolist() for grid in grids] == [[1, 0], [0, 2], [3, 0]]
+
+
 def test_an_index_tensor_writes_through_but_does_not_follow(release_2):
     assert list(map(float, both_ways(lambda a: a[Tensor([0])], ops.zeros((2, 3))))) == [1, 0]
 
