@@ -157,6 +157,7 @@ class Attempt:
             if not trace.is_final or self._spread.request.split:
                 raise NotSpread
             self._spread = None
+        trace.outer.check_aliasing()
         changed = [entry for entry in self._watcher.entries.values() if entry.changed]
         stores = [entry for entry in changed if trace.python or not entry.is_read]
         reason = trace.single_use or (trace.effect or self._change() if trace.python else None)

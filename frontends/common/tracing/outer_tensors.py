@@ -76,6 +76,13 @@ class OuterTensors:
         reason = "a tensor and a view of it are both in use, and one is changed in place"
         self._trace.single_use = self._trace.single_use or at_script(reason)
 
+    def check_aliasing(self) -> None:
+        """For the end of a trace. A write may have reached a root through a view of a view."""
+        states = self._trace.root.written
+        roots = [x._view.root for x in self.bound if x._view]
+        if any(id(root) in self.written or root._state in states for root in roots):
+            self.note_aliasing()
+
     def _may_be_stale(self, view: Any, is_bound: bool) -> bool:
         """A bound view is brought up to date when the call starts."""
         if not is_bound:

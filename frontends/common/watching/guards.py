@@ -53,14 +53,18 @@ class Guards:
         return not (self._others and any(x.changed for x in self._others))
 
     def broken(self) -> list[Snapshot]:
-        return [snapshot for snapshot in self._snapshots if snapshot.changed]
+        broken = [snapshot for snapshot in self._snapshots if snapshot.changed]
+        if contents := [x for x in broken if not isinstance(x, Entry)]:
+            names = {id(x.old): x.key for x in self._snapshots if isinstance(x, Entry)}
+            for snapshot in contents:
+                snapshot.name = names.get(id(snapshot.item))
+        return broken
 
 
 def subject(snapshot: Snapshot) -> str:
-    if isinstance(snapshot, Bytes):
-        return "a NumPy array that it reads"
-    if isinstance(snapshot, Members):
-        return "a list or dict that it reads"
+    if not isinstance(snapshot, Entry):
+        what = "NumPy array" if isinstance(snapshot, Bytes) else "list or dict"
+        return f"the {what} '{snapshot.name}'" if snapshot.name else f"a {what} that it reads"
     owner, key = snapshot.owner, snapshot.key
     if isinstance(owner, type):
         return f"{owner.__name__}.{key}"

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 from types import CodeType
 
+BY_NAME = ("getattr", "hasattr", "setattr", "delattr")
+
 
 @dataclass
 class Names:
@@ -22,14 +24,21 @@ class LineNames:
     """Locals, and those of enclosing functions."""
     imports: set[str] = field(default_factory=set)
     strings: set[str] = field(default_factory=set)
+    probed: set[str] = field(default_factory=set)
+    """Attributes that it spells out for `getattr` or `hasattr`, and that may be missing."""
+    reflected: set[str | None] = field(default_factory=set)
+    """Variables whose attributes it finds by computed names. None is for any other object."""
 
 
 @lru_cache(maxsize=2048)
 def lines_of(code: CodeType) -> dict[int | None, LineNames]:
     """Python tells a tracer which lines run, but not what they touch, so this asks `dis`."""
     lines: dict[int | None, LineNames] = defaultdict(LineNames)
-    for step in dis.get_instructions(code):
+    steps = list(dis.get_instructions(code))
+    for number, step in enumerate(steps):
         line = lines[step.positions.lineno if step.positions else None]
+        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME") and step.argval in BY_NAME:
+            _note_access_by_name(step.argval, _arguments(steps[number + 1 :]), line)
         if step.opname == "IMPORT_NAME":
             line.imports.add(step.argval)
         elif step.opname == "MATCH_CLASS" or _names_an_attribute(step):
@@ -44,6 +53,32 @@ def lines_of(code: CodeType) -> dict[int | None, LineNames]:
             if not step.opname.startswith("STORE") or "LOAD" in step.opname:
                 names.loaded.update(given)
     return lines
+
+
+def _note_access_by_name(function: str, given: dict[int, dis.Instruction], line: LineNames) -> None:
+    owner, name = given.get(1), given.get(2)
+    if name and name.opname == "LOAD_CONST" and isinstance(name.argval, str):
+        is_read = function != "setattr"
+        line.probed.update([name.argval] * is_read)
+        line.attributes.stored.update([name.argval] * (function in ("setattr", "delattr")))
+    elif owner and owner.opname.startswith(("LOAD_FAST", "LOAD_DEREF")):
+        # Of two joined accesses, the first.
+        line.reflected.add(owner.argval[0] if isinstance(owner.argval, tuple) else owner.argval)
+    else:
+        line.reflected.add(None)
+
+
+def _arguments(steps: list[dis.Instruction]) -> dict[int, dis.Instruction]:
+    """The last instruction of each argument of the call that these begin, counted from 1."""
+    found, depth = dict[int, dis.Instruction](), 0
+    for step in steps:
+        if step.opcode in dis.hasjrel or step.opname in ("CALL_FUNCTION_EX", "SWAP", "COPY"):
+            break
+        before, depth = depth, depth + dis.stack_effect(step.opcode, step.arg)
+        if depth <= 0:
+            return found
+        found |= dict.fromkeys(range(min(before + 1, depth), depth + 1), step)
+    return {}
 
 
 def _names_an_attribute(step: dis.Instruction) -> bool:

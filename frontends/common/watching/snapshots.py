@@ -98,6 +98,9 @@ def refill(container: Any, new: Iterable[Any]) -> None:
 class Members:
     """What a list, set or deque holds, or which keys a dict has."""
 
+    name: Any = None
+    """That of a variable that holds it, for messages."""
+
     def __init__(self, item: Any, place: Location | None) -> None:
         self.item, self.place, self.old = item, place, members(item)
         self.values = [dict.get(item, key) for key in self.old] if isinstance(item, dict) else []
@@ -121,6 +124,8 @@ class Members:
 class Bytes:
     """What an array holds."""
 
+    name: Any = None
+
     def __init__(self, item: Any, place: Location | None) -> None:
         self.item, self.place, self.old = item, place, self._now(item)
 
@@ -132,7 +137,11 @@ class Bytes:
 
     @property
     def changed(self) -> bool:
-        return self._now(self.item) != self.old
+        item, (form, data) = self.item, self.old
+        if form and item.flags.c_contiguous and (item.dtype, item.shape) == form:
+            # This compares without a copy.
+            return not data.startswith(np.asarray(item).reshape(-1).view(np.uint8).data)
+        return self._now(item) != self.old
 
     def restore(self) -> None:
         form, data = self.old

@@ -26,13 +26,13 @@ import numpy as np
 
 from gradloom.compiler.ir import Location
 from gradloom.frontends.common.watching import understood
-from gradloom.frontends.common.watching.line_names import LineNames, Names, lines_of
+from gradloom.frontends.common.watching.line_names import BY_NAME, LineNames, Names, lines_of
 from gradloom.frontends.common.watching.snapshots import MISSING, Bytes, Entry, Members
 from gradloom.frontends.common.watching.understood import Origin, SelfGuarding, origin_of_item
 
 _MOST_MEMBERS, MOST_BYTES = 20_000, 16 << 20
 """Comparing more than this on every call would cost about as much as tracing again."""
-_REFLECTIVE_BUILTINS = {"getattr", "hasattr", "setattr", "delattr", "vars", "dir", "AttributeError"}
+_REFLECTIVE_BUILTINS = {"vars", "dir", "AttributeError"}
 _REFLECTIVE_ATTRIBUTES = {"__dict__", "__getattribute__", "__setattr__", "__delattr__"}
 _REFLECTIVE_MODULES = {"copy", "dataclasses", "inspect"}
 _REFLECTIVE_CLASSES = (operator.attrgetter, operator.methodcaller)
@@ -99,11 +99,14 @@ class Watcher:
     def before_line(self, frame: FrameType) -> None:
         key = frame.f_code, frame.f_lineno, id(frame.f_globals)
         if key not in self._lines:
-            self._lines.add(key)
             self.place = Location(frame.f_code.co_filename, frame.f_lineno)
             line = lines_of(frame.f_code)[frame.f_lineno]
+            reflects = _reflects(line, frame)
+            # Next time, its variables may hold objects that do not report their reads.
+            if reflects or not line.reflected:
+                self._lines.add(key)
             self._meet_roots(line, frame)
-            self._meet_names(line)
+            self._meet_names(line, reflects)
             self._search()
 
     def reach(self, item: Any) -> None:
@@ -161,7 +164,7 @@ class Watcher:
     def _meet_roots(self, line: LineNames, frame: FrameType) -> None:
         for name in line.globals.loaded:
             self._read(frame.f_globals, name)
-            if name not in frame.f_globals:
+            if name not in frame.f_globals and name not in BY_NAME:
                 self._pending.append(frame.f_builtins.get(name))
         for name in line.globals.stored:
             self.write(frame.f_globals, name)
@@ -169,12 +172,12 @@ class Watcher:
         for name in line.imports:
             self._pending += _imported(name, frame) or [_Unknown(f"imports '{name}'")]
 
-    def _meet_names(self, line: LineNames) -> None:
-        reflects = line.globals.loaded & _REFLECTIVE_BUILTINS
-        if reflects or line.attributes.loaded & _REFLECTIVE_ATTRIBUTES:
+    def _meet_names(self, line: LineNames, reflects: bool) -> None:
+        self._probed |= line.probed
+        if reflects:
             self._reflect()
             self._probed |= line.strings
-        probed = line.strings & self._probed
+        probed = line.probed | (line.strings & self._probed)
         new = _extend(self._attributes, line.attributes.loaded | probed, line.attributes.stored)
         for namespace in self._namespaces:
             self._follow(namespace, Names(new.loaded | probed, new.stored))
@@ -256,6 +259,8 @@ class Watcher:
             self._pending.append(owner)
         elif origin_of_item(function) is not Origin.PURE:
             self._on_unknown(f"uses {function.__name__}")
+        elif function.__name__ in (*BY_NAME, "vars"):
+            self._reflect()  # It goes by another name, so no line shows its use.
 
     def _visit_definition(self, item: Any) -> None:
         origin, name = origin_of_item(item), item.__name__
@@ -346,6 +351,19 @@ _INTERNAL = ("gradloom.compiler.", "gradloom.runtime.", "gradloom.frontends.comm
 class _Unknown:
     def __init__(self, what: str) -> None:
         self.what = what
+
+
+def _reflects(line: LineNames, frame: FrameType) -> bool:
+    """Whether the line may reach attributes that it does not name, and that no cell reports."""
+    if (
+        line.globals.loaded & _REFLECTIVE_BUILTINS
+        or line.attributes.loaded & _REFLECTIVE_ATTRIBUTES
+    ):
+        return True
+    if not line.reflected.isdisjoint({None, *line.variables.stored}):
+        return True
+    owners = (type(frame.f_locals.get(str(name))) for name in line.reflected)
+    return not all(issubclass(x, SelfGuarding) and x._reports_attributes for x in owners)
 
 
 def _extend(known: Names, loaded: set[str], stored: set[str]) -> Names:

@@ -44,7 +44,7 @@ def ones(length=2):
         (lambda net: net(ones(3)), "input 0 changed from f32[2] to f32[3]"),
         (lambda net: net(ones(), mode="b"), "its arguments changed from (_) to (_, mode='b')"),
         (lambda net: setattr(net.head, "scale", 0.5), "'scale' of head changed from 1.0 to 0.5"),
-        (lambda net: net.head.table.append(2), "a list or dict that it reads has changed"),
+        (lambda net: net.head.table.append(2), "the list or dict 'table' has changed"),
         (lambda net: globals().update(SCALE=SCALE + 1), "the global 'SCALE' changed from "),
     ],
 )

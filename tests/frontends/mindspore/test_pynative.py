@@ -135,6 +135,9 @@ READS = {
     "super": lambda s: s.holder.by_super(),
     "getitem": lambda s: s.holder["any"],
     "computed name": lambda s: getattr(s.holder, "".join(["val", "ue"])),
+    "joined name": lambda s: getattr(s.holder, "val" + "ue"[: len(s.array) + 1]),
+    "chosen name": lambda s: getattr(s.holder, "value" if len(s.array) else "shared"),
+    "renamed getattr": lambda s, find=getattr: find(s.holder, "value"),
     "missing": lambda s: getattr(s.holder, "extra", 1),
     "slots": lambda s: s.slotted.value,
     "set": lambda s: len(s.names),
@@ -180,6 +183,37 @@ def test_storing_what_is_there_already_is_still_a_store(make, reads_first):
     for item in (first, first, second, first):
         cell(item)
         assert holder.value[0] is item
+
+
+def test_getattr_does_not_make_a_trainers_other_attributes_count(traces):
+    class Stages(nn.Cell):
+        def construct(self, x):
+            return getattr(self, f"stage{len(x)}")(x)
+
+    class Trainer:
+        def forward(self, x):
+            return self.network(x) * getattr(self, "scale", len(x) + 1)
+
+    trainer = Trainer()
+    trainer.network, trainer.losses = Stages(), []
+    trainer.network.stage1, step = Same(), ms.jit(trainer.forward)
+    for _ in range(3):
+        trainer.losses.append(float(step(ONE)))
+    assert (trainer.losses, len(traces)) == ([2, 2, 2], 1)
+    trainer.scale = 3
+    assert float(step(ONE)) == 3
+    trainer.network.stage1 = Doubled()
+    assert float(step(ONE)) == 6
+
+
+def test_one_line_may_look_into_a_cell_and_then_into_another_object():
+    def find(owner, name):
+        return getattr(owner, name)
+
+    layer, holder = Same(), Holder()
+    layer.value = 1
+    cell = Apply(lambda x: x * find(layer, "value") * find(holder, "value"))
+    assert [float(cell(ONE)) for holder.value in (1, 1, 2, 3)] == [1, 1, 2, 3]
 
 
 def test_a_record_follows_its_array():

@@ -68,6 +68,17 @@ def test_a_view_of_an_argument_that_is_a_view_looks_at_each_calls_own(release_2)
     assert [grid[:, 0, 0].tolist() for grid in grids] == [[1, 0], [0, 2], [3, 0]]
 
 
+@pytest.mark.parametrize("make", [lambda x: x, Parameter], ids=["tensor", "parameter"])
+def test_a_write_through_a_view_of_a_view_reaches_each_calls_own_argument(make, release_2):
+    def mark(x):
+        x[0][1] += 1
+
+    cell, grid, other = Apply(mark), make(ops.zeros((1, 2, 2))), ops.zeros((2, 2))
+    for target in (grid[0], grid[0], grid[0], other):
+        cell(target)
+    assert (grid[0].tolist(), other.tolist()) == ([[0, 3], [0, 0]], [[0, 1], [0, 0]])
+
+
 def test_an_index_tensor_writes_through_but_does_not_follow(release_2):
     assert list(map(float, both_ways(lambda a: a[Tensor([0])], ops.zeros((2, 3))))) == [1, 0]
 
