@@ -100,7 +100,7 @@ class Net(Cell):
         self.row = self.state[0]
     def construct(self, x, y, step, box):
         a, b = x * 1, y + 1
-        v = a[1]
+        v, k = a[1], 1
 """
 
 NUMBERS = """level | table["a"] | queue[-1] | len(names) | items[0] | len(items) | float(array[1])
@@ -111,7 +111,7 @@ NUMBERS = """level | table["a"] | queue[-1] | len(names) | items[0] | len(items)
     | step | step % 2 | min(1, step / 2) | (2 if step > 1 else 1) | int(step) | -step
     | (1 if isinstance(step, float) else 2) | (1 if type(step) is int else 2) | len(box["list"])
     | box["number"] | (1 if x is y else 2) | (1 if x is self.state else 2) | sum(table.values())
-    | abs(self.beta - step) | len(vars(options)) | round(self.beta) | 2 | 0.5"""
+    | abs(self.beta - step) | len(vars(options)) | round(self.beta) | 2 | 0.5 | k | k"""
 EFFECTS = """next(tickets) % 3 | generator.randrange(3) | options.advance()
     | int(os.environ.get("FUZZED", 1)) | float(a[0, 0])"""
 CHANGES = """raise_level() | bump() | options.advance() | table["a"] = N | table["b"] = N
@@ -132,7 +132,7 @@ STATEMENTS = """a = T | b = T | a = T | v = V | v = V | v[1] = N | v[:] = V + 1 
     | W[1] = v * 1 | W[:, 0] = N | W.reshape(6)[4] = N | W.T[2][0] = N | assign(self.weight, T)
     | self.seen = T | options.kept = T | self.state = (T).clip(-9, 9) | log.append(T)
     | box["tensor"] = T | box["list"].append(T) | table["kept"] = T; del table["kept"]
-    | print(float(N)) | C | C"""
+    | print(float(N)) | C | C | k = N | k += 1"""
 CONDITIONS = """a.sum() > 3 | (x > 1).any() | b[0, 0] < N | N > 1 | a.sum() > 3 and b.sum() > 3"""
 RESULTS = """a | a, b | a, v | v, V | Record(a, [b, N]) | {"a": a, "n": N} | x, box | T, T
     | collections.OrderedDict(a=a) | Record(T, items)"""

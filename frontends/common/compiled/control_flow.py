@@ -17,7 +17,7 @@ from gradloom.compiler.ir import DType, Graph, TensorType, Value
 from gradloom.frontends.common.arrays.numeric import as_value, promoted_type
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing import trees
-from gradloom.frontends.common.tracing.base_tensor import BaseTensor, is_plain_tensor
+from gradloom.frontends.common.tracing.base_tensor import BaseTensor, is_plain_tensor, is_tensor
 from gradloom.frontends.common.tracing.gradients import tracing_frame
 from gradloom.frontends.common.tracing.known import Known
 from gradloom.frontends.common.tracing.merges import FRESH, Choice
@@ -25,6 +25,7 @@ from gradloom.frontends.common.tracing.trace import Frame, current_frame, give_u
 from gradloom.runtime import State
 
 RETURNED, RESULT = "_gl_returned", "_gl_result"
+_TRUTH = "_gl_truth"
 _MOST_LOOP_TRACES = 6
 
 
@@ -34,6 +35,7 @@ class _Unset:
 
 UNSET = _Unset()
 Variables = Mapping[str, Any]
+_Pairing = tuple[list[tuple[Any, Any]], trees.Structure]
 
 
 def _is_symbolic(item: Any) -> bool:
@@ -66,7 +68,7 @@ def _as(item: Any, type: TensorType) -> Value:
     return as_value(item._read() if isinstance(item, BaseTensor) else item, type.dtype)
 
 
-def _paired(first: Any, second: Any) -> tuple[list[tuple[Any, Any]], trees.Structure]:
+def _paired(first: Any, second: Any) -> _Pairing:
     """The matching leaves of a variable's values on two paths, and the structure they share."""
     (a, structure), (b, other) = (trees.flatten(x, _is_dynamic) for x in (first, second))
     if first is UNSET:
@@ -81,6 +83,12 @@ def _paired(first: Any, second: Any) -> tuple[list[tuple[Any, Any]], trees.Struc
 def _agree(first: Any, second: Any) -> bool:
     numbers = not isinstance(first, BaseTensor) and type(first) is type(second)
     return first is second or (numbers and first == second)
+
+
+def _changes_kind(first: Any, second: Any) -> bool:
+    if first is UNSET or second is UNSET or _agree(first, second):
+        return False
+    return not (is_tensor(first) and is_tensor(second)) or first._type.dtype != second._type.dtype
 
 
 def _slot(first: Any, second: Any) -> TensorType | None:
@@ -119,6 +127,16 @@ class _Construct:
         self.symbolic, self._wrap, self._outer = True, condition._wrap, tracing_frame()
         self._condition, self._start = _flag(condition), self._values(variables)
         self._variables = dict(variables)
+        self._has_python_types = condition._has_python_types
+
+    def _pairs(self, name: str, first: Any, second: Any) -> _Pairing:
+        """A region gives tensors of one type, where Python gives whatever the path has made."""
+        pairs, structure = _paired(first, second)
+        if name == RESULT or not name.startswith("_gl_"):
+            changes = any(_changes_kind(*pair) for pair in pairs)
+            if changes and self._outer.trace.python and self._has_python_types():
+                give_up_regions("a tensor condition decides a Python number or a tensor's type")
+        return pairs, structure
 
     def _merged(self, value: Value, tag: Value | int | None, *sources: Any) -> Any:
         tensor, trace = self._wrap(value), self._outer.trace
@@ -198,8 +216,8 @@ class TracedBranch(_Construct):
         second_values = self._live(variables)
         frames = self._first_frame, self._leave()
         merged = [
-            _paired(first, second) if first is not second else None
-            for first, second in zip(self._first_values, second_values, strict=True)
+            self._pairs(name, a, b) if a is not b else None
+            for name, a, b in zip(self._names, self._first_values, second_values, strict=True)
         ]
         pairs = [pair for entry in merged if entry for pair in entry[0]]
         slots = [_slot(*pair) for pair in pairs]
@@ -305,7 +323,8 @@ class TracedLoop(_Construct):
         for variable, (start, end) in enumerate(zip(self.variables, ends, strict=True)):
             if start is UNSET:
                 self._shapes[variable] = end
-            for leaf, pair in enumerate(_paired(start, end)[0] if start is not end else ()):
+            pairs = self._pairs(self._names[variable], start, end)[0] if start is not end else ()
+            for leaf, pair in enumerate(pairs):
                 if slot := _slot(*pair):
                     self._slots[variable, leaf] = slot
         self._states = list(dict.fromkeys([*self._states, *body.written]))
@@ -332,13 +351,15 @@ class TracedLoop(_Construct):
             self._outer.write(state, value)
 
 
-def choose(condition: Any, first: Callable[[], Any], second: Callable[[], Any]) -> Any:
-    with TracedBranch(["value"]) as branch:
+def choose(
+    condition: Any, first: Callable[[], Any], second: Callable[[], Any], name: str = "value"
+) -> Any:
+    with TracedBranch([name]) as branch:
         branch._roots = first, second
         value = first() if branch.first(condition, {}) else second()
         if branch.symbolic:
-            branch.switch({"value": value})
-            (value,) = branch.merge({"value": second()})
+            branch.switch({name: value})
+            (value,) = branch.merge({name: second()})
     return value
 
 
@@ -351,13 +372,13 @@ def _alike(item: Any) -> Any:
 def both(first: Any, second: Callable[[], Any]) -> Any:
     if not _is_symbolic(first):
         return first and second()
-    return choose(first, lambda: _alike(second()), lambda: _alike(first))
+    return choose(first, lambda: _alike(second()), lambda: _alike(first), _TRUTH)
 
 
 def either(first: Any, second: Callable[[], Any]) -> Any:
     if not _is_symbolic(first):
         return first or second()
-    return choose(first, lambda: _alike(first), lambda: _alike(second()))
+    return choose(first, lambda: _alike(first), lambda: _alike(second()), _TRUTH)
 
 
 def negate(item: Any) -> Any:

@@ -43,6 +43,11 @@ class BaseTensor(SelfGuarding):
         """A plain tensor of the same frontend."""
         raise NotImplementedError
 
+    @staticmethod
+    def _has_python_types() -> bool:
+        """Whether a number that a condition on such a tensor chooses must stay a Python number."""
+        return False
+
     def _hold(self, value: Value) -> None:
         self._value = unshared(value)
         if frame := current_frame():

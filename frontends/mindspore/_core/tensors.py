@@ -28,7 +28,7 @@ from gradloom.frontends.common.tracing.trace import Restart, Strategy, building,
 from gradloom.frontends.common.tracing.varying import VaryingNumber
 from gradloom.frontends.common.tracing.views import Lens
 from gradloom.frontends.mindspore._core import element_types as mstype
-from gradloom.frontends.mindspore._core import release
+from gradloom.frontends.mindspore._core import release, run_context
 from gradloom.frontends.mindspore._core.view_functions import always, attach, never, sharing
 
 
@@ -99,6 +99,7 @@ class Tensor(BaseTensor):
 
     _methods: ClassVar[dict[str, Callable[..., Any]]] = {}
     _wrap = staticmethod(wrap)
+    _has_python_types = staticmethod(lambda: not run_context._is_graph_mode())
     __array_priority__ = 100
 
     def __init__(

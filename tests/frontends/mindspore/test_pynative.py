@@ -216,6 +216,45 @@ def test_one_line_may_look_into_a_cell_and_then_into_another_object():
     assert [float(cell(ONE)) for holder.value in (1, 1, 2, 3)] == [1, 1, 2, 3]
 
 
+def doublings(x):
+    count = 0
+    while x < 4:
+        x, count = x * 2, count + 1
+    return count
+
+
+def flagged(x):
+    found = False
+    if x > 1:
+        found = True
+    return found is True
+
+
+def early(x):
+    if x > 1:
+        return 1
+    return 0.5
+
+
+@pytest.mark.parametrize(
+    "function",
+    [doublings, flagged, early, lambda x: str((x.half() if x > 1 else x).dtype)],
+    ids=["loop", "flag", "return", "type"],
+)
+def test_a_tensor_condition_keeps_pythons_types(function):
+    cell, inputs = Apply(function), [ONE * n for n in (1, 2, 3, 1)]
+    assert [repr(cell(x)) for x in inputs] == [repr(function(x)) for x in inputs]
+
+
+def test_pythons_truth_values_in_a_tensor_condition_need_no_trace(traces, capsys):
+    def forward(x, wanted):
+        return x * 2 if x > 1 and wanted else -x
+
+    cell = Apply(forward)
+    assert [float(cell(ONE * n, True)) for n in (1, 2, 3, 0)] == [-1, 4, 6, 0]
+    assert (len(traces), capsys.readouterr().err) == (2, "")
+
+
 def test_a_record_follows_its_array():
     table = np.ones(1, [("value", "f4")])
     row = table[0]
