@@ -67,4 +67,4 @@ def notice(message: str) -> None:
     """Something that a user should hear once."""
     if message not in _given:
         _given.add(message)
-        print(f"gradloom: {message}", file=sys.stderr)
+        sys.stderr.write(f"gradloom: {message}\n")  # At once, since ranks share the stream.

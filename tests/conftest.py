@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import tempfile
 
 import pytest
@@ -9,6 +10,8 @@ from support import emulator
 
 
 def pytest_configure(config):
+    # A shell's background job ignores interrupts, and the tests that send one would never end.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     if hasattr(config, "workerinput"):
         return  # An xdist worker inherits the environment that its controller prepared.
     for name in [name for name in os.environ if name.startswith("GRADLOOM_")]:

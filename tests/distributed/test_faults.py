@@ -51,7 +51,7 @@ def test_differing_ranks_are_told_before_the_first_step(gradloom, fault, message
 
 
 def test_ctrl_c_leaves_no_process(start, tmp_path):
-    job = start("run", "-n", 2, "faulty.py", "none")
+    job = start("run", "-n", 2, "--mindspore", 1, "faulty.py", "none")
     assert "stepped" in job.stdout.readline()
     os.killpg(job.pid, signal.SIGINT)
     job.communicate(timeout=60)

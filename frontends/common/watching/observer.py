@@ -7,6 +7,7 @@ from types import FrameType
 from typing import Any
 
 from gradloom.frontends.common.script.location import script_frame
+from gradloom.frontends.common.watching import collector
 from gradloom.frontends.common.watching.understood import Origin, origin_of
 from gradloom.frontends.common.watching.watcher import Watcher
 
@@ -24,6 +25,7 @@ class Observer:
         self._is_on = False
 
     def start(self) -> None:
+        collector.listen()
         self._debugger, self._is_on = sys.gettrace(), True
         sys.settrace(self._hook)
 
@@ -80,9 +82,9 @@ class Observer:
         """This runs for every call of a Python function, most of which are Gradloom's own."""
         theirs = self._debugger and self._forward(self._debugger, frame, event, argument)
         origin = origin_of(frame.f_globals.get("__name__"))
-        if origin is _USER:
+        if origin is _USER and not collector.is_collecting():
             return self._line_tracer(theirs)
-        if origin is _WORLD and _is_asked_for(frame):
+        if origin is _WORLD and _is_asked_for(frame) and not collector.is_collecting():
             self._on_unknown(f"calls {frame.f_code.co_qualname}")
         return theirs
 

@@ -111,6 +111,7 @@ keep("lamb", net)
 for path in sys.argv[1:]:
     net = Net()
     net.embedding_lookup.set_param_ps()
-    assert not ms.load_param_into_net(net, ms.load_checkpoint(path))
+    not_loaded, _ = ms.load_param_into_net(net, ms.load_checkpoint(path))
+    assert not not_loaded
     keep("loaded", net)
 np.savez(f"{ranks}-{rank}.npz", **report)

@@ -255,6 +255,19 @@ def test_pythons_truth_values_in_a_tensor_condition_need_no_trace(traces, capsys
     assert (len(traces), capsys.readouterr().err) == (2, "")
 
 
+def test_what_the_collector_runs_is_no_part_of_a_trace(traces):
+    times, thresholds = [], gc.get_threshold()
+    gc.callbacks.append(clock := lambda phase, info: times.append(time.perf_counter()))
+    gc.set_threshold(1)
+    try:
+        cell = Apply(lambda x: [x * n for n in range(3)])
+        cell(ONE), cell(ONE)
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.callbacks.remove(clock)
+    assert times and len(traces) == 1
+
+
 def test_a_record_follows_its_array():
     table = np.ones(1, [("value", "f4")])
     row = table[0]

@@ -196,7 +196,7 @@ def test_an_interrupt_ends_the_loop_and_its_workers(device):
 
 def test_a_label_past_the_classes_stops_the_loop(device):
     bad = ds.NumpySlicesDataset((np.ones((4, 3), "f4"), np.arange(4, dtype="i4")), ["x", "y"])
-    with pytest.raises(ValueError, match=r"test_sinking.py:\d+.*a label is 2 or more"):
+    with pytest.raises(ValueError, match=r"test_sinking.py:\d+.*a label is negative or 2 or more"):
         model().train(1, bad.batch(4))
 
 
