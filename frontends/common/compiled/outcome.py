@@ -20,11 +20,13 @@ from gradloom.frontends.common.tracing.varying import VaryingNumber
 from gradloom.frontends.common.tracing.views import ViewLink
 from gradloom.frontends.common.watching import understood
 from gradloom.frontends.common.watching.snapshots import Entry, members
+from gradloom.frontends.common.watching.understood import BUFFERS, SCALARS
 
 Maker = Callable[[Sequence[Array], CallValues | None, list[Any]], Any]
 """From the graph's results, the call and the leaves so far. A sunk loop has no one call."""
 
 
+_WITH_CONTENTS = set, frozenset, deque, SimpleNamespace, Enum, *SCALARS, *BUFFERS
 _SHARING = "a tensor condition decides which results share memory"
 
 
@@ -163,20 +165,20 @@ def _argument(number: int) -> Maker:
 
 def _is_record(item: Any) -> bool:
     """Whether it is no more than its attributes."""
-    kind: type = type(item)
+    kind: Any = type(item)
     if kind is SimpleNamespace or kind is Namespace:
         return True
     origins = understood.origins_of_class(kind)
     is_plain = understood.is_users(kind) and understood.Origin.GRADLOOM not in origins
-    is_bare = not issubclass(kind, (set, frozenset, deque, SimpleNamespace, *understood.BUFFERS))
-    is_bare = is_bare and not issubclass(kind, int | float | complex | str | bytes | Enum)
-    return is_plain and is_bare and not understood.has_hidden_state(kind)
+    return (
+        is_plain and not issubclass(kind, _WITH_CONTENTS) and not understood.has_hidden_state(kind)
+    )
 
 
 def _is_plain_data(item: Any) -> bool:
     if isinstance(item, set | deque):
         return all(map(understood.is_atom, members(item)))
-    return isinstance(item, understood.BUFFERS) and getattr(item, "dtype", None) != "O"
+    return isinstance(item, BUFFERS) and getattr(item, "dtype", None) != "O"
 
 
 def _is_lasting(item: Any) -> bool:

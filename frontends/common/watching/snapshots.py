@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from gradloom.compiler.ir import Location
+from gradloom.frontends.common.watching.understood import SCALARS
 
 MISSING: Any = type("Missing", (), {"__repr__": lambda _: "nothing"})()
-_BY_VALUE = {int, float, complex, str, bytes, *np.sctypeDict.values()} - {np.void}
+_BY_VALUE = {*SCALARS, *np.sctypeDict.values()} - {np.void}
 
 
 def same_value(now: Any, then: Any) -> bool:

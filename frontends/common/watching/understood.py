@@ -66,26 +66,17 @@ class _Field(NamedTuple):
     field: None
 
 
+SCALARS = (int, float, complex, str, bytes)
 _ATOMS = (
-    *(int, float, complex, str, bytes, range, slice, type(None), EllipsisType, NotImplementedType),
-    *(
-        CodeType,
-        Enum,
-        PurePath,
-        re.Pattern,
-        GenericAlias,
-        UnionType,
-        np.generic,
-        np.dtype,
-        np.ufunc,
-    ),
+    *(*SCALARS, range, slice, type(None), EllipsisType, NotImplementedType, CodeType),
+    *(Enum, PurePath, re.Pattern, GenericAlias, UnionType, np.generic, np.dtype, np.ufunc),
     *(GetSetDescriptorType, MemberDescriptorType, MethodDescriptorType, WrapperDescriptorType),
     type(vars(_Field)["field"]),
 )
 BUFFERS = (np.ndarray, bytearray, array.array)
 _NATIVE_BASES = {
     *(object, tuple, frozenset, list, set, deque, dict, OrderedDict, defaultdict, SimpleNamespace),
-    *(int, float, complex, str, bytes, *BUFFERS),
+    *(*SCALARS, *BUFFERS),
 }
 _HEAP_TYPE = 1 << 9
 
