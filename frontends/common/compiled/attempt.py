@@ -294,6 +294,7 @@ class Attempt:
             fixed,
             aliasing(outer.bound + self._arguments.flat.containers, fixed),
             outputs.written,
+            set(self.trace.root.written),
             [fetch for _, fetch in self.trace.extra_inputs],
             self._labels(),
         )

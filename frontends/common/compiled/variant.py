@@ -101,6 +101,7 @@ class Conditions:
     """By id, the objects that the guards lead to."""
     aliasing: list[int] | None
     written: list[int]
+    written_states: set[State]
     fetches: list[Fetch]
     labels: set[str]
     """Attributes that the code could have found on its arguments, and did not."""
@@ -122,10 +123,15 @@ class Conditions:
         return None if numbers is None else CallValues(tensors, numbers, arguments.flat.containers)
 
     def _writes_through_views(self, tensors: list[Any]) -> bool:
-        if not self.written:
+        views = [x for x in tensors if x._view]
+        if not views:
             return False
         targets = {id(tensors[number]) for number in self.written}
-        return any(x._view and not targets.isdisjoint((id(x), id(x._view.root))) for x in tensors)
+        return any(
+            x._view.root._state in self.written_states
+            or not targets.isdisjoint((id(x), id(x._view.root)))
+            for x in views
+        )
 
 
 @dataclass(eq=False)

@@ -71,7 +71,7 @@ class BaseTensor(SelfGuarding):
                 frame.trace.observer.read(vars(self), "_state")
             return read_state(self._state, self.name)
         if frame and not self._born_in(frame):
-            return frame.trace.outer.read(self)
+            return frame.trace.outer.read(self, frame)
         if self._view:
             self._catch_up(self._view)
         return self._value

@@ -15,7 +15,7 @@ from gradloom.frontends.common.tracing.known import Known, SharedArray
 from gradloom.frontends.common.watching.watcher import MOST_BYTES
 
 if TYPE_CHECKING:
-    from gradloom.frontends.common.tracing.trace import Trace
+    from gradloom.frontends.common.tracing.trace import Frame, Trace
 
 
 class OuterTensors:
@@ -46,11 +46,11 @@ class OuterTensors:
             self.bind(tensor, lambda: tensor)
         return self._numbers[id(tensor)]
 
-    def read(self, tensor: Any) -> Value:
+    def read(self, tensor: Any, frame: Frame) -> Value:
         if id(tensor) in self.written:
             return self.written[id(tensor)][1]
         view, is_bound = tensor._view, id(tensor) in self._numbers
-        if view and self._may_be_stale(view, is_bound) and view.follows_root():
+        if view and self._may_be_stale(view, is_bound, frame) and view.follows_root():
             return self._through(view, is_bound)
         if not is_bound:
             self._trace.observer.reach(tensor)
@@ -83,12 +83,14 @@ class OuterTensors:
         if any(id(root) in self.written or root._state in states for root in roots):
             self.note_aliasing()
 
-    def _may_be_stale(self, view: Any, is_bound: bool) -> bool:
+    def _may_be_stale(self, view: Any, is_bound: bool, frame: Frame) -> bool:
         """A bound view is brought up to date when the call starts."""
         if not is_bound:
             self._trace.observer.reach(view.root)
-        if is_bound or view.root._state:
-            return id(view.root) in self.written or not is_bound
+        if view.root._state:
+            return not is_bound or frame.has_written(view.root._state)
+        if is_bound:
+            return id(view.root) in self.written
         return view.root._read() is not view.stamp
 
     def _through(self, view: Any, is_bound: bool) -> Value:

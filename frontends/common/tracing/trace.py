@@ -309,6 +309,9 @@ class Frame(Builder):
             self.graph.state.add(param)
         return self.trace.states[state]
 
+    def has_written(self, state: State) -> bool:
+        return state in self.written or bool(self.parent and self.parent.has_written(state))
+
     def read_for_use(self, state: State, name: str | None = None) -> Value:
         """An assignment is not differentiated: later uses send their gradient to the state."""
         value, frame = self.read(state, name), self

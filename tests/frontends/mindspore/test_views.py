@@ -79,6 +79,16 @@ def test_a_write_through_a_view_of_a_view_reaches_each_calls_own_argument(make, 
     assert (grid[0].tolist(), other.tolist()) == ([[0, 3], [0, 0]], [[0, 1], [0, 0]])
 
 
+def test_an_argument_that_looks_at_a_parameter_sees_the_calls_assignment(release_2):
+    def advance(x):
+        ops.assign_add(weight, 1)
+        return x * 1
+
+    cell, weight = Apply(advance), Parameter(ops.zeros((2, 1)))
+    given = [lambda: ops.zeros(1), lambda: weight[0]] * 2
+    assert [float(cell(make())) for make in given] == [0, 2, 0, 4]
+
+
 def test_an_index_tensor_writes_through_but_does_not_follow(release_2):
     assert list(map(float, both_ways(lambda a: a[Tensor([0])], ops.zeros((2, 3))))) == [1, 0]
 
