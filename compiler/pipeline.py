@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 
 from gradloom.compiler.errors import GradloomError, IRError, UnsupportedError
 from gradloom.compiler.ir import Graph, verify
+from gradloom.compiler.ir.dims import NeedsNumberError
+from gradloom.compiler.ir.sizing import assuming
 from gradloom.compiler.passes.allreduce.fuse_allreduce import fuse_allreduce
 from gradloom.compiler.passes.allreduce.insert_allreduce import insert_allreduce
 from gradloom.compiler.passes.allreduce.overlap_allreduce import overlap_allreduce
@@ -128,7 +130,8 @@ def run_passes(
     graph = graph.clone()
     for name, function in steps:
         context, start = PassContext(disabled=disabled, target=target), time.perf_counter()
-        function(graph, context)
+        with assuming(graph):
+            function(graph, context)
         context.seconds = time.perf_counter() - start
         if observer:
             observer(name, graph, context)
@@ -138,6 +141,8 @@ def run_passes(
 def verify_after(name: str, graph: Graph) -> None:
     try:
         verify(graph)
+    except NeedsNumberError:
+        raise
     except GradloomError as error:
         raise IRError(f"{name} broke the graph: {error}") from None
 

@@ -12,6 +12,7 @@ from gradloom.compiler.ir.traits import Binding, Kind
 from gradloom.compiler.ir.types import DType, Layout, Shape, TensorType, row_major
 
 if TYPE_CHECKING:
+    from gradloom.compiler.ir.assumptions import SizeGuard
     from gradloom.compiler.ir.op import Op
 
 OPS: dict[str, type[Op]] = {}
@@ -185,7 +186,7 @@ class Graph:
     """Nodes in an order in which they can run.
 
     Parameters listed in `state` outlive a run. `updates` ties some of them to the value that
-    they hold afterwards. Only an outermost graph has state.
+    they hold afterwards. Only an outermost graph has state, or lists symbols and guards.
     """
 
     name: str = "main"
@@ -194,6 +195,10 @@ class Graph:
     results: list[Value] = field(default_factory=list)
     state: set[Value] = field(default_factory=set)
     updates: dict[Value, Value] = field(default_factory=dict)
+    sizes: dict[str, int] = field(default_factory=dict)
+    """Its symbols, each with a value that meets the guards and that choices are tuned for."""
+    guards: tuple[SizeGuard, ...] = ()
+    """It is right only for sizes that meet these."""
 
     @property
     def inputs(self) -> list[Value]:
@@ -249,4 +254,6 @@ class Graph:
             [mapping[value] for value in self.results],
             {mapping[param] for param in self.state},
             {mapping[param]: mapping[new] for param, new in self.updates.items()},
+            dict(self.sizes),
+            self.guards,
         )

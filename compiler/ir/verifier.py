@@ -3,10 +3,19 @@
 from gradloom.compiler.errors import IRError
 from gradloom.compiler.ir.builder import checked_types
 from gradloom.compiler.ir.graph import Graph, Node, Value, located
+from gradloom.compiler.ir.sizing import assuming
 
 
 def verify(graph: Graph) -> None:
-    """Raise IRError or OpError at the first broken rule."""
+    """Raise IRError or OpError at the first broken rule.
+
+    What the type rules need of symbolic extents, such as that a slice fits, joins the guards.
+    """
+    with assuming(graph):
+        _verify_graph(graph)
+
+
+def _verify_graph(graph: Graph) -> None:
     defined: set[Value] = set()
     for param in graph.params:
         _define(param, None, defined)
@@ -31,7 +40,7 @@ def _verify_node(node: Node, defined: set[Value]) -> None:
     for region in node.regions:
         if region.state:
             raise IRError(located(node.location, f"region @{region.name} of {node} has state"))
-        verify(region)
+        _verify_graph(region)
     expected = list(checked_types(node.op, node.inputs, node.regions, node.location))
     if expected != [value.type for value in node.outputs]:
         found = ", ".join(str(value.type) for value in node.outputs)

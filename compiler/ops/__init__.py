@@ -17,7 +17,7 @@ from gradloom.compiler.ops.collectives import (
     Replicate,
     reduce_widened,
 )
-from gradloom.compiler.ops.constants import Constant, Iota, constant
+from gradloom.compiler.ops.constants import Constant, Extent, Iota, constant
 from gradloom.compiler.ops.control import If, While
 from gradloom.compiler.ops.convolution import Conv, ConvGradFilter, ConvGradInput, Convolution
 from gradloom.compiler.ops.cross_entropy import LogSoftmax, SoftmaxCrossEntropy, softmax

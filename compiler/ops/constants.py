@@ -9,6 +9,7 @@ import numpy as np
 
 from gradloom.compiler.errors import OpError
 from gradloom.compiler.ir import Array, DType, Kind, Op, TensorType, Value, register_op
+from gradloom.compiler.ir.dims import is_symbolic
 from gradloom.compiler.ops.type_rules import require
 
 
@@ -83,6 +84,24 @@ class Iota(Op):
         return np.arange(self.length).astype(self.dtype.numpy)
 
 
+@register_op("extent")
+class Extent(Op):
+    """A symbolic extent as a scalar."""
+
+    length: int
+    dtype: DType = DType.I64
+    op_kind = Kind.SOURCE
+    element_cost = 0
+
+    def infer(self) -> TensorType:
+        return TensorType(self.dtype)
+
+    def reference(self) -> Array:
+        return np.array(self.length).astype(self.dtype.numpy)
+
+
 def constant(value: Any, dtype: DType | None = None) -> Value:
+    if is_symbolic(value):
+        return Extent(value, dtype or DType.I64)()
     with np.errstate(over="ignore"):
         return Constant(np.array(value, dtype.numpy if dtype else None, order="C"))()

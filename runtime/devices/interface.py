@@ -11,6 +11,8 @@ import numpy as np
 
 from gradloom.compiler.errors import OpError
 from gradloom.compiler.ir import Array, Graph, TensorType
+from gradloom.compiler.ir.dims import Sizes
+from gradloom.compiler.ir.sizing import substituted
 from gradloom.compiler.ops import Constant
 from gradloom.compiler.passes.target_info import REFERENCE, TargetInfo
 from gradloom.runtime.comm.world import Purpose, world
@@ -49,6 +51,7 @@ class Executable(ABC):
         """The graph after every pass."""
         self.nbytes = 0
         """About how much memory dropping it would free. State and arenas are not its own."""
+        self.sizes: Sizes = {}
         self._input_types = [value.type for value in graph.inputs]
         self._locks: dict[int, threading.RLock] = {}
         """By process, because a fork may come while another thread holds the lock."""
@@ -61,10 +64,7 @@ class Executable(ABC):
     def run(self, inputs: Sequence[Array] = (), queue: BatchQueue | None = None) -> list[Array]:
         """Update the state in place and return the results, in memory of their own."""
         inputs = [np.asarray(array) for array in inputs]
-        given = [TensorType.of(array) for array in inputs]
-        if given != self._input_types:
-            shown = [", ".join(map(str, types)) for types in (self._input_types, given)]
-            raise OpError(f"@{self.graph.name} takes ({shown[0]}), but was given ({shown[1]})")
+        self._check_types([TensorType.of(array) for array in inputs])
         process = os.getpid()
         with self._locks.get(process) or self._locks.setdefault(process, threading.RLock()):
             self._before_run()
@@ -74,6 +74,17 @@ class Executable(ABC):
         """Run a sunk graph. Gives the number of steps that it ran, and the last one's results."""
         done, *results = self.run([np.array(most, np.int64)], queue)
         return int(done), results
+
+    def resize(self, sizes: Sizes) -> None:
+        """Give the graph's symbols their values for the runs that follow."""
+        if sizes != self.sizes:
+            self.sizes = sizes
+            self._input_types = substituted([value.type for value in self.graph.inputs], sizes)
+
+    def _check_types(self, given: list[TensorType]) -> None:
+        if given != self._input_types:
+            shown = [", ".join(map(str, types)) for types in (self._input_types, given)]
+            raise OpError(f"@{self.graph.name} takes ({shown[0]}), but was given ({shown[1]})")
 
     def _before_run(self) -> None:  # noqa: B027
         pass
@@ -118,6 +129,11 @@ class Wrapper(Executable):
 
     def _wrap(self, inner: Executable) -> None:
         self._inner, self.graph, self.nbytes = inner, inner.graph, inner.nbytes
+        inner.resize(self.sizes)
+
+    def resize(self, sizes: Sizes) -> None:
+        super().resize(sizes)
+        self._inner.resize(sizes)
 
     @property
     def is_stale(self) -> bool:

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from gradloom.compiler.ir import Array, Graph
+from gradloom.compiler.ir.dims import hint
+from gradloom.compiler.ir.sizing import specialized
 from gradloom.compiler.reference.interpreter import Interpreter
 from gradloom.runtime.comm.world import world
 from gradloom.runtime.devices.interface import Device, Loaded
@@ -16,14 +18,14 @@ from gradloom.runtime.system.settings import Settings
 
 class ReferenceDevice(Device):
     def load(self, graph: Graph, state: Sequence[State], options: Settings) -> Loaded:
-        sizes = (value.type.nbytes for node in graph.walk() for value in node.outputs)
+        sizes = (hint(value.type.nbytes) for node in graph.walk() for value in node.outputs)
         memory.require(max(sizes, default=0), f"@{graph.name}")
         return _Interpreted(graph, state, self.statistics)
 
 
 class _Interpreted(Loaded):
     def _run(self, inputs: Sequence[Array], queue: BatchQueue | None) -> list[Array]:
-        graph = self.graph
+        graph = specialized(self.graph, self.sizes) if self.graph.sizes else self.graph
         state = dict(zip(graph.state_params, self._state, strict=True))
         values = dict(zip(graph.inputs, inputs, strict=True))
         values.update((param, held.view) for param, held in state.items())

@@ -6,7 +6,9 @@ from functools import partial
 from gradloom.compiler.checking.stages import Stages
 from gradloom.compiler.errors import OpError
 from gradloom.compiler.ir import Graph
+from gradloom.compiler.ir.dims import NeedsNumberError, symbol
 from gradloom.compiler.ir.garbage import without_collections
+from gradloom.compiler.ir.sizing import assuming
 from gradloom.compiler.passes.context import Pass, PassContext
 from gradloom.compiler.passes.quantization.freezing import freezing_points, frozen
 from gradloom.compiler.pipeline import device_passes, graph_passes, run_passes, verify_after
@@ -17,6 +19,7 @@ from gradloom.runtime.execution.checked import Checked
 from gradloom.runtime.execution.dump import Dump
 from gradloom.runtime.execution.partitioned import Partitioned, is_spread
 from gradloom.runtime.execution.phased import Phased
+from gradloom.runtime.execution.resizable import Resizable
 from gradloom.runtime.state.served import with_stripes
 from gradloom.runtime.state.state import State
 from gradloom.runtime.system import forks, profile, settings
@@ -55,15 +58,24 @@ def compile_graph(
     foreign = not all(isinstance(entry, str) for entry in pipeline)
     compile = partial(_compile, chosen, options, foreign)
 
-    def variant(is_frozen: bool) -> Executable:
-        form = frozen(graph) if is_frozen else graph
+    def at_its_sizes(form: Graph) -> Executable:
         if is_spread(form, state):
+            _require_numbers(form, "sharding")
             return Partitioned(form, state, pipeline, compile)
         return compile(form, pipeline, lambda: state)
+
+    def variant(is_frozen: bool) -> Executable:
+        form = frozen(graph) if is_frozen else graph
+        return Resizable(form, at_its_sizes, sink=sink) if form.sizes else at_its_sizes(form)
 
     held = dict(zip(graph.state_params, state, strict=True))
     points = {held[counter]: count for counter, count in freezing_points(graph).items()}
     return Phased(variant, points, sink=sink) if points else variant(False)
+
+
+def _require_numbers(graph: Graph, who: str) -> None:
+    if graph.sizes:
+        raise NeedsNumberError(sum(map(symbol, graph.sizes)), who)
 
 
 def _compile(
@@ -88,7 +100,10 @@ def _compile(
 
     with forks.COMPILING, profile.activity("compiling"), without_collections():
         lowered = run_passes(graph, passes, observe, options.disable_pass, device.target)
-        executable = load(lowered, state())
+        if device.target.generates_kernels:
+            _require_numbers(graph, "the device")
+        with assuming(lowered):
+            executable = load(lowered, state())
     executable.replica_plan = replica_plan(graph, lowered)
     if dump:
         for name, text in executable.listings().items():

@@ -133,6 +133,12 @@ def _iota(op: ops.Iota, elements: Elements, node: Node, at: Position, guards: Gu
     return [elements.k.convert(elements.k.value(at[0]), op.dtype)]
 
 
+@element_rules.on(ops.Extent)
+def _extent(op: ops.Extent, elements: Elements, node: Node, at: Position, guards: Guards) -> Exprs:
+    k = elements.k
+    return [arithmetic.cast(k.value(k.argument(op.length)), op.dtype)]
+
+
 @element_rules.on(ops.Pad)
 def _pad(op: ops.Pad, elements: Elements, node: Node, at: Position, guards: Guards) -> Exprs:
     k, x = elements.k, node.inputs[0]

@@ -5,12 +5,13 @@ from dataclasses import replace
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Builder, Graph, Value, inline
+from gradloom.compiler.ir.sizing import assuming
 from gradloom.compiler.passes.general.table_versions import table_versions
 
 
 def on_stripes(graph: Graph, tables: Mapping[Value, ops.WholeTable]) -> Graph:
     """It reads and writes those tables whole, which serve-tables then narrows to the rows used."""
-    striped, params, arguments = Graph(graph.name), {}, []
+    striped, params, arguments = Graph(graph.name, sizes=graph.sizes, guards=graph.guards), {}, []
     windows = {x: ops.stripe_window(x.shape, op.rank, op.ranks) for x, op in tables.items()}
     users = graph.users()
     for old in graph.params:
@@ -18,7 +19,7 @@ def on_stripes(graph: Graph, tables: Mapping[Value, ops.WholeTable]) -> Graph:
         params[old] = new = striped.add_param(type, old.name, state=old in graph.state)
         with Builder(striped).like(next(iter(users[old]), None)):
             arguments.append(tables[old](new) if old in tables else new)
-    with Builder(striped):
+    with assuming(striped), Builder(striped):
         exits = inline(graph, arguments)
         striped.results = exits[: len(graph.results)]
         for old, new in zip(graph.updates, exits[len(graph.results) :], strict=True):

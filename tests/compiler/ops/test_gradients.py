@@ -137,7 +137,15 @@ CASES = {
 }
 
 WITHOUT_A_SLOPE = {
-    *("constant", "iota", "random_uniform", "dequeue", "queue_has", "check"),  # No float operand.
+    *(
+        "constant",
+        "iota",
+        "extent",
+        "random_uniform",
+        "dequeue",
+        "queue_has",
+        "check",
+    ),  # No float operand.
     *("first_positions", "floor_div", "and", "or", "xor", "not", "shift_right"),
     *("equal", "less", "less_equal"),  # No float result.
     "host_call",  # Its caller supplies one, with custom_gradient.
