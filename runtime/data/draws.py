@@ -74,6 +74,11 @@ def call_with_op_keys(keys: KeySequence, function: Callable[[], U]) -> U:
         _row.op_keys = outer
 
 
+def is_in_pipeline() -> bool:
+    """Whether this thread is making rows, which must not depend on what it made before."""
+    return _row.op_keys is not None
+
+
 def op_key() -> int | None:
     """None outside a pipeline."""
     return _row.op_keys.take() if _row.op_keys else None

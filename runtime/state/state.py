@@ -1,7 +1,9 @@
 """Tensors that outlive a run."""
 
+import weakref
 from collections.abc import Callable, Iterable
-from typing import Any, Protocol, Self
+from functools import partial
+from typing import Any, ClassVar, Protocol, Self
 from weakref import WeakSet
 
 import numpy as np
@@ -18,12 +20,27 @@ class Reader(Protocol):
     is_stale: bool
 
 
+class Borrower(Protocol):
+    def recall(self) -> None:
+        """Stop reading the buffer, which is about to change."""
+
+
 class State:
     """One buffer, shared by every graph that is compiled against it and updated in place.
 
     Once it is divided among the ranks, `type`, `read` and `write` still mean the whole tensor, and
     devices are given `held`.
     """
+
+    updates_in_progress: ClassVar[list[None]] = []
+    """An item for each run that may yet write to some state."""
+
+    @staticmethod
+    def before_change(states: Iterable["State"]) -> None:
+        """Whoever writes to the buffers calls this first."""
+        for state in states:
+            if state._loans:
+                state._recall()
 
     @staticmethod
     def note_change(states: Iterable["State"]) -> None:
@@ -49,6 +66,7 @@ class State:
         """The executables that have its buffer, and must not run once it is divided."""
         self.copies: dict[object, Any] = {}
         """What each device with memory of its own holds of it."""
+        self._loans: dict[weakref.ref[Borrower], Callable[[], None]] = {}
 
     def alias(self) -> Self:
         """The same state in all but identity, for a cache that waits for this object to go."""
@@ -79,6 +97,22 @@ class State:
         self._come_home()
         return self._view
 
+    @property
+    def can_lend(self) -> bool:
+        return not (self.cut or State.updates_in_progress)
+
+    def lend(self, borrower: Borrower, finish: Callable[[], None]) -> None:
+        """Let it read `view` until the next change. `finish` is a chance to be done by then."""
+        self._loans[weakref.ref(borrower, partial(_end_loan, self._loans))] = finish
+
+    def _recall(self) -> None:
+        for finish in set(self._loans.copy().values()):
+            finish()
+        for reference in self._loans.copy():
+            if borrower := reference():
+                borrower.recall()
+            _end_loan(self._loans, reference)
+
     def leave(self, fetch: Callable[[Array], None]) -> None:
         """The value now lives on a GPU. `fetch` copies it to the buffer, when that is next read."""
         self._fetch = fetch
@@ -104,9 +138,14 @@ class State:
         if self.cut:
             self.held.write(value[self.cut.box(self.type.shape, current_job().rank)])
         else:
+            self.before_change([self])
             self._view[...], self._fetch = value, None
         self.note_change([self])
 
     def __reduce__(self) -> tuple[type["State"], tuple[Array]]:
         # A plain copy of the view would lose the alignment and the slack that kernels rely on.
         return State, (self.read(),)
+
+
+def _end_loan(loans: dict[Any, Any], borrower: object) -> None:
+    loans.pop(borrower, None)

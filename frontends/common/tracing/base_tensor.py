@@ -6,6 +6,7 @@ import weakref
 from typing import Any, Self
 
 from gradloom.compiler.ir import Array, TensorType, Value
+from gradloom.frontends.common.tracing.eager.recorder import escaped
 from gradloom.frontends.common.tracing.executables import contents
 from gradloom.frontends.common.tracing.known import Known, SharedArray, unshared
 from gradloom.frontends.common.tracing.trace import (
@@ -14,7 +15,6 @@ from gradloom.frontends.common.tracing.trace import (
     Strategy,
     current_frame,
     eagerly,
-    escaped,
     give_up_regions,
     read_state,
     write_state,

@@ -5,14 +5,9 @@ from collections.abc import Hashable, Sequence
 
 from gradloom.compiler.ir import Array, Graph, Node, Value
 from gradloom.frontends.common.script.location import at_script
+from gradloom.frontends.common.tracing.eager.recorder import escaped
 from gradloom.frontends.common.tracing.known import Known
-from gradloom.frontends.common.tracing.trace import (
-    Trace,
-    current_frame,
-    eagerly,
-    escaped,
-    give_up_regions,
-)
+from gradloom.frontends.common.tracing.trace import Trace, current_frame, eagerly, give_up_regions
 from gradloom.runtime import Executable, State, compile_graph
 from gradloom.runtime.devices import selected_device
 from gradloom.runtime.execution.variants import Variants

@@ -1,7 +1,7 @@
 """Records the ops that Python code applies, as a graph.
 
-A value is either `Known`, and computed on at once with the ops' NumPy meanings, or belongs to one
-frame of a trace. A frame builds one region, and passes in the outer values that it comes to use.
+A value is either `Known`, so that its contents can be had at any time, or belongs to one frame of a
+trace. A frame builds one region, and passes in the outer values that it comes to use.
 """
 
 from __future__ import annotations
@@ -29,19 +29,22 @@ from gradloom.compiler.ir import (
     build_region,
 )
 from gradloom.compiler.ir.builder import checked_types
-from gradloom.compiler.reference.interpreter import Interpreter
-from gradloom.frontends.common.script.location import at_script, bad_usage, script_location
-from gradloom.frontends.common.tracing.known import Known, SharedArray
+from gradloom.frontends.common.script.location import at_script, script_location
+from gradloom.frontends.common.tracing.eager.recorder import (
+    escaped,
+    evaluated,
+    present_value,
+    this_thread,
+)
+from gradloom.frontends.common.tracing.known import Known
 from gradloom.frontends.common.tracing.merges import Merges
 from gradloom.frontends.common.tracing.outer_tensors import OuterTensors
 from gradloom.frontends.common.watching.observer import Observer
 from gradloom.runtime import State
-from gradloom.runtime.comm.world import world
 
 _LARGEST_FOLDED = 1024
 """Elements. While tracing, a larger result than this and its operands is left to the device."""
 
-_INTERPRETER = Interpreter(communicator=world)
 _frame: ContextVar[Frame | None] = ContextVar("frame", default=None)
 current_frame = _frame.get
 
@@ -68,39 +71,6 @@ class Restart(BaseException):
 
 def give_up_regions(reason: str) -> NoReturn:
     raise Restart(Strategy.STEPWISE, reason)
-
-
-def _evaluated(op: Op, inputs: Sequence[Any], location: Location | None = None) -> Node:
-    node = Node(op, (), (), (), location)
-    results = _INTERPRETER.run_node(node, [x.array for x in inputs])
-    for shared in (x.array for x in inputs if isinstance(x, SharedArray)):
-        results = [x.copy() if np.may_share_memory(x, shared) else x for x in results]
-    node.outputs = list(map(Known, results))
-    return node
-
-
-class Eager(Builder):
-    """Computes each op at once, for arithmetic outside any trace."""
-
-    def __init__(self) -> None:
-        super().__init__(Graph())
-
-    def locate(self) -> Location | None:
-        return script_location()
-
-    def emit(self, op: Op, inputs: Sequence[Value], regions: Sequence[Graph] = ()) -> Node:
-        if not all(isinstance(value, Known) for value in inputs):
-            raise escaped()
-        location = self.locate()
-        checked_types(op, inputs, regions, location)
-        return _evaluated(op, inputs, location)
-
-
-def escaped() -> Exception:
-    return bad_usage(
-        "this tensor was made while its function was being compiled, and has no value; "
-        "return it from the function instead of storing it"
-    )
 
 
 class CallValues(NamedTuple):
@@ -240,14 +210,14 @@ class Frame(Builder):
 
     def emit(self, op: Op, inputs: Sequence[Value], regions: Sequence[Graph] = ()) -> Node:
         if isinstance(op, ops.Constant):
-            return _evaluated(op, ())
+            return evaluated(op, ())
         if isinstance(op, ops.Check) and self.trace.replaying:
             return Node(op, (), ())
         pure = not (regions or op.effectful or op.needs_runtime)
         if pure and all(isinstance(value, Known) for value in inputs):
             limit = max([_LARGEST_FOLDED, *(value.type.size for value in inputs)])
             if all(type.size <= limit for type in checked_types(op, inputs, (), self.locate())):
-                return _evaluated(op, inputs)
+                return evaluated(op, inputs)
         return self._append(op, [self.own(value) for value in inputs], regions)
 
     def _append(self, op: Op, inputs: Sequence[Value], regions: Sequence[Graph] = ()) -> Node:
@@ -375,7 +345,7 @@ def _with_gradient_of(source: Value, value: Value) -> Value:
 
 def read_state(state: State, name: str | None = None) -> Value:
     frame = current_frame()
-    return frame.read_for_use(state, name) if frame else Known(state.read())
+    return frame.read_for_use(state, name) if frame else present_value(state)
 
 
 def write_state(state: State, value: Value, name: str | None = None) -> None:
@@ -402,8 +372,8 @@ def on_host(wanted: bool = True) -> Iterator[None]:
 
 
 def building() -> Builder:
-    """The builder to enter before applying ops: that of the trace, or one that computes at once."""
-    return current_frame() or Eager()
+    """The builder to enter before applying ops: that of the trace, or the one for eager ops."""
+    return current_frame() or this_thread.recorder
 
 
 @contextmanager

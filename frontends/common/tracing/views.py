@@ -15,6 +15,7 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, Value
+from gradloom.frontends.common.tracing.eager.recorder import at_once
 from gradloom.frontends.common.tracing.known import Known
 from gradloom.frontends.common.tracing.trace import building, eagerly
 
@@ -106,7 +107,7 @@ class ViewLink:
         """Where each element lies in the root. None if a step was a copy after all."""
         whole = self.root._type
         positions: Any = Known(np.arange(whole.size).reshape(whole.shape))
-        with eagerly():
+        with eagerly(), at_once():
             for lens in self._lenses:
                 before, positions = positions, lens.get(positions)
                 if lens.may_copy and not np.may_share_memory(before.array, positions.array):

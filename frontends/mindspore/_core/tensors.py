@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self, overload
 import numpy as np
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Array, DType, Shape, Value
+from gradloom.compiler.ir import Array, DType, Op, Shape, Value
 from gradloom.frontends.common.arrays import indexing, numeric
 from gradloom.frontends.common.script.location import (
     bad_type,
@@ -22,6 +22,7 @@ from gradloom.frontends.common.script.location import (
 )
 from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import BaseTensor, is_tensor
+from gradloom.frontends.common.tracing.eager.recorder import this_thread
 from gradloom.frontends.common.tracing.executables import contents
 from gradloom.frontends.common.tracing.known import Known, SharedArray
 from gradloom.frontends.common.tracing.trace import Restart, Strategy, building, current_frame
@@ -30,6 +31,10 @@ from gradloom.frontends.common.tracing.views import Lens
 from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core import release, run_context
 from gradloom.frontends.mindspore._core.view_functions import always, attach, never, sharing
+
+_PLAIN = frozenset({int, float, bool, str, type(None)})
+_LARGEST_HALF = 65504
+"""Every float type can hold a number up to this one."""
 
 
 def wrap(value: Value) -> Tensor:
@@ -41,18 +46,21 @@ def wrap(value: Value) -> Tensor:
 def _unwrapped(item: Any) -> Any:
     if isinstance(item, BaseTensor):
         return item._read()
-    if isinstance(item, tuple | list):
-        parts = [_unwrapped(part) for part in item]
-        return parts if isinstance(item, list) else tuple(parts)
+    if type(item) in _PLAIN:
+        return item
+    if isinstance(item, tuple):
+        return tuple(map(_unwrapped, item))
+    if isinstance(item, list):
+        return list(map(_unwrapped, item))
     if isinstance(item, np.ndarray):
         return SharedArray(item)
     return item.item() if issubclass(type(item), np.generic) else item
 
 
 def _wrapped(item: Any) -> Any:
-    if isinstance(item, tuple | list):
-        return tuple(map(_wrapped, item))
-    return wrap(item) if isinstance(item, Value) else item
+    if isinstance(item, Value):
+        return wrap(item)
+    return tuple(map(_wrapped, item)) if isinstance(item, tuple | list) else item
 
 
 @overload
@@ -65,19 +73,25 @@ def operation(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def apply(*args: Any, **kwargs: Any) -> Any:
         with building():
-            keywords = {name: _unwrapped(item) for name, item in kwargs.items()}
-            return _wrapped(call_explaining(apply.__name__, function, _unwrapped(args), keywords))
+            keywords = kwargs and {name: _unwrapped(item) for name, item in kwargs.items()}
+            values = tuple(map(_unwrapped, args))
+            return _wrapped(call_explaining(apply.__name__, function, values, keywords))
 
     return apply
 
 
 def _operators(
-    function: Callable[[Any, Any], Value],
+    function: Callable[[Any, Any], Value], on_floats: Op | None = None
 ) -> tuple[Callable[[Tensor, Any], Tensor], Callable[[Tensor, Any], Tensor]]:
-    """A binary operator's method, and the reflected one."""
+    """A binary operator's method, and the reflected one.
+
+    `on_floats` is the op that the function comes to for floats of one type, which saves asking it.
+    """
     apply = operation(function)
 
     def forward(tensor: Tensor, other: Any, swap: bool = False) -> Any:
+        if on_floats and not current_frame() and (operands := _like_floats(tensor, other)):
+            return wrap(this_thread.recorder.operate(on_floats, operands[:: -1 if swap else 1]))
         if isinstance(other, tuple | list):
             other = Tensor(other, tensor.dtype if tensor._type.dtype.is_float else None)
         elif not isinstance(other, BaseTensor | int | float | np.ndarray | np.generic):
@@ -85,6 +99,17 @@ def _operators(
         return apply(other, tensor) if swap else apply(tensor, other)
 
     return forward, lambda tensor, other: forward(tensor, other, swap=True)
+
+
+def _like_floats(tensor: Tensor, other: Any) -> tuple[Value, Value] | None:
+    """The values of a float tensor and of its like or a Python number."""
+    dtype = tensor._type.dtype
+    if not dtype.is_float:
+        return None
+    if type(other) in (int, float) and -_LARGEST_HALF <= other <= _LARGEST_HALF:
+        return tensor._read(), Known(np.array(other, dtype.numpy))
+    is_like = isinstance(other, BaseTensor) and other._type.dtype is dtype
+    return (tensor._read(), other._read()) if is_like else None
 
 
 class _Size(int):
@@ -289,10 +314,10 @@ class Tensor(BaseTensor):
             raise Restart(Strategy.REGIONS, "only the source tells a chain of subscripts")
         self._write(_set_item(self, _subscript(key), Tensor(new, self.dtype))._value)
 
-    __add__, __radd__ = _operators(numeric.add)
-    __sub__, __rsub__ = _operators(numeric.subtract)
-    __mul__, __rmul__ = _operators(numeric.multiply)
-    __truediv__, __rtruediv__ = _operators(numeric.divide)
+    __add__, __radd__ = _operators(numeric.add, ops.Add())
+    __sub__, __rsub__ = _operators(numeric.subtract, ops.Sub())
+    __mul__, __rmul__ = _operators(numeric.multiply, ops.Mul())
+    __truediv__, __rtruediv__ = _operators(numeric.divide, ops.Div())
     __floordiv__, __rfloordiv__ = _operators(numeric.floor_divide)
     __mod__, __rmod__ = _operators(numeric.remainder)
     __pow__, __rpow__ = _operators(numeric.power)

@@ -1,0 +1,65 @@
+"""What follows from an op and its operands' types alone, worked out once."""
+
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+from operator import attrgetter
+
+import numpy as np
+
+from gradloom.compiler.errors import OpError
+from gradloom.compiler.ir import Array, Kind, Op, TensorType, Value
+from gradloom.compiler.ir.builder import checked_types
+from gradloom.frontends.common.script.location import script_location
+from gradloom.frontends.common.tracing.eager.payoff import WORTH_RECORDING_NS, numpy_ns
+from gradloom.frontends.common.tracing.known import shared_type
+
+_MOST_REMEMBERED = 4096
+_SEVERAL = tuple, list
+
+
+class Application:
+    """An op on operands of certain types."""
+
+    def __init__(self, op: Op, operands: Sequence[TensorType]) -> None:
+        self.op, self.operands = op, operands
+        self.results = [shared_type(x.dtype.numpy, x.shape) for x in op.result_types(operands)]
+        kind, sizes = op.op_kind, [type.size for type in (*operands, *self.results)]
+        self.is_pure = kind.runs_in_a_kernel and not (op.effectful or op.needs_runtime)
+        self.can_wait = self.is_pure and kind is not Kind.SOURCE and all(sizes)
+        self.numpy_ns = numpy_ns(op, operands, self.results, max(sizes)) if self.can_wait else 0
+        self.is_cheap = self.numpy_ns < WORTH_RECORDING_NS
+
+    def evaluate(self, arrays: Sequence[Array]) -> Sequence[Array]:
+        """A pure op's NumPy meaning. The caller silences NumPy's warnings."""
+        made = self.op.reference(*arrays)
+        return list(map(np.asarray, made)) if isinstance(made, _SEVERAL) else (np.asarray(made),)
+
+    @cached_property
+    def nbytes(self) -> int:
+        return sum([type.nbytes for type in self.results])
+
+    @cached_property
+    def name(self) -> str:
+        """Equal for equal applications, and quick to hash again."""
+        return " ".join([repr(self.op), *map(str, self.operands)])
+
+
+_type_of = attrgetter("type")
+_remembered: dict[Hashable, Application] = {}
+
+
+def application_of(op: Op, operands: Sequence[Value]) -> Application:
+    """Raises the op's complaint, if it has one, with the script's line."""
+    # Known values share their type objects, and an application keeps those that its key names.
+    key = (op, type(op), *map(id, map(_type_of, operands)))
+    found = _remembered.get(key)
+    if found is None:
+        try:
+            found = Application(op, [value.type for value in operands])
+        except OpError:
+            checked_types(op, operands, (), script_location())
+            raise
+        if len(_remembered) >= _MOST_REMEMBERED:
+            _remembered.clear()
+        _remembered[key] = found
+    return found

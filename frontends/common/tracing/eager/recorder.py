@@ -1,0 +1,159 @@
+"""The builder that ops emit into outside any trace."""
+
+import threading
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from gradloom.compiler import ops
+from gradloom.compiler.ir import Array, Builder, Graph, Location, Node, Op, Value
+from gradloom.compiler.ir.builder import checked_types
+from gradloom.compiler.reference.interpreter import Interpreter
+from gradloom.frontends.common.script.location import bad_usage, script_location
+from gradloom.frontends.common.tracing.eager.applications import Application, application_of
+from gradloom.frontends.common.tracing.eager.pending import PendingGraph
+from gradloom.frontends.common.tracing.known import Known, SharedArray
+from gradloom.runtime import State
+from gradloom.runtime.comm.world import world
+
+_INTERPRETER = Interpreter(communicator=world)
+_LEAST_LENT_BYTES = 16 << 10
+
+
+def escaped() -> Exception:
+    return bad_usage(
+        "this tensor was made while its function was being compiled, and has no value; "
+        "return it from the function instead of storing it"
+    )
+
+
+def evaluated(op: Op, inputs: Sequence[Any], location: Location | None = None) -> Node:
+    """A node of no graph, whose results NumPy has computed."""
+    node = Node(op, (), (), (), location)
+    node.outputs += _known(_INTERPRETER.run_node(node, [x.array for x in inputs]), inputs)
+    return node
+
+
+def _known(results: Sequence[Array], inputs: Sequence[Known]) -> list[Known]:
+    for value in inputs:
+        if type(value) is SharedArray:
+            results = [x.copy() if np.may_share_memory(x, value.array) else x for x in results]
+    return list(map(Known, results))
+
+
+class Recorder(Builder):
+    """Each thread has one. It is entered for each of the script's operations."""
+
+    def __init__(self) -> None:
+        super().__init__(Graph())
+        self._pending: Callable[[], PendingGraph | None] = _no_graph
+        self._is_between_operations = True
+        self.defers = True
+
+    def locate(self) -> Location | None:
+        return script_location()
+
+    def emit(self, op: Op, inputs: Sequence[Value], regions: Sequence[Graph] = ()) -> Node:
+        if regions:
+            return self._evaluate_in_full(op, inputs, regions)
+        node = Node(op, (), ())
+        node.outputs += [Known(op.value)] if type(op) is ops.Constant else self._apply(op, inputs)
+        return node
+
+    def operate(self, op: Op, inputs: Sequence[Value]) -> Value:
+        """For an operation that is one op with one result. It need not enter the builder."""
+        (result,) = self._apply(op, inputs)
+        self._end_operation()
+        return result
+
+    def _apply(self, op: Op, inputs: Sequence[Any]) -> Sequence[Value]:
+        is_waiting = False
+        for value in inputs:
+            if not isinstance(value, Known):
+                raise escaped()
+            is_waiting |= value.is_waiting
+        application = application_of(op, inputs)
+        if not application.is_pure:
+            return self._evaluate_in_full(op, inputs, ()).outputs
+        if (is_waiting or not application.is_cheap) and application.can_wait and self.defers:
+            return self._record(application, inputs)
+        with np.errstate(all="ignore"):
+            return _known(application.evaluate([value.array for value in inputs]), inputs)
+
+    def _evaluate_in_full(self, op: Op, inputs: Sequence[Value], regions: Sequence[Graph]) -> Node:
+        """An effect reports its location."""
+        if not all(isinstance(value, Known) for value in inputs):
+            raise escaped()
+        location = self.locate()
+        checked_types(op, inputs, regions, location)
+        return evaluated(op, inputs, location)
+
+    def _record(self, application: Application, inputs: Sequence[Known]) -> Sequence[Value]:
+        if type(application.op) is ops.Pow and (product := _multiplied_out(*inputs)):
+            return [product]
+        graph = self._pending()
+        # Ending a full graph where it began cuts a loop into graphs that are all alike.
+        is_full = graph and graph.load >= 1 and self._is_between_operations
+        if graph and is_full and application.name == graph.first.name:
+            graph.run()
+        if graph is None or not graph.is_open:
+            graph = PendingGraph(application)
+            self._pending = weakref.ref(graph)
+        self._is_between_operations = False
+        return graph.add(application, inputs)
+
+    def __exit__(self, *exception: object) -> None:
+        Builder.__exit__(self)
+        self._end_operation()
+
+    def _end_operation(self) -> None:
+        self._is_between_operations = not self._tokens
+        graph = self._pending()
+        if graph and (graph.shares_arrays or (graph.load >= 2 and not self._tokens)):
+            self.flush()
+
+    def flush(self) -> None:
+        graph, self._pending = self._pending(), _no_graph
+        if graph:
+            graph.run()
+
+
+def _no_graph() -> None:
+    return None
+
+
+def _multiplied_out(base: Known, exponent: Known) -> Value | None:
+    """Numbers are inputs of a pending graph, so no pass could tell that this is a square."""
+    power = None if exponent.is_waiting or exponent.shape else exponent.array.item()
+    return base * base if power == 2 else base * base * base if power == 3 else None
+
+
+class _ThisThread(threading.local):
+    def __init__(self) -> None:
+        self.recorder = Recorder()
+
+
+this_thread = _ThisThread()
+
+
+def flush() -> None:
+    """Run the ops that this thread has recorded."""
+    this_thread.recorder.flush()
+
+
+@contextmanager
+def at_once() -> Iterator[None]:
+    """Leave each of the block's ops to NumPy, as it is applied."""
+    recorder = this_thread.recorder
+    before, recorder.defers = recorder.defers, False
+    try:
+        yield
+    finally:
+        recorder.defers = before
+
+
+def present_value(state: State) -> Known:
+    return Known(state.read())
