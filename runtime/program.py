@@ -11,8 +11,10 @@ import numpy as np
 
 from gradloom.compiler.errors import OpError
 from gradloom.compiler.ir import Array, Graph, TensorType, print_graph
+from gradloom.compiler.ir.dims import Sizes
 from gradloom.compiler.ir.parser import load_graph
 from gradloom.compiler.ir.printer import param_names
+from gradloom.compiler.ir.sizing import ShapePattern, has_symbols, substituted
 from gradloom.compiler.passes.context import Pass
 from gradloom.compiler.pipeline import graph_passes, run_passes, verify_after
 from gradloom.runtime.devices.interface import Executable
@@ -85,11 +87,24 @@ def arrays_by_name(wanted: Mapping[str, TensorType], given: Mapping[str, Any]) -
     if missing := [f"'{name}' ({type})" for name, type in wanted.items() if name not in given]:
         more = f" and {len(missing) - 3} more" * (len(missing) > 3)
         raise OpError(f"there is no value for {', '.join(missing[:3])}{more}")
-    return [_conforming(name, np.asarray(given[name]), type) for name, type in wanted.items()]
+    arrays = {name: np.asarray(given[name]) for name in wanted}
+    sizes = sizes_of(wanted, arrays)
+    return [_conforming(name, arrays[name], type, sizes) for name, type in wanted.items()]
 
 
-def _conforming(name: str, array: Array, type: TensorType) -> Array:
-    if array.shape == type.shape and array.dtype.kind in "biuf":
+def sizes_of(wanted: Mapping[str, TensorType], arrays: Mapping[str, Array]) -> Sizes:
+    """What the arrays make of the symbols in their types."""
+    symbolic = {name: type for name, type in wanted.items() if has_symbols(type)}
+    pattern = ShapePattern(type.shape for type in symbolic.values())
+    sizes = pattern.match([arrays[name].shape for name in symbolic])
+    if sizes is None:
+        found = (f"'{name}' ({x}) is {list(arrays[name].shape)}" for name, x in symbolic.items())
+        raise OpError(f"no positive sizes fit these shapes: {', '.join(found)}")
+    return sizes
+
+
+def _conforming(name: str, array: Array, type: TensorType, sizes: Sizes) -> Array:
+    if array.shape == substituted(type.shape, sizes) and array.dtype.kind in "biuf":
         with np.errstate(all="ignore"):
             converted = array.astype(type.dtype.numpy)
         if type.dtype.is_float or np.array_equal(converted, array):

@@ -9,7 +9,11 @@ from gradloom.compiler import ops
 from gradloom.compiler.checking.finite_differences import check_gradient, expansion
 from gradloom.compiler.checking.simulation import Ranks
 from gradloom.compiler.errors import CheckError, MismatchError
-from gradloom.compiler.ir import Array, DType, Graph, Node, TensorType
+from gradloom.compiler.ir import Array, DType, Graph, Node, TensorType, verify
+from gradloom.compiler.ir.assumptions import broken
+from gradloom.compiler.ir.dims import Sizes
+from gradloom.compiler.ir.printer import print_sizes
+from gradloom.compiler.ir.sizing import specialized
 from gradloom.compiler.passes.sharding.partition import partition_request
 from gradloom.compiler.reference.communicator import Replicas
 from gradloom.compiler.reference.interpreter import Interpreter
@@ -54,8 +58,35 @@ def check_same_values(before: Graph, after: Graph, *, gradients: bool = True) ->
 
     With `gradients`, the requests in `before` are checked against finite differences. If only
     `after` reads the dataset queue, one call of it is compared with several plain steps. If it is
-    one rank's share of `before`, all the ranks' shares are run together.
+    one rank's share of `before`, all the ranks' shares are run together. Symbolic graphs are
+    compared at their example sizes, and at others that their guards allow.
     """
+    if not before.sizes:
+        return _check_static(before, after, gradients)
+    notes = (_check_at(sizes, before, after, gradients) for sizes in _trial_sizes(before, after))
+    return list(dict.fromkeys(note for some in notes for note in some))
+
+
+def _trial_sizes(before: Graph, after: Graph) -> list[Sizes]:
+    """The example, and one with each symbol moved by another amount, if the guards let it move."""
+    before, after = before.clone(), after.clone()
+    for graph in (before, after):
+        verify(graph)
+    guards, other = (*before.guards, *after.guards), dict(before.sizes)
+    for step, (name, size) in enumerate(before.sizes.items(), 1):
+        nearby = (other | {name: n} for n in (size + step, size - 1, 2 * size) if n > 0)
+        other = next((sizes for sizes in nearby if not broken(guards, sizes)), other)
+    return [before.sizes, other] if other != before.sizes else [other]
+
+
+def _check_at(sizes: Sizes, before: Graph, after: Graph, gradients: bool) -> list[str]:
+    try:
+        return _check_static(specialized(before, sizes), specialized(after, sizes), gradients)
+    except MismatchError as error:
+        raise MismatchError(f"at {print_sizes(sizes)}, {error}") from None
+
+
+def _check_static(before: Graph, after: Graph, gradients: bool) -> list[str]:
     ranks = Ranks(before) if partition_request(before) and not partition_request(after) else None
     sunk = _batch_types(after) is not None and _batch_types(before) is None
     notes: dict[str, None] = {}

@@ -24,6 +24,11 @@ def iota(t: Translator, op: ops.Iota, node: Node) -> Results:
     return _count_up(t, node.output)
 
 
+@translates(ops.Extent)
+def extent(t: Translator, op: ops.Extent, node: Node) -> Results:
+    return t.cast(t.size(op.length), DType.I64, op.dtype)
+
+
 @translates(ops.Constant)
 def constant(t: Translator, op: ops.Constant, node: Node) -> Results:
     if node in t.batching.counters:

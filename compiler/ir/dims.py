@@ -258,6 +258,13 @@ def exact_quotient(dividend: Dim, divisor: Dim) -> Dim | None:
     return _exact_quotient(_Key(dividend), _Key(divisor))
 
 
+def quotient_by_positive(dividend: Dim, divisor: Dim) -> Dim:
+    """Unlike `//`, it takes the divisor's sign for granted, and so adds no guard."""
+    if not isinstance(divisor, Symbolic):
+        return dividend // divisor
+    return _floor(_Key(dividend), _Key(divisor))
+
+
 def content(extent: Dim) -> int:
     """The greatest number that divides it at every size."""
     return math.gcd(*terms_of(extent).values())
@@ -455,7 +462,7 @@ def _power(base: Dim, exponent: Dim) -> Any:
     return math.prod([base] * exponent)
 
 
-_FUNCTIONS: dict[str, Callable[[Dim, Dim], Dim]] = {"floor": operator.floordiv, "max": maximum}
+_FUNCTIONS: dict[str, Callable[[Dim, Dim], Dim]] = {"floor": quotient_by_positive, "max": maximum}
 _RULES: dict[str, Callable[[Dim, Dim], Any] | None] = {
     "add": lambda a, b: _sum(_Key(a), _Key(b), 1),
     "sub": lambda a, b: _sum(_Key(a), _Key(b), -1),

@@ -6,7 +6,8 @@ import json
 import math
 import re
 import typing
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,11 +15,15 @@ from typing import Any
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedInput, UnexpectedToken
 
 from gradloom.compiler.errors import IRError, OpError, shortened
+from gradloom.compiler.ir.assumptions import Assumptions
 from gradloom.compiler.ir.builder import checked_types
+from gradloom.compiler.ir.dims import Dim, NeedsNumberError, is_symbolic, terms_of
 from gradloom.compiler.ir.garbage import without_collections
 from gradloom.compiler.ir.graph import OPS, Graph, Location, Node, Placement, Value
 from gradloom.compiler.ir.op import Op
 from gradloom.compiler.ir.printer import FORMAT_VERSION, NOWHERE
+from gradloom.compiler.ir.sizing import given_types, has_symbols, standing_alone
+from gradloom.compiler.ir.symbol_table import SymbolTable
 from gradloom.compiler.ir.types import DType, TensorType
 
 _WORDS: dict[str, object] = {"true": True, "false": False, "inf": float("inf"), "nan": float("nan")}
@@ -27,6 +32,8 @@ _HEADER = re.compile(r"(?:\s|//.*+)*+gradloom-ir\s+([0-9]{1,18})")
 _DEEPEST_NESTING = 200
 """Levels of the parse tree, about fifty of regions. Passes recurse, and so does this reader."""
 _MOST_AXES = 32
+_MOST_TERMS_IN_A_SIZE = 4096
+_DOUBLE_SLASH = re.compile(r"[\w)]//[\w(]")
 
 
 def parse_graph(text: str, source: str = "<text>", *, locate: bool = False) -> Graph:
@@ -88,23 +95,39 @@ class _GraphParser:
     def __init__(self, source: str, locate: bool) -> None:
         self._source, self._locate = source, locate
         self._whole_types: dict[str, TensorType] = {}
+        self._formulas: dict[str, Dim] = {}
+        self._symbols = SymbolTable()
+        self._assumed = Assumptions({})
 
     def read(self, text: str) -> Graph:
-        self._check_version(text)
+        version = self._version(text)
         try:
             tree = _syntax_tree(text)
         except UnexpectedInput as error:
             place = f"{self._source}:{max(error.line, 1)}:{max(error.column, 1)}"
-            raise IRError(f"{place}: {_syntax_fault(error)}") from None
+            raise IRError(f"{place}: {_syntax_fault(error)}{_slash_hint(text, error)}") from None
         self._check_nesting(tree)
-        return self._graph(tree.children[-1], outermost=True)
+        outermost = tree.children[-1]
+        declared = self._declare_symbols(outermost)
+        if declared and version < 2:
+            first = next(iter(declared.values()))
+            raise self._error(first, f"'{first}' is a symbol, which needs `gradloom-ir 2`")
+        self._assumed.sizes = self._symbols.sizes
+        with self._assumed:
+            graph = self._graph(outermost, outermost=True)
+        graph.sizes, graph.guards = self._symbols.sizes, tuple(self._symbols.guards)
+        if declared:
+            self._check_bound(graph, declared)
+        return graph
 
-    def _check_version(self, text: str) -> None:
+    def _version(self, text: str) -> int:
         """Before parsing, because a later version may have another grammar."""
-        if (header := _HEADER.match(text)) and not 1 <= int(header[1]) <= FORMAT_VERSION:
+        header = _HEADER.match(text)
+        if header and not 1 <= int(header[1]) <= FORMAT_VERSION:
             line = text.count("\n", 0, header.end()) + 1
-            message = f"IR version {header[1]}; this release reads version {FORMAT_VERSION}"
+            message = f"IR version {header[1]}; this release reads 1 to {FORMAT_VERSION}"
             raise IRError(f"{self._source}:{line}: {message}")
+        return int(header[1]) if header else FORMAT_VERSION
 
     def _check_nesting(self, tree: Tree[Any]) -> None:
         level, last_token = [tree], None
@@ -118,14 +141,56 @@ class _GraphParser:
     def _error(self, token: Token, message: str) -> IRError:
         return IRError(f"{self._source}:{token.line}:{token.column}: {shortened(message)}")
 
+    @contextmanager
+    def _at(self, token: Token) -> Iterator[None]:
+        try:
+            yield
+        except ValueError as error:
+            raise self._error(token, str(error)) from None
+
+    def _declare_symbols(self, tree: Any) -> dict[str, Token]:
+        """Those of `sizes` and of the parameters, each with its first place. Reads `guards` too."""
+        _, *params, sizes, guards, _, _ = tree.children
+        declared = {}
+        for name, size in (x.children for x in (sizes.children if sizes else ())):
+            with self._at(name):
+                self._symbols.declare(str(name), int(size))
+            declared[str(name)] = name
+        for name in (name for param in params for name in _names_in(param.children[2].children[0])):
+            if name not in declared:
+                with self._at(name):
+                    self._symbols.declare(str(name))
+                declared[str(name)] = name
+        places = {}
+        for left, relation, right in (x.children for x in (guards.children if guards else ())):
+            with self._at(relation):
+                places[self._symbols.add_guard(_spelled(left), relation, _spelled(right))] = (
+                    relation
+                )
+        self._symbols.choose_sizes()
+        for guard, place in places.items():
+            with self._at(place):
+                self._symbols.require(guard)
+        return declared
+
+    def _check_bound(self, graph: Graph, declared: dict[str, Token]) -> None:
+        bound = standing_alone(type.shape for type in given_types(graph))
+        for name, token in declared.items():
+            if name not in bound:
+                raise self._error(token, f"no input's axis gives the symbol '{name}'")
+
     def _graph(self, tree: Any, *, outermost: bool = False) -> Graph:
-        name, *params, nodes, exits = tree.children
+        name, *params, sizes, guards, nodes, exits = tree.children
+        if (sizes or guards) and not outermost:
+            raise self._error(name, "only the outermost graph has sizes and guards")
         graph = Graph(name[1:])
         scope: dict[str, Value] = {}
         for state, token, stored_type in (param.children for param in params):
             graph.params.append(self._define(token, stored_type, scope))
             if state and not outermost:
                 raise self._error(state, "a region cannot have state")
+            if state and has_symbols(graph.params[-1].type):
+                raise self._error(token, f"{token} is state, which cannot have a symbolic extent")
             if state:
                 graph.state.add(graph.params[-1])
         graph.nodes = [self._node(node, scope) for node in nodes.children]
@@ -158,11 +223,15 @@ class _GraphParser:
         outputs = [self._define(*pair, scope) for pair in zip(names, types, strict=True)]
         declared = [value.type for value in outputs]
         graphs = [self._graph(region) for region in regions.children]
+        self._assumed.guards.clear()
         try:
             op = self._op(name, attributes.children if attributes else [], declared)
             inferred = list(checked_types(op, inputs, graphs, None))
+        except NeedsNumberError as error:
+            raise self._error(name, f"{name} needs a number for {min(error.symbols)}") from None
         except OpError as error:
-            raise self._error(name, str(error)) from None
+            sizes = self._symbols.describe(*(guard.extent for guard in self._assumed.guards))
+            raise self._error(name, f"{error}{sizes and ','}{sizes}") from None
         here = Location(self._source, name.line) if self._locate else None
         named, placement = self._location(location) if location else (NOWHERE, Placement.DEVICE)
         node = Node(op, inputs, outputs, graphs, here if named == NOWHERE else named, placement)
@@ -200,14 +269,28 @@ class _GraphParser:
             return self._type(tree)
         if tree.data == "sequence":
             return tuple(self._literal(child) for child in tree.children)
+        if tree.data == "formula":
+            return self._extent(tree)
         token: Any = tree.children[0]
         if tree.data == "string":
             return self._string(token)
         if tree.data == "number":
             return int(token) if token.lstrip("-").isdigit() and len(token) < 22 else float(token)
+        if token in self._symbols.sizes:
+            return self._extent(token)
         if token not in _WORDS:
             raise self._error(token, f"unknown word '{token}'")
         return _WORDS[token]
+
+    def _extent(self, item: Token | Tree[Any]) -> Dim:
+        text = _spelled(item)
+        if text.isdigit() and len(text) < 19:
+            return int(text)
+        if text not in self._formulas:
+            with self._at(next(_tokens(item))):
+                self._formulas[text] = self._symbols.extent(text)
+                self._symbols.example(self._formulas[text])
+        return self._formulas[text]
 
     def _string(self, token: Token) -> str:
         try:
@@ -220,19 +303,27 @@ class _GraphParser:
         if first.type != "WHOLE_TYPE":
             return self._checked_type(first, *tree.children)
         if first.value not in self._whole_types:
-            self._whole_types[first.value] = self._checked_type(first, *re.findall(r"\w+", first))
+            self._whole_types[first.value] = self._checked_type(first, *_words_of(first))
         return self._whole_types[first.value]
 
-    def _checked_type(self, start: Token, name: str, *extents: str) -> TensorType:
+    def _checked_type(self, start: Token, name: str, *extents: Any) -> TensorType:
         dtype = _WORDS.get(name)
         if not isinstance(dtype, DType):
             raise self._error(start, f"unknown element type '{name}'")
-        shape = tuple(map(int, extents))
+        shape = tuple(map(self._extent, extents))
         if len(shape) > _MOST_AXES:
             raise self._error(start, f"a tensor has at most {_MOST_AXES} axes, not {len(shape)}")
-        if math.prod(max(extent, 1) for extent in shape) >= 2**59:
-            raise self._error(start, f"{TensorType(dtype, shape)} is too large to address")
-        return TensorType(dtype, shape)
+        type, lengths = TensorType(dtype, shape), list(map(self._symbols.example, shape))
+        if min(lengths, default=0) < 0:
+            raise self._error(
+                start, f"{type} has a negative extent{self._symbols.describe(*shape)}"
+            )
+        if math.prod(max(length, 1) for length in lengths) >= 2**59:
+            message = f"{type} is too large to address{self._symbols.describe(*shape)}"
+            raise self._error(start, message)
+        if math.prod(len(terms_of(extent)) or 1 for extent in shape) > _MOST_TERMS_IN_A_SIZE:
+            raise self._error(start, f"the extents of {type} are too complex to multiply")
+        return type
 
     def _location(self, tree: Any) -> tuple[Location, Placement]:
         if tree.children[0].type == "WHOLE_LOCATION":
@@ -264,6 +355,36 @@ class _GraphParser:
         return scope[token]
 
 
+def _tokens(item: Token | Tree[Any]) -> Iterator[Token]:
+    return iter([item]) if isinstance(item, Token) else item.scan_values(lambda _: True)
+
+
+def _spelled(extent: Token | Tree[Any]) -> str:
+    return "".join(_tokens(extent))
+
+
+def _words_of(whole_type: Token) -> Iterator[Token]:
+    """The tokens that it stands for, in their own columns."""
+    for word in re.finditer(r"\w+", whole_type):
+        kind = "NUMBER" if word[0].isdigit() else "NAME"
+        yield Token(kind, word[0], None, whole_type.line, (whole_type.column or 1) + word.start())
+
+
+def _names_in(type: Tree[Any]) -> list[Token]:
+    """Of the symbols in a type. A name before a bracket is a function's."""
+    first: Any = type.children[0]
+    _, *tokens = _words_of(first) if first.type == "WHOLE_TYPE" else _tokens(type)
+    pairs = zip(tokens, [*tokens[1:], ""], strict=False)
+    return [token for token, after in pairs if token.type == "NAME" and after != "("]
+
+
+def _slash_hint(text: str, error: UnexpectedInput) -> str:
+    """Python's way to divide starts a comment here, and the fault then shows a line later."""
+    line = max(error.line, 1)
+    nearby = "\n".join(x[:2000] for x in text.split("\n", line)[max(line - 2, 0) : line])
+    return " (`//` starts a comment; `/` rounds down)" if _DOUBLE_SLASH.search(nearby) else ""
+
+
 @cache
 def _hints(op_name: str) -> dict[str, Any]:
     return typing.get_type_hints(OPS[op_name])
@@ -282,6 +403,8 @@ def _conform(value: object, hint: Any) -> object:
         return tuple(_conform(*pair) for pair in zip(value, items, strict=True))
     if hint is float and type(value) is int:
         return float(value)
+    if hint is int and is_symbolic(value):
+        return value
     if hint in (bool, int, float, str, DType, TensorType) and type(value) is not hint:
         raise TypeError(f"expected {hint.__name__}, not {value}")
     return value

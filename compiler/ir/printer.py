@@ -9,11 +9,13 @@ from itertools import count
 
 import numpy as np
 
+from gradloom.compiler.ir.dims import Sizes, same
 from gradloom.compiler.ir.graph import Graph, Location, Node, Value
 from gradloom.compiler.ir.op import Op
 from gradloom.compiler.ir.types import Array, row_major
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 2 added symbols. A graph without any is written as version 1, for older readers."""
 NOWHERE = Location("<graph>", 0)
 """The text gives a placement beside a location, so a node that has none shows this one."""
 _LONGEST_LISTED_ARRAY = 64
@@ -21,11 +23,12 @@ _LONGEST_LISTED_ARRAY = 64
 
 def print_graph(graph: Graph) -> str:
     first, *rest = _GraphPrinter(details=True).lines(graph)
-    return "\n".join([f"gradloom-ir {FORMAT_VERSION}", f"graph {first}", *rest, ""])
+    version = FORMAT_VERSION if graph.sizes else 1
+    return "\n".join([f"gradloom-ir {version}", f"graph {first}", *rest, ""])
 
 
 def structure(graph: Graph) -> str:
-    """Text without names or locations: equal for graphs that compute the same in the same way."""
+    """Text without names, locations or sizes: equal for graphs that compute in the same way."""
     return "\n".join(_GraphPrinter(details=False).lines(graph))
 
 
@@ -48,7 +51,12 @@ class _GraphPrinter:
             for param in graph.params
         )
         name = _identifier(graph.name) if self._details and graph.name else "graph"
-        yield f"@{name}({params}) {{"
+        if self._details and graph.sizes:
+            yield f"@{name}({params})"
+            yield from _symbol_clauses(graph)
+            yield "{"
+        else:
+            yield f"@{name}({params}) {{"
         for node in graph.nodes:
             yield from (f"  {line}" for line in self._node(node))
         exits = [self._names[value] for value in graph.results]
@@ -83,6 +91,16 @@ class _GraphPrinter:
         return f"%{name}"
 
 
+def _symbol_clauses(graph: Graph) -> Iterator[str]:
+    yield f"  sizes({print_sizes(graph.sizes)})"
+    if graph.guards:
+        yield f"  guards({', '.join(map(str, graph.guards))})"
+
+
+def print_sizes(sizes: Sizes) -> str:
+    return ", ".join(f"{name} = {size}" for name, size in sizes.items())
+
+
 def _identifier(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.]", "_", name)
 
@@ -104,7 +122,7 @@ def print_attributes(op: Op) -> str:
         f"{field.name} = {_attribute(float(value) if field.type in (float, 'float') else value)}"
         for field in dataclasses.fields(op)
         for value in [getattr(op, field.name)]
-        if field.default is dataclasses.MISSING or value != field.default
+        if field.default is dataclasses.MISSING or not same(value, field.default)
     ]
     return f" {{{', '.join(shown)}}}" if shown else ""
 

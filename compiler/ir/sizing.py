@@ -44,6 +44,17 @@ class ShapePattern:
         return sizes if fits and list(shapes) == substituted(self.shapes, sizes) else None
 
 
+def standing_alone(shapes: Iterable[Shape]) -> set[str]:
+    """The symbols whose values can be told from such shapes."""
+    return {line[0] for shape in shapes for extent in shape if (line := _linear(extent))}
+
+
+def given_types(graph: Graph) -> list[TensorType]:
+    """Those that give its symbols their values: of its inputs, and of the batch that it reads."""
+    readers: Iterator[Any] = (node.op for node in graph.walk() if node.op.name == "dequeue")
+    return [*(value.type for value in graph.inputs), *next((op.types for op in readers), ())]
+
+
 def _linear(extent: Dim) -> tuple[str, int, int] | None:
     """(symbol, scale, offset)."""
     terms = dict(dims.terms_of(extent))

@@ -12,11 +12,13 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.errors import GradloomError, OpError
-from gradloom.compiler.ir import Array, Graph, TensorType
+from gradloom.compiler.ir import Array, Graph, TensorType, verify
+from gradloom.compiler.ir.assumptions import broken
 from gradloom.compiler.ir.parser import load_graph
-from gradloom.compiler.ir.printer import param_names
+from gradloom.compiler.ir.printer import param_names, print_sizes
+from gradloom.compiler.ir.sizing import specialized
 from gradloom.runtime import BatchQueue, State, compile_graph
-from gradloom.runtime.program import arrays_by_name
+from gradloom.runtime.program import arrays_by_name, sizes_of
 from gradloom.runtime.system.files import atomic_writer
 from gradloom.runtime.system.job import current_job
 from gradloom.tools.commands.run import add_settings, apply_settings
@@ -41,7 +43,7 @@ def main(args: argparse.Namespace) -> int:
         values = _bound(graph, given)
     except OpError as error:
         raise OpError(f"{args.inputs or 'without --inputs'}: {error}") from None
-    outcome = _run(graph, values)
+    outcome = _run(_at_sizes_of_batch(graph, values), values)
     if current_job().rank == 0:
         if args.outputs:
             _write_arrays(args.outputs, outcome)
@@ -57,10 +59,25 @@ def _columns(graph: Graph) -> dict[str, TensorType]:
     return {f"batch_{number}": type for number, type in enumerate(next(readers, ()))}
 
 
+def _wanted(graph: Graph) -> dict[str, TensorType]:
+    return {name: param.type for param, name in param_names(graph).items()} | _columns(graph)
+
+
+def _at_sizes_of_batch(graph: Graph, values: Mapping[str, Array]) -> Graph:
+    """A sunk graph's inputs do not tell its sizes, and here it meets only one batch."""
+    if not (graph.sizes and _columns(graph)):
+        return graph
+    sizes = sizes_of(_wanted(graph), values)
+    if guard := broken(graph.guards, sizes):
+        raise OpError(f"@{graph.name} needs {guard}, but was given {print_sizes(sizes)}")
+    static = specialized(graph, sizes)
+    verify(static)
+    return static
+
+
 def _bound(graph: Graph, given: Mapping[str, Array]) -> dict[str, Array]:
     """`np.savez` calls unnamed arrays arr_0, arr_1 and so on. They stand for the inputs."""
-    names = param_names(graph)
-    wanted = {names[param]: param.type for param in graph.params} | _columns(graph)
+    names, wanted = param_names(graph), _wanted(graph)
     in_order = {f"arr_{number}": names[param] for number, param in enumerate(graph.inputs)}
     named = {name if name in wanted else in_order.get(name, name): given[name] for name in given}
     arrays = arrays_by_name(wanted, named)

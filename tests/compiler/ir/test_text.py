@@ -19,13 +19,13 @@ STORED = (Path(__file__).parents[1] / "fixtures" / "version_1.ir").read_text()
 PRINTED = STORED[STORED.index("gradloom-ir") :]
 
 
-def test_version_1_is_read_and_printed_as_stored():
+def test_every_version_is_read_and_printed_as_stored():
     names = set()
-    for path in (Path(__file__).parents[1] / "fixtures").glob("version_1*.ir"):
+    for path in (Path(__file__).parents[1] / "fixtures").glob("version_*.ir"):
         text = path.read_text()
         graph = parse_graph(text)
-        verify(graph)
         assert print_graph(graph) == text[text.index("gradloom-ir") :]
+        verify(graph)
         names |= {node.op.name for node in graph.walk()}
     assert names == set(OPS)
 
@@ -95,7 +95,7 @@ FAULTS = {
     "%x = exp(%w) : f32[3]": "%x is defined twice",
     "%y = exp(%x) : float[2,3]": "unknown element type 'float'",
     "%y = exp(%x) : f32[2,3]{0,0}": "not an order of its axes",
-    "%y = exp(%x) : f32[2,-3]": "unexpected",
+    "%y = exp(%x) : f32[2,-3]": "has a negative extent",
     "%y = exp(%x) : f32[0,999999999999,999999999999]": "too large to address",
     "%y = exp(%x) : f32[" + "1," * 70 + "1]": "at most 32 axes",
     "%y = exp(%x : f32[2,3]": "unexpected ':'; expected",

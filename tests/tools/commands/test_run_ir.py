@@ -81,3 +81,16 @@ def test_a_missing_or_cut_file_gets_one_line(name, kept, tmp_path, capsys):
     assert command(["step.ir", "--inputs", "in.npz"]) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert name in line
+
+
+@pytest.mark.parametrize("passes", [[], ["sink-dataset"]])
+def test_the_inputs_give_the_sizes(passes, capsys):
+    text = "graph @twice(%batch_0: i64[n]) guards(n < 4) { %y = add(%batch_0, %batch_0) : i64[n]"
+    with open("twice.ir", "w") as file:
+        file.write(print_graph(run_passes(parse_graph(text + " return %y }"), passes)))
+    for values, status in (([1, 2, 3], 0), ([1, 2, 3, 4], 1), ([[1]], 1)):
+        save("in.npz", batch_0=values, **({"steps": 1} if passes else {}))
+        assert command(["twice.ir", "--inputs", "in.npz"]) == status
+    out, err = capsys.readouterr()
+    assert "i64[3] = [2, 4, 6]" in out and "needs n <= 3, but was given n = 4" in err
+    assert "no positive sizes fit these shapes: 'batch_0' (i64[n]) is [1, 1]" in err
