@@ -32,7 +32,8 @@ _HEADER = re.compile(r"(?:\s|//.*+)*+gradloom-ir\s+([0-9]{1,18})")
 _DEEPEST_NESTING = 200
 """Levels of the parse tree, about fifty of regions. Passes recurse, and so does this reader."""
 _MOST_AXES = 32
-_MOST_TERMS_IN_A_SIZE = 4096
+_MOST_TERMS = 4096
+"""In the product of a type's extents."""
 _DOUBLE_SLASH = re.compile(r"[\w)]//[\w(]")
 
 
@@ -303,17 +304,19 @@ class _GraphParser:
         if first.type != "WHOLE_TYPE":
             return self._checked_type(first, *tree.children)
         if first.value not in self._whole_types:
-            self._whole_types[first.value] = self._checked_type(first, *_words_of(first))
+            words = _words_of(first) if _has_letters(first) else re.findall(r"\w+", first)
+            self._whole_types[first.value] = self._checked_type(first, *words)
         return self._whole_types[first.value]
 
     def _checked_type(self, start: Token, name: str, *extents: Any) -> TensorType:
         dtype = _WORDS.get(name)
         if not isinstance(dtype, DType):
             raise self._error(start, f"unknown element type '{name}'")
+        if len(extents) > _MOST_AXES:
+            raise self._error(start, f"a tensor has at most {_MOST_AXES} axes, not {len(extents)}")
         shape = tuple(map(self._extent, extents))
-        if len(shape) > _MOST_AXES:
-            raise self._error(start, f"a tensor has at most {_MOST_AXES} axes, not {len(shape)}")
-        type, lengths = TensorType(dtype, shape), list(map(self._symbols.example, shape))
+        type, is_static = TensorType(dtype, shape), not any(map(is_symbolic, shape))
+        lengths = shape if is_static else tuple(map(self._symbols.example, shape))
         if min(lengths, default=0) < 0:
             raise self._error(
                 start, f"{type} has a negative extent{self._symbols.describe(*shape)}"
@@ -321,7 +324,7 @@ class _GraphParser:
         if math.prod(max(length, 1) for length in lengths) >= 2**59:
             message = f"{type} is too large to address{self._symbols.describe(*shape)}"
             raise self._error(start, message)
-        if math.prod(len(terms_of(extent)) or 1 for extent in shape) > _MOST_TERMS_IN_A_SIZE:
+        if not is_static and math.prod(len(terms_of(n)) or 1 for n in shape) > _MOST_TERMS:
             raise self._error(start, f"the extents of {type} are too complex to multiply")
         return type
 
@@ -360,7 +363,11 @@ def _tokens(item: Token | Tree[Any]) -> Iterator[Token]:
 
 
 def _spelled(extent: Token | Tree[Any]) -> str:
-    return "".join(_tokens(extent))
+    return extent if isinstance(extent, str) else "".join(_tokens(extent))
+
+
+def _has_letters(whole_type: str) -> bool:
+    return re.search(r"[\[,][a-z]", whole_type) is not None
 
 
 def _words_of(whole_type: Token) -> Iterator[Token]:
@@ -373,6 +380,8 @@ def _words_of(whole_type: Token) -> Iterator[Token]:
 def _names_in(type: Tree[Any]) -> list[Token]:
     """Of the symbols in a type. A name before a bracket is a function's."""
     first: Any = type.children[0]
+    if first.type == "WHOLE_TYPE" and not _has_letters(first):
+        return []
     _, *tokens = _words_of(first) if first.type == "WHOLE_TYPE" else _tokens(type)
     pairs = zip(tokens, [*tokens[1:], ""], strict=False)
     return [token for token, after in pairs if token.type == "NAME" and after != "("]

@@ -121,7 +121,21 @@ def damaged_json(rng, tree):
 
 def make_ir(rng):
     path = pick(rng, "compiler/fixtures/*.ir", "compiler/passes/*/*.ir")
-    return damaged_text(rng, re.sub(r"(?m)^\s*//.*\n", "", path.read_text()))
+    if rng.random() < 0.25:
+        path = TESTS / "compiler/fixtures/version_2.ir"
+    text = re.sub(r"(?m)^\s*//.*\n", "", path.read_text())
+    if "sizes(" in text and rng.random() < 0.7:
+        at = rng.choice(list(re.finditer(r"\b([bthw]|\d+)\b", text)))
+        text = text[: at.start()] + random_extent(rng, rng.randrange(7)) + text[at.end() :]
+        return text.encode()
+    return damaged_text(rng, text)
+
+
+def random_extent(rng, depth):
+    if not depth:
+        return rng.choice([*"bthw" * 4, *map(str, NUMBERS)])
+    form = rng.choice(["({}+{})", "({}-{})", "{}*{}", "{}/{}", "max({},{})"])
+    return form.format(random_extent(rng, depth - 1), random_extent(rng, rng.randrange(depth)))
 
 
 def read_ir(path):

@@ -1,5 +1,6 @@
 """A short run of `graphs.py`, and proof that its guard pages work."""
 
+import re
 import signal
 import subprocess
 import sys
@@ -33,6 +34,13 @@ def test_a_few_graphs():
     command = [sys.executable, HERE / "graphs.py", "--count", "20", "--jobs", "1"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert done.stdout == "20 graphs; failed seeds: none\n", done.stderr
+
+
+def test_a_few_symbolic_graphs():
+    command = [sys.executable, HERE / "graphs.py", "--symbolic", "--count", "8", "--jobs", "1"]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.stdout.startswith("8 graphs; failed seeds: none\n"), done.stderr
+    assert int(re.search(r"(\d+) runs agree", done.stdout)[1]) > 24
 
 
 HALF_IDLE = """

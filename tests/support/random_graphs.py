@@ -45,7 +45,7 @@ def random_case(seed, *, size=10, gradients=True, control=True, dtypes=tuple(DTy
         except UnsupportedError:  # The gradient of a loop was differentiated again.
             continue
         names = {node.op.name for node in (*graph.walk(), *expanded.walk())}
-        if names.isdisjoint(exclude) and _is_tame(expanded, arguments):
+        if names.isdisjoint(exclude) and is_tame(expanded, arguments):
             return graph, arguments
 
 
@@ -61,7 +61,8 @@ def _build(rng, size, makers, dtypes):
     return graph, [scope.arguments[param] for param in graph.params]
 
 
-def _is_tame(graph, arguments):
+def is_tame(graph, arguments):
+    """Whether its results hold still when its roundings are disturbed."""
     calm = _Disturbed(None)
     expected = calm.run(graph, arguments)
     if calm.wild:

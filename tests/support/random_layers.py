@@ -10,7 +10,9 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, TensorType, build_region
+from gradloom.compiler.ir.dims import hint, is_symbolic
 from support.compare import trace
+from support.random_ops import same_padding
 
 
 def with_gradients(function, *shapes, dtype=DType.F32):
@@ -36,7 +38,8 @@ def convolution(image, filter, dtype=DType.F32, **geometry):
     return with_gradients(layer, image, image[1:2], filter, filter[:1], dtype=dtype)
 
 
-def random_convolution(seed):
+def random_convolution(seed, varied=int):
+    """`varied` may put a symbol in the place of an extent."""
     rng = random.Random(seed)
     counts = [1, 2, 3, 5, 8, 16, 17, 24, 32, 40, 64, 100]
     groups, channels, columns = 1, rng.choice(counts), rng.choice(counts)
@@ -56,8 +59,11 @@ def random_convolution(seed):
         padding = tuple((size // 2, size // 2) for size in kernel)
     spans = [(size - 1) * gap + 1 for size, gap in zip(kernel, dilation, strict=True)]
     size = [max(rng.randint(1, 20), span - sum(p)) for span, p in zip(spans, padding, strict=True)]
+    size = list(map(varied, size))
+    if any(map(is_symbolic, size)) and rng.random() < 0.3:
+        padding = tuple(map(same_padding, size, spans, stride))
     return convolution(
-        (rng.choice([1, 2, 3, 5]), groups * channels, *size),
+        (varied(rng.choice([1, 2, 3, 5])), groups * channels, *size),
         (groups * columns, channels, *kernel),
         DType.F64 if rng.random() < 0.1 else DType.F32,
         stride=stride,
@@ -67,15 +73,15 @@ def random_convolution(seed):
     )
 
 
-def random_matmul(seed):
+def random_matmul(seed, varied=int):
     rng = random.Random(seed)
-    rows, depth, columns = (rng.choice([1, 2, 7, 16, 33, 64, 130, 600]) for _ in range(3))
-    batch = rng.choice([(), (), (), (3,), (2, 2)])
+    rows, depth, columns = (varied(rng.choice([1, 2, 7, 16, 33, 64, 130, 600])) for _ in range(3))
+    batch = tuple(map(varied, rng.choice([(), (), (), (3,), (2, 2)])))
     op = ops.Matmul(rng.random() < 0.5, rng.random() < 0.5)
     a = (depth, rows) if op.transpose_a else (rows, depth)
     b = (columns, depth) if op.transpose_b else (depth, columns)
     return with_gradients(
-        lambda x, scale, y, bias: op(x * scale, y * depth**-0.5) + bias,
+        lambda x, scale, y, bias: op(x * scale, y * hint(depth) ** -0.5) + bias,
         *((*batch, *a), a[-1:], (*batch, *b), (columns,)),
         dtype=DType.F64 if rng.random() < 0.1 else DType.F32,
     )

@@ -1,11 +1,13 @@
 """The steps from which `random_graphs` builds: each maker emits one operation of a family."""
 
+import copy
 import math
 
 import numpy as np
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import DType, TensorType, build_region, current_builder
+from gradloom.compiler.ir import DType, TensorType, build_region, current_builder, dims
+from gradloom.compiler.ir.dims import hint, is_symbolic
 
 EXTENTS = (1, 1, 2, 2, 3, 3, 4, 5, 7, 8, 16, 17, 33)
 _MOST_ELEMENTS = 4000
@@ -42,9 +44,19 @@ class Scope:
             return DType.F32
         return self.rng.choice(fitting or [DType.F32 if "f" in kinds else DType.I32])
 
+    def varied(self, extent):
+        """Stands where a symbolic graph may have a symbol in the place of a number."""
+        return extent
+
+    def margin(self, extent):
+        """Like `varied`, for padding."""
+        return extent
+
     def shape(self, rank):
-        shape = [0 if self.chance(0.01) else self.rng.choice(EXTENTS) for _ in range(rank)]
-        while math.prod(shape) > _MOST_ELEMENTS // 2:
+        shape = [
+            0 if self.chance(0.01) else self.varied(self.rng.choice(EXTENTS)) for _ in range(rank)
+        ]
+        while hint(math.prod(shape)) > _MOST_ELEMENTS // 2:
             shape[self.rng.randrange(rank)] = self.rng.randint(1, 3)
         return tuple(shape)
 
@@ -72,7 +84,7 @@ class Scope:
 
     def _recent(self, fits):
         """Later values are likelier, so that chains form."""
-        found = [x for x in self.values if fits(x) and x.type.size <= _MOST_ELEMENTS]
+        found = [x for x in self.values if fits(x) and hint(x.type.size) <= _MOST_ELEMENTS]
         if not found or self.chance(0.05):
             return None
         return found[-1] if self.chance(0.5) else self.rng.choice(found)
@@ -96,9 +108,10 @@ class Scope:
         return self.of_type(TensorType(dtype or x.dtype, shape))
 
     def image(self):
-        found = self._recent(lambda x: x.rank == 4 and x.dtype.is_float and x.type.size)
+        found = self._recent(_is_image)
         rng = self.rng
-        shape = rng.randint(1, 3), rng.choice(EXTENTS), rng.randint(1, 7), rng.randint(1, 9)
+        n, c, h, w = rng.randint(1, 3), rng.choice(EXTENTS), rng.randint(1, 7), rng.randint(1, 9)
+        shape = self.varied(n), c, self.varied(h), self.varied(w)
         return found or self.fresh(TensorType(self.dtype("f"), shape))
 
     def successor(self, old):
@@ -112,7 +125,8 @@ class Scope:
         """A region of a few random steps, whose results are `finish(its scope, parameters)`."""
 
         def body(params):
-            inner = Scope(self.rng, self.makers, self.dtypes, None, params, self.depth + 1)
+            inner = copy.copy(self)
+            Scope.__init__(inner, self.rng, self.makers, self.dtypes, None, params, self.depth + 1)
             inner.grow(self.rng.randint(0, 4 - self.depth))
             return finish(inner, params)
 
@@ -120,6 +134,10 @@ class Scope:
 
     def operands(self):
         return [self.pick("f"), *(self.pick() for _ in range(self.rng.randint(0, 2)))]
+
+
+def _is_image(x):
+    return x.rank == 4 and x.dtype.is_float and hint(x.type.size) and not is_symbolic(x.shape[1])
 
 
 def maker(weight):
@@ -179,7 +197,7 @@ def selection(s):
 @maker(1)
 def rounding(s):
     x = s.pick("f")
-    if s.chance(0.5) or not x.type.size:
+    if s.chance(0.5) or not hint(x.type.size):
         return ops.Clamp()(x, s.partner(x), s.partner(x))
     axis = s.rng.randrange(-1, x.rank)
     high = _positive(s.fresh(TensorType(x.dtype, (1 if axis < 0 else x.shape[axis],))))
@@ -207,7 +225,7 @@ def reshaping(s):
     x = s.pick()
     factors = [1] * s.rng.randint(0, 1)
     for extent in x.shape:
-        divisor = s.rng.choice([d for d in range(1, extent + 1) if extent % d == 0] or [1])
+        divisor = s.rng.choice(_divisors(extent) or [1])
         factors += [extent] if divisor in (1, extent) else [divisor, extent // divisor]
     if s.chance(0.3):
         s.rng.shuffle(factors)
@@ -215,6 +233,13 @@ def reshaping(s):
         at = s.rng.randrange(len(factors) - 1)
         factors[at : at + 2] = [factors[at] * factors[at + 1]]
     return ops.Reshape(tuple(factors))(x)
+
+
+def _divisors(extent):
+    if not is_symbolic(extent):
+        return [d for d in range(1, extent + 1) if extent % d == 0]
+    symbols = map(dims.symbol, sorted(dims.symbols_in(extent)))
+    return [d for d in (1, 2, 3, *symbols) if dims.exact_quotient(extent, d) is not None]
 
 
 @maker(2)
@@ -226,7 +251,7 @@ def transposition(s):
 @maker(1)
 def broadcasting(s):
     x = s.pick(ranks=range(5))
-    shape = [s.rng.randint(1, 3) if extent == 1 else extent for extent in x.shape]
+    shape = [s.varied(s.rng.randint(1, 3)) if extent == 1 else extent for extent in x.shape]
     return ops.Broadcast((*[s.rng.randint(1, 3)] * s.rng.randint(0, 1), *shape))(x)
 
 
@@ -242,6 +267,11 @@ def slicing(s):
 def _strided(s, extent):
     if extent == 0:
         return 0, 1, 0
+    if is_symbolic(extent):
+        step, some = s.rng.choice([1, 1, 2, 3]), dims.minimum(extent, s.rng.randint(1, 4))
+        start = s.rng.choice([0, 0, 1, extent - 1, extent // 2, extent - some])
+        length = s.rng.choice([(extent - start + step - 1) // step] * 3 + [1])
+        return (start, step, length) if s.chance(0.8) else (extent - 1 - start, -step, length)
     start, step = s.rng.randrange(extent), s.rng.choice([1, 1, 2, 3, -1, -2])
     return start, step, s.rng.randint(1, len(range(extent)[start::step]))
 
@@ -249,7 +279,9 @@ def _strided(s, extent):
 @maker(1)
 def padding(s):
     x = s.pick(ranks=range(1, 5))
-    return ops.pad(x, [(s.rng.randint(0, 1), s.rng.choice([0, 0, 2])) for _ in x.shape])
+    return ops.pad(
+        x, [tuple(map(s.margin, (s.rng.randint(0, 1), s.rng.choice([0, 0, 2])))) for _ in x.shape]
+    )
 
 
 @maker(2)
@@ -258,7 +290,7 @@ def concatenation(s):
     axis, parts = s.rng.randrange(x.rank), [x]
     for _ in range(s.rng.randint(0, 2)):
         shape = list(x.shape)
-        shape[axis] = s.rng.choice([shape[axis], shape[axis], 0, 1, 3])
+        shape[axis] = s.rng.choice([shape[axis], shape[axis], 0, 1, s.varied(3)])
         parts.append(s.of_type(x.type.with_shape(tuple(shape))))
     return ops.Concat(axis)(*s.rng.sample(parts, len(parts)))
 
@@ -269,17 +301,19 @@ def indexing(s):
     x = s.pick(ranks=range(1, 5))
     axis, dtype = s.rng.randrange(x.rank), s.dtype("iu")
     if x.dtype is not DType.BOOL and s.chance(0.4):
-        length = s.rng.randint(1, 6)
+        length = s.varied(s.rng.randint(1, 6))
         type = TensorType(dtype, x.shape[axis : axis + s.rng.randint(0, 2)])
-        return ops.ScatterAdd(length, axis)(x, s.fresh(type, low=-1, high=length))
-    type = TensorType(dtype, tuple(s.rng.randint(1, 3) for _ in range(s.rng.randint(0, 2))))
-    return ops.Gather(axis)(x, s.fresh(type, low=-1, high=min(x.shape[axis], 100)))
+        return ops.ScatterAdd(length, axis)(x, s.fresh(type, low=-1, high=hint(length)))
+    type = TensorType(
+        dtype, tuple(s.varied(s.rng.randint(1, 3)) for _ in range(s.rng.randint(0, 2)))
+    )
+    return ops.Gather(axis)(x, s.fresh(type, low=-1, high=min(hint(x.shape[axis]), 100)))
 
 
 @maker(1)
 def generation(s):
     if s.chance(0.4):
-        return ops.Iota(s.rng.choice(EXTENTS), s.dtype("iu"))()
+        return ops.Iota(s.varied(s.rng.choice(EXTENTS)), s.dtype("iu"))()
     key = [s.fresh(TensorType(DType.U32), high=2**32 - 1) for _ in range(2)]
     return ops.RandomUniform(s.pick().shape)(*key)
 
@@ -288,9 +322,11 @@ def generation(s):
 def matmul(s):
     a = s.pick("f", range(2, 5))
     op = ops.Matmul(s.chance(0.5), s.chance(0.5))
-    depth, columns = a.shape[-2 if op.transpose_a else -1], s.rng.choice(EXTENTS)
+    depth, columns = a.shape[-2 if op.transpose_a else -1], s.varied(s.rng.choice(EXTENTS))
     matrix = (columns, depth) if op.transpose_b else (depth, columns)
-    return op(a, s.of_type(a.type.with_shape((*a.shape[:-2], *matrix)), scale=(depth + 1) ** -0.5))
+    return op(
+        a, s.of_type(a.type.with_shape((*a.shape[:-2], *matrix)), scale=(hint(depth) + 1) ** -0.5)
+    )
 
 
 def _window(s, image, *, dilated):
@@ -300,10 +336,19 @@ def _window(s, image, *, dilated):
         kernel, dilation = s.rng.choice([1, 2, 3, 3, 5]), 2 if dilated and s.chance(0.2) else 1
         most = kernel if dilated else kernel - 1
         pads = (s.rng.randint(0, most), s.rng.randint(0, most)) if s.chance(0.6) else (0, 0)
-        if extent + sum(pads) <= (kernel - 1) * dilation:
+        if hint(extent) + sum(pads) <= (kernel - 1) * dilation:
             kernel, pads = 1, (0, 0)
-        axes.append((kernel, s.rng.choice([1, 1, 2, 3]), pads, dilation))
+        stride = s.rng.choice([1, 1, 2, 3])
+        if is_symbolic(extent) and s.chance(0.4):
+            pads = same_padding(extent, (kernel - 1) * dilation + 1, stride)
+        axes.append((kernel, stride, pads, dilation))
     return zip(*axes, strict=True)
+
+
+def same_padding(extent, span, stride):
+    """It depends on the extent, unless the stride is one."""
+    total = dims.maximum((extent - 1) // stride * stride + span - extent, 0)
+    return total // 2, total - total // 2
 
 
 @maker(4)
@@ -355,7 +400,7 @@ def normalization(s):
 def softmax(s):
     x = s.pick("f", range(1, 5))
     axis = s.rng.randrange(x.rank)
-    if s.chance(0.5) or not x.type.size:
+    if s.chance(0.5) or not hint(x.type.size):
         return ops.LogSoftmax(axis)(x)
     return ops.SoftmaxCrossEntropy(axis)(x, ops.softmax(s.of_type(x.type), axis))
 
