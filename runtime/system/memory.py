@@ -8,10 +8,10 @@ import numpy as np
 
 from gradloom.compiler.errors import TooLargeError
 from gradloom.compiler.ir import Array, Layout, TensorType
-from gradloom.compiler.ir.types import ALIGNMENT, strides_of
+from gradloom.compiler.ir.types import ALIGNMENT, other_axes, row_major, strides_of
 from gradloom.runtime.system import resources
 
-_SLACK = 256
+SLACK = 256
 """Bytes past the end, because a vector load at the end of a tensor may run over it."""
 _HUGE_PAGE = 2 << 20
 
@@ -28,11 +28,11 @@ def require(nbytes: int, what: str) -> None:
 def allocate(nbytes: int) -> Array:
     """Zeroed, aligned bytes. Large blocks ask for huge pages, and cost nothing until touched."""
     if nbytes < _HUGE_PAGE:
-        block, alignment = np.zeros(nbytes + ALIGNMENT + _SLACK, np.uint8), ALIGNMENT
+        block, alignment = np.zeros(nbytes + ALIGNMENT + SLACK, np.uint8), ALIGNMENT
         start = -block.ctypes.data % alignment
         return block[start : start + nbytes]
     try:
-        pages = mmap.mmap(-1, nbytes + _HUGE_PAGE + _SLACK, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+        pages = mmap.mmap(-1, nbytes + _HUGE_PAGE + SLACK, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
     except (OSError, OverflowError):
         raise TooLargeError(f"cannot allocate {nbytes:,} bytes") from None
     block = np.frombuffer(pages, np.uint8)
@@ -47,6 +47,15 @@ def view(memory: Array, type: TensorType, layout: Layout, offset: int = 0) -> Ar
     """A tensor in logical axis order, over bytes that hold it in the given layout."""
     strides = [step * type.dtype.itemsize for step in strides_of(type.shape, layout)]
     return np.ndarray(type.shape, type.dtype.numpy, memory, offset, strides)
+
+
+def layout_of(array: Array) -> Layout:
+    """The order in which its axes lie. Row-major for one that repeats or reverses elements."""
+    moving = [axis for axis, extent in enumerate(array.shape) if extent != 1]
+    ordered = sorted(moving, key=lambda axis: -array.strides[axis])
+    if ordered == moving or array.strides[ordered[-1]] <= 0:
+        return row_major(array.ndim)
+    return (*other_axes(array.ndim, *moving), *ordered)
 
 
 def stored(array: Array, layout: Layout) -> Array:

@@ -6,6 +6,7 @@ from operator import attrgetter
 
 import numpy as np
 
+from gradloom.compiler import ops
 from gradloom.compiler.errors import OpError
 from gradloom.compiler.ir import Array, Kind, Op, TensorType, Value
 from gradloom.compiler.ir.builder import checked_types
@@ -20,8 +21,8 @@ _SEVERAL = tuple, list
 class Application:
     """An op on operands of certain types."""
 
-    def __init__(self, op: Op, operands: Sequence[TensorType]) -> None:
-        self.op, self.operands = op, operands
+    def __init__(self, op: Op, operands: Sequence[TensorType], power: int = 0) -> None:
+        self.op, self.operands, self._power = op, operands, power
         self.results = [shared_type(x.dtype.numpy, x.shape) for x in op.result_types(operands)]
         kind, sizes = op.op_kind, [type.size for type in (*operands, *self.results)]
         self.is_pure = kind.runs_in_a_kernel and not (op.effectful or op.needs_runtime)
@@ -34,6 +35,16 @@ class Application:
         made = self.op.reference(*arrays)
         return list(map(np.asarray, made)) if isinstance(made, _SEVERAL) else (np.asarray(made),)
 
+    def emit(self, operands: Sequence[Value]) -> list[Value]:
+        if self._power:
+            operands = operands[0], ops.constant(self._power, operands[1].dtype)
+        return self.op.emit(*operands)
+
+    @cached_property
+    def small_powers(self) -> dict[float, "Application"]:
+        """Numbers are inputs of a pending graph, but passes must see these to multiply them out."""
+        return {power: Application(self.op, self.operands, power) for power in (2, 3)}
+
     @cached_property
     def nbytes(self) -> int:
         return sum([type.nbytes for type in self.results])
@@ -41,7 +52,7 @@ class Application:
     @cached_property
     def name(self) -> str:
         """Equal for equal applications, and quick to hash again."""
-        return " ".join([repr(self.op), *map(str, self.operands)])
+        return " ".join(map(str, (self.op, self._power, *self.operands)))
 
 
 _type_of = attrgetter("type")

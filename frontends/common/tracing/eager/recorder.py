@@ -92,8 +92,8 @@ class Recorder(Builder):
         return evaluated(op, inputs, location)
 
     def _record(self, application: Application, inputs: Sequence[Known]) -> Sequence[Value]:
-        if type(application.op) is ops.Pow and (product := _multiplied_out(*inputs)):
-            return [product]
+        if type(application.op) is ops.Pow and not (inputs[1].is_waiting or inputs[1].shape):
+            application = application.small_powers.get(inputs[1].array.item(), application)
         graph = self._pending()
         # Ending a full graph where it began cuts a loop into graphs that are all alike.
         is_full = graph and graph.load >= 1 and self._is_between_operations
@@ -123,12 +123,6 @@ class Recorder(Builder):
 
 def _no_graph() -> None:
     return None
-
-
-def _multiplied_out(base: Known, exponent: Known) -> Value | None:
-    """Numbers are inputs of a pending graph, so no pass could tell that this is a square."""
-    power = None if exponent.is_waiting or exponent.shape else exponent.array.item()
-    return base * base if power == 2 else base * base * base if power == 3 else None
 
 
 class _ThisThread(threading.local):

@@ -75,7 +75,7 @@ class _Kernels:
         values = dict(zip(self._inputs, params, strict=True))
         with Builder(graph):
             for step in steps:
-                made = step.application.op.emit(*(values[slot] for slot in step.operands))
+                made = step.application.emit([values[slot] for slot in step.operands])
                 values.update(zip(step.results, made, strict=True))
         graph.results = [values[slot] for slot in self._results]
         # Tensors lie in the host's memory, whichever device runs the networks.
