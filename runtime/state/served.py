@@ -68,6 +68,10 @@ class ServedState(State):
         world.agree(Purpose(f"the making of served table {self.op.table}, {type}"))
 
     @property
+    def can_lend(self) -> bool:
+        return False
+
+    @property
     def view(self) -> Array:
         raise OpError(f"a served table of type {self.type} has no buffer on any one rank")
 

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradloom.compiler.ir import Array, Shape
+from gradloom.compiler.ir import Array
 from gradloom.runtime.system import memory, resources
 
 LEAST_BYTES = 32 << 10
@@ -41,12 +41,13 @@ class Recycler:
         self._leases: dict[int, _Lease] = {}
         """By the id of each array."""
 
-    def empty(self, shape: Shape, dtype: np.dtype[Any], strides: Shape, nbytes: int) -> Array:
-        block = self._take(_size_class(nbytes))
-        array: Array = np.ndarray(shape, dtype, block.bytes, 0, strides)
+    def like(self, model: Array) -> tuple[Array, int]:
+        """An unfilled array with a dense one's type and layout, and its address."""
+        block = self._take(_size_class(model.nbytes))
+        array: Array = np.ndarray(model.shape, model.dtype, block.bytes, 0, model.strides)
         lease = self._leases[id(array)] = _Lease(array, self._give_back)
         lease.block, lease.key = block, id(array)
-        return array
+        return array, block.address
 
     def readable_address(self, array: Array) -> int | None:
         """Of a dense array, if a kernel may read it where it is, and a little past its end."""
@@ -63,7 +64,9 @@ class Recycler:
             block = self._idle[size].pop()
         except (KeyError, IndexError):
             fresh = memory.allocate(size)
-            return _Block((ctypes.c_char * size).from_buffer(fresh), memory.address(fresh), size)
+            return _Block(
+                (ctypes.c_char * size).from_buffer(fresh.data), memory.address(fresh), size
+            )
         self.idle_bytes -= size
         return block
 

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Sequence
 from gradloom.compiler.ir import Array, Graph, Node, Value
 from gradloom.frontends.common.script.location import at_script
 from gradloom.frontends.common.tracing.eager.recorder import escaped
+from gradloom.frontends.common.tracing.input_layouts import Layouts, laid_out
 from gradloom.frontends.common.tracing.known import Known
 from gradloom.frontends.common.tracing.trace import Trace, current_frame, eagerly, give_up_regions
 from gradloom.runtime import Executable, State, compile_graph
@@ -32,14 +33,20 @@ _kept = Variants[_Kept]()
 
 
 def executable_for(
-    graph: Graph, states: Sequence[State], *, sink: bool = False, keep: bool = False
+    graph: Graph,
+    states: Sequence[State],
+    *,
+    sink: bool = False,
+    keep: bool = False,
+    layouts: Layouts = (),
 ) -> Executable:
     """`keep` holds on to it for a while, for a caller that will trace the same graph again."""
-    key = _fingerprint(graph), tuple(map(weakref.ref, states)), sink, selected_device()
+    layouts = layouts if selected_device() == "cpu" and not sink else ()
+    key = _fingerprint(graph), tuple(map(weakref.ref, states)), sink, selected_device(), layouts
     executable = _compiled.get(key)
     if executable is None or executable.is_stale:
         aliases = [state.alias() for state in states]
-        executable = _compiled[key] = compile_graph(graph, aliases, sink=sink)
+        executable = _compiled[key] = compile_graph(laid_out(graph, layouts), aliases, sink=sink)
     if keep:
         found = _kept.find(executable)
         _kept.use(executable, found[0] if found else _Kept(executable, states))

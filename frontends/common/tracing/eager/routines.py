@@ -11,6 +11,7 @@ from cachetools.keys import hashkey
 from gradloom.compiler.ir import Array, Builder, Graph, Kind, TensorType
 from gradloom.frontends.common.tracing.eager import payoff
 from gradloom.frontends.common.tracing.eager.applications import Application
+from gradloom.frontends.common.tracing.input_layouts import laid_out, layouts_of
 from gradloom.runtime import Executable, compile_graph
 from gradloom.runtime.data import draws
 from gradloom.runtime.devices import selected_device
@@ -79,7 +80,7 @@ class _Kernels:
                 values.update(zip(step.results, made, strict=True))
         graph.results = [values[slot] for slot in self._results]
         # Tensors lie in the host's memory, whichever device runs the networks.
-        return compile_graph(graph, device="cpu")
+        return compile_graph(laid_out(graph, layouts_of(inputs)), device="cpu")
 
     def run(self, arrays: dict[int, Array], wanted: Slots) -> None:
         results = self._executable.run([arrays[slot] for slot in self._inputs])
