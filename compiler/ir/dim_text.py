@@ -35,8 +35,10 @@ def _read(node: ast.expr) -> Dim:
             return -_read(operand)
         case ast.BinOp(left, sign, right) if type(sign) in _OPERATORS:
             return _checked(_OPERATORS[type(sign)](_read(left), _read(right)))
-        case ast.Call(ast.Name("max"), [first, second], []):
-            return _checked(dims.maximum(_read(first), _read(second)))
+        case ast.Call(ast.Name("ceil"), [first, second], []):
+            return _checked(_quotient(_read(first), _read(second), dims.ceil_div))
+        case ast.Call(ast.Name(name), [first, second], []) if name in dims.CALLS:
+            return _checked(dims.CALLS[name](_read(first), _read(second)))
     raise SyntaxError
 
 
@@ -45,12 +47,14 @@ def _product(first: Dim, second: Dim) -> Dim:
     return first * second
 
 
-def _quotient(dividend: Dim, divisor: Dim) -> Dim:
+def _quotient(
+    dividend: Dim, divisor: Dim, divide: Callable[[Dim, Dim], Dim] = dims.quotient_by_positive
+) -> Dim:
     if dims.bounds(divisor)[1] <= 0:
         raise ValueError(f"the divisor {dims.text(divisor)} is not positive")
     # Long division by a sum may go through this many terms before it fails.
     _require_simple(len(dims.terms_of(divisor)) ** _degree(dividend) <= _MOST_TERMS)
-    return dims.quotient_by_positive(dividend, divisor)
+    return divide(dividend, divisor)
 
 
 _OPERATORS: dict[type, Callable[[Dim, Dim], Dim]] = {

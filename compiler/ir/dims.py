@@ -1,4 +1,4 @@
-"""Symbolic extents: integer polynomials over symbols, with floor division and maxima.
+"""Symbolic extents: integer polynomials over symbols, with rounded quotients and extremes.
 
 A symbol stands for a positive integer, and is known by its name alone. Arithmetic keeps a normal
 form, so two extents are the `same` if they print alike. What the form does not decide, such as
@@ -48,15 +48,15 @@ class Oracle(Protocol):
 oracle: ContextVar[Oracle | None] = ContextVar("oracle", default=None)
 
 
-class Factor(NamedTuple):
-    """A symbol, or else the floor quotient or the maximum of two extents."""
+class Unknown(NamedTuple):
+    """A symbol, or else a rounded quotient, the maximum or the minimum of two extents."""
 
     text: str
     function: str = ""
     operands: tuple[Dim, ...] = ()
 
 
-Monomial = tuple[Factor, ...]
+Monomial = tuple[Unknown, ...]
 _Terms = Mapping[Monomial, int]
 
 if TYPE_CHECKING:
@@ -169,7 +169,14 @@ class _Key:
 
 
 def symbol(name: str) -> Dim:
-    return Symbolic({(Factor(name),): 1})
+    return Symbolic({(Unknown(name),): 1})
+
+
+def from_terms(terms: _Terms) -> Dim:
+    terms = {monomial: n for monomial, n in terms.items() if n}
+    if not any(terms):
+        return terms.get((), 0)
+    return Symbolic(dict(sorted(terms.items(), key=lambda term: _rank(term[0]))))
 
 
 def is_symbolic(extent: object) -> TypeGuard[Symbolic]:
@@ -240,15 +247,21 @@ def maximum(first: Dim, second: Dim) -> Dim:
     """Unlike `max`, it adds no guard."""
     if not (isinstance(first, Symbolic) or isinstance(second, Symbolic)):
         return max(first, second)
-    low, high = bounds(first - second)
-    if low >= 0 or high <= 0:
-        return first if low >= 0 else second
-    a, b = sorted((_plain(first), _plain(second)), key=text)
-    return Symbolic({(Factor(f"max({text(a)},{text(b)})", "max", (a, b)),): 1})
+    return _extreme("max", _Key(first), _Key(second))
 
 
 def minimum(first: Dim, second: Dim) -> Dim:
-    return -maximum(-first, -second)
+    if not (isinstance(first, Symbolic) or isinstance(second, Symbolic)):
+        return min(first, second)
+    return _extreme("min", _Key(first), _Key(second))
+
+
+def ceil_div(count: Dim, size: Dim) -> Dim:
+    """The size is positive."""
+    if not isinstance(size, Symbolic):
+        return (count + size - 1) // size
+    exact = exact_quotient(count, size)
+    return _applied("ceil", _plain(count), _plain(size)) if exact is None else exact
 
 
 def exact_quotient(dividend: Dim, divisor: Dim) -> Dim | None:
@@ -277,13 +290,18 @@ def bounds(extent: Dim) -> tuple[float, float]:
     return _lowest(_Key(extent)), -_lowest(_Key(-_plain(extent)))
 
 
+def product_bounds(a: tuple[float, float], b: tuple[float, float]) -> tuple[float, float]:
+    corners = [x * y if x and y else 0 for x in a for y in b]
+    return min(corners), max(corners)
+
+
 def _plain(extent: Dim) -> Dim:
     """Without what a subclass adds."""
     is_subclass = isinstance(extent, Symbolic) and type(extent) is not Symbolic
     return Symbolic(terms_of(extent)) if is_subclass else extent
 
 
-def _factors(*extents: Dim) -> Iterable[Factor]:
+def _factors(*extents: Dim) -> Iterable[Unknown]:
     return (factor for x in extents for monomial in terms_of(x) for factor in monomial)
 
 
@@ -317,13 +335,6 @@ def _is_less(left: Any, right: Any, slack: int) -> bool:
     return high < 0 or (low < 0 and _oracle_for(difference).is_negative(difference))
 
 
-def _made(terms: _Terms) -> Dim:
-    terms = {monomial: n for monomial, n in terms.items() if n}
-    if not any(terms):
-        return terms.get((), 0)
-    return Symbolic(dict(sorted(terms.items(), key=lambda term: _rank(term[0]))))
-
-
 def _rank(monomial: Monomial) -> tuple[int, list[str]]:
     return -len(monomial), [factor.text for factor in monomial]
 
@@ -340,12 +351,25 @@ def _text_of(terms: _Terms) -> str:
     return "".join(parts).removeprefix("+")
 
 
+def _applied(function: str, a: Dim, b: Dim) -> Dim:
+    return Symbolic({(Unknown(f"{function}({text(a)},{text(b)})", function, (a, b)),): 1})
+
+
+@_memo
+def _extreme(function: str, first: _Key, second: _Key) -> Dim:
+    a, b = sorted((from_terms(first.terms), from_terms(second.terms)), key=text)
+    low, high = bounds(a - b)
+    if low < 0 < high:
+        return _applied(function, a, b)
+    return a if (low >= 0) == (function == "max") else b
+
+
 @_memo
 def _sum(first: _Key, second: _Key, sign: int) -> Dim:
     terms = dict(first.terms)
     for monomial, n in second.terms.items():
         terms[monomial] = terms.get(monomial, 0) + sign * n
-    return _made(terms)
+    return from_terms(terms)
 
 
 @_memo
@@ -355,14 +379,14 @@ def _product(first: _Key, second: _Key) -> Dim:
         for right, n in second.terms.items():
             monomial = tuple(sorted(left + right, key=operator.itemgetter(0)))
             terms[monomial] = terms.get(monomial, 0) + m * n
-    return _made(terms)
+    return from_terms(terms)
 
 
 @_memo
 def _exact_quotient(dividend: _Key, divisor: _Key) -> Dim | None:
     """Long division. The terms are in a graded order, so each step removes the first for good."""
     (lead, scale), *_ = divisor.terms.items()
-    rest, whole, quotient = _made(dividend.terms), _made(divisor.terms), 0
+    rest, whole, quotient = from_terms(dividend.terms), from_terms(divisor.terms), 0
     while terms := terms_of(rest):
         (monomial, n), *_ = terms.items()
         left = {number: factor.text for number, factor in enumerate(monomial)}
@@ -373,7 +397,7 @@ def _exact_quotient(dividend: _Key, divisor: _Key) -> Dim | None:
             del left[place]
         if n % scale:
             return None
-        part = _made({tuple(monomial[number] for number in left): n // scale})
+        part = from_terms({tuple(monomial[number] for number in left): n // scale})
         rest, quotient = rest - part * whole, quotient + part
     return quotient
 
@@ -383,16 +407,19 @@ def _floor(dividend: _Key, divisor: _Key) -> Dim:
     """The divisor is positive."""
     if (exact := _exact_quotient(dividend, divisor)) is not None:
         return exact
-    by = _made(divisor.terms)
+    by = from_terms(divisor.terms)
     if is_symbolic(by):
-        return _quotient_factor(_made(dividend.terms), by)
-    whole = _made({monomial: n // by for monomial, n in dividend.terms.items()})
-    rest = _made({monomial: n % by for monomial, n in dividend.terms.items()})
+        return _quotient_factor(from_terms(dividend.terms), by)
+    if next(iter(dividend.terms.values())) < 0:
+        # So that both spellings of rounding up, -(-h // 2) and (h + 1) // 2, are the same.
+        return -((by - 1 - from_terms(dividend.terms)) // by)
+    whole = from_terms({monomial: n // by for monomial, n in dividend.terms.items()})
+    rest = from_terms({monomial: n % by for monomial, n in dividend.terms.items()})
     varying = [(monomial, n) for monomial, n in terms_of(rest).items() if monomial]
     if not varying:
         return whole
     if (common := math.gcd(by, *(n for _, n in varying))) > 1:
-        smaller = _made({monomial: n // common for monomial, n in terms_of(rest).items()})
+        smaller = from_terms({monomial: n // common for monomial, n in terms_of(rest).items()})
         return whole + smaller // (by // common)
     (monomial, n), *others = varying
     if n == len(monomial) == 1 and not others and monomial[0].function == "floor":
@@ -403,7 +430,7 @@ def _floor(dividend: _Key, divisor: _Key) -> Dim:
 
 def _quotient_factor(dividend: Dim, divisor: Dim) -> Dim:
     words = (x if x.isalnum() else f"({x})" for x in map(text, (dividend, divisor)))
-    return Symbolic({(Factor("/".join(words), "floor", (dividend, divisor)),): 1})
+    return Symbolic({(Unknown("/".join(words), "floor", (dividend, divisor)),): 1})
 
 
 def _floor_quotient(dividend: Dim, divisor: Dim) -> Dim:
@@ -438,19 +465,19 @@ def _lowest_sum(terms: Mapping[Monomial, Any]) -> Any:
 
 
 def _monomial_bounds(monomial: Monomial) -> tuple[float, float]:
-    def times(a: tuple[float, float], b: tuple[float, float]) -> tuple[float, float]:
-        corners = [x * y if x and y else 0 for x in a for y in b]
-        return min(corners), max(corners)
-
-    return reduce(times, [(1, 1), *map(_factor_bounds, monomial)])
+    return reduce(product_bounds, [(1, 1), *map(_factor_bounds, monomial)])
 
 
-def _factor_bounds(factor: Factor) -> tuple[float, float]:
+def _factor_bounds(factor: Unknown) -> tuple[float, float]:
     if not factor.function:
         return 1, math.inf
     (low, high), (least, most) = map(bounds, factor.operands)
     if factor.function == "max":
         return max(low, least), max(high, most)
+    if factor.function == "min":
+        return min(low, least), min(high, most)
+    if factor.function == "ceil":
+        return min(low, 1), max(high, 0)
     if least != most:
         return min(low, 0), max(high, 0)
     return tuple(x // least if math.isfinite(x) else x for x in (low, high))  # type: ignore[return-value]
@@ -462,7 +489,9 @@ def _power(base: Dim, exponent: Dim) -> Any:
     return math.prod([base] * exponent)
 
 
-_FUNCTIONS: dict[str, Callable[[Dim, Dim], Dim]] = {"floor": quotient_by_positive, "max": maximum}
+CALLS: dict[str, Callable[[Dim, Dim], Dim]] = {"max": maximum, "min": minimum, "ceil": ceil_div}
+"""The functions that the text spells as calls."""
+_FUNCTIONS = {"floor": quotient_by_positive, **CALLS}
 _RULES: dict[str, Callable[[Dim, Dim], Any] | None] = {
     "add": lambda a, b: _sum(_Key(a), _Key(b), 1),
     "sub": lambda a, b: _sum(_Key(a), _Key(b), -1),

@@ -88,6 +88,13 @@ def has_symbols(item: Any) -> bool:
     return any(map(has_symbols, item)) if type(item) is tuple else dims.is_symbolic(item)
 
 
+def depends_on_sizes(node: Node) -> bool:
+    values = (value.type for value in (*node.inputs, *node.outputs))
+    attributes = (getattr(node.op, field.name) for field in dataclasses.fields(node.op))
+    inner = (x for region in node.regions for x in region.nodes)
+    return has_symbols((*values, *attributes)) or any(map(depends_on_sizes, inner))
+
+
 def specialized(graph: Graph, sizes: Mapping[str, Dim]) -> Graph:
     """A copy with numbers, or other extents, for some symbols. Guards that they settle go."""
     copy, known = graph.clone(), dict[str, Dim]()

@@ -9,7 +9,7 @@ from gradloom.compiler.ir.dim_text import parse_dim
 from gradloom.compiler.ir.dims import Dim, Sizes
 from gradloom.compiler.ir.types import DType
 
-_RESERVED = {"true", "false", "inf", "nan", "max", *keyword.kwlist, *map(str, DType)}
+_RESERVED = {"true", "false", "inf", "nan", *dims.CALLS, *keyword.kwlist, *map(str, DType)}
 _MOST_SYMBOLS = 64
 _LIKELY_SIZES = (16, 32, 64, 8, 4, 3, 2, 1, 128, 256, 1024, 4096)
 """For a symbol whose size the text leaves out, best first."""

@@ -11,6 +11,7 @@ import numpy as np
 import numpy.typing as npt
 
 from gradloom.compiler.errors import OpTypeError
+from gradloom.compiler.ir.dims import exact_quotient
 
 Array = npt.NDArray[Any]
 Shape = tuple[int, ...]
@@ -125,10 +126,14 @@ def matching_runs(before: Shape, after: Shape) -> list[tuple[list[int], list[int
     runs = []
     while old:
         left, right = [old.pop(0)], [new.pop(0)]
-        while gap := math.prod(before[a] for a in left) - math.prod(after[a] for a in right):
-            if gap < 0:
+        ours, theirs = before[left[0]], after[right[0]]
+        while ours != theirs:
+            # Divisibility, unlike order, does not depend on a symbol's value.
+            if exact_quotient(ours, theirs) is None:
                 left.append(old.pop(0))
+                ours *= before[left[-1]]
             else:
                 right.append(new.pop(0))
+                theirs *= after[right[-1]]
         runs.append((left, right))
     return runs

@@ -2,14 +2,30 @@
 
 import bisect
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 
 from gradloom.compiler.ir.types import ALIGNMENT
 from gradloom.compiler.plan.steps import Branch, Buffer, Move, Plan, Run, Step, flatten
 
+_CHEAP_ROOM = 1 << 19
+
 
 def aligned(nbytes: int) -> int:
-    return -(-nbytes // ALIGNMENT) * ALIGNMENT
+    return (nbytes + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT
+
+
+def with_room(nbytes: int) -> int:
+    """So that growing sizes seldom need another plan: twice as much, or an eighth more if large."""
+    return nbytes + min(nbytes, max(nbytes // 8, _CHEAP_ROOM))
+
+
+def make_room(needs: Mapping[Buffer, int]) -> bool:
+    """Raise the capacities unless all suffice. Says whether offsets must be assigned again."""
+    if all(buffer.capacity >= nbytes for buffer, nbytes in needs.items()):
+        return False
+    for buffer, nbytes in needs.items():
+        buffer.capacity = max(buffer.capacity, with_room(nbytes))
+    return True
 
 
 def assign_offsets(plan: Plan, elsewhere: Iterable[Buffer] = ()) -> None:
@@ -35,10 +51,10 @@ def _pack(plan: Plan, belongs: Callable[[Buffer], bool]) -> int:
             deaths[last].append(buffer)
     heap = _Heap()
     for time in sorted({*births, *deaths}):
-        for buffer in sorted(births[time], key=lambda buffer: -buffer.type.nbytes):
-            buffer.offset = heap.allocate(aligned(buffer.type.nbytes))
+        for buffer in sorted(births[time], key=lambda buffer: -buffer.capacity):
+            buffer.offset = heap.allocate(aligned(buffer.capacity))
         for buffer in deaths[time]:
-            heap.release(buffer.offset or 0, aligned(buffer.type.nbytes))
+            heap.release(buffer.offset or 0, aligned(buffer.capacity))
     return heap.size
 
 

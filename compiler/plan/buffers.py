@@ -5,12 +5,19 @@ from itertools import accumulate
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Graph, Kind, Node, TensorType, Value
+from gradloom.compiler.ir.sizing import assuming, depends_on_sizes
 from gradloom.compiler.ir.types import same_memory
 from gradloom.compiler.plan.arena import aligned, assign_offsets
 from gradloom.compiler.plan.steps import Branch, Buffer, Loop, Move, Plan, Run, Step
 
 
 def plan_memory(graph: Graph) -> Plan:
+    """A symbolic graph's offsets are for its own `sizes`, until `make_room` is asked for more."""
+    with assuming(graph):
+        return _plan(graph)
+
+
+def _plan(graph: Graph) -> Plan:
     buffers = {param: _buffer_for(param) for param in graph.params}
     plan = Plan([buffers[x] for x in graph.inputs], [buffers[x] for x in graph.state_params])
     plan.invariant = {buffers[x] for x in graph.state_params if x not in graph.updates}
@@ -133,6 +140,7 @@ class _Planner:
             and not node.overwritten
             and self._plan.invariant.issuperset(inputs)
             and not any(value in self._exits or value in self._preferred for value in node.outputs)
+            and not depends_on_sizes(node)
             and kept <= 8 * sum(buffer.type.nbytes for buffer in inputs)
         )
 

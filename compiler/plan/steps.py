@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, Layout, Node, TensorType
+from gradloom.compiler.ir.dims import hint
 from gradloom.compiler.ops.cost import flops
 
 
@@ -18,6 +19,11 @@ class Buffer:
     """Its place in the arena. State and constants lie outside."""
     within: tuple[Buffer, int] | None = None
     """The bucket that it is part of, and how many bytes in."""
+    capacity: int = field(init=False)
+    """The bytes set aside for it. With a symbolic type, they serve a range of sizes."""
+
+    def __post_init__(self) -> None:
+        self.capacity = hint(self.type.nbytes)
 
 
 @dataclass(frozen=True)

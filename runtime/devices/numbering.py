@@ -9,6 +9,7 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, Graph, Node
+from gradloom.compiler.ir.dims import hint
 from gradloom.compiler.ir.printer import structure
 from gradloom.compiler.ops import cost
 from gradloom.compiler.plan.steps import Move, Plan, Run, flatten, headline, print_plan, title
@@ -28,7 +29,7 @@ def start_timing(nodes: Sequence[Node], launches: int, report: profile.Profile) 
     """Add a kernel to the profile, and give its counters."""
     node, counters = nodes[0], np.zeros((launches, 2), np.int64)
     scope = node.location.scope if node.location else ""
-    costs = cost.flops(node), cost.traffic(node)
+    costs = hint(cost.flops(node)), hint(cost.traffic(node))
     report.kernels.append(profile.KernelTimes(headline(node), scope, len(nodes), *costs, counters))
     return counters
 

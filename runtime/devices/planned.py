@@ -2,11 +2,18 @@
 
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 from weakref import WeakKeyDictionary
 
+from cachetools import LRUCache
+
 from gradloom.compiler.ir import Array, Graph
+from gradloom.compiler.ir.dims import Dim, Sizes, substitute
+from gradloom.compiler.ir.sizing import has_symbols
+from gradloom.compiler.plan.arena import assign_offsets, lifetimes, make_room
 from gradloom.compiler.plan.buffers import plan_memory
+from gradloom.compiler.plan.steps import Buffer
 from gradloom.runtime.devices.arenas import Arena, ArenaPool
 from gradloom.runtime.devices.interface import Loaded, Statistics
 from gradloom.runtime.devices.numbering import kernel_nodes, numbered_plan
@@ -14,6 +21,7 @@ from gradloom.runtime.state.queue import BatchQueue
 from gradloom.runtime.state.state import State
 from gradloom.runtime.system import forks
 
+_REMEMBERED_SIZES = 4096
 Binding = TypeVar("Binding")
 """The plan's steps as a device runs them, with the addresses of one arena filled in."""
 
@@ -34,6 +42,30 @@ class Planned(Loaded, Generic[Binding]):
         self._prepared_for: tuple[int, int] | None = None
         self._arenas = arenas
         self._bindings = WeakKeyDictionary[Arena, Binding]()
+        self._roomy = LRUCache[tuple[int, ...], bool](_REMEMBERED_SIZES)
+        """Sizes that are known to fit."""
+
+    def resize(self, sizes: Sizes) -> None:
+        if sizes != self.sizes:
+            if (key := tuple(sizes.values())) not in self._roomy:
+                self._make_room(sizes)
+                self._roomy[key] = True
+            super().resize(sizes)
+
+    def _make_room(self, sizes: Sizes) -> None:
+        """A device adds what else must grow. Nothing shrinks, so a size that has fitted stays."""
+        known: dict[str, Dim] = {}
+        needs = {x: substitute(nbytes, sizes, known) for x, nbytes in self._sized_buffers.items()}
+        if make_room(needs):
+            self._pack_again()
+
+    @cached_property
+    def _sized_buffers(self) -> dict[Buffer, Dim]:
+        return {x: x.type.nbytes for x in lifetimes(self._plan) if has_symbols(x.type)}
+
+    def _pack_again(self) -> None:
+        assign_offsets(self._plan)
+        self._bindings.clear()
 
     def _reserve(self, arena_bytes: int) -> None:
         """The last part of loading, so that a lack of memory shows before anything has run."""

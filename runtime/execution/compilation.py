@@ -100,7 +100,7 @@ def _compile(
 
     with forks.COMPILING, profile.activity("compiling"), without_collections():
         lowered = run_passes(graph, passes, observe, options.disable_pass, device.target)
-        if device.target.generates_kernels:
+        if device.target.has_own_memory:
             _require_numbers(graph, "the device")
         with assuming(lowered):
             executable = load(lowered, state())

@@ -13,10 +13,11 @@ from unittest.mock import patch
 import numpy as np
 
 from gradloom.compiler.codegen.loops.instructions import Workspace
+from gradloom.compiler.ir.sizing import substituted
 from gradloom.runtime.devices import get_device
 from gradloom.runtime.devices.cpu import executor, processor
 from gradloom.runtime.devices.cpu.command_list import CommandList
-from gradloom.runtime.devices.cpu.device import BufferViews, CpuDevice
+from gradloom.runtime.devices.cpu.device import BufferViews, CpuDevice, CpuExecutable
 from gradloom.runtime.system import memory
 
 _libc = ctypes.CDLL(None)
@@ -42,6 +43,10 @@ def _lone_executor():
     )
 
 
+_sizes = {}
+"""Those of the graph that is being loaded or run."""
+
+
 def _dirty(nbytes):
     """An arena holds what another graph left in it. All ones is NaN, and shows."""
     block = memory.allocate(nbytes)
@@ -50,18 +55,34 @@ def _dirty(nbytes):
 
 
 def _own_view(self, buffer):
-    self[buffer] = memory.view(_dirty(buffer.type.nbytes), buffer.type, buffer.layout)
+    type = substituted(buffer.type, _sizes)
+    self[buffer] = memory.view(_dirty(type.nbytes), type, buffer.layout)
     return self[buffer]
 
 
 def _own_workspace(self, argument, step, resolve=CommandList._resolve):
     kept = self._packed[step.node][0].nbytes if step.node in self._packed else 0
-    if not isinstance(argument, Workspace) or argument.offset < kept:
+    if not isinstance(argument, Workspace) or substituted(argument.offset, _sizes) < kept:
         return resolve(self, argument, step)
     blocks = vars(self).setdefault("workspaces", {})
     if step.node not in blocks:
-        blocks[step.node] = _dirty(self._kernels[step.node].workspace_bytes)
+        blocks[step.node] = _dirty(substituted(self._kernels[step.node].workspace_bytes, _sizes))
     return memory.address(blocks[step.node]) + argument.offset
+
+
+def _rebinding(self, sizes, resize=CpuExecutable.resize):
+    """Each size gets blocks, and scratch, of just its own lengths."""
+    _sizes.update(sizes)
+    self._bindings.clear()
+    self._roomy.clear()
+    self._executor._stride = 0
+    self.sizes = {}
+    resize(self, sizes)
+
+
+def _loading(self, device, graph, state, load=CpuExecutable.__init__):
+    _sizes.update(graph.sizes)
+    load(self, device, graph, state)
 
 
 @contextmanager
@@ -75,6 +96,8 @@ def guard_pages(side):
         patch.object(CpuDevice, "executor", lambda *_: lone),
         patch.object(BufferViews, "__missing__", _own_view),
         patch.object(BufferViews, "address", lambda self, x: memory.address(self[x])),
+        patch.object(CpuExecutable, "resize", _rebinding),
+        patch.object(CpuExecutable, "__init__", _loading),
         patch.object(CommandList, "_resolve", _own_workspace),
     ]
     with ExitStack() as stack:

@@ -6,6 +6,7 @@ from gradloom.compiler.codegen.loops.instructions import Kernel, Launch, Workspa
 from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
 from gradloom.compiler.codegen.regions.base_draft import BaseDraft
 from gradloom.compiler.ir import DType, Graph
+from gradloom.compiler.ir.dims import Dim, is_symbolic, maximum, minimum
 
 _TASKS_PER_THREAD = 8
 """Enough that a thread which is held up loses its work to the others."""
@@ -27,10 +28,14 @@ class Draft(BaseDraft):
         self.kernel.workspace_bytes += round_up(elements * dtype.itemsize, 64)
         return place
 
-    def tasks_for(self, cycles: float) -> int:
+    def tasks_for(self, count: Dim, cycles_each: float = 1) -> Dim:
         """How many tasks so much work deserves: one, or a multiple of the threads if it can be."""
-        threads = self.machine.threads
-        worth = max(int(cycles // self.costs.task), 1)
-        if threads == 1 or worth < threads:
-            return min(worth, threads)
-        return min(worth // threads, _TASKS_PER_THREAD) * threads
+        threads, share = self.machine.threads, cycles_each / self.costs.task
+        if threads == 1 or not share:
+            return 1
+        if not is_symbolic(count):
+            worth = int(count * share)
+        else:
+            worth = count * int(share) if share >= 1 else count // round(1 / share)
+        few = minimum(maximum(worth, 1), threads)
+        return maximum(few, minimum(worth // threads, _TASKS_PER_THREAD) * threads)

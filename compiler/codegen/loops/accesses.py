@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from gradloom.compiler.codegen.loops.index import Guards, Index, Lane
+from gradloom.compiler.codegen.loops.index import Atom, Guards, Index, Lane, Scaled
 from gradloom.compiler.codegen.loops.instructions import Expr, Place
 from gradloom.compiler.codegen.loops.loop_builder import Integer, LoopBuilder
 from gradloom.compiler.ir import DType
@@ -28,13 +28,16 @@ class Memory:
         k, lane = self.base.builder, offset.lane
         if guards:
             variables = offset.leaves()
-            guards = tuple(g for g in guards if not variables.isdisjoint(g.leaves()))
+            guards = tuple(g for g in guards if _bears_on(g, variables))
         if lane is None:
             return self._load_scalar(offset, k.holds(guards))
         step = offset.lane_step(lane)
         k.has_scattered_lanes |= step != 1
         if step != 1 and (pattern := _pattern(offset, guards, lane)):
             return self._load_pattern(*pattern, lane.width)
+        if step is None and not guards and (each := _each_lane(offset, lane)):
+            scalars = [self._read(self.address(place)) for place in each]
+            return k.pure("pack", self.base.dtype, lane.width, *scalars)
         holds, mask = k.holds(guards), k.mask(lane)
         if holds is not None:
             mask = k.splat(holds, lane.width) if mask is None else holds & mask
@@ -110,6 +113,21 @@ class Memory:
             ]
             result = k.shuffle(result, piece, picks)
         return result
+
+
+def _each_lane(offset: Index, lane: Lane) -> list[Index] | None:
+    """Each lane's offset, if they are a symbolic extent apart and their number is known."""
+    step = offset.coefficients().get(lane, 0)
+    first = offset - Index.of(lane) * step
+    if lane in first.leaves() or lane.active.terms:
+        return None
+    return [first + number * step for number in range(min(lane.active.constant, lane.width))]
+
+
+def _bears_on(guard: Index, variables: set[Atom]) -> bool:
+    """One on the extents alone may say that a constant position lies outside."""
+    leaves = guard.leaves()
+    return not variables.isdisjoint(leaves) or all(type(leaf) is Scaled for leaf in leaves)
 
 
 def _pattern(offset: Index, guards: Guards, lane: Lane) -> tuple[Index, dict[int, int]] | None:

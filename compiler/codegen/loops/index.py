@@ -3,6 +3,8 @@
 An index is a sum of atoms with constant coefficients. There is no remainder atom: `x % n` is
 `x - n * (x // n)`, so splitting a flat index into coordinates and flattening them again cancels
 by itself. What is left tells a load whether its lanes are adjacent, equal, strided or scattered.
+
+A symbolic extent enters as atoms too, so an index without terms is known at compile time.
 """
 
 from __future__ import annotations
@@ -10,6 +12,9 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+
+from gradloom.compiler.ir import dims
+from gradloom.compiler.ir.dims import Dim, Monomial, is_symbolic
 
 Bounds = tuple[float, float]
 UNBOUNDED: Bounds = (-math.inf, math.inf)
@@ -42,18 +47,39 @@ class Lane(Atom):
 
 @dataclass(frozen=True, slots=True)
 class Quotient(Atom):
-    """Division by a positive constant, rounding down."""
+    """Division by a positive extent, rounding down."""
 
     dividend: Index
-    divisor: int
+    divisor: Dim
 
     @property
     def bounds(self) -> Bounds:
+        if is_symbolic(self.divisor):
+            low, high = self.dividend.bounds
+            return min(low, 0), max(high, 0)
         low, high = (x // self.divisor if math.isfinite(x) else x for x in self.dividend.bounds)
         return low, high
 
     def leaves(self) -> set[Atom]:
+        if is_symbolic(self.divisor):
+            return self.dividend.leaves() | Index.of(self.divisor).leaves()
         return self.dividend.leaves()
+
+
+@dataclass(frozen=True, slots=True)
+class Scaled(Atom):
+    """A product of symbolic factors, alone or times another kind of atom."""
+
+    factors: Monomial
+    atom: Atom | None = None
+
+    @property
+    def bounds(self) -> Bounds:
+        scale = dims.bounds(dims.from_terms({self.factors: 1}))
+        return dims.product_bounds(scale, self.atom.bounds) if self.atom else scale
+
+    def leaves(self) -> set[Atom]:
+        return {Scaled(self.factors), *self.atom.leaves()} if self.atom else {self}
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,7 +104,26 @@ class Index:
     def of(value: Index | Atom | int) -> Index:
         if isinstance(value, Index):
             return value
-        return Index({value: 1}) if isinstance(value, Atom) else Index({}, value)
+        if isinstance(value, Atom):
+            return Index({value: 1})
+        return Index._from_coefficients({None: value}) if is_symbolic(value) else Index({}, value)
+
+    @staticmethod
+    def _from_coefficients(coefficients: Mapping[Atom | None, Dim]) -> Index:
+        terms: dict[Atom | None, int] = {
+            Scaled(factors, atom) if factors else atom: n
+            for atom, coefficient in coefficients.items()
+            for factors, n in dims.terms_of(coefficient).items()
+        }
+        return Index({atom: n for atom, n in terms.items() if atom}, terms.get(None, 0))
+
+    def coefficients(self) -> dict[Atom | None, Dim]:
+        """With the symbolic factors taken out of the atoms. The constant stands under None."""
+        found: dict[Atom | None, dict[Monomial, int]] = {None: {(): self.constant}}
+        for atom, n in self.terms.items():
+            inner, factors = (atom.atom, atom.factors) if type(atom) is Scaled else (atom, ())
+            found.setdefault(inner, {})[factors] = n
+        return {atom: dims.from_terms(terms) for atom, terms in found.items()}
 
     @property
     def bounds(self) -> Bounds:
@@ -135,7 +180,9 @@ class Index:
 
     def __add__(self, other: Index | int) -> Index:
         if not isinstance(other, Index):
-            return Index(self.terms, self.constant + other)
+            if not is_symbolic(other):
+                return Index(self.terms, self.constant + other)
+            other = Index.of(other)
         terms = dict(self.terms)
         for atom, factor in other.terms.items():
             if total := terms.get(atom, 0) + factor:
@@ -146,7 +193,9 @@ class Index:
 
     __radd__ = __add__
 
-    def __mul__(self, factor: int) -> Index:
+    def __mul__(self, factor: Dim) -> Index:
+        if is_symbolic(factor):
+            return Index._from_coefficients({a: n * factor for a, n in self.coefficients().items()})
         if factor in (0, 1):
             return self if factor else ZERO
         return Index({a: n * factor for a, n in self.terms.items()}, self.constant * factor)
@@ -165,11 +214,34 @@ class Index:
     def __floordiv__(self, divisor: int) -> Index:
         if divisor < 0:
             return -self // -divisor
+        if is_symbolic(divisor):
+            return self._over_extent(divisor)
         whole, rest = self._split(divisor)
         return whole + rest._quotient(divisor)
 
     def __mod__(self, divisor: int) -> Index:
         return self - self // divisor * divisor
+
+    def _over_extent(self, divisor: Dim) -> Index:
+        parts = {a: dims.exact_quotient(n, divisor) for a, n in self.coefficients().items()}
+        whole = Index._from_coefficients({a: n for a, n in parts.items() if n is not None})
+        rest = self - whole * divisor
+        low, high = rest.bounds
+        if low >= 0 and high < dims.bounds(divisor)[0]:
+            return whole
+        # Dividing by the constant factor first lets the lanes drop out, as they would with numbers.
+        common = dims.content(divisor)
+        rest, divisor = rest // common, divisor // common
+        if inner := rest._as_quotient():
+            rest, divisor = inner.dividend, inner.divisor * divisor
+        return whole + Index.of(Quotient(rest, divisor))
+
+    def _as_quotient(self) -> Quotient | None:
+        """If it is one, but for a constant."""
+        (atom, factor), *others = self.terms.items() or [(Atom(), 0)]
+        if isinstance(atom, Quotient) and factor == 1 and not others:
+            return Quotient(atom.dividend + self.constant * atom.divisor, atom.divisor)
+        return None
 
     def _split(self, divisor: int) -> tuple[Index, Index]:
         """(whole, rest) such that self is whole * divisor + rest."""
@@ -186,9 +258,10 @@ class Index:
             whole, rest = self._split(common)
             if rest.bounds[0] >= 0 and rest.bounds[1] < common:
                 return whole // (divisor // common)
-        (atom, factor), *others = self.terms.items()
-        if isinstance(atom, Quotient) and factor == 1 and not others:
-            return (atom.dividend + self.constant * atom.divisor) // (atom.divisor * divisor)
+        if inner := self._as_quotient():
+            if is_symbolic(inner.divisor):
+                return Index.of(Quotient(inner.dividend, inner.divisor * divisor))
+            return inner.dividend // (inner.divisor * divisor)
         return Index.of(Quotient(self, divisor))
 
 
@@ -235,8 +308,7 @@ def unflatten(flat: Index, shape: Sequence[int]) -> Position:
     return (flat, *position[::-1]) if shape else ()
 
 
-def ceil_div(count: int, size: int) -> int:
-    return -(-count // size)
+ceil_div = dims.ceil_div
 
 
 def round_up(count: int, size: int) -> int:

@@ -23,6 +23,7 @@ from gradloom.compiler.codegen.loops.index import (
     Lane,
     PerLane,
     Quotient,
+    Scaled,
     never,
     round_up,
     undecided,
@@ -37,6 +38,7 @@ from gradloom.compiler.codegen.loops.instructions import (
     When,
 )
 from gradloom.compiler.ir import DType
+from gradloom.compiler.ir.dims import Dim, is_symbolic
 
 Integer = Index | int
 _COMPARISONS = ("lt", "le", "eq", "ne")
@@ -80,6 +82,7 @@ class LoopBuilder:
         """Whether any vector so far is read or written other than in one piece."""
         self._scopes = [_Scope(body=launch.body)]
         self._places: dict[tuple[Place, DType], Expr] = {}
+        self._extents: dict[Dim, Expr] = {}
         self.task = self.index(self.pure("task", index_type, 1), (0, math.inf))
 
     # Instructions
@@ -111,6 +114,8 @@ class LoopBuilder:
         return self.pure(op, dtype, lanes, *args, floor=floor)
 
     def constant(self, value: float, dtype: DType, lanes: int = 1) -> Expr:
+        if is_symbolic(value):
+            return self.splat(self.convert(self._extent(value), dtype), lanes)
         with np.errstate(over="ignore"):
             exact = dtype.numpy.type(value).item() if dtype.is_float else int(value)
         return self.pure("constant", dtype, lanes, detail=exact)
@@ -167,6 +172,11 @@ class LoopBuilder:
         """A count that the code reads when it runs, so that other counts can share the code."""
         return self.index(self._argument(value, "argument", self.index_type), (0, math.inf))
 
+    def _extent(self, extent: Dim) -> Expr:
+        if extent not in self._extents:
+            self._extents[extent] = self._argument(extent, "argument", self.index_type)
+        return self._extents[extent]
+
     def float_argument(self, value: float, dtype: DType = DType.F64) -> Expr:
         """A float that holds a value of the given type exactly."""
         bits = int(np.array(value, np.float64).view(np.int64))
@@ -197,7 +207,11 @@ class LoopBuilder:
     def value(self, index: Integer) -> Expr:
         """Sums the terms outermost first, so that each partial sum leaves the loops that it can."""
         index = Index.of(index)
-        terms = [(self._atom(atom), factor) for atom, factor in index.terms.items()]
+        if any(type(atom) is Scaled for atom in index.terms):
+            pairs = (index - index.constant).coefficients().items()
+            terms = [(self._atom(a), n) if a else (self._extent(n), 1) for a, n in pairs if n != 0]
+        else:
+            terms = [(self._atom(atom), factor) for atom, factor in index.terms.items()]
         terms.sort(key=lambda term: (term[0].lanes, term[0].depth, term[0].number))
         parts = [x if factor == 1 else x * factor for x, factor in terms]
         if index.constant or not parts:
@@ -214,13 +228,26 @@ class LoopBuilder:
         assert isinstance(atom, Expr)
         return atom
 
-    def _divide(self, dividend: Index, divisor: int) -> Expr:
+    def _divide(self, dividend: Index, divisor: Dim) -> Expr:
+        if is_symbolic(divisor):
+            return self._divide_by_extent(dividend, divisor)
         if divisor.bit_count() == 1:
             return self.value(dividend) >> divisor.bit_length() - 1
         bias = 0 if dividend.bounds[0] >= 0 else _FAR[self.index_type] // divisor
         unsigned = self.convert(self.value(dividend + bias * divisor), _UNSIGNED[self.index_type])
         quotient = self.convert(unsigned / divisor, self.index_type)
         return quotient - bias if bias else quotient
+
+    def _divide_by_extent(self, dividend: Index, divisor: Dim) -> Expr:
+        """By the reciprocal, which leaves every loop. A divide instruction is several times slower.
+
+        The added half keeps the product clear of every integer by more than rounding can move it,
+        for any dividend below 2**50.
+        """
+        reciprocal = 1 / self.constant(divisor, DType.F64)
+        ratio = (self.convert(self.value(dividend), DType.F64) + 0.5) * reciprocal
+        rounded = ratio if dividend.bounds[0] >= 0 else self.apply("floor", ratio)
+        return self.convert(rounded, self.index_type)
 
     def min(self, first: Integer, second: Integer) -> Index:
         a, b = Index.of(first), Index.of(second)

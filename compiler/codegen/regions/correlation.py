@@ -7,6 +7,7 @@ where each axis maps (y, tap_y) to y'. A kernel computes either the result or, a
 weights. A matrix product is the case of 1x1 images.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
@@ -26,7 +27,11 @@ from gradloom.compiler.codegen.loops.instructions import Expr
 from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
 from gradloom.compiler.codegen.regions.elements import Elements
 from gradloom.compiler.ir import DType, Graph, Node, Value
+from gradloom.compiler.ir.dims import Dim, hint, is_symbolic
 from gradloom.compiler.ir.types import moving_axes
+
+_LEAST_TYPICAL = 64
+"""A length that is small when it first changes often grows, and time goes to the long ones."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +81,7 @@ class SpatialAxis:
 
     def padded(self, steps: int | None = None) -> int:
         """The length of the padded copy."""
-        return ((steps or self.steps) - 1) * self.advance + self.span
+        return ((self.steps if steps is None else steps) - 1) * self.advance + self.span
 
     def reach(self, phase: Index, tap: Index) -> tuple[Index, Guards]:
         """Where in its step's span a tap reads, and whether the phase uses it."""
@@ -146,6 +151,32 @@ class Correlation:
     def pixels(self) -> int:
         return self.images * self.y.result * self.x.result
 
+    @property
+    def volume(self) -> Dim:
+        """Multiplies for each tap."""
+        return self.groups * self.pixels * self.channels * self.columns
+
+    @property
+    def has_symbols(self) -> bool:
+        return any(map(is_symbolic, (self.volume, self.y.source, self.x.source)))
+
+    def typical(self) -> "Correlation":
+        """With the numbers that it is tuned for, for cost models. No code is made from this."""
+
+        def extent(n: Dim, least: int = _LEAST_TYPICAL) -> int:
+            return max(hint(n), least) if is_symbolic(n) else n
+
+        y, x = (replace(a, source=hint(a.source), result=hint(a.result)) for a in (self.y, self.x))
+        return replace(
+            self,
+            groups=hint(self.groups),
+            images=extent(self.images, ceil_div(_LEAST_TYPICAL, y.result * x.result)),
+            channels=extent(self.channels),
+            columns=extent(self.columns),
+            y=y,
+            x=x,
+        )
+
     def first_pixel(self, row: Index) -> Index:
         image, step = unflatten(row, (self.images, self.y.steps))
         return (image * self.y.result + step * self.y.phases) * self.x.result
@@ -196,7 +227,7 @@ def _convolution(node: Node, op: ops.Convolution) -> Correlation:
         columns,
         axis(0),
         axis(1),
-        planar=source.shape[3] > 1 and _is_faster(source, 3, 1),
+        planar=source.shape[3] != 1 and _is_faster(source, 3, 1),
         weights_by_channel=_is_faster(filter, *((0, 1) if backward else (1, 0))),
         locate_weight=locate if to_filter else None,
     )
@@ -205,9 +236,10 @@ def _convolution(node: Node, op: ops.Convolution) -> Correlation:
 def flattened(whole: Correlation) -> Correlation:
     """With one tap, every pixel can be an image of its own, and then tiles fit any width."""
     y, x = whole.y, whole.x
-    inside_source = all((a.result - 1) * a.stride < a.source for a in (y, x))
-    plain = all(a.padding == 0 and a.phases == 1 for a in (y, x)) and inside_source
+    plain = all(a.padding == 0 and a.phases == 1 for a in (y, x))
     if whole.taps > 1 or whole.planar or not plain:
+        return whole
+    if any((a.result - 1) * a.stride >= a.source for a in (y, x)):
         return whole
 
     def source(group: Index, pixel: Index, _y: Index, _x: Index, channel: Index) -> Position:
@@ -232,7 +264,7 @@ def _matmul(node: Node, op: ops.Matmul) -> Correlation:
     (a, b), output = node.inputs, node.output
     batch, (rows, columns) = output.shape[:-2], output.shape[-2:]
     depth = a.shape[-2 if op.transpose_a else -1]
-    groups = output.type.size // (rows * columns)
+    groups = math.prod(batch)
 
     def at(group: Index, row: Index, column: Index, transposed: bool = False) -> Position:
         return (*unflatten(group, batch), *((column, row) if transposed else (row, column)))

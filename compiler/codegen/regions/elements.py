@@ -29,6 +29,7 @@ from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
 from gradloom.compiler.codegen.regions import arithmetic
 from gradloom.compiler.errors import UnsupportedError
 from gradloom.compiler.ir import DType, Graph, Kind, Node, Op, OpTable, Value, located
+from gradloom.compiler.ir.dims import is_symbolic
 from gradloom.compiler.ir.types import matching_runs, strides_of
 
 _LONGEST_UNROLLED_WINDOW = 16
@@ -77,7 +78,7 @@ class Elements:
 
     def fold(self, counts: Sequence[int], start: Exprs, step: _Fold) -> Exprs:
         """Carries values over a 2-D window, in straight-line code if the window is small."""
-        if math.prod(counts) <= _LONGEST_UNROLLED_WINDOW:
+        if not is_symbolic(taps := math.prod(counts)) and taps <= _LONGEST_UNROLLED_WINDOW:
             for tap in product(*map(range, counts)):
                 start = step(self, [Index.of(n) for n in tap], start)
             return start
@@ -147,7 +148,7 @@ def _pad(op: ops.Pad, elements: Elements, node: Node, at: Position, guards: Guar
     for axis, index in enumerate(at):
         distance, step = index - op.start[axis], op.step[axis]
         source.append(distance // step)
-        if x.shape[axis] < op.shape[axis]:
+        if x.shape[axis] != op.shape[axis]:
             own += divisible(distance, abs(step)) + inside(source[-1], x.shape[axis])
     return [k.select(k.holds(own), elements.read(x, tuple(source), guards + own), 0)]
 
@@ -184,7 +185,7 @@ def _pool(op: ops.Pool, elements: Elements, node: Node, at: Position, guards: Gu
 
     def step(inner: Elements, tap: Sequence[Index], so_far: Exprs) -> Exprs:
         y, x = (at[2 + a] * op.stride[a] + tap[a] - op.padding[a][0] for a in (0, 1))
-        padded = [(n, image.shape[2 + a]) for a, n in enumerate((y, x)) if any(op.padding[a])]
+        padded = [(n, image.shape[2 + a]) for a, n in enumerate((y, x)) if op.padding[a] != (0, 0)]
         own = tuple(guard for index, extent in padded for guard in inside(index, extent))
         element = inner.read(image, (*at[:2], y, x), guards + own)
         element = k.select(k.holds(own), element, fill)
@@ -217,7 +218,7 @@ def _unpool(op: ops.Unpool, elements: Elements, node: Node, at: Position, guards
             padded = at[2 + axis] + op.padding[axis][0]
             window.append(padded // stride - back[axis])
             tap.append(padded - window[-1] * stride)
-            if size != stride or extent * stride != op.size[axis] or any(op.padding[axis]):
+            if size != stride or extent * stride != op.size[axis] or op.padding[axis] != (0, 0):
                 own += (*inside(window[-1], extent), size - 1 - tap[-1])
         source = (*at[:2], *window)
         element = k.select(k.holds(own), inner.read(pooled, source, guards + own), 0)

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Graph, Kind, Node, Value
+from gradloom.compiler.ir.dims import Dim, hint
 from gradloom.compiler.passes.target_info import TargetInfo
 
 _RECOMPUTABLE = (Kind.SOURCE, Kind.VIEW, Kind.ELEMENTWISE, Kind.JOIN, Kind.GATHER)
@@ -34,6 +35,11 @@ def _is_recomputable(node: Node) -> bool:
     return node.kind in _RECOMPUTABLE and not _is_stored_constant(node)
 
 
+def _is_smaller(count: Dim, other: Dim) -> bool:
+    """At the sizes that the graph is tuned for."""
+    return hint(count) < hint(other)
+
+
 def _rereads(node: Node) -> bool:
     """Sums over windows, and their adjoints, read each element of an operand several times."""
     return node.op.accumulates and node.kind in (Kind.PRODUCT, Kind.WINDOW, Kind.GATHER)
@@ -62,7 +68,9 @@ class Materializer:
             if _is_recomputable(node) and node.kind is not Kind.JOIN:
                 size = node.output.type.size
                 passes_on = node.kind is Kind.VIEW and node.output in repeated
-                repeated.update(x for x in node.inputs if passes_on or x.type.size < size)
+                repeated.update(
+                    x for x in node.inputs if passes_on or _is_smaller(x.type.size, size)
+                )
         return repeated
 
     def _recipe(self, node: Node) -> Recipe:
@@ -106,5 +114,5 @@ class Materializer:
         # Recomputing reads every stream once per use. Storing reads them once, writes once, and
         # reads once per use. That is more traffic unless (streams - 1) * (uses - 1) exceeds 2;
         # at 2 storing wins because it also ends the streams' lives.
-        streams = sum(4 * leaf.type.size > value.type.size for leaf in recipe.leaves)
+        streams = sum(_is_smaller(value.type.size, 4 * leaf.type.size) for leaf in recipe.leaves)
         return (streams - 1) * (len(users) - 1) > 1 or streams > _MOST_STREAMS

@@ -3,17 +3,24 @@
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from enum import IntEnum
-from itertools import takewhile
+from itertools import chain, takewhile
+from typing import Any
 
 import numpy as np
+from cachetools import LRUCache
 
 from gradloom.compiler import ops
 from gradloom.compiler.codegen.loops.instructions import Argument, Operand, Result, Workspace
-from gradloom.compiler.ir import Array, Node
+from gradloom.compiler.ir import Array, Node, TensorType
+from gradloom.compiler.ir.assumptions import SizeGuard
+from gradloom.compiler.ir.dims import Dim, Sizes, hint, is_symbolic, substitute
+from gradloom.compiler.ir.sizing import has_symbols, substituted
 from gradloom.compiler.plan.steps import Branch, Buffer, Loop, Move, Plan, Run, Step
 from gradloom.runtime.devices.cpu.linker import NativeFunction
 from gradloom.runtime.state.queue import signature
 from gradloom.runtime.system import memory
+
+_REMEMBERED_SIZES = 1024
 
 
 class Code(IntEnum):
@@ -56,12 +63,19 @@ class LoadedKernel:
     calls: Sequence[Call]
     workspace_bytes: int
     scratch_bytes: int
+    guards: Sequence[SizeGuard] = ()
+
+
+def _is_sized(argument: Argument) -> bool:
+    return is_symbolic(argument.offset if isinstance(argument, Workspace) else argument)
 
 
 def _invariant_calls(step: Run, kernel: LoadedKernel, invariant: Set[Buffer]) -> Sequence[Call]:
     """The first launches, if they only turn invariant operands into workspace: packing weights."""
 
     def is_steady(call: Call) -> bool:
+        if any(map(_is_sized, (*call.arguments, call.tasks))):
+            return False
         operands = [step.inputs[x.number] for x in call.arguments if isinstance(x, Operand)]
         return invariant >= set(operands) and not any(isinstance(x, Result) for x in call.arguments)
 
@@ -75,7 +89,8 @@ def _filled_bytes(kernel: LoadedKernel, calls: Sequence[Call]) -> int:
         return [x.offset for call in calls for x in call.arguments if isinstance(x, Workspace)]
 
     last = max(offsets(calls), default=-1)
-    return min((x for x in offsets(kernel.calls) if x > last), default=kernel.workspace_bytes)
+    later = (x for x in offsets(kernel.calls) if hint(x) > last)
+    return min(later, default=kernel.workspace_bytes, key=hint)
 
 
 Packed = Mapping[Node, tuple[Array, int]]
@@ -87,13 +102,17 @@ def allocate_packed(plan: Plan, kernels: Mapping[Node, LoadedKernel]) -> Packed:
     for step in plan.steps:
         if isinstance(step, Run) and (kernel := kernels.get(step.node)):
             calls = _invariant_calls(step, kernel, plan.invariant)
-            if calls:
-                packed[step.node] = memory.allocate(_filled_bytes(kernel, calls)), len(calls)
+            if calls and not is_symbolic(nbytes := _filled_bytes(kernel, calls)):
+                packed[step.node] = memory.allocate(nbytes), len(calls)
     return packed
 
 
 class CommandList:
-    """The commands before `main` prepare what depends only on invariant buffers."""
+    """The commands before `main` prepare what depends only on invariant buffers.
+
+    The commands and their argument tables lie in one array of words. Those that are symbolic
+    extents, or addresses that depend on them, are filled in by `resize`.
+    """
 
     def __init__(
         self,
@@ -107,7 +126,9 @@ class CommandList:
         self._address = address
         self._workspace = workspace
         self._commands: list[list[int]] = []
-        self._tables: list[Array] = []
+        self._arguments: list[Dim] = []
+        self._signatures: dict[int, tuple[TensorType, ...]] = {}
+        """The symbolic types that PEEK commands wait for."""
         self._flag = np.zeros(1, np.bool_)
         self._packed = packed
         self.host_steps: dict[int, Run] = {}
@@ -116,8 +137,32 @@ class CommandList:
         self.main = len(self._commands)
         self._steps(plan.steps)
         self.end = self._add(Code.LEAVE)
-        self.commands = np.array(self._commands, np.int64)
-        self.address = memory.address(self.commands)
+        self._lay_out()
+
+    def resize(self, sizes: Sizes) -> None:
+        key = tuple(sizes.values())
+        if key not in self._values:
+            known: dict[str, Dim] = {}
+            values = [substitute(extent, sizes, known) for extent in self._extents]
+            self._values[key] = np.array(values, np.int64)
+        self._words[self._slots] = self._values[key][self._choices]
+        for number, types in self._signatures.items():
+            self.commands[number, 2] = signature(substituted(types, sizes))
+
+    def _lay_out(self) -> None:
+        words = [*chain.from_iterable(self._commands), *self._arguments]
+        slots = [number for number, word in enumerate(words) if is_symbolic(word)]
+        extents: dict[Dim, int] = {}
+        choices = [extents.setdefault(words[slot], len(extents)) for slot in slots]
+        for slot in slots:
+            words[slot] = 0
+        self._slots, self._choices = np.array(slots, np.intp), np.array(choices, np.intp)
+        self._extents, self._values = list(extents), LRUCache[Any, Array](_REMEMBERED_SIZES)
+        self._words = np.array(words, np.int64)
+        self.address = memory.address(self._words)
+        self.commands = self._words[: 4 * len(self._commands)].reshape(-1, 4)
+        tables = self.address + self.commands.nbytes
+        self.commands[self.commands[:, 0] == Code.LAUNCH, 2] += tables
 
     def _prepare(self, plan: Plan) -> None:
         self._steps(plan.preparation)
@@ -173,10 +218,10 @@ class CommandList:
         elif isinstance(op, ops.QueueHas):
             self._copy(step.inputs[0], step.outputs[0])
             unwanted = self._add(Code.TEST, self._address(step.outputs[0]), False)
-            self._add(Code.PEEK, self._address(step.outputs[0]), signature(op.types))
+            self._peek(self._address(step.outputs[0]), op.types)
             self._land(unwanted)
         elif isinstance(op, ops.Dequeue):
-            self._add(Code.PEEK, memory.address(self._flag), signature(op.types))
+            self._peek(memory.address(self._flag), op.types)
             self._leave_unless(memory.address(self._flag), step)
             for column, buffer in enumerate(step.outputs):
                 self._add(Code.READ, self._address(buffer), column, buffer.type.nbytes)
@@ -186,12 +231,18 @@ class CommandList:
         else:
             self.host_steps[self._add(Code.LEAVE)] = step
 
+    def _peek(self, flag: int, types: tuple[TensorType, ...]) -> None:
+        if has_symbols(types):
+            self._signatures[self._add(Code.PEEK, flag)] = types
+        else:
+            self._add(Code.PEEK, flag, signature(types))
+
     def _launch(self, call: Call, step: Run) -> None:
-        table = np.array([self._resolve(x, step) for x in call.arguments], np.int64)
-        self._tables.append(table)
+        table = 8 * len(self._arguments)
+        self._arguments += [self._resolve(x, step) for x in call.arguments]
         if call.counter:
             self._add(Code.STAMP, call.counter, -1, 0)
-        self._add(Code.LAUNCH, call.function.address, memory.address(table), call.tasks)
+        self._add(Code.LAUNCH, call.function.address, table, call.tasks)
         if call.counter:
             self._add(Code.STAMP, call.counter, 1, 1)
 
@@ -209,7 +260,7 @@ class CommandList:
                 return self._address(step.outputs[number])
             case Workspace(offset):
                 own = self._packed.get(step.node)
-                if own and offset < own[0].nbytes:
+                if own and not is_symbolic(offset) and offset < own[0].nbytes:
                     return memory.address(own[0]) + offset
                 return self._workspace + offset
         return argument

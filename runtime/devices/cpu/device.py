@@ -10,7 +10,11 @@ import numpy as np
 from gradloom.compiler import ops
 from gradloom.compiler.codegen.cpu.target import Machine
 from gradloom.compiler.ir import Array, Graph, Node
+from gradloom.compiler.ir.assumptions import Assumptions
+from gradloom.compiler.ir.dims import Dim, Sizes, hint
+from gradloom.compiler.ir.sizing import has_symbols, specialized_node, substituted
 from gradloom.compiler.passes.target_info import CPU
+from gradloom.compiler.plan.arena import with_room
 from gradloom.compiler.plan.steps import Buffer, Run
 from gradloom.compiler.reference.interpreter import Interpreter
 from gradloom.runtime.comm.world import PendingCollective, world
@@ -55,16 +59,16 @@ class CpuDevice(Device):
         return CpuExecutable(self, graph, state)
 
     def load_kernels(
-        self, alike: Mapping[str, Sequence[Node]], machine: Machine
+        self, alike: Mapping[str, Sequence[Node]], machine: Machine, sizes: Sizes | None = None
     ) -> dict[Node, LoadedKernel]:
         regions = {key: nodes[0].regions[0] for key, nodes in alike.items()}
         executor, by_node = self.executor(machine), dict[Node, LoadedKernel]()
-        for key, kernel in load_kernels(regions, machine, self.loader).items():
+        for key, kernel in load_kernels(regions, machine, self.loader, sizes or {}).items():
             if report := profile.current():
                 kernel = replace(kernel, calls=_timed(kernel.calls, alike[key], report))
                 report.measure_peaks = partial(measure_peaks, self.loader, executor, machine)
             by_node.update(dict.fromkeys(alike[key], kernel))
-        executor.reserve_scratch(max((x.scratch_bytes for x in by_node.values()), default=0))
+        executor.reserve_scratch(max((hint(x.scratch_bytes) for x in by_node.values()), default=0))
         return by_node
 
 
@@ -88,15 +92,33 @@ class BufferViews(dict[Buffer, Array]):
     def __init__(self, own: Mapping[Buffer, Array], arena: Array) -> None:
         super().__init__(own)
         self._arena, self._start = arena, memory.address(arena)
+        self.sizes: Sizes = {}
+        self._sized: list[Buffer] = []
+        self._offsets: dict[Buffer, Dim] = {}
+        """As the commands have them. A call from within a run may have the arena packed again."""
+
+    def resize(self, sizes: Sizes) -> None:
+        self.sizes = sizes
+        while self._sized:
+            del self[self._sized.pop()]
 
     def __missing__(self, buffer: Buffer) -> Array:
-        self[buffer] = memory.view(self._arena, buffer.type, buffer.layout, buffer.offset or 0)
+        type, offset = buffer.type, self._offset(buffer)
+        if self.sizes and has_symbols((type, offset)):
+            type, offset = substituted((type, offset), self.sizes)
+            self._sized.append(buffer)
+        self[buffer] = memory.view(self._arena, type, buffer.layout, offset)
         return self[buffer]
 
-    def address(self, buffer: Buffer) -> int:
-        return (
-            memory.address(self[buffer]) if buffer.offset is None else self._start + buffer.offset
-        )
+    def address(self, buffer: Buffer) -> Dim:
+        if buffer.offset is None:
+            return memory.address(self[buffer])
+        return self._start + self._offset(buffer)
+
+    def _offset(self, buffer: Buffer) -> Dim:
+        if buffer.within:
+            return self._offset(buffer.within[0]) + buffer.within[1]
+        return self._offsets.setdefault(buffer, buffer.offset or 0)
 
 
 _Binding = tuple[BufferViews, CommandList]
@@ -108,7 +130,11 @@ class CpuExecutable(Planned[_Binding]):
         plan, self._machine = self._plan, processor.machine()
         self._executor = device.executor(self._machine)
         memory.require(plan.arena_bytes, f"@{graph.name}")
-        self._kernels = device.load_kernels(self._kernel_nodes, self._machine)
+        self._kernels = device.load_kernels(self._kernel_nodes, self._machine, graph.sizes)
+        kernels = {id(kernel): kernel for kernel in self._kernels.values()}.values()
+        graph.guards += tuple(guard for kernel in kernels for guard in kernel.guards)
+        self._scratches = {kernel.scratch_bytes for kernel in kernels}
+        self._workspaces = {kernel.workspace_bytes for kernel in kernels}
         self._own = {b: memory.stored(x, b.layout) for b, x in plan.constants.items()}
         for buffer in (buffer for run in plan.preparation for buffer in run.outputs):
             block = memory.allocate(buffer.type.nbytes)
@@ -118,8 +144,20 @@ class CpuExecutable(Planned[_Binding]):
         self.nbytes += sum(block.nbytes for block in blocks)
         self._own.update(zip(plan.state, (held.view for held in state), strict=True))
         self._transfers: dict[Buffer, PendingCollective] = {}
-        workspaces = (kernel.workspace_bytes for kernel in self._kernels.values())
-        self._reserve(plan.arena_bytes + max(workspaces, default=0))
+        self._workspace_bytes = max(map(hint, self._workspaces), default=0)
+        self._reserve(plan.arena_bytes + self._workspace_bytes)
+
+    def _make_room(self, sizes: Sizes) -> None:
+        super()._make_room(sizes)
+        scratch, workspace = (
+            max(substituted(list(extents), sizes), default=0)
+            for extents in (self._scratches, self._workspaces)
+        )
+        if workspace > self._workspace_bytes:
+            self._workspace_bytes = with_room(workspace)
+        memory.require(self._plan.arena_bytes, f"@{self.graph.name}")
+        self._arena_bytes = self._plan.arena_bytes + self._workspace_bytes
+        self._executor.reserve_scratch(scratch)
 
     def _bind(self, block: Array) -> _Binding:
         plan, views = self._plan, BufferViews(self._own, block)
@@ -134,6 +172,9 @@ class CpuExecutable(Planned[_Binding]):
         self, binding: _Binding, inputs: Sequence[Array], queue: BatchQueue | None, prepare: bool
     ) -> list[Array]:
         views, program = binding
+        if views.sizes != self.sizes:
+            program.resize(self.sizes)
+            views.resize(self.sizes)
         while self._transfers:
             world.finish(self._transfers.popitem()[1])
         # State that moves to a GPU has changed, which for the invariant part sets `prepare`.
@@ -165,12 +206,14 @@ class CpuExecutable(Planned[_Binding]):
             world.finish(self._transfers[step.inputs[0]])
             del self._transfers[step.inputs[0]]
             return
-        results = interpreter.run_node(step.node, [views[buffer] for buffer in step.inputs])
+        node = specialized_node(step.node, views.sizes) if views.sizes else step.node
+        results = interpreter.run_node(node, [views[buffer] for buffer in step.inputs])
         for buffer, array in zip(step.outputs, results, strict=True):
             views[buffer][...] = array
 
     def _kernel_listings(self) -> dict[str, str]:
-        return listings(self._kernel_nodes.values(), self._machine)
+        with Assumptions(self.graph.sizes):
+            return listings(self._kernel_nodes.values(), self._machine)
 
 
 _EMPTY_RING = np.zeros(SLOTS, np.int64)

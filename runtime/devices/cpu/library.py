@@ -7,7 +7,7 @@ A function's entry holds its object code, which regions of other batch sizes sha
 import hashlib
 import json
 from collections.abc import Mapping
-from functools import cache
+from functools import cache, reduce
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,10 @@ from gradloom.compiler.codegen.cpu.generate import generate
 from gradloom.compiler.codegen.cpu.llvm.source import to_llvm
 from gradloom.compiler.codegen.cpu.target import Machine
 from gradloom.compiler.codegen.loops.instructions import Argument, Operand, Result, Workspace
-from gradloom.compiler.ir import Graph
+from gradloom.compiler.ir import Graph, dims
+from gradloom.compiler.ir.assumptions import Assumptions, SizeGuard
+from gradloom.compiler.ir.dims import Sizes
+from gradloom.compiler.ir.sizing import depends_on_sizes
 from gradloom.runtime.devices.cpu.command_list import Call, LoadedKernel
 from gradloom.runtime.devices.cpu.linker import NativeFunction
 from gradloom.runtime.devices.cpu.loader import Loader, function_name
@@ -35,47 +38,77 @@ def _generator_version() -> str:
 
 
 def load_kernels(
-    regions: Mapping[str, Graph], machine: Machine, loader: Loader
+    regions: Mapping[str, Graph], machine: Machine, loader: Loader, sizes: Sizes
 ) -> dict[str, LoadedKernel]:
-    """The regions and their kernels are keyed by the regions' structure."""
+    """The regions and their kernels are keyed by the regions' structure.
+
+    Symbolic ones are tuned for the sizes, and serve any that meet their guards.
+    """
     disk, entries, texts = DiskCache(resources.cache_folder()), {}, dict[str, str]()
     functions: dict[str, NativeFunction] = {}
     salt = f"{_generator_version()} {machine} {function_name('', machine)}\n"
     for structure, region in regions.items():
-        key = "r" + hashlib.sha256((salt + structure).encode()).hexdigest()[:40]
+        tuning = f"{sizes}\n" if sizes and any(map(depends_on_sizes, region.nodes)) else ""
+        key = "r" + hashlib.sha256((salt + tuning + structure).encode()).hexdigest()[:40]
         entry = json.loads(disk.get(key) or "null")
         names = [launch["function"] for launch in entry["launches"]] if entry else []
         found = {name: function for name in names if (function := loader.find(name))}
         functions |= found
         if not entry or found.keys() != set(names):
-            entry = _generate(region, machine, texts)
+            entry = _generate(region, machine, sizes, texts)
             disk.put(key, json.dumps(entry).encode())
         entries[structure] = entry
     functions |= loader.load(texts, machine)
     return {structure: _loaded(entry, functions) for structure, entry in entries.items()}
 
 
-def _generate(region: Graph, machine: Machine, texts: dict[str, str]) -> _Entry:
+def _generate(region: Graph, machine: Machine, sizes: Sizes, texts: dict[str, str]) -> _Entry:
     """Adds its functions' LLVM IR to `texts`."""
-    kernel, launches = generate(region, machine), []
+    with Assumptions(sizes) as assumptions:
+        kernel, launches = generate(region, machine), []
     for launch in kernel.launches:
         text = to_llvm(launch, machine.target)
         texts[name := function_name(text, machine)] = text
-        arguments = [
-            x if isinstance(x, int) else [type(x).__name__, *vars(x).values()]
-            for x in launch.arguments
-        ]
-        launches.append({"function": name, "arguments": arguments, "tasks": launch.tasks})
-    scratch = max((launch.scratch_bytes for launch in kernel.launches), default=0)
-    return {"launches": launches, "workspace": kernel.workspace_bytes, "scratch": scratch}
+        arguments = list(map(_stored, launch.arguments))
+        launches.append({"function": name, "arguments": arguments, "tasks": _stored(launch.tasks)})
+    scratch = reduce(dims.maximum, (launch.scratch_bytes for launch in kernel.launches), 0)
+    return {
+        "launches": launches,
+        "workspace": _stored(kernel.workspace_bytes),
+        "scratch": _stored(scratch),
+        "guards": [[_stored(extent), relation] for extent, relation in assumptions.guards],
+    }
+
+
+def _stored(argument: Argument) -> Any:
+    if dims.is_symbolic(argument):
+        return {"terms": [[n, *map(_stored_unknown, x)] for x, n in argument.terms.items()]}
+    if isinstance(argument, int):
+        return argument
+    return [type(argument).__name__, *map(_stored, vars(argument).values())]
+
+
+def _stored_unknown(unknown: dims.Unknown) -> Any:
+    return [unknown.text, unknown.function, *map(_stored, unknown.operands)]
+
+
+def _restored(item: Any) -> Any:
+    if isinstance(item, list):
+        return _PLACES[item[0]](_restored(item[1]))
+    if isinstance(item, int):
+        return item
+    return dims.from_terms({tuple(map(_restored_unknown, x)): n for n, *x in item["terms"]})
+
+
+def _restored_unknown(item: Any) -> dims.Unknown:
+    text, function, *operands = item
+    return dims.Unknown(text, function, tuple(map(_restored, operands)))
 
 
 def _loaded(entry: _Entry, functions: Mapping[str, NativeFunction]) -> LoadedKernel:
-    def argument(item: Any) -> Argument:
-        return item if isinstance(item, int) else _PLACES[item[0]](item[1])
-
     calls = [
-        Call(functions[x["function"]], list(map(argument, x["arguments"])), x["tasks"])
+        Call(functions[x["function"]], list(map(_restored, x["arguments"])), _restored(x["tasks"]))
         for x in entry["launches"]
     ]
-    return LoadedKernel(calls, entry["workspace"], entry["scratch"])
+    guards = [SizeGuard(_restored(extent), relation) for extent, relation in entry["guards"]]
+    return LoadedKernel(calls, _restored(entry["workspace"]), _restored(entry["scratch"]), guards)

@@ -28,6 +28,7 @@ def formula(rng, depth):
             lambda xs: function(left(xs), right(xs)),
             lambda xs: left(xs) // n,
             lambda xs: left(xs) % n,
+            lambda xs: dims.ceil_div(left(xs), xs[n % 3] + n),
             lambda xs: left(xs) // (xs[n % 3] * n),
         ]
     )
@@ -53,6 +54,7 @@ def test_arithmetic_bounds_and_text_agree_with_integers():
         ((t * t - 1) // (t + 1), "t-1"),
         (((h + 1) // 2 + 1) // 2, "(h+3)/4"),
         ((4 * h + 2) // 8, "h/2"),
+        (-(-h // 4), "(h+3)/4"),
         (h % 2, "h-2*(h/2)"),
         (dims.maximum(2 * (h // 2) - h, 0), "0"),
         (dims.maximum(t, 8), "max(8,t)"),

@@ -71,7 +71,7 @@ FAULTS = {
     counted("t/0"): "the divisor 0 is not positive",
     counted("t/(b-16)"): "the divisor b-16 is not positive at the example sizes b = 16",
     counted("t*1.5"): "'t*1.5' is not an extent",
-    counted("min(b,t)"): "'min(b,t)' is not an extent",
+    counted("pow(b,t)"): "'pow(b,t)' is not an extent",
     counted("t**2"): "unexpected '*'",
     counted("t*" + "9" * 30): "does not fit in 64 bits",
     counted("t*" + "9" * 9000): "too complex",

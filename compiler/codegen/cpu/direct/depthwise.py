@@ -34,6 +34,7 @@ from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
 from gradloom.compiler.codegen.regions.correlation import Correlation, TensorView
 from gradloom.compiler.codegen.regions.elements import Elements
 from gradloom.compiler.ir import Value
+from gradloom.compiler.ir.dims import hint, minimum
 
 _MOST_TAPS = 81
 """The taps are unrolled. Larger filters take the general kernels."""
@@ -45,7 +46,7 @@ Reader = Callable[[int, Index, Index], Expr]
 def is_depthwise(problem: Correlation) -> bool:
     spans = [axis.span if axis.phases > 1 else axis.taps for axis in (problem.y, problem.x)]
     simple = problem.channels == 1 and spans[0] * spans[1] <= _MOST_TAPS
-    return simple and problem.groups > 1 and not problem.batched
+    return simple and not problem.batched and problem.groups > 1
 
 
 def depthwise(draft: Draft, problem: Correlation) -> None:
@@ -111,15 +112,14 @@ class _Depthwise:
     def __init__(self, draft: Draft, problem: Correlation) -> None:
         self.draft, self.problem, machine = draft, problem, draft.machine
         self.width = width = machine.target.lanes(problem.dtype)
-        ring = problem.y.span * problem.x.padded() * problem.dtype.itemsize
+        ring = problem.y.span * hint(problem.x.padded()) * problem.dtype.itemsize
         room = int(machine.l2_bytes * draft.costs.depthwise_rows_l2)
         channels = even_part(problem.channels, room // ring, width)
         self.layout = StageLayout(problem, channels, width, problem.x.steps)
         self.blocks = ceil_div(problem.channels, channels)
-        cycles = (
-            problem.result.value.type.size / width * (problem.taps + draft.costs.depthwise_output)
-        )
-        self.row_parts = min(ceil_div(draft.tasks_for(cycles), self.blocks), problem.rows)
+        cycles = (problem.taps + draft.costs.depthwise_output) / width
+        tasks = draft.tasks_for(problem.result.value.type.size, cycles)
+        self.row_parts = minimum(ceil_div(tasks, self.blocks), problem.rows)
 
     def _launch(self, name: str) -> None:
         tasks = self.row_parts * self.blocks
@@ -213,7 +213,7 @@ class _Depthwise:
         for image, step, read in self._rows():
             for phase_y in k.range(0, y.phases):
                 row = step * y.phases + phase_y
-                for _ in k.when((y.result - 1 - row,) if y.result % y.phases else ()):
+                for _ in k.when((y.result - 1 - row,) if y.result % y.phases != 0 else ()):
                     for phase_x in k.range(0, x.phases):
                         line(image, row, (phase_y, phase_x), read)
         outputs.finish()

@@ -13,6 +13,7 @@ from gradloom.compiler.codegen.cpu.products.weight_blocks import add_shares
 from gradloom.compiler.codegen.loops.accesses import Memory
 from gradloom.compiler.codegen.loops.index import ZERO, Index, ceil_div, round_up
 from gradloom.compiler.codegen.regions.correlation import Correlation, SpatialAxis
+from gradloom.compiler.ir.dims import minimum
 
 _TYPICAL_ROWS = 64
 
@@ -21,6 +22,7 @@ class DirectPair(DirectResult):
     name = "direct_pair"
 
     def __init__(self, draft: Draft, problem: Correlation, filters: Correlation) -> None:
+        self._whole = draft
         self._filters, self._for_filters = filters, draft.only(filters.weights.value)
         super().__init__(draft.without(filters.weights.value), problem)
         self._filter_tile = tile = weight_tile(filters, filters.channels, self.machine)
@@ -37,6 +39,9 @@ class DirectPair(DirectResult):
         planar = self.problem.planar or self._filters.planar
         return flat and not planar and self.chunks == 1 and self._most_panels == self.panels
 
+    def at_typical_sizes(self) -> "DirectPair":
+        return DirectPair(self._whole, self.problem.typical(), self._filters.typical())
+
     def column_parts(self) -> list[int]:
         return [1]
 
@@ -51,7 +56,7 @@ class DirectPair(DirectResult):
         """Each has sums of its own, which must be written and added up."""
         worth = self.blocking.cycles / (self.costs.pair_share * self._filter_size / self.width)
         threads = self.machine.threads
-        return min(super().row_parts(blocks, others), max(int(worth), 1) * threads)
+        return minimum(super().row_parts(blocks, others), max(int(worth), 1) * threads)
 
     def generate(self) -> None:
         super().generate()

@@ -1,5 +1,6 @@
 """A correlation's result by the direct method: for any convolution, input gradient or matmul."""
 
+import math
 from collections.abc import Iterable, Iterator
 from itertools import product
 
@@ -19,6 +20,7 @@ from gradloom.compiler.codegen.loops.index import (
     unflatten,
 )
 from gradloom.compiler.codegen.regions.correlation import Correlation
+from gradloom.compiler.ir.dims import hint
 
 _DEEPEST_CHUNK = 512
 
@@ -36,7 +38,7 @@ class DirectResult(ResultBlocks):
         chunk = even_part(problem.channels, deepest, width)
         layout = StageLayout(problem, chunk, width, self._runs * tile.pixels)
         super().__init__(draft, layout, tile.vectors)
-        nbytes = problem.taps * problem.channels * problem.columns * self.itemsize
+        nbytes = problem.taps * hint(problem.channels * problem.columns) * self.itemsize
         self._weights_are_far = nbytes > machine.l2_bytes * self.costs.unfetched_weights_l2
 
     def row_counts(self) -> Iterable[int]:
@@ -52,7 +54,11 @@ class DirectResult(ResultBlocks):
         return tiles * depth * self._tile.cycles(self.costs) + weights
 
     def steps_per_row(self) -> float:
-        return self._runs / self._tile.runs * self.problem.taps * self.layout.channels
+        channels = min(self.layout.channels, hint(self.problem.channels))
+        return hint(self._runs) / self._tile.runs * self.problem.taps * channels
+
+    def row_unit(self) -> int:
+        return self._tile.runs // math.gcd(self._tile.runs, hint(self._runs))
 
     def pack(self) -> None:
         self._packed = pack_weights(self.draft, self.problem, self.vectors)

@@ -6,10 +6,11 @@ from itertools import product
 
 from gradloom.compiler.codegen.cpu.draft import Draft
 from gradloom.compiler.codegen.cpu.products.register_tile import RegisterTile
-from gradloom.compiler.codegen.cpu.products.tiling import even_part, weight_tile
+from gradloom.compiler.codegen.cpu.products.tiling import even_part, rows_of, weight_tile
 from gradloom.compiler.codegen.cpu.products.weight_blocks import WeightBlocks
 from gradloom.compiler.codegen.loops.index import ZERO, Index, Position, ceil_div
 from gradloom.compiler.codegen.regions.correlation import Correlation
+from gradloom.compiler.ir.dims import hint
 
 _WIDEST = 512
 
@@ -24,7 +25,7 @@ class DirectWeights(WeightBlocks):
         share = int(machine.l2_bytes * costs.weights_sums_l2)
         nbytes = min(max(share, costs.weights_sums_bytes), 2 * share)
         room = nbytes // (problem.taps * problem.dtype.itemsize)
-        side = max(math.isqrt(room), room // problem.columns)
+        side = max(math.isqrt(room), room // problem.typical().columns)
         channels = even_part(problem.channels, min(side, _WIDEST), width)
         tile = weight_tile(problem, channels, machine)
         panel = tile.vectors * width
@@ -34,7 +35,7 @@ class DirectWeights(WeightBlocks):
         super().__init__(draft, problem, tile, channels, panels)
         per_pixel = panel * problem.dtype.itemsize + 64 * problem.x.advance
         pixels = machine.l1_bytes * costs.weights_panel_l1 / per_pixel
-        self.rows = max(round(pixels / problem.x.steps), 1)
+        self.rows = rows_of(pixels, problem.x.steps)
 
     def tiles_per_step(self) -> int:
         return self.tile.count(self.problem, self.source_layout.channels) * self.panels
@@ -81,5 +82,5 @@ class DirectWeights(WeightBlocks):
                 yield first + number, ZERO
             return
         for row in self.k.range(first, stop):
-            for step in self.prefetcher.paced(steps, steps, 1, rate):
+            for step in self.prefetcher.paced(steps, hint(steps), 1, rate):
                 yield row, step

@@ -27,7 +27,7 @@ class _PackedBytes(TensorView):
         def byte(channel: Index) -> Expr:
             at = self._at(coordinates, channel)
             return elements.read_or(
-                0, self.value, at, inside(channel, self.channels) if self.channels % 4 else ()
+                0, self.value, at, inside(channel, self.channels) if self.channels % 4 != 0 else ()
             )
 
         if lane := word.lane:

@@ -10,6 +10,7 @@ from gradloom.compiler.codegen.loops.accesses import Memory
 from gradloom.compiler.codegen.loops.index import Index, ceil_div, flatten, round_up, unflatten
 from gradloom.compiler.codegen.loops.instructions import Expr, Workspace
 from gradloom.compiler.codegen.regions.correlation import Correlation
+from gradloom.compiler.ir.dims import minimum
 
 
 @dataclass(frozen=True)
@@ -27,14 +28,14 @@ class PackedWeights:
 def pack_weights(draft: Draft, problem: Correlation, vectors: int) -> PackedWeights:
     """Add a launch that computes the weights and packs them in panels of so many vectors."""
     width = draft.machine.target.lanes(problem.dtype)
-    transposing = problem.weights_by_channel and problem.channels >= width // 2
+    transposing = problem.weights_by_channel and problem.typical().channels >= width // 2
     panel, depth = vectors * width, round_up(problem.channels, width if transposing else 1)
     shape = problem.groups, ceil_div(problem.columns, panel), problem.taps, depth, panel
     packed = PackedWeights(draft.workspace(problem.dtype, math.prod(shape)), shape)
 
     strips = ceil_div(problem.columns if transposing else problem.channels, width)
     units = problem.groups * problem.taps * strips
-    tasks = min(draft.tasks_for(math.prod(shape) / 2), units)
+    tasks = minimum(draft.tasks_for(math.prod(shape), 1 / 2), units)
     k = draft.launch("pack", tasks, problem.dtype)
     target = Memory.at(k, packed.place, problem.dtype)
     for unit in k.range(*k.share(k.argument(units), k.task, k.argument(tasks))):

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from gradloom.compiler import ops
 from gradloom.compiler.codegen.cpu.draft import Draft
 from gradloom.compiler.codegen.loops.accesses import Memory
-from gradloom.compiler.codegen.loops.index import Index, Position
+from gradloom.compiler.codegen.loops.index import Index, Position, ceil_div
 from gradloom.compiler.codegen.loops.instructions import Operand, Place
 from gradloom.compiler.codegen.loops.loop_builder import Integer, LoopBuilder
 from gradloom.compiler.codegen.regions.elements import offset_of
@@ -61,7 +61,7 @@ def streams_after(draft: Draft) -> list[AccessStream]:
 
 
 def lines_in(streams: Sequence[AccessStream], elements: int) -> int:
-    return sum(math.ceil(elements * stream.value.dtype.itemsize / LINE) for stream in streams)
+    return sum(ceil_div(elements * stream.value.dtype.itemsize, LINE) for stream in streams)
 
 
 class Prefetcher:
@@ -106,7 +106,7 @@ class Prefetcher:
         self._cursor.set(k.value(k.min(cursor + count, self._end)))
 
     def paced(self, count: Integer, most: int, unroll: int, rate: float) -> Iterator[Index]:
-        """A loop of at most so many steps, which fetches `rate` lines for each."""
+        """A loop of usually at most so many steps, which fetches `rate` lines for each."""
         if 0 < rate * most <= _SHORT_BURST:
             self.fetch(rate * most)
         for step in self._k.range(0, count, unroll):

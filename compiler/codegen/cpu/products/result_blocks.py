@@ -18,9 +18,10 @@ from gradloom.compiler.codegen.cpu.products.stage import Stage, StageLayout, spr
 from gradloom.compiler.codegen.cpu.products.tiling import even_part, makespan, part_counts
 from gradloom.compiler.codegen.cpu.sweeps.outputs import Outputs, clear, sweep
 from gradloom.compiler.codegen.loops.accesses import Memory
-from gradloom.compiler.codegen.loops.index import ZERO, Index, Position, ceil_div
+from gradloom.compiler.codegen.loops.index import ZERO, Index, Position, ceil_div, round_up
 from gradloom.compiler.codegen.loops.instructions import Expr
 from gradloom.compiler.codegen.regions.correlation import Correlation
+from gradloom.compiler.ir.dims import Dim, content, hint, maximum, minimum
 
 _WIDEST_SUMS = 512
 _BAND = 8
@@ -28,10 +29,10 @@ _BAND = 8
 
 @dataclass(frozen=True)
 class Blocking:
-    rows: int
-    column_parts: int
+    rows: Dim
+    column_parts: Dim
     cycles: float
-    """Until the last thread is done."""
+    """Until the last thread is done, at the typical sizes."""
 
 
 class ResultBlocks(ABC):
@@ -76,6 +77,14 @@ class ResultBlocks(ABC):
     def multiply(self, first: Index, stop: Index, chunk: Index) -> None:
         """Add the staged chunk's products to the sums, for the panels in `span`."""
 
+    def at_typical_sizes(self) -> "ResultBlocks":
+        """The same method with numbers for symbols, which the cost model needs."""
+        return type(self)(self.draft, self.problem.typical())  # type: ignore[call-arg, arg-type]
+
+    def row_unit(self) -> int:
+        """Blocks of a multiple of so many rows leave no tile part empty."""
+        return 1
+
     def begin_task(self, slot: Index) -> None:  # noqa: B027
         """`slot` numbers the task's share of the rows, out of `slots`."""
 
@@ -84,18 +93,33 @@ class ResultBlocks(ABC):
         return part_counts(self.panels, ceil_div(self.panels, self._most_panels))
 
     def row_parts(self, blocks: int, others: int) -> int:
-        tasks = self.draft.tasks_for(self.blocking.cycles * self.machine.threads)
-        return min(ceil_div(tasks, others), blocks)
+        each = self.blocking.cycles * self.machine.threads / self.problem.typical().volume
+        return minimum(ceil_div(self.draft.tasks_for(self.problem.volume, each), others), blocks)
 
     def estimate(self) -> float:
         """Cycles, for choosing between methods."""
+        if self.problem.has_symbols:
+            return self.blocking.cycles
         return self._blocking(self.blocking.rows, self.blocking.column_parts).cycles
 
     @cached_property
     def blocking(self) -> Blocking:
+        if self.problem.has_symbols:
+            return self._like(self.at_typical_sizes())
         sizes = sorted({min(rows, self.problem.rows) for rows in self.row_counts()})
         parts = self.column_parts()
         return min((self._blocking(n, p) for p in parts for n in sizes), key=lambda b: b.cycles)
+
+    def _like(self, typical: "ResultBlocks") -> Blocking:
+        """Formulas for even blocks, of about the size that suits the typical problem."""
+        problem, model, unit = self.problem, typical.blocking, self.row_unit()
+        fewest = ceil_div(self.panels, self._most_panels)
+        parts = minimum(maximum(model.column_parts, fewest), self.panels)
+        most = maximum(model.rows * typical.problem.x.steps // problem.x.steps, 1)
+        threads = self.machine.threads
+        turns = threads // math.gcd(threads, hint(parts * problem.groups))
+        blocks = round_up(ceil_div(problem.rows, most), turns)
+        return Blocking(round_up(ceil_div(problem.rows, blocks), unit), parts, model.cycles)
 
     def _blocking(self, rows: int, column_parts: int) -> Blocking:
         problem, costs, panels = self.problem, self.costs, ceil_div(self.panels, column_parts)
@@ -134,10 +158,10 @@ class ResultBlocks(ABC):
         # Neighbouring tasks have the same columns, so a thread keeps their weights in its cache.
         column_part, rest = k.divmod(k.task, k.argument(row_parts * problem.groups))
         self.group, row_part = ZERO, rest
-        if problem.groups > 1:
+        if problem.groups != 1:
             self.group, row_part = k.divmod(rest, k.argument(row_parts))
         self.span = ZERO, Index.of(1)
-        if self.panels > 1:
+        if self.panels != 1:
             self.span = k.share(
                 Index.of(self.panels), column_part, k.argument(blocking.column_parts)
             )
@@ -156,14 +180,17 @@ class ResultBlocks(ABC):
         k, problem, staged_rows = self.k, self.problem, self.layout.rows_for(rows)
         self.stage = Stage(k, self.draft.body, self.layout, staged_rows)
         self.sums = Memory.scratch(k, problem.dtype, rows * problem.y.phases * self._row_pitch)
-        columns = min(self._most_panels * self.panel, problem.columns)
+        columns = minimum(self._most_panels * self.panel, problem.columns)
         early = [stream for stage in self.staged_ahead for stream in stage.streams]
         self._streams = [stream for stream in self._streams if stream not in early]
         swept = problem.y.phases * problem.x.result * lines_in(self._streams, columns)
         staged = sum(stage.lines_per_row for stage in (self.stage, *self.staged_ahead))
         self.prefetcher = Prefetcher(k, staged_rows * staged + rows * swept)
-        lines = swept + problem.y.advance * staged
-        self.fetch_rate = lines / (self.steps_per_row() * self._most_panels)
+        lines, panels = (
+            swept + problem.y.advance * staged,
+            min(self._most_panels, hint(self.panels)),
+        )
+        self.fetch_rate = hint(lines) / (self.steps_per_row() * panels)
 
     def sum_offset(self, y: Index, x: Index, column: Index) -> Index:
         """`y` counts from the block's first row."""
@@ -175,7 +202,7 @@ class ResultBlocks(ABC):
     def channels_in(self, chunk: Index, unroll: int) -> Iterator[Index]:
         """The innermost loop."""
         size = self.layout.channels
-        unroll = math.gcd(unroll, size, self.problem.channels)
+        unroll = math.gcd(unroll, size, content(self.problem.channels))
         return self.prefetcher.paced(self.stage.channels_in(chunk), size, unroll, self.fetch_rate)
 
     def fetch_next_weights(

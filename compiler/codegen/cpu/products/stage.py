@@ -21,6 +21,7 @@ from gradloom.compiler.codegen.loops.loop_builder import Integer, LoopBuilder
 from gradloom.compiler.codegen.regions.correlation import Correlation
 from gradloom.compiler.codegen.regions.elements import Elements
 from gradloom.compiler.ir import DType, Graph
+from gradloom.compiler.ir.dims import bounds, is_symbolic, maximum, minimum
 
 
 def spread(elements: int, width: int) -> int:
@@ -95,8 +96,8 @@ class Stage:
 
     def channels_in(self, block: Index) -> Index:
         size, total = self.layout.channels, self.layout.problem.channels
-        if total % size == 0 or total < size:
-            return Index.of(min(size, total))
+        if total % size == 0 or (not is_symbolic(total) and total < size):
+            return Index.of(size if total % size == 0 else total)
         return self._k.min(size, total - block * size)
 
     def fill_block(self, first: Index, stop: Index, group: Index, block: Index) -> None:
@@ -109,7 +110,7 @@ class Stage:
         """Copy a padded row to a slot, with the block of channels of that number."""
         k, layout, problem = self._k, self.layout, self.layout.problem
         (image, y, real), before, length = self._locate(row), problem.x.before, problem.x.padded()
-        start, stop = (min(max(edge, 0), length) for edge in (before, before + problem.x.source))
+        start, stop = (minimum(maximum(x, 0), length) for x in (before, before + problem.x.source))
 
         def copy(x: Index, channel: Index) -> None:
             element = problem.source.read(k, self._body, group, image, y, x - before, channel)
@@ -151,7 +152,7 @@ class Stage:
         """A padded row's image and y, and whether it is more than padding."""
         axis = self.layout.problem.y
         image, padded = unflatten(row, (0, axis.padded()))
-        has_padding = axis.before > 0 or axis.padded() > axis.source + axis.before
+        has_padding = axis.before > 0 or bounds(axis.padded() - axis.source - axis.before)[1] > 0
         y = padded - axis.before
         return image, y, inside(y, axis.source) if has_padding else ()
 

@@ -6,12 +6,14 @@ A tile shapes the code, so it never depends on the batch size. Blocks are argume
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 
 from gradloom.compiler.codegen.cpu.cost_model import CostModel
 from gradloom.compiler.codegen.cpu.target import Machine, Target
 from gradloom.compiler.codegen.loops.index import ceil_div, round_up
 from gradloom.compiler.codegen.regions.correlation import Correlation
 from gradloom.compiler.ir import DType
+from gradloom.compiler.ir.dims import Dim, is_symbolic, maximum
 
 _MOST_POINTERS = 4
 """Runs of a tile that lie at unrelated addresses, each of which takes an integer register."""
@@ -19,10 +21,24 @@ _MOST_POINTERS = 4
 
 def even_part(count: int, limit: int, multiple: int = 1) -> int:
     """The size, in multiples, of the fewest equal parts of at most `limit` that cover a count."""
+    if is_symbolic(count):
+        return max(limit // multiple, 1) * multiple
     if count <= limit:
         return count
     parts = ceil_div(count, max(limit // multiple, 1) * multiple)
     return round_up(ceil_div(count, parts), multiple)
+
+
+def expected_parts(count: Dim, typical: int, size: int) -> float:
+    """How many of a size cover a count. Of a symbolic one, on average near its typical value."""
+    return (typical + (size - 1) / 2) / size if is_symbolic(count) else ceil_div(count, size)
+
+
+def rows_of(steps: float, steps_per_row: Dim) -> Dim:
+    """The rows, at least one, that come nearest to so many steps."""
+    if not is_symbolic(steps_per_row):
+        return max(round(steps / steps_per_row), 1)
+    return maximum((round(steps) + steps_per_row // 2) // steps_per_row, 1)
 
 
 def tile_shapes(target: Target, dtype: DType = DType.F32) -> Iterator[tuple[int, int]]:
@@ -48,13 +64,20 @@ class ResultTile:
 
 def result_tile(problem: Correlation, machine: Machine) -> ResultTile:
     target, costs = machine.target, machine.costs
-    total, steps = ceil_div(problem.columns, target.lanes(problem.dtype)), problem.x.steps
-    evenly_spaced = steps == problem.y.steps == 1
-    rows = costs.typical_pixels if evenly_spaced and not problem.batched else problem.y.steps
+    typical, width = problem.typical(), target.lanes(problem.dtype)
+    steps, evenly_spaced = typical.x.steps, problem.x.steps == problem.y.steps == 1
+    rows = costs.typical_pixels if evenly_spaced and not problem.batched else typical.y.steps
+
+    @cache
+    def runs(pixels: int) -> int:
+        return round(costs.typical_batch * rows * expected_parts(problem.x.steps, steps, pixels))
+
+    @cache
+    def panels(vectors: int) -> float:
+        return expected_parts(problem.columns, typical.columns, vectors * width)
 
     def cost(tile: ResultTile) -> float:
-        tiles = ceil_div(costs.typical_batch * rows * ceil_div(steps, tile.pixels), tile.runs)
-        return tiles * ceil_div(total, tile.vectors) * tile.cycles(costs)
+        return ceil_div(runs(tile.pixels), tile.runs) * panels(tile.vectors) * tile.cycles(costs)
 
     tiles = [
         ResultTile(runs, pixels, vectors)
@@ -85,7 +108,12 @@ class WeightTile:
 
 def weight_tile(problem: Correlation, channels: int, machine: Machine) -> WeightTile:
     target, costs = machine.target, machine.costs
-    total = ceil_div(problem.columns, target.lanes(problem.dtype))
+    typical, width = problem.typical().columns, target.lanes(problem.dtype)
+
+    def cost(tile: WeightTile) -> float:
+        panels = expected_parts(problem.columns, typical, tile.vectors * width)
+        return tile.count(problem, channels) * panels * tile.cycles(costs)
+
     tiles = [
         WeightTile(taps_y, taps_x, count, vectors)
         for vectors, scalars in tile_shapes(target)
@@ -93,10 +121,7 @@ def weight_tile(problem: Correlation, channels: int, machine: Machine) -> Weight
         for taps_x in _divisors(problem.x.taps)[::-1]
         for count in range(1, min(scalars // (taps_y * taps_x), channels) + 1)
     ]
-    return min(
-        tiles,
-        key=lambda t: t.count(problem, channels) * ceil_div(total, t.vectors) * t.cycles(costs),
-    )
+    return min(tiles, key=cost)
 
 
 def _divisors(number: int) -> list[int]:

@@ -30,6 +30,7 @@ from gradloom.compiler.codegen.loops.instructions import Expr, Workspace
 from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
 from gradloom.compiler.codegen.regions.correlation import Correlation, SpatialAxis
 from gradloom.compiler.ir import Value
+from gradloom.compiler.ir.dims import hint, maximum, minimum
 
 
 def add_shares(
@@ -49,7 +50,7 @@ def add_shares(
             total.set(total.get() + partials.load(k.product(share, k.argument(size)) + where))
         return {weights: total.get()}
 
-    loop_nest(draft, given, given_cycles=draft.costs.partial_sum * shares)
+    loop_nest(draft, given, given_cycles=draft.costs.partial_sum * hint(shares))
 
 
 def _result_as_source(problem: Correlation) -> Correlation:
@@ -109,7 +110,14 @@ class WeightBlocks(ABC):
 
     def estimate(self) -> float:
         """Cycles, for choosing between methods."""
-        return self._cycles(self.shares)
+        return self._model._cycles(self._model.shares)
+
+    @cached_property
+    def _model(self) -> "WeightBlocks":
+        """The same method with numbers for symbols, which the cost model needs."""
+        if not self.problem.has_symbols:
+            return self
+        return type(self)(self.draft, self.problem.typical())  # type: ignore[call-arg]
 
     def _cycles(self, shares: int) -> float:
         problem, costs = self.problem, self.costs
@@ -127,7 +135,11 @@ class WeightBlocks(ABC):
 
     @cached_property
     def shares(self) -> int:
-        rows = self.problem.rows
+        rows, model = self.problem.rows, self._model
+        if model is not self:
+            each = model.estimate() * self.machine.threads / model.problem.volume
+            busy = minimum(self.draft.tasks_for(self.problem.volume, each), self.machine.threads)
+            return minimum(maximum(model.shares, ceil_div(busy, self._units)), rows)
         return min(sorted({*part_counts(rows), min(self.machine.threads, rows)}), key=self._cycles)
 
     def generate(self) -> None:
@@ -139,7 +151,7 @@ class WeightBlocks(ABC):
         share, unit = k.divmod(k.task, k.argument(self._units))
         self._share = k.product(share, k.argument(size))
         group, self.column_block, self.channel_block = unflatten(unit, (0, *self._blocks))
-        self._group = group if problem.groups > 1 else ZERO
+        self._group = group if problem.groups != 1 else ZERO
         rows = k.argument(problem.rows)
         start, stop = k.share(rows, share, k.argument(self.shares))
         turns = k.max((stop - start + self.rows - 1) // self.rows, 1)
@@ -163,7 +175,7 @@ class WeightBlocks(ABC):
         lines = [(stage.lines_per_row, x) for stage, x in zip(stages, layouts, strict=True)]
         self.prefetcher = Prefetcher(self.k, sum(n * x.rows_for(self.rows) for n, x in lines))
         per_row = sum(n * x.problem.y.advance for n, x in lines)
-        self.fetch_rate = per_row / (self.tiles_per_step() * self.problem.x.steps)
+        self.fetch_rate = hint(per_row) / (self.tiles_per_step() * hint(self.problem.x.steps))
         self.allocate()
 
     def panel_columns(self) -> Iterator[list[Index]]:
@@ -183,6 +195,6 @@ class WeightBlocks(ABC):
         assert self.problem.locate_weight
         group, i, j, channel, column = self.problem.locate_weight(at)
         size = self.source_layout.channels
-        block = channel // size if self._blocks[1] > 1 else ZERO
+        block = channel // size if self._blocks[1] != 1 else ZERO
         tap = i * self.problem.x.taps + j
         return flatten((group, block, tap, channel - block * size, column), self._shape)

@@ -17,6 +17,7 @@ from gradloom.compiler.codegen.loops.instructions import Expr
 from gradloom.compiler.codegen.loops.loop_builder import Integer, LoopBuilder
 from gradloom.compiler.codegen.regions.base_draft import Given
 from gradloom.compiler.ir import DType, Shape
+from gradloom.compiler.ir.dims import Dim, hint, is_symbolic, minimum
 from gradloom.compiler.ir.types import moving_axes
 
 _BAND = 8
@@ -53,12 +54,12 @@ def loop_nest(draft: Draft, given: Given | None = None, given_cycles: float = 0)
     across = bool(nest.columns) and nest.columns[0] in reduced
     vectors = ceil_div(nest.count(nest.columns), draft.machine.target.lanes())
     counts = [nest.count(nest.planes), nest.count(nest.rows), vectors]
-    tasks = draft.tasks_for(math.prod(counts) * (_cycles(draft) + given_cycles))
+    tasks = draft.tasks_for(math.prod(counts), _cycles(draft) + given_cycles)
     # Cutting reduced rows costs a slot of partial results for each cut.
-    wide = reduced and not across and vectors >= _BAND * tasks
+    wide = reduced and not across and hint(vectors) >= _BAND * hint(tasks)
     # Once the columns are constants, so is the pattern in which the lanes lie.
-    is_unrolled = not nest.is_regular and vectors <= _MOST_UNROLLED and counts[0] * counts[1] > 1
-    is_unrolled &= 0 not in nest.columns
+    is_unrolled = not nest.is_regular and _is_at_most(vectors, _MOST_UNROLLED)
+    is_unrolled &= counts[0] * counts[1] != 1 and 0 not in nest.columns
     parts = _split([counts[0], 1 if wide else counts[1], 1 if is_unrolled else vectors], tasks)
     outputs = Outputs(draft, parts[1] * (parts[2] if across else 1))
 
@@ -94,6 +95,10 @@ def loop_nest(draft: Draft, given: Given | None = None, given_cycles: float = 0)
     outputs.finish()
 
 
+def _is_at_most(count: Dim, limit: int) -> bool:
+    return not is_symbolic(count) and count <= limit
+
+
 def _cycles(draft: Draft) -> float:
     """Roughly, for one vector."""
     body, access = draft.body, draft.costs.access
@@ -102,7 +107,7 @@ def _cycles(draft: Draft) -> float:
         if isinstance(node.op, ops.Elementwise):
             cycles += node.op.element_cost / 2
         elif isinstance(node.op, ops.Pool):
-            cycles += access * math.prod(node.op.kernel)
+            cycles += access * hint(math.prod(node.op.kernel))
     return cycles
 
 
@@ -120,7 +125,7 @@ def _choose_nest(draft: Draft, given: Given | None) -> _Nest:
             break
         merged = nest if uniform else None
     # A shuffle of channels has a fastest axis of two. Gathering beats leaving most lanes idle.
-    if merged and 4 * nest.count(nest.columns) <= draft.machine.target.lanes():
+    if merged and _is_at_most(4 * nest.count(nest.columns), draft.machine.target.lanes()):
         return replace(merged, is_regular=False)
     return replace(nest, is_regular=len(nest.columns) > 1 or _is_regular(draft, nest, given))
 
@@ -136,6 +141,10 @@ def _is_regular(draft: Draft, nest: _Nest, given: Given | None) -> bool:
 
 def _split(counts: Sequence[int], tasks: int) -> list[int]:
     """How many parts each of the three loops is cut into, outermost first."""
+    if tasks == 1:
+        return [1, 1, 1]
+    if any(map(is_symbolic, (*counts, tasks))):
+        return _split_extents(counts, tasks)
     parts = []
     for count in counts:
         parts.append(min(count, tasks) if count >= tasks else math.gcd(count, tasks))
@@ -143,6 +152,17 @@ def _split(counts: Sequence[int], tasks: int) -> list[int]:
     # What no loop divides evenly, the longest takes.
     longest = max(range(3), key=lambda n: counts[n] / parts[n])
     parts[longest] = min(parts[longest] * tasks, counts[longest])
+    return parts
+
+
+def _split_extents(counts: Sequence[Dim], tasks: Dim) -> list[Dim]:
+    """The same by formulas. Planes that usually suffice are all that is cut, which saves slots."""
+    if counts[0] != 1 and hint(counts[0]) >= hint(tasks):
+        return [minimum(counts[0], tasks), 1, 1]
+    parts = []
+    for count in counts:
+        parts.append(minimum(count, tasks))
+        tasks = ceil_div(tasks, parts[-1])
     return parts
 
 

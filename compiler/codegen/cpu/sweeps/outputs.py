@@ -16,6 +16,7 @@ from gradloom.compiler.codegen.loops.loop_builder import Integer, LoopBuilder
 from gradloom.compiler.codegen.regions.arithmetic import compute_named
 from gradloom.compiler.codegen.regions.elements import Elements, offset_of
 from gradloom.compiler.ir import DType, Value
+from gradloom.compiler.ir.dims import minimum
 
 Columns = Callable[[], Iterator[Index]]
 """Emits a loop over vectors of columns."""
@@ -90,7 +91,7 @@ class Outputs:
         for value, final in draft.results:
             if value.node and isinstance(value.op, ops.Reduce):
                 size = slots * _slot_size(value)
-                partials = draft.workspace(value.dtype, size) if slots > 1 else final
+                partials = draft.workspace(value.dtype, size) if slots != 1 else final
                 operand = value.node.inputs[0]
                 self._reductions.append(_Reduction(value.op, operand, value, partials, final))
             else:
@@ -131,8 +132,8 @@ class Outputs:
             return
         result = self._reductions[0].result
         vectors = ceil_div(result.type.size, self._draft.machine.target.lanes())
-        cycles = self._draft.costs.partial_sum * vectors * self._slots * len(self._reductions)
-        tasks = min(self._draft.tasks_for(cycles), vectors)
+        sums = vectors * self._slots * len(self._reductions)
+        tasks = minimum(self._draft.tasks_for(sums, self._draft.costs.partial_sum), vectors)
         k = self._draft.launch("combine", tasks)
         start, stop = k.share(k.argument(vectors), k.task, k.argument(tasks))
         size, slots, pitch = map(k.argument, (result.type.size, self._slots, _slot_size(result)))

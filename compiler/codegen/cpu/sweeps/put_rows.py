@@ -10,6 +10,7 @@ from gradloom.compiler.codegen.loops.instructions import Expr, Result
 from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
 from gradloom.compiler.codegen.regions.elements import Elements, offset_of
 from gradloom.compiler.ir import DType, Node
+from gradloom.compiler.ir.dims import hint
 
 _GOLDEN = 0x9E3779B1
 """Multiplying by it spreads indices that differ only in their high bits."""
@@ -19,7 +20,7 @@ def put_rows(draft: Draft, node: Node) -> None:
     """The memory plan has put the table in the result's buffer."""
     (_, rows, indices), result = node.inputs, node.output
     (count,), (length, *after) = indices.shape, result.shape
-    tasks = draft.tasks_for(count * draft.costs.put_row + rows.type.size / 4)
+    tasks = draft.tasks_for(count, draft.costs.put_row + hint(math.prod(after)) / 4)
     k = draft.launch("put_rows", tasks)
     target = Memory.at(k, Result(0), result.dtype)
     for number in k.range(*k.share(k.argument(count), k.task, k.argument(tasks))):
@@ -34,7 +35,7 @@ def put_rows(draft: Draft, node: Node) -> None:
 def first_positions(draft: Draft, node: Node, op: ops.FirstPositions) -> None:
     """One task fills a hash table whose chains hold each index's first position."""
     (count,) = node.output.shape
-    buckets = 2 << count.bit_length()
+    buckets = 4 * count
     k = draft.launch("first_positions", 1)
     sizes, heads, links = (
         Memory.at(k, draft.workspace(DType.I32, n), DType.I32) for n in (buckets, buckets, count)
@@ -47,7 +48,8 @@ def first_positions(draft: Draft, node: Node, op: ops.FirstPositions) -> None:
         key = _index_at(k, draft, node, number, op.length)
         target.store(number, absent)
         for _ in k.when((k.index(key),)):
-            bucket = k.index((key * _GOLDEN >> 24) & k.value(k.argument(buckets - 1)))
+            mixed = (key * _GOLDEN >> 24) & 0x7FFFFFFF
+            bucket = k.divmod(k.index(mixed), k.argument(buckets))[1]
             size, head = sizes.load(bucket), heads.load(bucket)
             position = k.convert(k.value(number), DType.I32)
             link, first = k.variable(head), k.variable(position)

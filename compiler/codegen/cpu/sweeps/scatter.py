@@ -9,16 +9,17 @@ from gradloom.compiler.codegen.loops.index import Index, Position, unflatten
 from gradloom.compiler.codegen.loops.instructions import Result
 from gradloom.compiler.codegen.regions.elements import Elements, offset_of
 from gradloom.compiler.ir import DType, Node
+from gradloom.compiler.ir.dims import minimum
 
 
 def scatter_add(draft: Draft, node: Node, op: ops.ScatterAdd) -> None:
     (slices, indices), result = node.inputs, node.output
     before, after = result.shape[: op.axis], result.shape[op.axis + 1 :]
     planes, columns = math.prod(before), math.prod(after)
-    wanted = draft.tasks_for((slices.type.size + result.type.size) / 4)
-    plane_parts = min(wanted, planes)
+    wanted = draft.tasks_for(slices.type.size + result.type.size, 1 / 4)
+    plane_parts = minimum(wanted, planes)
     # Every part of the rows reads all the indices, so there are no more parts than threads.
-    row_parts = min(wanted // plane_parts, op.length, draft.machine.threads)
+    row_parts = minimum(minimum(wanted // plane_parts, op.length), draft.machine.threads)
     k = draft.launch("scatter", plane_parts * row_parts)
     plane_part, row_part = k.divmod(k.task, parts := k.argument(row_parts))
     low, high = k.share(k.argument(op.length), row_part, parts)

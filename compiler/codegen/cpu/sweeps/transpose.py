@@ -10,6 +10,7 @@ from gradloom.compiler.codegen.loops.instructions import Expr, Result
 from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
 from gradloom.compiler.codegen.regions.elements import Elements, offset_of
 from gradloom.compiler.ir import Value
+from gradloom.compiler.ir.dims import is_symbolic, minimum
 from gradloom.compiler.ir.types import moving_axes
 
 
@@ -46,7 +47,8 @@ def suits_transposition(source: Value, result: Value) -> bool:
     """Whether enough of each square would be filled."""
     runs = _fast_run(source, result), _fast_run(result, source)
     lengths = [math.prod(source.shape[axis] for axis in run) for run in runs]
-    return set(runs[0]).isdisjoint(runs[1]) and min(lengths) >= 6 and 0 not in runs[0] + runs[1]
+    are_long = all(is_symbolic(length) or length >= 6 for length in lengths)
+    return set(runs[0]).isdisjoint(runs[1]) and are_long and 0 not in runs[0] + runs[1]
 
 
 def transposing_copy(draft: Draft, source: Value, result: Value) -> None:
@@ -55,7 +57,7 @@ def transposing_copy(draft: Draft, source: Value, result: Value) -> None:
     planes, columns, rows = (math.prod(shape[a] for a in axes) for axes in (outer, across, down))
     width = draft.machine.target.lanes()
     strips = ceil_div(columns, width)
-    tasks = min(draft.tasks_for(source.type.size), planes * strips)
+    tasks = minimum(draft.tasks_for(source.type.size), planes * strips)
     k = draft.launch("transpose", tasks)
 
     def position(plane: Index, row: Index, column: Index) -> Position:
@@ -75,11 +77,11 @@ def transposing_copy(draft: Draft, source: Value, result: Value) -> None:
                 return Elements(k, draft.body).read(source, at)
 
             for number, vector in enumerate(read_transposed(k, read, top, rows)):
-                for _ in k.when(inside(left + number, columns) if columns % width else ()):
+                for _ in k.when(inside(left + number, columns) if columns % width != 0 else ()):
                     at = position(plane, top + lanes_from(k, top, rows), left + number)
                     target.store(offset_of(result, at), vector)
 
 
 def lanes_from(k: LoopBuilder, start: Index, length: int) -> Index:
     """Lanes that stop at `length`, for a vector that starts at a multiple of the width."""
-    return k.lane(length - start if length % k.width else None)
+    return k.lane(length - start if length % k.width != 0 else None)

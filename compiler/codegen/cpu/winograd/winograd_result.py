@@ -11,13 +11,19 @@ from gradloom.compiler.codegen.cpu.products.result_blocks import ResultBlocks
 from gradloom.compiler.codegen.cpu.products.stage import StageLayout
 from gradloom.compiler.codegen.cpu.products.tiling import even_part, tile_shapes
 from gradloom.compiler.codegen.cpu.winograd import winograd_transforms
-from gradloom.compiler.codegen.cpu.winograd.winograd_stage import PointMatrices, transform_stage
+from gradloom.compiler.codegen.cpu.winograd.winograd_stage import (
+    PointMatrices,
+    TileGroup,
+    tile_groups,
+    transform_stage,
+)
 from gradloom.compiler.codegen.cpu.winograd.winograd_transforms import POINTS, SIDE
 from gradloom.compiler.codegen.loops.accesses import Memory
 from gradloom.compiler.codegen.loops.index import ZERO, Index, ceil_div, round_up, unflatten
 from gradloom.compiler.codegen.loops.instructions import Expr
 from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
 from gradloom.compiler.codegen.regions.correlation import Correlation
+from gradloom.compiler.ir.dims import hint
 
 _MOST_TILES = 32
 """In a block, unless one row has more."""
@@ -27,7 +33,7 @@ class WinogradResult(ResultBlocks):
     name = "winograd"
 
     def __init__(self, draft: Draft, problem: Correlation) -> None:
-        machine, steps = draft.machine, problem.x.steps
+        machine, steps = draft.machine, hint(problem.x.steps)
         width = machine.target.lanes(problem.dtype)
         total, self._most_rows = ceil_div(problem.columns, width), max(_MOST_TILES // steps, 1)
 
@@ -42,7 +48,7 @@ class WinogradResult(ResultBlocks):
         per_channel = POINTS * self._capacity * problem.dtype.itemsize
         deepest = int(machine.l2_bytes * draft.costs.winograd_source_l2) // per_channel
         chunk = even_part(problem.channels, deepest, width)
-        super().__init__(draft, StageLayout(problem, chunk, width, steps), vectors)
+        super().__init__(draft, StageLayout(problem, chunk, width, problem.x.steps), vectors)
 
     def row_counts(self) -> Iterable[int]:
         return range(1, self._most_rows + 1)
@@ -71,7 +77,7 @@ class WinogradResult(ResultBlocks):
         return cycles * vectors / self.machine.threads
 
     def steps_per_row(self) -> float:
-        return POINTS * self.problem.x.steps / self._scalars * self.layout.channels
+        return POINTS * hint(self.problem.x.steps) / self._scalars * self.layout.channels
 
     def pack(self) -> None:
         draft, problem = self.draft, self.problem
@@ -80,7 +86,7 @@ class WinogradResult(ResultBlocks):
         shape = (problem.groups, self.panels, POINTS, problem.channels | 1, self.panel)
         self._packed = PackedWeights(draft.workspace(problem.dtype, math.prod(shape)), shape)
         units = problem.groups * self.panels * problem.channels
-        tasks = min(draft.tasks_for(self._preparation_cycles() * self.machine.threads), units)
+        tasks = min(draft.tasks_for(1, self._preparation_cycles() * self.machine.threads), units)
         k = draft.launch("winograd_filter", tasks, problem.dtype)
         target = Memory.at(k, self._packed.place, problem.dtype)
         for unit in k.range(*k.share(k.argument(units), k.task, k.argument(tasks))):
@@ -120,10 +126,13 @@ class WinogradResult(ResultBlocks):
         return 0
 
     def multiply(self, first: Index, stop: Index, chunk: Index) -> None:
-        k, tiles = self.k, (stop - first) * self.problem.x.steps
-        transform_stage(
-            k, self.stage, chunk, (first, stop), winograd_transforms.of_source, self._source
-        )
+        steps, line = self.problem.x.steps, winograd_transforms.of_source
+        for group in tile_groups(self.k, (first, stop), steps, self._capacity, self._scalars):
+            transform_stage(self.k, self.stage, chunk, group, line, self._source)
+            self._multiply_group(group, chunk)
+
+    def _multiply_group(self, group: TileGroup, chunk: Index) -> None:
+        k, tiles = self.k, group.count
         for panel in k.range(*self.span):
             self._prepare_panel(panel, chunk)
             for point in k.range(0, POINTS):
@@ -131,7 +140,7 @@ class WinogradResult(ResultBlocks):
                     self._multiply_tile(point, tile, panel, chunk)
             for tile in k.range(0, tiles):
                 for column in k.range(0, self.panel, self.width):
-                    self._add_to_sums(tile, panel, column + k.lane(), chunk)
+                    self._add_to_sums(group, tile, panel, column + k.lane(), chunk)
 
     def _multiply_tile(self, point: Index, first: Index, panel: Index, chunk: Index) -> None:
         source, tiles = self._source, [first + number for number in range(self._scalars)]
@@ -144,9 +153,11 @@ class WinogradResult(ResultBlocks):
         targets = [self._products.offset(point, tile, 0) for tile in tiles]
         sums.add_to(self._products.memory, targets, self.panel_columns(ZERO), ZERO)
 
-    def _add_to_sums(self, tile: Index, panel: Index, column: Index, chunk: Index) -> None:
+    def _add_to_sums(
+        self, group: TileGroup, tile: Index, panel: Index, column: Index, chunk: Index
+    ) -> None:
         y, x, products = self.problem.y, self.problem.x, self._products
-        row, step = unflatten(tile, (0, x.steps))
+        row, step = unflatten(group.start + tile, (0, x.steps))
 
         def read(i: int, j: int) -> Expr:
             return products.memory.load(products.offset(i * SIDE + j, tile, column))

@@ -12,6 +12,7 @@ from dataclasses import replace
 
 from gradloom.compiler.codegen.loops.instructions import Expr
 from gradloom.compiler.codegen.regions.correlation import Correlation
+from gradloom.compiler.ir.dims import is_symbolic
 
 SIDE = 6
 POINTS = SIDE * SIDE
@@ -25,6 +26,8 @@ def tiled(problem: Correlation) -> Correlation | None:
     """The problem with a tile for each step, if the method applies."""
     axes = problem.y, problem.x
     if problem.planar or not all(a.taps in (3, 5) and a.stride == a.dilation == 1 for a in axes):
+        return None
+    if is_symbolic(problem.channels * problem.columns):
         return None
     y, x = (replace(axis, tile=SIDE + 1 - axis.taps) for axis in axes)
     return replace(problem, y=y, x=x)

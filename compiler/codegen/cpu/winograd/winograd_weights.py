@@ -11,14 +11,20 @@ from functools import partial
 
 from gradloom.compiler.codegen.cpu.draft import Draft
 from gradloom.compiler.codegen.cpu.products.register_tile import RegisterTile
-from gradloom.compiler.codegen.cpu.products.tiling import even_part, weight_tile
+from gradloom.compiler.codegen.cpu.products.tiling import even_part, rows_of, weight_tile
 from gradloom.compiler.codegen.cpu.products.weight_blocks import WeightBlocks
 from gradloom.compiler.codegen.cpu.winograd import winograd_transforms
-from gradloom.compiler.codegen.cpu.winograd.winograd_stage import PointMatrices, transform_stage
+from gradloom.compiler.codegen.cpu.winograd.winograd_stage import (
+    PointMatrices,
+    TileGroup,
+    tile_groups,
+    transform_stage,
+)
 from gradloom.compiler.codegen.cpu.winograd.winograd_transforms import POINTS, SIDE
 from gradloom.compiler.codegen.loops.index import Index, ceil_div, round_up
 from gradloom.compiler.codegen.loops.instructions import Expr
 from gradloom.compiler.codegen.regions.correlation import Correlation, SpatialAxis
+from gradloom.compiler.ir.dims import hint, is_symbolic
 
 _TILES = 28
 """Staged at a time: enough to repay a pass over the sums."""
@@ -38,7 +44,10 @@ class WinogradWeights(WeightBlocks):
         block = replace(problem, y=SpatialAxis(), x=SpatialAxis(), columns=columns)
         tile = weight_tile(block, channels, machine)
         super().__init__(draft, problem, tile, channels, ceil_div(columns, tile.vectors * width))
-        self.rows = max(round(_TILES / problem.x.steps), 1)
+        self.rows = rows_of(_TILES, problem.x.steps)
+        self._capacity = hint(self.rows * problem.x.steps)
+        if is_symbolic(problem.x.steps):
+            self._capacity = max(self._capacity, _TILES * 3 // 2)
 
     def tiles_per_step(self) -> int:
         return POINTS * ceil_div(self.source_layout.channels, self.tile.channels) * self.panels
@@ -57,31 +66,35 @@ class WinogradWeights(WeightBlocks):
     def allocate(self) -> None:
         channels, columns = self.source_layout.channels, self.result_layout.channels
         matrices = partial(PointMatrices, self.k, self.problem.dtype)
-        self._source = matrices(self.rows * self.problem.x.steps, channels)
-        self._result = matrices(self.rows * self.problem.x.steps, columns)
+        self._source = matrices(self._capacity, channels)
+        self._result = matrices(self._capacity, columns)
         self._products = matrices(round_up(channels, self.tile.channels), columns)
 
     def multiply(self, first: Index, stop: Index, turn: Index) -> None:
-        k, rows, channels = self.k, (first, stop), self.source.channels_in(self.channel_block)
+        for group in tile_groups(self.k, (first, stop), self.problem.x.steps, self._capacity):
+            self._multiply_group(group, turn + group.start)
+
+    def _multiply_group(self, group: TileGroup, turn: Index) -> None:
+        k, channels = self.k, self.source.channels_in(self.channel_block)
         transform_stage(
-            k, self.source, self.channel_block, rows, winograd_transforms.of_source, self._source
+            k, self.source, self.channel_block, group, winograd_transforms.of_source, self._source
         )
         transform_stage(
-            k, self.result, self.column_block, rows, winograd_transforms.evaluate, self._result
+            k, self.result, self.column_block, group, winograd_transforms.evaluate, self._result
         )
         for point in k.range(0, POINTS):
             for columns in self.panel_columns():
                 for channel in k.range(0, channels, self.tile.channels):
-                    self._multiply_tile(point, stop - first, channel, columns, turn)
+                    self._multiply_tile(point, group.count, channel, columns, turn)
 
     def _multiply_tile(
-        self, point: Index, rows: Index, first: Index, columns: Sequence[Index], turn: Index
+        self, point: Index, tiles: Index, first: Index, columns: Sequence[Index], turn: Index
     ) -> None:
         source, result, steps = self._source, self._result, self.problem.x.steps
         channels = [first + number for number in range(self.tile.channels)]
         sums = RegisterTile(self.k, self.problem.dtype, len(channels), len(columns))
-        unroll = math.gcd(sums.unroll, steps)
-        for tile in self.prefetcher.paced(rows * steps, self.rows * steps, unroll, self.fetch_rate):
+        unroll = 1 if is_symbolic(steps) else math.gcd(sums.unroll, steps)
+        for tile in self.prefetcher.paced(tiles, self._capacity, unroll, self.fetch_rate):
             sums.step(
                 (source.memory.load(source.offset(point, tile, channel)) for channel in channels),
                 [result.memory.load(result.offset(point, tile, column)) for column in columns],
