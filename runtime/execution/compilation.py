@@ -9,6 +9,7 @@ from gradloom.compiler.ir import Graph
 from gradloom.compiler.ir.dims import NeedsNumberError, symbol
 from gradloom.compiler.ir.garbage import without_collections
 from gradloom.compiler.ir.sizing import assuming
+from gradloom.compiler.ir.types import row_major
 from gradloom.compiler.passes.context import Pass, PassContext
 from gradloom.compiler.passes.quantization.freezing import freezing_points, frozen
 from gradloom.compiler.pipeline import device_passes, graph_passes, run_passes, verify_after
@@ -56,6 +57,8 @@ def compile_graph(
     ]
 
     foreign = not all(isinstance(entry, str) for entry in pipeline)
+    if not sink:
+        _keep_input_layouts(graph, pipeline)
     compile = partial(_compile, chosen, options, foreign)
 
     def at_its_sizes(form: Graph) -> Executable:
@@ -71,6 +74,18 @@ def compile_graph(
     held = dict(zip(graph.state_params, state, strict=True))
     points = {held[counter]: count for counter, count in freezing_points(graph).items()}
     return Phased(variant, points, sink=sink) if points else variant(False)
+
+
+def _keep_input_layouts(graph: Graph, pipeline: list[str | Pass]) -> None:
+    """The graph passes clear every layout, but those of the inputs are the caller's choice."""
+    layouts = [value.layout for value in graph.inputs]
+
+    def restore_input_layouts(graph: Graph, context: PassContext) -> None:
+        for value, layout in zip(graph.inputs, layouts, strict=True):
+            value.layout = layout
+
+    if "assign-layout" in pipeline and any(x != row_major(len(x)) for x in layouts):
+        pipeline.insert(pipeline.index("assign-layout"), restore_input_layouts)
 
 
 def _require_numbers(graph: Graph, who: str) -> None:

@@ -1,6 +1,5 @@
 """Gives each computation one spelling, so that later passes need match only that one."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -18,16 +17,15 @@ _unlowering = RuleSet()
 def canonicalize(graph: Graph, context: PassContext) -> None:
     """Simplify locally, and undo layouts and fusion so that a dump of any stage compiles again."""
     RuleSet(_unlowering, algebra)(graph, context)
-    _clear_layouts(graph, graph.state_params)
+    _clear_layouts(graph)
 
 
-def _clear_layouts(graph: Graph, params: Sequence[Value]) -> None:
-    """Those of the outermost graph's inputs are the caller's choice, and stay."""
-    for value in [*params, *(value for node in graph.nodes for value in node.outputs)]:
+def _clear_layouts(graph: Graph) -> None:
+    for value in [*graph.params, *(value for node in graph.nodes for value in node.outputs)]:
         value.layout = row_major(value.rank)
     for node in graph.nodes:
         for region in node.regions:
-            _clear_layouts(region, region.params)
+            _clear_layouts(region)
 
 
 def _scalar(value: Value) -> Any:
