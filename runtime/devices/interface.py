@@ -52,7 +52,7 @@ class Executable(ABC):
         self.nbytes = 0
         """About how much memory dropping it would free. State and arenas are not its own."""
         self.sizes: Sizes = {}
-        self._input_types = [value.type for value in graph.inputs]
+        self._expect([value.type for value in graph.inputs])
         self._locks: dict[int, threading.RLock] = {}
         """By process, because a fork may come while another thread holds the lock."""
 
@@ -62,9 +62,15 @@ class Executable(ABC):
         """Whether some of its state has since been divided among the ranks."""
 
     def run(self, inputs: Sequence[Array] = (), queue: BatchQueue | None = None) -> list[Array]:
-        """Update the state in place and return the results, in memory of their own."""
-        inputs = [np.asarray(array) for array in inputs]
-        self._check_types([TensorType.of(array) for array in inputs])
+        """Update the state in place and return the results, row-major in memory of their own."""
+        results = self.run_as_stored([np.asarray(array) for array in inputs], queue)
+        return [x if x.flags.c_contiguous and x.flags.owndata else x.copy() for x in results]
+
+    def run_as_stored(
+        self, inputs: Sequence[Array], queue: BatchQueue | None = None
+    ) -> list[Array]:
+        """Like `run`, but each result keeps the layout and the memory that it was made in."""
+        self._check_types(inputs)
         process = os.getpid()
         with self._locks.get(process) or self._locks.setdefault(process, threading.RLock()):
             self._before_run()
@@ -79,10 +85,14 @@ class Executable(ABC):
         """Give the graph's symbols their values for the runs that follow."""
         if sizes != self.sizes:
             self.sizes = sizes
-            self._input_types = substituted([value.type for value in self.graph.inputs], sizes)
+            self._expect(substituted([value.type for value in self.graph.inputs], sizes))
 
-    def _check_types(self, given: list[TensorType]) -> None:
-        if given != self._input_types:
+    def _expect(self, types: list[TensorType]) -> None:
+        self._input_types, self._input_forms = types, [(x.dtype.numpy, x.shape) for x in types]
+
+    def _check_types(self, inputs: Sequence[Array]) -> None:
+        if [(array.dtype, array.shape) for array in inputs] != self._input_forms:
+            given = list(map(TensorType.of, inputs))
             shown = [", ".join(map(str, types)) for types in (self._input_types, given)]
             raise OpError(f"@{self.graph.name} takes ({shown[0]}), but was given ({shown[1]})")
 
@@ -146,7 +156,7 @@ class Wrapper(Executable):
         return [np.array(done, np.int64), *results]
 
     def _run_once(self, inputs: Sequence[Array], queue: BatchQueue | None) -> list[Array]:
-        return self._inner.run(inputs, queue)
+        return self._inner.run_as_stored(inputs, queue)
 
     def _run_sunk(self, most: int, queue: BatchQueue | None) -> tuple[int, list[Array]]:
         return self._inner.run_steps(most, queue)

@@ -48,7 +48,7 @@ class Resizable(Executable):
     def is_stale(self) -> bool:
         return any(form.executable.is_stale for form in self._forms)
 
-    def _check_types(self, given: list[TensorType]) -> None:
+    def _check_types(self, inputs: Sequence[Array]) -> None:
         """The form that runs does."""
 
     def _run(self, inputs: Sequence[Array], queue: BatchQueue | None) -> list[Array]:
@@ -57,7 +57,7 @@ class Resizable(Executable):
             self._chosen[types] = self._choose(types)
         form, sizes = self._chosen[types]
         form.executable.resize(sizes)
-        return form.executable.run(inputs, queue)
+        return form.executable.run_as_stored(inputs, queue)
 
     def _choose(self, types: Sequence[TensorType]) -> tuple[_Form, Sizes]:
         graph = self._traced

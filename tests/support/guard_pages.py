@@ -4,6 +4,7 @@ A kernel that strays by one byte then ends the process, so only a child process 
 """
 
 import ctypes
+import math
 import mmap
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
@@ -18,7 +19,7 @@ from gradloom.runtime.devices import get_device
 from gradloom.runtime.devices.cpu import executor, processor
 from gradloom.runtime.devices.cpu.command_list import CommandList
 from gradloom.runtime.devices.cpu.device import BufferViews, CpuDevice, CpuExecutable
-from gradloom.runtime.system import memory
+from gradloom.runtime.system import memory, recycling
 
 _libc = ctypes.CDLL(None)
 _libc.mprotect.argtypes = ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int
@@ -92,6 +93,7 @@ def guard_pages(side):
     lone._stride = 0
     patches = [
         patch.object(memory, "allocate", lambda nbytes: guarded(nbytes, side)),
+        patch.object(recycling, "LEAST_BYTES", math.inf),
         patch.object(executor, "round_up", lambda nbytes, _: nbytes),
         patch.object(CpuDevice, "executor", lambda *_: lone),
         patch.object(BufferViews, "__missing__", _own_view),

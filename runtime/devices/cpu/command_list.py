@@ -107,11 +107,18 @@ def allocate_packed(plan: Plan, kernels: Mapping[Node, LoadedKernel]) -> Packed:
     return packed
 
 
+class _Movable(int):
+    """An address that each run sets anew."""
+
+    number: int
+
+
 class CommandList:
     """The commands before `main` prepare what depends only on invariant buffers.
 
     The commands and their argument tables lie in one array of words. Those that are symbolic
-    extents, or addresses that depend on them, are filled in by `resize`.
+    extents, or addresses that depend on them, are filled in by `resize`, and the addresses of
+    movable buffers by `move`.
     """
 
     def __init__(
@@ -121,9 +128,13 @@ class CommandList:
         address: Callable[[Buffer], int],
         workspace: int,
         packed: Packed,
+        movable: Sequence[Buffer] = (),
     ) -> None:
         self._kernels = kernels
-        self._address = address
+        self._usual_address = address
+        self._movable = {buffer: _Movable(address(buffer)) for buffer in movable}
+        for number, marked in enumerate(self._movable.values()):
+            marked.number = number
         self._workspace = workspace
         self._commands: list[list[int]] = []
         self._arguments: list[Dim] = []
@@ -149,8 +160,17 @@ class CommandList:
         for number, types in self._signatures.items():
             self.commands[number, 2] = signature(substituted(types, sizes))
 
+    def move(self, addresses: Sequence[int]) -> None:
+        if addresses:
+            self._words[self._moved_slots] = np.array(addresses, np.int64)[self._moved_buffers]
+
+    def _address(self, buffer: Buffer) -> int:
+        return self._movable.get(buffer) or self._usual_address(buffer)
+
     def _lay_out(self) -> None:
         words = [*chain.from_iterable(self._commands), *self._arguments]
+        moved = [(slot, x.number) for slot, x in enumerate(words) if type(x) is _Movable]
+        self._moved_slots, self._moved_buffers = np.array(moved, np.intp).reshape(-1, 2).T.copy()
         slots = [number for number, word in enumerate(words) if is_symbolic(word)]
         extents: dict[Dim, int] = {}
         choices = [extents.setdefault(words[slot], len(extents)) for slot in slots]

@@ -27,6 +27,7 @@ from gradloom.runtime.devices.cpu.command_list import (
     LoadedKernel,
     allocate_packed,
 )
+from gradloom.runtime.devices.cpu.crossings import Crossings, movable_buffers
 from gradloom.runtime.devices.cpu.executor import Executor
 from gradloom.runtime.devices.cpu.library import load_kernels
 from gradloom.runtime.devices.cpu.listings import listings
@@ -121,7 +122,7 @@ class BufferViews(dict[Buffer, Array]):
         return self._offsets.setdefault(buffer, buffer.offset or 0)
 
 
-_Binding = tuple[BufferViews, CommandList]
+_Binding = tuple[BufferViews, CommandList, Crossings]
 
 
 class CpuExecutable(Planned[_Binding]):
@@ -162,7 +163,9 @@ class CpuExecutable(Planned[_Binding]):
     def _bind(self, block: Array) -> _Binding:
         plan, views = self._plan, BufferViews(self._own, block)
         workspace = memory.address(block) + plan.arena_bytes
-        return views, CommandList(plan, self._kernels, views.address, workspace, self._packed)
+        movable = movable_buffers(plan)
+        program = CommandList(plan, self._kernels, views.address, workspace, self._packed, movable)
+        return views, program, Crossings(plan, views, movable, views.address)
 
     def _is_at_rest(self) -> bool:
         """An error may end a run with a bucket still being written."""
@@ -171,16 +174,25 @@ class CpuExecutable(Planned[_Binding]):
     def _execute(
         self, binding: _Binding, inputs: Sequence[Array], queue: BatchQueue | None, prepare: bool
     ) -> list[Array]:
-        views, program = binding
+        views, program, crossings = binding
         if views.sizes != self.sizes:
             program.resize(self.sizes)
             views.resize(self.sizes)
+            crossings.forget_sizes()
         while self._transfers:
             world.finish(self._transfers.popitem()[1])
         # State that moves to a GPU has changed, which for the invariant part sets `prepare`.
         State.bring_home(self._state if prepare else self._updated)
-        for buffer, array in zip(self._plan.inputs, inputs, strict=True):
-            views[buffer][...] = array
+        try:
+            program.move(crossings.enter(inputs))
+            self._run_commands(program, views, queue, prepare)
+            return crossings.results()
+        finally:
+            crossings.leave()
+
+    def _run_commands(
+        self, program: CommandList, views: BufferViews, queue: BatchQueue | None, prepare: bool
+    ) -> None:
         ring = memory.address(queue.ring) if queue else _EMPTY_RING_ADDRESS
         interpreter = Interpreter(queue, communicator=world)
         command = 0 if prepare else program.main
@@ -194,7 +206,6 @@ class CpuExecutable(Planned[_Binding]):
             elif queue:
                 queue.raise_old_error()
             command += 1
-        return [np.array(views[buffer], order="C") for buffer in self._plan.results]
 
     def _run_on_host(self, step: Run, views: BufferViews, interpreter: Interpreter) -> None:
         if isinstance(step.node.op, ops.AllReduceStart):

@@ -14,6 +14,7 @@ from gradloom.compiler.ir.builder import checked_types
 from gradloom.compiler.reference.interpreter import Interpreter
 from gradloom.frontends.common.script.location import bad_usage, script_location
 from gradloom.frontends.common.tracing.eager.applications import Application, application_of
+from gradloom.frontends.common.tracing.eager.loans import Loan
 from gradloom.frontends.common.tracing.eager.pending import PendingGraph
 from gradloom.frontends.common.tracing.known import Known, SharedArray
 from gradloom.runtime import State
@@ -150,4 +151,8 @@ def at_once() -> Iterator[None]:
 
 
 def present_value(state: State) -> Known:
-    return Known(state.read())
+    if state.type.nbytes < _LEAST_LENT_BYTES or not state.can_lend:
+        return Known(state.read())
+    loan = Loan(state)
+    state.lend(loan, flush)
+    return loan

@@ -83,7 +83,7 @@ class _Kernels:
         return compile_graph(laid_out(graph, layouts_of(inputs)), device="cpu")
 
     def run(self, arrays: dict[int, Array], wanted: Slots) -> None:
-        results = self._executable.run([arrays[slot] for slot in self._inputs])
+        results = self._executable.run_as_stored([arrays[slot] for slot in self._inputs])
         arrays.update(zip(self._results, results, strict=True))
         if self._views:
             interpret(self._views, arrays, wanted)
