@@ -69,6 +69,7 @@ from gradloom.compiler.ops.elementwise import (
     log,
     maximum,
     minimum,
+    quotient,
     rsqrt,
     select,
     sign,

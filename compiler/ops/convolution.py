@@ -104,7 +104,7 @@ class ConvGradInput(Convolution):
 
     def infer(self, grad: TensorType, filter: TensorType) -> TensorType:
         self._check(grad, filter)
-        require(min(self.size) >= 0, "the size is negative")
+        require(all(n >= 0 for n in self.size), "the size is negative")
         image = self._image_shape(grad.shape, filter.shape)
         self._check_gradient(grad, image, filter.shape)
         return grad.with_shape(image)

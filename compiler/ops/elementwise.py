@@ -21,6 +21,7 @@ from gradloom.compiler.ir import (
     Value,
     register_op,
 )
+from gradloom.compiler.ir.dims import is_symbolic
 from gradloom.compiler.ops.constants import constant
 from gradloom.compiler.ops.shape import sum_to
 from gradloom.compiler.ops.type_rules import broadcast_shapes, common_dtype, require
@@ -458,6 +459,13 @@ exp, log, sqrt, stop_gradient = Exp(), Log(), Sqrt(), StopGradient()
 
 def cast(x: Value, to: DType) -> Value:
     return x if x.dtype is to else Cast(to)(x)
+
+
+def quotient(dividend: int, divisor: int, dtype: DType) -> Value:
+    """Of two extents, as a scalar."""
+    if is_symbolic(dividend) or is_symbolic(divisor):
+        return cast(constant(dividend, DType.F64) / constant(divisor, DType.F64), dtype)
+    return constant(dividend / divisor, dtype)
 
 
 def sign(x: Value) -> Value:

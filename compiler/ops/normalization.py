@@ -13,10 +13,11 @@ from gradloom.compiler.ir import (
     Node,
     TensorType,
     Value,
+    dims,
     register_op,
 )
 from gradloom.compiler.ir.types import other_axes
-from gradloom.compiler.ops.elementwise import cast, maximum, rsqrt
+from gradloom.compiler.ops.elementwise import cast, maximum, quotient, rsqrt
 from gradloom.compiler.ops.reduction import reduce_mean, reduce_sum
 from gradloom.compiler.ops.shape import along, full
 from gradloom.compiler.ops.type_rules import float_dtype, require, require_axes, widened
@@ -110,8 +111,11 @@ class BatchNorm(Normalization):
             _total(mean, by_mean, grad_mean),
             _total(mean, by_variance, grad_variance),
         )
-        count = max(math.prod(x.shape[axis] for axis in other_axes(x.rank, self.axis)), 1)
-        slope, offset = by_variance * (2 / count), by_mean * (1 / count)
+        count = dims.maximum(math.prod(x.shape[axis] for axis in other_axes(x.rank, self.axis)), 1)
+        slope, offset = (
+            by_variance * quotient(2, count, x.dtype),
+            by_mean * quotient(1, count, x.dtype),
+        )
         through_moments = self._centred(x, mean) * self._spread(slope, x) + self._spread(offset, x)
         return _total(x, direct, through_moments), by_gamma, by_beta
 

@@ -17,7 +17,11 @@ from gradloom.compiler.ir import (
     Value,
     register_op,
 )
+from gradloom.compiler.ir.dims import same
+from gradloom.compiler.ir.sizing import has_symbols
 from gradloom.compiler.ops.constants import constant
+from gradloom.compiler.ops.elementwise import cast, maximum, minimum
+from gradloom.compiler.ops.gather_scatter import positions
 from gradloom.compiler.ops.type_rules import float_dtype, require, widened
 from gradloom.compiler.ops.window import NO_PADDING, Padding, Pair, Window
 
@@ -39,9 +43,9 @@ class Pool(Op):
 
     def _pooled(self, image: TensorType) -> TensorType:
         require(image.rank == 4, "needs an operand of rank 4")
-        require(min(image.shape[2:]) > 0, "the image has no pixels")
+        require(all(n > 0 for n in image.shape[2:]), "the image has no pixels")
         size = self.window.output_size(image.shape[2:])
-        touches = all(max(self.padding[axis]) < self.kernel[axis] for axis in (0, 1))
+        touches = all(n < self.kernel[axis] for axis in (0, 1) for n in self.padding[axis])
         require(touches, "the padding must be smaller than the kernel")
         return TensorType(float_dtype(image), (*image.shape[:2], *size))
 
@@ -155,7 +159,17 @@ class SumUnpool(Unpool):
 def average_pool(image: Value, kernel: Pair, stride: Pair, padding: Padding = NO_PADDING) -> Value:
     pool = SumPool(kernel, stride, padding)
     total = pool(image)
-    if padding == NO_PADDING:
+    if same(padding, NO_PADDING):
         return total * (1 / (kernel[0] * kernel[1]))
     plane: Shape = (1, 1, *_size(image))
+    if has_symbols((plane, padding)):
+        rows, columns = (_taps_inside(pool, image, total, axis) for axis in (0, 1))
+        return total * (1 / cast(rows * columns, image.dtype))
     return total * constant(1 / pool.reference(np.ones(plane)), image.dtype)
+
+
+def _taps_inside(pool: Pool, image: Value, pooled: Value, axis: int) -> Value:
+    """How many of each window's rows, or columns, are no padding."""
+    first = positions(pooled.shape[2 + axis], 2 + axis, 4) * pool.stride[axis]
+    first = first - pool.padding[axis][0]
+    return minimum(first + pool.kernel[axis], image.shape[2 + axis]) - maximum(first, 0)

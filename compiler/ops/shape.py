@@ -18,6 +18,7 @@ from gradloom.compiler.ir import (
     Value,
     register_op,
 )
+from gradloom.compiler.ir.dims import same
 from gradloom.compiler.ir.graph import OPS
 from gradloom.compiler.ops.constants import constant
 from gradloom.compiler.ops.type_rules import (
@@ -125,7 +126,7 @@ def _require_inside(start: Sequence[int], step: Sequence[int], part: Shape, whol
     for first, stride, length, extent in zip(start, step, part, whole, strict=True):
         last = first + stride * (length - 1)
         require(stride != 0, "a step is zero")
-        inside = length == 0 or (0 <= first < extent and 0 <= last < extent)
+        inside = (0 <= first < extent and 0 <= last < extent) or length == 0
         require(inside, f"positions {first} to {last} are outside an axis of length {extent}")
 
 
@@ -180,8 +181,10 @@ class Concat(Op):
         require(bool(parts), "needs an operand")
         for part in parts:
             require_axes(part, [self.axis])
-        rest = {replaced(part.shape, self.axis) for part in parts}
-        require(len(rest) == 1, f"the shapes differ outside axis {self.axis}")
+        first, *rest = (replaced(part.shape, self.axis) for part in parts)
+        require(
+            all(shape == first for shape in rest), f"the shapes differ outside axis {self.axis}"
+        )
         length = sum(part.shape[self.axis] for part in parts)
         return TensorType(common_dtype(*parts), replaced(parts[0].shape, self.axis, length))
 
@@ -193,7 +196,7 @@ class Concat(Op):
 
 
 def reshape(x: Value, shape: Sequence[int]) -> Value:
-    return x if x.shape == tuple(shape) else Reshape(tuple(shape))(x)
+    return x if same(x.shape, tuple(shape)) else Reshape(tuple(shape))(x)
 
 
 def transpose(x: Value, order: Sequence[int]) -> Value:
@@ -201,7 +204,7 @@ def transpose(x: Value, order: Sequence[int]) -> Value:
 
 
 def broadcast(x: Value, shape: Sequence[int]) -> Value:
-    return x if x.shape == tuple(shape) else Broadcast(tuple(shape))(x)
+    return x if same(x.shape, tuple(shape)) else Broadcast(tuple(shape))(x)
 
 
 def full(type: TensorType, fill: float) -> Value:
@@ -233,7 +236,7 @@ def pad(x: Value, padding: Sequence[Sequence[int]]) -> Value:
 def sum_to(x: Value, shape: Shape) -> Value:
     """Undo a broadcast from `shape` by summing."""
     aligned = (1,) * (x.rank - len(shape)) + shape
-    axes = tuple(axis for axis in range(x.rank) if aligned[axis] != x.shape[axis])
+    axes = tuple(axis for axis in range(x.rank) if not same(aligned[axis], x.shape[axis]))
     # Looked up by name: the reductions' own gradients are built from this module.
     summed = OPS["reduce_sum"].from_text({"axes": axes}, ())(x) if axes else x
     return reshape(summed, shape)

@@ -6,6 +6,7 @@ import numpy as np
 
 from gradloom.compiler.errors import OpError, OpTypeError
 from gradloom.compiler.ir import Array, DType, Shape, TensorType
+from gradloom.compiler.ir.dims import is_symbolic
 
 
 def require(condition: bool, message: str) -> None:
@@ -40,10 +41,17 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
     result = [1] * max(map(len, shapes))
     for shape in shapes:
         for axis, extent in enumerate(shape, len(result) - len(shape)):
-            if extent != 1:
-                require(result[axis] in (1, extent), "the shapes do not broadcast")
+            # In this order, a symbolic extent is compared only where the answer matters.
+            if _is_one(result[axis]):
+                result[axis] = extent
+            elif not (_is_one(extent) or extent == result[axis] or extent == 1):
+                require(result[axis] == 1, "the shapes do not broadcast")
                 result[axis] = extent
     return tuple(result)
+
+
+def _is_one(extent: int) -> bool:
+    return not is_symbolic(extent) and extent == 1
 
 
 def replaced(shape: Shape, axis: int, *extents: int) -> Shape:

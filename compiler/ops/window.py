@@ -6,7 +6,7 @@ from itertools import product
 
 import numpy as np
 
-from gradloom.compiler.ir import Array, Shape
+from gradloom.compiler.ir import Array, Shape, dims
 from gradloom.compiler.ops.type_rules import require
 
 Pair = tuple[int, int]
@@ -29,10 +29,12 @@ class Window:
     def output_size(self, size: Shape) -> Pair:
         positive = min(*self.kernel, *self.stride, *self.dilation) > 0
         require(positive, "the kernel, stride and dilation must be positive")
-        require(min(*self.padding[0], *self.padding[1]) >= 0, "the padding is negative")
+        require(all(n >= 0 for pair in self.padding for n in pair), "the padding is negative")
         room = [size[axis] + sum(self.padding[axis]) - self.span(axis) for axis in (0, 1)]
         spans = f"{self.span(0)}x{self.span(1)}"
-        require(min(room) >= 0, f"a {spans} window does not fit a {size[0]}x{size[1]} image")
+        require(
+            all(n >= 0 for n in room), f"a {spans} window does not fit a {size[0]}x{size[1]} image"
+        )
         return room[0] // self.stride[0] + 1, room[1] // self.stride[1] + 1
 
     def padded(self, x: Array, fill: float = 0) -> Array:
@@ -54,8 +56,8 @@ def same_padding(size: Shape, kernel: Pair, stride: Pair, dilation: Pair = (1, 1
     """Padding for ceil(size / stride) outputs, with any odd element going after."""
 
     def split(axis: int) -> Pair:
-        last_start = (-(-size[axis] // stride[axis]) - 1) * stride[axis]
-        total = max(last_start + (kernel[axis] - 1) * dilation[axis] + 1 - size[axis], 0)
+        last_start = (size[axis] - 1) // stride[axis] * stride[axis]
+        total = dims.maximum(last_start + (kernel[axis] - 1) * dilation[axis] + 1 - size[axis], 0)
         return total // 2, total - total // 2
 
     return split(0), split(1)

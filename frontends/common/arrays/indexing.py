@@ -3,12 +3,12 @@
 import math
 import operator
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import DType, Value
+from gradloom.compiler.ir import DType, Value, dims
 from gradloom.frontends.common.arrays import numeric, sorting
 from gradloom.frontends.common.script.location import bad_index
 from gradloom.frontends.common.tracing.executables import contents
@@ -20,7 +20,7 @@ def get_item(x: Value, key: Any) -> Value:
     if not any(isinstance(part, Value) for part in parts):
         return _basic(x, parts)
     # Beside an index tensor a plain integer counts as one too, which decides where the axes go.
-    parts = [Known(np.array(part)) if isinstance(part, int) else part for part in parts]
+    parts = [numeric.as_value(part, DType.I64) if isinstance(part, int) else part for part in parts]
     x = _basic(x, [slice(None) if isinstance(part, Value) else part for part in parts])
     axes = [axis for axis, part in enumerate(parts) if isinstance(part, Value)]
     first = axes[0] if axes[-1] - axes[0] == len(axes) - 1 else 0
@@ -37,7 +37,7 @@ def get_item(x: Value, key: Any) -> Value:
 
 def set_item(x: Value, key: Any, new: Value) -> Value:
     """A copy of x with the selected elements replaced."""
-    if isinstance(key, Value) and key.dtype is DType.BOOL and new.type.size == 1:
+    if isinstance(key, Value) and key.dtype is DType.BOOL and dims.same(new.type.size, 1):
         mask = ops.reshape(key, key.shape + (1,) * (x.rank - key.rank))
         return ops.select(mask, ops.reshape(new, ()), x)
     parts = _parts(x, key)
@@ -80,7 +80,8 @@ def checked_positions(indices: Value, extent: int, operator: str = "") -> Value:
 def strict_positions(indices: Value, extent: int, operator: str = "") -> Value:
     """As int64. Negative ones are out of range."""
     places = numeric.positions_of(indices)
-    message = f"an index is out of range for an axis of length {extent}"
+    axis = "its axis" if dims.is_symbolic(extent) else f"an axis of length {extent}"
+    message = f"an index is out of range for {axis}"
     inside = (places >= 0) & (places < extent)
     require_inside(inside, f"{operator}: {message}" if operator else message)
     return places
@@ -114,7 +115,7 @@ def _parts(x: Value, key: Any) -> list[Any]:
         elif part is None or part is ... or isinstance(part, slice | Value):
             parts.append(part)
         elif isinstance(part, int | np.integer):
-            parts.append(int(part))
+            parts.append(_bound(part))
         else:
             raise bad_index(f"a tensor cannot be indexed by {type(part).__name__}")
     spare = x.rank - sum(part is not None and part is not ... for part in parts)
@@ -138,17 +139,45 @@ def _window(x: Value, parts: Sequence[Any]) -> tuple[ops.Slice, list[int]]:
             continue
         extent = next(extents)
         if isinstance(part, slice):
-            spans.append(range(extent)[part])
-            shape.append(len(spans[-1]))
+            spans.append(_span(part, extent))
+            shape.append(spans[-1].length)
         elif -extent <= part < extent:
-            spans.append(range(part % extent, part % extent + 1))
+            spans.append(_Span(part + extent if part < 0 else part, 1, 1))
         else:
             raise bad_index(f"index {part} is out of range for axis {len(spans)} of {x.type}")
-    starts, steps = (tuple(map(operator.attrgetter(name), spans)) for name in ("start", "step"))
-    return ops.Slice(starts, steps, tuple(map(len, spans))), shape
+    return ops.Slice(*(tuple(span[n] for span in spans) for n in range(3))), shape
+
+
+class _Span(NamedTuple):
+    start: int
+    step: int
+    length: int
+
+
+def _bound(number: Any) -> int:
+    return number if dims.is_symbolic(number) else operator.index(number)
+
+
+def _span(part: slice, extent: int) -> _Span:
+    if not any(map(dims.is_symbolic, (extent, part.start, part.stop))):
+        found = range(extent)[part]
+        return _Span(found.start, found.step, len(found))
+    step = slice(0, 0, part.step).indices(0)[2]
+    low, high = (0, extent) if step > 0 else (-1, extent - 1)
+
+    def clamped(given: Any, default: int) -> int:
+        """This guards, since a table's first `t` rows must match other tensors of length `t`."""
+        if given is None:
+            return default
+        place = _bound(given)
+        return max(place + extent, low) if place < 0 else min(place, high)
+
+    start = clamped(part.start, low if step > 0 else high)
+    stop = clamped(part.stop, high if step > 0 else low)
+    return _Span(start, step, max(-((start - stop) // step), 0))
 
 
 def _basic(x: Value, parts: Sequence[Any]) -> Value:
     window, shape = _window(x, parts)
-    whole = window.shape == x.shape and min(window.step, default=1) > 0
+    whole = dims.same(window.shape, x.shape) and min(window.step, default=1) > 0
     return ops.reshape(x if whole else window(x), shape)

@@ -10,10 +10,12 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import DType, Shape, Value
-from gradloom.compiler.ops.type_rules import replaced
+from gradloom.compiler.errors import OpError
+from gradloom.compiler.ir import DType, Shape, Value, dims
+from gradloom.compiler.ops.type_rules import broadcast_shapes, replaced
 from gradloom.frontends.common.arrays import division
 from gradloom.frontends.common.script.location import bad_type, bad_value
+from gradloom.frontends.common.tracing.extents import is_stand_in
 from gradloom.frontends.common.tracing.known import Known
 from gradloom.frontends.common.tracing.varying import VaryingNumber
 
@@ -38,12 +40,27 @@ def _kind(x: Operand) -> int:
     return 2 if isinstance(x, float | np.floating) else 1
 
 
+def _common_float(operands: Sequence[Operand]) -> DType | None:
+    """The usual case, which is quick to tell: floats of one type, and Python numbers."""
+    dtype = None
+    for x in operands:
+        if isinstance(x, Value):
+            if not x.type.dtype.is_float or dtype not in (None, x.type.dtype):
+                return None
+            dtype = x.type.dtype
+        elif type(x) not in (int, float):
+            return None
+    return dtype
+
+
 def promoted_type(*operands: Operand) -> DType:
     """The widest type of the highest kind. Python numbers raise the kind but never the width.
 
     Nor does a 64-bit scalar widen a tensor: such scalars are mostly wrapped Python numbers. The
     exception is integers of 8 or 16 bits, in which it would too easily wrap around.
     """
+    if dtype := _common_float(operands):
+        return dtype
     kind = max(map(_kind, operands))
     typed = [x for x in operands if isinstance(x, Value) and _kind(x) == kind]
     if kind != 1 or all(x.dtype.itemsize > 2 for x in typed):
@@ -56,11 +73,13 @@ def promoted_type(*operands: Operand) -> DType:
     return DType.I64 if kind == 1 and widest.is_float else widest
 
 
-def as_value(x: Operand, dtype: DType) -> Value:
+def as_value(x: Any, dtype: DType) -> Value:
     if isinstance(x, Value):
         return ops.cast(x, dtype)
-    if type(x) is VaryingNumber:  # type: ignore[comparison-overlap]
+    if type(x) is VaryingNumber:
         return x.as_input(dtype)
+    if type(x) not in (int, float) and (is_stand_in(x) or dims.is_symbolic(x)):
+        return x.as_value(dtype) if is_stand_in(x) else ops.constant(x, dtype)
     return Known(np.array(_number(x)).astype(dtype.numpy))
 
 
@@ -128,10 +147,12 @@ def axes_of(axes: Any, rank: int) -> tuple[int, ...]:
 
 def reshape(x: Value, shape: Sequence[int]) -> Value:
     """One extent may be -1."""
-    known = -math.prod(shape)
-    if shape.count(-1) == 1 and known > 0 and x.type.size % known == 0:
-        shape = [x.type.size // known if extent == -1 else extent for extent in shape]
-    elif -1 in shape:
+    known, gaps = -math.prod(shape), [extent < 0 and extent == -1 for extent in shape]
+    if sum(gaps) == 1 and known > 0 and x.type.size % known == 0:
+        shape = [
+            x.type.size // known if is_open else n for n, is_open in zip(shape, gaps, strict=True)
+        ]
+    elif any(gaps):
         raise bad_value(f"{x.type} cannot be reshaped to {list(shape)}")
     return ops.reshape(x, shape)
 
@@ -335,8 +356,8 @@ def _integer_matmul(a: Value, b: Value, *transposes: bool) -> Value:
 
 def broadcast_shape(*shapes: Shape) -> Shape:
     try:
-        return np.broadcast_shapes(*shapes)
-    except ValueError:
+        return broadcast_shapes(*shapes)
+    except OpError:
         shown = " and ".join(str(list(shape)) for shape in shapes)
         raise bad_value(f"shapes {shown} do not broadcast") from None
 

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Array, Value, located
+from gradloom.compiler.ir import Array, Graph, Shape, Value, located
+from gradloom.compiler.ir.dims import Dim
+from gradloom.compiler.ir.sizing import substituted
 from gradloom.frontends.common.compiled.ast_transform import traceable
 from gradloom.frontends.common.compiled.history import History
+from gradloom.frontends.common.compiled.leftover_extents import replace_leftovers
 from gradloom.frontends.common.compiled.outcome import OutcomeTemplate
+from gradloom.frontends.common.compiled.size_conditions import SizeConditions, mask_of, with_mask
 from gradloom.frontends.common.compiled.survivors import Survivors
 from gradloom.frontends.common.compiled.variant import (
     Arguments,
@@ -25,8 +29,10 @@ from gradloom.frontends.common.compiled.variant import (
 from gradloom.frontends.common.script.location import at_script, script_location
 from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import BaseTensor, is_plain_tensor
+from gradloom.frontends.common.tracing.extents import is_stand_in
 from gradloom.frontends.common.tracing.known import Known
 from gradloom.frontends.common.tracing.spreading import Spread
+from gradloom.frontends.common.tracing.symbols import FreeAxes
 from gradloom.frontends.common.tracing.trace import CallValues, Restart, Strategy, Trace
 from gradloom.frontends.common.tracing.varying import Formulas, Pinned, is_number
 from gradloom.frontends.common.watching.guards import Guards
@@ -35,6 +41,10 @@ from gradloom.frontends.common.watching.snapshots import MISSING, Entry, Members
 
 class NotSpread(BaseException):
     """The graph has turned out to be the rank's own business."""
+
+
+class NeedsPlainNumbers(BaseException):
+    """A stand-in for an extent would show."""
 
 
 class Attempt:
@@ -47,6 +57,7 @@ class Attempt:
         spread: Spread | None,
         *,
         stand_ins: bool,
+        free: FreeAxes,
     ) -> None:
         """With `stand_ins`, the numbers that are known to vary are replaced by those."""
         self.trace, self._key, self._arguments, self._history = trace, key, arguments, history
@@ -62,13 +73,17 @@ class Attempt:
         self._containers: list[Any] = []
         self._originals: dict[int, Any] = {}
         trace.outer.varying = history.varying
+        self._shapes: list[Shape] = [type.shape for type in key.types]
+        if trace.symbols.history:
+            self._shapes = trace.symbols.argument_shapes(self._shapes, free)
+        self._replacements: Mapping[str, Dim] = {}
 
     def run(
         self, function: Callable[..., Any], wrap: Callable[[Value], Any], *, runs: bool
     ) -> PreparedCall:
         """Unless the call `runs`, only its graph is wanted, and it leaves no mark on Python."""
         trace = self.trace
-        with trace.root:
+        with trace.root, trace.symbols:
             args, kwargs = self._enter(wrap)
             trace.observer.start()
             try:
@@ -92,7 +107,7 @@ class Attempt:
         if not (trace.python and did and is_alone) or self._spread:
             self.undo()
             return None
-        with trace.root:
+        with trace.root, trace.symbols:
             return self._once(None, "it raised an error", is_whole=False)
 
     def undo(self) -> None:
@@ -108,11 +123,14 @@ class Attempt:
         """The caller's own objects, where Python's meaning is wanted and they can serve."""
         trace, arguments, spread = self.trace, self._arguments, self._spread
         tensors = []
-        for tensor, array in zip(arguments.tensors, arguments.arrays, strict=True):
+        given: Any = zip(arguments.tensors, arguments.arrays, self._shapes, strict=True)
+        for tensor, array, shape in given:
             known = spread.whole(Known(array)) if spread else Known(array)
-            param = trace.root.parameter(known.type, "input", known)
+            type = known.type if spread else known.type.with_shape(shape)
+            param = trace.root.parameter(type, "input", known)
             trace.outer.bind_argument(tensor, param)
-            tensors.append(tensor if trace.python and known.type == tensor._type else wrap(param))
+            is_own = trace.python and known.type == tensor._value.type
+            tensors.append(tensor if is_own else wrap(param))
         numbers = [self._number(x, place) for place, x in enumerate(arguments.numbers)]
         given = iter(tensors), iter(numbers)
         leaves = [next(given[is_number(leaf)]) for leaf in arguments.flat.leaves]
@@ -172,6 +190,10 @@ class Attempt:
             reason = reason or (outputs.obstacle and at_script(outputs.obstacle))
         if self.sources:
             self._require_stand_ins_unseen(bool(reason) or len(stores) < len(changed))
+        if trace.symbols.handed_out:
+            self._require_extents_unseen(
+                changed if outputs and not (reason and runs) else [], stores
+            )
         if outputs is None or (reason and runs):
             if trace.merges:
                 raise Restart(Strategy.STEPWISE, str(reason), is_located=True)
@@ -183,7 +205,8 @@ class Attempt:
             entry.set(value)
         if reason:
             return PreparedCall(variant, self._inputs(), lambda arrays: None)
-        variant.conditions, variant.outputs = self._conditions(stores, outputs), outputs
+        variant.conditions = self._conditions(stores, outputs, variant.graph)
+        variant.outputs = outputs
         return PreparedCall(variant, self._inputs(), partial(outputs.make, call=self._values()))
 
     def _change(self) -> str | None:
@@ -217,12 +240,26 @@ class Attempt:
     def _require_stand_ins_unseen(self, has_effects: bool) -> None:
         for node in self.trace.root.graph.walk():
             hash(node.op)  # This pins any that has become an op's attribute.
-        # `type(x)` is the one question that a stand-in can neither answer nor notice.
-        asks_type = any(
-            x.key == "type" and x.old is MISSING for x in self._watcher.entries.values()
-        )
+        asks_type = self._asks_type()
         if has_effects or asks_type:
             raise Pinned(self.trace, frozenset(self.sources if asks_type else ()))
+
+    def _asks_type(self) -> bool:
+        """`type(x)` is the one question that a stand-in can neither answer nor notice."""
+        return any(x.key == "type" and x.old is MISSING for x in self._watcher.entries.values())
+
+    def _require_extents_unseen(self, changed: list[Entry], stores: list[Entry]) -> None:
+        """What has `changed` and is not among the `stores` stays as the code left it."""
+        if self.trace.is_final:
+            return
+        kept = [x.get() for x in changed if x not in stores]
+        kept += [x.item for x in self._watcher.contents if x.changed and not self.trace.python]
+        if self._asks_type():
+            raise NeedsPlainNumbers("the code calls type(), perhaps on an extent")
+        if trees.flatten(kept, is_stand_in)[0]:
+            raise NeedsPlainNumbers("the code keeps an extent in an object")
+        if self.trace.symbols.needs_numbers:
+            raise NeedsPlainNumbers(self.trace.symbols.needs_numbers)
 
     def _once(self, result: Any, reason: str, *, is_whole: bool = True) -> PreparedCall:
         """Python's own objects stay as the code left them, and their tensors get values."""
@@ -236,10 +273,13 @@ class Attempt:
             self._values(),
         )
 
+        kept = [result]
+
         def finish(arrays: Sequence[Array]) -> Any:
             outputs.make(arrays, values)
             survivors.fill(arrays)
-            return result
+            replace_leftovers(trace.symbols)
+            return kept[0]
 
         return PreparedCall(variant, self._inputs(), finish)
 
@@ -260,17 +300,35 @@ class Attempt:
         if self._spread:
             self._spread.mark(graph, len(self._arguments.tensors))
         nbytes = sum(array.nbytes for array, _ in self.trace.extra_inputs)
-        return Variant(self._key, graph, states, self.trace.single_use, unguarded, nbytes=nbytes)
+        symbols, key = self.trace.symbols, self._key
+        graph, self._replacements = symbols.settle(graph, is_reused=not unguarded)
+        if symbols.sizes:
+            # Whatever one call has pinned, the next is to find that the code cannot be reused.
+            shapes = substituted(self._shapes, {} if unguarded else self._replacements)
+            key = key._replace(types=with_mask(key.types, mask_of(shapes)))
+        variant = Variant(key, graph, states, self.trace.single_use, unguarded, nbytes=nbytes)
+        variant.size_guards = symbols.guards
+        return variant
 
     def _inputs(self) -> list[Array]:
         return [*self._arguments.arrays, *(array for array, _ in self.trace.extra_inputs)]
 
     def _values(self) -> CallValues:
         given = [*self._arguments.numbers, *(number for _, number in self._replaced)]
-        numbers = self._formulas.evaluate(given) or []
-        return CallValues(self.trace.outer.bound, numbers, self._arguments.flat.containers)
+        sizes = self.trace.symbols.sizes
+        numbers = self._formulas.evaluate(given, sizes) or []
+        return CallValues(self.trace.outer.bound, numbers, self._arguments.flat.containers, sizes)
 
-    def _conditions(self, stores: list[Entry], outputs: OutcomeTemplate) -> Conditions:
+    def _sizing(self, graph: Graph) -> SizeConditions | None:
+        if not self.trace.symbols.sizes:
+            return None
+        found = self.trace.outer.bound_types()[len(self._shapes) :]
+        shapes = [*self._shapes, *(type.shape for type in found)]
+        return SizeConditions(shapes, self.trace.symbols, graph, self._replacements)
+
+    def _conditions(
+        self, stores: list[Entry], outputs: OutcomeTemplate, graph: Graph
+    ) -> Conditions:
         watcher, outer, varying = self._watcher, self.trace.outer, self._history.varying
         replaced = {entry for entry in stores if not entry.is_read}
         varying.difference_update(entry.identity for entry in replaced)
@@ -290,13 +348,14 @@ class Attempt:
             self._formulas,
             [Entry(x.owner, x.key).get for x, _ in self._replaced],
             outer.finders,
-            [tensor._type for tensor in outer.bound[len(self._arguments.tensors) :]],
+            [tensor._value.type for tensor in outer.bound[len(self._arguments.tensors) :]],
             fixed,
             aliasing(outer.bound + self._arguments.flat.containers, fixed),
             outputs.written,
             set(self.trace.root.written),
             [fetch for _, fetch in self.trace.extra_inputs],
             self._labels(),
+            self._sizing(graph),
         )
 
 

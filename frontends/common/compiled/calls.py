@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakSet
 
 from gradloom.compiler.errors import notice
 from gradloom.compiler.ir import Array, Value, located
-from gradloom.frontends.common.compiled.attempt import Attempt, NotSpread
+from gradloom.compiler.ir.dims import NeedsNumberError
+from gradloom.frontends.common.compiled.attempt import Attempt, NeedsPlainNumbers, NotSpread
 from gradloom.frontends.common.compiled.history import History, could_be_data
+from gradloom.frontends.common.compiled.size_conditions import Mask, mask_of, with_mask
 from gradloom.frontends.common.compiled.variant import Arguments, CallKey, PreparedCall, Variant
-from gradloom.frontends.common.script.location import script_location
+from gradloom.frontends.common.script.location import at_script, script_location
 from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.known import Known
 from gradloom.frontends.common.tracing.spreading import Spread
+from gradloom.frontends.common.tracing.symbols import FreeAxes
 from gradloom.frontends.common.tracing.trace import Restart, Strategy, Trace
 from gradloom.frontends.common.tracing.varying import Pinned
 from gradloom.frontends.common.watching import guards, recompiles
@@ -23,7 +27,9 @@ from gradloom.runtime import State
 from gradloom.runtime.devices import selected_device
 from gradloom.runtime.execution.variants import Variants
 
+_STAND_INS = re.compile(r"\b(ScriptExtent|ScriptFloat|Symbolic|type int)\b")
 _MISSES_BEFORE_A_NOTICE = 4
+_SHAPES_BEFORE_A_NOTICE = 8
 
 
 @dataclass(frozen=True)
@@ -57,6 +63,10 @@ class TraceCache:
         self._variants = Variants[Variant]()
         self._misses = 0
         """How many calls in a row have been traced although one like them had been."""
+        self._masks: list[Mask] = []
+        """Where the arguments of some variant have symbols."""
+        self._new_shapes = 0
+        """How many calls have been traced because no variant served their shapes."""
         self._forgotten, self._takes_turns = WeakSet[State](), False
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -71,8 +81,12 @@ class TraceCache:
         spread: Spread | None = None,
         *,
         runs: bool = True,
+        free: FreeAxes | None = None,
     ) -> PreparedCall:
-        """`given` is (args, kwargs). `purpose` tells apart the functions of one owner."""
+        """`given` is (args, kwargs). `purpose` tells apart the functions of one owner.
+
+        A call that only wants the graph, and so never `runs`, gets no symbol but on `free` axes.
+        """
         arguments, python = (
             Arguments(given, self._dialect.share),
             self._dialect.repeats_side_effects(),
@@ -80,19 +94,51 @@ class TraceCache:
         key = CallKey(
             purpose, arguments.structure, arguments.types, selected_device(), spread, python
         )
-        shapes = tuple([array.shape for array in arguments.arrays])
-        for variant in self._variants.find(shapes):
-            if variant.key == key and (call := variant.serve(arguments)):
-                self._variants.use(shapes, variant)
-                self._misses = 0
-                return call
+        self.history.axes.calls += 1
+        keys = self._keys(key) if self._masks and runs else () if free and not runs else (key,)
+        for wanted in keys:
+            for variant in self._variants.find(shapes := _shapes(wanted)):
+                if variant.key == wanted and (call := variant.serve(arguments)):
+                    self._variants.use(shapes, variant)
+                    self._misses = 0
+                    return call
         self._explain(key, arguments)
-        alike = [x for x in self._variants.find(shapes) if x.key.purpose == purpose]
-        call = self._trace(function, arguments, key, alike, runs)
+        alike = self._alike(key, arguments)
+        call = self._trace(function, arguments, key, alike, runs, free or {})
         self._note_miss(call.variant, alike, arguments)
+        if runs and not alike:
+            self._note_new_shapes(key, arguments)
         self._forget_other_networks(call.variant)
+        mask = mask_of(shapes := _shapes(call.variant.key))
+        if any(map(any, mask)) and mask not in self._masks:
+            self._masks = sorted([*self._masks, mask], key=lambda mask: sum(map(sum, mask)))
         self._variants.use(shapes, call.variant)
         return call
+
+    def _keys(self, key: CallKey) -> Iterator[CallKey]:
+        """Those of the variants that may serve a call. The fewer symbols, the sooner."""
+        yield key
+        ranks = [len(type.shape) for type in key.types]
+        for mask in self._masks:
+            if list(map(len, mask)) == ranks:
+                yield key._replace(types=with_mask(key.types, mask))
+
+    def _alike(self, key: CallKey, arguments: Arguments) -> list[Variant]:
+        """The variants that were for these shapes, or would have been if they could be reused."""
+        kin = self._kin(key)
+        found = {x for wanted in self._keys(key) for x in self._variants.find(_shapes(wanted))}
+        alike = [
+            variant
+            for variant in kin
+            if variant in found
+            and not (variant.conditions and variant.conditions.objection_to_sizes(arguments))
+        ]
+        return alike or [variant for variant in kin[:1] if variant.unguarded]
+
+    def _kin(self, key: CallKey) -> list[Variant]:
+        return [
+            variant for variant in self._variants.recent() if variant.key.purpose == key.purpose
+        ]
 
     def _trace(
         self,
@@ -101,6 +147,7 @@ class TraceCache:
         key: CallKey,
         alike: list[Variant],
         runs: bool,
+        free: FreeAxes,
     ) -> PreparedCall:
         history, last = self.history, alike[0] if alike else None
         numbers_vary = self._learn(last, key, arguments) or self._recurs
@@ -108,13 +155,17 @@ class TraceCache:
         # code reads tensors that keep changing, and then only a graph without them is reusable.
         unstable = self._recurs or len(alike) > 1 or bool(last and last.unguarded)
         stand_ins = runs and last is not None and not last.unguarded
-        signature = key.purpose, tuple(key.types)
-        spread = key.spread
+        signature = key.purpose, tuple((type.dtype, type.rank) for type in key.types)
+        spread, refusal = key.spread, history.axes.refusal
         while True:
             trace = Trace(self._name, history.strategy, python=key.python)
             trace.is_spread, trace.host_rules = spread is not None, history.host_rules
             trace.lifter = history.lifter(signature, scalars=numbers_vary, tensors=unstable)
-            attempt = Attempt(trace, key, arguments, history, spread, stand_ins=stand_ins)
+            if not (refusal or spread) and (runs or free):
+                trace.symbols.history, trace.symbols.generalizes = history.axes, runs
+            attempt = Attempt(
+                trace, key, arguments, history, spread, stand_ins=stand_ins, free=free
+            )
             try:
                 call = attempt.run(function, self._dialect.wrap, runs=runs)
             except NotSpread:
@@ -122,14 +173,22 @@ class TraceCache:
                 spread = None
                 continue
             except BaseException as error:
-                stand_ins = self._recover(attempt, trace.restart or error, runs) and stand_ins
+                cause = trace.restart or error
+                if _may_be_due_to_symbols(trace, cause):
+                    attempt.undo()
+                    refusal = _refusal(cause)
+                else:
+                    # If numbers fail too, symbols were not to blame.
+                    stand_ins = self._recover(attempt, cause, runs) and stand_ins
+                    refusal = history.axes.refusal
                 continue
+            history.axes.refusal = refusal
             call.variant.keep = self._short_lived or unstable or numbers_vary
             return call
 
     def _learn(self, last: Variant | None, key: CallKey, arguments: Arguments) -> bool:
         """Note what has changed since the last trace. Says whether numbers in it may differ."""
-        if last is None or last.conditions is None or last.key != key:
+        if last is None or last.conditions is None or _differ(last.key, key):
             return last is not None and (last.conditions is None or self._misses > 0)
         broken = last.conditions.guards.broken()
         places = last.conditions.formulas.differing(arguments.numbers)
@@ -175,6 +234,18 @@ class TraceCache:
             place = broken[0].place if broken else None
             _tell_of_retracing(located(place or script_location(), f"{what} keeps changing"))
 
+    def _note_new_shapes(self, key: CallKey, arguments: Arguments) -> None:
+        self._new_shapes += 1
+        if self._new_shapes == _SHAPES_BEFORE_A_NOTICE and not key.spread:
+            cause = self.history.axes.refusal or self._objection(key, arguments)
+            if cause:
+                notice(f"{cause}, so {self._name} is compiled again and again for new shapes")
+
+    def _objection(self, key: CallKey, arguments: Arguments) -> str | None:
+        """That of the latest variant with symbols to these shapes."""
+        kin = (x.conditions for x in self._kin(key) if not _differ(x.key, key))
+        return next((x.objection_to_sizes(arguments) for x in kin if x and x.sizing), None)
+
     def _forget_other_networks(self, new: Variant) -> None:
         """A function that outlives the networks that it is used on is not to keep them alive.
 
@@ -190,11 +261,52 @@ class TraceCache:
                 self._variants.discard(variant)
 
     def _explain(self, key: CallKey, arguments: Arguments) -> None:
-        kin = [variant for variant in self._variants.recent() if variant.key.purpose == key.purpose]
-        if nearest := max(kin, key=lambda variant: variant.key == key, default=None):
-            recompiles.explain(self._name, lambda: _why_not(nearest, key, arguments))
+        if kin := self._kin(key):
+            recompiles.explain(self._name, lambda: self._reason(kin, key, arguments))
         elif self._recurs:
             recompiles.explain(self._name, lambda: "it is a new function object")
+
+    def _reason(self, kin: list[Variant], key: CallKey, arguments: Arguments) -> str:
+        for variant in self._alike(key, arguments):
+            if not _differ(variant.key, key):
+                return _why_not(variant, key._replace(types=variant.key.types), arguments)
+        reason = self._objection(key, arguments) or _why_not(kin[0], key, arguments)
+        refusal = self.history.axes.refusal
+        return f"{reason}, and it gets no symbols, because {refusal}" if refusal else reason
+
+
+def _shapes(key: CallKey) -> tuple[Any, ...]:
+    return tuple([type.shape for type in key.types])
+
+
+def _differ(first: CallKey, second: CallKey) -> bool:
+    """In more than extents."""
+
+    def outline(key: CallKey) -> CallKey:
+        kinds: Any = [(type.dtype, type.rank) for type in key.types]
+        return key._replace(types=kinds)
+
+    return outline(first) != outline(second)
+
+
+def _may_be_due_to_symbols(trace: Trace, error: BaseException) -> bool:
+    """Then a trace with numbers either succeeds, or gives a message that has them.
+
+    That would repeat an effect, so after one the error must be sure to come from a symbol.
+    """
+    gives_up = type(error) is Restart and error.strategy is Strategy.STEPWISE
+    if not (trace.symbols.sizes and (gives_up or isinstance(error, Exception | NeedsPlainNumbers))):
+        return False
+    names_a_stand_in = isinstance(error, TypeError) and _STAND_INS.search(str(error)) is not None
+    return not trace.is_final or names_a_stand_in or isinstance(error, NeedsNumberError)
+
+
+def _refusal(error: BaseException) -> str:
+    if isinstance(error, NeedsPlainNumbers):
+        return at_script(str(error))
+    if isinstance(error, Restart):
+        return error.reason
+    return at_script(f"with symbolic extents the code raises {type(error).__name__} ({error})")
 
 
 def _bytes_of(states: Iterable[State]) -> int:

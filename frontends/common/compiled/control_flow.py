@@ -42,6 +42,11 @@ def _is_symbolic(item: Any) -> bool:
     return isinstance(item, BaseTensor) and not isinstance(item._read(), Known)
 
 
+def _depends_on_data(item: Any) -> bool:
+    """A condition on extents alone is followed, as it is when they are numbers."""
+    return _is_symbolic(item) and item._read() not in tracing_frame().trace.symbols.derived
+
+
 def _flag(item: Any) -> Value:
     if not isinstance(item, BaseTensor):
         return Known(np.array(bool(item)))
@@ -55,8 +60,8 @@ def _is_dynamic(item: Any) -> bool:
 
 
 def _common_type(first: Any, second: Any) -> TensorType:
-    shapes = {x._type.shape if isinstance(x, BaseTensor) else () for x in (first, second)}
-    if len(shapes) > 1:
+    shapes = [x._type.shape if isinstance(x, BaseTensor) else () for x in (first, second)]
+    if shapes[0] != shapes[1]:
         give_up_regions("a variable's shape depends on a tensor condition")
     operands = [x._read() if isinstance(x, BaseTensor) else x for x in (first, second)]
     return TensorType(promoted_type(*operands), shapes.pop())
@@ -81,7 +86,7 @@ def _paired(first: Any, second: Any) -> _Pairing:
 
 
 def _agree(first: Any, second: Any) -> bool:
-    numbers = not isinstance(first, BaseTensor) and type(first) is type(second)
+    numbers = not isinstance(first, BaseTensor) and first.__class__ is second.__class__
     return first is second or (numbers and first == second)
 
 
@@ -189,7 +194,7 @@ class TracedBranch(_Construct):
 
     def first(self, condition: Any, variables: Variables) -> bool:
         """Whether to run the first branch."""
-        if not _is_symbolic(condition):
+        if not _depends_on_data(condition):
             self._taken = bool(condition)
             return self._taken
         self._begin(condition, variables)
@@ -227,7 +232,7 @@ class TracedBranch(_Construct):
         states = list(frames[0].written | frames[1].written)
         for side, frame in enumerate(frames):
             with frame:
-                values = [as_value(tag[side], DType.I32) for tag in decided]  # type: ignore[arg-type]
+                values = [as_value(tag[side], DType.I32) for tag in decided]
                 values += [_as(pair[side], slot) for pair, slot in carried]
                 frame.graph.results = [frame.own(x) for x in (*values, *map(frame.read, states))]
         results = iter(self._emit(frames))
@@ -272,7 +277,7 @@ class TracedLoop(_Construct):
 
     def proceeds(self, condition: Any, variables: Variables) -> bool:
         if not self.symbolic:
-            if not _is_symbolic(condition):
+            if not _depends_on_data(condition):
                 return bool(condition)
             self._begin(condition, variables)
             self._shapes = list(self._start)
@@ -370,19 +375,19 @@ def _alike(item: Any) -> Any:
 
 
 def both(first: Any, second: Callable[[], Any]) -> Any:
-    if not _is_symbolic(first):
+    if not _depends_on_data(first):
         return first and second()
     return choose(first, lambda: _alike(second()), lambda: _alike(first), _TRUTH)
 
 
 def either(first: Any, second: Callable[[], Any]) -> Any:
-    if not _is_symbolic(first):
+    if not _depends_on_data(first):
         return first or second()
     return choose(first, lambda: _alike(first), lambda: _alike(second()), _TRUTH)
 
 
 def negate(item: Any) -> Any:
-    return item._wrap(~_flag(item)) if _is_symbolic(item) else not item
+    return item._wrap(~_flag(item)) if _depends_on_data(item) else not item
 
 
 def none_of(*flags: Any) -> Any:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 from gradloom.compiler.ir import Location
+from gradloom.frontends.common.tracing.axis_history import AxisHistory
 from gradloom.frontends.common.tracing.base_tensor import is_plain_tensor
 from gradloom.frontends.common.tracing.known import Known
 from gradloom.frontends.common.tracing.trace import Strategy
@@ -24,6 +25,7 @@ class History:
         """Variables, places among the arguments' numbers, tensors and arrays."""
         self.pinned: set[Hashable] = set()
         """The numbers among them whose values Python needs."""
+        self.axes = AxisHistory()
         self.host_rules: dict[Hashable, Any] = {}
         self._constants: dict[Hashable, bytes | None] = {}
         """The scalars of earlier traces, by where they stood. None for one that has differed."""

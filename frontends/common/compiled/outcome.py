@@ -13,6 +13,7 @@ from typing import Any
 from gradloom.compiler.ir import Array, Value
 from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import is_plain_tensor, is_tensor
+from gradloom.frontends.common.tracing.extents import is_stand_in, number_at
 from gradloom.frontends.common.tracing.known import Known
 from gradloom.frontends.common.tracing.merges import FRESH, root_of
 from gradloom.frontends.common.tracing.trace import CallValues, Trace, give_up_regions
@@ -45,6 +46,8 @@ class OutcomeTemplate:
         """The graph's results."""
         self.obstacle: str | None = None
         """Why the description would not do for another call."""
+        self.needs_sizes = False
+        """Whether an extent is among what it makes."""
         reached, places = trace.observer.watchers[0].reached, list(map(id, given or ()))
 
         def is_leaf(item: Any) -> bool:
@@ -67,7 +70,11 @@ class OutcomeTemplate:
                 self._makers.append(self._tensor(trace, leaf, first, given is not None))
             elif id(leaf) in places:
                 self._makers.append(_argument(places.index(id(leaf))))
+            elif is_stand_in(leaf):
+                self._makers.append(self._extent(leaf))
             else:
+                if id(leaf) not in reached and trace.symbols.handed_out and _may_hide(leaf):
+                    trace.symbols.needs_numbers = "the call keeps an object that may hold an extent"
                 self._makers.append(self._other(leaf, id(leaf) in reached, trace.python))
         for tensor, value in trace.outer.written.values():
             self._written.append((trace.outer.number(tensor), len(self.values)))
@@ -88,7 +95,10 @@ class OutcomeTemplate:
         for maker in self._makers:
             leaves.append(maker(arrays, call, leaves))
         for number, root, pattern in self._views if call else ():
-            leaves[number]._look_through(pattern(root(arrays, call, leaves)))
+            view = pattern(root(arrays, call, leaves))
+            if call and call.sizes:
+                view.put_in(call.sizes)
+            leaves[number]._look_through(view)
         result, stored = trees.unflatten(self._structure, leaves)
         for entry, value in zip(self._entries, stored, strict=True):
             entry.set(value)
@@ -128,6 +138,10 @@ class OutcomeTemplate:
             return (fresh if is_fresh else makers[arrays[slot]])(arrays, call, leaves)
 
         return make
+
+    def _extent(self, stand_in: Any) -> Maker:
+        meaning, self.needs_sizes = stand_in.meaning if stand_in.is_live else stand_in.now, True
+        return lambda arrays, call, leaves: call and number_at(meaning, call.sizes)
 
     def _other(self, item: Any, is_old: bool, python: bool) -> Maker:
         if type(item) is VaryingNumber:
@@ -173,6 +187,16 @@ def _is_record(item: Any) -> bool:
     return (
         is_plain and not issubclass(kind, _WITH_CONTENTS) and not understood.has_hidden_state(kind)
     )
+
+
+def _may_hide(item: Any) -> bool:
+    """Whether a stand-in could be inside it, where no call would get its own number."""
+    if type(item) is slice:
+        return any(map(is_stand_in, (item.start, item.stop, item.step)))
+    if isinstance(item, set | frozenset | deque):
+        return any(is_stand_in(x) or _may_hide(x) for x in item)
+    is_opaque = understood.is_atom(item) or isinstance(item, BUFFERS) or is_tensor(item)
+    return not (is_opaque or type(item) is VaryingNumber or _is_lasting(item))
 
 
 def _is_plain_data(item: Any) -> bool:

@@ -19,6 +19,7 @@ class Survivors:
         _release_unused_roots(trace)
         self._first_slot, self._known, self._computed = first_slot, list[Any](), list[Any]()
         self.values: list[Value] = []
+        self._sizes = trace.symbols.sizes
         for tensor in _alive(trace):
             value = tensor._value
             if not isinstance(value, Known) and trace.can_return(value):
@@ -34,6 +35,7 @@ class Survivors:
         for tensor in (*self._known, *self._computed):
             tensor._birthplace = None
             if tensor._view:
+                tensor._view.put_in(self._sizes)
                 tensor._look_through(tensor._view)
 
 

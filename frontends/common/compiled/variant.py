@@ -9,8 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradloom.compiler.ir import Array, Graph, TensorType
+from gradloom.compiler.ir import Array, Graph, Location, TensorType
+from gradloom.compiler.ir.assumptions import SizeGuard
+from gradloom.compiler.ir.dims import Sizes
 from gradloom.frontends.common.compiled.outcome import OutcomeTemplate
+from gradloom.frontends.common.compiled.size_conditions import SizeConditions
 from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import BaseTensor, is_plain_tensor
 from gradloom.frontends.common.tracing.executables import executable_for
@@ -60,6 +63,7 @@ class CallKey(NamedTuple):
     purpose: Any
     arguments: trees.Structure
     types: list[TensorType]
+    """A variant's have None for the axes on which it serves several extents."""
     device: str
     spread: Spread | None
     python: bool
@@ -105,6 +109,7 @@ class Conditions:
     fetches: list[Fetch]
     labels: set[str]
     """Attributes that the code could have found on its arguments, and did not."""
+    sizing: SizeConditions | None
 
     def values(self, arguments: Arguments) -> CallValues | None:
         if not self.guards.hold():
@@ -112,15 +117,32 @@ class Conditions:
         tensors = arguments.tensors
         if self.find_tensors:
             found = [find() for find in self.find_tensors]
-            if [is_plain_tensor(x) and x._type for x in found] != self.found_types:
+            types = [is_plain_tensor(x) and x._type for x in found]
+            if types != self.found_types and not (self.sizing and self._are_alike(types)):
                 return None
             tensors = tensors + found
+        sizes: Sizes | None = {}
+        if self.sizing:
+            sizes = self.sizing.sizes(tuple([x._value.type.shape for x in tensors]))
+        if sizes is None:
+            return None
         if aliasing(tensors + arguments.flat.containers, self.fixed) != self.aliasing:
             return None
         if self._writes_through_views(tensors) or have_any(arguments.tensors, self.labels):
             return None
-        numbers = self.formulas.evaluate(arguments.numbers + [x() for x in self.find_numbers])
-        return None if numbers is None else CallValues(tensors, numbers, arguments.flat.containers)
+        given = arguments.numbers + [find() for find in self.find_numbers]
+        if (numbers := self.formulas.evaluate(given, sizes)) is None:
+            return None
+        return CallValues(tensors, numbers, arguments.flat.containers, sizes)
+
+    def objection_to_sizes(self, arguments: Arguments) -> str | None:
+        tensors = arguments.tensors + [find() for find in self.find_tensors]
+        if not (self.sizing and all(map(is_plain_tensor, tensors))):
+            return None
+        return self.sizing.objection([x._value.type.shape for x in tensors])
+
+    def _are_alike(self, found: list[Any]) -> bool:
+        return [x and x.dtype for x in found] == [x.dtype for x in self.found_types]
 
     def _writes_through_views(self, tensors: list[Any]) -> bool:
         views = [x for x in tensors if x._view]
@@ -148,6 +170,8 @@ class Variant:
     keep: bool = False
     """Whether its executables are to outlive it, for the next trace of the same code."""
     nbytes: int = 0
+    size_guards: dict[SizeGuard, Location | None] = field(default_factory=dict)
+    """What the code took for granted about the symbols that it was given, and on which line."""
     _executables: dict[bool, Executable] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -160,7 +184,7 @@ class Variant:
     @property
     def can_sink(self) -> bool:
         """Whether a loop over batches needs nothing but the batches."""
-        needs = self.conditions
+        needs = None if self.outputs and self.outputs.needs_sizes else self.conditions
         return bool(needs and not (needs.fetches or needs.find_numbers or needs.written))
 
     def serve(self, arguments: Arguments) -> PreparedCall | None:

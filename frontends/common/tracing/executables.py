@@ -2,12 +2,16 @@
 
 import weakref
 from collections.abc import Hashable, Sequence
+from typing import Any
 
-from gradloom.compiler.ir import Array, Graph, Node, Value
+from gradloom.compiler.ir import Array, Graph, Node, Value, dims
+from gradloom.compiler.ir.assumptions import Assumptions
+from gradloom.compiler.ir.sizing import has_symbols, substituted
 from gradloom.frontends.common.script.location import at_script
-from gradloom.frontends.common.tracing.eager.recorder import escaped
+from gradloom.frontends.common.tracing.eager.recorder import escaped, evaluated
 from gradloom.frontends.common.tracing.input_layouts import Layouts, laid_out
 from gradloom.frontends.common.tracing.known import Known
+from gradloom.frontends.common.tracing.symbols import symbols_of
 from gradloom.frontends.common.tracing.trace import Trace, current_frame, eagerly, give_up_regions
 from gradloom.runtime import Executable, State, compile_graph
 from gradloom.runtime.devices import selected_device
@@ -42,11 +46,14 @@ def executable_for(
 ) -> Executable:
     """`keep` holds on to it for a while, for a caller that will trace the same graph again."""
     layouts = layouts if selected_device() == "cpu" and not sink else ()
-    key = _fingerprint(graph), tuple(map(weakref.ref, states)), sink, selected_device(), layouts
-    executable = _compiled.get(key)
-    if executable is None or executable.is_stale:
-        aliases = [state.alias() for state in states]
-        executable = _compiled[key] = compile_graph(laid_out(graph, layouts), aliases, sink=sink)
+    # Within a trace, comparing extents would add to its guards.
+    with Assumptions({}):
+        form = _fingerprint(graph), graph.guards, layouts
+        key = form, tuple(map(weakref.ref, states)), sink, selected_device()
+        executable = _compiled.get(key)
+        if executable is None or executable.is_stale:
+            aliases, graph = [state.alias() for state in states], laid_out(graph, layouts)
+            executable = _compiled[key] = compile_graph(graph, aliases, sink=sink)
     if keep:
         found = _kept.find(executable)
         _kept.use(executable, found[0] if found else _Kept(executable, states))
@@ -72,6 +79,8 @@ def contents(value: Value) -> Array:
     frame = current_frame()
     if frame is None or value not in frame.trace.owner:
         raise escaped()
+    if value in frame.trace.symbols.derived:
+        return _from_sizes(frame.trace, value)
     reason = "Python reads a tensor's value"
     if frame.trace.owner[value].conditional or frame.conditional:
         give_up_regions(reason)
@@ -81,6 +90,33 @@ def contents(value: Value) -> Array:
 
 def _compute(trace: Trace, wanted: Value) -> Array:
     """Run the part of the trace that a value depends on, with this call's arguments."""
+    if isinstance(known := trace.origin.get(wanted), Known):
+        return known.array
+    graph, inputs, states = _needed_for(trace, wanted)
+    # Any of these may be the one that gives a symbol its value.
+    for param in trace.root.graph.inputs if trace.symbols.sizes else ():
+        if has_symbols(param.type) and isinstance(known := trace.origin[param], Known):
+            graph.add_param(param.type)
+            inputs.append(known.array)
+    graph, _ = trace.symbols.settle(graph, is_reused=False)
+    with eagerly():
+        return executable_for(graph, states, keep=True).run(inputs)[0]
+
+
+def _from_sizes(trace: Trace, wanted: Value) -> Array:
+    """A constant, once the symbols that it depends on are pinned."""
+    graph, inputs, _ = _needed_for(trace, wanted)
+    names = sorted(symbols_of([node.op for node in graph.nodes]))
+    sizes = {name: trace.symbols.pin(dims.symbol(name)) for name in names}
+    known: dict[Value, Any] = dict(zip(graph.params, map(Known, inputs), strict=True))
+    for node in graph.nodes:
+        results = evaluated(substituted(node.op, sizes), [known[x] for x in node.inputs]).outputs
+        known.update(zip(node.outputs, results, strict=True))
+    array: Array = known[graph.results[0]].array
+    return array
+
+
+def _needed_for(trace: Trace, wanted: Value) -> tuple[Graph, list[Array], list[State]]:
     graph, inputs, states = Graph("value"), [], []
     state_of = {param: state for state, param in trace.states.items()}
     copies: dict[Value, Value] = {}
@@ -89,6 +125,8 @@ def _compute(trace: Trace, wanted: Value) -> Array:
         value = pending[-1]
         node: Node | None = value.node
         origin = trace.origin.get(value)
+        given = origin if isinstance(origin, Known) and trace.owner[value] is trace.root else None
+        origin = None if given else origin
         needed = [origin] if origin else node.inputs if node else []
         if missing := [other for other in needed if other not in copies]:
             pending += missing
@@ -98,12 +136,11 @@ def _compute(trace: Trace, wanted: Value) -> Array:
             copies[value] = copies[origin]
         elif node:
             graph.nodes.append(node.clone(copies))
-        elif isinstance(value, Known):
+        elif isinstance(known := given or value, Known):
             copies[value] = graph.add_param(value.type)
-            inputs.append(value.array)
+            inputs.append(known.array)
         else:
             copies[value] = graph.add_param(value.type, value.name, state=True)
             states.append(state_of[value])
     graph.results = [copies[wanted]]
-    with eagerly():
-        return executable_for(graph, states, keep=True).run(inputs)[0]
+    return graph, inputs, states

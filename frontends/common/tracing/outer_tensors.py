@@ -9,7 +9,8 @@ from collections.abc import Callable, Container
 from typing import TYPE_CHECKING, Any
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Value
+from gradloom.compiler.ir import TensorType, Value
+from gradloom.compiler.ir.sizing import has_symbols
 from gradloom.frontends.common.script.location import at_script
 from gradloom.frontends.common.tracing.known import Known, SharedArray
 from gradloom.frontends.common.watching.watcher import MOST_BYTES
@@ -30,6 +31,7 @@ class OuterTensors:
         self.written: dict[int, tuple[Any, Value]] = {}
         self._inputs: dict[int, Value] = {}
         self._numbers: dict[int, int] = {}
+        self._types: dict[int, tuple[Any, TensorType]] = {}
 
     def bind(self, tensor: Any, find: Callable[[], Any] | None = None) -> None:
         self._numbers.setdefault(id(tensor), len(self.bound))
@@ -39,6 +41,20 @@ class OuterTensors:
     def bind_argument(self, tensor: Any, param: Value) -> None:
         self.bind(tensor)
         self._inputs.setdefault(id(tensor), param)
+        self._types.setdefault(id(tensor), (tensor, param.type))
+
+    def type_of(self, tensor: Any) -> TensorType:
+        """One whose shape has been seen to change gets symbols, and so is an input."""
+        if id(tensor) not in self._types:
+            type = self._trace.symbols.type_here(tensor._value.type)
+            self._types[id(tensor)] = tensor, type
+            if has_symbols(type):
+                self._input(tensor)
+        return self._types[id(tensor)][1]
+
+    def bound_types(self) -> list[TensorType]:
+        """A tensor that the code has not looked at keeps its numbers."""
+        return [self._types.get(id(x), (x, x._value.type))[1] for x in self.bound]
 
     def number(self, tensor: Any) -> int:
         if id(tensor) not in self._numbers:
@@ -49,6 +65,7 @@ class OuterTensors:
     def read(self, tensor: Any, frame: Frame) -> Value:
         if id(tensor) in self.written:
             return self.written[id(tensor)][1]
+        self.type_of(tensor)
         view, is_bound = tensor._view, id(tensor) in self._numbers
         if view and self._may_be_stale(view, is_bound, frame) and view.follows_root():
             return self._through(view, is_bound)
@@ -56,12 +73,16 @@ class OuterTensors:
             self._trace.observer.reach(tensor)
             if not self._varies(tensor):
                 return self._constant(tensor)
+        return self._input(tensor)
+
+    def _input(self, tensor: Any) -> Value:
         if id(tensor) not in self._inputs:
             number = self.number(tensor)
             self._inputs[id(tensor)] = self._trace.add_input(
                 Known(tensor._array().copy()),
                 "captured",
                 lambda call: call.tensors[number]._array(),
+                self._types[id(tensor)][1],
             )
         return self._inputs[id(tensor)]
 

@@ -29,6 +29,7 @@ from gradloom.compiler.ir import (
     build_region,
 )
 from gradloom.compiler.ir.builder import checked_types
+from gradloom.compiler.ir.dims import Sizes
 from gradloom.frontends.common.script.location import at_script, script_location
 from gradloom.frontends.common.tracing.eager.recorder import (
     escaped,
@@ -39,6 +40,7 @@ from gradloom.frontends.common.tracing.eager.recorder import (
 from gradloom.frontends.common.tracing.known import Known
 from gradloom.frontends.common.tracing.merges import Merges
 from gradloom.frontends.common.tracing.outer_tensors import OuterTensors
+from gradloom.frontends.common.tracing.symbols import TraceSymbols, symbols_of
 from gradloom.frontends.common.watching.observer import Observer
 from gradloom.runtime import State
 
@@ -79,6 +81,7 @@ class CallValues(NamedTuple):
     tensors: list[Any]
     numbers: list[Any]
     containers: list[Any]
+    sizes: Sizes
 
 
 Fetch = Callable[[CallValues], Array]
@@ -95,6 +98,7 @@ class Trace:
         """Whether a call must do all that its Python does. In graph mode, effects happen once."""
         self.observer = Observer(self.note_effect)
         self.outer = OuterTensors(self)
+        self.symbols = TraceSymbols()
         self.host_rules: dict[Hashable, Any] = {}
         """The gradient rules that run as Python. Later traces share them, to give equal graphs."""
         self.rules_met = 0
@@ -141,9 +145,12 @@ class Trace:
             self.effect, self.is_final = self.effect or at_script(reason), True
             self.observer.stop()
 
-    def add_input(self, known: Known, name: str, fetch: Fetch) -> Value:
+    def add_input(
+        self, known: Known, name: str, fetch: Fetch, type: TensorType | None = None
+    ) -> Value:
+        """The type may have symbols."""
         self.extra_inputs.append((known.array, fetch))
-        return self.root.parameter(known.type, name, known)
+        return self.root.parameter(type or known.type, name, known)
 
     def can_return(self, value: Value) -> bool:
         """False for a value inside a region that cannot be given another result."""
@@ -214,11 +221,20 @@ class Frame(Builder):
         if isinstance(op, ops.Check) and self.trace.replaying:
             return Node(op, (), ())
         pure = not (regions or op.effectful or op.needs_runtime)
+        symbols = self.trace.symbols
+        if pure and symbols.sizes and self._depends_on_sizes_alone(op, inputs):
+            node = self._append(op, [self.own(value) for value in inputs])
+            symbols.derived.update(node.outputs)
+            return node
         if pure and all(isinstance(value, Known) for value in inputs):
             limit = max([_LARGEST_FOLDED, *(value.type.size for value in inputs)])
             if all(type.size <= limit for type in checked_types(op, inputs, (), self.locate())):
                 return evaluated(op, inputs)
         return self._append(op, [self.own(value) for value in inputs], regions)
+
+    def _depends_on_sizes_alone(self, op: Op, inputs: Sequence[Value]) -> bool:
+        unknown = [value for value in inputs if not isinstance(value, Known)]
+        return self.trace.symbols.derived.issuperset(unknown) and bool(unknown or symbols_of(op))
 
     def _append(self, op: Op, inputs: Sequence[Value], regions: Sequence[Graph] = ()) -> Node:
         node = super().emit(op, inputs, regions)

@@ -15,6 +15,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gradloom.compiler.ir import Array, DType, Value
+from gradloom.compiler.ir.dims import Sizes
+from gradloom.frontends.common.tracing.extents import is_stand_in, number_at, pinned
 from gradloom.frontends.common.tracing.known import Known
 from gradloom.frontends.common.tracing.trace import Restart, Trace, current_frame
 from gradloom.frontends.common.watching.snapshots import same_value
@@ -37,7 +39,7 @@ class Pinned(Restart):
 class _Operation(NamedTuple):
     function: Callable[..., Any]
     operands: tuple[int, ...]
-    """Places in the list of numbers, to which each operation adds its result."""
+    """Places in the list of results. Without any, it takes the call's numbers and sizes."""
     kind: type
     outcome: bool | None
     """What a comparison must give."""
@@ -58,21 +60,27 @@ class Formulas:
         if trace is None:
             self._fixed[place] = number
             return number
-        given = _Operation(operator.itemgetter(place), (), type(number), None)
+        given = _Operation(lambda numbers, sizes: numbers[place], (), type(number), None)
         return self._record(given, number, frozenset({source}), trace)
+
+    def take_extent(self, stand_in: Any, trace: Trace) -> Any:
+        """For an extent, or a float made of extents, that meets a number that varies."""
+        meaning, now = stand_in.meaning, stand_in.now
+        step = _Operation(lambda numbers, sizes: number_at(meaning, sizes), (), type(now), None)
+        return self._record(step, now, frozenset(), trace)
 
     def differing(self, numbers: list[Any]) -> list[int]:
         """The places of the numbers that were not taken to vary, and have."""
         return [place for place, x in self._fixed.items() if not same_value(numbers[place], x)]
 
-    def evaluate(self, numbers: list[Any]) -> list[Any] | None:
+    def evaluate(self, numbers: list[Any], sizes: Sizes) -> list[Any] | None:
         """The value of each stand-in, or None if these numbers take the code another way."""
         if list(map(type, numbers)) != self._kinds or self.differing(numbers):
             return None
         values: list[Any] = []
         for function, operands, kind, outcome in self._operations:
             try:
-                value = function(*[values[n] for n in operands]) if operands else function(numbers)
+                value = function(*([values[n] for n in operands] or (numbers, sizes)))
             except (ArithmeticError, ValueError):
                 return None
             if type(value) is not kind or (outcome is not None and value != outcome):
@@ -112,6 +120,7 @@ class VaryingNumber:
         return self.now
 
     def _apply(self, function: Callable[..., Any], *operands: Any) -> Any:
+        operands = tuple([self._from_extent(x) if is_stand_in(x) else x for x in operands])
         if not all(type(x) is VaryingNumber or type(x) is bool or is_number(x) for x in operands):
             return NotImplemented
         value = function(*map(plain, operands))
@@ -127,6 +136,10 @@ class VaryingNumber:
         sources = frozenset[Any]().union(*(x._sources for x in live))
         result = self._formulas._record(step, value, sources, self._trace)
         return result if outcome is None else value
+
+    def _from_extent(self, stand_in: Any) -> Any:
+        is_live = self._is_live() and stand_in.is_live
+        return self._formulas.take_extent(stand_in, self._trace) if is_live else pinned(stand_in)
 
     def as_input(self, dtype: DType) -> Value:
         def convert(number: Any) -> Array:

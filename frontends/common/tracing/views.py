@@ -15,9 +15,10 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, Value
+from gradloom.compiler.ir.dims import Sizes
 from gradloom.frontends.common.tracing.eager.recorder import at_once
 from gradloom.frontends.common.tracing.known import Known
-from gradloom.frontends.common.tracing.trace import building, eagerly
+from gradloom.frontends.common.tracing.trace import building, current_frame, eagerly
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,8 @@ class Lens:
     """From the whole and a new part, the new whole. There is a slower way without it."""
     may_copy: bool = False
     """Whether it copies where strides cannot express it, as a reshape does."""
+    at_sizes: Callable[[Sizes], Lens] | None = None
+    """If it holds symbolic extents, makes the lens that has numbers in their place."""
 
 
 class _Chain(NamedTuple):
@@ -56,6 +59,10 @@ class ViewLink:
     def pattern(self) -> Callable[[Any], ViewLink]:
         """Makes the same view of another tensor."""
         return partial(ViewLink.onto, chain=self._chain)
+
+    def put_in(self, sizes: Sizes) -> None:
+        """For a view that leaves its trace."""
+        self._chain = _at_sizes(self._chain, sizes)
 
     def origin(self, candidates: Iterable[Any]) -> tuple[Any, Callable[[Any], ViewLink]]:
         """The nearest of these views that this was made from, or else the root, and how."""
@@ -107,8 +114,11 @@ class ViewLink:
         """Where each element lies in the root. None if a step was a copy after all."""
         whole = self.root._type
         positions: Any = Known(np.arange(whole.size).reshape(whole.shape))
+        frame, chain = current_frame(), self._chain
+        if frame and any(lens.at_sizes for lens in self._lenses):
+            chain = _at_sizes(chain, frame.trace.symbols.pin_all())
         with eagerly(), at_once():
-            for lens in self._lenses:
+            for lens in _lenses(chain):
                 before, positions = positions, lens.get(positions)
                 if lens.may_copy and not np.may_share_memory(before.array, positions.array):
                     return None
@@ -125,6 +135,18 @@ class ViewLink:
             source = source.reshape(root.shape)
             placed = ops.Gather()(ops.reshape(new, (new.type.size,)), Known(source))
             return ops.select(Known(source >= 0), placed, root)
+
+
+def _at_sizes(chain: _Chain, sizes: Sizes) -> _Chain:
+    """The links before the first that changes stay the same objects, which `origin` goes by."""
+    links: list[_Chain] = [chain]
+    while links[0].before:
+        links.insert(0, links[0].before)
+    first = next((n for n, link in enumerate(links) if link.lens.at_sizes), None)
+    if first is None:
+        return chain
+    lenses = [x.at_sizes(sizes) if x.at_sizes else x for x, _ in links[first:]]
+    return _extended(links[first].before, lenses)
 
 
 def _extended(chain: _Chain | None, lenses: list[Lens]) -> _Chain:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gradloom.compiler.ir import Value
+from gradloom.compiler.ir.dims import is_symbolic
 from gradloom.frontends.common.script.location import bad_type, bad_value, unsupported
 from gradloom.frontends.common.tracing.executables import contents
 
@@ -23,7 +24,7 @@ def whole(name: str, value: Any, least: float = 1) -> int:
         raise bad_type(f"'{name}' must be an integer, not {value!r}")
     if value < least:
         raise bad_value(f"'{name}' must be at least {least}, not {value}")
-    return int(value)
+    return value if is_symbolic(value) else int(value)
 
 
 def number(name: str, value: Any, least: float = 0, most: float = math.inf) -> float:
@@ -66,6 +67,9 @@ def integers(*items: Any) -> tuple[int, ...]:
     """A shape or a list of axes, given as one sequence, one tensor or several arguments."""
     found: list[int] = []
     for item in items:
+        if type(item) is int or is_symbolic(item):
+            found.append(item)
+            continue
         item = contents(item).tolist() if isinstance(item, Value) else item
         item = item.tolist() if hasattr(item, "tolist") else item
         try:

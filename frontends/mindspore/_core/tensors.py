@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Self, overload
 import numpy as np
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Array, DType, Op, Shape, Value
+from gradloom.compiler.ir import Array, DType, Op, Shape, TensorType, Value, dims
 from gradloom.frontends.common.arrays import indexing, numeric
 from gradloom.frontends.common.script.location import (
     bad_type,
@@ -24,13 +24,26 @@ from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import BaseTensor, is_tensor
 from gradloom.frontends.common.tracing.eager.recorder import this_thread
 from gradloom.frontends.common.tracing.executables import contents
+from gradloom.frontends.common.tracing.extents import (
+    ScriptExtent,
+    for_compiler,
+    for_script,
+    is_stand_in,
+)
 from gradloom.frontends.common.tracing.known import Known, SharedArray
+from gradloom.frontends.common.tracing.symbols import with_numbers
 from gradloom.frontends.common.tracing.trace import Restart, Strategy, building, current_frame
 from gradloom.frontends.common.tracing.varying import VaryingNumber
 from gradloom.frontends.common.tracing.views import Lens
 from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core import release, run_context
-from gradloom.frontends.mindspore._core.view_functions import always, attach, never, sharing
+from gradloom.frontends.mindspore._core.view_functions import (
+    always,
+    attach,
+    has_extents,
+    never,
+    sharing,
+)
 
 _PLAIN = frozenset({int, float, bool, str, type(None)})
 _LARGEST_HALF = 65504
@@ -54,7 +67,7 @@ def _unwrapped(item: Any) -> Any:
         return list(map(_unwrapped, item))
     if isinstance(item, np.ndarray):
         return SharedArray(item)
-    return item.item() if issubclass(type(item), np.generic) else item
+    return item.item() if issubclass(type(item), np.generic) else for_compiler(item)
 
 
 def _wrapped(item: Any) -> Any:
@@ -119,6 +132,11 @@ class _Size(int):
         return int(self)
 
 
+class _SymbolicSize(ScriptExtent):
+    def __call__(self) -> Any:
+        return self + 0
+
+
 class Tensor(BaseTensor):
     """An array. Methods that mirror a function of `mindspore.ops` come from a table there."""
 
@@ -142,6 +160,9 @@ class Tensor(BaseTensor):
         element = None if dtype is None else mstype._element(dtype)
         if isinstance(input_data, BaseTensor) or _holds_tensors(input_data):
             self._hold(_stacked(input_data, element)._value)
+        elif is_stand_in(input_data):
+            usual = DType.of(_array_of(input_data.now, element and element.numpy).dtype)
+            self._hold(input_data.as_value(usual))
         elif type(input_data) is VaryingNumber:
             usual = DType.of(_array_of(input_data.now, element and element.numpy).dtype)
             self._hold(input_data.as_input(usual))
@@ -157,8 +178,17 @@ class Tensor(BaseTensor):
         return tensor
 
     @property
+    def _type(self) -> TensorType:
+        """A trace may have symbols for a tensor from outside."""
+        frame = current_frame()
+        if self._state or frame is None or self._born_in(frame):
+            return (self._state or self._value).type
+        return frame.trace.outer.type_of(self)
+
+    @property
     def shape(self) -> Shape:
-        return self._type.shape
+        shape = self._type.shape
+        return tuple(map(for_script, shape)) if current_frame() else shape
 
     @property
     def dtype(self) -> mstype.Type:
@@ -169,8 +199,9 @@ class Tensor(BaseTensor):
         return self._type.rank
 
     @property
-    def size(self) -> _Size:
-        return _Size(self._type.size)
+    def size(self) -> Any:
+        size = self._type.size
+        return for_script(size, _SymbolicSize) if dims.is_symbolic(size) else _Size(size)
 
     @property
     def itemsize(self) -> int:
@@ -178,7 +209,7 @@ class Tensor(BaseTensor):
 
     @property
     def nbytes(self) -> int:
-        return self._type.nbytes
+        return self.numel() * self.itemsize
 
     @property
     def T(self) -> Any:
@@ -188,7 +219,8 @@ class Tensor(BaseTensor):
         return self.ndim
 
     def numel(self) -> int:
-        return self._type.size
+        size: int = for_script(self._type.size)
+        return size
 
     def asnumpy(self) -> Array:
         """Outside a trace, a plain tensor shares the array from now on."""
@@ -299,7 +331,7 @@ class Tensor(BaseTensor):
         return id(self)
 
     def __getitem__(self, key: Any) -> Tensor:
-        key = _subscript(key)
+        key = for_compiler(_subscript(key))
         attach(part := _get_item(self, key), self, _subscript_lens(key))
         return part
 
@@ -345,14 +377,20 @@ def _subscript_lens(key: Any) -> Lens:
     parts = key if isinstance(key, tuple) else (key,)
     is_basic = not any(isinstance(part, BaseTensor | list | np.ndarray) for part in parts)
     key = key if is_basic else _unwrapped(key)
+    return _lens_of(key, sharing() if is_basic else never)
 
+
+def _lens_of(key: Any, follows: Callable[[], bool]) -> Lens:
     def get(whole: Value) -> Value:
         return _get_item(whole, key)._value
 
     def put(whole: Value, part: Value) -> Value:
         return _set_item(whole, key, part)._value
 
-    return Lens(get, always, sharing() if is_basic else never, put)
+    def at_sizes(sizes: dims.Sizes) -> Lens:
+        return _lens_of(with_numbers(key, sizes), follows)
+
+    return Lens(get, always, follows, put, at_sizes=at_sizes if has_extents(key) else None)
 
 
 def _subscript(key: Any) -> Any:

@@ -8,7 +8,10 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from gradloom.compiler.ir import Value
+from gradloom.compiler.ir.dims import Sizes
 from gradloom.frontends.common.tracing.base_tensor import BaseTensor, is_tensor
+from gradloom.frontends.common.tracing.extents import for_compiler
+from gradloom.frontends.common.tracing.symbols import symbols_of, with_numbers
 from gradloom.frontends.common.tracing.trace import current_frame
 from gradloom.frontends.common.tracing.views import Lens, ViewLink
 from gradloom.frontends.mindspore._core import release
@@ -39,6 +42,15 @@ def sharing() -> Callable[[], bool]:
     return never if frame and not frame.trace.python else _has_views
 
 
+def _trace_has_symbols() -> bool:
+    frame = current_frame()
+    return bool(frame and frame.trace.symbols.sizes)
+
+
+def has_extents(arguments: Any) -> bool:
+    return _trace_has_symbols() and bool(symbols_of(arguments))
+
+
 def attach(part: Any, whole: BaseTensor, lens: Lens) -> Any:
     if part is not whole and isinstance(part, BaseTensor):
         part._look_through(ViewLink.onto(whole, lens))
@@ -56,16 +68,24 @@ def as_view(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
         if shares is never or not args or not isinstance(args[0], BaseTensor):
             return result
         wrap, rest = args[0]._wrap, [tuple(x) if type(x) is list else x for x in args[1:]]
+        given = rest, list(kwargs.items())
+        given = for_compiler(given) if _trace_has_symbols() else given
 
-        def get(number: int | None, whole: Value) -> Value:
-            parts = function(wrap(whole), *rest, **kwargs)
-            value: Value = (parts if number is None else parts[number])._read()
-            return value
+        def lens(number: int | None, given: Any) -> Lens:
+            def get(whole: Value) -> Value:
+                parts = function(wrap(whole), *given[0], **dict(given[1]))
+                value: Value = (parts if number is None else parts[number])._read()
+                return value
+
+            def at_sizes(sizes: Sizes) -> Lens:
+                return lens(number, with_numbers(given, sizes))
+
+            resize = at_sizes if has_extents(given) else None
+            return Lens(get, shares, shares, None, _MAY_COPY[name], resize)
 
         is_many = isinstance(result, tuple | list)
         for number, part in enumerate(result) if is_many else [(None, result)]:
-            lens = Lens(functools.partial(get, number), shares, shares, None, _MAY_COPY[name])
-            attach(part, args[0], lens)
+            attach(part, args[0], lens(number, given))
         return result
 
     return view

@@ -17,6 +17,7 @@ from gradloom.frontends.common.compiled.variant import PreparedCall, Variant
 from gradloom.frontends.common.script.location import bad_type, bad_usage, bad_value, missing_name
 from gradloom.frontends.common.script.tracebacks import is_ours
 from gradloom.frontends.common.tracing.spreading import Spread
+from gradloom.frontends.common.tracing.symbols import FreeAxes
 from gradloom.frontends.common.tracing.trace import Trace, current_frame
 from gradloom.frontends.common.watching.snapshots import same_value
 from gradloom.frontends.common.watching.understood import SelfGuarding
@@ -185,18 +186,25 @@ class Cell(SelfGuarding):
         return nullcontext()
 
     def _variant(
-        self, args: Any, kwargs: Any, spread: Spread | None = None
+        self, args: Any, kwargs: Any, spread: Spread | None = None, free: FreeAxes | None = None
     ) -> tuple[Variant, list[Array]]:
-        """The graph of a call, and its inputs. Nothing runs."""
-        return self._prepare(args, kwargs, spread, runs=False)[:2]
+        """The graph of a call, with symbols on the `free` axes, and its inputs. Nothing runs."""
+        return self._prepare(args, kwargs, spread, runs=False, free=free)[:2]
 
     def _prepare(
-        self, args: Any, kwargs: Any, spread: Spread | None, *, runs: bool = True
+        self,
+        args: Any,
+        kwargs: Any,
+        spread: Spread | None,
+        *,
+        runs: bool = True,
+        free: FreeAxes | None = None,
     ) -> PreparedCall:
         if "_gradloom_traces" not in _attributes(self):
             make_distinct(list(self.get_parameters()))
         function = functools.partial(Cell.__call__, self)
-        return _cache_of(self)[0].prepare(function, (args, kwargs), spread=spread, runs=runs)
+        cache = _cache_of(self)[0]
+        return cache.prepare(function, (args, kwargs), spread=spread, runs=runs, free=free)
 
     def compile(self, *args: Any, **kwargs: Any) -> None:
         _executor.compile(self, *args, **kwargs)

@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Shape, Value
+from gradloom.compiler.ir import DType, Shape, Value, dims
 from gradloom.compiler.ops.type_rules import replaced
 from gradloom.frontends.common.arrays import indexing, numeric
 from gradloom.frontends.common.arrays.numeric import Operand, axis_of
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import is_tensor
+from gradloom.frontends.common.tracing.extents import is_stand_in
 from gradloom.frontends.common.tracing.known import Known
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core import element_types as mstype
@@ -106,8 +107,17 @@ def eye(n: int, m: int | None = None, dtype: Any = None) -> Tensor:
 
 def arange(start: Any = 0, end: Any = None, step: Any = 1, *, dtype: Any = None) -> Tensor:
     limits = (0, start, step) if end is None else (start, end, step)
+    if any(map(is_stand_in, limits)) and all(isinstance(x, int | np.integer) for x in limits):
+        return cast(_counted(*limits), dtype or mstype.int64)
     values = np.arange(*(np.asarray(limit).item() for limit in limits))
     return Tensor(values, dtype or (mstype.float32 if values.dtype.kind == "f" else mstype.int64))
+
+
+@operation
+def _counted(start: int, end: int, step: int) -> Value:
+    places = ops.Iota(max(-((start - end) // step), 0), DType.I64)()
+    places = places if dims.same(step, 1) else places * step
+    return places if dims.same(start, 0) else places + start
 
 
 def linspace(start: Any, end: Any, steps: int) -> Tensor:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Array, DType, Shape, Value
+from gradloom.compiler.ir import Array, DType, Shape, Value, dims
 from gradloom.compiler.ops import Padding, Pair
 from gradloom.frontends.common.arrays import indexing, numeric
 from gradloom.frontends.common.arrays.numeric import Operand
@@ -274,7 +274,7 @@ def _normalized_by_batch(x: Value, gamma: Value, beta: Value, epsilon: float) ->
     y, mean, variance = ops.BatchNorm(1, epsilon).emit(wide, gamma, ops.cast(beta, gamma.dtype))
     count = x.type.size // max(x.shape[1], 1)
     y = ops.cast(y, DType.F16) if x.dtype is DType.F16 else y
-    return [y, mean, variance * (count / max(count - 1, 1))]
+    return [y, mean, variance * ops.quotient(count, dims.maximum(count - 1, 1), variance.dtype)]
 
 
 @operation

@@ -1,0 +1,47 @@
+"""Which axes the traces of one function have seen change."""
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+from gradloom.compiler.ir import Shape
+
+_MOST_REMEMBERED = 10_000
+_MOST_STATIC_BATCHES = 4
+"""Training and evaluation, each with a short last batch."""
+_STEADY_CALLS = 8
+
+
+class AxisChange(NamedTuple):
+    before: int | None
+    """The latest extent that was another one, if there has been any."""
+    now: int
+
+
+class AxisHistory:
+    def __init__(self) -> None:
+        self.calls = 0
+        self.refusal: str | None = None
+        """Why the function needs plain numbers, once that has turned out."""
+        self._changes: dict[Hashable, list[AxisChange]] = {}
+        self._batches: dict[Hashable, set[Shape]] = {}
+
+    def note(self, source: Hashable, shape: Shape) -> list[AxisChange]:
+        """`source` is equal in every trace for the tensor that stands in one place."""
+        if len(self._changes) > _MOST_REMEMBERED:
+            self._changes.clear()
+        known = self._changes.get((source, len(shape))) or [AxisChange(None, n) for n in shape]
+        pairs = zip(known, shape, strict=True)
+        changes = [old if old.now == n else AxisChange(old.now, n) for old, n in pairs]
+        self._changes[source, len(shape)] = changes
+        return changes
+
+    def is_steady(self, shapes: Sequence[Shape]) -> bool:
+        """Whether only the batch size changes, and so seldom that each is worth its own graph."""
+        ranks = tuple(map(len, shapes))
+        batches = self._batches.setdefault(ranks, set())
+        if len(batches) > _MOST_STATIC_BATCHES:
+            return False
+        batches.add(tuple(shape[0] for shape in shapes if shape))
+        return self.calls >= _STEADY_CALLS * (len(batches) - 1) and (
+            len(batches) <= _MOST_STATIC_BATCHES
+        )
