@@ -1,5 +1,6 @@
 """A graph as each pass left it."""
 
+import copy
 from collections.abc import Sequence
 from itertools import pairwise
 
@@ -9,7 +10,9 @@ from gradloom.compiler.checking.replay import RecordedStep, Replay
 from gradloom.compiler.checking.rounding import disagreement
 from gradloom.compiler.errors import CheckError, MismatchError
 from gradloom.compiler.ir import Array, Graph
+from gradloom.compiler.ir.dims import Sizes
 from gradloom.compiler.ir.printer import structure
+from gradloom.compiler.ir.sizing import specialized
 
 _MARKS = (ops.Quantizer, ops.BatchNormFolding, ops.Partition)
 """A graph with these means what their expansion does. Folding decides what a quantizer sees, and a
@@ -36,6 +39,12 @@ class Stages:
                 self._graphs.clear()
             self._graphs.append((name, graph.clone()))
             self._last_text = text
+
+    def at(self, sizes: Sizes) -> "Stages":
+        """With numbers for the symbols, so that the stages can be interpreted."""
+        static = copy.copy(self)
+        static._graphs = [(name, specialized(graph, sizes)) for name, graph in self._graphs]
+        return static
 
     def compare(self, step: RecordedStep) -> list[Array]:
         """The last stage's outcome. Raises MismatchError for the first pass that changes it."""

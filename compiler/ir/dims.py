@@ -205,7 +205,9 @@ def divisors_in(extent: Dim) -> list[Dim]:
     """Those of its quotients, however deep."""
     factors = list(_factors(extent))
     inner = [n for factor in factors for x in factor.operands for n in divisors_in(x)]
-    return inner + [factor.operands[1] for factor in factors if factor.function == "floor"]
+    return inner + [
+        factor.operands[1] for factor in factors if factor.function in ("floor", "ceil")
+    ]
 
 
 def same(first: Any, second: Any) -> bool:

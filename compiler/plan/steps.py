@@ -125,7 +125,7 @@ def title(node: Node) -> str:
 def headline(node: Node) -> str:
     """A kernel's main op with its shapes, and how many ops it has in all."""
     nodes = [inner for inner in node.regions[0].nodes if inner.inputs] or node.regions[0].nodes
-    main = max(reversed(nodes), key=lambda n: (flops(n), n.op.accumulates))
+    main = max(reversed(nodes), key=lambda n: (flops(n) != 0, n.op.accumulates))
     shapes = " ".join("x".join(map(str, x.shape)) or "scalar" for x in main.inputs[:2])
     is_pair = sum(isinstance(inner.op, ops.Convolution) for inner in nodes) > 1
     name = "conv_grad_input+filter" if is_pair else main.op.name

@@ -9,8 +9,9 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, Graph, Node
-from gradloom.compiler.ir.dims import hint
+from gradloom.compiler.ir.dims import hint, symbol, symbols_in
 from gradloom.compiler.ir.printer import structure
+from gradloom.compiler.ir.sizing import specialized_node
 from gradloom.compiler.ops import cost
 from gradloom.compiler.plan.steps import Move, Plan, Run, flatten, headline, print_plan, title
 from gradloom.runtime.system import profile
@@ -29,8 +30,12 @@ def start_timing(nodes: Sequence[Node], launches: int, report: profile.Profile) 
     """Add a kernel to the profile, and give its counters."""
     node, counters = nodes[0], np.zeros((launches, 2), np.int64)
     scope = node.location.scope if node.location else ""
-    costs = hint(cost.flops(node)), hint(cost.traffic(node))
-    report.kernels.append(profile.KernelTimes(headline(node), scope, len(nodes), *costs, counters))
+    extents = (n for value in (*node.inputs, *node.outputs) for n in value.shape)
+    sizes = {name: hint(symbol(name)) for name in sorted(symbols_in(*extents))}
+    example = specialized_node(node, sizes) if sizes else node
+    costs = hint(cost.flops(example)), hint(cost.traffic(example))
+    times = profile.KernelTimes(headline(node), scope, len(nodes), *costs, counters, sizes)
+    report.kernels.append(times)
     return counters
 
 

@@ -1,6 +1,7 @@
 """`--check`: holds every pass and kernel to the reference device, and watches for NaN."""
 
 from collections.abc import Callable, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from gradloom.compiler.checking.rounding import disagreement
 from gradloom.compiler.checking.stages import Stages
 from gradloom.compiler.errors import CheckError, MismatchError, UnsupportedError, notice
 from gradloom.compiler.ir import Array, Graph, Node, located
+from gradloom.compiler.ir.printer import print_sizes
+from gradloom.compiler.ir.sizing import assuming, specialized, substituted
 from gradloom.compiler.ops.host_call import recording_host_calls
 from gradloom.compiler.plan.steps import headline
 from gradloom.runtime.devices.interface import Executable, Wrapper, graph_bytes
@@ -21,7 +24,7 @@ Load = Callable[[Graph, Sequence[State]], Executable]
 
 
 class Checked(Wrapper):
-    """The first step is checked in full. Later ones are if they give a NaN."""
+    """The first step of each size is checked. Later ones are if they give a NaN."""
 
     def __init__(
         self, inner: Executable, state: Sequence[State], stages: Stages, load: Load
@@ -32,12 +35,13 @@ class Checked(Wrapper):
         self._state, self._stages, self._load = state, stages, load
         self.nbytes += len(stages) * graph_bytes(stages.traced)
         self._steps = 0
+        self._checked_sizes: set[str] = set()
 
     def _run_once(self, inputs: Sequence[Array], queue: BatchQueue | None) -> list[Array]:
         return self._step(lambda: self._inner.run(inputs, queue), inputs)
 
     def _run_sunk(self, most: int, queue: BatchQueue | None) -> tuple[int, list[Array]]:
-        batch_types = tuple(value.type for value in self._stages.traced.inputs)
+        batch_types = substituted(tuple(x.type for x in self._stages.traced.inputs), self.sizes)
         done, results = 0, list[Array]()
         while queue and done < most and queue.next_types() == batch_types:
             results = self._step(lambda: self._inner.run_steps(1, queue)[1], queue.peek())
@@ -53,31 +57,68 @@ class Checked(Wrapper):
         step = RecordedStep([np.asarray(array).view() for array in data], before, host_results)
         self._steps += 1
         has_nan = any(array.dtype.kind == "f" and np.isnan(array).any() for array in outcome)
-        if has_nan and (origin := first_nan(self._stages.traced, step)):
+        if has_nan and (origin := first_nan(self._static(self._stages.traced), step)):
             raise CheckError(f"in step {self._steps} of @{self.graph.name}: {origin}")
-        if has_nan or self._steps == 1:
-            self._compare(step, outcome)
+        if has_nan or print_sizes(self.sizes) not in self._checked_sizes:
+            self._check(step, outcome)
         return results
 
+    def _static(self, graph: Graph) -> Graph:
+        return specialized(graph, self.sizes) if graph.sizes else graph
+
+    @cached_property
+    def _is_alone(self) -> bool:
+        """A replay only pretends the other ranks, so with any it cannot predict the whole step."""
+        return not any(isinstance(node.op, ops.GroupOp) for node in self.graph.walk())
+
+    def _check(self, step: RecordedStep, outcome: Sequence[Array]) -> None:
+        at = f" at {print_sizes(self.sizes)}" * bool(self.sizes)
+        # Once the stages have agreed, another size needs them only to say where a fault lies.
+        if self._checked_sizes and self.sizes and self._agrees_with_the_trace(step, outcome):
+            notice(f"checked @{self.graph.name}{at}: the trace and the device agree")
+        else:
+            try:
+                self._compare(step, outcome)
+            except MismatchError as error:
+                raise MismatchError(f"{error}" + f"\nThe step is{at}." * bool(at)) from None
+            notice(
+                f"checked @{self.graph.name}{at}: {len(self._stages)} stages and the device agree"
+            )
+        self._checked_sizes.add(print_sizes(self.sizes))
+
+    def _agrees_with_the_trace(self, step: RecordedStep, outcome: Sequence[Array]) -> bool:
+        traced = self._static(self._stages.traced)
+        return self._is_alone and not disagreement(
+            outcome, Replay(step).outcome(traced), traced, step
+        )
+
     def _compare(self, step: RecordedStep, outcome: Sequence[Array]) -> None:
-        graph, expected = self.graph, self._stages.compare(step)
-        # A replay only pretends the other ranks, so then it cannot predict the whole step.
-        alone = not any(isinstance(node.op, ops.GroupOp) for node in graph.walk())
-        fault = disagreement(outcome, expected, graph, step) if alone else None
-        if fault or not alone:
-            _KernelByKernel(step, self._load).outcome(graph)
+        stages = self._stages.at(self.sizes) if self.sizes else self._stages
+        graph, expected = self._static(self.graph), stages.compare(step)
+        fault = disagreement(outcome, expected, graph, step) if self._is_alone else None
+        if fault or not self._is_alone:
+            as_compiled = dict(zip(graph.walk(), self.graph.walk(), strict=True))
+            _KernelByKernel(step, lambda x: self._kernel(as_compiled[x])).outcome(graph)
         if fault:
             raise MismatchError(
                 f"@{graph.name} is wrong on the device: {self._stages.describe(*fault)}\n"
                 "Every kernel is right alone, which points to the memory plan or the executor."
             )
-        notice(f"checked @{graph.name}: {len(self._stages)} stages and the device agree")
+
+    def _kernel(self, node: Node) -> Executable:
+        """With its symbols, since the code for numbers would be other code."""
+        graph = _alone(node)
+        graph.sizes = dict(self.graph.sizes)
+        with assuming(graph):
+            kernel = self._load(graph, ())
+        kernel.resize(self.sizes)
+        return kernel
 
 
 class _KernelByKernel(Replay):
     """Also runs each kernel on the device, from the operands that the reference gives it."""
 
-    def __init__(self, step: RecordedStep, load: Load) -> None:
+    def __init__(self, step: RecordedStep, load: Callable[[Node], Executable]) -> None:
         super().__init__(step)
         self._load = load
         self._checked: set[Node] = set()
@@ -86,8 +127,7 @@ class _KernelByKernel(Replay):
         expected = super().run_node(node, inputs)
         if isinstance(node.op, ops.Fused) and node not in self._checked:
             self._checked.add(node)
-            graph = _alone(node)
-            found = self._load(graph, ()).run(inputs)
+            graph, found = _alone(node), self._load(node).run(inputs)
             if fault := disagreement(found, expected, graph, RecordedStep(inputs, ())):
                 kernel = located(node.location, f"the kernel {headline(node)}")
                 raise MismatchError(f"{kernel} is wrong: result {fault[0]} is {fault[1]}")

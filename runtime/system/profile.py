@@ -13,6 +13,7 @@ from functools import cache
 from pathlib import Path
 
 from gradloom.compiler.ir import Array
+from gradloom.compiler.ir.printer import print_sizes
 from gradloom.runtime.system import settings
 from gradloom.runtime.system.files import write_atomically
 
@@ -37,6 +38,8 @@ class KernelTimes:
     traffic: int
     counters: Array
     """For each launch, nanoseconds and a count, which native code adds to."""
+    sizes: dict[str, int] = field(default_factory=dict)
+    """Of a kernel that serves any size, those at which `flops` and `traffic` are counted."""
 
     @property
     def seconds(self) -> float:
@@ -90,14 +93,17 @@ def _table(kernels: list[KernelTimes], peaks: Peaks) -> Iterator[str]:
     for kernel in kernels[:_ROWS]:
         each = kernel.seconds / kernel.calls
         flops, traffic = kernel.flops / each, kernel.traffic / each
+        title = kernel.title + f" (*{print_sizes(kernel.sizes)})" * bool(kernel.sizes)
         yield (
             f"{kernel.seconds / total:6.1%} {kernel.seconds * 1e3:9.2f} {each * 1e3:10.3f}"
             f" {kernel.copies:7} {flops / 1e9:8.0f} {flops / peaks.flops:5.0%}"
-            f" {traffic / 1e9:6.0f} {traffic / peaks.bytes:5.0%}  {kernel.title}  {kernel.scope}"
+            f" {traffic / 1e9:6.0f} {traffic / peaks.bytes:5.0%}  {title}  {kernel.scope}"
         ).rstrip()
     if rest := kernels[_ROWS:]:
         seconds = sum(kernel.seconds for kernel in rest)
         yield f"{seconds / total:6.1%} {seconds * 1e3:9.2f}  in {len(rest)} more kernels"
+    if any(kernel.sizes for kernel in kernels[:_ROWS]):
+        yield "* Times are of all sizes. Rates take each call to be of these example sizes."
 
 
 def current() -> Profile | None:

@@ -61,6 +61,7 @@ def describe(subject: Subject, stage: DumpStage | None, cell: str) -> Inspection
 
 def _add_graph(report: InspectionReport, stage: DumpStage, cell: str) -> None:
     report.stage, report.graph = stage.label, summary.summarize(stage.graph, cell)
+    report.notes += summary.size_notes(stage.graph)
     if any(isinstance(node.op, ops.Grad) for node in stage.graph.walk()):
         report.notes.append("before autodiff, nodes and FLOPs leave out the backward pass")
     if not cell:  # Cells share the arena, so none has a peak of its own.

@@ -11,7 +11,8 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, Graph, Kind, Node, Shape, TensorType, Value
-from gradloom.compiler.ir.printer import param_names
+from gradloom.compiler.ir.printer import param_names, print_sizes
+from gradloom.compiler.ir.sizing import specialized
 from gradloom.compiler.ops import cost
 from gradloom.compiler.pipeline import LOWERING, graph_passes, run_passes
 from gradloom.compiler.plan.buffers import plan_memory
@@ -88,6 +89,9 @@ class Summary:
     name: str
     inputs: list[str]
     results: list[str]
+    sizes: dict[str, int]
+    """The example sizes of a symbolic graph, for which the numbers here hold."""
+    guards: list[str]
     nodes: int
     kernels: int
     flops: int
@@ -98,13 +102,26 @@ class Summary:
     quantizers: list[QuantizerSummary]
 
 
-def summarize(graph: Graph, cell: str = "") -> Summary:
+def at_example(graph: Graph) -> Graph:
+    """With numbers for any symbols, so that what it takes can be counted."""
+    return specialized(graph, graph.sizes) if graph.sizes else graph
+
+
+def size_notes(graph: Graph) -> list[str]:
+    note = f"FLOPs and bytes are counted at the example sizes {print_sizes(graph.sizes)}"
+    return [note] if graph.sizes else []
+
+
+def summarize(written: Graph, cell: str = "") -> Summary:
+    graph = at_example(written)
     nodes = nodes_in(graph, cell)
     work = [node for node in nodes if node.kind is not Kind.KERNEL]
     return Summary(
         graph.name,
-        inputs=[str(x.type) for x in graph.inputs],
-        results=[str(x.type) for x in graph.results],
+        inputs=[str(x.type) for x in written.inputs],
+        results=[str(x.type) for x in written.results],
+        sizes=written.sizes,
+        guards=list(map(str, written.guards)),
         nodes=len(work),
         kernels=len(nodes) - len(work),
         flops=sum(map(own_flops, work)),
@@ -112,7 +129,7 @@ def summarize(graph: Graph, cell: str = "") -> Summary:
         cells=shares([node for node in work if cell_of(node)], cell_of),
         parameters=parameters(graph, cell),
         buckets=buckets(graph, cell),
-        quantizers=quantizers(graph, cell),
+        quantizers=quantizers(written, cell),
     )
 
 
@@ -160,6 +177,7 @@ def parameters(graph: Graph, cell: str = "") -> list[ParameterSummary]:
 
 def memory(graph: Graph) -> MemorySummary:
     """What the CPU device plans. A graph that has no kernels yet is first compiled that far."""
+    graph = at_example(graph)
     if not any(node.kind is Kind.KERNEL for node in graph.walk()):
         graph = run_passes(graph, [*graph_passes(), *LOWERING])
     plan = plan_memory(graph)

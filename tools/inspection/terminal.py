@@ -105,6 +105,8 @@ def _stages(report: InspectionReport) -> Blocks:
 def _totals(report: InspectionReport, graph: Summary) -> Iterator[list[str]]:
     yield ["inputs", _listed(graph.inputs)]
     yield ["results", _listed(graph.results)]
+    if graph.guards:
+        yield ["guards", _listed(graph.guards)]
     kernels = f" in {counted(graph.kernels, 'kernel')}" * bool(graph.kernels)
     yield ["nodes", f"{graph.nodes:,}{kernels}"]
     yield ["arithmetic", in_flops(graph.flops)]

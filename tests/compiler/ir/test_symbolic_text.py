@@ -70,6 +70,7 @@ FAULTS = {
     counted("s"): "unknown word 's'",
     counted("t/0"): "the divisor 0 is not positive",
     counted("t/(b-16)"): "the divisor b-16 is not positive at the example sizes b = 16",
+    counted("ceil(t,b-16)"): "the divisor b-16 is not positive",
     counted("t*1.5"): "'t*1.5' is not an extent",
     counted("pow(b,t)"): "'pow(b,t)' is not an extent",
     counted("t**2"): "unexpected '*'",

@@ -7,9 +7,11 @@ import pytest
 from support.compare import random_arguments
 from support.random_graphs import random_case
 
-from gradloom.compiler import ops
+from gradloom.compiler import errors, ops
+from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
 from gradloom.compiler.codegen.regions import arithmetic
 from gradloom.compiler.errors import CheckError, IRError, MismatchError, UnsupportedError
+from gradloom.compiler.ir.dims import hint, is_symbolic
 from gradloom.compiler.ir.parser import load_graph, parse_graph
 from gradloom.compiler.ops.host_call import HostFunction
 from gradloom.compiler.passes.rewrite import RuleSet
@@ -199,3 +201,43 @@ def test_a_needed_pass_cannot_be_disabled(name, monkeypatch):
     monkeypatch.setenv("GRADLOOM_DISABLE_PASSES", name)
     with pytest.raises(UnsupportedError, match=f"'{name}' cannot be disabled: "):
         compiled()
+
+
+ANY_BATCH = STEP.replace("[8,", "[b,").replace("f32[4,2]) {", "f32[4,2]) sizes(b = 8) {", 1)
+
+
+@pytest.mark.parametrize("sink", [False, True])
+def test_a_symbolic_graph_is_checked_at_each_size(sink, capsys, monkeypatch):
+    monkeypatch.setattr(errors, "_given", set())
+    executable, _ = compiled(ANY_BATCH, check=True, sink=sink)
+    with BatchQueue([[X[:3]], [X[:3]], [X[:5]]]) as queue:
+        for batch in (3, 3, 5):
+            executable.run([np.array(1) if sink else X[:batch]], queue)
+    first, second = capsys.readouterr().err.splitlines()
+    assert "checked @step at b = 3: " in first and first.endswith("stages and the device agree")
+    assert second.endswith("checked @step at b = 5: the trace and the device agree")
+
+
+def test_a_pass_that_is_right_only_at_the_example_is_named():
+    freeze = RuleSet(name="freeze")
+    freeze.on(ops.Extent)(lambda op, node: ops.constant(hint(op.length), op.dtype))
+    text = (
+        "graph @count(%x: f32[b,4]) sizes(b = 8) { %n = extent() {length = b} : i64[] return %n }"
+    )
+    executable = compile_graph(parse_graph(text), passes=[freeze], check=True)
+    assert executable.run([X]) == [8]
+    with pytest.raises(MismatchError, match=r"(?s)after freeze: result 0 is 8.*at b = 3\."):
+        executable.run([X[:3]])
+
+
+def test_a_wrong_symbolic_kernel_is_named(monkeypatch, tmp_path):
+    monkeypatch.setenv("GRADLOOM_CACHE", str(tmp_path))
+    honest = LoopBuilder._argument
+    monkeypatch.setattr(
+        LoopBuilder,
+        "_argument",
+        lambda k, x, *rest: honest(k, x + 1 if is_symbolic(x) else x, *rest),
+    )
+    text = "graph @count(%x: f32[b,4]) { %n = extent() {length = b} : i64[] return %n }"
+    with pytest.raises(MismatchError, match=r"(?s)the kernel .* is wrong.*at b = 8\."):
+        compile_graph(parse_graph(text), check=True).run([X])

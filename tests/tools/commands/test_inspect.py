@@ -261,3 +261,16 @@ def test_html_is_written_or_refused_in_one_line(inspect):
     assert "would replace" in inspect("step.ir", "--html", "step.ir").refusal
     with pytest.raises(SystemExit, match="2"):
         inspect("step.ir", "--html", "page.html", "--json")
+
+
+def test_a_symbolic_graph_is_counted_at_its_example_sizes(inspect):
+    head, rest = STEP.replace("[8,", "[2*b,").split(") {", 1)
+    graph = parse_graph(f"{head}) sizes(b = 4) guards(b < 9) {{{rest}")
+    run_passes(graph, PASSES, Dump(Path("dump"), graph).after_pass)
+    report, static = inspect("dump", "--json").json, inspect("step.ir", "--json").json
+    assert report["graph"]["inputs"] == ["f32[2*b,4]"] and report["graph"]["sizes"] == {"b": 4}
+    assert report["memory"] == static["memory"] and report["graph"]["flops"] > FORWARD_FLOPS
+    text = inspect("dump", "--stage", "0").out
+    assert "counted at the example sizes b = 4" in text and "b <= 8" in text
+    assert "f32[2*b,6]" in inspect("dump", "--stage", "fuse-kernels", "--diff").out
+    assert inspect("dump", "--html", "page.html").status == 0

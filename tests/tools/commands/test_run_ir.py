@@ -94,3 +94,14 @@ def test_the_inputs_give_the_sizes(passes, capsys):
     out, err = capsys.readouterr()
     assert "i64[3] = [2, 4, 6]" in out and "needs n <= 3, but was given n = 4" in err
     assert "no positive sizes fit these shapes: 'batch_0' (i64[n]) is [1, 1]" in err
+
+
+def test_the_profile_says_which_sizes_its_rates_are_for(tmp_path):
+    text = "graph @f(%x: f32[n]) sizes(n = 2) { %y = exp(%x) : f32[n] return %y }"
+    (tmp_path / "any.ir").write_text(text)
+    save("in.npz", x=[1, 2])
+    words = ["run", "any.ir", "--inputs", "in.npz", "--profile"]
+    done = subprocess.run(
+        [sys.executable, "-m", "gradloom.tools.main", *words], capture_output=True, text=True
+    )
+    assert "exp n (*n = 2)" in done.stderr and "of these example sizes" in done.stderr

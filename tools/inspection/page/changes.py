@@ -11,7 +11,7 @@ from gradloom.tools.inspection.page.picture import Picture, Record
 
 _REMARK = re.compile(
     r"(?:(?P<file>.+?):(?P<line>\d+)(?: \(in (?P<scope>.*?)\))?: )?"
-    r"(?:(?P<subject>(?:%.*? = )?\w+\([^()]*\)): )?(?P<reason>.*)",
+    r"(?:(?P<subject>(?:%.*? = )?\w+\((?:[^()\[]|\[[^\]]*\])*\)): )?(?P<reason>.*)",
     re.S,
 )
 

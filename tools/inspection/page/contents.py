@@ -31,6 +31,7 @@ class Contents:
             self._notes.append(f"the largest of {count} compilations in the dump")
         last = self._add_readable(subject.stages)
         index: Record = {"first": len(self._stages) - 1, "schedule": None, "kernels": []}
+        self._notes += summary.size_notes(last.graph) if last else []
         if last and (lowered := self._lowered(last)):
             index |= self._compiled(lowered)
         self.parts["index"] = index | {
@@ -92,7 +93,10 @@ class Contents:
         if len(texts) == len(found):
             for number, text in enumerate(texts):
                 self.parts[f"kernel{number}"], found[number]["source"] = text, True
-        return {"schedule": schedule(graph, numbers), "kernels": found}
+        static = summary.at_example(graph)
+        twins = dict(zip(graph.walk(), static.walk(), strict=True))
+        places = {twins[node]: number for node, number in numbers.items()}
+        return {"schedule": schedule(static, places), "kernels": found}
 
 
 def _tensor(name: str, array: Array) -> Record:

@@ -14,6 +14,7 @@ from gradloom.compiler.plan.steps import headline
 from gradloom.tools.inspection.page.flow import Flow, is_sunk_loop
 from gradloom.tools.inspection.page.paths import SUNK_LOOP, GroupPath, group_paths
 from gradloom.tools.inspection.page.phases import FORWARD, phases
+from gradloom.tools.inspection.summary import at_example
 
 Record = dict[str, Any]
 
@@ -25,7 +26,7 @@ _KINDS: dict[str, tuple[Key, ...]] = {
     "input": (ops.Dequeue,),
     "control": (Kind.CONTROL, ops.Grad, ops.QueueHas, ops.Check),
 }
-_NODE_LINE = re.compile(r" +(%|\w+\()")
+_NODE_LINE = re.compile(r" +(?!sizes\(|guards\()(%|\w+\()")
 _LOCATION = re.compile(r' loc\("(?:[^"\\]++|\\.)*+":\d+(?:, "(?:[^"\\]++|\\.)*+")?\)$', re.M)
 _BASE64 = re.compile(r'(value = "[^"]{24})[^"]+')
 
@@ -46,6 +47,8 @@ class Painter:
     def __init__(self, graph: Graph) -> None:
         self._flow = flow = Flow(graph)
         self._phases = phases(graph)
+        self._counted = dict(zip(graph.walk(), at_example(graph).walk(), strict=True))
+        """For each node, one with numbers for extents."""
         self._names = {x: x.name or f"%{name}" for x, name in param_names(graph).items()}
         self._writes: dict[Node, list[str]] = defaultdict(list)
         for state, new in graph.updates.items():
@@ -83,21 +86,22 @@ class Painter:
         inputs = [self._inputs[x] for x in dict.fromkeys(reads) if x in self._inputs]
         state = [self._names[x] for x in dict.fromkeys(reads) if x in self._flow.graph.state]
         is_kernel = node.kind is Kind.KERNEL
+        counted = self._counted[node]
         does_work = is_kernel or not node.regions
         op, title = _kernel_name(node) if is_kernel else (node.op.name, node.op.name)
         record = {
             "op": op,
             "title": title,
             "kind": _kind(node),
-            "type": _result(node),
+            "type": _result(node, counted),
             "phase": self._phases.get(node),
             "path": self._paths.setdefault(path, len(self._paths)),
             "location": place and self._locations.setdefault(place, len(self._locations)),
             "inputs": inputs + [self.numbers[x] for x in self._flow.makers[node]],
             "reads": state,
             "writes": self._writes.get(node),
-            "flops": cost.flops(node) if does_work else None,
-            "traffic": cost.traffic(node) if does_work else None,
+            "flops": cost.flops(counted) if does_work else None,
+            "traffic": cost.traffic(counted) if does_work else None,
         }
         return {key: x for key, x in record.items() if x is not None and x != []}
 
@@ -131,11 +135,12 @@ def _kernel_name(node: Node) -> tuple[str, str]:
     return op, " ".join([op, *(word for word in rest if word.startswith("+"))])
 
 
-def _result(node: Node) -> str:
+def _result(node: Node, counted: Node) -> str:
     """The type of the largest result, which says most about the node."""
     if not node.outputs:
         return ""
-    largest = max((value.type for value in node.outputs), key=lambda type: type.nbytes)
+    sizes = [value.type.nbytes for value in counted.outputs]
+    largest = node.outputs[sizes.index(max(sizes))].type
     return str(largest) + (f" and {len(node.outputs) - 1} more" if node.outputs[1:] else "")
 
 

@@ -140,3 +140,13 @@ def test_a_dump_that_a_fault_cut_short_is_still_shown(dump, tmp_path):
 )
 def test_a_remark_is_taken_apart(text, expected):
     assert list(remark(text).values()) == expected
+
+
+def test_a_symbolic_graph_keeps_its_types_and_is_counted_at_its_example():
+    parts = Contents(load(PASSES.parent / "fixtures" / "version_2.ir")).parts
+    picture, index = parts["graph0"], parts["index"]
+    (node,) = [x for x in picture["nodes"] if x["op"] == "reshape"]
+    assert (node["type"], node["traffic"]) == ("f32[b*t,64]", 2 * 8 * 37 * 64 * 4)
+    assert "= reshape(" in picture["text"][node["line"]] and index["schedule"]["arena"] > 0
+    assert "example sizes b = 8, t = 37" in index["notes"][0]
+    assert remark("a.py:3: exp(f32[(t+1)/2]): why")["subject"] == "exp(f32[(t+1)/2])"
