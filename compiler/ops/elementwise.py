@@ -67,8 +67,11 @@ class Elementwise(Op):
 
     def __call__(self, *inputs: Value | float) -> Value:
         """Python numbers take the element type of the last operand that has one."""
-        dtype = next(x.dtype for x in reversed(inputs) if isinstance(x, Value))
-        return self.emit(*(x if isinstance(x, Value) else constant(x, dtype) for x in inputs))[0]
+        values = [x for x in inputs if isinstance(x, Value)]
+        if len(values) < len(inputs):
+            dtype = values[-1].dtype
+            values = [x if isinstance(x, Value) else constant(x, dtype) for x in inputs]
+        return self.emit(*values)[0]
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,9 @@ from gradloom.frontends.common.compiled.outcome import OutcomeTemplate
 from gradloom.frontends.common.compiled.size_conditions import SizeConditions
 from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import BaseTensor, is_plain_tensor
+from gradloom.frontends.common.tracing.eager.recorder import flush
 from gradloom.frontends.common.tracing.executables import executable_for
+from gradloom.frontends.common.tracing.input_layouts import LayoutChoice
 from gradloom.frontends.common.tracing.spreading import Spread
 from gradloom.frontends.common.tracing.trace import CallValues, Fetch
 from gradloom.frontends.common.tracing.varying import Formulas, is_number
@@ -76,7 +78,8 @@ class PreparedCall(NamedTuple):
     """Given the graph's results, does the rest of what the function does, and gives its value."""
 
     def run(self) -> Any:
-        return self.finish(self.variant.executable().run(self.inputs))
+        flush()  # So that a loop's eager ops make the same graph in every step.
+        return self.finish(self.variant.executable(self.inputs).run_as_stored(self.inputs))
 
 
 def aliasing(items: Sequence[Any], fixed: Container[int]) -> list[int] | None:
@@ -173,6 +176,7 @@ class Variant:
     size_guards: dict[SizeGuard, Location | None] = field(default_factory=dict)
     """What the code took for granted about the symbols that it was given, and on which line."""
     _executables: dict[bool, Executable] = field(default_factory=dict)
+    _layouts: LayoutChoice = field(default_factory=LayoutChoice)
 
     def __post_init__(self) -> None:
         self.nbytes += graph_bytes(self.graph)
@@ -198,13 +202,18 @@ class Variant:
     def hand_over(self) -> None:
         """Let its executables live for as long as their state does."""
         for sink in self._executables:
-            executable_for(self.graph, self.states, sink=sink, keep=True)
-
-    def executable(self, *, sink: bool = False) -> Executable:
-        if sink not in self._executables or self._executables[sink].is_stale:
-            self._executables[sink] = executable_for(
-                self.graph, self.states, sink=sink, keep=self.keep
+            executable_for(
+                self.graph, self.states, sink=sink, keep=True, layouts=self._layouts.chosen
             )
-            self.nbytes += self._executables[sink].nbytes
+
+    def executable(self, inputs: Sequence[Array] = (), *, sink: bool = False) -> Executable:
+        """Given a call's inputs, it is compiled for their layouts if that pays."""
+        executable = self._executables.get(sink)
+        is_misfit = bool(inputs) and self._layouts.changes_for(inputs)
+        if executable is None or executable.is_stale or is_misfit:
+            executable = self._executables[sink] = executable_for(
+                self.graph, self.states, sink=sink, keep=self.keep, layouts=self._layouts.chosen
+            )
+            self.nbytes += executable.nbytes
             recharge(self)
-        return self._executables[sink]
+        return executable

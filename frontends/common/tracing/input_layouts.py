@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from gradloom.compiler.ir import Array, Graph, Layout
+from gradloom.compiler.ir.types import row_major
 from gradloom.runtime.system import memory, recycling
 from gradloom.runtime.system.job import current_job
 
@@ -15,13 +16,12 @@ _BYTES_PER_COMPILATION = 1 << 30
 
 def layouts_of(inputs: Sequence[Array]) -> Layouts:
     """Small inputs are copied whatever their layout, so it is left out."""
-    return tuple(
-        [
-            (number, memory.layout_of(array))
-            for number, array in enumerate(inputs)
-            if array.nbytes >= recycling.LEAST_BYTES and not array.flags.c_contiguous
-        ]
-    )
+    found: Layouts = ()
+    for number, array in enumerate(inputs):
+        if array.nbytes >= recycling.LEAST_BYTES and not array.flags.c_contiguous:
+            layout = memory.layout_of(array)
+            found += ((number, layout),) if layout != row_major(array.ndim) else ()
+    return found
 
 
 def laid_out(graph: Graph, layouts: Layouts) -> Graph:

@@ -136,6 +136,10 @@ def _build(structure: Any, leaves: Iterator[Any], made: list[Any]) -> Any:
         return content.item if type(content) is _Same else content
     if form == "again":
         return made[content]
+    if form == "list":
+        made.append(items := [])
+        items += [_build(part, leaves, made) for part in content]
+        return items
     # No constructor runs, since a subclass's may take anything.
     base: Any = next(x for x in _BASES if issubclass(kind, x))
     made.append(item := base.__new__(kind))

@@ -115,13 +115,13 @@ def _operators(
 
 
 def _like_floats(tensor: Tensor, other: Any) -> tuple[Value, Value] | None:
-    """The values of a float tensor and of its like or a Python number."""
-    dtype = tensor._type.dtype
+    """The values of a float tensor and of its like or a Python number, outside any trace."""
+    dtype = (tensor._state or tensor._value).type.dtype
     if not dtype.is_float:
         return None
     if type(other) in (int, float) and -_LARGEST_HALF <= other <= _LARGEST_HALF:
         return tensor._read(), Known(np.array(other, dtype.numpy))
-    is_like = isinstance(other, BaseTensor) and other._type.dtype is dtype
+    is_like = isinstance(other, BaseTensor) and (other._state or other._value).type.dtype is dtype
     return (tensor._read(), other._read()) if is_like else None
 
 
@@ -168,6 +168,12 @@ class Tensor(BaseTensor):
             self._hold(input_data.as_input(usual))
         else:
             self._hold(Known(_array_of(input_data, element and element.numpy)))
+
+    @classmethod
+    def _add_methods(cls, methods: dict[str, Callable[..., Any]]) -> None:
+        cls._methods.update(methods)
+        for name in methods.keys() - dir(cls):
+            setattr(cls, name, methods[name])
 
     @staticmethod
     def from_numpy(array: Array) -> Tensor:

@@ -52,6 +52,10 @@ class Crossings:
         """Gives the address of each movable buffer."""
         if not self._knows_sizes:
             self._find_homes()
+        if not self._usual_addresses:
+            for buffer, array in zip(self._inputs, inputs, strict=True):
+                self._views[buffer][...] = array
+            return []
         views, homes, addresses = self._views, self._homes, self._usual_addresses.copy()
         recycler = recycling.recycler()
         for buffer, array in zip(self._inputs, inputs, strict=True):

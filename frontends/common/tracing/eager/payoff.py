@@ -27,7 +27,7 @@ _CREDIT_NS = 3e9
 _LEAST_SAVING_NS = 100_000
 _RUNS_PER_RETURN = 100
 """How many more runs are expected of a graph for each time in a row that it soon came back."""
-_MOST_NEW_BETWEEN = 3
+_MOST_NEW_BETWEEN, _SHORT_PERIOD = 3, 4
 
 
 def numpy_ns(
@@ -60,33 +60,40 @@ class Account:
 
     def __init__(self, saving: float, cost: float) -> None:
         self.saving, self.cost = saving, cost
-        self.forgone = 0.0
-        self.streak = 0
-        self.last_seen: int | None = None
+        self.runs = self.streak = 0
+        self.first_request = self.graphs_met = 0
+        """The budget's counts when it first ran, and when it last did."""
 
 
 class Budget:
     """A graph is compiled once that would have paid. One that a loop repeats is on credit."""
 
     def __init__(self) -> None:
-        self._credit, self._graphs_met = _CREDIT_NS, 0
+        self._credit, self._graphs_met, self._requests = _CREDIT_NS, 0, 0
 
     def grants(self, account: Account) -> bool:
         """Asked each time that the graph is to run."""
-        if account.last_seen is None:
-            self._graphs_met += 1
-        else:
-            is_prompt = self._graphs_met - account.last_seen <= _MOST_NEW_BETWEEN
-            account.streak = account.streak + 1 if is_prompt else 0
-        account.last_seen = self._graphs_met
-        account.forgone += account.saving
-        if account.forgone >= account.cost:
+        self._count(account)
+        if account.saving * account.runs >= account.cost:
             return True
-        expected = account.saving * account.streak * _RUNS_PER_RETURN
-        if account.saving < _LEAST_SAVING_NS or min(expected, self._credit) < account.cost:
+        if account.saving < _LEAST_SAVING_NS or not account.streak:
+            return False
+        # The graphs that take turns share what is left of the run.
+        period = (self._requests - account.first_request) / (account.runs - 1)
+        runs = _RUNS_PER_RETURN * account.streak * min(_SHORT_PERIOD / period, 1)
+        if min(account.saving * runs, self._credit) < account.cost:
             return False
         self._credit -= account.cost
         return True
+
+    def _count(self, account: Account) -> None:
+        self._requests += 1
+        if account.runs:
+            is_prompt = self._graphs_met - account.graphs_met <= _MOST_NEW_BETWEEN
+            account.streak = account.streak + 1 if is_prompt else 0
+        else:
+            account.first_request, self._graphs_met = self._requests, self._graphs_met + 1
+        account.runs, account.graphs_met = account.runs + 1, self._graphs_met
 
     def earn(self, account: Account) -> None:
         """A compiled graph has run."""
