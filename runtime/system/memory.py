@@ -58,6 +58,11 @@ def layout_of(array: Array) -> Layout:
     return (*other_axes(array.ndim, *moving), *ordered)
 
 
+def is_dense(array: Array) -> bool:
+    """Whether its elements lie side by side in some layout."""
+    return array.flags.c_contiguous or array.transpose(layout_of(array)).flags.c_contiguous
+
+
 def stored(array: Array, layout: Layout) -> Array:
     """A copy in memory of its own."""
     type = TensorType.of(array)

@@ -119,7 +119,7 @@ def run(lines):
 @contextmanager
 def treating_all_as_large(*, compiles, copies_shared=True):
     patches = [
-        patch.object(applications, "WORTH_RECORDING_NS", 0),
+        patch.object(payoff, "WORTH_RECORDING_NS", 0),
         patch.object(applications, "_remembered", {}),
         patch.object(recorder, "_LEAST_LENT_BYTES", 0),
         patch.object(recycling, "LEAST_BYTES", 1),

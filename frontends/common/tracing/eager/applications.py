@@ -11,7 +11,7 @@ from gradloom.compiler.errors import OpError
 from gradloom.compiler.ir import Array, Kind, Op, TensorType, Value
 from gradloom.compiler.ir.builder import checked_types
 from gradloom.frontends.common.script.location import script_location
-from gradloom.frontends.common.tracing.eager.payoff import WORTH_RECORDING_NS, numpy_ns
+from gradloom.frontends.common.tracing.eager import payoff
 from gradloom.frontends.common.tracing.known import shared_type
 
 _MOST_REMEMBERED = 4096
@@ -27,8 +27,8 @@ class Application:
         kind, sizes = op.op_kind, [type.size for type in (*operands, *self.results)]
         self.is_pure = kind.runs_in_a_kernel and not (op.effectful or op.needs_runtime)
         self.can_wait = self.is_pure and kind is not Kind.SOURCE and all(sizes)
-        self.numpy_ns = numpy_ns(op, operands, self.results, max(sizes)) if self.can_wait else 0
-        self.is_cheap = self.numpy_ns < WORTH_RECORDING_NS
+        self.numpy_ns = payoff.numpy_ns(op, operands, self.results) if self.can_wait else 0
+        self.is_cheap = self.numpy_ns < payoff.WORTH_RECORDING_NS
 
     def evaluate(self, arrays: Sequence[Array]) -> Sequence[Array]:
         """A pure op's NumPy meaning. The caller silences NumPy's warnings."""
@@ -44,6 +44,13 @@ class Application:
     def small_powers(self) -> dict[float, "Application"]:
         """Numbers are inputs of a pending graph, but passes must see these to multiply them out."""
         return {power: Application(self.op, self.operands, power) for power in (2, 3)}
+
+    @cached_property
+    def saving_ns(self) -> float:
+        """By running in a kernel."""
+        if self._power:
+            return self.numpy_ns - payoff.fused_ns(self.numpy_ns)
+        return self.numpy_ns - payoff.kernel_ns(self.op, self.results[0], self.numpy_ns)
 
     @cached_property
     def nbytes(self) -> int:

@@ -9,18 +9,17 @@ from collections.abc import Sequence
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Kind, Node, Op, TensorType, Value
 from gradloom.compiler.ops.cost import flops
+from gradloom.compiler.ops.elementwise import Transcendental
 
 WORTH_RECORDING_NS = 4_000
 """NumPy is left to run a cheaper op at once."""
 
 _CALL_NS = 1_500
 _ELEMENT_NS = {Kind.VIEW: 0, Kind.ELEMENTWISE: 0.5, Kind.JOIN: 0.5, Kind.REDUCTION: 1.5}
-_OTHER_ELEMENT_NS, _PYTHON_ELEMENT_NS, _FLOP_NS = 6, 80, 0.03
-_HALF_SLOWDOWN = 8
-"""NumPy has no arithmetic for float16, and converts each element."""
+_FUNCTION_ELEMENT_NS, _OTHER_ELEMENT_NS, _PYTHON_ELEMENT_NS, _FLOP_NS = 1.5, 6, 80, 0.03
 
-_KERNEL_SHARE, _RUN_NS, _BUFFER_NS = 0.3, 30_000, 2_000
-_COMPILE_NS, _COMPILE_STEP_NS, _COMPILE_PRODUCT_NS = 30e6, 1e6, 60e6
+_KERNEL_SHARE, _LANE_NS, _RUN_NS, _BUFFER_NS = 0.3, 5, 30_000, 2_000
+_COMPILE_NS, _COMPILE_STEP_NS, _COMPILE_PRODUCT_NS = 20e6, 1e6, 100e6
 
 _CREDIT_NS = 3e9
 """How much compiling may be done in advance of the savings that pay for it."""
@@ -30,24 +29,41 @@ _RUNS_PER_RETURN = 100
 _MOST_NEW_BETWEEN, _SHORT_PERIOD = 3, 4
 
 
-def numpy_ns(
-    op: Op, operands: Sequence[TensorType], results: Sequence[TensorType], elements: int
-) -> float:
-    each = _ELEMENT_NS.get(op.op_kind, _OTHER_ELEMENT_NS)
-    if isinstance(op, ops.Erf | ops.Erfc):
-        each = _PYTHON_ELEMENT_NS
-    elif op.op_kind is Kind.ELEMENTWISE:
-        each *= 1 + op.element_cost // 5
-        each *= _HALF_SLOWDOWN if results[0].dtype is DType.F16 else 1
+def numpy_ns(op: Op, operands: Sequence[TensorType], results: Sequence[TensorType]) -> float:
+    elements = max([type.size for type in (*operands, *results)])
+    moving = _CALL_NS + elements * _element_ns(op, operands[0].dtype)
     if op.op_kind is not Kind.PRODUCT:
-        return _CALL_NS + each * elements
-    node = Node(op, list(map(Value, operands)), list(map(Value, results)))
-    return _CALL_NS + each * elements + _FLOP_NS * flops(node)
+        return moving
+    return moving + _FLOP_NS * flops(Node(op, [*map(Value, operands)], [*map(Value, results)]))
 
 
-def saving_ns(numpy_ns: float, buffers: int) -> float:
+def _element_ns(op: Op, dtype: DType) -> float:
+    if isinstance(op, ops.Erf | ops.Erfc):
+        return _PYTHON_ELEMENT_NS
+    saturates = isinstance(op, ops.Cast) and dtype.is_float and op.to.is_integer
+    is_half = op.op_kind is Kind.ELEMENTWISE and dtype is DType.F16
+    if saturates or is_half or isinstance(op, ops.Sigmoid):
+        return _OTHER_ELEMENT_NS
+    if op.op_kind is Kind.ELEMENTWISE and op.element_cost >= Transcendental.element_cost:
+        return _FUNCTION_ELEMENT_NS
+    return _ELEMENT_NS.get(op.op_kind, _OTHER_ELEMENT_NS)
+
+
+def kernel_ns(op: Op, result: TensorType, numpy_ns: float) -> float:
+    """Kernels compute some functions one lane at a time, where NumPy has vectors."""
+    is_wide = result.dtype is DType.F64 and isinstance(op, Transcendental)
+    if is_wide or isinstance(op, ops.Pow | ops.Rem | ops.Sin | ops.Cos | ops.FloorDiv):
+        return _LANE_NS * result.size
+    return fused_ns(numpy_ns)
+
+
+def fused_ns(numpy_ns: float) -> float:
+    return _KERNEL_SHARE * numpy_ns
+
+
+def saving_ns(by_steps: float, buffers: int, copied_elements: int) -> float:
     """By one run of a compiled graph that takes and gives so many tensors."""
-    return numpy_ns * (1 - _KERNEL_SHARE) - _RUN_NS - _BUFFER_NS * buffers
+    return by_steps - _RUN_NS - _BUFFER_NS * buffers - _ELEMENT_NS[Kind.JOIN] * copied_elements
 
 
 def compile_ns(used: Sequence[Op]) -> float:

@@ -8,6 +8,7 @@ import numpy as np
 from cachetools import LRUCache
 from cachetools.keys import hashkey
 
+from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, Builder, Graph, Kind, TensorType
 from gradloom.frontends.common.tracing.eager import payoff
 from gradloom.frontends.common.tracing.eager.applications import Application
@@ -15,7 +16,7 @@ from gradloom.frontends.common.tracing.input_layouts import laid_out, layouts_of
 from gradloom.runtime import Executable, compile_graph
 from gradloom.runtime.data import draws
 from gradloom.runtime.devices import selected_device
-from gradloom.runtime.system import settings
+from gradloom.runtime.system import memory, settings
 from gradloom.runtime.system.job import current_job
 
 _MOST_STEPS_KEPT, _STEPS_PER_ROUTINE = 32_000, 30
@@ -53,6 +54,13 @@ def interpret(steps: Sequence[Applied], arrays: dict[int, Array], wanted: Slots)
                     arrays.pop(slot, None)
 
 
+def _unrepeated(array: Array) -> Array:
+    """What a broadcast array repeats."""
+    if 0 not in array.strides:
+        return array
+    return array[tuple([slice(None if stride else 1) for stride in array.strides])]
+
+
 class _Kernels:
     """Views that end the graph are left to NumPy, which makes them without a copy."""
 
@@ -68,13 +76,18 @@ class _Kernels:
         self._results = sorted(stored - arrays.keys())
         steps = _needed(steps, self._results)
         self._inputs = sorted(arrays.keys() & {slot for step in steps for slot in step.operands})
-        self._executable = self._compile(steps, [arrays[slot] for slot in self._inputs])
+        self._executable = self._compile(steps, arrays)
 
-    def _compile(self, steps: Sequence[Applied], inputs: Sequence[Array]) -> Executable:
-        graph = Graph("eager")
-        params = [graph.add_param(TensorType.of(array)) for array in inputs]
-        values = dict(zip(self._inputs, params, strict=True))
+    def _given(self, arrays: Mapping[int, Array]) -> list[Array]:
+        return [_unrepeated(arrays[slot]) for slot in self._inputs]
+
+    def _compile(self, steps: Sequence[Applied], arrays: Mapping[int, Array]) -> Executable:
+        graph, inputs = Graph("eager"), self._given(arrays)
         with Builder(graph):
+            values = {
+                slot: ops.broadcast(graph.add_param(TensorType.of(array)), arrays[slot].shape)
+                for slot, array in zip(self._inputs, inputs, strict=True)
+            }
             for step in steps:
                 made = step.application.emit([values[slot] for slot in step.operands])
                 values.update(zip(step.results, made, strict=True))
@@ -83,7 +96,7 @@ class _Kernels:
         return compile_graph(laid_out(graph, layouts_of(inputs)), device="cpu")
 
     def run(self, arrays: dict[int, Array], wanted: Slots) -> None:
-        results = self._executable.run_as_stored([arrays[slot] for slot in self._inputs])
+        results = self._executable.run_as_stored(self._given(arrays))
         arrays.update(zip(self._results, results, strict=True))
         if self._views:
             interpret(self._views, arrays, wanted)
@@ -92,12 +105,15 @@ class _Kernels:
 class Routine:
     """What pending graphs with the same steps and the same live values have in common."""
 
-    def __init__(self, steps: Sequence[Applied], wanted: Slots, inputs: int) -> None:
+    def __init__(
+        self, steps: Sequence[Applied], arrays: Mapping[int, Array], wanted: Slots
+    ) -> None:
         self.size = _STEPS_PER_ROUTINE + len(steps)
         self._steps, self._wanted = _needed(steps, wanted), wanted
         work = [x.application for x in self._steps if x.application.op.op_kind is not Kind.VIEW]
+        copied = sum([x.size for x in map(_unrepeated, arrays.values()) if not memory.is_dense(x)])
         self._account = payoff.Account(
-            payoff.saving_ns(sum([x.numpy_ns for x in work]), inputs + len(wanted)),
+            payoff.saving_ns(sum([x.saving_ns for x in work]), len(arrays) + len(wanted), copied),
             payoff.compile_ns([x.op for x in work]),
         )
         self._compiled: _Kernels | None = None
@@ -146,5 +162,5 @@ def routine_for(steps: Sequence[Applied], arrays: Mapping[int, Array], wanted: S
     try:
         return _own.routines[key]
     except KeyError:
-        routine = _own.routines[key] = Routine(steps, wanted, len(arrays))
+        routine = _own.routines[key] = Routine(steps, arrays, wanted)
         return routine
