@@ -15,7 +15,7 @@ def _outputs(
 ) -> list[ValueInfoProto]:
     """A subgraph must make its outputs itself, each under a name of its own."""
     pairs = zip(found, like, strict=True)
-    return [describe(t.emit("Identity", t.name(x)), v.dtype, t.extents(v)) for x, v in pairs]
+    return [describe(t.emit("Identity", t.name(x)), v.dtype, v.shape) for x, v in pairs]
 
 
 def _branch(t: Translator, region: Graph, arguments: list[OnnxValue]) -> GraphProto:
@@ -42,7 +42,7 @@ def loop(t: Translator, op: ops.While, node: Node) -> Results:
     arguments = [t.operands[x] for x in node.inputs]
     (first,) = t.run(test, arguments)
     counters = [describe(t.fresh("trip"), DType.I64, ()), describe(t.fresh("go"), DType.BOOL, ())]
-    carried = [describe(t.fresh("carried"), x.dtype, t.extents(x)) for x in node.outputs]
+    carried = [describe(t.fresh("carried"), x.dtype, x.shape) for x in node.outputs]
     with t.nested():
         fixed = arguments[op.carried :]
         new = t.run(body, [*(OnnxValue(x.name) for x in carried), *fixed])

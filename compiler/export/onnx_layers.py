@@ -5,14 +5,17 @@ from typing import Any
 import numpy as np
 
 from gradloom.compiler import ops
-from gradloom.compiler.export.onnx_pooling import pads
+from gradloom.compiler.export.onnx_pooling import padded, pads
 from gradloom.compiler.export.onnx_quantized import layer_operands
 from gradloom.compiler.export.translator import Results, Translator, translates
 from gradloom.compiler.ir import Array, Node, Value
+from gradloom.compiler.ir.dims import is_symbolic
+from gradloom.compiler.ir.sizing import has_symbols
 from gradloom.compiler.passes.quantization.layers import is_layer
 
 
 def _geometry(op: ops.Convolution, node: Node) -> dict[str, Any]:
+    """Symbolic padding is left to another node."""
     return {
         "kernel_shape": node.inputs[1].shape[2:],
         "strides": op.stride,
@@ -24,7 +27,8 @@ def _geometry(op: ops.Convolution, node: Node) -> dict[str, Any]:
 
 @translates(ops.Conv)
 def conv(t: Translator, op: ops.Conv, node: Node, bias: Array | None = None) -> str:
-    return t.emit("Conv", *layer_operands(t, node, bias), **_geometry(op, node))
+    image, *others = layer_operands(t, node, bias)
+    return t.emit("Conv", padded(t, image, op.padding), *others, **_geometry(op, node))
 
 
 @translates(ops.ConvGradInput)
@@ -34,7 +38,15 @@ def conv_transpose(
     window = op.window(node.inputs[1].shape)
     unread = [(op.size[i] + sum(op.padding[i]) - window.span(i)) % op.stride[i] for i in (0, 1)]
     operands = [*map(t.name, node.inputs), *([] if bias is None else [t.constant(bias)])]
-    return t.emit("ConvTranspose", *operands, output_padding=unread, **_geometry(op, node))
+    if not (has_symbols(op.padding) or has_symbols(tuple(unread))):
+        return t.emit("ConvTranspose", *operands, output_padding=unread, **_geometry(op, node))
+    geometry = _geometry(op, node) | {"pads": None}
+    whole = t.emit("ConvTranspose", *operands[:2], **geometry)
+    whole = t.emit("Pad", whole, t.sizes([0] * 6 + unread))
+    starts = [before for before, _ in op.padding]
+    ends = [start + size for start, size in zip(starts, op.size, strict=True)]
+    image = t.emit("Slice", whole, t.sizes(starts), t.sizes(ends), t.integers([2, 3]))
+    return image if bias is None else t.emit("Add", image, t.constant(bias.reshape(-1, 1, 1)))
 
 
 @translates(ops.Matmul)
@@ -71,7 +83,7 @@ def with_bias(t: Translator, node: Node) -> str | None:
 
 def _per_channel(t: Translator, bias: Value, x: Value) -> Array | None:
     known, aligned = t.known(bias), (1,) * (x.rank - bias.rank) + bias.shape
-    if known is None or known.size != aligned[1] or not isinstance(t.extents(x)[1], int):
+    if known is None or known.size != aligned[1] or is_symbolic(x.shape[1]):
         return None
     return np.broadcast_to(known.reshape(-1), x.shape[1])
 

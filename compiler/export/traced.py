@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from gradloom.compiler import ops
-from gradloom.compiler.errors import notice
-from gradloom.compiler.ir import Array, Builder, Graph, Node, Value, located
+from gradloom.compiler.errors import UnsupportedError, notice
+from gradloom.compiler.ir import Array, Builder, Graph, Location, Node, Value, located
+from gradloom.compiler.ir.assumptions import SizeGuard
+from gradloom.compiler.ir.dims import is_symbolic
+from gradloom.compiler.ir.sizing import assuming
 from gradloom.compiler.passes.context import PassContext
 from gradloom.compiler.passes.rewrite import Outcome, RuleSet
 from gradloom.compiler.pipeline import FORWARD, run_passes
@@ -36,16 +39,29 @@ class Traced:
     def inputs(self) -> list[Value]:
         return [param for param in self.graph.params if param not in self.bound]
 
-    def _with_copy(self, graph: Graph) -> Traced:
+    def with_graph(self, graph: Graph) -> Traced:
+        """Another graph, with parameters in the same order."""
         pairs = zip(self.graph.params, graph.params, strict=True)
         return Traced(graph, {new: self.bound[old] for old, new in pairs if old in self.bound})
 
+    def require_symbols(
+        self, axes: Iterable[tuple[int, int]], guards: Mapping[SizeGuard, Location | None]
+    ) -> None:
+        """On these axes of these inputs. The trace's guards tell which line needed a number."""
+        for number, axis in axes:
+            if not is_symbolic(self.inputs[number].shape[axis]):
+                pins = (line for guard, line in guards.items() if guard.relation == "==")
+                message = f"axis {axis} of input {number} cannot be free in the exported model"
+                raise UnsupportedError(
+                    located(next(pins, None), f"{message}: its length is needed")
+                )
+
     def with_quantized_input(self, low: float, high: float) -> Traced:
         """The first input is rounded to 256 levels over a range before anything reads it."""
-        copy = self._with_copy(self.graph.clone())
+        copy = self.with_graph(self.graph.clone())
         graph, x = copy.graph, copy.inputs[0]
         nodes, graph.nodes = graph.nodes, []
-        with Builder(graph):
+        with assuming(graph), Builder(graph):
             rounded = ops.FakeQuant()(x, *(ops.constant([end], x.dtype) for end in (low, high)))
         for node in nodes:
             node.inputs = [rounded if value is x else value for value in node.inputs]
@@ -60,5 +76,6 @@ class Traced:
             message = "the network assigns to a parameter, which an ONNX model cannot remember"
             notice(located(new.node.location if new.node else None, message))
         graph.updates = {}
-        _for_export(graph, PassContext())
-        return self._with_copy(run_passes(graph, ["canonicalize", "cse"]))
+        with assuming(graph):
+            _for_export(graph, PassContext())
+        return self.with_graph(run_passes(graph, ["canonicalize", "cse"]))

@@ -10,10 +10,15 @@ from typing import Any, NamedTuple, TypeVar
 
 from gradloom.compiler import ops
 from gradloom.compiler.errors import UnsupportedError
-from gradloom.compiler.export.batch import Batching, Extents, PerSample
-from gradloom.compiler.export.writer import Writer
+from gradloom.compiler.export.onnx_extents import ExtentWriter
 from gradloom.compiler.ir import Array, Builder, CompositeOp, DType, Graph, Node, Op, Value, located
+from gradloom.compiler.ir.dims import NeedsNumberError
+from gradloom.compiler.ir.sizing import depends_on_sizes
 from gradloom.compiler.reference.interpreter import Interpreter
+
+
+class FixedExtentError(UnsupportedError):
+    """ONNX has an attribute, which must be a number, where the graph has a symbolic extent."""
 
 
 class Levels(NamedTuple):
@@ -49,12 +54,9 @@ def translates(*kinds: type[Op]) -> Callable[[_Rule], _Rule]:
     return add
 
 
-class Translator(Writer):
-    def __init__(self, batching: Batching) -> None:
+class Translator(ExtentWriter):
+    def __init__(self) -> None:
         super().__init__()
-        self.batching = batching
-        self.batch = ""
-        """The name of the batch size, an i64[1]."""
         self.operands: dict[Value, OnnxValue] = {}
         self.users: dict[Value, list[object]] = {}
 
@@ -72,7 +74,7 @@ class Translator(Writer):
     def _evaluate(self, node: Node) -> list[OnnxValue] | None:
         if node.regions or node.op.effectful or node.op.needs_runtime:
             return None
-        if isinstance(node.op, ops.FakeQuant) or self.batching.follows(node):
+        if isinstance(node.op, ops.FakeQuant) or depends_on_sizes(node):
             return None
         arrays = [array for x in node.inputs if (array := self.known(x)) is not None]
         if len(arrays) < len(node.inputs):
@@ -83,12 +85,15 @@ class Translator(Writer):
         if type(node.op) not in RULES:
             message = f"Gradloom cannot export the op '{node.op.name}' to ONNX"
             raise UnsupportedError(located(node.location, message))
-        results = RULES[type(node.op)](self, node.op, node)
+        try:
+            results = RULES[type(node.op)](self, node.op, node)
+        except NeedsNumberError as error:
+            message = f"in ONNX, '{node.op.name}' needs a number for {min(error.symbols)}"
+            raise FixedExtentError(located(node.location, message)) from None
         listed = [results] if isinstance(results, str | OnnxValue) else results
         return [OnnxValue(x) if isinstance(x, str) else x for x in listed]
 
     def decomposed(self, op: CompositeOp, node: Node) -> list[OnnxValue]:
-        """Only for ops whose parts have no shape attribute that could follow the batch."""
         graph = Graph(params=[value.clone() for value in node.inputs])
         with Builder(graph).like(node):
             results = op.decompose(*graph.params)
@@ -105,29 +110,6 @@ class Translator(Writer):
 
     def name_as(self, value: Value, dtype: DType) -> str:
         return self.cast(self.name(value), value.dtype, dtype)
-
-    def extents(self, value: Value) -> Extents:
-        return self.batching.extents(value)
-
-    def sizes(self, extents: Extents) -> str:
-        """An i64 vector."""
-        fixed = self.integers(x if isinstance(x, int) else 0 for x in extents)
-        if all(isinstance(x, int) for x in extents):
-            return fixed
-        counts = self.integers(x.count if isinstance(x, PerSample) else 0 for x in extents)
-        return self.emit("Add", self.emit("Mul", counts, self.batch), fixed)
-
-    def size(self, extent: int | PerSample) -> str:
-        """An i64 scalar."""
-        if isinstance(extent, int):
-            return self.constant(extent, DType.I64)
-        return self.emit("Squeeze", self.sizes((extent,)))
-
-    def reshape(self, x: str, extents: Extents) -> str:
-        free = sum(isinstance(extent, PerSample) for extent in extents)
-        if free == 1 and 0 not in extents:
-            extents = tuple(extent if isinstance(extent, int) else -1 for extent in extents)
-        return self.emit("Reshape", x, self.sizes(extents), allowzero=1 if 0 in extents else None)
 
 
 def computing_type(dtype: DType) -> DType:

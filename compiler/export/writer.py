@@ -8,8 +8,7 @@ from typing import Any
 import numpy as np
 from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-from gradloom.compiler.export.batch import Extents, PerSample
-from gradloom.compiler.ir import Array, DType
+from gradloom.compiler.ir import Array, DType, Shape, dims
 
 
 class Writer:
@@ -23,12 +22,24 @@ class Writer:
     def fresh(self, kind: str) -> str:
         return f"{self.scope}/{kind}_{next(self._numbers)}"
 
-    def add(self, kind: str, inputs: Sequence[str], outputs: list[str], **attributes: Any) -> None:
-        self.nodes.append(helper.make_node(kind, inputs, outputs, self.fresh(kind), **attributes))
+    def add(
+        self,
+        kind: str,
+        inputs: Sequence[str],
+        outputs: list[str],
+        name: str = "",
+        **attributes: Any,
+    ) -> None:
+        for value in attributes.values():
+            for item in value if isinstance(value, list | tuple) else [value]:
+                if dims.is_symbolic(item):
+                    raise dims.NeedsNumberError(item)
+        node = helper.make_node(kind, inputs, outputs, name or self.fresh(kind), **attributes)
+        self.nodes.append(node)
 
     def emit(self, kind: str, *inputs: str, **attributes: Any) -> str:
         name = self.fresh(kind)
-        self.nodes.append(helper.make_node(kind, inputs, [name], name, **attributes))
+        self.add(kind, inputs, [name], name, **attributes)
         return name
 
     def constant(self, value: Any, dtype: DType | None = None) -> str:
@@ -78,9 +89,6 @@ def element_type(dtype: DType) -> int:
     return int(helper.np_dtype_to_tensor_dtype(dtype.numpy))
 
 
-def describe(name: str, dtype: DType, extents: Extents) -> ValueInfoProto:
-    shape = [
-        x if isinstance(x, int) else "batch" if x == PerSample(1) else f"{x.count}*batch"
-        for x in extents
-    ]
-    return helper.make_tensor_value_info(name, element_type(dtype), shape)
+def describe(name: str, dtype: DType, shape: Shape) -> ValueInfoProto:
+    axes = [dims.text(extent) if dims.is_symbolic(extent) else extent for extent in shape]
+    return helper.make_tensor_value_info(name, element_type(dtype), axes)

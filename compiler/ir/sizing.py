@@ -32,6 +32,11 @@ class ShapePattern:
     def symbols(self) -> list[str]:
         return list(self._sources)
 
+    @property
+    def sources(self) -> Mapping[str, tuple[int, int, int, int]]:
+        """For each symbol: the number of a shape, its axis, and there its scale and its offset."""
+        return self._sources
+
     def match(self, shapes: Sequence[Shape]) -> dict[str, int] | None:
         """The sizes at which they are these."""
         if list(map(len, shapes)) != list(map(len, self.shapes)):

@@ -17,6 +17,7 @@ from gradloom.compiler.ir import Array
 from gradloom.frontends.common.script.location import at_script, bad_type, bad_value, unsupported
 from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import is_tensor
+from gradloom.frontends.common.tracing.symbols import FreeAxes
 from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.runtime import State
@@ -60,7 +61,7 @@ def export(
         if quant_mode in ("MANUAL", "QUANT") or (quant_mode == "AUTO" and quantized):
             tracer.quantize_input(*ends)
             traced = tracer.example()
-        model = to_onnx(traced, tracer.at_batch)
+        model = to_onnx(traced, tracer.at_batch, with_symbol=tracer.with_free_batch)
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, model.SerializeToString())
     if file_format != "ONNX":
@@ -144,22 +145,29 @@ class _Tracer:
         return self._trace(self._examples)
 
     def at_batch(self, size: int) -> "Traced":
+        return self._trace(self._zeros(size))
+
+    def with_free_batch(self, size: int) -> "Traced":
+        return self._trace(self._zeros(size), {(number, 0): "batch" for number in self._batched()})
+
+    def _batched(self) -> list[int]:
         """An input has a batch axis if it is as long as the first input that has any axis."""
         batch = next(x.shape[:1] for x in self._examples if x.ndim)
-        return self._trace(
-            [
-                np.zeros((size, *x.shape[1:]), x.dtype) if x.shape[:1] == batch else x
-                for x in self._examples
-            ]
-        )
+        return [number for number, x in enumerate(self._examples) if x.shape[:1] == batch]
 
-    def _trace(self, arrays: list[Array]) -> "Traced":
+    def _zeros(self, size: int) -> list[Array]:
+        return [
+            np.zeros((size, *x.shape[1:]), x.dtype) if number in self._batched() else x
+            for number, x in enumerate(self._examples)
+        ]
+
+    def _trace(self, arrays: list[Array], free: FreeAxes | None = None) -> "Traced":
         from gradloom.compiler.export import Traced
 
         tensors = [Tensor.from_numpy(array) for array in arrays]
         # A copy has no traces yet, and keeps these from displacing the network's own.
         variant, inputs = copy.copy(self._net)._variant(
-            trees.unflatten(self._structure, tensors), {}
+            trees.unflatten(self._structure, tensors), {}, free=free
         )
         if variant.single_use:
             raise UnsupportedError(f"{variant.single_use}, so the network cannot be exported")

@@ -159,9 +159,13 @@ def test_embeddings_with_a_mask_and_an_input_without_a_batch_axis():
         lambda _, x: ops.concat((x, ops.zeros((x.shape[0], 1, 8, 8), ms.float32)), 1),
         lambda _, x: x.sum((1, 2, 3)) + ops.arange(x.shape[0]).astype(ms.float32),
         lambda _, x: ops.concat((x, x))[::2],
+        lambda _, x: x.sum((1, 2, 3)) + Tensor(np.arange(len(x)), ms.float32),
+        lambda _, x: x[1:],
+        lambda _, x: x[::-1],
+        lambda _, x: x * x.shape[0] ** -0.5,
     ],
 )
-def test_what_is_in_proportion_to_the_batch_follows_it(function):
+def test_what_depends_on_the_batch_follows_it(function):
     assert_agree(exported(Net(function), images(3)), Net(function), images(6))
 
 
@@ -169,10 +173,7 @@ def test_what_is_in_proportion_to_the_batch_follows_it(function):
     "function",
     [
         lambda _, x: x.reshape(4, 256),
-        lambda _, x: x[1:],
-        lambda _, x: x[:16] * 2,
-        lambda _, x: x[::-1],
-        lambda _, x: x * x.shape[0] ** -0.5,
+        lambda _, x: x * float(np.sqrt(len(x))),
         lambda _, x: ops.tanh(x) if x.shape[0] == 4 else ops.relu(x),
     ],
 )
@@ -181,6 +182,15 @@ def test_anything_else_keeps_the_batch_fixed(function, capsys):
     assert "takes only batches of 4" in capsys.readouterr().err
     assert input_shape(model) == [4, 4, 8, 8]
     assert_agree(model, Net(function), images(4))
+
+
+def test_a_batch_that_the_code_would_treat_otherwise_is_refused(capsys):
+    net = Net(lambda _, x: x[1:] if x.shape[0] < 9 else x)
+    model = exported(net, images(4))
+    assert "batch <= 8" in capsys.readouterr().err
+    assert_agree(model, net, images(8))
+    with pytest.raises(Exception, match="needs batch <= 8"):
+        run_model(model, images(9))
 
 
 class Halving(nn.Cell):
