@@ -86,7 +86,7 @@ class TraceAssumptions(Assumptions):
 
     def __init__(self, sizes: Sizes, locate: Callable[[], Location | None] = lambda: None) -> None:
         super().__init__(sizes)
-        self._locate = locate
+        self.locate = locate
 
     def is_zero(self, difference: Dim) -> bool:
         low, high = dims.bounds(difference)
@@ -103,4 +103,4 @@ class TraceAssumptions(Assumptions):
 
     def note(self, guard: SizeGuard) -> None:
         if guard not in self.guards:
-            self.guards[guard] = self._locate()
+            self.guards[guard] = self.locate()

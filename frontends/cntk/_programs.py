@@ -20,7 +20,7 @@ def trace(model: Any, inputs: Sequence[Any]) -> Program:
     if any(node.user for node in nested_nodes(model.outputs)):
         raise unsupported("tracing a function with a UserFunction")
     given = dict(zip(model.arguments, inputs, strict=True))
-    graph, states = traced_for_inference(model.outputs, given)
+    graph, states, *_ = traced_for_inference(model.outputs, given)
     fed = [x for x in leaves(model.outputs) if x.is_input]
     params = dict(zip(fed, graph.inputs, strict=True))
     graph.params = [*(params[x] for x in model.arguments), *graph.state_params]

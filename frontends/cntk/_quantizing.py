@@ -31,7 +31,7 @@ def _wrapped(model: Any, op_name: str) -> Any:
 
 
 def _traced(model: Any, inputs: Sequence[Any]) -> tuple[Graph, list[State]]:
-    return traced_for_inference(model.outputs, _arguments(model, inputs))
+    return traced_for_inference(model.outputs, _arguments(model, inputs))[:2]
 
 
 def _arguments(model: Any, inputs: Sequence[Any]) -> Any:

@@ -67,7 +67,7 @@ def _tensors(top: Entries) -> dict[str, Array]:
 def _traced(root: FunctionNode, notes: list[str]) -> Graph:
     outputs = predictions(root.outputs)
     inputs = [x for x in leaves(outputs) if x.is_input]
-    graph, _ = traced_for_inference(outputs, {x: _sample(x) for x in inputs})
+    graph, *_ = traced_for_inference(outputs, {x: _sample(x) for x in inputs})
     notes.append("traced for inference on one sample")
     if outputs != root.outputs:
         notes.append("the losses and metrics are left out")

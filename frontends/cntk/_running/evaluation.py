@@ -61,7 +61,7 @@ class ForwardBackward:
             for counter, value in state.counters.items():
                 counter.write(np.asarray(value))
             return self._backward.run(
-                state.feed, arrays, (tuple(seeds), tuple(variables)), state.outcomes
+                state.feed, arrays, (tuple(seeds), tuple(variables)), state.outcomes, list(seeds)
             )
         finally:
             for counter, value in now.items():
@@ -76,17 +76,20 @@ def _seed(variable: Variable, seed: Any) -> Array:
     return _dense(seed).astype(variable.dtype, copy=False)
 
 
+def _shaped_like(seed: Value, output: Value) -> Value:
+    """Axes are compared before sizes, since a guard on a product would pin its symbols."""
+    if seed.shape == output.shape or seed.type.size == output.type.size:
+        return ops.reshape(seed, output.shape)
+    return ops.broadcast(seed, output.shape)
+
+
 def _gradients(lower: Lowering, seeds: list[Value], key: Any) -> list[Value]:
     roots, variables = key
     inputs = [x for x in variables if not isinstance(x, _Stored)]
     stored = [x for x in variables if isinstance(x, _Stored)]
 
     def seeds_for(outputs: list[Value]) -> list[Value]:
-        pairs = zip(seeds, outputs, strict=True)
-        return [
-            ops.reshape(s, y.shape) if s.type.size == y.type.size else ops.broadcast(s, y.shape)
-            for s, y in pairs
-        ]
+        return [_shaped_like(seed, y) for seed, y in zip(seeds, outputs, strict=True)]
 
     found = differentiate(
         lambda values: lower(roots, True, dict(zip(inputs, values, strict=True))),

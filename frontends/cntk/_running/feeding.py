@@ -12,6 +12,7 @@ from gradloom.frontends.cntk.axis import Axis
 from gradloom.frontends.cntk.core import Value, _dense
 from gradloom.frontends.cntk.variables import Variable
 from gradloom.frontends.common.script.location import bad_value, unsupported
+from gradloom.frontends.common.tracing.symbols import FreeAxes
 
 
 @dataclass
@@ -43,6 +44,15 @@ class Feed:
 
     def operands(self) -> list[Array]:
         return [*self.arrays.values(), *self.sequence_positions().values()]
+
+    def free_axes(self, batch: str | None = None) -> FreeAxes:
+        """The free extents of the operands, and the batch too if it is given a name."""
+        free: dict[tuple[int, int], str | None] = {}
+        for number, variable in enumerate(self.arrays):
+            if batch and variable.dynamic_axes:
+                free[number, 0] = batch
+            free |= {(number, n): None for n, x in enumerate(variable.shape, 1) if x < 0}
+        return free
 
     def result(self, variable: Variable, array: Array, as_numpy: bool = True) -> Any:
         """An output as CNTK returns it: sequences come as a list."""

@@ -1,11 +1,17 @@
-"""Compiles a piece of work on a CNTK graph, once for each set of shapes, and runs it."""
+"""Compiles a piece of work on a CNTK graph, and runs it.
 
-from collections.abc import Callable, Hashable, Iterable, Sequence
+A free extent is a symbol from the start, and so is an axis once it has been seen to change.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from gradloom.compiler.ir import Array, DType, Graph, Shape, TensorType, Value
+from gradloom.compiler.errors import GradloomError
+from gradloom.compiler.ir import Array, DType, Graph, Location, Shape, TensorType, Value
+from gradloom.compiler.ir.assumptions import SizeGuard
 from gradloom.frontends.cntk._graph.nodes import FunctionNode, leaves
 from gradloom.frontends.cntk._running.feeding import Feed, feed
 from gradloom.frontends.cntk._running.node_lowering import Lowering
@@ -16,8 +22,16 @@ from gradloom.frontends.cntk._running.user_calls import (
     UserCalls,
 )
 from gradloom.frontends.cntk.variables import Variable
+from gradloom.frontends.common.compiled.size_conditions import (
+    Mask,
+    SizeConditions,
+    mask_of,
+    with_mask,
+)
+from gradloom.frontends.common.tracing.axis_history import AxisHistory
 from gradloom.frontends.common.tracing.executables import _compute
 from gradloom.frontends.common.tracing.known import Known
+from gradloom.frontends.common.tracing.symbols import FreeAxes
 from gradloom.frontends.common.tracing.trace import Trace
 from gradloom.frontends.common.watching import recompiles
 from gradloom.runtime import Executable, State, compile_graph
@@ -45,9 +59,18 @@ class _Identity(NamedTuple):
     types: tuple[tuple[Shape, Any], ...]
     user_shapes: Hashable
 
+    @property
+    def shapes(self) -> tuple[Shape, ...]:
+        return tuple([shape for shape, _ in self.types])
+
+    def masked(self, mask: Mask) -> Hashable:
+        """What all calls have in common that differ only on some axes."""
+        if list(map(len, mask)) != list(map(len, self.shapes)):
+            return None
+        types = [TensorType(DType.of(dtype), shape) for shape, dtype in self.types]
+        return self._replace(types=()), *with_mask(types, mask)
+
     def change_from(self, old: "_Identity") -> str:
-        if old == self:
-            return "a graph was edited in place"
         if old.device != self.device:
             return recompiles.changed("the device", old.device, self.device)
         if old.key != self.key or old.inputs != self.inputs:
@@ -65,6 +88,14 @@ class _Variant:
     """What the forward pass advances, if a user function may cause the step to start again."""
     nodes: set[FunctionNode]
     edits_seen: int
+    conditions: SizeConditions | None
+    """Which shapes it serves, if it has symbols."""
+
+    def why_not(self, call: _Identity) -> str:
+        only_shapes_differ = call._replace(types=()) == self.identity._replace(types=())
+        if self.conditions and only_shapes_differ:
+            return self.conditions.objection(call.shapes) or call.change_from(self.identity)
+        return call.change_from(self.identity)
 
     @property
     def nbytes(self) -> int:
@@ -78,10 +109,21 @@ class _Variant:
         return False
 
 
+class TracedWork(NamedTuple):
+    graph: Graph
+    states: list[State]
+    lowering: Lowering
+    conditions: SizeConditions | None
+    guards: Mapping[SizeGuard, Location | None]
+
+
 class Runner:
     def __init__(self, name: str, body: Body) -> None:
         self._name, self._body = name, body
         self._variants = Variants[_Variant]()
+        self._masks: dict[Mask, None] = {}
+        """Where the inputs of some variant have symbols."""
+        self._histories = defaultdict[Hashable, AxisHistory](AxisHistory)
         self.user_calls = UserCalls()
 
     def run(
@@ -90,12 +132,16 @@ class Runner:
         extras: Sequence[Array] = (),
         key: Hashable = None,
         outcomes: dict[FunctionNode, Outcome] | None = None,
+        like: Sequence[Variable] = (),
     ) -> list[Array]:
-        """`outcomes` are those of user functions that have already run for this minibatch."""
+        """`outcomes` are those of user functions that have already run for this minibatch.
+
+        `like` has a variable for each of the extras, if they have that one's free extents.
+        """
         self.user_calls.outcomes = dict(outcomes or {})
         arrays = [*feed.operands(), *extras]
         while True:
-            variant = self._variant(feed, arrays, key)
+            variant = self._variant(feed, arrays, key, like)
             before = [state.read() for state in variant.forward_state]
             try:
                 return variant.executable.run(arrays)
@@ -103,58 +149,114 @@ class Runner:
                 for state, value in zip(variant.forward_state, before, strict=True):
                     state.write(value)
 
-    def _variant(self, feed: Feed, arrays: Sequence[Array], key: Hashable) -> _Variant:
+    def _variant(
+        self, feed: Feed, arrays: Sequence[Array], key: Hashable, like: Sequence[Variable]
+    ) -> _Variant:
         def identity() -> _Identity:
             types = tuple([(array.shape, array.dtype) for array in arrays])
             shapes = tuple(self.user_calls.shapes.items())
             return _Identity(key, selected_device(), tuple(feed.arrays), types, shapes)
 
-        found = self._variants.find(known := identity())
-        if found and not found[0].is_edited():
-            self._variants.use(known, found[0])
-            return found[0]
-        if earlier := found or self._variants.recent():
-            recompiles.explain(self._name, lambda: known.change_from(earlier[0].identity))
-        for edited in found:
-            self._variants.discard(edited)
-        graph, states, lowering = self.trace(feed, arrays, key)
-        written = lowering.written if self.user_calls.shapes else []
+        known, history = identity(), self._histories[key, *feed.arrays]
+        history.calls += 1
+        found = next(self._serving(known), None)
+        if found and not found[1].is_edited():
+            self._variants.use(*found)
+            return found[1]
+        if earlier := [found[1]] if found else self._variants.recent():
+            edited = "a graph was edited in place"
+            recompiles.explain(self._name, lambda: edited if found else earlier[0].why_not(known))
+        if found:
+            self._variants.discard(found[1])
+        free = dict(feed.free_axes())
+        for number, variable in enumerate(like, len(arrays) - len(like)):
+            first = arrays[number].ndim - len(variable.shape)
+            free |= {(number, n): None for n, x in enumerate(variable.shape, first) if x < 0}
+        work = self.trace(feed, arrays, key, free, history)
+        written = work.lowering.written if self.user_calls.shapes else []
+        executable = compile_graph(work.graph, work.states)
         # Tracing may have found out what shapes the user functions give.
         variant = _Variant(
-            identity(), compile_graph(graph, states), written, lowering.nodes, _edits
+            identity(), executable, written, work.lowering.nodes, _edits, work.conditions
         )
-        self._variants.use(variant.identity, variant)
+        self._keep(variant, work.graph)
         return variant
 
+    def _serving(self, call: _Identity) -> Iterator[tuple[Hashable, _Variant]]:
+        """Each with its key. One without symbols comes first, since it is the fastest."""
+        yield from ((call, variant) for variant in self._variants.find(call))
+        for key in map(call.masked, list(self._masks)):
+            for variant in self._variants.find(key):
+                if variant.conditions and variant.conditions.sizes(call.shapes) is not None:
+                    yield key, variant
+
+    def _keep(self, variant: _Variant, graph: Graph) -> None:
+        key: Hashable = variant.identity
+        if graph.sizes:
+            mask = mask_of([value.shape for value in graph.inputs])
+            key, self._masks[mask] = variant.identity.masked(mask), None
+        self._variants.use(key, variant)
+
     def trace(
-        self, feed: Feed, arrays: Sequence[Array], key: Hashable
-    ) -> tuple[Graph, list[State], Lowering]:
+        self,
+        feed: Feed,
+        arrays: Sequence[Array],
+        key: Hashable,
+        free: FreeAxes,
+        history: AxisHistory | None = None,
+    ) -> TracedWork:
+        """Axes get symbols if they are `free`, or if `history` has seen them change."""
         while True:
-            trace, names = Trace(self._name), [x.name for x in feed.arrays]
-            positions = list(feed.sequence_positions())
-            names += ["input"] * (len(arrays) - len(names))
+            trace = Trace(self._name)
+            symbols = trace.symbols
+            symbols.history, symbols.generalizes = history or AxisHistory(), True
+            symbols.locate = trace.root.locate
+            shapes = symbols.argument_shapes([x.shape for x in arrays], free)
             try:
-                with trace.root as root:
-                    pairs = zip(arrays, names, strict=True)
-                    params = [
-                        root.parameter(TensorType.of(x), name or "input", Known(x))
-                        for x, name in pairs
-                    ]
-                    rest = params[len(feed.arrays) :]
-                    lowering = Lowering(
-                        dict(zip(feed.arrays, params, strict=False)),
-                        dict(zip(positions, rest, strict=False)),
-                        self.user_calls.lower,
-                    )
-                    results = self._body(lowering, rest[len(positions) :], key)
-                    return *trace.finish(results), lowering
+                with trace.root, symbols:
+                    graph, states, lowering = self._traced(trace, feed, arrays, shapes, key)
             except ShapesUnknown as unknown:
                 # The function must see real data, so the graph so far is run to get it.
                 operands = [_compute(trace, value) for value in unknown.operands]
                 self.user_calls.forward(unknown.node, unknown.training, *operands)
+            except GradloomError:
+                if not symbols.sizes:
+                    raise
+                free, history = {}, None  # A fault in the shapes is best told in numbers.
+            else:
+                graph, replaced = symbols.settle(graph, is_reused=True)
+                conditions = (
+                    SizeConditions(shapes, symbols, graph, replaced) if symbols.sizes else None
+                )
+                return TracedWork(graph, states, lowering, conditions, symbols.guards)
+
+    def _traced(
+        self,
+        trace: Trace,
+        feed: Feed,
+        arrays: Sequence[Array],
+        shapes: Sequence[Shape],
+        key: Hashable,
+    ) -> tuple[Graph, list[State], Lowering]:
+        names, positions = [x.name for x in feed.arrays], list(feed.sequence_positions())
+        names += ["input"] * (len(arrays) - len(names))
+        params = [
+            trace.root.parameter(TensorType(DType.of(x.dtype), shape), name or "input", Known(x))
+            for x, shape, name in zip(arrays, shapes, names, strict=True)
+        ]
+        rest = params[len(feed.arrays) :]
+        lowering = Lowering(
+            dict(zip(feed.arrays, params, strict=False)),
+            dict(zip(positions, rest, strict=False)),
+            self.user_calls.lower,
+        )
+        return *trace.finish(self._body(lowering, rest[len(positions) :], key)), lowering
 
 
-def traced_for_inference(outputs: Sequence[Variable], arguments: Any) -> tuple[Graph, list[State]]:
+def traced_for_inference(
+    outputs: Sequence[Variable], arguments: Any, batch: str | None = None
+) -> TracedWork:
+    """`batch` names a symbol for the batch, and asks for one for each free extent too."""
     data = feed([x for x in leaves(outputs) if x.is_input], arguments)
     runner = Runner("model", lambda lower, *_: lower(outputs, False))
-    return runner.trace(data, data.operands(), None)[:2]
+    return runner.trace(data, data.operands(), None, data.free_axes(batch) if batch else {})

@@ -38,6 +38,7 @@ class ShapesChanged(Exception):
 class Outcome:
     state: Any
     outputs: list[Array]
+    operand_types: list[TensorType]
 
 
 @dataclass
@@ -65,14 +66,13 @@ class UserCalls:
         )
 
         def forward(inputs: list[Value]) -> list[Value]:
-            call = partial(self._checked_forward, node, training, types)
-            return self._call(("forward", node, training, types), call, types, inputs)
+            samples = tuple(type.shape[1:] for type in types)
+            call = partial(self._checked_forward, node, training, samples)
+            return self._call(("forward", node, training, samples), call, types, inputs)
 
         def backward(inputs: list[Value], _: list[Value], seeds: list[Value]) -> list[Value]:
             wanted = tuple(x.type for x in inputs)
-            return self._call(
-                ("backward", node, wanted), partial(self._backward, node, wanted), wanted, seeds
-            )
+            return self._call(("backward", node), partial(self._backward, node), wanted, seeds)
 
         if not training or not any(x.needs_gradient for x in node.outputs):
             return list(map(ops.stop_gradient, forward(operands)))
@@ -103,29 +103,26 @@ class UserCalls:
                 results = dict.fromkeys(node.outputs)
                 state = user.forward(given, results, None, retained)
             outputs = [_from_user(node, x, results[x]) for x in node.outputs]
-            self.outcomes[node] = Outcome(state, outputs)
+            self.outcomes[node] = Outcome(state, outputs, list(map(TensorType.of, arrays)))
             if any(n < 0 for x in node.outputs for n in x.shape):
                 self.shapes[node] = tuple(array.shape[1:] for array in outputs)
         return self.outcomes[node].outputs
 
     def _checked_forward(
-        self, node: FunctionNode, training: bool, types: tuple[TensorType, ...], *arrays: Array
+        self, node: FunctionNode, training: bool, samples: tuple[Shape, ...], *arrays: Array
     ) -> list[Array]:
+        """`samples` are the shapes that the step was compiled for, without the leading axis."""
         outputs = self.forward(node, training, *arrays)
-        for array, type in zip(outputs, types, strict=True):
-            if len(array) != type.shape[0]:
-                raise bad_value(
-                    f"'{node.name}' gave {len(array)} samples for a batch of {type.shape[0]}"
-                )
-        if tuple(map(TensorType.of, outputs)) != types:
+        for array, variable in zip(outputs, node.outputs, strict=True):
+            if len(array) != (batch := max(map(len, arrays)) if variable.dynamic_axes else 1):
+                raise bad_value(f"'{node.name}' gave {len(array)} samples for a batch of {batch}")
+        if tuple(array.shape[1:] for array in outputs) != samples:
             self.shapes[node] = tuple(array.shape[1:] for array in outputs)
             raise ShapesChanged
         return outputs
 
-    def _backward(
-        self, node: FunctionNode, types: tuple[TensorType, ...], *seeds: Array
-    ) -> list[Array]:
-        user, state = node.user, self.outcomes[node].state
+    def _backward(self, node: FunctionNode, *seeds: Array) -> list[Array]:
+        user, state, types = node.user, self.outcomes[node].state, self.outcomes[node].operand_types
         roots = {x: _for_user(user, x, seed) for x, seed in zip(node.outputs, seeds, strict=True)}
         given = roots if len(roots) > 1 else roots[node.outputs[0]]
         grads: dict[Variable, Any] = {x: None for x in node.inputs if x.needs_gradient}

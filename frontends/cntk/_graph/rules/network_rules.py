@@ -3,7 +3,7 @@
 import math
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Value
+from gradloom.compiler.ir import DType, Value
 from gradloom.compiler.ops.type_rules import require
 from gradloom.frontends.cntk._graph.rules.registry import Context, rule, unbatched
 from gradloom.frontends.cntk.initializer import _next_generator
@@ -59,11 +59,13 @@ def batch_norm(
     seen, samples = ops.reshape(operands[4], ()), x.shape[0]
     if time_constant < 0:
         share = samples / (seen + samples)
+    elif time_constant:
+        share = ops.cast(-ops.Expm1()(ops.constant(samples, DType.F64) / -time_constant), x.dtype)
     else:
-        share = ops.constant(-math.expm1(-samples / time_constant) if time_constant else 1, x.dtype)
+        share = ops.constant(1, x.dtype)
     share = ops.select(ops.equal(seen, 0), 1, share)
-    count = flat.type.size // flat.shape[1]
-    unbiased = variance * (count / max(count - 1, 1))
+    count = ops.constant(flat.type.size // flat.shape[1], DType.F64)
+    unbiased = variance * ops.cast(count / ops.maximum(count - 1, 1), variance.dtype)
     *_, held_mean, held_variance, held_count = context.node.inputs
     for held, running, batch in (
         (held_mean, vectors[2], mean),

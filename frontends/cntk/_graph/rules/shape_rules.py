@@ -3,10 +3,9 @@
 import math
 from collections.abc import Sequence
 
-import numpy as np
-
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Shape, Value
+from gradloom.compiler.ir.dims import ceil_div, maximum
 from gradloom.compiler.ops.type_rules import broadcast_shapes, replaced, require
 from gradloom.frontends.cntk._graph.rules.registry import (
     Context,
@@ -62,9 +61,10 @@ def slice_(_: Context, x: Value, cuts: Sequence[tuple[int, int, int, int]]) -> V
     for axis, begin, end, stride in cuts:
         n = static_axis(axis, x)
         require(stride != 0 and -shape[n] <= begin and end <= shape[n], "the slice is out of range")
-        taken = range(shape[n])[begin : end or None][::stride]
-        require(len(taken) > 0, f"nothing lies from {begin} to {end}")
-        start[n], step[n], shape[n] = taken.start, taken.step, len(taken)
+        first, stop = begin + shape[n] * (begin < 0), end + shape[n] * (end <= 0)
+        require(first < stop, f"nothing lies from {begin} to {end}")
+        start[n], step[n] = first if stride > 0 else stop - 1, stride
+        shape[n] = ceil_div(stop - first, abs(stride))
     return ops.Slice(tuple(start), tuple(step), tuple(shape))(x)
 
 
@@ -90,10 +90,17 @@ def pad(_: Context, x: Value, pattern: Sequence[tuple[int, int]], mode: int, fil
     if mode == CONSTANT_PAD:
         return pad_with(x, [(0, 0), *pattern], fill)
     for axis, pair in enumerate(pattern, 1):
-        positions = np.arange(x.shape[axis], dtype=np.int32)
-        indices = np.pad(positions, pair, "reflect" if mode == REFLECT_PAD else "symmetric")
-        x = ops.Gather(axis)(x, ops.constant(indices)) if any(pair) else x
+        if any(pair):
+            x = ops.Gather(axis)(x, _mirrored(x.shape[axis], pair, mode == SYMMETRIC_PAD))
     return x
+
+
+def _mirrored(length: int, margins: tuple[int, int], repeats_edge: bool) -> Value:
+    """For each place along a padded axis, the one that it shows."""
+    period = maximum(2 * length - 2 * (not repeats_edge), 1)
+    places = ops.Iota(length + sum(margins))() - margins[0]
+    phase = places - ops.FloorDiv()(places, period) * period
+    return ops.minimum(phase, period - repeats_edge - phase)
 
 
 def pad_with(x: Value, padding: Sequence[Sequence[int]], fill: float) -> Value:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import DType, Shape, Value
+from gradloom.compiler.ir import DType, Shape, Value, dims
+from gradloom.compiler.ir.sizing import has_symbols
 from gradloom.compiler.ops.type_rules import replaced, require
 from gradloom.frontends.cntk._graph.rules.registry import Context, rule, unbatched
 from gradloom.frontends.cntk._graph.rules.shape_rules import pad_with
@@ -33,11 +34,14 @@ class _Slide:
     @property
     def high(self) -> int:
         reach = (self.outputs - 1) * self.stride + (self.taps - 1) * self.dilation + 1
-        return max(reach - self.low - self.size, 0)
+        needed = reach - self.low - self.size
+        # Enough for every size keeps it a number, and no window reads what is to spare.
+        most = dims.bounds(needed)[1]
+        return dims.maximum(int(most) if math.isfinite(most) else needed, 0)
 
     @property
     def padding(self) -> tuple[int, int]:
-        return max(self.low, 0), self.high
+        return dims.maximum(self.low, 0), self.high
 
     @property
     def is_trivial(self) -> bool:
@@ -48,7 +52,9 @@ def _slide(
     size: int, taps: int, stride: int, pad: Padding, dilation: int = 1, ceil: bool = False
 ) -> _Slide:
     span = (taps - 1) * dilation + 1
-    require(min(taps, stride, dilation) > 0, "windows, strides and dilations must be positive")
+    require(
+        taps > 0 and min(stride, dilation) > 0, "windows, strides and dilations must be positive"
+    )
     if pad is True:
         low = (span - 1) // 2 - (size - 1) % stride // 2
         return _Slide(size, taps, stride, dilation, low, -(-size // stride))
@@ -73,7 +79,7 @@ def _skipping(x: Value, slides: Sequence[_Slide]) -> Value:
 
 def _cropped(y: Value, slides: Sequence[_Slide]) -> Value:
     for axis, slide in enumerate(slides, y.rank - len(slides)):
-        if y.shape[axis] != slide.outputs:
+        if not dims.same(y.shape[axis], slide.outputs):
             y = ops.narrow(y, axis, 0, slide.outputs)
     return y
 
@@ -106,14 +112,8 @@ def _by_slices(x: Value, kernel: Value, slides: Sequence[_Slide], groups: int) -
     first, batch, order = slides[0], x.shape[0], [0, 2, 1, *range(3, x.rank)]
     x, parts = ops.transpose(x, order), []
     for tap in range(first.taps):
-        cells = (
-            np.arange(first.outputs, dtype=np.int32) * first.stride
-            + tap * first.dilation
-            - first.low
-        )
-        planes = ops.reshape(
-            ops.Gather(1)(x, ops.constant(cells)), (batch * first.outputs, *x.shape[2:])
-        )
+        cells = ops.Iota(first.outputs)() * first.stride + (tap * first.dilation - first.low)
+        planes = ops.reshape(ops.Gather(1)(x, cells), (batch * first.outputs, *x.shape[2:]))
         weights = ops.reshape(ops.narrow(kernel, 2, tap, 1), replaced(kernel.shape, 2))
         parts.append(_convolved(planes, weights, slides[1:], groups))
     total = sum(parts[1:], parts[0])
@@ -212,15 +212,40 @@ def pooling(
     include_pad: Padding,
 ) -> Value:
     slides = _pool_slides(x, window, strides, padding, ceil)
+    if any(dims.is_symbolic(slide.taps) for slide in slides) and not any(padding):
+        return _pooled_whole(x, kind)
     y = _pooled(x, slides, kind == MAX_POOLING)
     if kind == MAX_POOLING:
         return y
+    if include_pad or all(slide.padding == (0, 0) for slide in slides):
+        return y * ops.constant(1 / math.prod(slide.taps for slide in slides), y.dtype)
+    if has_symbols(tuple(slide.size for slide in slides)):
+        return y * ops.cast(1 / _cells_in_windows(slides), y.dtype)
     counts = np.ones(())
     for slide in slides:
         starts = np.arange(slide.outputs) * slide.stride - slide.low
         real = np.minimum(starts + slide.taps, slide.size) - np.maximum(starts, 0)
-        counts = np.multiply.outer(counts, np.full_like(real, slide.taps) if include_pad else real)
+        counts = np.multiply.outer(counts, real)
     return y * ops.constant(1 / np.maximum(counts, 1), y.dtype)
+
+
+def _pooled_whole(x: Value, kind: int) -> Value:
+    """A window must be a number, which a reduction's extent need not be."""
+    cells = ops.reshape(x, (*x.shape[:2], count := math.prod(x.shape[2:])))
+    if kind == MAX_POOLING:
+        pooled = ops.ReduceMax((2,), share_ties=False)(cells)
+    else:
+        pooled = ops.ReduceSum((2,))(cells) / count
+    return ops.reshape(pooled, (*pooled.shape, *[1] * (x.rank - 2)))
+
+
+def _cells_in_windows(slides: Sequence[_Slide]) -> Value:
+    """At least one, and without the padding."""
+    counts = ops.constant(1, DType.I32)
+    for axis, slide in enumerate(slides):
+        starts = ops.positions(slide.outputs, axis, len(slides)) * slide.stride - slide.low
+        counts = counts * (ops.minimum(starts + slide.taps, slide.size) - ops.maximum(starts, 0))
+    return ops.cast(ops.maximum(counts, 1), DType.F64)
 
 
 @rule("Unpooling")
@@ -244,7 +269,7 @@ def _bin_cells(low: Value, high: Value, bins: int, size: int) -> tuple[Value, Va
     stop = low - ops.FloorDiv()(-((number + 1) * length), bins)
     start, stop = (ops.minimum(ops.maximum(edge, 0), size) for edge in (start, stop))
     # The work grows with the longest bin that is allowed for.
-    longest = min(2 * size // bins + 2, size)
+    longest = dims.minimum(2 * size // bins + 2, size)
     ops.Check("a box is more than twice the size of the map").emit(
         ops.reduce_all(stop - start <= longest)
     )
