@@ -177,9 +177,13 @@ class Correlation:
             x=x,
         )
 
-    def first_pixel(self, row: Index) -> Index:
+    def first_line(self, row: Index) -> Index:
+        """Of the result's lines of pixels, over all images."""
         image, step = unflatten(row, (self.images, self.y.steps))
-        return (image * self.y.result + step * self.y.phases) * self.x.result
+        return image * self.y.result + step * self.y.phases
+
+    def first_pixel(self, row: Index) -> Index:
+        return self.first_line(row) * self.x.result
 
     def pixel(self, number: Index) -> Position:
         return unflatten(number, (self.images, self.y.result, self.x.result))

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import CompositeOp, Graph, Node, Op, Value, inline
+from gradloom.compiler.ir import CompositeOp, Graph, Node, Op, TensorType, Value, inline
+from gradloom.compiler.ir.sizing import has_symbols
 from gradloom.compiler.ir.types import row_major
 from gradloom.compiler.passes.context import PassContext
 from gradloom.compiler.passes.rewrite import Outcome, RuleSet
@@ -67,11 +68,21 @@ def avoid_empty_tensors(op: Op, node: Node) -> Outcome:
     if op.effectful or op.needs_runtime or isinstance(op, ops.Constant | CompositeOp):
         return None
     if not any(value.type.size for value in node.outputs):
-        return [ops.constant(np.empty(value.shape), value.dtype) for value in node.outputs]
+        is_settled = isinstance(op, ops.Broadcast) and has_symbols(op.shape)
+        if is_settled and _scalar(node.inputs[0]) is not None:
+            return None
+        return [_empty(value.type) for value in node.outputs]
     if isinstance(op, ops.Concat):
         return op(*(part for part in node.inputs if part.type.size))
     fill = op.identity(node.output.dtype) if isinstance(op, ops.Reduce) else 0
     return [ops.full(value.type, fill) for value in node.outputs]
+
+
+def _empty(type: TensorType) -> Value:
+    """A constant cannot have a symbolic shape."""
+    if has_symbols(type):
+        return ops.full(type, 0)
+    return ops.constant(np.empty(type.shape), type.dtype)
 
 
 @algebra.on(ops.Constant)

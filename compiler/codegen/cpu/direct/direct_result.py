@@ -54,8 +54,7 @@ class DirectResult(ResultBlocks):
         return tiles * depth * self._tile.cycles(self.costs) + weights
 
     def steps_per_row(self) -> float:
-        channels = min(self.layout.channels, hint(self.problem.channels))
-        return hint(self._runs) / self._tile.runs * self.problem.taps * channels
+        return hint(self._runs) / self._tile.runs * self.problem.taps * self.layout.channels
 
     def row_unit(self) -> int:
         return self._tile.runs // math.gcd(self._tile.runs, hint(self._runs))

@@ -15,13 +15,20 @@ from gradloom.compiler.codegen.cpu.draft import Draft
 from gradloom.compiler.codegen.cpu.products.packing import PackedWeights
 from gradloom.compiler.codegen.cpu.products.prefetch import Prefetcher, lines_in, streams_after
 from gradloom.compiler.codegen.cpu.products.stage import Stage, StageLayout, spread
-from gradloom.compiler.codegen.cpu.products.tiling import even_part, makespan, part_counts
+from gradloom.compiler.codegen.cpu.products.tiling import even_part, makespan, part_counts, rows_of
 from gradloom.compiler.codegen.cpu.sweeps.outputs import Outputs, clear, sweep
 from gradloom.compiler.codegen.loops.accesses import Memory
-from gradloom.compiler.codegen.loops.index import ZERO, Index, Position, ceil_div, round_up
+from gradloom.compiler.codegen.loops.index import (
+    ZERO,
+    Index,
+    Position,
+    ceil_div,
+    round_up,
+    unflatten,
+)
 from gradloom.compiler.codegen.loops.instructions import Expr
 from gradloom.compiler.codegen.regions.correlation import Correlation
-from gradloom.compiler.ir.dims import Dim, content, hint, maximum, minimum
+from gradloom.compiler.ir.dims import Dim, content, hint, is_symbolic, maximum, minimum
 
 _WIDEST_SUMS = 512
 _BAND = 8
@@ -46,6 +53,7 @@ class ResultBlocks(ABC):
         self.vectors, self.panel = vectors, vectors * layout.width
         self.panels = ceil_div(self.problem.columns, self.panel)
         self.chunks = ceil_div(self.problem.channels, layout.channels)
+        self._typical_chunk = min(layout.channels, self.problem.typical().channels)
         self._most_panels = even_part(self.panels, _WIDEST_SUMS // self.panel)
         self._pixel_pitch = spread(self._most_panels * self.panel, self.width)
         self._row_pitch = layout.steps * self.problem.x.phases * self._pixel_pitch
@@ -81,6 +89,10 @@ class ResultBlocks(ABC):
         """The same method with numbers for symbols, which the cost model needs."""
         return type(self)(self.draft, self.problem.typical())  # type: ignore[call-arg, arg-type]
 
+    def rows_for(self, steps: int) -> Dim:
+        """The rows of a block of about so many steps."""
+        return rows_of(steps, self.problem.x.steps)
+
     def row_unit(self) -> int:
         """Blocks of a multiple of so many rows leave no tile part empty."""
         return 1
@@ -115,7 +127,7 @@ class ResultBlocks(ABC):
         problem, model, unit = self.problem, typical.blocking, self.row_unit()
         fewest = ceil_div(self.panels, self._most_panels)
         parts = minimum(maximum(model.column_parts, fewest), self.panels)
-        most = maximum(model.rows * typical.problem.x.steps // problem.x.steps, 1)
+        most = self.rows_for(model.rows * typical.problem.x.steps)
         threads = self.machine.threads
         turns = threads // math.gcd(threads, hint(parts * problem.groups))
         blocks = round_up(ceil_div(problem.rows, most), turns)
@@ -186,11 +198,15 @@ class ResultBlocks(ABC):
         swept = problem.y.phases * problem.x.result * lines_in(self._streams, columns)
         staged = sum(stage.lines_per_row for stage in (self.stage, *self.staged_ahead))
         self.prefetcher = Prefetcher(k, staged_rows * staged + rows * swept)
-        lines, panels = (
-            swept + problem.y.advance * staged,
-            min(self._most_panels, hint(self.panels)),
-        )
-        self.fetch_rate = hint(lines) / (self.steps_per_row() * panels)
+        self.fetch_rate = self._fetch_rate(hint(staged))
+
+    def _fetch_rate(self, staged: int) -> float:
+        """Lines for each turn of the innermost loop, at the typical sizes."""
+        typical, filled = self.problem.typical(), self._typical_chunk / self.layout.channels
+        columns = min(self._most_panels * self.panel, typical.columns)
+        swept = typical.y.phases * typical.x.result * lines_in(self._streams, columns)
+        lines = swept + typical.y.advance * staged * filled
+        return lines / (self.steps_per_row() * filled * ceil_div(columns, self.panel))
 
     def sum_offset(self, y: Index, x: Index, column: Index) -> Index:
         """`y` counts from the block's first row."""
@@ -201,9 +217,9 @@ class ResultBlocks(ABC):
 
     def channels_in(self, chunk: Index, unroll: int) -> Iterator[Index]:
         """The innermost loop."""
-        size = self.layout.channels
-        unroll = math.gcd(unroll, size, content(self.problem.channels))
-        return self.prefetcher.paced(self.stage.channels_in(chunk), size, unroll, self.fetch_rate)
+        unroll = math.gcd(unroll, self.layout.channels, content(self.problem.channels))
+        count = self.stage.channels_in(chunk)
+        return self.prefetcher.paced(count, self._typical_chunk, unroll, self.fetch_rate)
 
     def fetch_next_weights(
         self, packed: PackedWeights, where: Position, panel: Index, chunk: Index
@@ -223,21 +239,34 @@ class ResultBlocks(ABC):
         return self.k.vectors(self.problem.columns, *(n * self.vectors for n in self.span))
 
     def _block(self, first: Index, stop: Index, following: Index) -> None:
-        k, problem = self.k, self.problem
-        for chunk in k.range(0, self.chunks):
+        for chunk in self.k.range(0, self.chunks):
             self.stage.fill_block(first, stop, self.group, chunk)
             self._announce(first, stop, following, chunk)
             self.multiply(first, stop, chunk)
+        self._sweep(first, stop)
 
-        def visit(pixel: Index, column: Index) -> Sequence[Expr]:
-            image, y, x = problem.pixel(pixel)
+    def _sweep(self, first: Index, stop: Index) -> None:
+        k, problem = self.k, self.problem
+
+        def visit(image: Index, y: Index, x: Index, column: Index) -> Sequence[Expr]:
             row = (image * problem.y.steps - first) * problem.y.phases + y
             total = self.sums.load(self.sum_offset(row, x, column))
             at = problem.result.at(self.group, image, y, x, column)
             return self._outputs.visit(k, at, {problem.result.value: total})
 
-        pixels = problem.first_pixel(first), problem.first_pixel(stop)
-        sweep(k, pixels, self._columns, visit, self._totals, _BAND)
+        def visit_pixel(pixel: Index, column: Index) -> Sequence[Expr]:
+            image, y, x = problem.pixel(pixel)
+            return visit(image, y, x, column)
+
+        if not is_symbolic(problem.x.result):
+            pixels = problem.first_pixel(first), problem.first_pixel(stop)
+            sweep(k, pixels, self._columns, visit_pixel, self._totals, _BAND)
+            return
+        # A line at a time, which keeps the divisions by extents out of the inner loops.
+        for line in k.range(problem.first_line(first), problem.first_line(stop)):
+            image, y = unflatten(line, (problem.images, problem.y.result))
+            across = partial(visit, image, y)
+            sweep(k, (0, problem.x.result), self._columns, across, self._totals, _BAND)
 
     def _announce(self, first: Index, stop: Index, following: Index, chunk: Index) -> None:
         """List what this block's sweep will touch, and the source of the next chunk or block."""

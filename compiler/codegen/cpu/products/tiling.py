@@ -29,9 +29,9 @@ def even_part(count: int, limit: int, multiple: int = 1) -> int:
     return round_up(ceil_div(count, parts), multiple)
 
 
-def expected_parts(count: Dim, typical: int, size: int) -> float:
-    """How many of a size cover a count. Of a symbolic one, on average near its typical value."""
-    return (typical + (size - 1) / 2) / size if is_symbolic(count) else ceil_div(count, size)
+def expected_parts(count: int, size: int, varies: bool) -> float:
+    """How many of a size cover a count. If that varies, on average over the counts near it."""
+    return (count + (size - 1) / 2) / size if varies else ceil_div(count, size)
 
 
 def rows_of(steps: float, steps_per_row: Dim) -> Dim:
@@ -70,11 +70,12 @@ def result_tile(problem: Correlation, machine: Machine) -> ResultTile:
 
     @cache
     def runs(pixels: int) -> int:
-        return round(costs.typical_batch * rows * expected_parts(problem.x.steps, steps, pixels))
+        in_a_row = expected_parts(steps, pixels, is_symbolic(problem.x.steps))
+        return round(costs.typical_batch * rows * in_a_row)
 
     @cache
     def panels(vectors: int) -> float:
-        return expected_parts(problem.columns, typical.columns, vectors * width)
+        return expected_parts(typical.columns, vectors * width, is_symbolic(problem.columns))
 
     def cost(tile: ResultTile) -> float:
         return ceil_div(runs(tile.pixels), tile.runs) * panels(tile.vectors) * tile.cycles(costs)
@@ -111,7 +112,7 @@ def weight_tile(problem: Correlation, channels: int, machine: Machine) -> Weight
     typical, width = problem.typical().columns, target.lanes(problem.dtype)
 
     def cost(tile: WeightTile) -> float:
-        panels = expected_parts(problem.columns, typical, tile.vectors * width)
+        panels = expected_parts(typical, tile.vectors * width, is_symbolic(problem.columns))
         return tile.count(problem, channels) * panels * tile.cycles(costs)
 
     tiles = [

@@ -9,7 +9,7 @@ from gradloom.compiler.codegen.cpu.products.packing import PackedWeights, pack_w
 from gradloom.compiler.codegen.cpu.products.register_tile import RegisterTile, accumulate
 from gradloom.compiler.codegen.cpu.products.result_blocks import ResultBlocks
 from gradloom.compiler.codegen.cpu.products.stage import StageLayout
-from gradloom.compiler.codegen.cpu.products.tiling import even_part, tile_shapes
+from gradloom.compiler.codegen.cpu.products.tiling import even_part, expected_parts, tile_shapes
 from gradloom.compiler.codegen.cpu.winograd import winograd_transforms
 from gradloom.compiler.codegen.cpu.winograd.winograd_stage import (
     PointMatrices,
@@ -23,7 +23,7 @@ from gradloom.compiler.codegen.loops.index import ZERO, Index, ceil_div, round_u
 from gradloom.compiler.codegen.loops.instructions import Expr
 from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
 from gradloom.compiler.codegen.regions.correlation import Correlation
-from gradloom.compiler.ir.dims import hint
+from gradloom.compiler.ir.dims import Dim, hint, is_symbolic, maximum, minimum
 
 _MOST_TILES = 32
 """In a block, unless one row has more."""
@@ -36,15 +36,16 @@ class WinogradResult(ResultBlocks):
         machine, steps = draft.machine, hint(problem.x.steps)
         width = machine.target.lanes(problem.dtype)
         total, self._most_rows = ceil_div(problem.columns, width), max(_MOST_TILES // steps, 1)
+        varies = is_symbolic(problem.x.steps)
 
         def cost(shape: tuple[int, int]) -> float:
             blocks = (self._most_rows * steps, ceil_div(self._most_rows, 2) * steps)
-            count = sum(ceil_div(tiles, shape[0]) for tiles in blocks) * ceil_div(total, shape[1])
-            return count * draft.costs.tile_step(*shape)
+            count = sum(expected_parts(tiles, shape[0], varies) for tiles in blocks)
+            return count * ceil_div(total, shape[1]) * draft.costs.tile_step(*shape)
 
         shapes = [(n, v) for v, most in tile_shapes(machine.target) for n in range(1, most + 1)]
         self._scalars, vectors = min(shapes, key=cost)
-        self._capacity = round_up(self._most_rows * steps, self._scalars)
+        self._capacity = round_up(max(self._most_rows * steps, _MOST_TILES * varies), self._scalars)
         per_channel = POINTS * self._capacity * problem.dtype.itemsize
         deepest = int(machine.l2_bytes * draft.costs.winograd_source_l2) // per_channel
         chunk = even_part(problem.channels, deepest, width)
@@ -52,6 +53,10 @@ class WinogradResult(ResultBlocks):
 
     def row_counts(self) -> Iterable[int]:
         return range(1, self._most_rows + 1)
+
+    def rows_for(self, steps: int) -> Dim:
+        fitting = maximum(self._capacity // self.problem.x.steps, 1)
+        return minimum(super().rows_for(steps), fitting)
 
     def multiply_cycles(self, rows: int, panels: int) -> float:
         tiles, channels = rows * self.problem.x.steps, self.problem.channels
