@@ -75,16 +75,7 @@ class Planned(Loaded, Generic[Binding]):
         self._arenas.give_back(arena)
 
     def _run(self, inputs: Sequence[Array], queue: BatchQueue | None) -> list[Array]:
-        if not self._updated:
-            return self._run_in_arena(inputs, queue)
-        State.updates_in_progress.append(None)
-        try:
-            State.before_change(self._updated)
-            return self._run_in_arena(inputs, queue)
-        finally:
-            State.updates_in_progress.pop()
-
-    def _run_in_arena(self, inputs: Sequence[Array], queue: BatchQueue | None) -> list[Array]:
+        State.before_change(self._updated)
         arena = self._arenas.take(self._arena_bytes, self)
         if (binding := self._bindings.get(arena)) is None:
             binding = self._bindings[arena] = self._bind(arena.block)

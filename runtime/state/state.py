@@ -3,7 +3,7 @@
 import weakref
 from collections.abc import Callable, Iterable
 from functools import partial
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, Protocol, Self
 from weakref import WeakSet
 
 import numpy as np
@@ -32,13 +32,11 @@ class State:
     devices are given `held`.
     """
 
-    updates_in_progress: ClassVar[list[None]] = []
-    """An item for each run that may yet write to some state."""
-
     @staticmethod
     def before_change(states: Iterable["State"]) -> None:
         """Whoever writes to the buffers calls this first."""
         for state in states:
+            state._is_changing = True
             if state._loans:
                 state._recall()
 
@@ -47,6 +45,7 @@ class State:
         """Whoever writes to the buffers calls this, so that packed copies know they are stale."""
         for state in states:
             state.version += 1
+            state._is_changing = False
 
     @staticmethod
     def bring_home(states: Iterable["State"]) -> None:
@@ -59,7 +58,7 @@ class State:
         self.type = TensorType.of(value)
         self._view = memory.stored(value, state_layout(self.type))
         self._fetch: Callable[[Array], None] | None = None
-        self.version = 0
+        self.version, self._is_changing = 0, False
         self.cut: Cut | None = None
         self._part: State | None = None
         self.readers: WeakSet[Reader] = WeakSet()
@@ -99,7 +98,7 @@ class State:
 
     @property
     def can_lend(self) -> bool:
-        return not (self.cut or State.updates_in_progress)
+        return not (self.cut or self._is_changing)
 
     def lend(self, borrower: Borrower, finish: Callable[[], None]) -> None:
         """Let it read `view` until the next change. `finish` is a chance to be done by then."""

@@ -11,8 +11,10 @@ import pytest
 from mindspore import Parameter, Tensor, dataset, nn, ops
 
 from gradloom.compiler.errors import OpError
+from gradloom.compiler.ops import Relu
 from gradloom.frontends.common.tracing import input_layouts
-from gradloom.frontends.common.tracing.eager import pending, recorder, routines
+from gradloom.frontends.common.tracing.eager import computations, pending, recorder, routines
+from gradloom.frontends.mindspore._core.tensors import operation
 from gradloom.runtime.system import memory, settings
 from gradloom.runtime.system.job import Job
 
@@ -20,20 +22,20 @@ from gradloom.runtime.system.job import Job
 @pytest.fixture(autouse=True)
 def fresh_counts(monkeypatch, fresh_context, release_2):
     monkeypatch.setenv(settings.DEVICE, "cpu")
-    monkeypatch.setattr(routines, "_own", routines._OfThread())
+    monkeypatch.setattr(routines, "_thread", routines._OfThread())
     recorder.flush()
 
 
 @pytest.fixture
 def compiled(monkeypatch):
     """The eager graphs that have been compiled."""
-    graphs, compile_graph = [], routines.compile_graph
+    graphs, compile_graph = [], computations.compile_graph
 
     def note(graph, **options):
         graphs.append(graph)
         return compile_graph(graph, **options)
 
-    monkeypatch.setattr(routines, "compile_graph", note)
+    monkeypatch.setattr(computations, "compile_graph", note)
     return graphs
 
 
@@ -61,22 +63,38 @@ def test_work_that_outweighs_compiling_is_compiled_at_once(compiled):
     assert len(compiled) == 1
 
 
-def test_small_ops_and_changing_shapes_stay_with_numpy(compiled):
-    small = Tensor(random(8, 8))
-    for length in [*range(300, 340)] * 3:
-        values(ops.softmax(Tensor(random(length, 300)) * 2))
-        values(ops.softmax(small * 2))
+def test_small_ops_stay_with_numpy(compiled):
+    for length in [*range(3, 40)] * 9:
+        values(ops.softmax(Tensor(random(length, 40)) * 2))
     assert not compiled
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: ops.gelu(x),
+        lambda x: ops.softmax(x * 2).reshape(-1, 96).mean(0),
+        lambda x: ops.concat([ops.sigmoid(x)[:, 1:], x[:, :1]], 1) + ops.ones(x.shape),
+        lambda x: ops.matmul(x * 2, x.swapaxes(1, 2)),
+    ],
+)
+def test_changing_shapes_share_an_executable(function, compilations):
+    for length in [*range(300, 400, 7)] * 2:
+        x = Tensor(random(2 + length % 3, length, 96))
+        with recorder.at_once():
+            expected = values(function(x))
+        np.testing.assert_allclose(values(function(x)), expected, rtol=1e-5, atol=2e-5)
+    assert 1 <= compilations() <= 3
 
 
 def test_compiling_on_credit_is_bounded(compiled, monkeypatch):
     monkeypatch.setattr(routines.payoff, "_CREDIT_NS", 1e8)
-    monkeypatch.setattr(routines, "_own", routines._OfThread())
-    for length in range(300, 320):
-        x = Tensor(random(length, 300))
+    monkeypatch.setattr(routines, "_thread", routines._OfThread())
+    x = Tensor(random(300, 300))
+    for limit in range(1, 20):
         for _ in range(4):
-            values(ops.softmax(x))
-    assert 1 <= len(compiled) <= 3
+            values(operation(lambda x, op: op(x))(ops.softmax(x), Relu(limit)))
+    assert 1 <= len(compiled) <= 4
 
 
 @pytest.mark.parametrize("place", ["reference", "check", "ranks", "pipeline"])
@@ -93,6 +111,7 @@ def test_where_numpy_does_all(place, compiled, monkeypatch):
         monkeypatch.setenv(settings.CHECK, "1")
     elif place == "ranks":
         monkeypatch.setattr(routines, "current_job", lambda: Job(2))
+        monkeypatch.setattr(routines, "_thread", routines._OfThread())
     rows = dataset.NumpySlicesDataset(np.stack(arrays), ["x"]).map(work, num_parallel_workers=2)
     piped = (row[0] for row in rows.create_tuple_iterator(output_numpy=True))
     np.testing.assert_array_equal(

@@ -22,7 +22,7 @@ class Application:
     """An op on operands of certain types."""
 
     def __init__(self, op: Op, operands: Sequence[TensorType], power: int = 0) -> None:
-        self.op, self.operands, self._power = op, operands, power
+        self.op, self.operands, self.power = op, operands, power
         self.results = [shared_type(x.dtype.numpy, x.shape) for x in op.result_types(operands)]
         kind, sizes = op.op_kind, [type.size for type in (*operands, *self.results)]
         self.is_pure = kind.runs_in_a_kernel and not (op.effectful or op.needs_runtime)
@@ -35,10 +35,10 @@ class Application:
         made = self.op.reference(*arrays)
         return list(map(np.asarray, made)) if isinstance(made, _SEVERAL) else (np.asarray(made),)
 
-    def emit(self, operands: Sequence[Value]) -> list[Value]:
-        if self._power:
-            operands = operands[0], ops.constant(self._power, operands[1].dtype)
-        return self.op.emit(*operands)
+    def for_passes(self, operands: Sequence[Value]) -> Sequence[Value]:
+        if self.power:
+            return operands[0], ops.constant(self.power, operands[1].dtype)
+        return operands
 
     @cached_property
     def small_powers(self) -> dict[float, "Application"]:
@@ -48,7 +48,7 @@ class Application:
     @cached_property
     def saving_ns(self) -> float:
         """By running in a kernel."""
-        if self._power:
+        if self.power:
             return self.numpy_ns - payoff.fused_ns(self.numpy_ns)
         return self.numpy_ns - payoff.kernel_ns(self.op, self.results[0], self.numpy_ns)
 
@@ -59,7 +59,7 @@ class Application:
     @cached_property
     def name(self) -> str:
         """Equal for equal applications, and quick to hash again."""
-        return " ".join(map(str, (self.op, self._power, *self.operands)))
+        return " ".join(map(str, (self.op, self.power, *self.operands)))
 
 
 _type_of = attrgetter("type")

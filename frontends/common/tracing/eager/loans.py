@@ -21,4 +21,6 @@ class Loan(Known):
 
     def recall(self) -> None:
         if self.is_waiting:
-            self.lent, self.is_waiting = self.lent.copy(), False
+            copy = self.lent.copy()
+            if self.is_waiting:  # Unless a writer has recalled it meanwhile, and spoilt this copy.
+                self.lent, self.is_waiting = copy, False

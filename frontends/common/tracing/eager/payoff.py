@@ -13,6 +13,10 @@ from gradloom.compiler.ops.elementwise import Transcendental
 
 WORTH_RECORDING_NS = 4_000
 """NumPy is left to run a cheaper op at once."""
+WORTH_RESIZING_NS = 300_000
+"""A run that saves less would not pay for telling an executable of new sizes."""
+SYMBOLIC_COST = 2
+"""How much longer a graph with symbols takes to compile."""
 
 _CALL_NS = 1_500
 _ELEMENT_NS = {Kind.VIEW: 0, Kind.ELEMENTWISE: 0.5, Kind.JOIN: 0.5, Kind.REDUCTION: 1.5}
@@ -76,6 +80,7 @@ class Account:
 
     def __init__(self, saving: float, cost: float) -> None:
         self.saving, self.cost = saving, cost
+        self.forgone = 0.0
         self.runs = self.streak = 0
         self.first_request = self.graphs_met = 0
         """The budget's counts when it first ran, and when it last did."""
@@ -90,7 +95,7 @@ class Budget:
     def grants(self, account: Account) -> bool:
         """Asked each time that the graph is to run."""
         self._count(account)
-        if account.saving * account.runs >= account.cost:
+        if account.forgone >= account.cost:
             return True
         if account.saving < _LEAST_SAVING_NS or not account.streak:
             return False
@@ -104,6 +109,7 @@ class Budget:
 
     def _count(self, account: Account) -> None:
         self._requests += 1
+        account.forgone += account.saving
         if account.runs:
             is_prompt = self._graphs_met - account.graphs_met <= _MOST_NEW_BETWEEN
             account.streak = account.streak + 1 if is_prompt else 0

@@ -15,8 +15,9 @@ import numpy as np
 
 from gradloom.compiler.ir import Array, TensorType
 from gradloom.frontends.common.tracing.eager.applications import Application
+from gradloom.frontends.common.tracing.eager.computations import Applied, Slots
 from gradloom.frontends.common.tracing.eager.loans import Loan
-from gradloom.frontends.common.tracing.eager.routines import Applied, Slots, routine_for
+from gradloom.frontends.common.tracing.eager.routines import routine_for
 from gradloom.frontends.common.tracing.known import Known, SharedArray, nominal_layout
 from gradloom.runtime.data import draws
 

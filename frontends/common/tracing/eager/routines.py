@@ -1,19 +1,23 @@
-"""Runs the part of a pending graph that is needed, with NumPy or as kernels."""
+"""Chooses between NumPy and kernels for a pending graph, from what its thread has run before."""
 
 import threading
-from collections.abc import Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Hashable, Mapping, Sequence
 
-import numpy as np
 from cachetools import LRUCache
 from cachetools.keys import hashkey
 
-from gradloom.compiler import ops
-from gradloom.compiler.ir import Array, Builder, Graph, Kind, TensorType
+from gradloom.compiler.ir import Array, Kind
 from gradloom.frontends.common.tracing.eager import payoff
-from gradloom.frontends.common.tracing.eager.applications import Application
-from gradloom.frontends.common.tracing.input_layouts import laid_out, layouts_of
-from gradloom.runtime import Executable, compile_graph
+from gradloom.frontends.common.tracing.eager.computations import (
+    Applied,
+    Computation,
+    Slots,
+    compile_for_host,
+    interpret,
+    needed,
+    unrepeated,
+)
+from gradloom.frontends.common.tracing.eager.families import Family, Service
 from gradloom.runtime.data import draws
 from gradloom.runtime.devices import selected_device
 from gradloom.runtime.system import memory, settings
@@ -21,85 +25,8 @@ from gradloom.runtime.system.job import current_job
 
 _MOST_STEPS_KEPT, _STEPS_PER_ROUTINE = 32_000, 30
 """A compiled step takes about a kilobyte."""
-
-Slots = tuple[int, ...]
-"""A pending graph numbers its values."""
-
-
-@dataclass(slots=True)
-class Applied:
-    application: Application
-    operands: Slots
-    results: Slots
-
-
-def _needed(steps: Sequence[Applied], wanted: Iterable[int]) -> list[Applied]:
-    slots, needed = set(wanted), []
-    for step in reversed(steps):
-        if not slots.isdisjoint(step.results):
-            slots.update(step.operands)
-            needed.append(step)
-    return needed[::-1]
-
-
-def interpret(steps: Sequence[Applied], arrays: dict[int, Array], wanted: Slots) -> None:
-    """Add the wanted arrays. Others go as soon as they have been read for the last time."""
-    last_reader = {slot: step for step in steps for slot in step.operands}
-    with np.errstate(all="ignore"):
-        for step in steps:
-            made = step.application.evaluate([arrays[slot] for slot in step.operands])
-            arrays.update(zip(step.results, made, strict=True))
-            for slot in step.operands:
-                if last_reader[slot] is step and slot not in wanted:
-                    arrays.pop(slot, None)
-
-
-def _unrepeated(array: Array) -> Array:
-    """What a broadcast array repeats."""
-    if 0 not in array.strides:
-        return array
-    return array[tuple([slice(None if stride else 1) for stride in array.strides])]
-
-
-class _Kernels:
-    """Views that end the graph are left to NumPy, which makes them without a copy."""
-
-    def __init__(
-        self, steps: Sequence[Applied], arrays: Mapping[int, Array], wanted: Slots
-    ) -> None:
-        stored, self._views = set(wanted), list[Applied]()
-        for step in reversed(steps):
-            if step.application.op.op_kind is Kind.VIEW and step.results[0] in stored:
-                stored.remove(step.results[0])
-                stored.update(step.operands)
-                self._views.insert(0, step)
-        self._results = sorted(stored - arrays.keys())
-        steps = _needed(steps, self._results)
-        self._inputs = sorted(arrays.keys() & {slot for step in steps for slot in step.operands})
-        self._executable = self._compile(steps, arrays)
-
-    def _given(self, arrays: Mapping[int, Array]) -> list[Array]:
-        return [_unrepeated(arrays[slot]) for slot in self._inputs]
-
-    def _compile(self, steps: Sequence[Applied], arrays: Mapping[int, Array]) -> Executable:
-        graph, inputs = Graph("eager"), self._given(arrays)
-        with Builder(graph):
-            values = {
-                slot: ops.broadcast(graph.add_param(TensorType.of(array)), arrays[slot].shape)
-                for slot, array in zip(self._inputs, inputs, strict=True)
-            }
-            for step in steps:
-                made = step.application.emit([values[slot] for slot in step.operands])
-                values.update(zip(step.results, made, strict=True))
-        graph.results = [values[slot] for slot in self._results]
-        # Tensors lie in the host's memory, whichever device runs the networks.
-        return compile_graph(laid_out(graph, layouts_of(inputs)), device="cpu")
-
-    def run(self, arrays: dict[int, Array], wanted: Slots) -> None:
-        results = self._executable.run_as_stored(self._given(arrays))
-        arrays.update(zip(self._results, results, strict=True))
-        if self._views:
-            interpret(self._views, arrays, wanted)
+_MOST_FAMILIES = 64
+_REPEATS_OF_A_SETTLED_SHAPE = 3
 
 
 class Routine:
@@ -109,37 +36,50 @@ class Routine:
         self, steps: Sequence[Applied], arrays: Mapping[int, Array], wanted: Slots
     ) -> None:
         self.size = _STEPS_PER_ROUTINE + len(steps)
-        self._steps, self._wanted = _needed(steps, wanted), wanted
+        self._steps, self._wanted = needed(steps, wanted), wanted
         work = [x.application for x in self._steps if x.application.op.op_kind is not Kind.VIEW]
-        copied = sum([x.size for x in map(_unrepeated, arrays.values()) if not memory.is_dense(x)])
+        copied = sum([x.size for x in map(unrepeated, arrays.values()) if not memory.is_dense(x)])
         self._account = payoff.Account(
             payoff.saving_ns(sum([x.saving_ns for x in work]), len(arrays) + len(wanted), copied),
             payoff.compile_ns([x.op for x in work]),
         )
-        self._compiled: _Kernels | None = None
+        self._computation: Computation | None = None
+        self._family: Family | None = None
+        self._own: Service | None = None
+        self._shared: Service | None = None
 
     def run(self, arrays: dict[int, Array], *, may_compile: bool) -> None:
         """Add the wanted arrays to the inputs."""
-        account, budget = self._account, _own.budget
-        uses_kernels = may_compile and account.saving > 0 and _kernels_are_allowed()
-        if uses_kernels and not self._compiled and budget.grants(account) and _is_alone():
-            self._compiled = _Kernels(self._steps, arrays, self._wanted)
-        if uses_kernels and self._compiled:
-            self._compiled.run(arrays, self._wanted)
-            budget.earn(account)
+        uses_kernels = may_compile and self._account.saving > 0 and _kernels_are_allowed()
+        if uses_kernels and (service := self._own or self._find_service(arrays)):
+            self._as_kernels(arrays).run(service.executable, arrays, service.more_inputs)
+            _thread.budget.earn(self._account)
         else:
             interpret(self._steps, arrays, self._wanted)
+
+    def _find_service(self, arrays: Mapping[int, Array]) -> Service | None:
+        account, budget = self._account, _thread.budget
+        if account.saving >= payoff.WORTH_RESIZING_NS:
+            computation = self._as_kernels(arrays)
+            family = self._family = self._family or _family_of(computation, account)
+            repeats = family.note(computation)
+            self._shared = self._shared or family.serve(computation, account.saving, budget)
+            if self._shared and repeats < _REPEATS_OF_A_SETTLED_SHAPE:
+                return self._shared
+        if budget.grants(account):
+            computation = self._as_kernels(arrays)
+            self._own = Service(compile_for_host(computation.graph(computation.extents)))
+        return self._own or self._shared
+
+    def _as_kernels(self, arrays: Mapping[int, Array]) -> Computation:
+        self._computation = self._computation or Computation(self._steps, arrays, self._wanted)
+        return self._computation
 
 
 def _kernels_are_allowed() -> bool:
     """Under `--check` a NaN in a kernel is an error, though here the script may expect one."""
     is_oracle = selected_device() == "reference" or settings.current_value("check")
-    return not (is_oracle or draws.is_in_pipeline())
-
-
-def _is_alone() -> bool:
-    """Ranks that print different things would compile at different times, and round apart."""
-    return current_job().size == 1
+    return _thread.is_alone and not (is_oracle or draws.is_in_pipeline())
 
 
 class _OfThread(threading.local):
@@ -149,10 +89,17 @@ class _OfThread(threading.local):
         self.routines = LRUCache[Hashable, Routine](
             _MOST_STEPS_KEPT, lambda routine: min(routine.size, _MOST_STEPS_KEPT)
         )
+        self.families = LRUCache[Hashable, Family](_MOST_FAMILIES)
         self.budget = payoff.Budget()
+        self.is_alone = current_job().size == 1
+        """Ranks that print different things would compile at different times, and round apart."""
 
 
-_own = _OfThread()
+_thread = _OfThread()
+
+
+def _family_of(computation: Computation, account: payoff.Account) -> Family:
+    return _thread.families.setdefault(computation.outline(), Family(account))
 
 
 def routine_for(steps: Sequence[Applied], arrays: Mapping[int, Array], wanted: Slots) -> Routine:
@@ -160,7 +107,7 @@ def routine_for(steps: Sequence[Applied], arrays: Mapping[int, Array], wanted: S
     operands = tuple([step.operands for step in steps])
     key = hashkey(names, operands, wanted, *arrays, *[x.strides for x in arrays.values()])
     try:
-        return _own.routines[key]
+        return _thread.routines[key]
     except KeyError:
-        routine = _own.routines[key] = Routine(steps, arrays, wanted)
+        routine = _thread.routines[key] = Routine(steps, arrays, wanted)
         return routine
