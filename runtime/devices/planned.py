@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 
 from cachetools import LRUCache
 
+from gradloom.compiler.errors import TooLargeError
 from gradloom.compiler.ir import Array, Graph
 from gradloom.compiler.ir.dims import Dim, Sizes, substitute
 from gradloom.compiler.ir.sizing import has_symbols
@@ -56,8 +57,20 @@ class Planned(Loaded, Generic[Binding]):
         """A device adds what else must grow. Nothing shrinks, so a size that has fitted stays."""
         known: dict[str, Dim] = {}
         needs = {x: substitute(nbytes, sizes, known) for x, nbytes in self._sized_buffers.items()}
-        if make_room(needs):
+        capacities = {buffer: buffer.capacity for buffer in needs}
+        if not make_room(needs):
+            return
+        try:
             self._pack_again()
+            self._require_arena()
+        except TooLargeError:
+            for buffer, capacity in capacities.items():
+                buffer.capacity = capacity
+            self._pack_again()
+            raise
+
+    def _require_arena(self) -> None:
+        """A device raises TooLargeError here if it can tell that the plan will not fit."""
 
     @cached_property
     def _sized_buffers(self) -> dict[Buffer, Dim]:

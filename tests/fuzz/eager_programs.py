@@ -17,7 +17,7 @@ from unittest.mock import patch
 
 import numpy as np
 
-from gradloom.frontends.common.tracing.eager import applications, payoff, pending, recorder
+from gradloom.frontends.common.tracing.eager import payoff, pending, recorder
 from gradloom.runtime.system import recycling
 
 SHAPE = (2, 8, 6, 6)
@@ -47,6 +47,7 @@ EXPRESSIONS = [
     "{x} * 0.5 + array",
     "weight * {n}",
     "weight.value()",
+    "weight[::-1]",
     "ops.tanh(weight + {x})",
     "ops.tanh(shared + {x})",
     "ops.stop_gradient(shared)",
@@ -120,7 +121,7 @@ def run(lines):
 def treating_all_as_large(*, compiles, copies_shared=True):
     patches = [
         patch.object(payoff, "WORTH_RECORDING_NS", 0),
-        patch.object(applications, "_remembered", {}),
+        patch.object(payoff, "WORTH_RECORDING_ONCE_NS", 0),
         patch.object(recorder, "_LEAST_LENT_BYTES", 0),
         patch.object(recycling, "LEAST_BYTES", 1),
         patch.object(pending, "_LARGEST_COPIED_BYTES", 1 << 30 if copies_shared else 0),

@@ -130,7 +130,7 @@ class CpuExecutable(Planned[_Binding]):
         super().__init__(graph, state, device.statistics, device.arenas)
         plan, self._machine = self._plan, processor.machine()
         self._executor = device.executor(self._machine)
-        memory.require(plan.arena_bytes, f"@{graph.name}")
+        self._require_arena()
         self._kernels = device.load_kernels(self._kernel_nodes, self._machine, graph.sizes)
         kernels = {id(kernel): kernel for kernel in self._kernels.values()}.values()
         graph.guards += tuple(guard for kernel in kernels for guard in kernel.guards)
@@ -156,9 +156,11 @@ class CpuExecutable(Planned[_Binding]):
         )
         if workspace > self._workspace_bytes:
             self._workspace_bytes = with_room(workspace)
-        memory.require(self._plan.arena_bytes, f"@{self.graph.name}")
         self._arena_bytes = self._plan.arena_bytes + self._workspace_bytes
         self._executor.reserve_scratch(scratch)
+
+    def _require_arena(self) -> None:
+        memory.require(self._plan.arena_bytes, f"@{self.graph.name}")
 
     def _bind(self, block: Array) -> _Binding:
         plan, views = self._plan, BufferViews(self._own, block)

@@ -23,7 +23,7 @@ from gradloom.runtime.system.job import Job
 def fresh_counts(monkeypatch, fresh_context, release_2):
     monkeypatch.setenv(settings.DEVICE, "cpu")
     monkeypatch.setattr(routines, "_thread", routines._OfThread())
-    recorder.flush()
+    monkeypatch.setattr(recorder.this_thread, "recorder", recorder.Recorder())
 
 
 @pytest.fixture
@@ -132,10 +132,10 @@ def test_errors_are_raised_at_once_with_the_line():
 def test_a_loop_that_never_reads_is_cut_into_equal_graphs(compiled, monkeypatch):
     monkeypatch.setattr(pending, "_FULL_STEPS", 32)
     x, total, expected = Tensor(random(256, 256)), Tensor(random(256, 256)), random(256, 256)
-    for _ in range(200):
+    for step in range(200):
         total = ops.maximum(total * 0.5, x) + 1
         expected = np.maximum(expected * 0.5, random(256, 256)) + 1
-        assert len(total._value.graph._steps) <= 35
+        assert step == 0 or len(total._value.graph._steps) <= 35
     np.testing.assert_allclose(values(total), expected, rtol=1e-6)
     assert len(compiled) == 1
 

@@ -16,6 +16,7 @@ from gradloom.frontends.common.tracing.known import shared_type
 
 _MOST_REMEMBERED = 4096
 _SEVERAL = tuple, list
+_type_of = attrgetter("type")
 
 
 class Application:
@@ -28,7 +29,8 @@ class Application:
         self.is_pure = kind.runs_in_a_kernel and not (op.effectful or op.needs_runtime)
         self.can_wait = self.is_pure and kind is not Kind.SOURCE and all(sizes)
         self.numpy_ns = payoff.numpy_ns(op, operands, self.results) if self.can_wait else 0
-        self.is_cheap = self.numpy_ns < payoff.WORTH_RECORDING_NS
+        self.is_cheap = self.numpy_ns < payoff.WORTH_RECORDING_ONCE_NS
+        """Whether to run it at once. That is stricter once it has come again."""
 
     def evaluate(self, arrays: Sequence[Array]) -> Sequence[Array]:
         """A pure op's NumPy meaning. The caller silences NumPy's warnings."""
@@ -62,22 +64,25 @@ class Application:
         return " ".join(map(str, (self.op, self.power, *self.operands)))
 
 
-_type_of = attrgetter("type")
-_remembered: dict[Hashable, Application] = {}
+class Applications:
+    """Those that one thread has lately made."""
 
+    def __init__(self) -> None:
+        self._remembered: dict[Hashable, Application] = {}
 
-def application_of(op: Op, operands: Sequence[Value]) -> Application:
-    """Raises the op's complaint, if it has one, with the script's line."""
-    # Known values share their type objects, and an application keeps those that its key names.
-    key = (op, type(op), *map(id, map(_type_of, operands)))
-    found = _remembered.get(key)
-    if found is None:
+    def find(self, op: Op, operands: Sequence[Value]) -> Application:
+        """Raises the op's complaint, if it has one, with the script's line."""
+        # Known values share their type objects, and an application keeps those that its key names.
+        key = (op, type(op), *map(id, map(_type_of, operands)))
+        if found := self._remembered.get(key):
+            found.is_cheap = found.numpy_ns < payoff.WORTH_RECORDING_NS
+            return found
         try:
             found = Application(op, [value.type for value in operands])
         except OpError:
             checked_types(op, operands, (), script_location())
             raise
-        if len(_remembered) >= _MOST_REMEMBERED:
-            _remembered.clear()
-        _remembered[key] = found
-    return found
+        if len(self._remembered) >= _MOST_REMEMBERED:
+            self._remembered.clear()
+        self._remembered[key] = found
+        return found

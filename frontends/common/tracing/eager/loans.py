@@ -1,6 +1,9 @@
 """A parameter's value at one moment, which is copied only if the parameter changes too soon."""
 
+import numpy as np
+
 from gradloom.compiler.ir import Array, Value
+from gradloom.compiler.ops import Slice
 from gradloom.frontends.common.tracing.known import Known
 from gradloom.runtime import State
 
@@ -18,6 +21,11 @@ class Loan(Known):
     def array(self) -> Array:  # type: ignore[override]
         self.recall()
         return self.lent
+
+    def part(self, window: Slice) -> Array:
+        lent = self.lent
+        copy = np.array(window.reference(lent))
+        return copy if lent is self.lent else self.part(window)
 
     def recall(self) -> None:
         if self.is_waiting:

@@ -13,6 +13,8 @@ from gradloom.compiler.ops.elementwise import Transcendental
 
 WORTH_RECORDING_NS = 4_000
 """NumPy is left to run a cheaper op at once."""
+WORTH_RECORDING_ONCE_NS = 200_000
+"""The same for an op with new types, whose graph will be new too, and so cost more to run."""
 WORTH_RESIZING_NS = 300_000
 """A run that saves less would not pay for telling an executable of new sizes."""
 SYMBOLIC_COST = 2

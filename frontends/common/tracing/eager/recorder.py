@@ -13,7 +13,7 @@ from gradloom.compiler.ir import Array, Builder, Graph, Location, Node, Op, Valu
 from gradloom.compiler.ir.builder import checked_types
 from gradloom.compiler.reference.interpreter import Interpreter
 from gradloom.frontends.common.script.location import bad_usage, script_location
-from gradloom.frontends.common.tracing.eager.applications import Application, application_of
+from gradloom.frontends.common.tracing.eager.applications import Application, Applications
 from gradloom.frontends.common.tracing.eager.loans import Loan
 from gradloom.frontends.common.tracing.eager.pending import PendingGraph
 from gradloom.frontends.common.tracing.known import Known, SharedArray
@@ -52,6 +52,7 @@ class Recorder(Builder):
         super().__init__(Graph())
         self._pending: Callable[[], PendingGraph | None] = _no_graph
         self._is_between_operations = True
+        self._applications = Applications()
         self.defers = True
 
     def locate(self) -> Location | None:
@@ -76,7 +77,7 @@ class Recorder(Builder):
             if not isinstance(value, Known):
                 raise escaped()
             is_waiting |= value.is_waiting
-        application = application_of(op, inputs)
+        application = self._applications.find(op, inputs)
         if not application.is_pure:
             return self._evaluate_in_full(op, inputs, ()).outputs
         if (is_waiting or not application.is_cheap) and application.can_wait and self.defers:
@@ -93,6 +94,8 @@ class Recorder(Builder):
         return evaluated(op, inputs, location)
 
     def _record(self, application: Application, inputs: Sequence[Known]) -> Sequence[Value]:
+        if type(application.op) is ops.Slice and type(inputs[0]) is Loan:
+            return [Known(inputs[0].part(application.op))]
         if type(application.op) is ops.Pow and not (inputs[1].is_waiting or inputs[1].shape):
             application = application.small_powers.get(inputs[1].array.item(), application)
         graph = self._pending()

@@ -5,9 +5,10 @@ import tracemalloc
 import numpy as np
 import pytest
 
+from gradloom.compiler.errors import TooLargeError
 from gradloom.compiler.ir.parser import parse_graph
 from gradloom.runtime import Program, compile_graph
-from gradloom.runtime.system import memory
+from gradloom.runtime.system import memory, resources
 
 TWICE = """graph @f(%x: f32[{0},256]) {{
   %y = add(%x, %x) : f32[{0},256]
@@ -84,3 +85,14 @@ def test_a_program_gives_row_major_arrays_of_their_own():
     compiled = Program(parse_graph(CONVOLUTION.format(""))).compile("cpu")
     (y,) = compiled(random(4, 16, 16, 16), random(16, 16, 1, 1))
     assert y.flags.c_contiguous and y.flags.owndata
+
+
+def test_a_small_size_still_runs_after_one_that_is_too_large(monkeypatch):
+    executable, x = compile_graph(parse_graph(TWICE.format("t")), device="cpu"), random(9, 256)
+    expected = executable.run([x])
+    monkeypatch.setattr(resources, "memory_limit", lambda: 1 << 20)
+    for _ in range(2):
+        with pytest.raises(TooLargeError):
+            executable.run([random(4000, 256)])
+        np.testing.assert_array_equal(executable.run([x]), expected)
+        np.testing.assert_array_equal(executable.run([x[:5]]), [y[:5] for y in expected])
