@@ -20,7 +20,6 @@ import numpy as np
 from gradloom.frontends.common.tracing.eager import payoff, pending, recorder
 from gradloom.runtime.system import recycling
 
-SHAPE = (2, 8, 6, 6)
 NAMES = "abcdef"
 # Each keeps the shape, and is continuous and bounded, so that rounding errors stay small.
 EXPRESSIONS = [
@@ -36,14 +35,16 @@ EXPRESSIONS = [
     "ops.tanh(ops.conv2d({x}, filters, pad_mode='same'))",
     "ops.tanh(ops.matmul({x}, {y}))",
     "{x}.swapaxes(2, 3)",
-    "{x}.transpose(0, 2, 3, 1).reshape(2, 8, 6, 6)",
+    "{x}.transpose(0, 2, 3, 1).reshape(shape)",
     "{x}[:, ::-1]",
-    "{x}[{i}].broadcast_to((2, 8, 6, 6))",
+    "ops.softmax({x}.reshape(2, -1), 1).reshape(shape)",
+    "ops.concat([{x}[..., 2:], {y}[..., :2]], 3)",
+    "{x}[{i}].broadcast_to(shape)",
     "{x}[Tensor([1, {i}])]",
     "ops.concat([{x}[:1], {y}[1:]])",
     "ops.stop_gradient({x})",
     "{x}.astype(ms.float64).cos().astype(ms.float32)",
-    "ops.rand(2, 8, 6, 6) * {x}",
+    "ops.rand(*shape) * {x}",
     "{x} * 0.5 + array",
     "weight * {n}",
     "weight.value()",
@@ -91,20 +92,20 @@ def in_a_thread(function):
         return pool.submit(function).result()
 
 
-def run(lines):
+def run(lines, side):
     """All that the program reads."""
     from gradloom.frontends import mindspore as ms
 
     ms.set_seed(1)
-    numbers, seen = np.random.default_rng(0), []
+    numbers, seen, shape = np.random.default_rng(0), [], (2, 8, side, side)
 
-    def fresh(shape=SHAPE):
+    def fresh(shape=shape):
         return numbers.uniform(-1, 1, shape).astype("f4")
 
     weight, array = ms.Parameter(fresh()), fresh()
     scope = {name: ms.Tensor(fresh()) for name in NAMES}
     scope.update(ms=ms, ops=ms.ops, Tensor=ms.Tensor, np=np, copy=copy, pickle=pickle)
-    scope.update(weight=weight, array=array, shared=ms.Tensor.from_numpy(array))
+    scope.update(shape=shape, weight=weight, array=array, shared=ms.Tensor.from_numpy(array))
     scope.update(
         filters=ms.Parameter(fresh((8, 8, 3, 3)) / 8),
         compiled=ms.jit(lambda x: ms.ops.tanh(x + weight)),
@@ -122,6 +123,7 @@ def treating_all_as_large(*, compiles, copies_shared=True):
     patches = [
         patch.object(payoff, "WORTH_RECORDING_NS", 0),
         patch.object(payoff, "WORTH_RECORDING_ONCE_NS", 0),
+        patch.object(payoff, "WORTH_RESIZING_NS", 0),
         patch.object(recorder, "_LEAST_LENT_BYTES", 0),
         patch.object(recycling, "LEAST_BYTES", 1),
         patch.object(pending, "_LARGEST_COPIED_BYTES", 1 << 30 if copies_shared else 0),
@@ -134,13 +136,14 @@ def treating_all_as_large(*, compiles, copies_shared=True):
         yield
 
 
-def check(seed, *, compiles):
+def check(seed, *, compiles, sides=(6,)):
+    """From the third side on, the executables have symbols."""
     lines = write(seed)
     with recorder.at_once():
-        expected = run(lines)
+        expected = [x for side in sides for x in run(lines, side)]
     with treating_all_as_large(compiles=compiles, copies_shared=seed % 2):
         # A new thread has met no graph yet.
-        found = in_a_thread(lambda: run(lines))
+        found = in_a_thread(lambda: [x for side in sides for x in run(lines, side)])
     tolerance = 2e-4 if compiles else 0
     for number, (ours, theirs) in enumerate(zip(found, expected, strict=True)):
         message = "\n".join([f"seed {seed}, read {number}:", *lines])
@@ -153,7 +156,7 @@ def main(count=200, first=0):
     for seed in range(first, first + count):
         try:
             check(seed, compiles=False)
-            check(seed, compiles=True)
+            check(seed, compiles=True, sides=(6, 5, 9, 7, 17, 4) if seed % 3 == 0 else (6,))
         except AssertionError as error:
             failed += 1
             print(error, end="\n\n", flush=True)

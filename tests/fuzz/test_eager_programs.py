@@ -23,6 +23,10 @@ def test_kernels_agree():
         eager_programs.check(seed, compiles=True)
 
 
+def test_kernels_with_symbols_agree():
+    eager_programs.check(1, compiles=True, sides=(6, 5, 9, 7))
+
+
 def test_a_parameter_that_is_read_too_late_is_noticed(monkeypatch):
     monkeypatch.setattr(State, "_recall", lambda self: None)
     with pytest.raises(AssertionError, match="seed"):
