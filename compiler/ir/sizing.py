@@ -143,7 +143,7 @@ def solve(guards: Iterable[SizeGuard], sizes: Sizes) -> Solution:
     replacements: dict[str, Dim] = {name: dims.symbol(name) for name in sizes}
     sizes, equations = dict(sizes), [x.extent for x in guards if x.relation == "=="]
     with Assumptions({}):
-        while equations := [x for x in equations if dims.is_symbolic(x)]:
+        while equations := [_reduced(x, sizes) for x in equations if dims.is_symbolic(x)]:
             step = _eliminate(equations, sizes) or _split_by_residue(equations, sizes)
             if not step:
                 name = min(dims.symbols_in(equations[0]))
@@ -152,6 +152,23 @@ def solve(guards: Iterable[SizeGuard], sizes: Sizes) -> Solution:
             replacements = {name: dims.substitute(x, step) for name, x in replacements.items()}
         changed = {name: x for name, x in replacements.items() if dims.text(x) != name}
     return Solution(changed, sizes)
+
+
+def _reduced(equation: Dim, sizes: Sizes) -> Dim:
+    """Without the factors that all its terms have, and that are not zero now."""
+    equation //= dims.content(equation)
+    for unknown in next(iter(dims.terms_of(equation))):
+        factor = dims.from_terms({(unknown,): 1})
+        quotient = dims.exact_quotient(equation, factor)
+        if quotient is not None and dims.substitute(factor, sizes):
+            equation = quotient
+    return equation
+
+
+def symbols_under_quotients(*extents: Dim) -> set[str]:
+    """And those under other functions."""
+    unknowns = (x for extent in extents for monomial in dims.terms_of(extent) for x in monomial)
+    return dims.symbols_in(*(operand for x in unknowns for operand in x.operands))
 
 
 def _eliminate(equations: Sequence[Dim], sizes: dict[str, int]) -> dict[str, Dim] | None:
@@ -173,7 +190,7 @@ def _split_by_residue(equations: Sequence[Dim], sizes: dict[str, int]) -> dict[s
     if not divisors or any(map(dims.is_symbolic, divisors)):
         return None
     modulus, step = math.lcm(*divisors), {}
-    for name in sorted(dims.symbols_in(equation)):
+    for name in sorted(symbols_under_quotients(equation)):
         multiple = -(-sizes[name] // modulus)
         step[name] = modulus * dims.symbol(name) + sizes[name] - modulus * multiple
         sizes[name] = multiple

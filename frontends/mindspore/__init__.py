@@ -10,12 +10,14 @@ from gradloom.frontends.mindspore import common, communication, context, nn, ops
 from gradloom.frontends.mindspore._core import release as _release
 from gradloom.frontends.mindspore._core._paths import MOVED as _MOVED
 from gradloom.frontends.mindspore._core.element_types import *
+from gradloom.frontends.mindspore._core.extent_limits import Symbol
 from gradloom.frontends.mindspore._core.parameters import Parameter, ParameterTuple
 from gradloom.frontends.mindspore._core.run_context import *
 from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.common import dtype
 from gradloom.frontends.mindspore.common.api import (
     JitConfig,
+    enable_dynamic,
     jit,
     jit_class,
     lazy_inline,

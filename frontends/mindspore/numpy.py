@@ -5,6 +5,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from gradloom.frontends.common.tracing.shape_tensors import listed as _listed
 from gradloom.frontends.mindspore._core.element_types import (
     bool_,
     float16,
@@ -119,7 +120,8 @@ asarray = array
 
 
 def arange(start: Any, stop: Any = None, step: Any = None, dtype: Any = None) -> Tensor:
-    return array(_F.arange(start, stop, 1 if step is None else step).asnumpy(), dtype)
+    made = _F.arange(start, stop, 1 if step is None else step)
+    return Tensor(made, dtype or (int32 if made.dtype is int64 else None))
 
 
 def linspace(start: Any, stop: Any, num: int = 50) -> Tensor:
@@ -158,7 +160,7 @@ def split(x: Tensor, indices_or_sections: int | Sequence[int], axis: int = 0) ->
 
 
 def pad(arr: Tensor, pad_width: Any, mode: str = "constant", constant_values: float = 0) -> Tensor:
-    pairs = _F.broadcast_to(Tensor(pad_width), (arr.ndim, 2)).tolist()
+    pairs = _listed(_F.broadcast_to(Tensor(pad_width), (arr.ndim, 2))._read())
     return _padded(arr, pairs, mode, constant_values)
 
 

@@ -11,6 +11,7 @@ from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value, dims
 from gradloom.frontends.common.arrays import numeric, sorting
 from gradloom.frontends.common.script.location import bad_index
+from gradloom.frontends.common.tracing.counts import adopted, counted, lengths
 from gradloom.frontends.common.tracing.executables import contents
 from gradloom.frontends.common.tracing.known import Known
 
@@ -44,7 +45,9 @@ def set_item(x: Value, key: Any, new: Value) -> Value:
     if any(isinstance(part, Value) for part in parts):
         places = get_item(ops.reshape(ops.Iota(x.type.size)(), x.shape), tuple(parts))
         flat = ops.reshape(x, (x.type.size,))
-        return ops.reshape(put(flat, places, _fitted(new, places.shape)), x.shape)
+        is_mask = isinstance(key, Value) and key.dtype is DType.BOOL
+        flat = put(flat, places, _fitted(new, places.shape), are_distinct=is_mask)
+        return ops.reshape(flat, x.shape)
     window, shape = _window(x, parts)
     spread = ops.Pad(window.start, window.step, x.shape)
     chosen = spread(ops.full(x.type.with_shape(window.shape), 1))
@@ -52,16 +55,19 @@ def set_item(x: Value, key: Any, new: Value) -> Value:
     return ops.select(numeric.truth(chosen), new, x)
 
 
-def put(x: Value, rows: Value, new: Value) -> Value:
+def put(x: Value, rows: Value, new: Value, *, are_distinct: bool = False) -> Value:
     """x with some rows replaced. Of several for one row, the last counts."""
     count = rows.type.size
     if not count:
         return x
     rows, new = ops.reshape(rows, (count,)), ops.reshape(new, (count, *x.shape[1:]))
-    order = sorting.argsort(rows, 0, descending=False)
-    ordered = ops.Gather()(ops.cast(rows, DType.I64), order)
-    following = numeric.flip(numeric.shifted(numeric.flip(ordered, [0]), 0, 1, -1), [0])
-    winners = ops.select(ops.equal(ordered, following), 0, order + 1)
+    if are_distinct:
+        ordered, winners = rows, ops.Iota(count)() + 1
+    else:
+        order = sorting.argsort(rows, 0, descending=False)
+        ordered = ops.Gather()(ops.cast(rows, DType.I64), order)
+        following = numeric.flip(numeric.shifted(numeric.flip(ordered, [0]), 0, 1, -1), [0])
+        winners = ops.select(ops.equal(ordered, following), 0, order + 1)
     source = ops.ScatterAdd(x.shape[0])(winners, ordered) - 1
     return ops.select(ops.along(source >= 0, 0, x.rank), ops.Gather()(new, source), x)
 
@@ -101,18 +107,23 @@ def _parts(x: Value, key: Any) -> list[Any]:
     parts: list[Any] = []
     mask_extents: dict[Value, int] = {}
     for part in key if isinstance(key, tuple) else (key,):
-        if isinstance(part, list | tuple | range | np.ndarray):
-            part = Known(np.array(part, None if len(part) else np.int64))
+        if isinstance(part, list | tuple) and any(map(dims.is_symbolic, part)):
+            part = numeric.vector(part)
+        elif isinstance(part, list | tuple | range | np.ndarray):
+            part = adopted(Known(np.array(part, None if len(part) else np.int64)))
         if isinstance(part, Value) and part.dtype is DType.BOOL:
             # The result's shape depends on the mask's contents.
-            chosen = list(map(Known, np.nonzero(contents(part))))
+            chosen = counted(*np.nonzero(contents(part)))
             mask_extents.update(zip(chosen, part.shape, strict=True))
             parts += chosen
         elif isinstance(part, bool):
             if not part:
                 raise bad_index("a tensor cannot be indexed by False")
             parts.append(None)
-        elif part is None or part is ... or isinstance(part, slice | Value):
+        elif isinstance(part, slice):
+            start, stop = lengths(part.start, part.stop)
+            parts.append(slice(start, stop, part.step))
+        elif part is None or part is ... or isinstance(part, Value):
             parts.append(part)
         elif isinstance(part, int | np.integer):
             parts.append(_bound(part))

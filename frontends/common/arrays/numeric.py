@@ -14,6 +14,7 @@ from gradloom.compiler.errors import OpError
 from gradloom.compiler.ir import DType, Shape, Value, dims
 from gradloom.compiler.ops.type_rules import broadcast_shapes, replaced
 from gradloom.frontends.common.arrays import division
+from gradloom.frontends.common.arrays.missing_extent import missing_extent
 from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.frontends.common.tracing.extents import is_stand_in
 from gradloom.frontends.common.tracing.known import Known
@@ -147,14 +148,21 @@ def axes_of(axes: Any, rank: int) -> tuple[int, ...]:
 
 def reshape(x: Value, shape: Sequence[int]) -> Value:
     """One extent may be -1."""
-    known, gaps = -math.prod(shape), [extent < 0 and extent == -1 for extent in shape]
-    if sum(gaps) == 1 and known > 0 and x.type.size % known == 0:
-        shape = [
-            x.type.size // known if is_open else n for n, is_open in zip(shape, gaps, strict=True)
-        ]
-    elif any(gaps):
+    gaps = [axis for axis, extent in enumerate(shape) if extent < 0 and extent == -1]
+    if not gaps:
+        return ops.reshape(x, shape)
+    others = -math.prod(shape)
+    missing = missing_extent(x.type.size, others) if len(gaps) == 1 and others > 0 else None
+    if missing is None:
         raise bad_value(f"{x.type} cannot be reshaped to {list(shape)}")
-    return ops.reshape(x, shape)
+    return ops.reshape(x, replaced(tuple(shape), gaps[0], missing))
+
+
+def vector(extents: Sequence[int]) -> Value:
+    """As int64."""
+    if not any(map(dims.is_symbolic, extents)):
+        return Known(np.array(extents, np.int64))
+    return ops.Concat(0)(*(expand(as_value(extent, DType.I64), 0) for extent in extents))
 
 
 def expand(x: Value, axis: int) -> Value:
@@ -370,13 +378,19 @@ def flip(x: Value, axes: Sequence[int]) -> Value:
 def shifted(x: Value, axis: int, distance: int, fill: float = 0) -> Value:
     """x moved towards the end of an axis, with `fill` coming in."""
     gap = ops.full(x.type.with_shape(replaced(x.shape, axis, distance)), fill)
+    if dims.is_symbolic(x.shape[axis]):
+        return ops.narrow(ops.Concat(axis)(gap, x), axis, 0, x.shape[axis])
     return ops.Concat(axis)(gap, ops.narrow(x, axis, 0, x.shape[axis] - distance))
 
 
 def running(op: ops.Elementwise, x: Value, axis: int, identity: float) -> Value:
     """An inclusive scan, in a logarithmic number of whole-tensor steps."""
-    distance = 1
-    while distance < x.shape[axis]:
+    distance, reach = 1, x.shape[axis]
+    if dims.is_symbolic(reach):
+        # A spare step changes nothing, and lets the graph serve longer axes.
+        reach = next(4**n for n in itertools.count(2) if dims.hint(reach) <= 4**n)
+        reach = max(reach, x.shape[axis])  # This adds the guard.
+    while distance < reach:
         x = op(x, shifted(x, axis, distance, identity))
         distance *= 2
     return x

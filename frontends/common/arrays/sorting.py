@@ -5,16 +5,35 @@ import math
 import numpy as np
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Value
+from gradloom.compiler.ir import Value, dims
 from gradloom.frontends.common.arrays import numeric
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing.known import Known
 
 _MOST_PICKED_ONE_BY_ONE = 16
+_LONGEST_SYMBOLIC = 1 << 29
 
 
 def _power_of_two(length: int) -> int:
-    return 1 << max(length - 1, 0).bit_length()
+    size = 1 << max(dims.hint(length) - 1, 0).bit_length()
+    # The comparisons hold, and are the guards for a symbolic length.
+    return size if size // 2 < length <= size else 1
+
+
+def _beyond_positions(length: int) -> int:
+    """A power of two. For a symbolic length, the largest that leaves room in the ranks."""
+    is_free = dims.is_symbolic(length) and length <= _LONGEST_SYMBOLIC
+    return _LONGEST_SYMBOLIC if is_free else _power_of_two(length)
+
+
+def _extended(keys: Value, size: int, fill: float) -> Value:
+    """Along the last axis."""
+    *batch, length = keys.shape
+    if not dims.is_symbolic(length):
+        filler = ops.full(keys.type.with_shape((*batch, size - length)), fill)
+        return ops.Concat(len(batch))(keys, filler)
+    padded = ops.pad(keys, [*[(0, 0)] * len(batch), (0, size - length)])
+    return ops.select(ops.Iota(size)() < length, padded, fill)
 
 
 def _ranked(keys: Value, axis: int, descending: bool) -> tuple[Value, Value]:
@@ -25,7 +44,7 @@ def _ranked(keys: Value, axis: int, descending: bool) -> tuple[Value, Value]:
     ranks = ops.broadcast(ops.positions(keys.shape[axis], axis, keys.rank), keys.shape)
     if not keys.dtype.is_float:
         return keys, ranks
-    is_number, size = ops.equal(keys, keys), _power_of_two(keys.shape[axis])
+    is_number, size = ops.equal(keys, keys), _beyond_positions(keys.shape[axis])
     beyond = ranks - size if descending else ranks + size
     return ops.select(is_number, keys, math.inf), ops.select(is_number, ranks, beyond)
 
@@ -37,8 +56,7 @@ def argsort(x: Value, axis: int, descending: bool) -> Value:
     size = _power_of_two(length)
     last = (ops.ReduceMax(()) if descending else ops.ReduceMin(())).identity(keys.dtype)
     last = math.nan if last == math.inf else last
-    filler = ops.full(keys.type.with_shape((*batch, size - length)), last)
-    keys, ranks = _ranked(ops.Concat(len(batch))(keys, filler), len(batch), descending)
+    keys, ranks = _ranked(_extended(keys, size, last), len(batch), descending)
     lanes = np.arange(size, dtype=np.int32)
     for block in (2 << n for n in range(size.bit_length() - 1)):
         for gap in (block >> n for n in range(1, block.bit_length())):
@@ -55,11 +73,11 @@ def argsort(x: Value, axis: int, descending: bool) -> Value:
 def top_positions(x: Value, count: int, axis: int, largest: bool) -> Value:
     if not 0 < count <= x.shape[axis]:
         raise bad_value(f"cannot take the top {count} along axis {axis} of {x.type}")
-    if count > _MOST_PICKED_ONE_BY_ONE:
+    if dims.is_symbolic(count) or count > _MOST_PICKED_ONE_BY_ONE:
         return ops.narrow(argsort(x, axis, largest), axis, 0, count)
     extreme = (ops.ReduceMax if largest else ops.ReduceMin)((axis,))
     keys, ranks = _ranked(ops.stop_gradient(numeric.numbers(x)[0]), axis, largest)
-    size, found = _power_of_two(x.shape[axis]), []
+    size, found = _beyond_positions(x.shape[axis]), []
     free: Value = Known(np.array(True))
     for _ in range(count):
         best = extreme.keeping_axes(ops.select(free, keys, extreme.identity(keys.dtype)))

@@ -14,6 +14,7 @@ from gradloom.compiler.ir.sizing import substituted
 from gradloom.frontends.common.compiled.ast_transform import traceable
 from gradloom.frontends.common.compiled.history import History
 from gradloom.frontends.common.compiled.leftover_extents import replace_leftovers
+from gradloom.frontends.common.compiled.new_shapes import NeedsPlainNumbers
 from gradloom.frontends.common.compiled.outcome import OutcomeTemplate
 from gradloom.frontends.common.compiled.size_conditions import SizeConditions, mask_of, with_mask
 from gradloom.frontends.common.compiled.survivors import Survivors
@@ -41,10 +42,6 @@ from gradloom.frontends.common.watching.snapshots import MISSING, Entry, Members
 
 class NotSpread(BaseException):
     """The graph has turned out to be the rank's own business."""
-
-
-class NeedsPlainNumbers(BaseException):
-    """A stand-in for an extent would show."""
 
 
 class Attempt:
@@ -198,7 +195,7 @@ class Attempt:
             if trace.merges:
                 raise Restart(Strategy.STEPWISE, str(reason), is_located=True)
             return self._once(result, str(reason))
-        variant = self._variant(outputs.values, reason)
+        variant = self._variant(outputs.values, reason, is_reused=True)
         if trace.python:
             self.undo()
         for entry, value in [*((x, x.old) for x in stores), *self._replaced]:
@@ -244,9 +241,10 @@ class Attempt:
         if has_effects or asks_type:
             raise Pinned(self.trace, frozenset(self.sources if asks_type else ()))
 
-    def _asks_type(self) -> bool:
+    def _asks_type(self) -> Entry | None:
         """`type(x)` is the one question that a stand-in can neither answer nor notice."""
-        return any(x.key == "type" and x.old is MISSING for x in self._watcher.entries.values())
+        entries = self._watcher.entries.values()
+        return next((x for x in entries if x.key == "type" and x.old is MISSING), None)
 
     def _require_extents_unseen(self, changed: list[Entry], stores: list[Entry]) -> None:
         """What has `changed` and is not among the `stores` stays as the code left it."""
@@ -254,12 +252,14 @@ class Attempt:
             return
         kept = [x.get() for x in changed if x not in stores]
         kept += [x.item for x in self._watcher.contents if x.changed and not self.trace.python]
-        if self._asks_type():
-            raise NeedsPlainNumbers("the code calls type(), perhaps on an extent")
+        if entry := self._asks_type():
+            raise NeedsPlainNumbers(
+                located(entry.place, "the code calls type(), perhaps on an extent")
+            )
         if trees.flatten(kept, is_stand_in)[0]:
-            raise NeedsPlainNumbers("the code keeps an extent in an object")
+            raise NeedsPlainNumbers(at_script("the call keeps an extent in an object"))
         if self.trace.symbols.needs_numbers:
-            raise NeedsPlainNumbers(self.trace.symbols.needs_numbers)
+            raise NeedsPlainNumbers(at_script(self.trace.symbols.needs_numbers))
 
     def _once(self, result: Any, reason: str, *, is_whole: bool = True) -> PreparedCall:
         """Python's own objects stay as the code left them, and their tensors get values."""
@@ -269,7 +269,7 @@ class Attempt:
         outputs = OutcomeTemplate(trace, None, (), None)
         survivors = Survivors(trace, len(outputs.values), is_whole=is_whole)
         variant, values = (
-            self._variant([*outputs.values, *survivors.values], reason),
+            self._variant([*outputs.values, *survivors.values], reason, is_reused=False),
             self._values(),
         )
 
@@ -295,16 +295,16 @@ class Attempt:
                 pairs = [(key, original(x)) for key, x in dict.items(copy)] if is_dict else []
                 refill(original(copy), pairs if is_dict else list(map(original, copy)))
 
-    def _variant(self, results: list[Value], unguarded: str | None) -> Variant:
+    def _variant(self, results: list[Value], unguarded: str | None, *, is_reused: bool) -> Variant:
         graph, states = self.trace.finish(results)
         if self._spread:
             self._spread.mark(graph, len(self._arguments.tensors))
         nbytes = sum(array.nbytes for array, _ in self.trace.extra_inputs)
         symbols, key = self.trace.symbols, self._key
-        graph, self._replacements = symbols.settle(graph, is_reused=not unguarded)
+        graph, self._replacements = symbols.settle(graph, is_reused=is_reused)
         if symbols.sizes:
             # Whatever one call has pinned, the next is to find that the code cannot be reused.
-            shapes = substituted(self._shapes, {} if unguarded else self._replacements)
+            shapes = substituted(self._shapes, self._replacements if is_reused else {})
             key = key._replace(types=with_mask(key.types, mask_of(shapes)))
         variant = Variant(key, graph, states, self.trace.single_use, unguarded, nbytes=nbytes)
         variant.size_guards = symbols.guards

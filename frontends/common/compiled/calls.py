@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -10,9 +9,13 @@ from weakref import WeakSet
 
 from gradloom.compiler.errors import notice
 from gradloom.compiler.ir import Array, Value, located
-from gradloom.compiler.ir.dims import NeedsNumberError
-from gradloom.frontends.common.compiled.attempt import Attempt, NeedsPlainNumbers, NotSpread
+from gradloom.frontends.common.compiled.attempt import Attempt, NotSpread
 from gradloom.frontends.common.compiled.history import History, could_be_data
+from gradloom.frontends.common.compiled.new_shapes import (
+    Recompilations,
+    may_be_due_to_symbols,
+    refusal_for,
+)
 from gradloom.frontends.common.compiled.size_conditions import Mask, mask_of, with_mask
 from gradloom.frontends.common.compiled.variant import Arguments, CallKey, PreparedCall, Variant
 from gradloom.frontends.common.script.location import at_script, script_location
@@ -27,9 +30,7 @@ from gradloom.runtime import State
 from gradloom.runtime.devices import selected_device
 from gradloom.runtime.execution.variants import Variants
 
-_STAND_INS = re.compile(r"\b(ScriptExtent|ScriptFloat|Symbolic|type int)\b")
 _MISSES_BEFORE_A_NOTICE = 4
-_SHAPES_BEFORE_A_NOTICE = 8
 
 
 @dataclass(frozen=True)
@@ -65,8 +66,9 @@ class TraceCache:
         """How many calls in a row have been traced although one like them had been."""
         self._masks: list[Mask] = []
         """Where the arguments of some variant have symbols."""
-        self._new_shapes = 0
-        """How many calls have been traced because no variant served their shapes."""
+        self._recompilations = Recompilations(name)
+        self._pinned = 0
+        """How many traces in a row have had, or would have had, all their symbols pinned."""
         self._forgotten, self._takes_turns = WeakSet[State](), False
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -81,11 +83,12 @@ class TraceCache:
         spread: Spread | None = None,
         *,
         runs: bool = True,
-        free: FreeAxes | None = None,
+        free: Callable[[Arguments], FreeAxes] | None = None,
     ) -> PreparedCall:
         """`given` is (args, kwargs). `purpose` tells apart the functions of one owner.
 
-        A call that only wants the graph, and so never `runs`, gets no symbol but on `free` axes.
+        `free` says which axes get a symbol at once. A call that only wants the graph, and so never
+        `runs`, gets no other.
         """
         arguments, python = (
             Arguments(given, self._dialect.share),
@@ -104,7 +107,7 @@ class TraceCache:
                     return call
         self._explain(key, arguments)
         alike = self._alike(key, arguments)
-        call = self._trace(function, arguments, key, alike, runs, free or {})
+        call = self._trace(function, arguments, key, alike, runs, free(arguments) if free else {})
         self._note_miss(call.variant, alike, arguments)
         if runs and not alike:
             self._note_new_shapes(key, arguments)
@@ -131,7 +134,7 @@ class TraceCache:
             variant
             for variant in kin
             if variant in found
-            and not (variant.conditions and variant.conditions.objection_to_sizes(arguments))
+            and not (variant.conditions and variant.conditions.is_for_other_sizes(arguments))
         ]
         return alike or [variant for variant in kin[:1] if variant.unguarded]
 
@@ -157,12 +160,13 @@ class TraceCache:
         stand_ins = runs and last is not None and not last.unguarded
         signature = key.purpose, tuple((type.dtype, type.rank) for type in key.types)
         spread, refusal = key.spread, history.axes.refusal
+        generalizes = runs and not self._would_pin(key)
         while True:
             trace = Trace(self._name, history.strategy, python=key.python)
             trace.is_spread, trace.host_rules = spread is not None, history.host_rules
             trace.lifter = history.lifter(signature, scalars=numbers_vary, tensors=unstable)
             if not (refusal or spread) and (runs or free):
-                trace.symbols.history, trace.symbols.generalizes = history.axes, runs
+                trace.symbols.history, trace.symbols.generalizes = history.axes, generalizes
             attempt = Attempt(
                 trace, key, arguments, history, spread, stand_ins=stand_ins, free=free
             )
@@ -174,17 +178,28 @@ class TraceCache:
                 continue
             except BaseException as error:
                 cause = trace.restart or error
-                if _may_be_due_to_symbols(trace, cause):
+                if may_be_due_to_symbols(trace, cause):
                     attempt.undo()
-                    refusal = _refusal(cause)
+                    refusal = refusal_for(cause)
                 else:
                     # If numbers fail too, symbols were not to blame.
                     stand_ins = self._recover(attempt, cause, runs) and stand_ins
                     refusal = history.axes.refusal
                 continue
             history.axes.refusal = refusal
+            was_in_vain = (trace.symbols.sizes or self._pinned) and not call.variant.graph.sizes
+            self._pinned = self._pinned + 1 if was_in_vain and call.variant.conditions else 0
             call.variant.keep = self._short_lived or unstable or numbers_vary
             return call
+
+    def _would_pin(self, key: CallKey) -> bool:
+        """Tracing with numbers is quicker. Symbols get another try, ever more rarely."""
+        if self._pinned < 3 or self._pinned.bit_count() == 1:
+            return False
+        latest = self._variants.recent()[:1]
+        return any(
+            x.conditions and not _differ(x.key, key) and x.conditions.guards.hold() for x in latest
+        )
 
     def _learn(self, last: Variant | None, key: CallKey, arguments: Arguments) -> bool:
         """Note what has changed since the last trace. Says whether numbers in it may differ."""
@@ -226,6 +241,7 @@ class TraceCache:
         self._misses = self._misses + 1 if last else 0
         if last and last.unguarded:
             self._variants.discard(last)
+            self._recompilations.note_single_call(last, self.history.axes.refusal)
             if new.unguarded and self.history.strategy is not Strategy.STEPWISE:
                 _tell_of_retracing(new.unguarded)
         elif last and last.conditions and self._misses == _MISSES_BEFORE_A_NOTICE:
@@ -235,11 +251,10 @@ class TraceCache:
             _tell_of_retracing(located(place or script_location(), f"{what} keeps changing"))
 
     def _note_new_shapes(self, key: CallKey, arguments: Arguments) -> None:
-        self._new_shapes += 1
-        if self._new_shapes == _SHAPES_BEFORE_A_NOTICE and not key.spread:
-            cause = self.history.axes.refusal or self._objection(key, arguments)
-            if cause:
-                notice(f"{cause}, so {self._name} is compiled again and again for new shapes")
+        fixed = key.spread and at_script("the automatic parallel modes need fixed shapes")
+        self._recompilations.note_new_shapes(
+            lambda: fixed or self.history.axes.refusal or self._objection(key, arguments)
+        )
 
     def _objection(self, key: CallKey, arguments: Arguments) -> str | None:
         """That of the latest variant with symbols to these shapes."""
@@ -287,26 +302,6 @@ def _differ(first: CallKey, second: CallKey) -> bool:
         return key._replace(types=kinds)
 
     return outline(first) != outline(second)
-
-
-def _may_be_due_to_symbols(trace: Trace, error: BaseException) -> bool:
-    """Then a trace with numbers either succeeds, or gives a message that has them.
-
-    That would repeat an effect, so after one the error must be sure to come from a symbol.
-    """
-    gives_up = type(error) is Restart and error.strategy is Strategy.STEPWISE
-    if not (trace.symbols.sizes and (gives_up or isinstance(error, Exception | NeedsPlainNumbers))):
-        return False
-    names_a_stand_in = isinstance(error, TypeError) and _STAND_INS.search(str(error)) is not None
-    return not trace.is_final or names_a_stand_in or isinstance(error, NeedsNumberError)
-
-
-def _refusal(error: BaseException) -> str:
-    if isinstance(error, NeedsPlainNumbers):
-        return at_script(str(error))
-    if isinstance(error, Restart):
-        return error.reason
-    return at_script(f"with symbolic extents the code raises {type(error).__name__} ({error})")
 
 
 def _bytes_of(states: Iterable[State]) -> int:

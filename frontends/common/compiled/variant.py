@@ -144,6 +144,11 @@ class Conditions:
             return None
         return self.sizing.objection([x._value.type.shape for x in tensors])
 
+    def is_for_other_sizes(self, arguments: Arguments) -> bool:
+        """Where a guard is broken, the tensors that it finds may be those of an earlier call."""
+        is_sure = not self.find_tensors or self.guards.hold()
+        return is_sure and self.objection_to_sizes(arguments) is not None
+
     def _are_alike(self, found: list[Any]) -> bool:
         return [x and x.dtype for x in found] == [x.dtype for x in self.found_types]
 
@@ -184,6 +189,10 @@ class Variant:
     @property
     def is_compiled(self) -> bool:
         return bool(self._executables)
+
+    @property
+    def executables(self) -> list[Executable]:
+        return list(self._executables.values())
 
     @property
     def can_sink(self) -> bool:

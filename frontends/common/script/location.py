@@ -54,6 +54,10 @@ def is_standard_library(file: str) -> bool:
     return inside and "site-packages" not in file
 
 
+def is_scripts(frame: FrameType) -> bool:
+    return not (is_ours(frame) or is_standard_library(frame.f_code.co_filename))
+
+
 def script_frame() -> FrameType | None:
     frame: FrameType | None = sys._getframe(1) if _has_script.get() else None
     while frame and (is_ours(frame) or is_standard_library(frame.f_code.co_filename)):

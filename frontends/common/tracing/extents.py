@@ -10,6 +10,8 @@ import math
 import operator
 import weakref
 from collections.abc import Callable
+from functools import lru_cache
+from types import CodeType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,8 +19,10 @@ import numpy as np
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value, dims
 from gradloom.compiler.ir.dims import Dim, Sizes, Symbolic
+from gradloom.frontends.common.script.location import script_frame
 from gradloom.frontends.common.tracing.symbols import TraceSymbols
 from gradloom.frontends.common.tracing.trace import building, current_frame
+from gradloom.frontends.common.watching.line_names import lines_of
 
 _Function = Callable[..., Any]
 _OPS: dict[_Function, type[ops.Elementwise]] = {
@@ -35,7 +39,7 @@ _COMPARISONS = [getattr(operator, name) for name in ("lt", "le", "eq", "ne", "gt
 _FINEST_FRACTION = 1 << 10
 
 
-class _Ratio(NamedTuple):
+class _Fraction(NamedTuple):
     numerator: Dim
     denominator: Dim
 
@@ -49,7 +53,7 @@ class _Formula(NamedTuple):
     function: _Function
     operands: tuple[Any, ...]
     """Numbers, extents and formulas."""
-    ratio: _Ratio | None
+    ratio: _Fraction | None
     """A fraction that rounds to the same integers, if one is known."""
 
 
@@ -119,7 +123,7 @@ def for_script(item: Any, kind: type[ScriptExtent] = ScriptExtent) -> Any:
     if type(item) not in (Symbolic, _Formula):
         return item
     frame = current_frame()
-    if frame is None:
+    if frame is None or ((caller := script_frame()) and _asks_type(caller.f_code)):
         return _evaluated(item, int)
     symbols = frame.trace.symbols
     is_extent = dims.is_symbolic(item)
@@ -130,6 +134,12 @@ def for_script(item: Any, kind: type[ScriptExtent] = ScriptExtent) -> Any:
         stand_in = make(item, symbols)
         symbols.handed_out[key] = weakref.ref(stand_in)
     return stand_in
+
+
+@lru_cache(1024)
+def _asks_type(code: CodeType) -> bool:
+    """The observer tells of that too, but not after an effect has stopped it."""
+    return any("type" in line.globals.loaded for line in lines_of(code).values())
 
 
 def is_stand_in(item: Any) -> bool:
@@ -190,6 +200,8 @@ def _applied(function: _Function, *given: Any) -> Any:
         return function(*operands)
     if _Formula not in kinds and function in _COMPARISONS:
         return function(*operands)
+    if function in _COMPARISONS and (gap := _ratio_after(operator.sub, *operands)):
+        return function(gap.numerator if gap.denominator > 0 else -gap.numerator, 0)
     if all(map(_is_whole, operands)) and not _gives_float(function, *operands):
         return for_script(_on_integers(function, *operands))
     if function in _OPS and _is_always_a_float(function, *operands):
@@ -227,16 +239,16 @@ def _is_positive(meaning: Any) -> bool:
     return not can_turn and all(map(_is_positive, meaning.operands))
 
 
-def _ratio_of(meaning: Any) -> _Ratio | None:
+def _ratio_of(meaning: Any) -> _Fraction | None:
     if type(meaning) is _Formula:
         return meaning.ratio
     if _is_whole(meaning):
-        return _Ratio(meaning, 1)
-    ratio = _Ratio(*meaning.as_integer_ratio()) if math.isfinite(meaning) else None
+        return _Fraction(meaning, 1)
+    ratio = _Fraction(*meaning.as_integer_ratio()) if math.isfinite(meaning) else None
     return ratio if ratio and ratio.is_exact else None
 
 
-def _ratio_after(function: _Function, *operands: Any) -> _Ratio | None:
+def _ratio_after(function: _Function, *operands: Any) -> _Fraction | None:
     """So that `math.ceil(h / 2)` and `math.floor((h - 3) / 2 + 1)` are extents again."""
     ratios = list(filter(None, map(_ratio_of, operands)))
     if len(ratios) != 2:
@@ -244,9 +256,9 @@ def _ratio_after(function: _Function, *operands: Any) -> _Ratio | None:
     (a, b), (c, d) = ratios
     are_exact = all(x.is_exact for x in ratios)
     if function in (operator.add, operator.sub) and (are_exact or any(map(_is_whole, operands))):
-        return _Ratio(function(a * d, c * b), b * d)
+        return _Fraction(function(a * d, c * b), b * d)
     if are_exact and function in (operator.mul, operator.truediv):
-        return _Ratio(a * c, b * d) if function is operator.mul else _Ratio(a * d, b * c)
+        return _Fraction(a * c, b * d) if function is operator.mul else _Fraction(a * d, b * c)
     return None
 
 

@@ -76,21 +76,33 @@ class TraceSymbols(TraceAssumptions):
             for number, axes in enumerate(changes)
         ]
 
-    def type_here(self, type: TensorType, least: int = 2) -> TensorType:
+    def type_here(self, type: TensorType) -> TensorType:
         """For a tensor that the code comes upon: with symbols where earlier traces found others."""
         if not (self.history and type.rank):
             return type
-        place = script_location(), type.dtype, type.rank
+        changes = self._changes_here(type.dtype, type.shape)
+        return type.with_shape(tuple(map(self._if_changed, changes))) if self.generalizes else type
+
+    def count_here(self, count: int) -> Dim:
+        """A symbol of its own, so that no graph depends on two counts happening to be equal."""
+        (change,) = self._changes_here("count", (count,))
+        if not (self.generalizes and count):
+            return count
+        self._shared[change] = self.new("n", count)
+        return self._shared[change]
+
+    def _changes_here(self, kind: Hashable, shape: Shape) -> list[AxisChange]:
+        assert self.history
+        place = script_location(), kind, len(shape)
         self._seen[place] += 1
-        changes = self.history.note((place, self._seen[place]), type.shape)
-        if not self.generalizes:
-            return type
-        return type.with_shape(
-            tuple(
-                now if before is None or now < least else self.new("n", now)
-                for before, now in changes
-            )
-        )
+        return self.history.note((place, self._seen[place]), shape)
+
+    def _if_changed(self, change: AxisChange) -> Dim:
+        if change.before is None or (change.now < 2 and change not in self._shared):
+            return change.now
+        if change not in self._shared:
+            self._shared[change] = self.new("n", change.now)
+        return self._shared[change]
 
     def new(self, name: str, size: int) -> Dim:
         names = itertools.chain([name], (f"{name}{n}" for n in itertools.count(2)))

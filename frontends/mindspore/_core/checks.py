@@ -10,7 +10,9 @@ import numpy as np
 from gradloom.compiler.ir import Value
 from gradloom.compiler.ir.dims import is_symbolic
 from gradloom.frontends.common.script.location import bad_type, bad_value, unsupported
-from gradloom.frontends.common.tracing.executables import contents
+from gradloom.frontends.common.tracing.base_tensor import BaseTensor
+from gradloom.frontends.common.tracing.counts import lengths
+from gradloom.frontends.common.tracing.shape_tensors import listed
 
 
 def flag(name: str, value: Any) -> bool:
@@ -70,14 +72,24 @@ def integers(*items: Any) -> tuple[int, ...]:
         if type(item) is int or is_symbolic(item):
             found.append(item)
             continue
-        item = contents(item).tolist() if isinstance(item, Value) else item
+        item = item._read() if isinstance(item, BaseTensor) else item
+        item = listed(item) if isinstance(item, Value) else item
         item = item.tolist() if hasattr(item, "tolist") else item
         try:
             several = isinstance(item, Iterable) and not isinstance(item, str)
-            found += integers(*item) if several else [operator.index(item)]
+            found += integers(*item) if several else [_index(item)]
         except TypeError:
             raise bad_type(f"expected integers, not {item!r}") from None
     return tuple(found)
+
+
+def _index(item: Any) -> int:
+    return item if is_symbolic(item) else operator.index(item)
+
+
+def extents(*items: Any) -> tuple[int, ...]:
+    """As `integers`, for those that may be counts which Python has worked out from data."""
+    return lengths(*integers(*items))
 
 
 def only_default(owner: str, **arguments: tuple[Any, Any]) -> None:

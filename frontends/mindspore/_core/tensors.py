@@ -18,10 +18,10 @@ from gradloom.frontends.common.script.location import (
     bad_value,
     call_explaining,
     missing_name,
-    unsupported,
 )
 from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import BaseTensor, is_tensor
+from gradloom.frontends.common.tracing.counts import adopted
 from gradloom.frontends.common.tracing.eager.recorder import this_thread
 from gradloom.frontends.common.tracing.executables import contents
 from gradloom.frontends.common.tracing.extents import (
@@ -31,12 +31,15 @@ from gradloom.frontends.common.tracing.extents import (
     is_stand_in,
 )
 from gradloom.frontends.common.tracing.known import Known, SharedArray
+from gradloom.frontends.common.tracing.shape_tensors import listed
 from gradloom.frontends.common.tracing.symbols import with_numbers
 from gradloom.frontends.common.tracing.trace import Restart, Strategy, building, current_frame
+from gradloom.frontends.common.tracing.unfilled import Unfilled
 from gradloom.frontends.common.tracing.varying import VaryingNumber
 from gradloom.frontends.common.tracing.views import Lens
 from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core import release, run_context
+from gradloom.frontends.mindspore._core.extent_limits import without_data
 from gradloom.frontends.mindspore._core.view_functions import (
     always,
     attach,
@@ -66,7 +69,7 @@ def _unwrapped(item: Any) -> Any:
     if isinstance(item, list):
         return list(map(_unwrapped, item))
     if isinstance(item, np.ndarray):
-        return SharedArray(item)
+        return adopted(SharedArray(item))
     return item.item() if issubclass(type(item), np.generic) else for_compiler(item)
 
 
@@ -153,21 +156,25 @@ class Tensor(BaseTensor):
         init: Any = None,
         const_arg: bool = False,
     ) -> None:
-        if input_data is None and init is None and shape is not None:
-            raise unsupported("a Tensor with a shape but no data, such as one of dynamic shape")
+        if input_data is None and init is None and not (shape is None and dtype is None):
+            if dtype is None:
+                raise bad_value("a tensor with a shape but no data needs a dtype")
+            self._hold(without_data(shape, mstype._element(dtype)))
+            return
         if init is not None:
             input_data = init._sample(shape, dtype or mstype.float32)
         element = None if dtype is None else mstype._element(dtype)
         if isinstance(input_data, BaseTensor) or _holds_tensors(input_data):
             self._hold(_stacked(input_data, element)._value)
-        elif is_stand_in(input_data):
-            usual = DType.of(_array_of(input_data.now, element and element.numpy).dtype)
-            self._hold(input_data.as_value(usual))
+        elif is_stand_in(input_data) or _holds_extents(input_data):
+            now = trees.map_leaves(lambda x: x.now, input_data, is_stand_in)
+            usual = DType.of(_array_of(now, element and element.numpy).dtype)
+            self._hold(_from_extents(input_data, usual)._value)
         elif type(input_data) is VaryingNumber:
             usual = DType.of(_array_of(input_data.now, element and element.numpy).dtype)
             self._hold(input_data.as_input(usual))
         else:
-            self._hold(Known(_array_of(input_data, element and element.numpy)))
+            self._hold(adopted(Known(_array_of(input_data, element and element.numpy))))
 
     @classmethod
     def _add_methods(cls, methods: dict[str, Callable[..., Any]]) -> None:
@@ -178,7 +185,7 @@ class Tensor(BaseTensor):
     @staticmethod
     def from_numpy(array: Array) -> Tensor:
         """A tensor that shares the array's memory."""
-        tensor = wrap(Known((np.array if current_frame() else np.asarray)(array)))
+        tensor = wrap(adopted(Known((np.array if current_frame() else np.asarray)(array))))
         if not current_frame():
             tensor._share(np.asarray(array))
         return tensor
@@ -282,7 +289,8 @@ class Tensor(BaseTensor):
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: x for name, x in vars(self).items() if name not in ("_birthplace", "_view")}
-        return state if self._state else state | {"_value": Known(self._contents().copy())}
+        is_whole = self._state or type(self._value) is Unfilled
+        return state if is_whole else state | {"_value": Known(self._contents().copy())}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
@@ -326,6 +334,8 @@ class Tensor(BaseTensor):
 
     def __repr__(self) -> str:
         lead = "\n" if self.ndim > 1 else " "
+        if not self._state and type(self._value) is Unfilled:
+            return f"Tensor(shape={list(self.shape)}, dtype={self.dtype}, value={lead})"
         return (
             f"Tensor(shape={list(self.shape)}, dtype={self.dtype}, value={lead}{self._contents()})"
         )
@@ -402,7 +412,26 @@ def _lens_of(key: Any, follows: Callable[[], bool]) -> Lens:
 def _subscript(key: Any) -> Any:
     if isinstance(key, tuple):
         return tuple(map(_subscript, key))
+    if type(key) is slice and current_frame():
+        return slice(*map(_bound, (key.start, key.stop, key.step)))
     return Tensor(key) if isinstance(key, list) and _holds_tensors(key) else key
+
+
+def _bound(given: Any) -> Any:
+    is_integer = isinstance(given, BaseTensor) and given._type.dtype.is_integer
+    return listed(given._read()) if is_integer and not given._type.rank else given
+
+
+def _holds_extents(data: Any) -> bool:
+    frame = current_frame()
+    return bool(frame and frame.trace.symbols.handed_out and trees.flatten(data, is_stand_in)[0])
+
+
+@operation
+def _from_extents(data: Any, element: DType) -> Value:
+    if not isinstance(data, tuple | list):
+        return numeric.as_value(data, element)
+    return ops.Concat(0)(*(numeric.expand(_from_extents(x, element)._value, 0) for x in data))
 
 
 def _holds_tensors(data: Any) -> bool:

@@ -9,8 +9,10 @@ from typing import Any
 
 from gradloom.compiler.ir import Value
 from gradloom.compiler.ir.dims import Sizes
+from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import BaseTensor, is_tensor
 from gradloom.frontends.common.tracing.extents import for_compiler
+from gradloom.frontends.common.tracing.shape_tensors import is_shape_tensor, listed
 from gradloom.frontends.common.tracing.symbols import symbols_of, with_numbers
 from gradloom.frontends.common.tracing.trace import current_frame
 from gradloom.frontends.common.tracing.views import Lens, ViewLink
@@ -69,7 +71,10 @@ def as_view(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
             return result
         wrap, rest = args[0]._wrap, [tuple(x) if type(x) is list else x for x in args[1:]]
         given = rest, list(kwargs.items())
-        given = for_compiler(given) if _trace_has_symbols() else given
+        if _trace_has_symbols():
+            # The lens may outlive the trace, and its stand-ins and tensors.
+            given = trees.map_leaves(lambda x: listed(x._read()), given, is_shape_tensor)
+            given = for_compiler(given)
 
         def lens(number: int | None, given: Any) -> Lens:
             def get(whole: Value) -> Value:

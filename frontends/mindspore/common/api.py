@@ -13,6 +13,11 @@ from gradloom.frontends.common.compiled.history import History
 from gradloom.frontends.common.tracing.trace import current_frame
 from gradloom.frontends.common.watching.understood import is_users
 from gradloom.frontends.mindspore._core import run_context
+from gradloom.frontends.mindspore._core.placeholders import (
+    DeclaredInputs,
+    declared_axes,
+    examples_for,
+)
 from gradloom.frontends.mindspore._core.tensors import wrap
 from gradloom.frontends.mindspore.parallel._partitioning import spread_for
 
@@ -57,7 +62,8 @@ def _compiled_call(
     if current_frame():
         return traceable(body)(*args, **kwargs)
     cache, part = _cache_of(target)
-    return cache.prepare(body, (args, kwargs), (part, purpose), spread_for(target)).run()
+    free = functools.partial(declared_axes, target)
+    return cache.prepare(body, (args, kwargs), (part, purpose), spread_for(target), free=free).run()
 
 
 def jit(
@@ -70,7 +76,9 @@ def jit(
     """Compile a function or a method. The other arguments are hints that cannot affect results."""
     fn = fn or options.pop("function", None)
     if fn is None:
-        return jit
+        return functools.partial(jit, input_signature=input_signature)
+    if input_signature is not None:
+        _declare(fn, DeclaredInputs((input_signature,), {}))
 
     @functools.wraps(fn)
     def compiled(*args: Any, **kwargs: Any) -> Any:
@@ -80,6 +88,21 @@ def jit(
 
 
 ms_function = jit
+
+
+def _declare(function: Any, inputs: DeclaredInputs) -> None:
+    inner = inspect.unwrap(function)
+    getattr(inner, "__func__", inner)._declared_inputs = inputs
+
+
+def enable_dynamic(**inputs: Any) -> Callable[[Any], Any]:
+    """Describes a compiled function's inputs by name."""
+
+    def declare(function: Any) -> Any:
+        _declare(function, DeclaredInputs((), inputs))
+        return function
+
+    return declare
 
 
 def jit_class(cls: type) -> type:
@@ -119,7 +142,10 @@ class _Executor:
 
         In the automatic parallel modes it is the graph of rank `global_rank` of `device_num`.
         """
-        variant, _ = obj._variant(args, kwargs, spread_for(obj, runs=False))
+        declared = obj._declared_inputs
+        given = declared if declared and not (args or kwargs) else (args, kwargs)
+        (args, kwargs), free = examples_for(tuple(given))
+        variant, _ = obj._variant(args, kwargs, spread_for(obj, runs=False), free)
         is_new = not variant.is_compiled
         variant.executable()
         return f"{phase}.{id(variant)}", is_new

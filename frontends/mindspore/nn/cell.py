@@ -25,6 +25,7 @@ from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core.former_names import distinct_names, make_distinct
 from gradloom.frontends.mindspore._core.parameters import _UNNAMED, Parameter, ParameterTuple
+from gradloom.frontends.mindspore._core.placeholders import DeclaredInputs, declared_axes
 from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.common.api import _cache_of, _executor
 from gradloom.frontends.mindspore.nn import _calling
@@ -73,6 +74,7 @@ class Cell(SelfGuarding):
     _is_partitioned = False
     """Whether the automatic parallel modes shard it even if it has no parameter or strategy."""
     _takes_batches = True
+    _declared_inputs: DeclaredInputs | None = None
 
     def __init__(self, auto_prefix: bool = True, flags: dict[str, Any] | None = None) -> None:
         if frame := current_frame():
@@ -204,7 +206,19 @@ class Cell(SelfGuarding):
             make_distinct(list(self.get_parameters()))
         function = functools.partial(Cell.__call__, self)
         cache = _cache_of(self)[0]
-        return cache.prepare(function, (args, kwargs), spread=spread, runs=runs, free=free)
+        asks = (
+            functools.partial(declared_axes, self) if runs else (lambda _: free) if free else None
+        )
+        return cache.prepare(function, (args, kwargs), spread=spread, runs=runs, free=asks)
+
+    def set_inputs(self, *inputs: Any, **kwargs: Any) -> Self:
+        """The axes that these leave free get a symbol in the first trace."""
+        self._declared_inputs = DeclaredInputs(inputs, kwargs)
+        return self
+
+    def get_inputs(self) -> tuple[Any, ...] | None:
+        declared = self._declared_inputs
+        return declared and (*declared.args, *declared.kwargs.values())
 
     def compile(self, *args: Any, **kwargs: Any) -> None:
         _executor.compile(self, *args, **kwargs)
@@ -351,7 +365,7 @@ class Cell(SelfGuarding):
         """Advice on scheduling or placement, which leaves results as they are."""
         return self
 
-    recompute = set_broadcast_flag = set_jit_config = set_inputs = _hint
+    recompute = set_broadcast_flag = set_jit_config = _hint
 
     def register_forward_pre_hook(self, hook_fn: Callable[..., Any]) -> _calling.Hook:
         return _calling.Hook(self, hook_fn, before=True)

@@ -94,7 +94,7 @@ def _transpose(x: Tensor, *axes: Any) -> Tensor:
 def _repeat(x: Tensor, *args: Any, **named: Any) -> Tensor:
     """NumPy's form repeats each element. Late releases take a count for each axis, and tile."""
     counts = () if named or any(arg is None for arg in args) else checks.integers(*args)
-    could_tile = len(counts) >= max(x.ndim, 1) and min(counts) > 0
+    could_tile = len(counts) >= max(x.ndim, 1) and all(count > 0 for count in counts)
     could_tile &= len(args) == 1 or len(args) == len(counts)
     tiles = could_tile and (len(args) > 2 or release.is_2("the meaning of Tensor.repeat"))
     return F.tile(x, counts) if tiles else F.repeat_interleave(x, *args, **named)

@@ -13,6 +13,7 @@ from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore._core.tensors import Tensor
+from gradloom.frontends.mindspore.common.api import _cache_of
 from gradloom.frontends.mindspore.dataset.engine import iterators
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.parallel._partitioning import spread_for
@@ -130,6 +131,7 @@ def _run_alike(network: Cell, queue: BatchQueue, most: int) -> tuple[int, Any]:
         queue.take()
         return 1, call.run()
     steps, results = variant.executable(sink=True).run_steps(most, queue)
+    _cache_of(network)[0].history.axes.calls += steps - 1
     return steps, variant.outputs.make(results, None)
 
 
@@ -157,8 +159,12 @@ class _Function(Cell):
         self.construct = function  # type: ignore[method-assign]
 
 
-def data_sink(fn: Any, dataset: Any, sink_size: int = 1, jit_config: Any = None) -> Cell:
+def data_sink(
+    fn: Any, dataset: Any, sink_size: int = 1, jit_config: Any = None, input_signature: Any = None
+) -> Cell:
     network = fn if isinstance(fn, Cell) else _Function(fn)
+    if input_signature is not None:
+        network.set_inputs(input_signature)
     return connect_network_with_dataset(network, DatasetHelper(dataset, True, sink_size))
 
 

@@ -9,21 +9,25 @@ from typing import Any
 import numpy as np
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import DType, Shape, Value, dims
+from gradloom.compiler.ir import DType, Shape, Value
+from gradloom.compiler.ir.dims import same
+from gradloom.compiler.ir.sizing import has_symbols
 from gradloom.compiler.ops.type_rules import replaced
-from gradloom.frontends.common.arrays import indexing, numeric
+from gradloom.frontends.common.arrays import grids, indexing, numeric
 from gradloom.frontends.common.arrays.numeric import Operand, axis_of
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import is_tensor
-from gradloom.frontends.common.tracing.extents import is_stand_in
+from gradloom.frontends.common.tracing.counts import adopted, counted, shaped_like
+from gradloom.frontends.common.tracing.extents import for_script, is_stand_in
 from gradloom.frontends.common.tracing.known import Known
+from gradloom.frontends.common.tracing.shape_tensors import listed
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core.checks import integers
 from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore._core.lookups import sparse_lookup
-from gradloom.frontends.mindspore._core.tensors import Tensor, operation
+from gradloom.frontends.mindspore._core.tensors import Tensor, operation, wrap
 
 
 def shape(input_x: Tensor) -> Shape:
@@ -66,14 +70,18 @@ def scalar_cast(input_x: Any, input_y: mstype.Type) -> Any:
     return mstype.dtype_to_pytype(input_y)(input_x)
 
 
-def tensor_shape(input_x: Tensor) -> Tensor:
-    return Tensor(input_x.shape, mstype.int64)
+@operation
+def tensor_shape(input_x: Value) -> Value:
+    return numeric.vector(input_x.shape)
+
+
+dyn_shape = tensor_shape
 
 
 @operation
 def fill(type: Any, shape: Any, value: Operand) -> Value:
     element = ops.reshape(numeric.as_value(value, mstype._element(type)), ())
-    return ops.broadcast(element, integers(shape))
+    return ops.broadcast(element, checks.extents(shape))
 
 
 def full(size: Any, fill_value: Any, *, dtype: Any = None) -> Tensor:
@@ -101,32 +109,52 @@ def zeros_like(input: Tensor, *, dtype: Any = None) -> Tensor:
     return full_like(input, 0, dtype=dtype)
 
 
-def eye(n: int, m: int | None = None, dtype: Any = None) -> Tensor:
-    return Tensor(np.eye(n, m), dtype or mstype.float32)
+@operation
+def eye(n: int, m: int | None = None, dtype: Any = None) -> Value:
+    ones = grids.identity(*checks.extents(n, n if m is None else m))
+    return ops.cast(ones, mstype._element(dtype or mstype.float32))
 
 
 def arange(start: Any = 0, end: Any = None, step: Any = 1, *, dtype: Any = None) -> Tensor:
-    limits = (0, start, step) if end is None else (start, end, step)
-    if any(map(is_stand_in, limits)) and all(isinstance(x, int | np.integer) for x in limits):
-        return cast(_counted(*limits), dtype or mstype.int64)
+    limits: tuple[Any, ...] = (0, start, step) if end is None else (start, end, step)
+    limits = tuple(map(_limit, limits))
+    if all(isinstance(limit, int) for limit in limits):
+        limits = checks.extents(limits)
+        if has_symbols(limits):
+            return cast(_counted(*limits), dtype or mstype.int64)
+    elif is_stand_in(limits[1]) and isinstance(limits[1], int) and _are_whole(limits[::2]):
+        return cast(_counted(int(limits[0]), limits[1], int(limits[2])), dtype or mstype.float32)
     values = np.arange(*(np.asarray(limit).item() for limit in limits))
     return Tensor(values, dtype or (mstype.float32 if values.dtype.kind == "f" else mstype.int64))
+
+
+def _limit(given: Any) -> Any:
+    if isinstance(given, Tensor) and given._type.dtype.is_integer and not given.ndim:
+        return for_script(listed(given._read()))
+    return given.item() if isinstance(given, np.integer) else given
+
+
+def _are_whole(numbers: Sequence[Any]) -> bool:
+    return all(type(x) in (int, float) and float(x).is_integer() for x in numbers)
 
 
 @operation
 def _counted(start: int, end: int, step: int) -> Value:
     places = ops.Iota(max(-((start - end) // step), 0), DType.I64)()
-    places = places if dims.same(step, 1) else places * step
-    return places if dims.same(start, 0) else places + start
+    places = places if same(step, 1) else places * step
+    return places if same(start, 0) else places + start
 
 
 def linspace(start: Any, end: Any, steps: int) -> Tensor:
+    if is_stand_in(steps) and steps > 1 and not (is_tensor(start) or is_tensor(end)):
+        places = cast(_counted(0, steps, 1), mstype.float64)
+        return cast(places * ((end - start) / (steps - 1)) + start, mstype.float32)
     return Tensor(np.linspace(float(start), float(end), steps), mstype.float32)
 
 
 @operation
 def reshape(input: Value, *extents: Any, shape: Any = ()) -> Value:
-    return numeric.reshape(input, integers(*extents, shape))
+    return numeric.reshape(input, checks.extents(*extents, shape))
 
 
 @operation
@@ -153,7 +181,7 @@ def squeeze(input: Value, axis: Any = None) -> Value:
     axes = numeric.axes_of(axis, input.rank)
     if axis not in (None, (), []) and any(input.shape[n] != 1 for n in axes):
         raise bad_value(f"axis {axis} of {input.type} cannot be squeezed")
-    return ops.reshape(input, [e for n, e in enumerate(input.shape) if e != 1 or n not in axes])
+    return ops.reshape(input, [e for n, e in enumerate(input.shape) if n not in axes or e != 1])
 
 
 @operation
@@ -184,7 +212,7 @@ moveaxis = movedim
 
 @operation
 def broadcast_to(input: Value, shape: Any) -> Value:
-    extents = integers(shape)
+    extents = checks.extents(shape)
     aligned = (1,) * (len(extents) - input.rank) + input.shape
     return ops.broadcast(input, [aligned[n] if e == -1 else e for n, e in enumerate(extents)])
 
@@ -199,7 +227,7 @@ def _repeated(x: Value, counts: Sequence[int], *, whole: bool) -> Value:
 
 @operation
 def tile(input: Value, *counts: Any, dims: Any = (), multiples: Any = ()) -> Value:
-    counts = integers(*counts, dims, multiples)
+    counts = checks.extents(*counts, dims, multiples)
     x = ops.reshape(input, (1,) * (len(counts) - input.rank) + input.shape)
     return _repeated(x, (1,) * (x.rank - len(counts)) + counts, whole=True)
 
@@ -255,10 +283,18 @@ def split(
             raise bad_value(f"axis {axis} of {tensor.type} does not split into {output_num} parts")
         sizes = [extent // output_num] * output_num
     elif isinstance(sizes, int):
-        sizes = [min(sizes, extent - at) for at in range(0, extent, checks.whole("size", sizes))]
+        sizes = _lengths_of_parts(extent, checks.whole("size", sizes))
     if sum(sizes) != extent:
         raise bad_value(f"parts of {list(sizes)} do not make up axis {axis} of {tensor.type}")
     return ops.split(tensor, axis, sizes)
+
+
+def _lengths_of_parts(extent: int, size: int) -> list[int]:
+    parts = []
+    while extent > size:
+        parts.append(size)
+        extent -= size
+    return [*parts, extent] if extent else parts
 
 
 def chunk(input: Tensor, chunks: int, axis: int = 0) -> tuple[Tensor, ...]:
@@ -275,13 +311,13 @@ def unbind(input: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
 
 @operation
 def narrow(input: Value, axis: int, start: int, length: int) -> Value:
-    return ops.narrow(input, axis_of(axis, input.rank), start, length)
+    return ops.narrow(input, axis_of(axis, input.rank), *checks.extents(start, length))
 
 
 @operation
 def slice(input_x: Value, begin: Any, size: Any) -> Value:
     starts = integers(begin)
-    triples = zip(starts, integers(size), input_x.shape, strict=False)
+    triples = zip(starts, checks.extents(size), input_x.shape, strict=False)
     extents = tuple(extent - at if count == -1 else count for at, count, extent in triples)
     return ops.Slice(starts, (1,) * len(starts), extents)(input_x)
 
@@ -324,9 +360,9 @@ def roll(input: Tensor, shifts: Any, dims: Any = None) -> Tensor:
         return reshape(roll(reshape(input, -1), shifts, 0), input.shape)
     for distance, axis in zip(integers(shifts), integers(dims), strict=True):
         extent = input.shape[axis]
-        input = concat(
-            split(input, [extent - distance % extent, distance % extent], axis)[::-1], axis
-        )
+        # A symbolic extent keeps its form this way, where a remainder would divide by it.
+        moved = distance + extent * (distance < 0) if abs(distance) < extent else distance % extent
+        input = concat(split(input, [extent - moved, moved], axis)[::-1], axis)
     return input
 
 
@@ -335,11 +371,12 @@ def _padded(x: Value, pairs: Sequence[Sequence[int]], mode: str, fill: Operand =
     """`mode` is one of NumPy's. Negative padding crops."""
     if len(pairs) != x.rank:
         raise bad_value(f"{len(pairs)} pairs of padding are given for {x.type}")
-    crop = [builtins.slice(max(-a, 0), b if b < 0 else None) for a, b in pairs]
+    crop = [builtins.slice(-a if a < 0 else 0, b if b < 0 else None) for a, b in pairs]
     x, pairs = indexing.get_item(x, tuple(crop)), [(max(a, 0), max(b, 0)) for a, b in pairs]
     if mode != "constant":
-        for axis in (axis for axis, pair in enumerate(pairs) if any(pair)):
-            x = ops.Gather(axis)(x, Known(np.pad(np.arange(x.shape[axis]), pairs[axis], mode)))  # type: ignore[call-overload]
+        for axis, (before, after) in enumerate(pairs):
+            if not same((before, after), (0, 0)):
+                x = ops.Gather(axis)(x, grids.padded_positions(x.shape[axis], before, after, mode))
         return x
     if not isinstance(fill, Value) and fill == 0:
         return ops.pad(x, pairs)
@@ -374,23 +411,28 @@ def masked_select(input: Tensor, mask: Tensor) -> Tensor:
 
 
 def nonzero(input: Tensor, as_tuple: bool = False) -> Any:
-    places = Tensor(np.argwhere(input.asnumpy()))
+    places = wrap(*counted(np.argwhere(input._contents())))
     return unstack(places, 1) if as_tuple else places
 
 
 def unique(input: Tensor) -> tuple[Tensor, Tensor]:
     """The distinct elements in the order in which they first occur, and each element's rank."""
-    _, firsts, inverse = np.unique(input.asnumpy(), True, True, equal_nan=False)
-    ranks = np.argsort(np.argsort(firsts))
-    return reshape(input, -1)[np.sort(firsts)], Tensor(ranks[inverse], mstype.int32)
+    _, firsts, inverse = np.unique(input._contents(), True, True, equal_nan=False)
+    ranks = np.argsort(np.argsort(firsts))[inverse].astype(np.int32)
+    return reshape(input, -1)[wrap(*counted(np.sort(firsts)))], wrap(
+        shaped_like(input._type, ranks)
+    )
+
+
+_lower_triangle = operation(grids.lower_triangle)
 
 
 def tril(input: Tensor, diagonal: int = 0) -> Tensor:
-    return select(np.tri(input.shape[-2], input.shape[-1], diagonal, bool), input, False)
+    return select(_lower_triangle(input.shape[-2], input.shape[-1], diagonal), input, False)
 
 
 def triu(input: Tensor, diagonal: int = 0) -> Tensor:
-    return select(np.tri(input.shape[-2], input.shape[-1], diagonal - 1, bool), False, input)
+    return select(_lower_triangle(input.shape[-2], input.shape[-1], diagonal - 1), False, input)
 
 
 @operation
@@ -402,7 +444,7 @@ def gather(input_params: Value, input_indices: Any, axis: Any, batch_dims: int =
 
 
 def _places(indices: Any, extent: int, operator: str) -> Value:
-    given = indices if isinstance(indices, Value) else Known(np.array(indices))
+    given = indices if isinstance(indices, Value) else adopted(Known(np.array(indices)))
     return indexing.checked_positions(given, extent, operator)
 
 
@@ -432,11 +474,11 @@ def _as_rows(extents: Shape, indices: Value, operator: str) -> tuple[Shape, Valu
     depth, places = indices.shape[-1], numeric.positions_of(indices)
     if depth > len(extents):
         raise bad_value(f"{operator}: {indices.type} indexes more axes than {list(extents)} has")
-    inside = (places >= 0) & (places < Known(np.array(extents[:depth], np.int64)))
-    message = f"{operator}: an index is out of range for {list(extents[:depth])}"
-    indexing.require_inside(inside, message)
-    steps = np.array([math.prod(extents[n + 1 : depth]) for n in range(depth)], np.int64)
-    rows = ops.reduce_sum(places * Known(steps), [indices.rank - 1])
+    inside = (places >= 0) & (places < numeric.vector(extents[:depth]))
+    shown = "its tensor" if has_symbols(extents[:depth]) else list(extents[:depth])
+    indexing.require_inside(inside, f"{operator}: an index is out of range for {shown}")
+    steps = numeric.vector([math.prod(extents[n + 1 : depth]) for n in range(depth)])
+    rows = ops.reduce_sum(places * steps, [indices.rank - 1])
     return (math.prod(extents[:depth]), *extents[depth:]), rows
 
 
@@ -505,18 +547,19 @@ def vstack(inputs: Sequence[Tensor]) -> Tensor:
 
 def diag(input: Tensor) -> Tensor:
     flat = reshape(input, -1)
-    return reshape(select(np.eye(flat.numel(), dtype=bool), flat, False), input.shape * 2)
+    return reshape(select(eye(flat.numel(), None, mstype.bool_), flat, False), input.shape * 2)
 
 
 def diagonal(input: Tensor, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     axes = axis_of(dim1, input.ndim), axis_of(dim2, input.ndim)
     x = transpose(input, [n for n in range(input.ndim) if n not in axes], axes)
-    rows, columns = np.nonzero(np.eye(x.shape[-2], x.shape[-1], offset))
-    return x[..., rows, columns]
+    row, column = max(-offset, 0), max(offset, 0)
+    places = arange(max(min(x.shape[-2] - row, x.shape[-1] - column), 0))
+    return x[..., places + row, places + column]
 
 
 def sequence_mask(lengths: Tensor, maxlen: int | None = None) -> Tensor:
-    return arange(lengths.asnumpy().max() if maxlen is None else maxlen) < lengths[..., None]
+    return arange(lengths._contents().max() if maxlen is None else maxlen) < lengths[..., None]
 
 
 def space_to_batch_nd(input_x: Tensor, block_size: Any, paddings: Any) -> Tensor:

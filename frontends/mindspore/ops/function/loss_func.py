@@ -3,7 +3,7 @@
 from typing import Any
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import DType, Value
+from gradloom.compiler.ir import DType, Value, dims
 from gradloom.frontends.common.arrays import numeric
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore._core import checks
@@ -37,6 +37,8 @@ def _class_targets(logits: Value, labels: Value, axis: int, ignored: int | None 
         valid = valid | ops.equal(wide, ignored)
         hot = hot & ~numeric.expand(ops.equal(wide, ignored), axis)
     message = f"a label is negative or {classes} or more, but the network gives {classes} classes"
+    if dims.is_symbolic(classes):
+        message = "a label is negative, or beyond the classes that the network gives"
     ops.Check(message).emit(ops.reduce_all(valid))
     return ops.cast(hot, logits.dtype)
 
@@ -48,6 +50,7 @@ def _softmax_cross_entropy(logits: Value, targets: Value) -> Value:
     if (
         targets.rank == logits.rank
         and targets.shape[1:] == logits.shape[1:]
+        and targets.shape != logits.shape
         and targets.shape[:1] == (1,)
     ):
         targets = ops.broadcast(targets, logits.shape)
@@ -64,7 +67,7 @@ def _class_loss(
 ) -> Tensor:
     axis = min(1, logarithms.ndim - 1)
     weights = 1 if weight is None else reshape(weight, -1, (1,) * (logarithms.ndim - axis - 1))
-    soft = target.shape == logarithms.shape and target._type.dtype.is_float
+    soft = target._type.dtype.is_float and target.shape == logarithms.shape
     shares = target if soft else _class_targets(logarithms, target, axis, ignore_index)
     spread = 1 if soft else reduce_func.sum(shares, axis, True)
     smoothed = shares * (1 - smoothing) + spread * (smoothing / logarithms.shape[axis])

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import DType, Value
+from gradloom.compiler.ir import DType, Value, dims
 from gradloom.frontends.common.arrays import division, logarithms, numeric, trigonometry
 from gradloom.frontends.common.arrays.numeric import Operand
 from gradloom.frontends.common.script.location import bad_value, unsupported
@@ -225,8 +225,9 @@ def _einsum_plan(equation: str, operands: Sequence[Value]) -> Any:
     # Imported here, so that a script without einsum does not wait for it.
     import opt_einsum
 
+    shapes = (tuple(map(dims.hint, x.shape)) for x in operands)
     try:
-        return opt_einsum.contract_path(equation, *(x.shape for x in operands), shapes=True)[1]
+        return opt_einsum.contract_path(equation, *shapes, shapes=True)[1]
     except (ValueError, IndexError) as error:
         types = ", ".join(str(x.type) for x in operands)
         raise bad_value(f"'{equation}' does not fit {types}: {error}") from None
@@ -239,8 +240,12 @@ def einsum(equation: str, *operands: Value) -> Value:
     terms = plan.input_subscripts.split(",")
     if any(len(set(term)) < len(term) for term in terms):
         raise unsupported(f"einsum with a diagonal, as in '{equation}'")
+    extents: dict[str, int] = {}
+    for x, term in zip(operands, terms, strict=True):
+        for name, extent in zip(term, x.shape, strict=True):
+            (extents[name],) = numeric.broadcast_shape((extents.get(name, 1),), (extent,))
     pending: list[Value] = [
-        ops.broadcast(x, [plan.size_dict[name] for name in term])
+        ops.broadcast(x, [extents[name] for name in term])
         for x, term in zip(operands, terms, strict=True)
     ]
     for positions, _, step, *_ in plan.contraction_list:

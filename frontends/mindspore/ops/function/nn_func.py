@@ -1,15 +1,17 @@
 """Convolution, pooling, normalization and resizing."""
 
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Array, DType, Shape, Value, dims
+from gradloom.compiler.ir import DType, Shape, Value, dims
 from gradloom.compiler.ops import Padding, Pair
-from gradloom.frontends.common.arrays import indexing, numeric
+from gradloom.compiler.ops.type_rules import replaced
+from gradloom.frontends.common.arrays import grids, indexing, numeric
 from gradloom.frontends.common.arrays.numeric import Operand
 from gradloom.frontends.common.script.location import bad_value, unsupported
 from gradloom.frontends.common.tracing.known import Known
@@ -31,7 +33,7 @@ def _explicit_padding(pad_mode: str, padding: Any) -> Padding:
         raise bad_value(f"'padding' must be one, two or four integers, not {padding}")
     if checks.choice("pad_mode", pad_mode, _PAD_MODES) != "pad" and any(sides):
         raise bad_value(f"padding={padding} needs pad_mode='pad', not '{pad_mode}'")
-    top, bottom, left, right = np.repeat(sides, 4 // len(sides)).tolist()
+    top, bottom, left, right = (side for side in sides for _ in range(4 // len(sides)))
     return (top, bottom), (left, right)
 
 
@@ -143,7 +145,7 @@ def _with_room_to_round_up(size: Shape, kernel: Pair, stride: Pair, sides: Paddi
         (before, after), step = sides[axis], stride[axis]
         last = -(-(size[axis] + before + after - kernel[axis]) // step) * step
         last -= step * (last >= size[axis] + before)
-        return before, max(after, last + kernel[axis] - size[axis] - before)
+        return before, dims.maximum(after, last + kernel[axis] - size[axis] - before)
 
     return extended(0), extended(1)
 
@@ -227,20 +229,17 @@ def _adaptive_pool(kind: str, x: Value, sizes: Sequence[int | None]) -> Value:
     for axis, count in reversed(axes) if kind == "max" else axes:
         extent = x.shape[axis]
         count = extent if count is None else checks.whole("output_size", count)
-        starts = np.arange(count) * extent // count
-        lengths = -(-np.arange(1, count + 1) * extent // count) - starts
-        taps = np.arange(lengths.max())
-        if extent % count:
-            places = starts[:, None] + np.minimum(taps, lengths[:, None] - 1)
-            x = ops.Gather(axis)(x, Known(places))
+        if (taps := dims.exact_quotient(extent, count)) is not None:
+            x = ops.reshape(x, replaced(x.shape, axis, count, taps))
+            shares = ops.quotient(1, taps, x.dtype)
         else:
-            x = ops.reshape(x, (*x.shape[:axis], count, len(taps), *x.shape[axis + 1 :]))
+            places, shares = grids.adaptive_windows(extent, count)
+            x = ops.Gather(axis)(x, places)
+            shares = ops.reshape(shares, shares.shape + (1,) * (x.rank - axis - 2))
         if kind == "max":
             x = ops.ReduceMax((axis + 1,), share_ties=False)(x)
         else:
-            shares = (taps < lengths[:, None]) / lengths[:, None]
-            shares = shares.reshape(shares.shape + (1,) * (x.rank - axis - 2))
-            x = ops.reduce_sum(x * ops.constant(shares, x.dtype), [axis + 1])
+            x = ops.reduce_sum(x * ops.cast(shares, x.dtype), [axis + 1])
     return x
 
 
@@ -369,33 +368,34 @@ def lrn(
     return x * ops.Pow()(sum(rest, first) * alpha + bias, -beta)
 
 
-def _sources(extent: int, count: int, rule: str) -> Array:
-    """Where in the input each output lies."""
-    places = np.arange(count)
-    if rule == "corners":
-        return places * (extent - 1) / max(count - 1, 1)
-    return (places + 0.5) * extent / count - 0.5 if rule == "centres" else places * extent / count
-
-
 @operation
 @numeric.in_float32
 def _resized(x: Value, size: Any, linear: bool, rule: str) -> Value:
     """Resample the last axes. `rule` aligns the grids by their corners, centres or origins."""
     for axis, count in enumerate(integers(size), x.rank - len(integers(size))):
         extent, gather = x.shape[axis], ops.Gather(axis)
-        places = np.clip(_sources(extent, checks.whole("size", count), rule), 0, extent - 1)
-        low = np.floor(places + (0 if linear or rule == "origins" else 0.5)).astype(np.int32)
+        places = grids.sample_points(extent, checks.whole("size", count), rule)
+        low = ops.Floor()(places if linear or rule == "origins" else places + 0.5)
+        sources = ops.cast(low, DType.I32)
         if linear:
-            share = ops.along(ops.constant(places - low, x.dtype), axis, x.rank)
-            below, above = gather(x, Known(low)), gather(x, Known(np.minimum(low + 1, extent - 1)))
+            share = ops.along(ops.cast(places - low, x.dtype), axis, x.rank)
+            below, above = gather(x, sources), gather(x, ops.minimum(sources + 1, extent - 1))
             x = below + (above - below) * share
-        elif np.array_equal(low, np.arange(extent).repeat(count // extent)):
-            x = _repeated(
-                x, [count // extent if n == axis else 1 for n in range(x.rank)], whole=False
-            )
+        elif times := _repeats(sources, extent, rule):
+            x = _repeated(x, [times if n == axis else 1 for n in range(x.rank)], whole=False)
         else:
-            x = gather(x, Known(low))
+            x = gather(x, sources)
     return x
+
+
+def _repeats(sources: Value, extent: int, rule: str) -> int | None:
+    """How often these positions repeat each element, if that is all they do."""
+    times = dims.exact_quotient(sources.shape[0], extent)
+    if times is None or dims.is_symbolic(times):
+        return None
+    if not isinstance(sources, Known):
+        return None if rule == "corners" else times
+    return times if np.array_equal(sources.array, np.arange(extent).repeat(times)) else None
 
 
 def interpolate(
@@ -408,10 +408,14 @@ def interpolate(
 ) -> Tensor:
     if (size is None) == (scale_factor is None):
         raise bad_value("give exactly one of 'size' and 'scale_factor'")
-    extents = np.array(input.shape[2:])
-    wanted = np.array(integers(size)) if scale_factor is None else extents * scale_factor
-    counts = [math.floor(count) for count in np.broadcast_to(wanted, extents.shape)]
-    if not recompute_scale_factor and not align_corners and (wanted != counts).any():
+    extents = input.shape[2:]
+    given = integers(size) if scale_factor is None else np.ravel(scale_factor).tolist()
+    given = given * len(extents) if len(given) == 1 else given
+    if len(given) != len(extents):
+        raise bad_value(f"{list(given)} does not have a number for each axis of {list(extents)}")
+    wanted = given if scale_factor is None else list(map(operator.mul, extents, given))
+    counts = [count if isinstance(count, int) else math.floor(count) for count in wanted]
+    if not recompute_scale_factor and not align_corners and list(wanted) != counts:
         raise unsupported(f"scale_factor={scale_factor} without recompute_scale_factor=True here")
     if mode == "area":
         return _adaptive_pool("average", input, counts)

@@ -16,12 +16,12 @@ from gradloom.frontends.mindspore.ops.function.math_func import floor, minimum
 
 @operation
 def _uniform(shape: Any, seed: int | None = None, second: int = 0) -> Value:
-    return _stream_for(seed, second).uniform(checks.integers(shape))
+    return _stream_for(seed, second).uniform(checks.extents(shape))
 
 
 @operation
 def standard_normal(shape: Any, seed: int | None = None, seed2: int = 0) -> Value:
-    return _stream_for(seed, seed2).normal(checks.integers(shape))
+    return _stream_for(seed, seed2).normal(checks.extents(shape))
 
 
 def rand(*size: Any, dtype: Any = None, seed: int | None = None) -> Tensor:
@@ -65,7 +65,7 @@ def bernoulli(input: Tensor, p: Any = 0.5, seed: int | None = None) -> Tensor:
 
 @operation
 def randperm(n: int, seed: int = 0, offset: int = 0, dtype: Any = mstype.int64) -> Value:
-    keys = _stream_for(seed, offset).uniform(checks.integers(n))
+    keys = _stream_for(seed, offset).uniform(checks.extents(n))
     return ops.cast(sorting.argsort(keys, 0, descending=False), mstype._element(dtype))
 
 

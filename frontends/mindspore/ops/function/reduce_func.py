@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import DType, Value
+from gradloom.compiler.ir import DType, Value, dims
 from gradloom.frontends.common.arrays import indexing, numeric, sorting
 from gradloom.frontends.common.script.location import unsupported
 from gradloom.frontends.mindspore._core import checks
@@ -171,7 +171,7 @@ def topk(
     input: Value, k: Any, dim: int | None = None, largest: bool = True, sorted: bool = True
 ) -> tuple[Value, Value]:
     axis = numeric.axis_of(-1 if dim is None else dim, input.rank)
-    places = sorting.top_positions(input, checks.integers(k)[0], axis, largest)
+    places = sorting.top_positions(input, checks.extents(k)[0], axis, largest)
     return numeric.take_along(input, places, axis), places
 
 
@@ -189,10 +189,11 @@ def argsort(input: Tensor, axis: int = -1, descending: bool = False) -> Tensor:
 @operation
 def unsorted_segment_sum(input_x: Value, segment_ids: Value, num_segments: Any) -> Value:
     """Elements with a negative id are left out."""
-    count = checks.integers(num_segments)[0]
+    count = checks.extents(num_segments)[0]
     inside = numeric.positions_of(segment_ids) < count
+    shown = "the" if dims.is_symbolic(count) else count
     indexing.require_inside(
-        inside, f"UnsortedSegmentSum: an id is out of range for {count} segments"
+        inside, f"UnsortedSegmentSum: an id is out of range for {shown} segments"
     )
     return ops.ScatterAdd(count)(input_x, segment_ids)
 
