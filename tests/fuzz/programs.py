@@ -3,6 +3,8 @@
 Each runs twice: as a compiled cell, and as plain Python on NumPy's arrays, where nothing is traced
 or cached. After every call the results, the arguments, all the state and the output must agree.
 
+Every third program gets arguments whose shapes change, and computes with their extents.
+
     python tests/fuzz/programs.py [COUNT [FIRST_SEED]]
 """
 
@@ -13,11 +15,13 @@ import os
 import random
 import re
 import sys
+from functools import partial
+from types import MappingProxyType
 
 import numpy as np
 
 PRELUDE = """
-import collections, dataclasses, functools, itertools, os, random
+import collections, dataclasses, functools, itertools, json, math, os, random
 import numpy as np
 
 level = 1
@@ -100,7 +104,7 @@ class Net(Cell):
         self.row = self.state[0]
     def construct(self, x, y, step, box):
         a, b = x * 1, y + 1
-        v, k = a[1], 1
+        v, k = a[-1], 1
 """
 
 NUMBERS = """level | table["a"] | queue[-1] | len(names) | items[0] | len(items) | float(array[1])
@@ -143,9 +147,11 @@ ARGUMENTS = """fresh() | fresh() | kept | kept | other | stack[0] | stack[1] | s
 class Writer:
     """Each capital letter in a template stands for a choice from one of the lists."""
 
+    lists = MappingProxyType({"N": NUMBERS, "T": TENSORS, "V": VIEWS, "W": WRITTEN, "C": CHANGES})
+    statements, conditions, results, opening = STATEMENTS, CONDITIONS, RESULTS, ()
+
     def __init__(self, seed):
         self.rng = random.Random(seed)
-        self.lists = {"N": NUMBERS, "T": TENSORS, "V": VIEWS, "W": WRITTEN, "C": CHANGES}
         self.is_quiet = self.rng.random() < 0.6
         """Whether it keeps to what a graph can repeat, so that most calls reuse a trace."""
 
@@ -155,7 +161,7 @@ class Writer:
         allowed = [x for x in choices.split("|") if not (self.is_quiet and re.search(NOISY, x))]
         text = self.rng.choice(allowed).strip()
         words = []
-        for word in filter(None, re.split(r"(\b[NTVWC]\b)", text)):
+        for word in filter(None, re.split(r"(\b[NTVWCEL]\b)", text)):
             is_choice = word in self.lists and not (words and words[-1].endswith("."))
             inner = self.pick(self.lists[word]) if is_choice else word
             words.append(f"({inner})" if is_choice and word != "C" else inner)
@@ -166,7 +172,7 @@ class Writer:
         for _ in range(count):
             kind = self.rng.random() if indent < 16 else 1
             if kind < 0.14:
-                lines.append(" " * indent + f"if {self.pick(CONDITIONS)}:")
+                lines.append(" " * indent + f"if {self.pick(self.conditions)}:")
                 lines += self.block(self.rng.randint(1, 2), indent + 4)
                 if self.rng.random() < 0.4:
                     lines += [" " * indent + "else:", *self.block(1, indent + 4)]
@@ -178,13 +184,14 @@ class Writer:
                     " " * indent + "    b = b * 0.5 - 1",
                 ]
             elif kind < 0.21:
-                lines.append(" " * indent + f"if {self.pick(CONDITIONS)}: raise KeyError")
+                lines.append(" " * indent + f"if {self.pick(self.conditions)}: raise KeyError")
             else:
-                lines.append(" " * indent + self.pick(STATEMENTS))
+                lines.append(" " * indent + self.pick(self.statements))
         return lines
 
     def program(self):
-        body = [*self.block(self.rng.randint(1, 5), 8), f"        return {self.pick(RESULTS)}"]
+        body = [*self.opening, *self.block(self.rng.randint(1, 5), 8)]
+        body.append(f"        return {self.pick(self.results)}")
         return PRELUDE + "\n".join(body) + "\n"
 
     def script(self, program):
@@ -208,6 +215,51 @@ class Writer:
         return steps
 
 
+EXTENTS = """r | c | c | x.shape[1] | a.shape[0] | v.shape[0] | a.size | c - 1 | (c + 1) // 2
+    | c % 3 | r * c | max(r, c) | min(c, 4) | math.ceil(c / 2) | abs(r - c) | -(-c // 3) | c >> 1"""
+PINNING = """len(a) | int(c / 2) | sum(range(c)) | len(str(a.shape)) | {2: 1}.get(c, 3) | c & 1
+    | int(np.prod(a.shape)) | len([0] * c) | int(type(c) is int) | len(json.dumps([r, c]))"""
+SIZED_NUMBERS = """E | E | E | E / 2 | E * 0.25 - 1 | E + step | step * E / 4 | (1 if E > 3 else 2)
+    | (1 if r == c else 2) | int(isinstance(E, int)) | (1 if E / 4 < 1 else 2) | self.beta | 2 | k
+    | self.state.shape[1] | L"""
+SIZED_TENSORS = """a | b | x | y | a * N | b + N | (a + b).clip(-9, 9) | a * c / c | a[::-1] * 1
+    | a + count(c) | b - count(r)[:, None] | a + ones((r, c)) | a + a.sum(0) | b - v.sum()
+    | a.reshape(-1).reshape(r, c) * 1 | a.reshape(c, -1).T * 1 | a * (count(c) < E)
+    | join([a[:, 1:], b[:, :1]], 1) | join([a, b], 1)[:, ::2] * 1 | a + self.state.sum()
+    | a + a[b > 0].sum() | a + b[:, x[0] > 0].shape[1] | a + tensor(np.ones((r, c), "f4"))"""
+SIZED_VIEWS = """W[0] | W[-1] | W[:, c - 1] | W[0, : E] | W[0, E :] | W[-1, -E :] | W[0, ::2]
+    | W.T[c // 2] | W.reshape(-1)[c:] | W.reshape(r * c)[::-1] | W.reshape(c, r)[0] | W[0, 1:-1]"""
+SIZED_STATEMENTS = """a = T | b = T | a = T | v = V | v = V | v[:1] = N | v[:] = v + 1
+    | W[0][-1] += 1 | W[:, : E] = N | W[-1] = (T)[0] * 1 | W.reshape(-1)[r * c - 1] = N
+    | a[b > 0] = N | k = N | k += E | self.seen = T | self.seen = N | options.kept = (E, [a.shape])
+    | self.state = (T).clip(-9, 9) | log.append((E, a.shape)) | print(a.shape, E)
+    | box["number"] = N | self.beta = E / 2"""
+SIZED_CONDITIONS = """a.sum() > E | E > 3 | r == c | c % 2 | count(c).sum() > 5 | (x > 1).any()"""
+SIZED_RESULTS = """a | a, b | a, v | v, V | Record(a, [E, N]) | {"a": a.shape, "n": N} | T, k
+    | V, slice(E) | a[b > 0], E"""
+
+
+class ResizingWriter(Writer):
+    """Its programs work at any extents from 1 up."""
+
+    lists = MappingProxyType(
+        {"N": SIZED_NUMBERS, "T": SIZED_TENSORS, "V": SIZED_VIEWS, "W": "a | b | a | b | x | y"}
+        | {"E": EXTENTS, "L": PINNING}
+    )
+    statements, conditions, results = SIZED_STATEMENTS, SIZED_CONDITIONS, SIZED_RESULTS
+    opening = ("        r, c = x.shape",)
+
+    def script(self, program):
+        steps, rows = [], self.rng.choice([[2], [2, 3, 4], [1, 2, 3, 4, 5]])
+        for number in range(self.rng.randint(8, 14)):
+            shape = self.rng.choice(rows), self.rng.randint(1, 9)
+            second = self.rng.choice([f"sized{shape}"] * 4 + ["last", f"sized{shape}[::-1]"])
+            steps.append(f"result = self(sized{shape}, {second}, {number % 5}, box)")
+            if self.rng.random() < 0.3:
+                steps.append("scribble(result)")
+        return steps
+
+
 def _words(change):
     return set(re.findall(r"[a-z]\w+", change)) - {"self"}
 
@@ -222,7 +274,8 @@ def on_numpy():
         target[...] = value
 
     same = {"tensor": np.array, "parameter": np.array, "from_numpy": np.asarray}
-    return {"Cell": PlainCell, "assign": assign, **same}
+    made = {"ones": partial(np.ones, dtype="f4"), "count": partial(np.arange, dtype="f4")}
+    return {"Cell": PlainCell, "assign": assign, "join": np.concatenate, **same, **made}
 
 
 def on_gradloom():
@@ -232,6 +285,9 @@ def on_gradloom():
         "Cell": ms.nn.Cell,
         "assign": ms.ops.assign,
         "tensor": ms.Tensor,
+        "join": ms.ops.concat,
+        "ones": ms.ops.ones,
+        "count": partial(ms.ops.arange, dtype=ms.float32),
         "parameter": lambda array: ms.Parameter(ms.Tensor(array)),
         "from_numpy": ms.Tensor.from_numpy,
     }
@@ -245,12 +301,14 @@ def shown(item):
         return type(item).__name__, {key: shown(value) for key, value in item.items()}
     if isinstance(item, list | tuple):
         return type(item).__name__, list(map(shown, item))
+    if isinstance(item, int | float) and type(item).__module__ != "builtins":
+        return repr(item) if type(item).__name__ == "_Size" else f"a stand-in for {item}"
     return shown(vars(item)) if hasattr(item, "__dataclass_fields__") else repr(item)
 
 
 def scribble(item):
     """Write to all that a call gave, which shows what it shares with what."""
-    if hasattr(item, "shape") and item.shape:
+    if hasattr(item, "shape") and item.shape and item.size:
         item[(0,) * len(item.shape)] += 1
     elif isinstance(item, list | tuple | dict) or hasattr(item, "__dataclass_fields__"):
         parts = item if isinstance(item, list | tuple) else getattr(item, "__dict__", None) or item
@@ -270,10 +328,14 @@ def record(program, script, library, name):
     exec(compile(program, name, "exec"), scope)
     numbers = np.random.default_rng(0)
 
-    def fresh(*shape):
-        scope["last"] = library["tensor"](numbers.integers(-1, 3, (*shape, 2, 3)).astype("f4"))
+    def sized(*shape):
+        scope["last"] = library["tensor"](numbers.integers(-1, 3, shape).astype("f4"))
         return scope["last"]
 
+    def fresh(*shape):
+        return sized(*shape, 2, 3)
+
+    scope.update(sized=sized)
     scope.update(self=scope["Net"](), stack=fresh(2), fresh=fresh, scribble=scribble, result=None)
     scope.update(kept=fresh(), other=fresh(), box={"tensor": fresh(), "list": [], "number": 1})
     os.environ.pop("FUZZED", None)
@@ -286,7 +348,7 @@ def record(program, script, library, name):
 
 def check(seed):
     """Raises an AssertionError that shows the program, at the first difference."""
-    writer = Writer(seed)
+    writer = (ResizingWriter if seed % 3 == 2 else Writer)(seed)
     program = writer.program()
     script, name = writer.script(program), f"fuzzed_{seed}.py"
     expected = list(record(program, script, on_numpy(), name))

@@ -3,6 +3,7 @@
 import pytest
 from fuzz import programs
 
+from gradloom.frontends.common.tracing.symbols import TraceSymbols
 from gradloom.frontends.common.watching.guards import Guards
 from gradloom.runtime.system import settings
 
@@ -24,4 +25,11 @@ def test_a_stale_trace_is_noticed(monkeypatch):
     monkeypatch.setattr(Guards, "hold", lambda self: True)
     with pytest.raises(AssertionError, match="seed"):
         for seed in range(40):
+            programs.check(seed)
+
+
+def test_a_dropped_guard_on_sizes_is_noticed(monkeypatch):
+    monkeypatch.setattr(TraceSymbols, "is_negative", lambda self, extent: self.value(extent) < 0)
+    with pytest.raises(AssertionError, match="seed"):
+        for seed in range(2, 120, 3):
             programs.check(seed)
