@@ -48,6 +48,8 @@ class Assumptions:
     meet its own symbol: whoever catches the error starts again with that symbol replaced.
     """
 
+    guards_equality = False
+
     def __init__(self, sizes: Sizes) -> None:
         self.sizes = dict(sizes)
         self.guards: dict[SizeGuard, Location | None] = {}
@@ -67,7 +69,12 @@ class Assumptions:
         return answer
 
     def is_zero(self, difference: Dim) -> bool:
-        return False
+        low, high = dims.bounds(difference)
+        if low > 0 or high < 0:
+            return False
+        answer = self.value(difference) == 0
+        self.note(SizeGuard(difference, "==" if answer else "!="))
+        return answer
 
     def pin(self, extent: Dim) -> int:
         raise NeedsNumberError(extent)
@@ -84,17 +91,11 @@ class Assumptions:
 class TraceAssumptions(Assumptions):
     """The tracer's kind, under which an extent acts as its number would. See `sizing.settled`."""
 
+    guards_equality = True
+
     def __init__(self, sizes: Sizes, locate: Callable[[], Location | None] = lambda: None) -> None:
         super().__init__(sizes)
         self.locate = locate
-
-    def is_zero(self, difference: Dim) -> bool:
-        low, high = dims.bounds(difference)
-        if low > 0 or high < 0:
-            return False
-        answer = self.value(difference) == 0
-        self.note(SizeGuard(difference, "==" if answer else "!="))
-        return answer
 
     def pin(self, extent: Dim) -> int:
         value = self.value(extent)

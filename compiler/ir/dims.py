@@ -13,8 +13,8 @@ import operator
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import ContextVar
 from fractions import Fraction
-from functools import lru_cache, reduce
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeGuard
+from functools import reduce
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeGuard, TypeVar
 
 import numpy as np
 
@@ -24,7 +24,8 @@ Dim = int
 """An int or a `Symbolic`. The type checker takes one for the other, as the code does."""
 Sizes = Mapping[str, int]
 """A value for each symbol."""
-_memo = lru_cache(1 << 14, typed=True)
+_Result = TypeVar("_Result")
+_MOST_REMEMBERED = 1 << 14
 
 
 class NeedsNumberError(UnsupportedError):
@@ -37,6 +38,8 @@ class NeedsNumberError(UnsupportedError):
 
 class Oracle(Protocol):
     sizes: dict[str, int]
+    guards_equality: bool
+    """If not, extents are equal only if they are the same."""
 
     def is_negative(self, extent: Dim) -> bool: ...
 
@@ -115,11 +118,11 @@ class Symbolic(_Number):
         if isinstance(other, Symbolic) and other.text == self.text:
             return True
         judge = oracle.get()
-        if judge is None or not _is_number(other):
+        if judge is None or not judge.guards_equality or not _is_number(other):
             return False if _is_number(other) else NotImplemented
         if not _is_integer(other) and not float(other).is_integer():
             return False
-        difference = _sum(_Key(self), _Key(other if _is_integer(other) else int(other)), -1)
+        difference = _sum(self, other if _is_integer(other) else int(other), -1)
         return judge.is_zero(difference) if is_symbolic(difference) else difference == 0
 
     def __lt__(self, other: Any) -> bool:
@@ -153,19 +156,21 @@ class Symbolic(_Number):
         return other // self, other % self
 
 
-class _Key:
-    """An extent as the key of a cache, which must not ask the oracle whether two are equal."""
+def _memo(function: Callable[..., _Result]) -> Callable[..., _Result]:
+    """Remembers results by the operands' text, since `==` on extents would ask the oracle."""
+    known: dict[tuple[Any, ...], _Result] = {}
 
-    __slots__ = ("terms", "text")
+    def remembered(*operands: Any) -> _Result:
+        key = tuple([x.text if isinstance(x, Symbolic) else x for x in operands])
+        try:
+            return known[key]
+        except KeyError:
+            if len(known) > _MOST_REMEMBERED:
+                known.clear()
+            result = known[key] = function(*map(_plain, operands))
+            return result
 
-    def __init__(self, extent: Dim) -> None:
-        self.terms, self.text = terms_of(extent), text(extent)
-
-    def __hash__(self) -> int:
-        return hash(self.text)
-
-    def __eq__(self, other: Any) -> bool:
-        return bool(self.text == other.text)
+    return remembered
 
 
 def symbol(name: str) -> Dim:
@@ -249,13 +254,13 @@ def maximum(first: Dim, second: Dim) -> Dim:
     """Unlike `max`, it adds no guard."""
     if not (isinstance(first, Symbolic) or isinstance(second, Symbolic)):
         return max(first, second)
-    return _extreme("max", _Key(first), _Key(second))
+    return _extreme("max", first, second)
 
 
 def minimum(first: Dim, second: Dim) -> Dim:
     if not (isinstance(first, Symbolic) or isinstance(second, Symbolic)):
         return min(first, second)
-    return _extreme("min", _Key(first), _Key(second))
+    return _extreme("min", first, second)
 
 
 def ceil_div(count: Dim, size: Dim) -> Dim:
@@ -270,14 +275,14 @@ def exact_quotient(dividend: Dim, divisor: Dim) -> Dim | None:
     """None unless the division leaves nothing over at any size."""
     if not (isinstance(dividend, Symbolic) or isinstance(divisor, Symbolic)):
         return None if dividend % divisor else dividend // divisor
-    return _exact_quotient(_Key(dividend), _Key(divisor))
+    return _exact_quotient(dividend, divisor)
 
 
 def quotient_by_positive(dividend: Dim, divisor: Dim) -> Dim:
     """Unlike `//`, it takes the divisor's sign for granted, and so adds no guard."""
     if not isinstance(divisor, Symbolic):
         return dividend // divisor
-    return _floor(_Key(dividend), _Key(divisor))
+    return _floor(dividend, divisor)
 
 
 def content(extent: Dim) -> int:
@@ -287,9 +292,12 @@ def content(extent: Dim) -> int:
 
 def bounds(extent: Dim) -> tuple[float, float]:
     """It lies between these, which may be infinite, at every size."""
-    if not isinstance(extent, Symbolic):
-        return extent, extent
-    return _lowest(_Key(extent)), -_lowest(_Key(-_plain(extent)))
+    return _bounds(extent) if isinstance(extent, Symbolic) else (extent, extent)
+
+
+@_memo
+def _bounds(extent: Dim) -> tuple[float, float]:
+    return _lowest(extent), -_lowest(-extent)
 
 
 def product_bounds(a: tuple[float, float], b: tuple[float, float]) -> tuple[float, float]:
@@ -298,7 +306,9 @@ def product_bounds(a: tuple[float, float], b: tuple[float, float]) -> tuple[floa
 
 
 def _plain(extent: Dim) -> Dim:
-    """Without what a subclass adds."""
+    """Without what a subclass adds, or NumPy."""
+    if issubclass(type(extent), np.integer | bool):
+        return int(extent)
     is_subclass = isinstance(extent, Symbolic) and type(extent) is not Symbolic
     return Symbolic(terms_of(extent)) if is_subclass else extent
 
@@ -332,7 +342,7 @@ def _is_less(left: Any, right: Any, slack: int) -> bool:
         left = math.ceil(left) if slack else math.floor(left)
     if not _is_integer(right):
         right = math.floor(right) if slack else math.ceil(right)
-    difference = _sum(_Key(left), _Key(right), -1) - slack
+    difference = _sum(left, right, -1) - slack
     low, high = bounds(difference)
     return high < 0 or (low < 0 and _oracle_for(difference).is_negative(difference))
 
@@ -358,8 +368,8 @@ def _applied(function: str, a: Dim, b: Dim) -> Dim:
 
 
 @_memo
-def _extreme(function: str, first: _Key, second: _Key) -> Dim:
-    a, b = sorted((from_terms(first.terms), from_terms(second.terms)), key=text)
+def _extreme(function: str, first: Dim, second: Dim) -> Dim:
+    a, b = sorted((first, second), key=text)
     low, high = bounds(a - b)
     if low < 0 < high:
         return _applied(function, a, b)
@@ -367,28 +377,28 @@ def _extreme(function: str, first: _Key, second: _Key) -> Dim:
 
 
 @_memo
-def _sum(first: _Key, second: _Key, sign: int) -> Dim:
-    terms = dict(first.terms)
-    for monomial, n in second.terms.items():
+def _sum(first: Dim, second: Dim, sign: int) -> Dim:
+    terms = dict(terms_of(first))
+    for monomial, n in terms_of(second).items():
         terms[monomial] = terms.get(monomial, 0) + sign * n
     return from_terms(terms)
 
 
 @_memo
-def _product(first: _Key, second: _Key) -> Dim:
+def _product(first: Dim, second: Dim) -> Dim:
     terms: dict[Monomial, int] = {}
-    for left, m in first.terms.items():
-        for right, n in second.terms.items():
+    for left, m in terms_of(first).items():
+        for right, n in terms_of(second).items():
             monomial = tuple(sorted(left + right, key=operator.itemgetter(0)))
             terms[monomial] = terms.get(monomial, 0) + m * n
     return from_terms(terms)
 
 
 @_memo
-def _exact_quotient(dividend: _Key, divisor: _Key) -> Dim | None:
+def _exact_quotient(dividend: Dim, divisor: Dim) -> Dim | None:
     """Long division. The terms are in a graded order, so each step removes the first for good."""
-    (lead, scale), *_ = divisor.terms.items()
-    rest, whole, quotient = from_terms(dividend.terms), from_terms(divisor.terms), 0
+    (lead, scale), *_ = terms_of(divisor).items()
+    rest, whole, quotient = dividend, divisor, 0
     while terms := terms_of(rest):
         (monomial, n), *_ = terms.items()
         left = {number: factor.text for number, factor in enumerate(monomial)}
@@ -405,18 +415,18 @@ def _exact_quotient(dividend: _Key, divisor: _Key) -> Dim | None:
 
 
 @_memo
-def _floor(dividend: _Key, divisor: _Key) -> Dim:
+def _floor(dividend: Dim, divisor: Dim) -> Dim:
     """The divisor is positive."""
     if (exact := _exact_quotient(dividend, divisor)) is not None:
         return exact
-    by = from_terms(divisor.terms)
+    by = divisor
     if is_symbolic(by):
-        return _quotient_factor(from_terms(dividend.terms), by)
-    if next(iter(dividend.terms.values())) < 0:
+        return _quotient_factor(dividend, by)
+    if next(iter(terms_of(dividend).values())) < 0:
         # So that both spellings of rounding up, -(-h // 2) and (h + 1) // 2, are the same.
-        return -((by - 1 - from_terms(dividend.terms)) // by)
-    whole = from_terms({monomial: n // by for monomial, n in dividend.terms.items()})
-    rest = from_terms({monomial: n % by for monomial, n in dividend.terms.items()})
+        return -((by - 1 - dividend) // by)
+    whole = from_terms({monomial: n // by for monomial, n in terms_of(dividend).items()})
+    rest = from_terms({monomial: n % by for monomial, n in terms_of(dividend).items()})
     varying = [(monomial, n) for monomial, n in terms_of(rest).items() if monomial]
     if not varying:
         return whole
@@ -441,11 +451,10 @@ def _floor_quotient(dividend: Dim, divisor: Dim) -> Dim:
         raise ZeroDivisionError("integer division or modulo by zero")
     if divisor < 0:
         dividend, divisor = -dividend, -divisor
-    return _floor(_Key(dividend), _Key(divisor))
+    return _floor(dividend, divisor)
 
 
-@_memo
-def _lowest(extent: _Key) -> float:
+def _lowest(extent: Dim) -> float:
     """Quotients are tried as unknowns, and as the fractions that they are within one of."""
     relaxed: dict[Monomial, Fraction] = {}
 
@@ -457,8 +466,8 @@ def _lowest(extent: _Key) -> float:
             else:
                 relaxed[monomial] = relaxed.get(monomial, Fraction()) + scale * n
 
-    relax(extent.terms, Fraction(1))
-    low: float = max(_lowest_sum(extent.terms), _lowest_sum(relaxed))
+    relax(terms_of(extent), Fraction(1))
+    low: float = max(_lowest_sum(terms_of(extent)), _lowest_sum(relaxed))
     return math.ceil(low) if math.isfinite(low) else low
 
 
@@ -495,9 +504,9 @@ CALLS: dict[str, Callable[[Dim, Dim], Dim]] = {"max": maximum, "min": minimum, "
 """The functions that the text spells as calls."""
 _FUNCTIONS = {"floor": quotient_by_positive, **CALLS}
 _RULES: dict[str, Callable[[Dim, Dim], Any] | None] = {
-    "add": lambda a, b: _sum(_Key(a), _Key(b), 1),
-    "sub": lambda a, b: _sum(_Key(a), _Key(b), -1),
-    "mul": lambda a, b: _product(_Key(a), _Key(b)),
+    "add": lambda a, b: _sum(a, b, 1),
+    "sub": lambda a, b: _sum(a, b, -1),
+    "mul": _product,
     "floordiv": _floor_quotient,
     "mod": lambda a, b: _plain(a) - _plain(b) * _floor_quotient(a, b),
     "pow": _power,

@@ -45,6 +45,8 @@ class DType(Enum):
         self.is_integer = text[0] in "iu"
         self.is_signed = text[0] in "if"
 
+    __hash__ = object.__hash__  # Enum's own is written in Python, and every instruction asks.
+
     def __str__(self) -> str:
         return self.value
 

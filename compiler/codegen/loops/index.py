@@ -94,11 +94,12 @@ class PerLane(Atom):
 
 
 class Index:
-    __slots__ = ("constant", "terms")
+    __slots__ = ("_hash", "constant", "terms")
 
     def __init__(self, terms: Mapping[Atom, int], constant: int = 0) -> None:
         self.terms = terms
         self.constant = constant
+        self._hash = 0
 
     @staticmethod
     def of(value: Index | Atom | int) -> Index:
@@ -173,7 +174,8 @@ class Index:
         )
 
     def __hash__(self) -> int:
-        return hash((frozenset(self.terms.items()), self.constant))
+        self._hash = self._hash or hash((frozenset(self.terms.items()), self.constant))
+        return self._hash
 
     def __repr__(self) -> str:
         return " + ".join([*(f"{n}*{atom}" for atom, n in self.terms.items()), str(self.constant)])
@@ -195,6 +197,8 @@ class Index:
 
     def __mul__(self, factor: Dim) -> Index:
         if is_symbolic(factor):
+            if not self.terms:
+                return Index.of(self.constant * factor)
             return Index._from_coefficients({a: n * factor for a, n in self.coefficients().items()})
         if factor in (0, 1):
             return self if factor else ZERO

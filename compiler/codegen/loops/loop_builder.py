@@ -116,8 +116,10 @@ class LoopBuilder:
     def constant(self, value: float, dtype: DType, lanes: int = 1) -> Expr:
         if is_symbolic(value):
             return self.splat(self.convert(self._extent(value), dtype), lanes)
+        if not dtype.is_float:
+            return self.pure("constant", dtype, lanes, detail=int(value))
         with np.errstate(over="ignore"):
-            exact = dtype.numpy.type(value).item() if dtype.is_float else int(value)
+            exact = dtype.numpy.type(value).item()
         return self.pure("constant", dtype, lanes, detail=exact)
 
     def splat(self, value: Expr, lanes: int) -> Expr:

@@ -6,8 +6,11 @@ A function's entry holds its object code, which regions of other batch sizes sha
 
 import hashlib
 import json
-from collections.abc import Mapping
+import os
+import random
+from collections.abc import Iterable, Mapping
 from functools import cache, reduce
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +25,7 @@ from gradloom.compiler.ir.dims import Sizes
 from gradloom.compiler.ir.sizing import depends_on_sizes
 from gradloom.runtime.devices.cpu.command_list import Call, LoadedKernel
 from gradloom.runtime.devices.cpu.linker import NativeFunction
+from gradloom.runtime.devices.cpu.llvm_driver import Module
 from gradloom.runtime.devices.cpu.loader import Loader, function_name
 from gradloom.runtime.system import resources
 from gradloom.runtime.system.cache import DiskCache
@@ -44,22 +48,28 @@ def load_kernels(
 
     Symbolic ones are tuned for the sizes, and serve any that meet their guards.
     """
-    disk, entries, texts = DiskCache(resources.cache_folder()), {}, dict[str, str]()
+    disk, entries = DiskCache(resources.cache_folder()), dict[str, _Entry]()
     functions: dict[str, NativeFunction] = {}
     salt = f"{_generator_version()} {machine} {function_name('', machine)}\n"
-    for structure, region in regions.items():
+
+    def modules_for(structure: str) -> Iterable[Module]:
+        region, texts = regions[structure], dict[str, str]()
         tuning = f"{sizes}\n" if sizes and any(map(depends_on_sizes, region.nodes)) else ""
         key = "r" + hashlib.sha256((salt + tuning + structure).encode()).hexdigest()[:40]
         entry = json.loads(disk.get(key) or "null")
         names = [launch["function"] for launch in entry["launches"]] if entry else []
         found = {name: function for name in names if (function := loader.find(name))}
-        functions |= found
+        functions.update(found)
         if not entry or found.keys() != set(names):
             entry = _generate(region, machine, sizes, texts)
             disk.put(key, json.dumps(entry).encode())
         entries[structure] = entry
-    functions |= loader.load(texts, machine)
-    return {structure: _loaded(entry, functions) for structure, entry in entries.items()}
+        return texts.items()
+
+    # Ranks that want the same kernels go in different orders, and take each other's results.
+    order = random.Random(os.getpid()).sample(list(regions), len(regions))
+    functions.update(loader.load(chain.from_iterable(map(modules_for, order)), machine))
+    return {structure: _loaded(entries[structure], functions) for structure in regions}
 
 
 def _generate(region: Graph, machine: Machine, sizes: Sizes, texts: dict[str, str]) -> _Entry:

@@ -9,16 +9,19 @@ import base64
 import json
 import subprocess
 import sys
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import cache
+from queue import SimpleQueue
 from typing import Any, NamedTuple
 
 from llvmlite import binding as llvm
 
 _MODULES_PER_WORKER = 6
 """Fewer do not repay the start of a process."""
+Module = tuple[str, str]
+"""A name, and LLVM IR."""
 
 
 class Processor(NamedTuple):
@@ -58,38 +61,59 @@ def object_code(text: str, processor: Processor) -> bytes:
 
 
 def compile_modules(
-    modules: Iterator[tuple[str, str]],
-    count: int,
+    modules: Iterable[Module],
     processor: Processor,
     cores: int,
     deliver: Callable[[str, bytes], None],
+    is_wanted: Callable[[str], bool] = lambda name: True,
 ) -> None:
-    """Delivers each (name, text) as it is done. One is taken only when a process is free for it."""
-    lock, dropped = threading.Lock(), list[tuple[str, str]]()
+    """Delivers each as it is done. Workers start on the first while this thread makes the rest.
 
-    def take() -> tuple[str, str] | None:
-        with lock:
-            return next(modules, None)
+    `is_wanted` is asked when a process is free for the module.
+    """
+    waiting, dropped, workers = SimpleQueue[Module | None](), list[Module](), 0
 
-    workers = min(cores, count // _MODULES_PER_WORKER) - 1
-    with ThreadPoolExecutor(max(workers, 1)) as threads:
-        for _ in range(workers):
-            threads.submit(_delegate, take, processor, deliver, dropped)
+    def take() -> Module | None:
+        while (module := waiting.get()) and not is_wanted(module[0]):
+            pass
+        if module is None:
+            waiting.put(None)
+        return module
+
+    with _prompt_switching(), ThreadPoolExecutor(cores) as threads:
         try:
-            while module := take():
-                deliver(module[0], object_code(module[1], processor))
+            for module in modules:
+                waiting.put(module)
+                if workers < min(cores - 1, waiting.qsize() // _MODULES_PER_WORKER):
+                    threads.submit(_delegate, take, processor, deliver, dropped)
+                    workers += 1
+            waiting.put(None)
+            for name, text in iter(take, None):
+                deliver(name, object_code(text, processor))
         finally:
             # After an error or an interrupt, this lets the workers end.
-            modules = iter(())
+            is_wanted = lambda name: False  # noqa: E731
+            waiting.put(None)
     for name, text in dropped:
         deliver(name, object_code(text, processor))
 
 
+@contextmanager
+def _prompt_switching() -> Iterator[None]:
+    """A worker idles while the thread that feeds it waits for the interpreter's lock."""
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(min(usual, 2e-4))
+    try:
+        yield
+    finally:
+        sys.setswitchinterval(usual)
+
+
 def _delegate(
-    take: Callable[[], tuple[str, str] | None],
+    take: Callable[[], Module | None],
     processor: Processor,
     deliver: Callable[[str, bytes], None],
-    dropped: list[tuple[str, str]],
+    dropped: list[Module],
 ) -> None:
     command, pipe = [sys.executable, "-P", __file__, *processor], subprocess.PIPE
     module = None

@@ -1,10 +1,8 @@
 """Turns LLVM IR into functions in this process, compiling only those that are not at hand."""
 
 import hashlib
-import os
-import random
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from functools import cache
 from weakref import WeakValueDictionary
 
@@ -14,7 +12,7 @@ from llvmlite import binding as llvm
 from gradloom.compiler.codegen.cpu.llvm.source import ENTRY
 from gradloom.compiler.codegen.cpu.target import Machine, Target
 from gradloom.runtime.devices.cpu.linker import Linker, NativeFunction
-from gradloom.runtime.devices.cpu.llvm_driver import Processor, compile_modules
+from gradloom.runtime.devices.cpu.llvm_driver import Module, Processor, compile_modules
 from gradloom.runtime.devices.interface import Statistics
 from gradloom.runtime.system import forks, resources
 from gradloom.runtime.system.cache import DiskCache
@@ -54,37 +52,41 @@ class Loader:
             code = DiskCache(resources.cache_folder()).get(name)
             return self._link(name, code) if code else None
 
-    def load(self, texts: Mapping[str, str], machine: Machine) -> dict[str, NativeFunction]:
-        """The named modules' functions. Those that are not at hand are compiled."""
+    def load(self, modules: Iterable[Module], machine: Machine) -> dict[str, NativeFunction]:
+        """Their functions, by name. Those that are not at hand are compiled as they come."""
+        found: dict[str, NativeFunction | None] = {}
+
+        def missing() -> Iterator[Module]:
+            for name, text in modules:
+                if name not in found:
+                    found[name] = self.find(name)
+                    if not found[name]:
+                        yield name, text.replace(f"{ENTRY}(", f"@{name}(")
+
         with forks.COMPILING:
-            found = {name: function for name in texts if (function := self.find(name))}
-            missing = {name: text for name, text in texts.items() if name not in found}
-            fresh = self._compile(missing, machine)
-            return found | {name: self._link(name, code) for name, code in fresh.items()}
+            fresh = self._compile(missing(), machine)
+            return {name: x or self._link(name, fresh[name]) for name, x in found.items()}
 
     def load_one(self, text: str, machine: Machine) -> NativeFunction:
         name = function_name(text, machine)
-        return self.load({name: text}, machine)[name]
+        return self.load([(name, text)], machine)[name]
 
-    def _compile(self, texts: Mapping[str, str], machine: Machine) -> dict[str, bytes]:
-        disk, fresh = DiskCache(resources.cache_folder()), dict[str, bytes]()
-        # Ranks that want the same kernels go in different orders, and take each other's results.
-        names = random.Random(os.getpid()).sample(list(texts), len(texts))
+    def _compile(self, modules: Iterable[Module], machine: Machine) -> dict[str, bytes]:
+        disk, fresh, compiled = DiskCache(resources.cache_folder()), dict[str, bytes](), list[str]()
 
-        def still_missing() -> Iterator[tuple[str, str]]:
-            for name in names:
-                if code := disk.get(name):
-                    fresh[name] = code
-                else:
-                    self._statistics.kernels_compiled += 1
-                    yield name, texts[name].replace(f"{ENTRY}(", f"@{name}(")
+        def is_wanted(name: str) -> bool:
+            """Another rank may have got there first."""
+            if code := disk.get(name):
+                fresh[name] = code
+            return not code
 
         def deliver(name: str, code: bytes) -> None:
             fresh[name] = code
+            compiled.append(name)
             disk.put(name, code)
 
-        processor = processor_for(machine.target)
-        compile_modules(still_missing(), len(names), processor, machine.threads, deliver)
+        compile_modules(modules, processor_for(machine.target), machine.threads, deliver, is_wanted)
+        self._statistics.kernels_compiled += len(compiled)
         return fresh
 
     def _link(self, name: str, code: bytes) -> NativeFunction:

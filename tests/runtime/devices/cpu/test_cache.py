@@ -100,7 +100,5 @@ def test_workers_give_the_same_code_and_are_not_needed(monkeypatch, python):
     chosen = processor_for(processor.machine().target)
     texts = [f"define i64 @kernel() {{\n  ret i64 {number}\n}}" for number in range(30)]
     delivered = {}
-    llvm_driver.compile_modules(
-        zip(texts, texts, strict=True), 30, chosen, 3, delivered.__setitem__
-    )
+    llvm_driver.compile_modules(zip(texts, texts, strict=True), chosen, 3, delivered.__setitem__)
     assert delivered == {text: llvm_driver.object_code(text, chosen) for text in texts}
