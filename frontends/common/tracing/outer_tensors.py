@@ -97,6 +97,11 @@ class OuterTensors:
         reason = "a tensor and a view of it are both in use, and one is changed in place"
         self._trace.single_use = self._trace.single_use or at_script(reason)
 
+    def note_copy_of(self, root: Any) -> None:
+        """A reshape has copied, and may not for a call whose tensors have other strides."""
+        if any(x._view and x._view.root is root for x in self.bound):
+            self.note_aliasing()
+
     def check_aliasing(self) -> None:
         """For the end of a trace. A write may have reached a root through a view of a view."""
         states = self._trace.root.written

@@ -85,8 +85,12 @@ class ViewLink:
         return all(lens.follows() for lens in self._lenses) and self._is_alias()
 
     def _is_alias(self) -> bool:
-        may_copy = any(lens.may_copy for lens in self._lenses)
-        return self.is_of_present_memory and not (may_copy and self._positions is None)
+        if not self.is_of_present_memory:
+            return False
+        is_copy = any(lens.may_copy for lens in self._lenses) and self._positions is None
+        if is_copy and (frame := current_frame()):
+            frame.trace.outer.note_copy_of(self.root)
+        return not is_copy
 
     def of(self, root: Value) -> Value:
         for lens in self._lenses:

@@ -467,3 +467,10 @@ def test_a_tensor_with_a_free_axis_has_no_elements():
             use(free(None, 3))
     with pytest.raises(ValueError, match="needs a dtype"):
         Tensor(shape=[None, 3])
+
+
+def test_a_reshape_that_copied_for_one_call_is_a_view_for_the_next():
+    cell = Applying(lambda x: x.reshape(-1).__setitem__(0, 9.0))
+    reversed_rows, plain = ops.zeros((2, 3))[::-1], ops.zeros((2, 3))
+    cell(reversed_rows), cell(plain)
+    assert (reversed_rows[0, 0].item(), plain[0, 0].item()) == (0, 9)
