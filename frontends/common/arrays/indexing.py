@@ -126,7 +126,7 @@ def _parts(x: Value, key: Any) -> list[Any]:
         elif part is None or part is ... or isinstance(part, Value):
             parts.append(part)
         elif isinstance(part, int | np.integer):
-            parts.append(_bound(part))
+            parts += lengths(_bound(part))
         else:
             raise bad_index(f"a tensor cannot be indexed by {type(part).__name__}")
     spare = x.rank - sum(part is not None and part is not ... for part in parts)

@@ -10,7 +10,7 @@ from typing import Any
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, Graph, Shape, Value, located
 from gradloom.compiler.ir.dims import Dim
-from gradloom.compiler.ir.sizing import substituted
+from gradloom.compiler.ir.sizing import solve, substituted
 from gradloom.frontends.common.compiled.ast_transform import traceable
 from gradloom.frontends.common.compiled.history import History
 from gradloom.frontends.common.compiled.leftover_extents import replace_leftovers
@@ -30,6 +30,7 @@ from gradloom.frontends.common.compiled.variant import (
 from gradloom.frontends.common.script.location import at_script, script_location
 from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import BaseTensor, is_plain_tensor
+from gradloom.frontends.common.tracing.executables import graph_hash
 from gradloom.frontends.common.tracing.extents import is_stand_in
 from gradloom.frontends.common.tracing.known import Known
 from gradloom.frontends.common.tracing.spreading import Spread
@@ -301,14 +302,27 @@ class Attempt:
             self._spread.mark(graph, len(self._arguments.tensors))
         nbytes = sum(array.nbytes for array, _ in self.trace.extra_inputs)
         symbols, key = self.trace.symbols, self._key
-        graph, self._replacements = symbols.settle(graph, is_reused=is_reused)
+        graph, self._replacements = self._settled(graph, is_reused)
         if symbols.sizes:
             # Whatever one call has pinned, the next is to find that the code cannot be reused.
-            shapes = substituted(self._shapes, self._replacements if is_reused else {})
+            pins = solve(symbols.guards, symbols.sizes).replacements if is_reused else {}
+            shapes = substituted(
+                self._shapes, pins if graph.sizes or not is_reused else self._replacements
+            )
             key = key._replace(types=with_mask(key.types, mask_of(shapes)))
         variant = Variant(key, graph, states, self.trace.single_use, unguarded, nbytes=nbytes)
         variant.size_guards = symbols.guards
         return variant
+
+    def _settled(self, graph: Graph, is_reused: bool) -> tuple[Graph, Mapping[str, Dim]]:
+        """A pin ties the trace to one size. Its graph stays general, if other sizes give it too."""
+        symbols = self.trace.symbols
+        if is_reused and symbols.sizes and symbols.has_pins and symbols.generalizes:
+            self._history.axes.has_pinned = True
+            general = symbols.settle(graph, is_reused=False)
+            if general[0].sizes and self._history.axes.repeats(graph_hash(general[0])):
+                return general
+        return symbols.settle(graph, is_reused=is_reused)
 
     def _inputs(self) -> list[Array]:
         return [*self._arguments.arrays, *(array for array, _ in self.trace.extra_inputs)]

@@ -110,7 +110,7 @@ class TraceCache:
         call = self._trace(function, arguments, key, alike, runs, free(arguments) if free else {})
         self._note_miss(call.variant, alike, arguments)
         if runs and not alike:
-            self._note_new_shapes(key, arguments)
+            self._note_new_shapes(key, arguments, call.variant)
         self._forget_other_networks(call.variant)
         mask = mask_of(shapes := _shapes(call.variant.key))
         if any(map(any, mask)) and mask not in self._masks:
@@ -164,9 +164,11 @@ class TraceCache:
         while True:
             trace = Trace(self._name, history.strategy, python=key.python)
             trace.is_spread, trace.host_rules = spread is not None, history.host_rules
-            trace.lifter = history.lifter(signature, scalars=numbers_vary, tensors=unstable)
+            scalars = numbers_vary or (generalizes and history.axes.has_pinned)
+            trace.lifter = history.lifter(signature, scalars=scalars, tensors=unstable)
             if not (refusal or spread) and (runs or free):
                 trace.symbols.history, trace.symbols.generalizes = history.axes, generalizes
+                trace.symbols.has_pins = bool(history.pinned)
             attempt = Attempt(
                 trace, key, arguments, history, spread, stand_ins=stand_ins, free=free
             )
@@ -194,7 +196,7 @@ class TraceCache:
 
     def _would_pin(self, key: CallKey) -> bool:
         """Tracing with numbers is quicker. Symbols get another try, ever more rarely."""
-        if self._pinned < 3 or self._pinned.bit_count() == 1:
+        if self._pinned < 5 or self._pinned.bit_count() == 1:
             return False
         latest = self._variants.recent()[:1]
         return any(
@@ -250,10 +252,11 @@ class TraceCache:
             place = broken[0].place if broken else None
             _tell_of_retracing(located(place or script_location(), f"{what} keeps changing"))
 
-    def _note_new_shapes(self, key: CallKey, arguments: Arguments) -> None:
+    def _note_new_shapes(self, key: CallKey, arguments: Arguments, new: Variant) -> None:
         fixed = key.spread and at_script("the automatic parallel modes need fixed shapes")
         self._recompilations.note_new_shapes(
-            lambda: fixed or self.history.axes.refusal or self._objection(key, arguments)
+            lambda: fixed or self.history.axes.refusal or self._objection(key, arguments),
+            compiles=not (new.graph.sizes and self.history.axes.has_pinned),
         )
 
     def _objection(self, key: CallKey, arguments: Arguments) -> str | None:

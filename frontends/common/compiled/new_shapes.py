@@ -48,10 +48,11 @@ class Recompilations:
         self._name, self._count = name, 0
         self._seen = WeakSet[Executable]()
 
-    def note_new_shapes(self, cause: Callable[[], str | None]) -> None:
+    def note_new_shapes(self, cause: Callable[[], str | None], *, compiles: bool = True) -> None:
         self._count += 1
         if self._count >= _GRAPHS_BEFORE_A_NOTICE and (reason := cause()):
-            notice(f"{reason}, so {self._name} is compiled again and again")
+            what = "compiled again and again" if compiles else "traced again for each size"
+            notice(f"{reason}, so {self._name} is {what}")
             self._count = -(1 << 62)
 
     def note_single_call(self, variant: Variant, refusal: str | None) -> None:

@@ -41,7 +41,9 @@ class SizeConditions:
         replacements: Mapping[str, Dim],
     ) -> None:
         self._traced, self._guards = ShapePattern(shapes), dict(symbols.guards)
-        self._settled = ShapePattern(substituted(list(shapes), replacements))
+        self._example = dict(symbols.sizes)
+        self._fixed = substituted(symbols.worked_out, symbols.sizes)
+        self._settled = ShapePattern(substituted([*shapes, *symbols.worked_out], replacements))
         self._graph_guards = graph.guards
         self._known = LRUCache[tuple[Shape, ...], Sizes | None](_REMEMBERED_SHAPES)
 
@@ -49,16 +51,20 @@ class SizeConditions:
         """Those of the trace's own symbols. None if it does not serve these shapes."""
         with forks.BOOKKEEPING:
             if shapes not in self._known:
-                self._known[shapes] = None if self.objection(shapes) else self._traced.match(shapes)
+                self._known[shapes] = None if self.objection(shapes) else self._sizes(shapes)
             return self._known[shapes]
 
+    def _sizes(self, shapes: Sequence[Shape]) -> Sizes | None:
+        found = self._traced.match(shapes)
+        return None if found is None else self._example | found
+
     def objection(self, shapes: Sequence[Shape]) -> str | None:
-        sizes = self._traced.match(shapes)
+        sizes = self._sizes(shapes)
         if sizes is None:
             return f"it was traced for the shapes {_shown(self._traced.shapes)}"
         guard = broken(self._guards, sizes)
         if guard is None:
-            settled = self._settled.match(shapes)
+            settled = self._settled.match([*shapes, *self._fixed])
             if settled is not None and not broken(self._graph_guards, settled):
                 return None
             guard = next((x for x in self._guards if x.relation == "=="), None)

@@ -1,5 +1,6 @@
 """Which axes the traces of one function have seen change."""
 
+from collections import deque
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ _MOST_REMEMBERED = 10_000
 _MOST_STATIC_BATCHES = 4
 """Training and evaluation, each with a short last batch."""
 _STEADY_CALLS = 8
+_MOST_GRAPHS = 16
 
 
 class AxisChange(NamedTuple):
@@ -22,6 +24,9 @@ class AxisHistory:
         self.calls = 0
         self.refusal: str | None = None
         """Why the function needs plain numbers, once that has turned out."""
+        self.has_pinned = False
+        """Whether Python has needed the number for a symbol."""
+        self._graphs = deque[int](maxlen=_MOST_GRAPHS)
         self._changes: dict[Hashable, list[AxisChange]] = {}
         self._batches: dict[Hashable, set[Shape]] = {}
 
@@ -34,6 +39,13 @@ class AxisHistory:
         changes = [old if old.now == n else AxisChange(old.now, n) for old, n in pairs]
         self._changes[source, len(shape)] = changes
         return changes
+
+    def repeats(self, graph_hash: int) -> bool:
+        """Whether a recent trace with pins has given this graph too."""
+        is_known = graph_hash in self._graphs
+        if not is_known:
+            self._graphs.append(graph_hash)
+        return is_known
 
     def is_steady(self, shapes: Sequence[Shape]) -> bool:
         """Whether only the batch size changes, and so seldom that each is worth its own graph."""

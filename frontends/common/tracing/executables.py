@@ -60,6 +60,11 @@ def executable_for(
     return executable
 
 
+def graph_hash(graph: Graph) -> int:
+    """Equal for graphs that would share an executable."""
+    return hash((_fingerprint(graph), graph.guards))
+
+
 def _fingerprint(graph: Graph) -> Hashable:
     number = {param: index for index, param in enumerate(graph.params)}
     parts: list[Hashable] = [(param.type, param in graph.state) for param in graph.params]

@@ -10,20 +10,23 @@ from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 from gradloom.compiler.errors import GradloomError
-from gradloom.compiler.ir import Graph, Op, Shape, TensorType, Value, dims, verify
+from gradloom.compiler.ir import Graph, Location, Op, Shape, TensorType, Value, dims, verify
 from gradloom.compiler.ir.assumptions import Assumptions, SizeGuard, TraceAssumptions
 from gradloom.compiler.ir.dims import Dim, Sizes
 from gradloom.compiler.ir.sizing import ShapePattern, settled, specialized
-from gradloom.frontends.common.script.location import script_location
+from gradloom.frontends.common.script.location import is_scripts, script_frame, script_location
 from gradloom.frontends.common.tracing.axis_history import AxisChange, AxisHistory
+from gradloom.frontends.common.watching.understood import Origin, origin_of
 
+_MOST_SYMBOLS = 64
+"""More come only from an unrolled loop, whose graphs differ anyway."""
 FreeAxes = Mapping[tuple[int, int], str | None]
 """By a tensor argument's number and an axis: asks for a symbol, and perhaps gives its name."""
 
 
 class TraceSymbols(TraceAssumptions):
     def __init__(self) -> None:
-        super().__init__({}, script_location)
+        super().__init__({}, _line_that_asks)
         self.history: AxisHistory | None = None
         self.generalizes = False
         """Whether an axis that has been seen to change gets a symbol."""
@@ -33,6 +36,10 @@ class TraceSymbols(TraceAssumptions):
         """The stand-ins that the code has been given."""
         self.needs_numbers: str | None = None
         """Why the trace must be made again without symbols, if it must."""
+        self.worked_out: list[Shape] = []
+        """Of the arrays and lengths that Python has computed. No later call changes them."""
+        self.has_pins = False
+        """Whether Python has numbers that differ in other traces: extents, or others that vary."""
         self._pins: set[SizeGuard] = set()
         self._shared: dict[Hashable, Dim] = {}
         self._seen = Counter[Hashable]()
@@ -46,6 +53,7 @@ class TraceSymbols(TraceAssumptions):
         extent = dims.substitute(extent, {})
         if (guard := SizeGuard(extent - self.value(extent), "==")) not in self.guards:
             self._pins.add(guard)
+        self.has_pins = True
         return super().pin(extent)
 
     def pin_all(self) -> dict[str, int]:
@@ -69,6 +77,7 @@ class TraceSymbols(TraceAssumptions):
                 key = change
             if key is not None and key not in self._shared:
                 self._shared[key] = self.new(name, change.now)
+                self._shared.setdefault(change, self._shared[key])
             return change.now if key is None else self._shared[key]
 
         return [
@@ -100,9 +109,9 @@ class TraceSymbols(TraceAssumptions):
     def _if_changed(self, change: AxisChange) -> Dim:
         if change.before is None or (change.now < 2 and change not in self._shared):
             return change.now
-        if change not in self._shared:
+        if change not in self._shared and len(self.sizes) < _MOST_SYMBOLS:
             self._shared[change] = self.new("n", change.now)
-        return self._shared[change]
+        return self._shared.get(change, change.now)
 
     def new(self, name: str, size: int) -> Dim:
         names = itertools.chain([name], (f"{name}{n}" for n in itertools.count(2)))
@@ -113,8 +122,8 @@ class TraceSymbols(TraceAssumptions):
     def settle(self, graph: Graph, *, is_reused: bool) -> tuple[Graph, Mapping[str, Dim]]:
         """A graph that can be compiled, and what has become of the symbols that it lacks.
 
-        A trace that is not reused needs no guard for Python's sake, since Python runs again. Its
-        graph then equals that of other sizes, whatever Python has printed or compared.
+        Where Python runs again for other sizes, the graph needs no guard for Python's sake. It may
+        then equal theirs, whatever Python has printed or compared.
         """
         if not self.sizes:
             return graph, {}
@@ -122,6 +131,9 @@ class TraceSymbols(TraceAssumptions):
         for guard in self.guards:
             if is_reused or (guard.relation == "==" and guard not in self._pins):
                 needed.note(guard)
+        for extent in itertools.chain(*self.worked_out) if is_reused else ():
+            if dims.is_symbolic(extent):
+                needed.note(SizeGuard(extent - self.value(extent), "=="))
         with Assumptions({}):
             try:
                 result, solution = settled(graph, needed)
@@ -150,6 +162,16 @@ def with_numbers(item: Any, sizes: Sizes) -> Any:
     if type(item) is slice:
         return slice(*with_numbers((item.start, item.stop, item.step), sizes))
     return dims.substitute(item, sizes)
+
+
+def _line_that_asks() -> Location | None:
+    """NumPy's own lines would say little."""
+    frame = script_frame()
+    while frame and not (
+        is_scripts(frame) and origin_of(frame.f_globals.get("__name__")) is Origin.USER
+    ):
+        frame = frame.f_back
+    return Location(frame.f_code.co_filename, frame.f_lineno) if frame else script_location()
 
 
 def _usual_name(axis: int, rank: int) -> str:

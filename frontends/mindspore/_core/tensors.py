@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import operator
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from types import MethodType
 from typing import Any, ClassVar, Self, overload
@@ -406,7 +407,22 @@ def _lens_of(key: Any, follows: Callable[[], bool]) -> Lens:
     def at_sizes(sizes: dims.Sizes) -> Lens:
         return _lens_of(with_numbers(key, sizes), follows)
 
-    return Lens(get, always, follows, put, at_sizes=at_sizes if has_extents(key) else None)
+    return Lens(
+        get,
+        _while_it_has_values(key),
+        follows,
+        put,
+        at_sizes=at_sizes if has_extents(key) else None,
+    )
+
+
+def _while_it_has_values(key: Any) -> Callable[[], bool]:
+    """An index that a trace has computed is gone after it, and with it the way back."""
+    frame, parts = current_frame(), key if isinstance(key, tuple) else (key,)
+    if not frame or not any(isinstance(x, Value) and not isinstance(x, Known) for x in parts):
+        return always
+    trace = weakref.ref(frame.trace)
+    return lambda: bool((now := current_frame()) and now.trace is trace())
 
 
 def _subscript(key: Any) -> Any:

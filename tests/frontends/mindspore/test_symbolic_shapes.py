@@ -180,6 +180,52 @@ def test_uses_that_need_the_number_stay_right(name, mode):
     compare(NEED_NUMBERS[name], LENGTHS * 2)
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: x @ Tensor(np.tril(np.ones((x.shape[1],) * 2, np.float32))),
+        lambda x: x[:, Tensor(np.arange(x.shape[1] - 1))] / math.sqrt(x.shape[1]),
+        lambda x: x.reshape(len(x.T), -1) * len(x.T) + ops.ones((int(x.shape[1]), 2)),
+        lambda x: x * 2 if Tensor(np.ones(x.shape[1])).sum() > 0 else x,
+    ],
+)
+def test_a_pin_costs_a_trace_for_each_size_and_no_compilation(function, traces, compilations):
+    compare(function, [*range(3, 23)] * 2)
+    assert traces() in (20, 21) and compilations() <= 4
+
+
+def test_a_position_that_is_a_python_number_compiles_no_more(mode, compilations):
+    table, cache = normal(40, 4), ms.Parameter(ops.zeros((40, 4)))
+
+    def attend(x, place):
+        cache[place : place + 1] = x + table[place]
+        return (cache[: place + 1] @ x.T).mean()
+
+    cell, counts, x = Applying(attend), [], normal(1, 4)
+    for place in range(30):
+        assert_same(cell(x, place), ((x + table[: place + 1]) @ x.T).mean())
+        counts.append(compilations())
+    assert counts[7] == counts[-1]
+
+
+def test_an_unrolled_loop_gets_static_graphs():
+    cell = compare(lambda x: sum(x[:, n] * n for n in reversed(range(x.shape[1]))), range(3, 12))
+    assert not any(x.graph.sizes for x in cell._gradloom_traces._variants.recent())
+
+
+def test_an_array_that_only_happens_to_follow_an_extent_is_not_stretched():
+    cell = Applying(lambda x: x.sum(0) * ops.ones(int(x.shape[1]) + 1).sum())
+    for shape in [(4, 3), (5, 4), (6, 5), (7, 6), (8, 7), (3, 7), (2, 6), (9, 3)]:
+        assert_same(cell(normal(*shape)), cell.function(normal(*shape)))
+
+
+def test_a_masked_result_can_be_written_to():
+    x = normal(2, 3)
+    result = Applying(lambda x: x[x > -9])(x)
+    result[0] = 5
+    assert result[0] == 5 and x[0, 0] != 5
+
+
 def test_a_comparison_costs_a_variant_for_each_answer():
     assert len(input_types(compare(lambda x: x * 2 if x.shape[1] > 6 else x))) == 3
 

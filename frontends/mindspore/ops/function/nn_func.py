@@ -9,6 +9,7 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Shape, Value, dims
+from gradloom.compiler.ir.sizing import has_symbols
 from gradloom.compiler.ops import Padding, Pair
 from gradloom.compiler.ops.type_rules import replaced
 from gradloom.frontends.common.arrays import grids, indexing, numeric
@@ -150,6 +151,18 @@ def _with_room_to_round_up(size: Shape, kernel: Pair, stride: Pair, sides: Paddi
     return extended(0), extended(1)
 
 
+def _numbers(extents: Pair) -> Pair:
+    """A kernel's code depends on these, so they are pinned."""
+    return int(extents[0]), int(extents[1])
+
+
+def _pooled_whole(kind: str, x: Value) -> Value:
+    if kind != "max":
+        return numeric.mean(x, (2, 3), True)
+    pixels = ops.reshape(x, (*x.shape[:2], x.shape[2] * x.shape[3]))
+    return ops.reshape(ops.ReduceMax((2,), share_ties=False)(pixels), (*x.shape[:2], 1, 1))
+
+
 @operation
 def _pool(
     kind: str,
@@ -164,6 +177,10 @@ def _pool(
 ) -> Value:
     _require_images("pooling", x)
     kernel, steps, size = pair("kernel_size", kernel_size), pair("stride", stride), x.shape[2:]
+    is_unpadded = pad_mode.lower() != "same" and not any(integers(padding))
+    if has_symbols(kernel) and is_unpadded and not divisor and dims.same(kernel, size):
+        return _pooled_whole(kind, x)
+    kernel, steps = _numbers(kernel), _numbers(steps)
     sides = _padding(pad_mode, padding, size, kernel, steps)
     reach = _with_room_to_round_up(size, kernel, steps, sides) if ceil_mode else sides
     wide = numeric.widened(x)

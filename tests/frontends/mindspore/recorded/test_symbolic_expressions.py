@@ -30,6 +30,7 @@ SIZED = {
     "conv_same": lambda x, m: [seeded(nn.Conv2d(4, 2, k, s))(x) for k, s in ((3, 2), (1, 2), (4, 3), (2, 1))],
     "conv_transposed": lambda x, m: [seeded(nn.Conv2dTranspose(4, 2, k, 2))(x) for k in (2, 3)],
     "pool_same": lambda x, m: [nn.MaxPool2d(3, 2, "same")(x), nn.AvgPool2d(3, 2, "same")(x), nn.AvgPool2d(2, 2)(x)],
+    "pool_whole": lambda x, m: [ops.avg_pool2d(x, x.shape[2:], x.shape[2:]), ops.max_pool2d(x.round(), x.shape[2:]), nn.AdaptiveMaxPool2d(1)(x)],
     "batch_norm": lambda x, m: [seeded(nn.BatchNorm2d(4)).set_train()(x), seeded(nn.BatchNorm1d(5)).set_train()(m)],
     "other_norms": lambda x, m: [seeded(nn.LayerNorm((5,)))(m), seeded(nn.InstanceNorm2d(4)).set_train()(x), ops.L2Normalize(1)(x)],
     "dense": lambda x, m: [seeded(nn.Dense(5, 3))(m), seeded(nn.Dense(4, 3))(x.transpose(0, 2, 3, 1))],
