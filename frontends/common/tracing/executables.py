@@ -1,7 +1,7 @@
 """Compiles a graph unless an equal one is at hand, and computes values in mid-trace."""
 
 import weakref
-from collections.abc import Hashable, Sequence
+from collections.abc import Container, Hashable, Mapping, Sequence
 from typing import Any
 
 from gradloom.compiler.ir import Array, Graph, Node, Value, dims
@@ -16,6 +16,7 @@ from gradloom.frontends.common.tracing.trace import Trace, current_frame, eagerl
 from gradloom.runtime import Executable, State, compile_graph
 from gradloom.runtime.devices import selected_device
 from gradloom.runtime.execution.variants import Variants
+from gradloom.runtime.system.job import current_job
 
 _compiled = weakref.WeakValueDictionary[Hashable, Executable]()
 
@@ -97,7 +98,11 @@ def _compute(trace: Trace, wanted: Value) -> Array:
     """Run the part of the trace that a value depends on, with this call's arguments."""
     if isinstance(known := trace.origin.get(wanted), Known):
         return known.array
-    graph, inputs, states = _needed_for(trace, wanted)
+    if trace.computed and wanted in trace.computed:
+        return trace.computed[wanted]
+    # One read is usual, and need store nothing. Ranks must all run the same collectives.
+    held = _held(trace) if trace.computed is not None and current_job().size == 1 else set()
+    graph, inputs, states, results = _needed_for(trace, wanted, trace.computed or {}, held)
     # Any of these may be the one that gives a symbol its value.
     for param in trace.root.graph.inputs if trace.symbols.sizes else ():
         if has_symbols(param.type) and isinstance(known := trace.origin[param], Known):
@@ -105,12 +110,21 @@ def _compute(trace: Trace, wanted: Value) -> Array:
             inputs.append(known.array)
     graph, _ = trace.symbols.settle(graph, is_reused=False)
     with eagerly():
-        return executable_for(graph, states, keep=True).run(inputs)[0]
+        arrays = executable_for(graph, states, keep=True).run(inputs)
+    at_hand = (trace.computed or {}) | dict(zip(results, arrays, strict=True))
+    trace.computed = {value: array for value, array in at_hand.items() if value in held}
+    return arrays[0]
+
+
+def _held(trace: Trace) -> set[Value]:
+    """The values that Python can still use. Later reads start from those that are computed."""
+    trace.tensors[:] = [reference for reference in trace.tensors if reference() is not None]
+    return {x._value for reference in trace.tensors if (x := reference()) is not None}
 
 
 def _from_sizes(trace: Trace, wanted: Value) -> Array:
     """A constant, once the symbols that it depends on are pinned."""
-    graph, inputs, _ = _needed_for(trace, wanted)
+    graph, inputs, _, _ = _needed_for(trace, wanted, {}, set())
     names = sorted(symbols_of([node.op for node in graph.nodes]))
     sizes = {name: trace.symbols.pin(dims.symbol(name)) for name in names}
     known: dict[Value, Any] = dict(zip(graph.params, map(Known, inputs), strict=True))
@@ -121,8 +135,11 @@ def _from_sizes(trace: Trace, wanted: Value) -> Array:
     return array
 
 
-def _needed_for(trace: Trace, wanted: Value) -> tuple[Graph, list[Array], list[State]]:
-    graph, inputs, states = Graph("value"), [], []
+def _needed_for(
+    trace: Trace, wanted: Value, computed: Mapping[Value, Array], kept: Container[Value]
+) -> tuple[Graph, list[Array], list[State], list[Value]]:
+    """With what its results stand for: the wanted value, and the `kept` ones on the way to it."""
+    graph, inputs, states, results = Graph("value"), [], [], [wanted]
     state_of = {param: state for state, param in trace.states.items()}
     copies: dict[Value, Value] = {}
     pending = [wanted]
@@ -131,6 +148,8 @@ def _needed_for(trace: Trace, wanted: Value) -> tuple[Graph, list[Array], list[S
         node: Node | None = value.node
         origin = trace.origin.get(value)
         given = origin if isinstance(origin, Known) and trace.owner[value] is trace.root else None
+        if value in computed:
+            given, node = Known(computed[value]), None
         origin = None if given else origin
         needed = [origin] if origin else node.inputs if node else []
         if missing := [other for other in needed if other not in copies]:
@@ -141,11 +160,12 @@ def _needed_for(trace: Trace, wanted: Value) -> tuple[Graph, list[Array], list[S
             copies[value] = copies[origin]
         elif node:
             graph.nodes.append(node.clone(copies))
+            results += [value] if value in kept and value is not wanted else []
         elif isinstance(known := given or value, Known):
             copies[value] = graph.add_param(value.type)
             inputs.append(known.array)
         else:
             copies[value] = graph.add_param(value.type, value.name, state=True)
             states.append(state_of[value])
-    graph.results = [copies[wanted]]
-    return graph, inputs, states
+    graph.results = [copies[value] for value in results]
+    return graph, inputs, states, results

@@ -125,6 +125,8 @@ class Trace:
         """The cells and the state that the code itself made, by id."""
         self.tensors: list[weakref.ref[Any]] = []
         """Those that it made."""
+        self.computed: dict[Value, Array] | None = None
+        """What reads have computed of those tensors' values. None before the first read."""
         self.merges = Merges()
         self.gradients: list[Value] = []
         self.owner: dict[Value, Frame] = {}

@@ -177,12 +177,6 @@ class Tensor(BaseTensor):
         else:
             self._hold(adopted(Known(_array_of(input_data, element and element.numpy))))
 
-    @classmethod
-    def _add_methods(cls, methods: dict[str, Callable[..., Any]]) -> None:
-        cls._methods.update(methods)
-        for name in methods.keys() - dir(cls):
-            setattr(cls, name, methods[name])
-
     @staticmethod
     def from_numpy(array: Array) -> Tensor:
         """A tensor that shares the array's memory."""

@@ -15,6 +15,7 @@ from gradloom.compiler.ops import Relu
 from gradloom.frontends.common.tracing import input_layouts
 from gradloom.frontends.common.tracing.eager import computations, pending, recorder, routines
 from gradloom.frontends.mindspore._core.tensors import operation
+from gradloom.runtime.devices import get_device
 from gradloom.runtime.system import memory, settings
 from gradloom.runtime.system.job import Job
 
@@ -222,3 +223,18 @@ def test_another_layout_is_copied_until_that_has_cost_a_compilation(compilations
         np.testing.assert_array_equal(values(double(x)), array * 2)
         counts.append(compilations())
     assert counts == [1, 1, 1, 1, 1, 2, 2]
+
+
+def test_each_read_in_a_trace_goes_on_from_the_last(compilations):
+    def halve(x):
+        norms = []
+        while (norm := x.abs().max().item()) > 1:
+            norms.append(norm)
+            x = ops.relu(x) / 2
+        return x, norms
+
+    statistics = get_device("cpu").statistics
+    before = statistics.kernels_launched
+    x, norms = ms.jit(halve)(Tensor([-3.0, 2.0**30]))
+    assert (x.tolist(), norms) == ([0, 1], [2.0**n for n in range(30, 0, -1)])
+    assert compilations() <= 5 and statistics.kernels_launched - before <= 4 * 31
