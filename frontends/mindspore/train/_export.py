@@ -14,10 +14,12 @@ import numpy as np
 from gradloom.compiler import ops
 from gradloom.compiler.errors import UnsupportedError, notice
 from gradloom.compiler.ir import Array
+from gradloom.frontends.common.compiled.variant import Arguments
 from gradloom.frontends.common.script.location import at_script, bad_type, bad_value, unsupported
 from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import is_tensor
 from gradloom.frontends.common.tracing.symbols import FreeAxes
+from gradloom.frontends.mindspore._core.placeholders import declared_axes, examples_for
 from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.runtime import State
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from gradloom.compiler.export import Traced
 
 _SUFFIXES = {"ONNX": ".onnx", "MINDIR": ".mindir", "AIR": ".air", "GEIR": ".geir"}
+_SMALL_EXTENT = 3
 _QUANT_MODES = (None, "AUTO", "MANUAL", "QUANT", "NONQUANT")
 
 
@@ -125,12 +128,23 @@ class _Tracer:
     """Traces a network on its example inputs, and on zeros at other batch sizes."""
 
     def __init__(self, net: Cell, inputs: Sequence[Any]) -> None:
+        filled, self._free = examples_for(tuple(inputs))
         leaves, self._structure = trees.flatten(
-            tuple(inputs), lambda x: is_tensor(x) or isinstance(x, np.ndarray)
+            filled, lambda x: is_tensor(x) or isinstance(x, np.ndarray)
         )
         self._net, self._examples = net, [np.asarray(leaf) for leaf in leaves]
+        if not self._free:
+            self._take_declared_axes()
         self._contents: dict[State, Array] = {}
         self._input_range: tuple[float, float] | None = None
+
+    def _take_declared_axes(self) -> None:
+        """Those of `set_inputs`. An extent of 1 would broadcast, and so is no example."""
+        tree: Any = trees.unflatten(self._structure, self._examples), {}
+        self._free = declared_axes(self._net, Arguments(tree, Tensor.from_numpy))
+        for number, axis in self._free:
+            if (x := self._examples[number]).shape[axis] == 1:
+                self._examples[number] = x.repeat(_SMALL_EXTENT, axis)
 
     def quantize_input(self, low: float, high: float) -> None:
         if not self._examples or self._examples[0].dtype.kind != "f":
@@ -142,7 +156,8 @@ class _Tracer:
         self._input_range = low, high
 
     def example(self) -> "Traced":
-        return self._trace(self._examples)
+        first = next((axis for axis in self._free if axis[1] == 0), None)
+        return self._trace(self._examples, {x: "batch" if x == first else None for x in self._free})
 
     def at_batch(self, size: int) -> "Traced":
         return self._trace(self._zeros(size))
@@ -178,4 +193,5 @@ class _Tracer:
         arrays = [*(self._contents[state] for state in variant.states), *inputs[len(tensors) :]]
         bound = dict(zip([*graph.state_params, *graph.inputs[len(tensors) :]], arrays, strict=True))
         traced = Traced(graph, bound)
+        traced.require_symbols(self._free, variant.size_guards)
         return traced.with_quantized_input(*self._input_range) if self._input_range else traced

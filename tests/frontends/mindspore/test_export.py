@@ -8,6 +8,7 @@ from mindspore import Parameter, Tensor, nn, ops
 from mindspore.train.quant import quant
 from support.compare import assert_same
 from support.onnx_runtime import fused_op_counts, input_shape, op_counts, run_model
+from support.symbolic_networks import Detector, Transformer
 
 from gradloom.compiler.errors import UnsupportedError
 from gradloom.frontends import quantize, to_int8
@@ -191,6 +192,34 @@ def test_a_batch_that_the_code_would_treat_otherwise_is_refused(capsys):
     assert_agree(model, net, images(8))
     with pytest.raises(Exception, match="needs batch <= 8"):
         run_model(model, images(9))
+
+
+def free(*shape, dtype=ms.float32):
+    return Tensor(shape=list(shape), dtype=dtype)
+
+
+def test_a_transformer_takes_any_batch_and_length():
+    net = with_random_weights(Transformer())
+    ms.export(net, free(None, None, dtype=ms.int32), file_name="net", file_format="ONNX")
+    model = onnx.load("net.onnx")
+    assert input_shape(model) == ["batch", "t"]
+    for shape in ((1, 1), (3, 8), (2, 2), (8, 16), (1, 100)):
+        assert_agree(model, net, np.random.default_rng(0).integers(0, 16, shape, np.int32))
+
+
+def test_a_detector_takes_the_image_sizes_that_set_inputs_leaves_free():
+    net = with_random_weights(Detector()).set_train(False)
+    net.set_inputs(free(None, 3, None, None))
+    model = exported(net, np.zeros((1, 3, 96, 80), np.float32))
+    assert input_shape(model) == ["batch", 3, "h", "w"]
+    for shape in ((1, 3, 96, 80), (2, 3, 71, 130), (3, 3, 65, 65)):
+        assert_agree(model, net, np.random.default_rng(0).standard_normal(shape, np.float32))
+
+
+def test_a_free_axis_whose_length_is_needed_is_an_error_with_its_line():
+    net = Net(lambda _, x: sum(x[:, n] for n in range(x.shape[1])))
+    with pytest.raises(UnsupportedError, match=r"test_export.py:\d+.*axis 1 of input 0 cannot"):
+        ms.export(net, free(None, None), file_name="net", file_format="ONNX")
 
 
 class Halving(nn.Cell):
