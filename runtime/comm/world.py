@@ -81,7 +81,7 @@ class World:
         self._neighbours = [0]
         self._process = 0
         self._work: SimpleQueue[tuple[Future[Any], Callable[[], Any]]] = SimpleQueue()
-        self._agreed: set[Purpose] = set()
+        self._agreed: set[str] = set()
         self._step_is_waiting = threading.Event()
 
     def join(self) -> None:
@@ -195,10 +195,10 @@ class World:
         return transfer.future.result()
 
     def agree(self, purpose: Purpose) -> None:
-        """Meet, unless the ranks have already met for this."""
-        if purpose not in self._agreed:
+        """Meet, unless the ranks have already met for a purpose with the same detail."""
+        if purpose.detail not in self._agreed:
             self.finish(self._rendezvous((), purpose, lambda group: None))
-            self._agreed.add(purpose)
+            self._agreed.add(purpose.detail)
 
     def _members(self, node: Node) -> tuple[int, ...]:
         op, job = node.op, current_job()

@@ -18,6 +18,10 @@ def test_ranks_match_one_rank_and_each_other(gradloom, tmp_path, size, device):
     assert len(list(tmp_path.glob(f"ckpt_{size}_*/sunk-2_4.ckpt"))) == size
 
 
+def test_ranks_with_different_lengths_match_the_mean_of_their_gradients(gradloom):
+    assert gradloom("run", "--mindspore", 2, "-n", 2, "ragged.py", "words").count("all good") == 2
+
+
 def test_primitives(gradloom):
     assert gradloom("run", "-n", 3, "primitives.py").count("all good") == 3
 

@@ -213,7 +213,10 @@ class CpuExecutable(Planned[_Binding]):
         if isinstance(step.node.op, ops.AllReduceStart):
             bucket = step.inputs[0].within
             assert bucket
-            self._transfers[step.inputs[0]] = world.start(step.node, views[bucket[0]])
+            # Another rank may have numbers where this one has symbols.
+            node = step.node
+            node = specialized_node(node, views.sizes) if has_symbols(bucket[0].type) else node
+            self._transfers[step.inputs[0]] = world.start(node, views[bucket[0]])
             return
         if isinstance(step.node.op, ops.AllReduceWait):
             world.finish(self._transfers[step.inputs[0]])
