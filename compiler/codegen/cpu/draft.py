@@ -21,7 +21,9 @@ class Draft(BaseDraft):
     def launch(self, name: str, tasks: int, dtype: DType = DType.F32) -> LoopBuilder:
         """Add a launch whose vectors fill a register with the given type."""
         self.kernel.launches.append(Launch(name, tasks))
-        return LoopBuilder(self.kernel.launches[-1], self.machine.target.lanes(dtype))
+        k = LoopBuilder(self.kernel.launches[-1], self.machine.target.lanes(dtype))
+        k.has_wide_multiply = True
+        return k
 
     def workspace(self, dtype: DType, elements: int) -> Workspace:
         place = Workspace(self.kernel.workspace_bytes)

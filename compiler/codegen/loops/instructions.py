@@ -1,7 +1,7 @@
 """The loop IR: structured loops over SSA instructions on scalars, vectors and addresses.
 
     constant ramp task argument pointer scratch
-    add sub mul div rem fma dot neg abs sqrt floor round library
+    add sub mul mulhi div rem fma dot neg abs sqrt floor round library
     and or xor shl shr lt le eq ne select     by the element type: signed, unsigned or float
     convert saturate bitcast                  between element types
     splat pack shuffle extract                between lanes

@@ -44,6 +44,8 @@ Integer = Index | int
 _COMPARISONS = ("lt", "le", "eq", "ne")
 _FAR = {DType.I32: 1 << 30, DType.I64: 1 << 48}
 """Beyond any index. Adding a multiple of it makes a division unsigned."""
+_LARGEST_FIXED_POINT_DIVISOR = 1 << 22
+"""The quotient is exact while the dividend times the divisor is below 2**63, so up to 2**41."""
 _UNSIGNED = {DType.I32: DType.U32, DType.I64: DType.U64}
 
 
@@ -72,6 +74,9 @@ class Register:
 
 
 class LoopBuilder:
+    has_wide_multiply = False
+    """Whether the target has `mulhi`."""
+
     def __init__(self, launch: Launch, width: int, index_type: DType = DType.I64) -> None:
         self.launch = launch
         self.index_type = index_type
@@ -80,6 +85,8 @@ class LoopBuilder:
         self.numbers = count()
         self.has_scattered_lanes = False
         """Whether any vector so far is read or written other than in one piece."""
+        self.has_divided = False
+        """Whether any index so far has been divided by a symbolic extent."""
         self._scopes = [_Scope(body=launch.body)]
         self._places: dict[tuple[Place, DType], Expr] = {}
         self._extents: dict[Dim, Expr] = {}
@@ -241,15 +248,21 @@ class LoopBuilder:
         return quotient - bias if bias else quotient
 
     def _divide_by_extent(self, dividend: Index, divisor: Dim) -> Expr:
-        """By the reciprocal, which leaves every loop. A divide instruction is several times slower.
-
-        The added half keeps the product clear of every integer by more than rounding can move it,
-        for any dividend below 2**50.
-        """
-        reciprocal = 1 / self.constant(divisor, DType.F64)
-        ratio = (self.convert(self.value(dividend), DType.F64) + 0.5) * reciprocal
-        rounded = ratio if dividend.bounds[0] >= 0 else self.apply("floor", ratio)
-        return self.convert(rounded, self.index_type)
+        """By a reciprocal, which leaves every loop. A divide instruction is far slower."""
+        self.has_divided = True
+        x, may_be_negative = self.value(dividend), dividend.bounds[0] < 0
+        if self.has_wide_multiply and x.lanes == 1 and divisor < _LARGEST_FIXED_POINT_DIVISOR:
+            # Flipping a negative number's bits, and then the quotient's, rounds down.
+            sign = x >> 63 if may_be_negative else None
+            doubled = self.convert((x ^ sign if sign else x) << 1, DType.U64)
+            reciprocal = (1 << 63) / self.constant(divisor, DType.U64) + 1
+            quotient = self.convert(self.apply("mulhi", doubled, reciprocal), DType.I64)
+            return quotient ^ sign if sign else quotient
+        # The half keeps the product further from every integer than rounding moves it, below 2**50.
+        ratio = (self.convert(x, DType.F64) + 0.5) * (1 / self.constant(divisor, DType.F64))
+        return self.convert(
+            self.apply("floor", ratio) if may_be_negative else ratio, self.index_type
+        )
 
     def min(self, first: Integer, second: Integer) -> Index:
         a, b = Index.of(first), Index.of(second)

@@ -1,7 +1,7 @@
 """Prints a launch as LLVM IR: `void @kernel(ptr arguments, i64 task, ptr scratch)`."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import count
 
 from gradloom.compiler.codegen.cpu.llvm.dot import dot
@@ -86,6 +86,19 @@ def _use(expr: Expr) -> str:
     return f"{_type(expr)} {_name(expr)}"
 
 
+def _hoisted_sums(body: Sequence[Statement]) -> Iterator[Expr]:
+    """The parts of indices that inner loops add to. They are hidden behind an empty `asm`.
+
+    LLVM's strength reduction would take them apart again, slowly, and may leave their terms to be
+    added up inside the loop.
+    """
+    for statement in body:
+        if not isinstance(statement, Expr):
+            yield from _hoisted_sums(statement.body)
+        elif statement.op == "add" and statement.dtype is DType.I64 and statement.lanes == 1:
+            yield from (x for x in statement.args if x.op == "add" and x.depth < statement.depth)
+
+
 class _Emitter:
     def __init__(self, target: Target) -> None:
         self._target = target
@@ -94,8 +107,10 @@ class _Emitter:
         self._declarations: dict[str, None] = {}
         self._temporaries = count()
         self._block = "entry"
+        self._sealed: set[Expr] = set()
 
     def module(self, body: Sequence[Statement]) -> str:
+        self._sealed = set(_hoisted_sums(body))
         self._statements(body)
         head = f"define void {ENTRY}(ptr noalias %arguments, i64 %task, ptr %scratch) #0 {{"
         attributes = 'attributes #0 = { nounwind "min-legal-vector-width"="512" }'
@@ -109,6 +124,8 @@ class _Emitter:
             elif isinstance(statement, When):
                 self._branch(statement)
             elif text := self._instruction(statement):
+                if statement in self._sealed:
+                    text = f'call i64 asm "", "=r,0"(i64 {self._new(text)}) nounwind memory(none)'
                 void = statement.op in ("store", "set", "prefetch")
                 self._lines.append(text if void else f"{_name(statement)} = {text}")
 
@@ -190,6 +207,12 @@ class _Emitter:
     def _dot(self, expr: Expr, activations: Expr, weights: Expr, sums: Expr) -> str:
         names = [_name(x) for x in (sums, activations, weights)]
         return dot(self._target, names, expr.lanes, self._new, self._call)
+
+    def _mulhi(self, expr: Expr, a: Expr, b: Expr) -> str:
+        """The upper half of the product of two unsigned 64-bit scalars."""
+        left, right = (self._new(f"zext {_use(x)} to i128") for x in (a, b))
+        upper = self._new(f"lshr i128 {self._new(f'mul i128 {left}, {right}')}, 64")
+        return f"trunc i128 {upper} to i64"
 
     def _neg(self, expr: Expr, x: Expr) -> str:
         return (

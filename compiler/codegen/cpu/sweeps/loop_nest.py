@@ -35,9 +35,15 @@ class _Nest:
     def count(self, axes: Sequence[int]) -> int:
         return math.prod(self.shape[axis] for axis in axes)
 
-    def position(self, plane: Index, row: Index, column: Index) -> Position:
+    def position(
+        self, plane: Index, row: Index, column: Index, line: Index | None = None
+    ) -> Position:
+        """With a line, the row counts along the last of the rows' axes only."""
         found: dict[int, Index] = {}
-        for flat, axes in ((plane, self.planes), (row, self.rows), (column, self.columns)):
+        rows = (
+            [(row, self.rows)] if line is None else [(line, self.rows[:-1]), (row, self.rows[-1:])]
+        )
+        for flat, axes in ((plane, self.planes), *rows, (column, self.columns)):
             found.update(zip(axes, unflatten(flat, [self.shape[a] for a in axes]), strict=True))
         return tuple(found.get(axis, ZERO) for axis in range(len(self.shape)))
 
@@ -81,8 +87,10 @@ def loop_nest(draft: Draft, given: Given | None = None, given_cycles: float = 0)
 
     for plane in k.range(*planes):
 
-        def visit(row: Index, column: Index, plane: Index = plane) -> Sequence[Expr]:
-            at = nest.position(plane, row, column)
+        def visit(
+            row: Index, column: Index, plane: Index = plane, line: Index | None = None
+        ) -> Sequence[Expr]:
+            at = nest.position(plane, row, column, line)
             return outputs.visit(k, at, given(k, at) if given else None)
 
         totals = outputs.totals(k, slot, partial(nest.position, plane, ZERO))
@@ -91,8 +99,24 @@ def loop_nest(draft: Draft, given: Given | None = None, given_cycles: float = 0)
         else:
             clear(totals, columns)
             band = _BAND if totals or not (nest.is_regular or is_unrolled) else 1
-            sweep(k, rows, columns, visit, totals, band)
+            for line, part in _lines(draft, k, nest, rows, given):
+                sweep(k, part, columns, partial(visit, line=line), totals, band)
     outputs.finish()
+
+
+def _lines(
+    draft: Draft, k: LoopBuilder, nest: _Nest, rows: tuple[Integer, Integer], given: Given | None
+) -> Iterator[tuple[Index | None, tuple[Integer, Integer]]]:
+    """The rows a line at a time, if finding each one's position would divide by an extent."""
+    if (
+        not any(is_symbolic(nest.shape[axis]) for axis in nest.rows[1:])
+        or not _trial(draft, nest, given).has_divided
+    ):
+        yield None, rows
+        return
+    length, (start, stop) = nest.shape[nest.rows[-1]], map(Index.of, rows)
+    for line in k.range(start // length, (stop + length - 1) // length):
+        yield line, (k.max(start - line * length, 0), k.min(stop - line * length, length))
 
 
 def _is_at_most(count: Dim, limit: int) -> bool:
@@ -131,12 +155,17 @@ def _choose_nest(draft: Draft, given: Given | None) -> _Nest:
 
 
 def _is_regular(draft: Draft, nest: _Nest, given: Given | None) -> bool:
+    return not _trial(draft, nest, given).has_scattered_lanes
+
+
+def _trial(draft: Draft, nest: _Nest, given: Given | None) -> LoopBuilder:
+    """What visiting one vector takes."""
     trial = Draft(draft.body, draft.machine)
     k = trial.launch("trial", 1)
     column = k.argument(0) + k.lane()
     at = nest.position(k.argument(0), k.argument(0), column)
     Outputs(trial, 1).visit(k, at, given(k, at) if given else None)
-    return not k.has_scattered_lanes
+    return k
 
 
 def _split(counts: Sequence[int], tasks: int) -> list[int]:

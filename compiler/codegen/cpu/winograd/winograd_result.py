@@ -45,8 +45,9 @@ class WinogradResult(ResultBlocks):
 
         shapes = [(n, v) for v, most in tile_shapes(machine.target) for n in range(1, most + 1)]
         self._scalars, vectors = min(shapes, key=cost)
-        self._capacity = round_up(max(self._most_rows * steps, _MOST_TILES * varies), self._scalars)
-        per_channel = POINTS * self._capacity * problem.dtype.itemsize
+        tiles = _MOST_TILES if varies else self._most_rows * steps
+        self._capacity = round_up(tiles, self._scalars)
+        per_channel = POINTS * (tiles if varies else self._capacity) * problem.dtype.itemsize
         deepest = int(machine.l2_bytes * draft.costs.winograd_source_l2) // per_channel
         chunk = even_part(problem.channels, deepest, width)
         super().__init__(draft, StageLayout(problem, chunk, width, problem.x.steps), vectors)

@@ -7,11 +7,13 @@ from gradloom.compiler.codegen.loops.index import (
     Index,
     Lane,
     Quotient,
+    Scaled,
     flatten,
     inside,
     never,
     unflatten,
 )
+from gradloom.compiler.ir.dims import from_terms, substitute, symbol
 
 
 class Counter(Atom):
@@ -26,7 +28,10 @@ class Counter(Atom):
 def evaluate(index, values):
     def atom_value(atom):
         if isinstance(atom, Quotient):
-            return evaluate(atom.dividend, values) // atom.divisor
+            return evaluate(atom.dividend, values) // substitute(atom.divisor, values)
+        if isinstance(atom, Scaled):
+            scale = substitute(from_terms({atom.factors: 1}), values)
+            return scale * (atom_value(atom.atom) if atom.atom else 1)
         return values[atom]
 
     return index.constant + sum(atom_value(atom) * n for atom, n in index.terms.items())
@@ -74,3 +79,27 @@ def test_guards_that_bounds_decide():
     assert inside(counter, 8) == ()
     assert inside(counter - 1, 8) == (counter - 1,)
     assert never(inside(counter + 8, 8))
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_extents_may_be_factors_and_divisors(seed):
+    rng = random.Random(seed)
+    atoms = [Counter(rng.choice([0, -5]), rng.choice([3, 1000])) for _ in range(2)]
+    sizes = {name: rng.choice([1, 2, 7, 40]) for name in "hw"}
+    values = {atom: rng.randint(*atom.bounds) for atom in atoms} | sizes
+    h, w = map(symbol, "hw")
+    pool = [(Index.of(atom), values[atom]) for atom in atoms]
+    steps = [lambda a, b, n: a * n + b, lambda a, b, n: a - n, lambda a, b, n: a // n]
+    steps += [lambda a, b, n: a % n]
+    for _ in range(15):
+        step, n = rng.choice(steps), rng.choice([2, 16, h, w, 32 * w, h * w, w + 2, (h + 1) // 2])
+        (a, x), (b, y) = rng.choices(pool, k=2)
+        index, expected = step(a, b, n), step(x, y, substitute(n, sizes))
+        assert evaluate(index, values) == expected
+        assert index.bounds[0] <= expected <= index.bounds[1]
+        pool.append((index, expected))
+
+
+def test_symbolic_coordinates_flatten_back_to_the_index():
+    flat, shape = Index.of(Counter(0, 10**9)), (8, symbol("h") + 1, symbol("w"), 12)
+    assert flatten(unflatten(flat, shape), shape) == flat
