@@ -24,8 +24,6 @@ def lower_triangle(rows: int, columns: int, diagonal: int) -> Value:
 
 
 def identity(rows: int, columns: int) -> Value:
-    if not has_symbols((rows, columns)):
-        return Known(np.eye(rows, columns, dtype=bool))
     return ops.equal(ops.positions(columns, 1, 2), ops.positions(rows, 0, 2))
 
 
@@ -45,20 +43,28 @@ def padded_positions(extent: int, before: int, after: int, mode: Any) -> Value:
     return ops.select(place < 0, early, ops.select(place < extent, place, late))
 
 
-def sample_points(extent: int, count: int, rule: str) -> Value:
-    """Where in an axis each of its samples lies, as float64.
-
-    `rule` aligns the two grids by their corners, centres or origins.
-    """
-    is_fixed = not has_symbols((extent, count))
-    places: Any = np.arange(count) if is_fixed else _counting(count, DType.F64)
+def _sample_points(places: Any, extent: int, count: int, rule: str) -> Any:
+    """Where in an axis each sample lies. The same expressions serve arrays and graph values."""
     if rule == "corners":
-        places = places * (extent - 1) / dims.maximum(count - 1, 1)
-    elif rule == "centres":
-        places = (places + 0.5) * extent / count - 0.5
-    else:
-        places = places * extent / count
-    return Known(np.clip(places, 0, extent - 1)) if is_fixed else ops.Clamp()(places, 0, extent - 1)
+        return places * (extent - 1) / dims.maximum(count - 1, 1)
+    return (places + 0.5) * extent / count - 0.5 if rule == "centres" else places * extent / count
+
+
+def samples(extent: int, count: int, rule: str, offset: float) -> tuple[Value, Value, Value]:
+    """For each sample: the element before it, the one after it, and its distance from the first.
+
+    `rule` aligns the two grids by their corners, centres or origins. An `offset` of one half makes
+    the first element the nearest.
+    """
+    if has_symbols((extent, count)):
+        unlimited = _sample_points(_counting(count, DType.F64), extent, count, rule)
+        points = ops.Clamp()(unlimited, 0, extent - 1)
+        whole = ops.Floor()(points + offset)
+        first = ops.cast(whole, DType.I32)
+        return first, ops.minimum(first + 1, extent - 1), points - whole
+    places = np.clip(_sample_points(np.arange(count), extent, count, rule), 0, extent - 1)
+    low = np.floor(places + offset).astype(np.int32)
+    return Known(low), Known(np.minimum(low + 1, extent - 1)), Known(places - low)
 
 
 def adaptive_windows(extent: int, count: int) -> tuple[Value, Value]:

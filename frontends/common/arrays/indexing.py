@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,7 +17,10 @@ from gradloom.frontends.common.tracing.known import Known
 
 
 def get_item(x: Value, key: Any) -> Value:
-    parts = _parts(x, key)
+    return _selected(x, *_parts(x, key))
+
+
+def _selected(x: Value, parts: list[Any], from_masks: Container[Value]) -> Value:
     if not any(isinstance(part, Value) for part in parts):
         return _basic(x, parts)
     # Beside an index tensor a plain integer counts as one too, which decides where the axes go.
@@ -27,9 +30,12 @@ def get_item(x: Value, key: Any) -> Value:
     first = axes[0] if axes[-1] - axes[0] == len(axes) - 1 else 0
     others = [axis for axis in range(x.rank) if axis not in axes]
     numeric.broadcast_shape(*(parts[axis].shape for axis in axes))
-    flat = checked_positions(parts[axes[0]], x.shape[axes[0]])
-    for axis in axes[1:]:
-        flat = flat * x.shape[axis] + checked_positions(parts[axis], x.shape[axis])
+    flat, *rest = (
+        parts[axis] if parts[axis] in from_masks else checked_positions(parts[axis], x.shape[axis])
+        for axis in axes
+    )
+    for axis, places in zip(axes[1:], rest, strict=True):
+        flat = flat * x.shape[axis] + places
     x = ops.transpose(x, [*others[:first], *axes, *others[first:]])
     end = first + len(axes)
     x = ops.reshape(x, (*x.shape[:first], math.prod(x.shape[first:end]), *x.shape[end:]))
@@ -41,9 +47,9 @@ def set_item(x: Value, key: Any, new: Value) -> Value:
     if isinstance(key, Value) and key.dtype is DType.BOOL and dims.same(new.type.size, 1):
         mask = ops.reshape(key, key.shape + (1,) * (x.rank - key.rank))
         return ops.select(mask, ops.reshape(new, ()), x)
-    parts = _parts(x, key)
+    parts, from_masks = _parts(x, key)
     if any(isinstance(part, Value) for part in parts):
-        places = get_item(ops.reshape(ops.Iota(x.type.size)(), x.shape), tuple(parts))
+        places = _selected(ops.reshape(ops.Iota(x.type.size)(), x.shape), parts, from_masks)
         flat = ops.reshape(x, (x.type.size,))
         is_mask = isinstance(key, Value) and key.dtype is DType.BOOL
         flat = put(flat, places, _fitted(new, places.shape), are_distinct=is_mask)
@@ -102,8 +108,11 @@ def require_inside(inside: Value, message: str) -> None:
         raise bad_index(message)
 
 
-def _parts(x: Value, key: Any) -> list[Any]:
-    """An integer, a slice or an integer tensor for each axis, and None for each new one."""
+def _parts(x: Value, key: Any) -> tuple[list[Any], Container[Value]]:
+    """An integer, a slice or an integer tensor for each axis, and None for each new one.
+
+    Also the tensors among them that masks have given, which are sure to be in range.
+    """
     parts: list[Any] = []
     mask_extents: dict[Value, int] = {}
     for part in key if isinstance(key, tuple) else (key,):
@@ -138,7 +147,7 @@ def _parts(x: Value, key: Any) -> list[Any]:
     for axis, part in enumerate(part for part in parts if part is not None):
         if isinstance(part, Value) and mask_extents.get(part, x.shape[axis]) != x.shape[axis]:
             raise bad_index(f"a mask of {mask_extents[part]} does not fit axis {axis} of {x.type}")
-    return parts
+    return parts, mask_extents
 
 
 def _window(x: Value, parts: Sequence[Any]) -> tuple[ops.Slice, list[int]]:

@@ -123,7 +123,7 @@ def for_script(item: Any, kind: type[ScriptExtent] = ScriptExtent) -> Any:
     if type(item) not in (Symbolic, _Formula):
         return item
     frame = current_frame()
-    if frame is None or ((caller := script_frame()) and _asks_type(caller.f_code)):
+    if frame is None or ((caller := script_frame()) and _wants_plain_numbers(caller.f_code)):
         return _evaluated(item, int)
     symbols = frame.trace.symbols
     is_extent = dims.is_symbolic(item)
@@ -137,9 +137,10 @@ def for_script(item: Any, kind: type[ScriptExtent] = ScriptExtent) -> Any:
 
 
 @lru_cache(1024)
-def _asks_type(code: CodeType) -> bool:
-    """The observer tells of that too, but not after an effect has stopped it."""
-    return any("type" in line.globals.loaded for line in lines_of(code).values())
+def _wants_plain_numbers(code: CodeType) -> bool:
+    """`type` and the serializers see through a stand-in, perhaps too late to trace again."""
+    names = (line.globals.loaded for line in lines_of(code).values())
+    return not all(map({"type", "json", "yaml"}.isdisjoint, names))
 
 
 def is_stand_in(item: Any) -> bool:

@@ -167,6 +167,7 @@ NEED_NUMBERS = {
     "condition": lambda x: x if ops.ones(x.shape).sum() > 11 else -x,
     "pickle": lambda x: x * pickle.loads(pickle.dumps(x.shape))[1],
     "json": lambda x: (x, json.dumps(x.shape)),
+    "c_code": lambda x: x * int.bit_length(x.shape[1]),
 }
 
 
@@ -373,12 +374,14 @@ def test_a_loop_on_a_tensor(mode, traces):
 
 @pytest.mark.parametrize("sinks", [False, True])
 def test_model_train(sinks, device):
+    context.set_context(mode=context.GRAPH_MODE)
     batches = [(normal(2, n, 3).asnumpy(), normal(2, n, 1).asnumpy()) for n in (*LENGTHS, 6, 6)]
     network = nn.Dense(3, 1)
     twin = copy.deepcopy(network)
     model = ms.Model(network, nn.MSELoss(), nn.SGD(network.trainable_params(), 0.01))
     model.train(1, ds.GeneratorDataset(batches, ["x", "y"], shuffle=False), dataset_sink_mode=sinks)
-    assert len(input_types(model.train_network)) == 2
+    variants = model.train_network._gradloom_traces._variants.recent()
+    assert [list(variant._executables) for variant in variants] == [[sinks]] * 2
     for x, y in batches:
         error = (x @ twin.weight.asnumpy().T + twin.bias.asnumpy() - y).reshape(-1, 1)
         twin.weight.set_data(twin.weight - Tensor(0.02 * (error * x.reshape(-1, 3)).mean(0)))

@@ -22,6 +22,7 @@ from gradloom.frontends.common.tracing.counts import adopted, counted, shaped_li
 from gradloom.frontends.common.tracing.extents import for_script, is_stand_in
 from gradloom.frontends.common.tracing.known import Known
 from gradloom.frontends.common.tracing.shape_tensors import listed
+from gradloom.frontends.common.tracing.trace import current_frame
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core.checks import integers
@@ -109,23 +110,28 @@ def zeros_like(input: Tensor, *, dtype: Any = None) -> Tensor:
     return full_like(input, 0, dtype=dtype)
 
 
-@operation
-def eye(n: int, m: int | None = None, dtype: Any = None) -> Value:
-    ones = grids.identity(*checks.extents(n, n if m is None else m))
-    return ops.cast(ones, mstype._element(dtype or mstype.float32))
+def eye(n: int, m: int | None = None, dtype: Any = None) -> Tensor:
+    sides: Shape = (n, n if m is None else m)
+    if current_frame() and has_symbols(sides := checks.extents(sides)):
+        return cast(operation(grids.identity)(*sides), dtype or mstype.float32)
+    return Tensor(np.eye(n, m), dtype or mstype.float32)
 
 
 def arange(start: Any = 0, end: Any = None, step: Any = 1, *, dtype: Any = None) -> Tensor:
-    limits: tuple[Any, ...] = (0, start, step) if end is None else (start, end, step)
-    limits = tuple(map(_limit, limits))
-    if all(isinstance(limit, int) for limit in limits):
-        limits = checks.extents(limits)
-        if has_symbols(limits):
-            return cast(_counted(*limits), dtype or mstype.int64)
-    elif is_stand_in(limits[1]) and isinstance(limits[1], int) and _are_whole(limits[::2]):
-        return cast(_counted(int(limits[0]), limits[1], int(limits[2])), dtype or mstype.float32)
+    limits = (0, start, step) if end is None else (start, end, step)
+    if current_frame() and (numbers := _symbolic_range(*map(_limit, limits))) is not None:
+        return cast(numbers, dtype) if dtype else numbers
     values = np.arange(*(np.asarray(limit).item() for limit in limits))
     return Tensor(values, dtype or (mstype.float32 if values.dtype.kind == "f" else mstype.int64))
+
+
+def _symbolic_range(start: Any, end: Any, step: Any) -> Tensor | None:
+    if all(isinstance(limit, int) for limit in (start, end, step)):
+        limits = checks.extents(start, end, step)
+        return _counted(*limits) if has_symbols(limits) else None
+    if is_stand_in(end) and isinstance(end, int) and _are_whole((start, step)):
+        return cast(_counted(int(start), end, int(step)), mstype.float32)
+    return None
 
 
 def _limit(given: Any) -> Any:

@@ -391,12 +391,11 @@ def _resized(x: Value, size: Any, linear: bool, rule: str) -> Value:
     """Resample the last axes. `rule` aligns the grids by their corners, centres or origins."""
     for axis, count in enumerate(integers(size), x.rank - len(integers(size))):
         extent, gather = x.shape[axis], ops.Gather(axis)
-        places = grids.sample_points(extent, checks.whole("size", count), rule)
-        low = ops.Floor()(places if linear or rule == "origins" else places + 0.5)
-        sources = ops.cast(low, DType.I32)
+        offset = 0 if linear or rule == "origins" else 0.5
+        sources, following, share = grids.samples(extent, checks.whole("size", count), rule, offset)
         if linear:
-            share = ops.along(ops.cast(places - low, x.dtype), axis, x.rank)
-            below, above = gather(x, sources), gather(x, ops.minimum(sources + 1, extent - 1))
+            share = ops.along(ops.cast(share, x.dtype), axis, x.rank)
+            below, above = gather(x, sources), gather(x, following)
             x = below + (above - below) * share
         elif times := _repeats(sources, extent, rule):
             x = _repeated(x, [times if n == axis else 1 for n in range(x.rank)], whole=False)
