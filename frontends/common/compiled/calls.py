@@ -101,7 +101,9 @@ class TraceCache:
         keys = self._keys(key) if self._masks and runs else () if free and not runs else (key,)
         for wanted in keys:
             for variant in self._variants.find(shapes := _shapes(wanted)):
-                if variant.key == wanted and (call := variant.serve(arguments)):
+                # A trace that has pinned all its arguments' axes may still have a general graph.
+                is_wanted = variant.key == wanted and (runs or not variant.graph.sizes)
+                if is_wanted and (call := variant.serve(arguments)):
                     self._variants.use(shapes, variant)
                     self._misses = 0
                     return call

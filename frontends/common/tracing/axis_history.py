@@ -28,7 +28,8 @@ class AxisHistory:
         """Whether Python has needed the number for a symbol."""
         self._graphs = deque[int](maxlen=_MOST_GRAPHS)
         self._changes: dict[Hashable, list[AxisChange]] = {}
-        self._batches: dict[Hashable, set[Shape]] = {}
+        self._batches: dict[Hashable, set[Shape] | None] = {}
+        """By the arguments' ranks. None once the batch size has changed often."""
 
     def note(self, source: Hashable, shape: Shape) -> list[AxisChange]:
         """`source` is equal in every trace for the tensor that stands in one place."""
@@ -49,11 +50,10 @@ class AxisHistory:
 
     def is_steady(self, shapes: Sequence[Shape]) -> bool:
         """Whether only the batch size changes, and so seldom that each is worth its own graph."""
-        ranks = tuple(map(len, shapes))
-        batches = self._batches.setdefault(ranks, set())
-        if len(batches) > _MOST_STATIC_BATCHES:
-            return False
-        batches.add(tuple(shape[0] for shape in shapes if shape))
-        return self.calls >= _STEADY_CALLS * (len(batches) - 1) and (
-            len(batches) <= _MOST_STATIC_BATCHES
-        )
+        batches = self._batches.setdefault(ranks := tuple(map(len, shapes)), set())
+        if batches is not None:
+            batches.add(tuple(shape[0] for shape in shapes if shape))
+            is_seldom = self.calls >= _STEADY_CALLS * (len(batches) - 1)
+            if not is_seldom or len(batches) > _MOST_STATIC_BATCHES:
+                self._batches[ranks] = None
+        return self._batches[ranks] is not None

@@ -13,6 +13,7 @@ from mindspore import Tensor, context, nn, ops
 from mindspore import dataset as ds
 from support.symbolic_networks import Detector, Transformer
 
+from gradloom import frontends
 from gradloom.compiler.errors import GradloomError
 from gradloom.frontends.common.compiled.attempt import Attempt
 
@@ -119,6 +120,18 @@ def test_a_short_last_batch_and_an_evaluation_stay_static():
     assert input_types(cell) == ["f32[16,3]", "f32[3,3]", "f32[5,3]", "f32[8,3]"]
     cell(normal(6, 3))
     assert "f32[b,3]" in input_types(cell)
+
+
+def test_a_batch_that_has_changed_often_stays_a_symbol():
+    cell = Applying(lambda x: x if x.shape[0] < 9 else -x)
+    for size in [*range(2, 9)] * 5 + [*range(9, 15)]:
+        cell(normal(size))
+    assert input_types(cell) == ["f32[2]", "f32[b]", "f32[b]"]
+
+
+def test_a_program_is_static_whatever_the_calls_before_it():
+    cell = compare(lambda x: x + Tensor(np.arange(x.shape[1], dtype=np.float32)))
+    assert not frontends.trace(cell, normal(2, LENGTHS[-1])).graph.sizes
 
 
 def test_axes_share_a_symbol_until_they_part():
