@@ -115,8 +115,6 @@ def _compile(
 
     with forks.COMPILING, profile.activity("compiling"), without_collections():
         lowered = run_passes(graph, passes, observe, options.disable_pass, device.target)
-        if device.target.has_own_memory:
-            _require_numbers(graph, "the device")
         with assuming(lowered):
             executable = load(lowered, state())
     executable.replica_plan = replica_plan(graph, lowered)

@@ -14,7 +14,7 @@ from gradloom.compiler.codegen.loops.index import ZERO, Atom, Bounds, Index, Pos
 from gradloom.compiler.codegen.loops.instructions import Place
 from gradloom.compiler.codegen.regions.correlation import Correlation, SpatialAxis, TensorView
 from gradloom.compiler.codegen.regions.elements import Elements, offset_of
-from gradloom.compiler.ir import Value
+from gradloom.compiler.ir import Value, dims
 
 _MOST_INT = 2**31 - 1
 
@@ -25,7 +25,7 @@ class _Coordinate(Atom):
 
     @property
     def bounds(self) -> Bounds:
-        return 0, self.extent - 1
+        return 0, dims.bounds(self.extent)[1] - 1
 
 
 @dataclass(frozen=True)
@@ -43,16 +43,17 @@ class _Batch:
     def lying(self, place: Place, offset: Callable[[Position], Index]) -> Matrices | None:
         """How cuBLAS is to read them where they are, if it can."""
         atoms = [_Coordinate(extent) for extent in self.shape]
-        linear = offset(self.at(*(Index.of(x) if x.extent > 1 else ZERO for x in atoms)))
-        batch, down, across = (linear.terms.get(atom, 0) for atom in atoms)
-        if set(linear.terms) - set(atoms) or batch < 0:
+        linear = offset(self.at(*(Index.of(x) if x.extent != 1 else ZERO for x in atoms)))
+        factors = linear.coefficients()
+        batch, down, across = (factors.get(atom, 0) for atom in atoms)
+        if set(factors) - {None, *atoms} or batch < 0:
             return None
         _, rows, columns = self.shape
         ways = (False, rows, down, columns, across), (True, columns, across, rows, down)
         for transposed, length, step, count, pitch in ways:
-            leading = pitch if count > 1 else length
+            leading = pitch if count != 1 else length
             if (step == 1 or length == 1) and length <= leading <= _MOST_INT:
-                return Matrices(place, linear.constant, transposed, leading, batch)
+                return Matrices(place, factors[None], transposed, leading, batch)
         return None
 
 
@@ -79,10 +80,8 @@ def _batches(problem: Correlation) -> tuple[_Batch, _Batch, _Batch]:
 def by_blas(draft: Draft, problem: Correlation) -> bool:
     """Generate the kernel, if the problem is a product that cuBLAS can take."""
     extents = problem.groups, problem.images, problem.channels, problem.columns
-    if (
-        not (problem.y == problem.x == SpatialAxis() and problem.dtype.is_float)
-        or max(extents) > _MOST_INT
-    ):
+    is_product = problem.y == problem.x == SpatialAxis() and problem.dtype.is_float
+    if not is_product or any(extent > _MOST_INT for extent in extents):
         return False
     a, b, c = _batches(problem)
     sums = sums_for(draft, c.value)
@@ -111,7 +110,7 @@ def _in_memory(draft: Draft, batch: _Batch) -> Matrices:
     for k, number in draft.each("stage", count * outer * length):
         at = (
             unflatten(number, runs.shape)
-            if count > 1
+            if count != 1
             else (ZERO, *unflatten(number, runs.shape[1:]))
         )
         element = Elements(k, draft.body).read(batch.value, runs.at(*at))
@@ -122,7 +121,9 @@ def _in_memory(draft: Draft, batch: _Batch) -> Matrices:
 def _rows_are_runs(batch: _Batch) -> bool:
     """Whether neighbours within a row are nearer in memory than those within a column."""
     origin, down, across = (
-        offset_of(batch.value, batch.at(ZERO, Index.of(i), Index.of(j))).constant
+        dims.hint(
+            offset_of(batch.value, batch.at(ZERO, Index.of(i), Index.of(j))).coefficients()[None]
+        )
         for i, j in ((0, 0), (1, 0), (0, 1))
     )
     return abs(across - origin) <= abs(down - origin)

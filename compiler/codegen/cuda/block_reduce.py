@@ -13,6 +13,7 @@ from gradloom.compiler.codegen.loops.instructions import Expr, Place
 from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
 from gradloom.compiler.codegen.regions.arithmetic import compute_named
 from gradloom.compiler.ir import Value
+from gradloom.compiler.ir.dims import Dim, hint, is_symbolic
 
 ENOUGH_BLOCKS = 512
 """To fill a large GPU. It is the same for all, so that they all add in the same order."""
@@ -43,6 +44,11 @@ class Partials:
         return compute_named(self.op.combiner, a, b)
 
 
+def typical(extent: Dim) -> int:
+    """The number to tune for. A length that is small when it first changes often grows."""
+    return max(hint(extent), WARP) if is_symbolic(extent) else extent
+
+
 def _power_of_two(count: int) -> int:
     return 1 << (count - 1).bit_length()
 
@@ -52,13 +58,15 @@ class Reduction:
 
     def __init__(self, rows: int, columns: int, *, columns_are_adjacent: bool) -> None:
         self._rows, self._columns, self._adjacent = rows, columns, columns_are_adjacent
+        # The shape of a block suits the example sizes, and is right for any.
+        rows, columns = typical(rows), typical(columns)
         narrowest = min(_power_of_two(columns), WARP) if columns_are_adjacent else 1
         self._height = min(_power_of_two(rows), BLOCK // narrowest)
         widest = min(_power_of_two(columns), BLOCK // self._height)
         self._width = max(widest, WARP // self._height)
-        self._bands = ceil_div(columns, self._width)
+        self._bands, bands = ceil_div(self._columns, self._width), ceil_div(columns, self._width)
         worth = rows // (self._height * _FEWEST_TERMS)
-        self.slots = max(min(ENOUGH_BLOCKS // self._bands, worth, _MOST_SLOTS), 1)
+        self.slots = max(min(ENOUGH_BLOCKS // bands, worth, _MOST_SLOTS), 1)
 
     def generate(
         self,

@@ -17,8 +17,9 @@ _LARGEST_GROUP = 16
 
 
 def is_depthwise(problem: Correlation) -> bool:
-    small = problem.channels == 1 or problem.channels * problem.columns <= _LARGEST_GROUP
-    return small and problem.groups > 1 and not problem.batched
+    if problem.batched or problem.groups == 1:
+        return False
+    return problem.channels == 1 or problem.channels * problem.columns <= _LARGEST_GROUP
 
 
 def depthwise_result(draft: Draft, problem: Correlation) -> None:

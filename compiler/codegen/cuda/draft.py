@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from gradloom.compiler import ops
 from gradloom.compiler.codegen.cuda.grid import BLOCK, GridBuilder
 from gradloom.compiler.codegen.loops.index import Index, ceil_div, round_up
 from gradloom.compiler.codegen.loops.instructions import Launch, Place, Workspace
@@ -61,7 +62,9 @@ class Draft(BaseDraft):
         self.kernel = GpuKernel()
         values = [*body.params, *(value for node in body.nodes for value in node.outputs)]
         # A GPU does 64-bit arithmetic in several instructions.
-        narrow = all(value.type.size < _MOST_NARROW for value in values)
+        counts = [value.type.size for value in values]
+        counts += [abs(node.op.length) for node in body.nodes if isinstance(node.op, ops.Extent)]
+        narrow = all(count < _MOST_NARROW for count in counts)
         self._index_type = DType.I32 if narrow else DType.I64
 
     def launch(self, name: str, blocks: int, threads: int = BLOCK) -> GridBuilder:

@@ -12,6 +12,7 @@ from gradloom.compiler.codegen.loops.index import Index
 from gradloom.compiler.codegen.loops.instructions import Expr, Launch
 from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
 from gradloom.compiler.ir import DType
+from gradloom.compiler.ir.dims import Dim
 
 WARP, BLOCK = 32, 256
 
@@ -27,6 +28,14 @@ class GridBuilder(LoopBuilder):
             return super().float_argument(value)
         (bits,) = struct.unpack("i", struct.pack("f", value))
         return self._argument(bits, "argument", DType.F32)
+
+    def _divide_by_extent(self, dividend: Index, divisor: Dim) -> Expr:
+        """In integers, for the same reason. C rounds towards zero."""
+        x, y = self.value(dividend), self.constant(divisor, self.index_type)
+        quotient = x / y
+        if dividend.bounds[0] >= 0:
+            return quotient
+        return self.select(x < quotient * y, quotient - 1, quotient)
 
     def shared(self, dtype: DType, elements: int) -> Memory:
         return self._array("shared", dtype, elements)

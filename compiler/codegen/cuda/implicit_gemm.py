@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from gradloom.compiler.codegen.cuda.block_reduce import ENOUGH_BLOCKS
+from gradloom.compiler.codegen.cuda.block_reduce import ENOUGH_BLOCKS, typical
 from gradloom.compiler.codegen.cuda.draft import Draft
 from gradloom.compiler.codegen.cuda.staging import finish, sums_for
 from gradloom.compiler.codegen.cuda.tiled import DEPTH, Factor, Side, Tile
@@ -19,6 +19,7 @@ from gradloom.compiler.codegen.loops.index import (
 from gradloom.compiler.codegen.loops.instructions import Expr
 from gradloom.compiler.codegen.regions.correlation import Correlation
 from gradloom.compiler.codegen.regions.elements import offset_of
+from gradloom.compiler.ir.dims import Dim, hint, is_symbolic
 
 _TYPICAL_BATCH = 8
 """A tile shapes the code, so it never depends on the real one."""
@@ -32,8 +33,8 @@ def tiled_result(draft: Draft, problem: Correlation) -> None:
     windows, y, x = Windows.staged(draft, problem), problem.y, problem.x
     sums = sums_for(draft, problem.result.value)
     pixels = problem.images * y.steps * x.steps
-    rows = Side.covering(_TYPICAL_BATCH * max(y.steps * x.steps, 8))
-    columns = Side.covering(problem.columns)
+    rows = Side.covering(_TYPICAL_BATCH * max(typical(y.steps * x.steps), 8))
+    columns = Side.covering(typical(problem.columns))
     parts = problem.groups, y.phases, x.phases, ceil_div(problem.columns, columns.length)
     tiles = ceil_div(pixels, rows.length)
     k = draft.launch("conv_result", tiles * parts[0] * parts[1] * parts[2] * parts[3])
@@ -81,18 +82,28 @@ def tiled_result(draft: Draft, problem: Correlation) -> None:
     finish(draft, sums)
 
 
+def _shares(pixels: Dim, tiles: Dim) -> tuple[int, Dim]:
+    """How many there are, and the pixels of each. With symbols, the last ones may have none."""
+    usual = typical(pixels)
+    share = round_up(max(ceil_div(usual * hint(tiles), ENOUGH_BLOCKS), _SHORTEST_SHARE), DEPTH)
+    slots = ceil_div(usual, share)
+    if is_symbolic(pixels):
+        return slots, round_up(ceil_div(pixels, slots), DEPTH)
+    return slots, min(share, pixels)
+
+
 def tiled_weights(draft: Draft, problem: Correlation) -> None:
     """Rows are taps and channels. Few tiles cover them, so the pixels are summed in shares."""
     windows, extents = Windows.staged(draft, problem), (problem.y.taps, problem.x.taps)
     terms, pixels = problem.taps * problem.channels, problem.pixels
-    rows, columns = Side.covering(terms), Side.covering(problem.columns)
+    rows, columns = Side.covering(typical(terms)), Side.covering(typical(problem.columns))
     parts = problem.groups, ceil_div(terms, rows.length), ceil_div(problem.columns, columns.length)
     tiles = parts[0] * parts[1] * parts[2]
-    share = round_up(max(ceil_div(pixels * tiles, ENOUGH_BLOCKS), _SHORTEST_SHARE), DEPTH)
-    sums = sums_for(draft, problem.weights.value, ceil_div(pixels, share))
+    slots, share = _shares(pixels, tiles)
+    sums = sums_for(draft, problem.weights.value, slots)
     k = draft.launch("conv_weights", sums.slots * tiles)
     slot, group, row_tile, column_tile = unflatten(k.task, (sums.slots, *parts))
-    start = k.product(slot, length := k.argument(min(share, pixels)))
+    start = k.product(slot, length := k.argument(share))
     stop, tile = k.min(start + length, k.argument(pixels)), Tile(k, rows, columns, problem.dtype)
 
     def term_at(place: Index) -> tuple[Position, Guards]:

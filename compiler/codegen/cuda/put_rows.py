@@ -8,6 +8,7 @@ from gradloom.compiler.codegen.loops.index import Index, unflatten
 from gradloom.compiler.codegen.loops.instructions import Result
 from gradloom.compiler.codegen.regions.elements import Elements, offset_of
 from gradloom.compiler.ir import DType, Node
+from gradloom.compiler.ir.dims import maximum
 
 
 def put_rows(draft: Draft, node: Node) -> None:
@@ -23,7 +24,7 @@ def put_rows(draft: Draft, node: Node) -> None:
 
 def first_positions(draft: Draft, node: Node, op: ops.FirstPositions) -> None:
     """Positions compete for a slot for each row. Slots of other rows are never touched."""
-    (count,), slots = node.output.shape, draft.workspace(DType.I32, max(op.length, 1))
+    (count,), slots = node.output.shape, draft.workspace(DType.I32, maximum(op.length, 1))
     for stage in ("claim", "compete", "read"):
         for k, number in draft.each(stage, count):
             row = _index_at(k, draft, node, number, op.length)

@@ -4,8 +4,7 @@ from functools import cached_property
 
 from gradloom.compiler import ops
 from gradloom.compiler.errors import notice
-from gradloom.compiler.ir import Node
-from gradloom.compiler.plan.steps import Buffer
+from gradloom.compiler.ir import Node, TensorType
 from gradloom.runtime.comm.world import PendingCollective, Purpose, world
 from gradloom.runtime.devices.cuda.driver import Block, Gpu, Nccl
 from gradloom.runtime.system.job import current_job
@@ -34,10 +33,10 @@ class Links:
 
 
 class BucketReducer:
-    def __init__(self, links: Links, node: Node, whole: Buffer, block: Block) -> None:
+    def __init__(self, links: Links, node: Node, type: TensorType, block: Block) -> None:
         assert isinstance(node.op, ops.Bucket)
         self._links, self._gpu, self._node, self._op = links, links.gpu, node, node.op
-        self._type, self._block = whole.type, block
+        self._type, self._block = type, block
         self._ready, self._reduced = self._gpu.new_event(), self._gpu.new_event()
         self._transfer: PendingCollective | None = None
 

@@ -1,13 +1,14 @@
 """Runs a plan's steps. Each stretch that needs nothing from the host becomes one CUDA graph."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 
 import numpy as np
 
 from gradloom.compiler import ops
+from gradloom.compiler.ir.sizing import has_symbols
 from gradloom.compiler.plan.steps import Branch, Buffer, Loop, Move, Run, Step
 from gradloom.compiler.reference.interpreter import Interpreter
 from gradloom.runtime.devices.cuda.buckets import BucketReducer, Links
@@ -55,6 +56,8 @@ class CommandList:
     """For each `dequeue`, by its first buffer."""
     host: HostSide
     statistics: Statistics
+    reducers: dict[Buffer, BucketReducer]
+    """Those of buckets without symbols, which the lists for all sizes in an arena share."""
 
     def __post_init__(self) -> None:
         self._buckets: dict[Buffer, BucketReducer] = {}
@@ -88,6 +91,7 @@ class CommandList:
                 _loop, storage, step.flag, self.action(step.test), self.action(step.body)
             )
         assert isinstance(step, Run)
+        step = replace(step, node=storage.node(step.node))
         op = step.node.op
         if isinstance(op, ops.AllReduceStart | ops.AllReduceWait):
             return self._bucket_action(step)
@@ -104,9 +108,11 @@ class CommandList:
         if isinstance(step.node.op, ops.AllReduceWait):
             method = self._buckets[whole].wait
         else:
-            self._buckets[whole] = BucketReducer(
-                self.links, step.node, whole, self.storage.block(whole)
-            )
+            shared = {} if has_symbols(whole.type) else self.reducers
+            if whole not in shared:
+                type, block = self.storage.type(whole), self.storage.block(whole)
+                shared[whole] = BucketReducer(self.links, step.node, type, block)
+            self._buckets[whole] = shared[whole]
             method = self._buckets[whole].start
         return lambda interpreter: method()
 

@@ -4,22 +4,27 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
 from itertools import accumulate
+from typing import NamedTuple
 
 import numpy as np
+from cachetools import LRUCache
 
 from gradloom.compiler import ops
 from gradloom.compiler.codegen.cuda.draft import Gemm, Matrices
 from gradloom.compiler.codegen.cuda.source import module_source
 from gradloom.compiler.codegen.loops.instructions import Operand, Place
-from gradloom.compiler.errors import DeviceError
+from gradloom.compiler.errors import DeviceError, TooLargeError
 from gradloom.compiler.ir import Array, DType, Graph, Node
+from gradloom.compiler.ir.dims import Sizes, hint
+from gradloom.compiler.ir.sizing import substituted
 from gradloom.compiler.passes.target_info import CUDA
+from gradloom.compiler.plan.arena import assign_offsets, with_room
 from gradloom.compiler.plan.steps import Buffer, Plan, Run, flatten
 from gradloom.compiler.reference.interpreter import Interpreter
 from gradloom.runtime.comm.world import world
 from gradloom.runtime.devices import gpu_number
 from gradloom.runtime.devices.arenas import ArenaPool
-from gradloom.runtime.devices.cuda.buckets import Links
+from gradloom.runtime.devices.cuda.buckets import BucketReducer, Links
 from gradloom.runtime.devices.cuda.command_list import Action, CommandList, Enqueue
 from gradloom.runtime.devices.cuda.cublas import Cublas
 from gradloom.runtime.devices.cuda.driver import Block, Gpu, GpuMemoryError, gpu_count
@@ -38,6 +43,8 @@ from gradloom.runtime.system.job import current_job
 from gradloom.runtime.system.settings import Settings
 
 _PROBE_SIDE = 4096
+_MOST_PROGRAMS = 64
+"""Sets of sizes whose launches and captured graphs an executable keeps."""
 
 
 class CudaDevice(Device):
@@ -74,8 +81,18 @@ class CudaDevice(Device):
         return profile.Peaks(2 * side**3 / best[0], 8 * side**2 / best[1])
 
 
-_Binding = tuple[Storage, Action, Action]
-"""With the preparation, and the steps."""
+class _Program(NamedTuple):
+    """For one set of sizes. Kernels serve all, but a captured graph holds its arguments."""
+
+    storage: Storage
+    preparation: Action
+    steps: Action
+
+
+class _Binding(NamedTuple):
+    arena: Block
+    programs: LRUCache[tuple[int, ...], _Program]
+    reducers: dict[Buffer, BucketReducer]
 
 
 class CudaExecutable(Planned[_Binding]):
@@ -84,7 +101,7 @@ class CudaExecutable(Planned[_Binding]):
     ) -> None:
         super().__init__(graph, state, device.statistics, device.arenas)
         self._device, self._tf32, gpu, plan = device, tf32, device.gpu, self._plan
-        self._host = host = HostSide(plan, state)
+        self._host = host = HostSide(plan, state, graph.sizes)
         host.load(alike := self._kernel_nodes)
         on_gpu = {
             k: own for k, x in alike.items() if (own := [n for n in x if n not in host.nodes])
@@ -94,12 +111,13 @@ class CudaExecutable(Planned[_Binding]):
         self._kernels = [(x, Printed.of(x[0].regions[0])) for x in on_gpu.values()]
         device.library.load(x for _, printed in self._kernels for x in printed.functions)
         self._by_node = self._timed_kernels()
-        batches = [x for x in _batches(plan) if host.views.keys().isdisjoint(x)]
+        self._batches = batches = [x for x in _batches(plan) if host.views.keys().isdisjoint(x)]
         *starts, extra = accumulate(map(feeder_bytes, batches), initial=0)
         self._storage = storage = Storage(gpu, plan, state, extra, host.views)
         self.nbytes += storage.nbytes
-        workspace = max((x.kernel.workspace_bytes for _, x in self._kernels), default=0)
-        self._arena_bytes = storage.workspace_start + workspace
+        self._workspaces = {x.kernel.workspace_bytes for _, x in self._kernels}
+        self._workspace_bytes = max(map(hint, self._workspaces), default=0)
+        self._arena_bytes = storage.workspace_start + self._workspace_bytes
         with self._explaining_lack_of_memory():
             storage.allocate()
             self._feeders = {
@@ -132,13 +150,54 @@ class CudaExecutable(Planned[_Binding]):
             found.update(dict.fromkeys(nodes, (printed, counters)))
         return found
 
+    def _make_room(self, sizes: Sizes) -> None:
+        super()._make_room(sizes)
+        workspace = max(substituted(list(self._workspaces), sizes), default=0)
+        if workspace > self._workspace_bytes:
+            self._workspace_bytes = with_room(workspace)
+        self._arena_bytes = self._storage.workspace_start + self._workspace_bytes
+        gpu, stream = self._device.gpu, self._device.input_stream
+        with gpu.current(), self._explaining_lack_of_memory():
+            for buffers in self._batches:
+                if (nbytes := feeder_bytes(buffers)) > self._feeders[buffers[0]].nbytes:
+                    self._feeders[buffers[0]] = Feeder(gpu, stream, buffers, gpu.allocate(nbytes))
+
+    def _pack_again(self) -> None:
+        assign_offsets(self._plan, elsewhere=self._host.buffers)
+        self._bindings.clear()
+
+    def _require_arena(self) -> None:
+        gpu = self._device.gpu
+        with gpu.current():
+            needed, total = self._plan.arena_bytes, gpu.memory()[1]
+        if needed > total:
+            message = f"the plan needs {needed:,} bytes of GPU memory, but {gpu.name} has {total:,}"
+            raise TooLargeError(f"{message}. Try a smaller batch")
+
     def _bind(self, block: Block) -> _Binding:
-        device, storage = self._device, self._storage.within(block)
-        kernel = partial(self._calls, storage)
-        program = CommandList(
-            device.links, storage, kernel, self._feeders, self._host, device.statistics
-        )
-        return storage, program.action(self._plan.preparation), program.action(self._plan.steps)
+        binding = _Binding(block, LRUCache(_MOST_PROGRAMS), {})
+        if not self.graph.sizes:
+            self._program(binding)
+        return binding
+
+    def _program(self, binding: _Binding) -> _Program:
+        if (key := tuple(self.sizes.values()) if self.graph.sizes else ()) not in binding.programs:
+            device, storage = self._device, self._storage.within(binding.arena, self.sizes)
+            kernel, feeders = partial(self._calls, storage), self._feeders
+            commands = CommandList(
+                device.links,
+                storage,
+                kernel,
+                feeders,
+                self._host,
+                device.statistics,
+                binding.reducers,
+            )
+            preparation = commands.action(self._plan.preparation)
+            binding.programs[key] = _Program(
+                storage, preparation, commands.action(self._plan.steps)
+            )
+        return binding.programs[key]
 
     def _calls(self, storage: Storage, step: Run) -> Sequence[Enqueue]:
         device, (printed, counters) = self._device, self._by_node[step.node]
@@ -147,7 +206,8 @@ class CudaExecutable(Planned[_Binding]):
         def prepare(gemm: Gemm) -> Enqueue:
             return device.cublas.prepare(gemm, block, self._tf32)
 
-        calls = printed.bound(device.gpu, block, device.library.functions.__getitem__, prepare)
+        load = device.library.functions.__getitem__
+        calls = printed.bound(device.gpu, block, load, prepare, storage.number)
         return calls if counters is None else timed(device.gpu, calls, counters)
 
     def _run(self, inputs: Sequence[Array], queue: BatchQueue | None) -> list[Array]:
@@ -159,7 +219,7 @@ class CudaExecutable(Planned[_Binding]):
     def _execute(
         self, binding: _Binding, inputs: Sequence[Array], queue: BatchQueue | None, prepare: bool
     ) -> list[Array]:
-        storage, preparation, steps = binding
+        storage, preparation, steps = self._program(binding)
         device, interpreter = self._device, Interpreter(queue, communicator=world)
         try:
             if inputs and (feeder := self._feeders.get(self._plan.inputs[0])):

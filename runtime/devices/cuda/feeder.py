@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from itertools import accumulate
 
-from gradloom.compiler.ir import Array
+from gradloom.compiler.ir import Array, TensorType
 from gradloom.compiler.plan.arena import aligned
 from gradloom.compiler.plan.steps import Buffer
 from gradloom.runtime.devices.cuda.driver import Block, Gpu, Stream
@@ -11,7 +11,12 @@ from gradloom.runtime.system import memory
 
 
 def feeder_bytes(buffers: Sequence[Buffer]) -> int:
-    return 2 * sum(aligned(buffer.type.nbytes) for buffer in buffers)
+    return 2 * sum(aligned(buffer.capacity) for buffer in buffers)
+
+
+def _starts(batch: Sequence[Array]) -> list[int]:
+    """Of each array in a slot, and then their end."""
+    return list(accumulate((aligned(array.nbytes) for array in batch), initial=0))
 
 
 class _Slot:
@@ -28,7 +33,8 @@ class Feeder:
     def __init__(self, gpu: Gpu, stream: Stream, buffers: Sequence[Buffer], room: Block) -> None:
         """`room` has `feeder_bytes` for the slots. It is no arena: a batch stays between runs."""
         self._gpu, self._stream, self._buffers = gpu, stream, buffers
-        *self._starts, size = accumulate((aligned(x.type.nbytes) for x in buffers), initial=0)
+        self.nbytes = feeder_bytes(buffers)
+        size = self.nbytes // 2
         self._slots = [_Slot(gpu, room[start : start + size]) for start in (0, size)]
 
     def send(self, batch: Sequence[Array]) -> None:
@@ -37,10 +43,11 @@ class Feeder:
         if slot.batch is batch:
             return
         slot.arrived.synchronize()
-        for buffer, start, array in zip(self._buffers, self._starts, batch, strict=True):
-            memory.view(slot.pinned, buffer.type, buffer.layout, start)[...] = array
+        *starts, size = _starts(batch)
+        for buffer, start, array in zip(self._buffers, starts, batch, strict=True):
+            memory.view(slot.pinned, TensorType.of(array), buffer.layout, start)[...] = array
         self._stream.wait_event(slot.consumed)
-        self._gpu.copy(slot.block, slot.pinned, self._stream)
+        self._gpu.copy(slot.block, slot.pinned[:size], self._stream)
         slot.arrived.record(self._stream)
         slot.batch = batch
 
@@ -49,7 +56,7 @@ class Feeder:
         self.send(batch)
         slot, gpu = self._slots[0], self._gpu
         gpu.stream.wait_event(slot.arrived)
-        for target, start in zip(map(block, self._buffers), self._starts, strict=True):
+        for target, start in zip(map(block, self._buffers), _starts(batch), strict=False):
             gpu.copy(target, slot.block[start : start + target.nbytes])
         slot.consumed.record(gpu.stream)
         slot.batch = None

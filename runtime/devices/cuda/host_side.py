@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from gradloom.compiler.ir import Array, Node
+from gradloom.compiler.ir.dims import NeedsNumberError, Sizes, symbol, symbols_in
+from gradloom.compiler.ir.sizing import depends_on_sizes
 from gradloom.compiler.plan.arena import assign_offsets, pack
 from gradloom.compiler.plan.host_buffers import host_buffers
 from gradloom.compiler.plan.steps import Buffer, Move, Plan, Run, Step, flatten
@@ -14,19 +16,27 @@ from gradloom.runtime.state.state import State
 from gradloom.runtime.system import memory
 
 
+def _require_numbers(symbols: Iterable[str]) -> None:
+    if names := list(symbols):
+        raise NeedsNumberError(sum(map(symbol, names)), "the part that stays off the GPU")
+
+
 class HostSide:
-    def __init__(self, plan: Plan, state: Sequence[State]) -> None:
+    def __init__(self, plan: Plan, state: Sequence[State], sizes: Sizes) -> None:
         """Takes the host's buffers out of the plan's arena."""
-        own = host_buffers(plan)
+        self.buffers = own = host_buffers(plan)
         self.views = {x: held.view for x, held in zip(plan.state, state, strict=True) if x in own}
         self.state = [held for x, held in zip(plan.state, state, strict=True) if x in own]
         self._plan, self._constants = plan, dict[Buffer, Array]()
         self._kernels: Mapping[Node, LoadedKernel] = {}
+        _require_numbers(symbols_in(*(n for buffer in own for n in buffer.type.shape)))
         if own:
             assign_offsets(plan, elsewhere=own)
             self._allocate(own - self.views.keys())
         steps = flatten([*plan.preparation, *plan.steps])
         self.nodes = {step.node for step in steps if isinstance(step, Run) and self.runs(step)}
+        if any(map(depends_on_sizes, self.nodes)):
+            _require_numbers(sizes)
 
     def _allocate(self, buffers: set[Buffer]) -> None:
         arena = memory.allocate(pack(self._plan, buffers - self._plan.invariant))

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from functools import partial
 
 from gradloom.compiler.codegen.loops.index import round_up
-from gradloom.compiler.ir import Array
-from gradloom.compiler.plan.arena import aligned
+from gradloom.compiler.ir import Array, Node, TensorType
+from gradloom.compiler.ir.dims import Dim, Sizes, substitute
+from gradloom.compiler.ir.sizing import specialized_node, substituted
+from gradloom.compiler.plan.arena import aligned, lifetimes
 from gradloom.compiler.plan.steps import Buffer, Plan
 from gradloom.runtime.devices.cuda.driver import Block, Gpu
 from gradloom.runtime.state.state import State
@@ -24,7 +26,7 @@ class Resident:
 
 
 class Storage:
-    """What lies outside the arena. `within` adds the rest."""
+    """What lies outside the arena. `within` adds the rest, for one set of sizes."""
 
     def __init__(
         self,
@@ -41,11 +43,12 @@ class Storage:
         self._offsets, size = dict[Buffer, int](), 0
         for buffer in (*plan.constants, *prepared):
             self._offsets[buffer], size = size, size + aligned(buffer.type.nbytes)
-        self._extra_start, self.workspace_start = (
-            round_up(size, 256),
-            round_up(plan.arena_bytes, 256),
-        )
+        self._extra_start = round_up(size, 256)
+        self.sizes: Sizes = {}
+        self._known: dict[str, Dim] = {}
+        self._starts: dict[Buffer, int] = {}
         self._arena: Block = None
+        self.workspace: Block = None
         self.nbytes = self._extra_start + extra_bytes
         self.new_state = [held for held in self._held.values() if gpu not in held.copies]
 
@@ -60,29 +63,43 @@ class Storage:
         self._blocks.update({b: own[x : x + b.type.nbytes] for b, x in self._offsets.items()})
         self.write(list(self._plan.constants), list(self._plan.constants.values()))
 
-    def within(self, arena: Block) -> "Storage":
+    @property
+    def workspace_start(self) -> int:
+        return round_up(self._plan.arena_bytes, 256)
+
+    def within(self, arena: Block, sizes: Sizes) -> "Storage":
+        """It keeps the offsets of now, since a call from within a run may pack the arena again."""
         bound = shallow_copy(self)
-        bound._arena, bound._blocks = arena, dict(self._blocks)
+        bound.sizes, bound._known, bound._blocks = sizes, {}, dict(self._blocks)
+        bound._arena, bound.workspace = arena, arena[self.workspace_start :]
+        bound._starts = {buffer: buffer.offset or 0 for buffer in lifetimes(self._plan)}
         return bound
 
-    @property
-    def workspace(self) -> Block:
-        return self._arena[self.workspace_start :]
+    def number(self, extent: Dim) -> int:
+        return substitute(extent, self.sizes, self._known)
+
+    def type(self, buffer: Buffer) -> TensorType:
+        return substituted(buffer.type, self.sizes, self._known) if self.sizes else buffer.type
+
+    def node(self, node: Node) -> Node:
+        return specialized_node(node, self.sizes) if self.sizes else node
 
     def block(self, buffer: Buffer) -> Block:
         if buffer not in self._blocks:
-            start = buffer.offset or 0
-            self._blocks[buffer] = self._arena[start : start + buffer.type.nbytes]
+            whole, offset = buffer.within or (buffer, 0)
+            start = self._starts[whole] + self.number(offset)
+            self._blocks[buffer] = self._arena[start : start + self.type(buffer).nbytes]
         return self._blocks[buffer]
 
     def read(self, buffers: Sequence[Buffer]) -> list[Array]:
         """Waits for the stream, unless all are on the host. Those are lent, and not copied."""
-        copies = {b: memory.allocate(b.type.nbytes) for b in buffers if b not in self._on_host}
+        types = {b: self.type(b) for b in buffers if b not in self._on_host}
+        copies = {b: memory.allocate(type.nbytes) for b, type in types.items()}
         for buffer, copy in copies.items():
             self.gpu.copy(copy, self.block(buffer))
         if copies or not buffers:
             self.gpu.stream.synchronize()
-        views = {b: memory.view(copy, b.type, b.layout) for b, copy in copies.items()}
+        views = {b: memory.view(copy, types[b], b.layout) for b, copy in copies.items()}
         return [views[b] if b in views else self._on_host[b] for b in buffers]
 
     def write(self, buffers: Sequence[Buffer], arrays: Sequence[Array]) -> None:
