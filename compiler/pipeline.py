@@ -20,6 +20,7 @@ from gradloom.compiler.passes.general.decompose import decompose
 from gradloom.compiler.passes.general.fold_constants import fold_constants
 from gradloom.compiler.passes.general.simplify import simplify
 from gradloom.compiler.passes.general.sink_dataset import sink_dataset
+from gradloom.compiler.passes.loops.optimize_scans import optimize_scans
 from gradloom.compiler.passes.lowering.assign_layout import assign_layout
 from gradloom.compiler.passes.lowering.fuse_kernels import fuse_kernels, kernel_for_each_node
 from gradloom.compiler.passes.lowering.place_on_host import place_on_host
@@ -37,6 +38,7 @@ PASSES: dict[str, Pass] = {
     "fold-batch-norm": fold_batch_norm,
     "insert-fake-quant": insert_fake_quant,
     "lower-to-int8": lower_to_int8,
+    "optimize-scans": optimize_scans,
     "autodiff": autodiff,
     "partition": partition,
     "sparse-rows": sparse_rows,
@@ -99,7 +101,9 @@ def graph_passes(*, sink: bool = False) -> list[str]:
     return [
         *FORWARD,
         "lower-to-int8",
+        "optimize-scans",
         "autodiff",
+        "optimize-scans",
         "partition",
         "sparse-rows",
         "serve-tables",

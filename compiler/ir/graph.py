@@ -153,6 +153,13 @@ class Node:
         )
 
     @property
+    def is_pure(self) -> bool:
+        """Whether its results depend on its operands alone, and are all that it does."""
+        if self.op.effectful or self.op.needs_runtime:
+            return False
+        return all(node.is_pure for region in self.regions for node in region.nodes)
+
+    @property
     def on_host(self) -> bool:
         return self.placement is Placement.HOST
 

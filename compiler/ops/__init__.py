@@ -114,6 +114,7 @@ from gradloom.compiler.ops.reduction import (
 )
 from gradloom.compiler.ops.regions import CustomGradient, Fused, Grad, RegionOp
 from gradloom.compiler.ops.rows import FirstPositions, PutRows, merge_rows
+from gradloom.compiler.ops.scan import Scan, scan
 from gradloom.compiler.ops.serving import (
     OnStripe,
     PullRows,

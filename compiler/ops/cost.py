@@ -20,6 +20,11 @@ flop_rules = OpTable(_of_regions)
 flop_rules.exempt(*(kind for kind in Kind if kind is not Kind.PRODUCT))
 
 
+@flop_rules.on(ops.Scan)
+def _scan(op: ops.Scan, node: Node) -> int:
+    return op.length * _of_regions(op, node)
+
+
 @flop_rules.on(ops.Matmul)
 def _matmul(op: ops.Matmul, node: Node) -> int:
     return 2 * node.output.type.size * node.inputs[0].shape[-2 if op.transpose_a else -1]

@@ -2,10 +2,11 @@
 
 import bisect
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 
 from gradloom.compiler.ir.types import ALIGNMENT
-from gradloom.compiler.plan.steps import Branch, Buffer, Move, Plan, Run, Step, flatten
+from gradloom.compiler.plan.steps import Branch, Buffer, Move, Plan, Repeat, Run, Step, flatten
 
 _CHEAP_ROOM = 1 << 19
 
@@ -69,6 +70,13 @@ def lifetimes(plan: Plan) -> dict[Buffer, tuple[int, int]]:
         wholes = (buffer.within[0] if buffer.within else buffer for buffer in buffers)
         spans.update((buffer, (spans.get(buffer, (now,))[0], now)) for buffer in wholes)
 
+    @contextmanager
+    def looping() -> Iterator[None]:
+        """What a loop inherits, it needs again on the next iteration."""
+        start = now
+        yield
+        touch([buffer for buffer, (first, last) in spans.items() if first <= start < last])
+
     def visit(steps: Sequence[Step]) -> None:
         for step in steps:
             if isinstance(step, Run):
@@ -78,13 +86,17 @@ def lifetimes(plan: Plan) -> dict[Buffer, tuple[int, int]]:
             elif isinstance(step, Branch):
                 touch([step.flag])
                 visit([*step.then, *step.otherwise])
+            elif isinstance(step, Repeat):
+                touch(step.wholes.values())
+                with looping():
+                    touch(step.sequences)
+                    visit(step.body)
+                    touch([*step.stacks, *step.wholes.values()])
             else:
-                start = now
-                visit(step.test)
-                touch([step.flag])
-                visit(step.body)
-                # What the loop inherits, it needs again on the next iteration.
-                touch([buffer for buffer, (first, last) in spans.items() if first <= start < last])
+                with looping():
+                    visit(step.test)
+                    touch([step.flag])
+                    visit(step.body)
 
     touch(plan.inputs)
     visit(plan.steps)

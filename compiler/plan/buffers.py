@@ -1,6 +1,7 @@
 """Gives each value of a scheduled graph a buffer, writing in place wherever that is safe."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import accumulate
 
 from gradloom.compiler import ops
@@ -8,7 +9,7 @@ from gradloom.compiler.ir import Graph, Kind, Node, TensorType, Value
 from gradloom.compiler.ir.sizing import assuming, depends_on_sizes
 from gradloom.compiler.ir.types import same_memory
 from gradloom.compiler.plan.arena import aligned, assign_offsets
-from gradloom.compiler.plan.steps import Branch, Buffer, Loop, Move, Plan, Run, Step
+from gradloom.compiler.plan.steps import Branch, Buffer, Loop, Move, Plan, Repeat, Run, Step
 
 
 def plan_memory(graph: Graph) -> Plan:
@@ -123,6 +124,8 @@ class _Planner:
             self.steps.append(
                 Loop(test.steps, flag, self._region(node.regions[1], arguments, outputs))
             )
+        elif isinstance(node.op, ops.Scan):
+            self._add_scan(node.op, node.regions[0], inputs, outputs)
         elif isinstance(node.op, ops.If):
             then, otherwise = (self._region(region, inputs[1:], outputs) for region in node.regions)
             self.steps.append(Branch(inputs[0], then, otherwise))
@@ -130,6 +133,25 @@ class _Planner:
             if table := node.overwritten:
                 self._move([(self.buffers[table], outputs[0])])
             self.steps.append(Run(node, inputs, outputs))
+
+    def _add_scan(
+        self, op: ops.Scan, body: Graph, inputs: Sequence[Buffer], outputs: Sequence[Buffer]
+    ) -> None:
+        starts, invariant, sequences = op.split(inputs)
+        carried, stacks = outputs[: op.carried], outputs[op.carried :]
+        self._move(list(zip(starts, carried, strict=True)))
+        read = list(map(_buffer_for, op.split(body.params).sequences))
+        made = list(map(_buffer_for, body.results[op.carried :]))
+        arguments = dict(zip(body.params, [*carried, *invariant, *read], strict=True))
+        targets = list(zip(body.results, [*carried, *made], strict=True))
+        # A parameter is stacked at once, so that its next value can be made in its place.
+        early = {buffer: x for x, buffer in targets[op.carried :] if x in arguments}
+        late = [(x, buffer) for x, buffer in targets if buffer not in early]
+        rest = replace(body, results=[x for x, _ in late])
+        steps: list[Step] = [Move(arguments[x], buffer) for buffer, x in early.items()]
+        steps += _Planner(self._plan, rest, [*arguments.values()], late[::-1]).steps
+        rows = dict(zip(read, sequences, strict=True)), dict(zip(made, stacks, strict=True))
+        self.steps.append(Repeat(op.length, op.reverse, *rows, steps))
 
     def _is_invariant(self, node: Node, inputs: Sequence[Buffer]) -> bool:
         """Such as a batch norm's scale for inference. Nothing that grows is kept for ever."""
@@ -193,7 +215,7 @@ def _works_in_place(node: Node, operand: Value, result: Value) -> bool:
         return False
     source, target = node.inputs.index(operand), node.outputs.index(result)
     if node.kind is Kind.CONTROL:
-        return source == target or not any(binding.repeats for binding in node.bindings)
+        return all(source == target < len(x.outputs) for x in node.bindings if x.repeats)
     if node.kind is not Kind.KERNEL:
         return False
     body = node.regions[0]

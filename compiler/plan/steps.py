@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, Layout, Node, TensorType
@@ -55,7 +56,27 @@ class Loop:
     body: Sequence[Step]
 
 
-Step = Run | Move | Branch | Loop
+@dataclass(frozen=True)
+class Repeat:
+    """Run `body` once for each row of some sequences and stacks.
+
+    A device may copy each row to or from its slice's buffer, or let the body work on the row.
+    """
+
+    count: int
+    reverse: bool
+    sequences: Mapping[Buffer, Buffer]
+    """By the slices that the body reads."""
+    stacks: Mapping[Buffer, Buffer]
+    """By the slices that it writes."""
+    body: Sequence[Step]
+
+    @cached_property
+    def wholes(self) -> Mapping[Buffer, Buffer]:
+        return {**self.sequences, **self.stacks}
+
+
+Step = Run | Move | Branch | Loop | Repeat
 
 
 @dataclass
@@ -79,6 +100,21 @@ def flatten(steps: Sequence[Step]) -> Iterator[Step]:
             yield from flatten([*step.then, *step.otherwise])
         elif isinstance(step, Loop):
             yield from flatten([*step.test, *step.body])
+        elif isinstance(step, Repeat):
+            yield from flatten(step.body)
+
+
+def written(steps: Sequence[Step]) -> set[Buffer]:
+    """The buffers that may change while the steps run."""
+    found: set[Buffer] = set()
+    for step in flatten(steps):
+        if isinstance(step, Run):
+            found.update(step.outputs)
+        elif isinstance(step, Move):
+            found.add(step.target)
+        elif isinstance(step, Repeat):
+            found.update(step.sequences, step.stacks.values())
+    return found
 
 
 def print_plan(plan: Plan) -> str:
@@ -103,6 +139,13 @@ def print_plan(plan: Plan) -> str:
                 yield from lines(step.then, indent + "  ")
                 yield f"{indent}else"
                 yield from lines(step.otherwise, indent + "  ")
+            elif isinstance(step, Repeat):
+                yield f"{indent}repeat {step.count} times" + (" in reverse" if step.reverse else "")
+                for part, whole in step.sequences.items():
+                    yield f"{indent}  row({show([whole])}) -> ({show([part])})"
+                yield from lines(step.body, indent + "  ")
+                for part, whole in step.stacks.items():
+                    yield f"{indent}  stack({show([part])}) -> ({show([whole])})"
             else:
                 yield f"{indent}loop"
                 yield from lines(step.test, indent + "  ")

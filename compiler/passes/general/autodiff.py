@@ -4,8 +4,9 @@ from collections.abc import Iterable, Sequence
 
 from gradloom.compiler import ops
 from gradloom.compiler.errors import UnsupportedError
-from gradloom.compiler.ir import Builder, Graph, Node, Value, inline, located
+from gradloom.compiler.ir import Builder, Gradients, Graph, Node, Value, inline, located
 from gradloom.compiler.passes.context import PassContext
+from gradloom.compiler.passes.general.scan_gradient import scan_gradient
 from gradloom.compiler.passes.rewrite import Outcome, RuleSet
 
 expand_requests = RuleSet()
@@ -25,7 +26,9 @@ def expand(op: ops.Grad, node: Node) -> Outcome:
     wanted = [body.params[number] for number in op.wrt]
     seeds = [body.add_param(seed.type) for seed in node.inputs[len(body.params) :]]
     with Builder(body).like(node) as builder:
-        body.results += _backward(builder, node, seeds, wanted)
+        found = _backward(builder, list(zip(body.results, seeds, strict=False)), wanted)
+        builder.like(node)
+        body.results += [a or ops.full(x.type, 0) for a, x in zip(found, wanted, strict=True)]
     return inline(body, node.inputs)
 
 
@@ -40,28 +43,33 @@ def keep_forward(op: ops.CustomGradient, node: Node) -> Outcome:
 
 
 def _backward(
-    builder: Builder, request: Node, seeds: Sequence[Value], wanted: Sequence[Value]
-) -> list[Value]:
+    builder: Builder, seeds: Sequence[tuple[Value, Value]], wanted: Sequence[Value]
+) -> Gradients:
     forward = list(builder.graph.nodes)
     active = _influenced(forward, wanted)
     grads: dict[Value, Value] = {}
 
-    def accumulate(values: Iterable[Value], parts: Iterable[Value | None]) -> None:
-        for value, part in zip(values, parts, strict=True):
+    def accumulate(parts: Iterable[tuple[Value, Value | None]]) -> None:
+        for value, part in parts:
             if part is not None and value in active and value.dtype.is_float:
                 grads[value] = grads[value] + part if value in grads else part
 
-    accumulate(builder.graph.results[: len(seeds)], seeds)
+    accumulate(seeds)
     for node in reversed(forward):
         incoming = [grads.get(value) for value in node.outputs]
         if any(incoming):
             builder.like(node)
             try:
-                accumulate(node.inputs, node.op.gradient(node, *incoming))
+                accumulate(zip(node.inputs, _gradient(node, incoming, active), strict=True))
             except UnsupportedError as error:
                 raise UnsupportedError(located(node.location, str(error))) from None
-    builder.like(request)
-    return [grads.get(param) or ops.full(param.type, 0) for param in wanted]
+    return [grads.get(param) for param in wanted]
+
+
+def _gradient(node: Node, incoming: Gradients, active: set[Value]) -> Gradients:
+    if isinstance(node.op, ops.Scan):
+        return scan_gradient(node, incoming, active, _backward)
+    return node.op.gradient(node, *incoming)
 
 
 def _influenced(nodes: Sequence[Node], sources: Sequence[Value]) -> set[Value]:

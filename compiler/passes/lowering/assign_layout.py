@@ -169,7 +169,7 @@ def _control(op: Op, node: Node, assigner: _Assigner) -> None:
     assigner.free.difference_update(node.inputs)
     decided: dict[Value, Layout] = {}
     for region, arguments, outputs, repeats in node.bindings:
-        for param, argument in zip(region.params, arguments, strict=True):
+        for param, argument in zip(region.params, arguments, strict=False):
             param.layout = argument.layout
         inner = _Assigner(region)
         for number, output in enumerate(outputs):
@@ -178,6 +178,22 @@ def _control(op: Op, node: Node, assigner: _Assigner) -> None:
                 layout = decided.setdefault(output, source.layout)
                 region.results[number] = inner.convert(region.results[number], layout)
             output.layout = decided.setdefault(output, source.layout)
+
+
+@layout_rules.on(ops.Scan)
+def _scan(op: ops.Scan, node: Node, assigner: _Assigner) -> None:
+    """Each slice of a sequence or a stack lies in one piece."""
+    body, first = node.regions[0], len(node.inputs) - op.sequences
+    for number, param in enumerate(body.params[first:], first):
+        param.layout = tuple(axis - 1 for axis in node.inputs[number].layout if axis)
+        node.inputs[number] = assigner.convert(node.inputs[number], _stacked(param.layout))
+    _control(op, node, assigner)
+    for result, stack in op.rows(node)[1]:
+        stack.layout = _stacked(result.layout)
+
+
+def _stacked(layout: Layout) -> Layout:
+    return (0, *(axis + 1 for axis in layout))
 
 
 def _completed(shape: Shape, moving: Sequence[int]) -> Layout:

@@ -17,8 +17,10 @@ def schedule(graph: Graph, context: PassContext) -> None:
 
 def _reorder(graph: Graph, ties: Collection[tuple[Value, Value]], context: PassContext) -> None:
     for node in graph.nodes:
-        for region, _, _, repeats in node.bindings if node.kind is Kind.CONTROL else ():
-            carried = zip(region.params, region.results if repeats else (), strict=False)
+        for region, _, outputs, repeats in node.bindings if node.kind is Kind.CONTROL else ():
+            carried = zip(
+                region.params, region.results[: len(outputs)] if repeats else (), strict=False
+            )
             _reorder(region, list(carried), context)
     dag = dependencies(graph)
     users = graph.users()

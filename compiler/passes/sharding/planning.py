@@ -122,8 +122,15 @@ class ShardingPlan:
     def _add_control(self, node: Node) -> None:
         for merge in entry_merges(node.bindings):
             self._tie(*merge)
+        sequences, stacks = node.op.rows(node) if isinstance(node.op, ops.Scan) else ([], [])
+        for row, whole in sequences:
+            labels = each_axis(row)
+            self._add(Site(self.mesh, [(whole, (None, *labels))], [(row, labels)]))
         for region in node.regions:
             self._add_nodes(region)
+        for row, whole in stacks:
+            labels = each_axis(row)
+            self._add(Site(self.mesh, [(row, labels)], [(whole, (None, *labels))]))
         for merge in exit_merges(node.bindings):
             self._tie(*merge)
 

@@ -63,7 +63,10 @@ class RankGraphBuilder:
         if isinstance(node.op, ops.Partition | ops.Held | ops.Shard | ops.Broadcast):
             return
         site = self._plan.site_of.get(node)
-        outputs = self._compute(site, node) if site else self._control(node)
+        if isinstance(node.op, ops.Scan):
+            outputs = self._scan(node.op, node)
+        else:
+            outputs = self._compute(site, node) if site else self._control(node)
         pending = (site.partial, site.reduction) if site else ((), "sum")
         for whole, own in zip(node.outputs, outputs, strict=True):
             own.name = whole.name
@@ -81,6 +84,16 @@ class RankGraphBuilder:
             for binding in node.bindings
         ]
         return node.op.emit(*map(self._fetch, node.inputs, wanted), regions=regions)
+
+    def _scan(self, op: ops.Scan, node: Node) -> list[Value]:
+        """Every rank takes every turn."""
+        body, mesh, slicing = node.regions[0], self._plan.mesh, self._plan.slicing
+        carried, invariant, slices = op.split(list(map(slicing, body.params)))
+        wanted = [*carried, *invariant, *(Slicing(mesh, ((), *x.axes)) for x in slices)]
+        stacked = [Slicing(mesh, slicing(x).axes[1:]) for x in node.outputs[op.carried :]]
+        builder = RankGraphBuilder(self._plan, self._request, self._fusion)
+        own = builder.graph(body, [*carried, *stacked])
+        return op.emit(*map(self._fetch, node.inputs, wanted), regions=[own])
 
     def _compute(self, site: Site, node: Node) -> list[Value]:
         op = node.op

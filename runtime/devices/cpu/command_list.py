@@ -1,9 +1,8 @@
 """Encodes a plan as the commands that executor.ll runs."""
 
-from collections.abc import Callable, Mapping, Sequence, Set
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
 from enum import IntEnum
-from itertools import chain, takewhile
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,11 +11,12 @@ from cachetools import LRUCache
 from gradloom.compiler import ops
 from gradloom.compiler.codegen.loops.instructions import Argument, Operand, Result, Workspace
 from gradloom.compiler.ir import Array, Node, TensorType
-from gradloom.compiler.ir.assumptions import SizeGuard
-from gradloom.compiler.ir.dims import Dim, Sizes, hint, is_symbolic, substitute
+from gradloom.compiler.ir.dims import Dim, Sizes, is_symbolic, substitute
 from gradloom.compiler.ir.sizing import has_symbols, substituted
-from gradloom.compiler.plan.steps import Branch, Buffer, Loop, Move, Plan, Run, Step
-from gradloom.runtime.devices.cpu.linker import NativeFunction
+from gradloom.compiler.plan.steps import Branch, Buffer, Loop, Move, Plan, Repeat, Run, Step
+from gradloom.runtime.devices.cpu.loaded_kernel import Call, LoadedKernel
+from gradloom.runtime.devices.cpu.packing import Packed
+from gradloom.runtime.devices.cpu.turns import SliceAddress, Turns
 from gradloom.runtime.state.queue import signature
 from gradloom.runtime.system import memory
 
@@ -45,66 +45,10 @@ class Code(IntEnum):
     POP = 8
     STAMP = 9
     """Add b times the clock to the word at a, and c to the next."""
-
-
-@dataclass(frozen=True)
-class Call:
-    """A launch whose code is loaded."""
-
-    function: NativeFunction
-    arguments: Sequence[Argument]
-    tasks: int
-    counter: int | None = None
-    """The address of two words that add up its time and count its runs."""
-
-
-@dataclass(frozen=True)
-class LoadedKernel:
-    calls: Sequence[Call]
-    workspace_bytes: int
-    scratch_bytes: int
-    guards: Sequence[SizeGuard] = ()
-
-
-def _is_sized(argument: Argument) -> bool:
-    return is_symbolic(argument.offset if isinstance(argument, Workspace) else argument)
-
-
-def _invariant_calls(step: Run, kernel: LoadedKernel, invariant: Set[Buffer]) -> Sequence[Call]:
-    """The first launches, if they only turn invariant operands into workspace: packing weights."""
-
-    def is_steady(call: Call) -> bool:
-        if any(map(_is_sized, (*call.arguments, call.tasks))):
-            return False
-        operands = [step.inputs[x.number] for x in call.arguments if isinstance(x, Operand)]
-        return invariant >= set(operands) and not any(isinstance(x, Result) for x in call.arguments)
-
-    return list(takewhile(is_steady, kernel.calls))
-
-
-def _filled_bytes(kernel: LoadedKernel, calls: Sequence[Call]) -> int:
-    """How much of the workspace some launches use. Each `Workspace` starts a separate part."""
-
-    def offsets(calls: Sequence[Call]) -> list[int]:
-        return [x.offset for call in calls for x in call.arguments if isinstance(x, Workspace)]
-
-    last = max(offsets(calls), default=-1)
-    later = (x for x in offsets(kernel.calls) if hint(x) > last)
-    return min(later, default=kernel.workspace_bytes, key=hint)
-
-
-Packed = Mapping[Node, tuple[Array, int]]
-"""The start of a workspace that a node keeps between runs, and how many of its launches fill it."""
-
-
-def allocate_packed(plan: Plan, kernels: Mapping[Node, LoadedKernel]) -> Packed:
-    packed = {}
-    for step in plan.steps:
-        if isinstance(step, Run) and (kernel := kernels.get(step.node)):
-            calls = _invariant_calls(step, kernel, plan.invariant)
-            if calls and not is_symbolic(nbytes := _filled_bytes(kernel, calls)):
-                packed[step.node] = memory.allocate(nbytes), len(calls)
-    return packed
+    BEGIN = 10
+    """Note that no turn has been taken, in the table that starts at word a."""
+    TURN = 11
+    """Jump to c if all have been. Else set the words that the table lists, up to word b."""
 
 
 class _Movable(int):
@@ -142,6 +86,9 @@ class CommandList:
         """The symbolic types that PEEK commands wait for."""
         self._flag = np.zeros(1, np.bool_)
         self._packed = packed
+        self._turns: list[Turns] = []
+        self._wholes: dict[Buffer, Buffer] = {}
+        """For each slice, its sequence or stack."""
         self.host_steps: dict[int, Run] = {}
         """What Python must do at a LEAVE, by command number."""
         self._prepare(plan)
@@ -164,11 +111,23 @@ class CommandList:
         if addresses:
             self._words[self._moved_slots] = np.array(addresses, np.int64)[self._moved_buffers]
 
+    def view(self, buffer: Buffer, views: Mapping[Buffer, Array]) -> Array:
+        """Where a buffer is while the commands wait for Python."""
+        if buffer not in self._wholes:
+            return views[buffer]
+        turns = next(x for x in self._turns if buffer in x.step.wholes)
+        return self.view(self._wholes[buffer], views)[turns.row(self._words), ...]
+
     def _address(self, buffer: Buffer) -> int:
+        if buffer in self._wholes:
+            return SliceAddress.of(buffer)
         return self._movable.get(buffer) or self._usual_address(buffer)
 
     def _lay_out(self) -> None:
         words = [*chain.from_iterable(self._commands), *self._arguments]
+        unset = {slot for slot, x in enumerate(words) if type(x) is SliceAddress}
+        for turns in self._turns:
+            turns.append_table(words, unset, self._address)
         moved = [(slot, x.number) for slot, x in enumerate(words) if type(x) is _Movable]
         self._moved_slots, self._moved_buffers = np.array(moved, np.intp).reshape(-1, 2).T.copy()
         slots = [number for number, word in enumerate(words) if is_symbolic(word)]
@@ -186,7 +145,10 @@ class CommandList:
 
     def _prepare(self, plan: Plan) -> None:
         self._steps(plan.preparation)
-        for step in plan.steps:
+        self._pack(plan.steps)
+
+    def _pack(self, steps: Sequence[Step]) -> None:
+        for step in steps:
             if isinstance(step, Run) and step.node in self._packed:
                 for call in self._kernels[step.node].calls[: self._packed[step.node][1]]:
                     self._launch(call, step)
@@ -207,6 +169,8 @@ class CommandList:
                 self._branch(step)
             elif isinstance(step, Loop):
                 self._loop(step)
+            elif isinstance(step, Repeat):
+                self._repeat(step)
             else:
                 self._run(step)
 
@@ -228,6 +192,16 @@ class CommandList:
         self._steps(loop.body)
         self._add(Code.JUMP, c=start)
         self._land(to_end)
+
+    def _repeat(self, step: Repeat) -> None:
+        self._wholes.update(step.wholes)
+        self._pack(step.body)
+        begin, turn = self._add(Code.BEGIN), self._add(Code.TURN)
+        self._steps(step.body)
+        self._add(Code.POLL)
+        self._add(Code.JUMP, c=turn)
+        self._land(turn)
+        self._turns.append(Turns(step, begin))
 
     def _run(self, step: Run) -> None:
         op = step.node.op

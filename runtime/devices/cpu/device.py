@@ -20,18 +20,14 @@ from gradloom.compiler.reference.interpreter import Interpreter
 from gradloom.runtime.comm.world import PendingCollective, world
 from gradloom.runtime.devices.arenas import ArenaPool
 from gradloom.runtime.devices.cpu import processor
-from gradloom.runtime.devices.cpu.command_list import (
-    Call,
-    Code,
-    CommandList,
-    LoadedKernel,
-    allocate_packed,
-)
+from gradloom.runtime.devices.cpu.command_list import Code, CommandList
 from gradloom.runtime.devices.cpu.crossings import Crossings, movable_buffers
 from gradloom.runtime.devices.cpu.executor import Executor
 from gradloom.runtime.devices.cpu.library import load_kernels
 from gradloom.runtime.devices.cpu.listings import listings
+from gradloom.runtime.devices.cpu.loaded_kernel import Call, LoadedKernel
 from gradloom.runtime.devices.cpu.loader import Loader
+from gradloom.runtime.devices.cpu.packing import allocate_packed
 from gradloom.runtime.devices.cpu.peaks import measure_peaks
 from gradloom.runtime.devices.interface import Device, Loaded
 from gradloom.runtime.devices.numbering import start_timing
@@ -204,12 +200,14 @@ class CpuExecutable(Planned[_Binding]):
                     interpreter.queue.next_types()
                 continue
             if command in program.host_steps:
-                self._run_on_host(program.host_steps[command], views, interpreter)
+                self._run_on_host(program.host_steps[command], program, views, interpreter)
             elif queue:
                 queue.raise_old_error()
             command += 1
 
-    def _run_on_host(self, step: Run, views: BufferViews, interpreter: Interpreter) -> None:
+    def _run_on_host(
+        self, step: Run, program: CommandList, views: BufferViews, interpreter: Interpreter
+    ) -> None:
         if isinstance(step.node.op, ops.AllReduceStart):
             bucket = step.inputs[0].within
             assert bucket
@@ -223,9 +221,11 @@ class CpuExecutable(Planned[_Binding]):
             del self._transfers[step.inputs[0]]
             return
         node = specialized_node(step.node, views.sizes) if views.sizes else step.node
-        results = interpreter.run_node(node, [views[buffer] for buffer in step.inputs])
+        results = interpreter.run_node(
+            node, [program.view(buffer, views) for buffer in step.inputs]
+        )
         for buffer, array in zip(step.outputs, results, strict=True):
-            views[buffer][...] = array
+            program.view(buffer, views)[...] = array
 
     def _kernel_listings(self) -> dict[str, str]:
         with Assumptions(self.graph.sizes):

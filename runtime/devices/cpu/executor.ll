@@ -307,7 +307,43 @@ done:
   ret void
 }
 
-; Runs commands of four words, which program.py describes, from number `start` on. It returns the
+; Starts a scan's next turn, if it has one. Its table is laid out in turns.py.
+define internal i1 @turn(ptr %program, i64 %start, i64 %end) {
+entry:
+  %table = getelementptr i64, ptr %program, i64 %start
+  %taken = load i64, ptr %table
+  %count = call i64 @word(ptr %table, i64 1)
+  %more = icmp slt i64 %taken, %count
+  br i1 %more, label %take, label %done
+take:
+  %taken.next = add i64 %taken, 1
+  store i64 %taken.next, ptr %table
+  %first = call i64 @word(ptr %table, i64 2)
+  %direction = call i64 @word(ptr %table, i64 3)
+  %distance = mul i64 %taken, %direction
+  %row = add i64 %first, %distance
+  %entries = add i64 %start, 4
+  br label %test
+test:
+  %number = phi i64 [%entries, %take], [%number.next, %aim]
+  %any = icmp ult i64 %number, %end
+  br i1 %any, label %aim, label %done
+aim:
+  %item = getelementptr i64, ptr %program, i64 %number
+  %slot = load i64, ptr %item
+  %base = call i64 @word(ptr %item, i64 1)
+  %stride = call i64 @word(ptr %item, i64 2)
+  %offset = mul i64 %row, %stride
+  %address = add i64 %base, %offset
+  %target = getelementptr i64, ptr %program, i64 %slot
+  store i64 %address, ptr %target
+  %number.next = add i64 %number, 3
+  br label %test
+done:
+  ret i1 %more
+}
+
+; Runs commands of four words, which command_list.py describes, from number `start` on. It returns the
 ; number of the command that needs Python.
 define i64 @kernel(ptr %pool, ptr %program, i64 %start, ptr %ring, i64 %clock, i64 %deadline) {
 entry:
@@ -328,7 +364,7 @@ fetch:
   switch i64 %code, label %leave [
     i64 1, label %launch  i64 2, label %copy  i64 3, label %jump  i64 4, label %test
     i64 5, label %poll    i64 6, label %peek  i64 7, label %read  i64 8, label %pop
-    i64 9, label %stamp
+    i64 9, label %stamp   i64 10, label %begin  i64 11, label %turn
   ]
 launch:
   call void @launch(ptr %pool, ptr %a.address, ptr %b.address, i64 %c)
@@ -376,6 +412,13 @@ stamp:
   %calls = getelementptr i64, ptr %a.address, i64 1
   atomicrmw add ptr %calls, i64 %c monotonic
   br label %next
+begin:
+  %taken.at = getelementptr i64, ptr %program, i64 %a
+  store i64 0, ptr %taken.at
+  br label %next
+turn:
+  %goes.on = call i1 @turn(ptr %program, i64 %a, i64 %b)
+  br i1 %goes.on, label %next, label %jump
 next:
   br label %fetch
 leave:

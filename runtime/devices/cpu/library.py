@@ -23,9 +23,9 @@ from gradloom.compiler.ir import Graph, dims
 from gradloom.compiler.ir.assumptions import Assumptions, SizeGuard
 from gradloom.compiler.ir.dims import Sizes
 from gradloom.compiler.ir.sizing import depends_on_sizes
-from gradloom.runtime.devices.cpu.command_list import Call, LoadedKernel
 from gradloom.runtime.devices.cpu.linker import NativeFunction
 from gradloom.runtime.devices.cpu.llvm_driver import Module
+from gradloom.runtime.devices.cpu.loaded_kernel import Call, LoadedKernel
 from gradloom.runtime.devices.cpu.loader import Loader, function_name
 from gradloom.runtime.system import resources
 from gradloom.runtime.system.cache import DiskCache

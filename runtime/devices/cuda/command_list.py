@@ -9,10 +9,10 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir.sizing import has_symbols
-from gradloom.compiler.plan.steps import Branch, Buffer, Loop, Move, Run, Step
+from gradloom.compiler.plan.steps import Branch, Buffer, Loop, Move, Repeat, Run, Step
 from gradloom.compiler.reference.interpreter import Interpreter
 from gradloom.runtime.devices.cuda.buckets import BucketReducer, Links
-from gradloom.runtime.devices.cuda.driver import Gpu
+from gradloom.runtime.devices.cuda.driver import Block, Gpu
 from gradloom.runtime.devices.cuda.feeder import Feeder
 from gradloom.runtime.devices.cuda.host_side import HostSide
 from gradloom.runtime.devices.cuda.storage import Storage
@@ -90,6 +90,8 @@ class CommandList:
             return partial(
                 _loop, storage, step.flag, self.action(step.test), self.action(step.body)
             )
+        if isinstance(step, Repeat):
+            return partial(_repeat, storage, step, self.action(step.body))
         assert isinstance(step, Run)
         step = replace(step, node=storage.node(step.node))
         op = step.node.op
@@ -137,6 +139,21 @@ def _loop(storage: Storage, flag: Buffer, test: Action, body: Action, run: Inter
     while storage.read([flag])[0]:
         body(run)
         test(run)
+
+
+def _repeat(storage: Storage, step: Repeat, body: Action, run: Interpreter) -> None:
+    """Rows are copied, so that one captured graph serves every turn. The host never waits."""
+
+    def row(whole: Buffer, part: Buffer, number: int) -> Block:
+        nbytes = storage.block(part).nbytes
+        return storage.block(whole)[number * nbytes : (number + 1) * nbytes]
+
+    for number in range(storage.number(step.count))[:: -1 if step.reverse else 1]:
+        for part, whole in step.sequences.items():
+            storage.gpu.copy(storage.block(part), row(whole, part, number))
+        body(run)
+        for part, whole in step.stacks.items():
+            storage.gpu.copy(row(whole, part, number), storage.block(part))
 
 
 def _on_host(storage: Storage, step: Run, interpreter: Interpreter) -> None:

@@ -10,8 +10,9 @@ from gradloom.compiler.plan.host_buffers import host_buffers
 from gradloom.compiler.plan.steps import Buffer, Move, Plan, Run, Step, flatten
 from gradloom.runtime.devices import get_device
 from gradloom.runtime.devices.cpu import processor
-from gradloom.runtime.devices.cpu.command_list import CommandList, LoadedKernel
+from gradloom.runtime.devices.cpu.command_list import CommandList
 from gradloom.runtime.devices.cpu.device import CpuDevice
+from gradloom.runtime.devices.cpu.loaded_kernel import LoadedKernel
 from gradloom.runtime.state.state import State
 from gradloom.runtime.system import memory
 

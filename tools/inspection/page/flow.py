@@ -61,6 +61,8 @@ class Flow:
 
     def _enter(self, node: Node) -> list[Value]:
         """Adds a node's regions, and gives what is left for the node itself to read."""
+        if isinstance(node.op, ops.Scan):
+            self._alias(node.op.rows(node)[0])
         for binding in node.bindings:
             region = binding.region
             self._alias((x, y) for x, y in binding.passed_in() if y.node is not node)
@@ -73,6 +75,8 @@ class Flow:
             seeds = node.inputs[len(first.params) :]
             return [*first.results[: len(seeds)], *seeds]
         if is_sunk_loop(node):
+            return first.results
+        if isinstance(node.op, ops.Scan):
             return first.results
         flags = node.inputs[: len(node.inputs) - len(node.bindings[0].arguments)]
         return [*flags, *(value for region in node.regions for value in region.results)]

@@ -8,7 +8,7 @@ from gradloom.compiler import ops
 from gradloom.compiler.ir import Graph, Node
 from gradloom.compiler.plan.arena import lifetimes
 from gradloom.compiler.plan.buffers import plan_memory
-from gradloom.compiler.plan.steps import Branch, Buffer, Loop, Move, Plan, Run, Step
+from gradloom.compiler.plan.steps import Branch, Buffer, Loop, Move, Plan, Repeat, Run, Step
 from gradloom.tools.inspection.page.picture import Record
 
 _Action = Run | Move
@@ -45,6 +45,8 @@ def _moments(steps: Sequence[Step]) -> Iterator[_Action | None]:
             yield from (None, *_moments([*step.then, *step.otherwise]))
         elif isinstance(step, Loop):
             yield from (*_moments(step.test), None, *_moments(step.body), None)
+        elif isinstance(step, Repeat):
+            yield from (None, None, *_moments(step.body), None, None)
         else:
             yield step
 

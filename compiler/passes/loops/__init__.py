@@ -1,0 +1,1 @@
+"""Moves work out of scans, to before and after them."""
