@@ -53,9 +53,9 @@ SIZED = {
     "picks": lambda x, m: [ops.topk(x, 2, 3)[0], m[ops.arange(m.shape[0]), labels(m[:, 0], 5)], x.cumsum(2)],
 }  # fmt: skip
 
-# These have constants or weights of fixed extents. And a recurrent layer is unrolled.
-PINNED = {"lstm": "hw", "rnn": "w", "gru": "hw", "layer_norm": "hw", "batch_to_space": "bhw"}
-PINNED |= {"unrolled": "bt", "cross_entropy_pixels": "bhw", "products": "wt"}
+# These have constants or weights of fixed extents. And `unstack` gives a tensor for each row.
+PINNED = {"lstm": "w", "rnn": "w", "gru": "hw", "layer_norm": "hw", "batch_to_space": "bhw"}
+PINNED |= {"unrolled": "b", "cross_entropy_pixels": "bhw", "products": "wt"}
 _FIXED_ROWS = """splitting scatters cross_entropy cross_entropy_soft nll binary regression
     divergence focal pairs positions"""
 PINNED |= dict.fromkeys(_FIXED_ROWS.split(), "t")
