@@ -142,10 +142,10 @@ def print_plan(plan: Plan) -> str:
             elif isinstance(step, Repeat):
                 yield f"{indent}repeat {step.count} times" + (" in reverse" if step.reverse else "")
                 for part, whole in step.sequences.items():
-                    yield f"{indent}  row({show([whole])}) -> ({show([part])})"
+                    yield f"{indent}  {show([part])} is a row of {show([whole])}"
                 yield from lines(step.body, indent + "  ")
                 for part, whole in step.stacks.items():
-                    yield f"{indent}  stack({show([part])}) -> ({show([whole])})"
+                    yield f"{indent}  {show([part])} becomes a row of {show([whole])}"
             else:
                 yield f"{indent}loop"
                 yield from lines(step.test, indent + "  ")

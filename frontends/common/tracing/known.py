@@ -36,6 +36,17 @@ class Known(Value):
         return Known, (self.array,)
 
 
+def known_number(number: float, dtype: np.dtype[Any]) -> Known:
+    """Mostly one object for equal numbers, so that a pending graph takes it as one input."""
+    # The two zeros are equal as keys.
+    return _nonzero_number(number, dtype) if number else Known(np.array(number, dtype))
+
+
+@lru_cache(256)
+def _nonzero_number(number: float, dtype: np.dtype[Any]) -> Known:
+    return Known(np.array(number, dtype))
+
+
 class SharedArray(Known):
     """One tensor's array, which the script also has and may change at any time."""
 

@@ -24,6 +24,7 @@ from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import BaseTensor, is_tensor
 from gradloom.frontends.common.tracing.counts import adopted
 from gradloom.frontends.common.tracing.eager.recorder import this_thread
+from gradloom.frontends.common.tracing.eager.shortcuts import Shortcuts
 from gradloom.frontends.common.tracing.executables import contents
 from gradloom.frontends.common.tracing.extents import (
     ScriptExtent,
@@ -31,7 +32,7 @@ from gradloom.frontends.common.tracing.extents import (
     for_script,
     is_stand_in,
 )
-from gradloom.frontends.common.tracing.known import Known, SharedArray
+from gradloom.frontends.common.tracing.known import Known, SharedArray, known_number
 from gradloom.frontends.common.tracing.shape_tensors import listed
 from gradloom.frontends.common.tracing.symbols import with_numbers
 from gradloom.frontends.common.tracing.trace import Restart, Strategy, building, current_frame
@@ -97,6 +98,29 @@ def operation(function: Callable[..., Any]) -> Callable[..., Any]:
     return apply
 
 
+def simple_operation(function: Callable[..., Value]) -> Callable[..., Tensor]:
+    """An `operation` that depends on nothing but its arguments' types and its plain arguments."""
+    apply, shortcuts = operation(function), Shortcuts(function)
+
+    @functools.wraps(function)
+    def quickly(*args: Any, **kwargs: Any) -> Tensor:
+        is_plain = _PLAIN.issuperset(map(type, kwargs.values()))
+        if is_plain and _TENSOR_OR_PLAIN.issuperset(map(type, args)) and not current_frame():
+            values = [x._read() if type(x) is Tensor else x for x in args]
+            if found := shortcuts.find(values, kwargs):
+                return _operated(found.op, [values[number] for number in found.operands])
+        return apply(*args, **kwargs)
+
+    return quickly
+
+
+def _operated(op: Op, operands: Sequence[Value]) -> Tensor:
+    """Outside any trace."""
+    tensor = object.__new__(Tensor)
+    tensor._value = this_thread.recorder.operate(op, operands)
+    return tensor
+
+
 def _operators(
     function: Callable[[Any, Any], Value], on_floats: Op | None = None
 ) -> tuple[Callable[[Tensor, Any], Tensor], Callable[[Tensor, Any], Tensor]]:
@@ -108,7 +132,7 @@ def _operators(
 
     def forward(tensor: Tensor, other: Any, swap: bool = False) -> Any:
         if on_floats and not current_frame() and (operands := _like_floats(tensor, other)):
-            return wrap(this_thread.recorder.operate(on_floats, operands[:: -1 if swap else 1]))
+            return _operated(on_floats, operands[::-1] if swap else operands)
         if isinstance(other, tuple | list):
             other = Tensor(other, tensor.dtype if tensor._type.dtype.is_float else None)
         elif not isinstance(other, BaseTensor | int | float | np.ndarray | np.generic):
@@ -124,7 +148,7 @@ def _like_floats(tensor: Tensor, other: Any) -> tuple[Value, Value] | None:
     if not dtype.is_float:
         return None
     if type(other) in (int, float) and -_LARGEST_HALF <= other <= _LARGEST_HALF:
-        return tensor._read(), Known(np.array(other, dtype.numpy))
+        return tensor._read(), known_number(other, dtype.numpy)
     is_like = isinstance(other, BaseTensor) and (other._state or other._value).type.dtype is dtype
     return (tensor._read(), other._read()) if is_like else None
 
@@ -473,3 +497,5 @@ def _array_of(data: Any, dtype: Any) -> Array:
     if untyped_floats and release.is_2("the type of a tensor of Python floats"):
         dtype = np.float32
     return array.astype(dtype or array.dtype.newbyteorder("="), copy=False)
+
+_TENSOR_OR_PLAIN = _PLAIN | {Tensor}

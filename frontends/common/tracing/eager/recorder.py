@@ -65,13 +65,14 @@ class Recorder(Builder):
         node.outputs += [Known(op.value)] if type(op) is ops.Constant else self._apply(op, inputs)
         return node
 
-    def operate(self, op: Op, inputs: Sequence[Value]) -> Value:
+    def operate(self, op: Op, inputs: Sequence[Value]) -> Any:
         """For an operation that is one op with one result. It need not enter the builder."""
         (result,) = self._apply(op, inputs)
-        self._end_operation()
+        if result.is_waiting:
+            self._end_operation()
         return result
 
-    def _apply(self, op: Op, inputs: Sequence[Any]) -> Sequence[Value]:
+    def _apply(self, op: Op, inputs: Sequence[Any]) -> Sequence[Any]:
         is_waiting = False
         for value in inputs:
             if not isinstance(value, Known):

@@ -15,16 +15,16 @@ from gradloom.frontends.common.arrays.numeric import Operand
 from gradloom.frontends.common.script.location import bad_value, unsupported
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core.exports import publish
-from gradloom.frontends.mindspore._core.tensors import Tensor, operation
+from gradloom.frontends.mindspore._core.tensors import Tensor, operation, simple_operation
 from gradloom.frontends.mindspore.ops.function._precision import in_float32
 
 
 def _unary(rule: Callable[[Value], Value], promote: Any = numeric.floats) -> Callable[..., Tensor]:
-    return operation(lambda input: rule(*promote(input)))
+    return simple_operation(lambda input: rule(*promote(input)))
 
 
 def _binary(rule: Callable[[Value, Value], Value], promote: Any) -> Callable[..., Tensor]:
-    return operation(lambda input, other: rule(*promote(input, other)))
+    return simple_operation(lambda input, other: rule(*promote(input, other)))
 
 
 def _rounding(rule: Callable[[Value], Value]) -> Callable[..., Tensor]:

@@ -12,7 +12,7 @@ from gradloom.frontends.common.script.location import unsupported
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core.exports import publish
-from gradloom.frontends.mindspore._core.tensors import Tensor, operation
+from gradloom.frontends.mindspore._core.tensors import Tensor, operation, simple_operation
 from gradloom.frontends.mindspore.ops.function._precision import in_float32
 
 _SUMMED_AS_INT64 = (DType.BOOL, DType.U8, DType.I8, DType.I16, DType.I32)
@@ -23,7 +23,7 @@ def _reduction(
 ) -> Callable[..., Tensor]:
     """MindSpore spells the two options differently from one function to the next."""
 
-    @operation
+    @simple_operation
     def reduction(
         input: Value,
         axis: Any = None,
