@@ -175,6 +175,8 @@ class Pad(Op):
 @register_op("concat")
 class Concat(Op):
     axis: int
+    by_parts: bool = False
+    """Whether the kernel that stores it sweeps its operands' shapes. It affects only speed."""
     op_kind = Kind.JOIN
 
     def infer(self, *parts: TensorType) -> TensorType:

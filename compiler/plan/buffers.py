@@ -229,6 +229,8 @@ def _works_in_place(node: Node, operand: Value, result: Value) -> bool:
     for inner in body.nodes:
         if tainted.isdisjoint(inner.inputs) or inner.kind is Kind.REDUCTION:
             continue
+        if isinstance(inner.op, ops.Concat) and inner.op.by_parts:
+            continue
         if inner.kind is not Kind.ELEMENTWISE or inner.output.shape != operand.shape:
             return False
         tainted.add(inner.output)

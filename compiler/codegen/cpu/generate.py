@@ -42,7 +42,8 @@ def generate(body: Graph, machine: Machine) -> Kernel:
     elif isinstance(last.op, ops.Copy) and suits_transposition(last.inputs[0], last.output):
         transposing_copy(draft, last.inputs[0], last.output)
     else:
-        loop_nest(draft)
+        for part in draft.by_shape():
+            loop_nest(part)
     return draft.kernel
 
 

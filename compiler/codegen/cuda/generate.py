@@ -33,7 +33,8 @@ def generate(body: Graph) -> GpuKernel:
     elif isinstance(last.op, ops.FirstPositions):
         first_positions(draft, last, last.op)
     else:
-        sweep(draft)
+        for part in draft.by_shape():
+            sweep(part)
     return draft.kernel
 
 

@@ -48,9 +48,16 @@ def _visit(draft: Draft, k: GridBuilder, at: Position, given: Given | None) -> l
         if value.node and isinstance(value.op, ops.Reduce):
             terms.append(elements.read(value.node.inputs[0], at))
         else:
-            stores.append((value, place, elements.read(value, at)))
-    for value, place, element in stores:
-        Memory.at(k, place, value.dtype).store(offset_of(value, at), element)
+            stores += [
+                (
+                    Memory.at(k, place, value.dtype),
+                    offset_of(value, target),
+                    elements.read(part, at),
+                )
+                for part, target in draft.stores(value, at)
+            ]
+    for memory, offset, element in stores:
+        memory.store(offset, element)
     return terms
 
 

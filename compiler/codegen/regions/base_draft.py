@@ -1,6 +1,6 @@
 """What the targets' kernels under construction have in common."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from copy import copy
 from dataclasses import replace
 from typing import Self
@@ -15,10 +15,18 @@ Given = Callable[[LoopBuilder, Position], Mapping[Value, Expr]]
 """Computes the values that the region's own ops do not."""
 
 
+def _parts(result: Value) -> list[Value]:
+    """None, unless it is a concatenation that is stored by its parts."""
+    node = result.node
+    return node.inputs if node and isinstance(node.op, ops.Concat) and node.op.by_parts else []
+
+
 class BaseDraft:
     def __init__(self, body: Graph) -> None:
         self.body = body
         self.results = [(value, Result(number)) for number, value in enumerate(body.results)]
+        self._swept: Value | None = None
+        """Which of a concatenation's parts to store, if they differ in shape."""
 
     def _part(self, results: list[tuple[Value, Result]]) -> Self:
         part = copy(self)
@@ -42,6 +50,26 @@ class BaseDraft:
             return [(self, first)]
         return [(self.without(rest[0].output), first), (self.only(rest[0].output), rest[0])]
 
+    def by_shape(self) -> list[Self]:
+        """A part for each shape that must be swept."""
+        shapes = {x.shape: x for x in _parts(self.body.results[0]) if x.type.size}
+        drafts = [copy(self) for _ in shapes]
+        for draft, swept in zip(drafts, shapes.values(), strict=True):
+            draft._swept = swept
+        return drafts or [self]
+
+    def stores(self, result: Value, at: Position) -> Iterator[tuple[Value, Position]]:
+        """What the visit to a position of the domain writes into a result, and where."""
+        if not (parts := _parts(result)):
+            yield result, at
+            return
+        assert isinstance(result.op, ops.Concat)
+        axis, start = result.op.axis, 0
+        for part in parts:
+            if self._swept is None or part.shape == self._swept.shape:
+                yield part, (*at[:axis], at[axis] + start, *at[axis + 1 :])
+            start += part.shape[axis]
+
     @property
     def products(self) -> list[Node]:
         """None, one, or a convolution's input gradient and then its filter gradient."""
@@ -52,7 +80,9 @@ class BaseDraft:
     def domain(self) -> Value:
         """A value with the shape and the layout that the kernel sweeps."""
         first = self.body.results[0]
-        return first.node.inputs[0] if first.node and isinstance(first.op, ops.Reduce) else first
+        if first.node and (isinstance(first.op, ops.Reduce) or _parts(first)):
+            return self._swept or first.node.inputs[0]
+        return first
 
     @property
     def reduced_axes(self) -> set[int]:

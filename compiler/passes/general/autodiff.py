@@ -6,6 +6,7 @@ from gradloom.compiler import ops
 from gradloom.compiler.errors import UnsupportedError
 from gradloom.compiler.ir import Builder, Gradients, Graph, Node, Value, inline, located
 from gradloom.compiler.passes.context import PassContext
+from gradloom.compiler.passes.general.join_pads import join_pads
 from gradloom.compiler.passes.general.scan_gradient import scan_gradient
 from gradloom.compiler.passes.rewrite import Outcome, RuleSet
 
@@ -17,6 +18,7 @@ def autodiff(graph: Graph, context: PassContext) -> None:
     """Expand gradient requests, innermost first, so that a gradient can be differentiated."""
     expand_requests(graph, context)
     _remove_markers(graph, context)
+    join_pads(graph)
 
 
 @expand_requests.on(ops.Grad)

@@ -50,6 +50,11 @@ def drop_copy(op: Op, node: Node) -> Outcome:
     return node.inputs[0]
 
 
+@_unlowering.on(ops.Concat)
+def sweep_whole(op: ops.Concat, node: Node) -> Outcome:
+    return ops.Concat(op.axis)(*node.inputs) if op.by_parts else None
+
+
 @_unlowering.on(ops.AllReduceStart)
 def finish_at_once(op: ops.AllReduceStart, node: Node) -> Outcome:
     return ops.AllReduce(**op.group, reduction=op.reduction).emit(*node.inputs)

@@ -8,6 +8,8 @@ from gradloom.compiler.ir import CompositeOp, DType, Node, Op, TensorType, Value
 from gradloom.compiler.ir.sizing import has_symbols
 from gradloom.compiler.passes.rewrite import Outcome, RuleSet
 
+_MOST_PARTS = 16
+
 decompose = RuleSet()
 
 
@@ -39,6 +41,15 @@ def _padded(image: Value, padding: Sequence[Sequence[int]], fill: Sequence[Value
         return ops.pad(image, padding)
     inside = ops.pad(ops.full(TensorType(DType.BOOL, image.shape), True), padding)
     return ops.select(inside, ops.pad(image, padding), fill[0])
+
+
+@decompose.on(ops.Concat)
+def concatenate_in_rounds(op: ops.Concat, node: Node) -> Outcome:
+    """A kernel grows with its operands. These are all alike, so the steps of a loop share one."""
+    parts = node.inputs
+    if len(parts) <= _MOST_PARTS:
+        return None
+    return op(*(op(*parts[n : n + _MOST_PARTS]) for n in range(0, len(parts), _MOST_PARTS)))
 
 
 @decompose.on(CompositeOp)

@@ -15,7 +15,7 @@ from gradloom.compiler.ir import Graph, Kind, Node, Value
 from gradloom.compiler.ir.ordering import eager_order
 from gradloom.compiler.ir.types import other_axes, same_memory
 from gradloom.compiler.passes.context import PassContext
-from gradloom.compiler.passes.lowering.materialize import Materializer, Recipe
+from gradloom.compiler.passes.lowering.materialize import Materializer, Recipe, sweeps_operands
 
 _LARGEST_KERNEL = 96
 _LARGEST_PAIRED_FILTER = 1 << 16
@@ -67,7 +67,15 @@ def _has_no_kernel(root: Node) -> bool:
 def _domain(root: Node) -> Value | None:
     if root.kind is Kind.OPAQUE or _has_no_kernel(root):
         return None
-    return root.inputs[0] if root.kind is Kind.REDUCTION else root.outputs[0]
+    if not sweeps_operands(root):
+        return root.outputs[0]
+    return root.inputs[0] if len({value.shape for value in root.inputs}) == 1 else None
+
+
+def _swept_leaves(recipe: Recipe) -> list[Value]:
+    """Those read in step with the root, or in slices, as an LSTM's gates read one product."""
+    sliced = {node.inputs[0] for node in recipe.nodes if isinstance(node.op, ops.Slice)}
+    return [leaf for leaf, aligned in recipe.leaves.items() if aligned or leaf in sliced]
 
 
 def _epilogue_axes(root: Node) -> frozenset[int] | None:
@@ -117,13 +125,14 @@ class _Grouper:
         group.nodes.update(recipe.nodes)
         if isinstance(root.op, ops.Reduce):
             group.reduced = frozenset(root.op.axes)
-        for leaf, aligned in recipe.leaves.items():
+        for leaf in recipe.leaves:
             if self._maker.get(leaf) is not group:
                 group.leaves[leaf] = None
                 if maker := self._maker.get(leaf):
                     maker.is_read, group.level = True, max(group.level, maker.level + 1)
-                if aligned:
-                    self._readers[leaf].append(group)
+        for leaf in _swept_leaves(recipe):
+            if self._maker.get(leaf) is not group:
+                self._readers[leaf].append(group)
         self._maker.update(dict.fromkeys(root.outputs, group))
 
     def dependencies(self) -> "nx.DiGraph[_Group]":
@@ -172,7 +181,7 @@ class _Grouper:
             if not group.is_read and not self._obstacle(group, root, domain, recipe):
                 return group
         level = 1 + (latest.level if latest else 0)
-        for leaf in (leaf for leaf, aligned in recipe.leaves.items() if aligned):
+        for leaf in _swept_leaves(recipe):
             for group in self._readers[leaf][-4:]:
                 if group.level == level and not self._obstacle(group, root, domain, recipe):
                     return group

@@ -12,6 +12,7 @@ _CHEAP = 12
 """Instructions per element that hide behind the memory traffic of reading the operands."""
 _LONGEST_CHAIN = 40
 _MOST_STREAMS = 6
+_MOST_GUARDED_PARTS = 4
 
 
 @dataclass
@@ -45,6 +46,18 @@ def _rereads(node: Node) -> bool:
     return node.op.accumulates and node.kind in (Kind.PRODUCT, Kind.WINDOW, Kind.GATHER)
 
 
+def _is_wasteful(concat: Node, recipe: Recipe) -> bool:
+    """Reading one element of it computes an element of every part, and keeps one."""
+    parts_cost = recipe.cost - concat.op.element_cost
+    parts = len(concat.inputs)
+    return parts > _MOST_GUARDED_PARTS or (parts > 1 and parts_cost > _CHEAP)
+
+
+def sweeps_operands(root: Node) -> bool:
+    """Whether its kernel visits the elements of its operands, and not those of its result."""
+    return root.kind is Kind.REDUCTION or (isinstance(root.op, ops.Concat) and root.op.by_parts)
+
+
 class Materializer:
     def __init__(self, graph: Graph, target: TargetInfo) -> None:
         self._target = target
@@ -56,7 +69,10 @@ class Materializer:
         self._inlined: dict[Value, Recipe] = {}
         for node in graph.nodes:
             recipe = self._recipe(node)
-            if not _is_recomputable(node) or self._must_store(node.output, recipe):
+            if isinstance(node.op, ops.Concat) and _is_wasteful(node, recipe):
+                node.op = ops.Concat(node.op.axis, by_parts=True)
+                self.roots[node] = self._recipe(node)
+            elif not _is_recomputable(node) or self._must_store(node.output, recipe):
                 self.roots[node] = recipe
             else:
                 self._inlined[node.output] = recipe
@@ -76,7 +92,7 @@ class Materializer:
     def _recipe(self, node: Node) -> Recipe:
         recipe = Recipe(cost=node.op.element_cost)
         for value in node.inputs:
-            in_step = node.kind is Kind.REDUCTION or (
+            in_step = sweeps_operands(node) or (
                 node.kind is Kind.ELEMENTWISE and value.shape == node.output.shape
             )
             is_product = value.made_by(Kind.PRODUCT)

@@ -6,6 +6,7 @@ across the lanes. Of the other axes, the rows are the reduced ones, or all if no
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -13,7 +14,7 @@ from gradloom.compiler import ops
 from gradloom.compiler.codegen.cpu.draft import Draft
 from gradloom.compiler.codegen.cpu.sweeps.outputs import Columns, Outputs, Total, clear, sweep
 from gradloom.compiler.codegen.loops.index import ZERO, Index, Position, ceil_div, unflatten
-from gradloom.compiler.codegen.loops.instructions import Expr
+from gradloom.compiler.codegen.loops.instructions import Expr, Kernel
 from gradloom.compiler.codegen.loops.loop_builder import Integer, LoopBuilder
 from gradloom.compiler.codegen.regions.base_draft import Given
 from gradloom.compiler.ir import DType, Shape
@@ -160,7 +161,8 @@ def _is_regular(draft: Draft, nest: _Nest, given: Given | None) -> bool:
 
 def _trial(draft: Draft, nest: _Nest, given: Given | None) -> LoopBuilder:
     """What visiting one vector takes."""
-    trial = Draft(draft.body, draft.machine)
+    trial = copy(draft)
+    trial.kernel = Kernel()
     k = trial.launch("trial", 1)
     column = k.argument(0) + k.lane()
     at = nest.position(k.argument(0), k.argument(0), column)

@@ -105,11 +105,15 @@ class Outputs:
         All is computed before anything is stored, since a result may share an operand's buffer.
         """
         elements = Elements(k, self._draft.body, given)
-        values = [*(value for value, _ in self._stored), *(r.operand for r in self._reductions)]
-        computed = [elements.read(value, at) for value in values]
-        for (value, place), element in zip(self._stored, computed, strict=False):
-            Memory.at(k, place, value.dtype).store(offset_of(value, at), element)
-        return computed[len(self._stored) :]
+        stores = [
+            (Memory.at(k, place, value.dtype), offset_of(value, target), elements.read(part, at))
+            for value, place in self._stored
+            for part, target in self._draft.stores(value, at)
+        ]
+        terms = [elements.read(reduction.operand, at) for reduction in self._reductions]
+        for memory, offset, element in stores:
+            memory.store(offset, element)
+        return terms
 
     def totals(self, k: LoopBuilder, slot: Index, at: Callable[[Index], Position]) -> list[Total]:
         """`at` gives any position in a column."""
