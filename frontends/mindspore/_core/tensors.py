@@ -498,4 +498,5 @@ def _array_of(data: Any, dtype: Any) -> Array:
         dtype = np.float32
     return array.astype(dtype or array.dtype.newbyteorder("="), copy=False)
 
+
 _TENSOR_OR_PLAIN = _PLAIN | {Tensor}
