@@ -104,8 +104,11 @@ class Value(_Data):
         self._steps = _rows(batch)
         self._lengths: Array | None = None
         """If set, `_steps` holds sequences of these lengths, end to end."""
-        self._continues: Array | None = None
-        """Whether each sequence goes on from an earlier minibatch. None if none does."""
+        self._follows: Array | None = None
+        """For each sequence, the one of the minibatch before that it goes on from, or -1.
+
+        It is None if all sequences start here.
+        """
         if isinstance(batch, Value):
             vars(self).update(vars(batch))
         if seq_starts is not None:
@@ -115,7 +118,11 @@ class Value(_Data):
         flags = np.asarray(continues, bool)
         if flags.size and flags.shape != (len(self),):
             raise bad_value(f"{len(self)} sequences need as many start flags, not {flags.size}")
-        self._continues = flags if flags.any() else None
+        self._follows = np.where(flags, np.arange(len(flags)), -1) if flags.any() else None
+
+    @property
+    def _continues(self) -> Array | None:
+        return None if self._follows is None else self._follows >= 0
 
     @staticmethod
     def packed(

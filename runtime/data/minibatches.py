@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gradloom.compiler.errors import DataError
+from gradloom.compiler.ir import Array
 from gradloom.runtime.data.pools import ThreadPool
 from gradloom.runtime.data.records import Pending, Records, Steps
+from gradloom.runtime.data.sparse import concatenate
 from gradloom.runtime.data.timeline import Cursor, MinibatchRequest, Rules, Timeline
 
 _AHEAD = 2
@@ -21,6 +23,8 @@ class Minibatch(NamedTuple):
     streams: Mapping[str, Steps]
     """Empty when the data has run out."""
     ends_sweep: bool
+    follows: Array | None = None
+    """For each piece of a cut sequence, where the piece before it was in the minibatch before."""
 
 
 class _Started(NamedTuple):
@@ -35,7 +39,7 @@ class Minibatches:
     def __init__(self, records: Records, rules: Rules, workers: int) -> None:
         pool: ThreadPool[Callable[[], Any], Any] = ThreadPool(operator.call, workers)
         weakref.finalize(self, pool.close)
-        self._name, self._seed, self._submit = records.name, rules.seed, pool.submit
+        self.name, self._seed, self._submit = records.name, rules.seed, pool.submit
         self._timeline = Timeline(records, rules, pool.submit)
         self._ahead: deque[_Started] = deque()
         self._request: MinibatchRequest | None = None
@@ -86,7 +90,7 @@ class Minibatches:
         if len(parts) == 1:
             return parts[0]
         if len(shapes := {part.values.shape[1:] for part in parts}) > 1:
-            raise DataError(f"{self._name}: samples differ in shape: {sorted(shapes)}")
+            raise DataError(f"{self.name}: samples differ in shape: {sorted(shapes)}")
         lengths = [part.lengths for part in parts if part.lengths is not None]
-        values = np.concatenate([part.values for part in parts])
+        values = concatenate([part.values for part in parts])
         return Steps(values, np.concatenate(lengths) if lengths else None)

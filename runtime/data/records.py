@@ -9,6 +9,7 @@ import numpy as np
 
 from gradloom.compiler.errors import DataError
 from gradloom.compiler.ir import Array
+from gradloom.runtime.data.sparse import Rows
 
 Submit = Callable[[Callable[[], Any]], Future[Any]]
 """Hands work to a pool, which starts it in the order given."""
@@ -17,7 +18,7 @@ Submit = Callable[[Callable[[], Any]], Future[Any]]
 class Steps(NamedTuple):
     """One stream of a minibatch: its steps end to end, and the lengths unless all are 1."""
 
-    values: Array
+    values: Rows
     lengths: Array | None = None
 
 

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from gradloom.compiler.ir import Array
+from gradloom.runtime.data.sparse import Rows, SparseArray
 
 
 def first_places(counts: Array) -> Array:
@@ -46,17 +47,18 @@ class Sequences:
             np.concatenate(indices) if indices else None,
         )
 
-    def steps(self, chosen: Array) -> Array:
-        """The steps of the chosen sequences, as the rows of a dense array."""
+    def steps(self, chosen: Array) -> Rows:
+        """The steps of the chosen sequences. They are sparse if they were given with indices."""
         steps = ranges(self._first_steps[chosen], self.lengths[chosen])
         if self.indices is None and len(self.values) == len(self.counts) * self.width:
             return self.values.reshape(-1, self.width).take(steps, 0)
         counts = self.counts[steps]
         taken = ranges(self._first_values[steps], counts)
-        places = ranges(counts * 0, counts) if self.indices is None else self.indices.take(taken)
-        dense = np.zeros((len(steps), self.width), self.values.dtype)
-        row_starts = np.arange(0, dense.size, self.width).repeat(counts)
-        np.add.at(dense.reshape(-1), row_starts + places.astype(np.intp), self.values.take(taken))
+        values = self.values.take(taken)
+        if self.indices is not None:
+            return SparseArray.from_runs(counts, self.indices.take(taken), values, self.width)
+        dense = np.zeros((len(steps), self.width), values.dtype)
+        dense[np.arange(self.width) < counts[:, None]] = values
         return dense
 
     @cached_property

@@ -27,7 +27,7 @@ class Rules:
     most_sweeps: float = math.inf
     most_samples: float = math.inf
     counted: str | None = None
-    """The stream whose steps count as samples. By default it is the longest."""
+    """The stream whose steps count as samples. By default it is each sequence's longest."""
 
 
 class Cursor(NamedTuple):
@@ -74,14 +74,14 @@ class _Window:
 
     @cached_property
     def lengths(self) -> Array:
-        """A row for each stream that counts."""
+        """How many samples each sequence counts as."""
         found, counted = self.loaded.lengths(self.numbers), self._rules.counted
         rows = [lengths for name, lengths in found.items() if counted in (None, name)]
-        return np.stack(rows) if rows else np.ones((1, len(self.numbers)), np.uint8)
+        return np.max(rows, axis=0) if rows else np.ones(len(self.numbers), np.uint8)
 
     @cached_property
     def samples_before(self) -> Array:
-        return np.append(0, np.cumsum(self.lengths.max(axis=0), dtype=np.int64))
+        return np.append(0, np.cumsum(self.lengths, dtype=np.int64))
 
 
 class Timeline:
@@ -94,18 +94,18 @@ class Timeline:
     def plan(self, cursor: Cursor, request: MinibatchRequest) -> MinibatchPlan:
         """Whole sequences while they fit, and at least one. It runs across the ends of sweeps."""
         runs: list[SequenceRun] = []
-        after, used = cursor, np.zeros((1, 1), np.int64)
+        after, used = cursor, 0
         for window, at, stop in self._stretches(cursor):
             first = window.start + at
             own = at + (request.part - first) % request.parts
             rows = np.arange(own, min(stop, own + request.samples * request.parts), request.parts)
-            totals = used + np.cumsum(window.lengths[:, rows], axis=1, dtype=np.int64)
-            fitting = int(np.searchsorted(totals.max(axis=0), request.samples, "right"))
+            totals = used + np.cumsum(window.lengths[rows], dtype=np.int64)
+            fitting = int(np.searchsorted(totals, request.samples, "right"))
             taken = rows[: max(fitting, 0 if runs else 1)]
             if len(taken):
                 runs.append(SequenceRun(window.loaded, window.numbers[taken], window.start + taken))
-                used = totals[:, len(taken) - 1 : len(taken)]
-            is_full = len(taken) < len(rows) or used.max() >= request.samples
+                used = int(totals[len(taken) - 1])
+            is_full = len(taken) < len(rows) or used >= request.samples
             if is_full:
                 stop = int(taken[-1]) + 1 if len(taken) else at
             after = _moved(after, window, at, stop)

@@ -16,6 +16,8 @@ from gradloom.frontends.cntk.io.streams import (
     StreamDefs,
     StreamInformation,
 )
+from gradloom.frontends.cntk.io.text_format import sequence_to_cntk_text_format
+from gradloom.frontends.cntk.io.user_deserializer import UserDeserializer
 from gradloom.frontends.common.script.location import missing_name
 
 __all__ = [
@@ -32,7 +34,9 @@ __all__ = [
     "StreamDefs",
     "StreamInformation",
     "TraceLevel",
+    "UserDeserializer",
     "UserMinibatchSource",
+    "sequence_to_cntk_text_format",
     "transforms",
 ]
 

@@ -6,8 +6,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from gradloom.frontends.cntk.io import transforms
-from gradloom.frontends.cntk.io.streams import StreamDef
+from gradloom.frontends.cntk.io.streams import StreamDef, StreamInformation
 from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.runtime.data.readers.ctf import CtfFile
 from gradloom.runtime.data.readers.ctf_text import Field
@@ -31,6 +33,13 @@ class Deserializer(ABC):
             raise bad_value(f"{type(self).__name__} needs at least one stream")
         self.path, self.streams = Path(filename), dict(streams)
         self.layouts = {name: self._layout(name, stream) for name, stream in streams.items()}
+
+    def stream_infos(self) -> list[StreamInformation]:
+        infos: list[StreamInformation] = []
+        for name, (shape, is_sparse) in self.layouts.items():
+            storage, counts = "sparse" if is_sparse else "dense", self.streams[name].defines_mb_size
+            infos.append(StreamInformation(name, len(infos), storage, np.float32, shape, counts))
+        return infos
 
     @abstractmethod
     def open(self) -> Records: ...

@@ -1,11 +1,10 @@
 """The source that reads files."""
 
+import copy
 import enum
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
-
-import numpy as np
 
 from gradloom.compiler.errors import notice
 from gradloom.frontends.cntk.core import Value
@@ -19,13 +18,16 @@ from gradloom.frontends.cntk.io.streams import (
     StreamInformation,
     check_request,
 )
+from gradloom.frontends.cntk.io.user_deserializer import UserDeserializer, UserRecords
 from gradloom.frontends.common.script.location import bad_type, bad_usage, bad_value, unsupported
-from gradloom.runtime.data.minibatches import Minibatches
-from gradloom.runtime.data.records import Joined, Records, Steps
+from gradloom.runtime.data.minibatches import Minibatch, Minibatches
+from gradloom.runtime.data.records import Joined, Records
+from gradloom.runtime.data.slots import STARTS, Slots
 from gradloom.runtime.data.timeline import Cursor, MinibatchRequest, Rules
 from gradloom.runtime.system import resources
 from gradloom.runtime.system.job import current_job
 
+_File = Deserializer | UserDeserializer
 _LEAST_WINDOW = 64
 """In our chunks: as much text as one of CNTK's holds."""
 _MOST_WORKERS = 8
@@ -45,7 +47,7 @@ class MinibatchSource(HasStreams):
 
     def __init__(
         self,
-        deserializers: Deserializer | Sequence[Deserializer],
+        deserializers: _File | Sequence[_File],
         max_samples: int = INFINITELY_REPEAT,
         max_sweeps: int = INFINITELY_REPEAT,
         randomization_window_in_chunks: int = DEFAULT_RANDOMIZATION_WINDOW_IN_CHUNKS,
@@ -62,9 +64,12 @@ class MinibatchSource(HasStreams):
         distributed_after: int = INFINITELY_REPEAT,
         randomization_window: int = 0,
     ) -> None:
-        if truncation_length or max_errors:
-            name = "truncation_length" if truncation_length else "max_errors"
-            raise unsupported(f"MinibatchSource({name}=...)")
+        if max_errors:
+            raise unsupported("MinibatchSource(max_errors=...)")
+        if truncation_length < 0:
+            raise bad_value(f"truncation_length cannot be negative, but is {truncation_length}")
+        if truncation_length and frame_mode:
+            raise bad_usage("a MinibatchSource takes truncation_length or frame_mode, not both")
         if isinstance(max_samples, bool):
             # `randomize` was once the second argument.
             randomize, max_samples = max_samples, INFINITELY_REPEAT
@@ -84,6 +89,7 @@ class MinibatchSource(HasStreams):
         rules = Rules(seed, window if randomize else None, sweeps, samples, *counted)
         workers = 1 if multithreaded_deserializer is False else resources.thread_count()
         self._minibatches = Minibatches(records, rules, min(workers, _MOST_WORKERS))
+        self._slots = Slots(self._minibatches, int(truncation_length))
         self._is_infinite = sweeps == samples == math.inf
         self._distributed_after, self._frame_mode = distributed_after, frame_mode
 
@@ -117,13 +123,17 @@ class MinibatchSource(HasStreams):
             if not isinstance(info, StreamInformation):
                 raise bad_type(f"input_map must lead to a source's streams, not to {info!r}")
         infos = {key: self.stream_info(info.name) for key, info in wanted.items()}
-        share = max(1, size // parts + (part < size % parts))
-        streams, ends_sweep = self._minibatches.take(MinibatchRequest(share, parts, part))
-        if not streams:
+        taken = self._take(size, parts, part)
+        if not taken.streams:
             return {}
-        return {
-            key: self._data(info, streams[info.name], ends_sweep) for key, info in infos.items()
-        }
+        return {key: self._data(info.name, taken) for key, info in infos.items()}
+
+    def _take(self, size: int, parts: int, part: int) -> Minibatch:
+        count = size // (self._slots.length or 1)
+        share = max(1, count // parts + (part < count % parts))
+        if self._slots.length:
+            return self._slots.take(share, parts, part)
+        return self._minibatches.take(MinibatchRequest(share, parts, part))
 
     def get_checkpoint_state(self) -> dict[str, int]:
         cursor = self._minibatches.shared_cursor()
@@ -133,18 +143,21 @@ class MinibatchSource(HasStreams):
         if not isinstance(checkpoint, Mapping) or "minibatchSourcePosition" not in checkpoint:
             raise bad_value("expected a state from MinibatchSource.get_checkpoint_state()")
         samples = int(checkpoint["minibatchSourcePosition"])
+        self._slots.clear()
         self._minibatches.seek(Cursor(int(checkpoint.get("sequences", samples)), samples))
 
     current_position = property(get_checkpoint_state, restore_from_checkpoint)
 
-    def _data(self, info: StreamInformation, steps: Steps, ends_sweep: bool) -> MinibatchData:
+    def _data(self, name: str, taken: Minibatch) -> MinibatchData:
+        steps = taken.streams[name]
         samples = len(steps.values)
         sequences = samples if steps.lengths is None else len(steps.lengths)
         if self._frame_mode and sequences != samples:
-            raise bad_usage(f"frame_mode needs sequences of one step, but '{info.name}' has longer")
-        lengths = None if sequences == samples else steps.lengths
-        value = Value.packed(steps.values, lengths, info.storage_format == "sparse")
-        return MinibatchData(value, sequences, samples, ends_sweep)
+            raise bad_usage(f"frame_mode needs sequences of one step, but '{name}' has longer")
+        value = Value.packed(steps.values, steps.lengths)
+        if taken.follows is not None and (taken.follows != STARTS).any():
+            value._follows = taken.follows
+        return MinibatchData(value, sequences, samples, taken.ends_sweep)
 
 
 def _limits(sweeps: int, samples: int) -> tuple[float, float]:
@@ -158,28 +171,31 @@ def _limits(sweeps: int, samples: int) -> tuple[float, float]:
     )
 
 
-def _listed(given: Any) -> list[Deserializer]:
+def _listed(given: Any) -> list[_File]:
     files = list(given) if isinstance(given, list | tuple) else [given]
-    if not files or not all(isinstance(file, Deserializer) for file in files):
-        raise bad_type("a MinibatchSource needs one or more of CTFDeserializer, ImageDeserializer")
+    if not files or not all(isinstance(file, _File) for file in files):
+        raise bad_type(
+            "a MinibatchSource needs one or more of CTFDeserializer, ImageDeserializer and "
+            "UserDeserializer"
+        )
     return files
 
 
-def _stream_infos(files: Sequence[Deserializer]) -> list[StreamInformation]:
+def _stream_infos(files: Sequence[_File]) -> list[StreamInformation]:
     infos: dict[str, StreamInformation] = {}
     for file in files:
-        for name, (shape, is_sparse) in file.layouts.items():
-            if name in infos:
-                raise bad_value(f"two deserializers have a stream named '{name}'")
-            storage, counts = "sparse" if is_sparse else "dense", file.streams[name].defines_mb_size
-            infos[name] = StreamInformation(name, len(infos), storage, np.float32, shape, counts)
+        for info in map(copy.copy, file.stream_infos()):
+            if info.name in infos:
+                raise bad_value(f"two deserializers have a stream named '{info.name}'")
+            info.m_id, infos[info.name] = len(infos), info
     return list(infos.values())
 
 
-def _open(files: Sequence[Deserializer]) -> Records:
-    if len(files) == 1:
-        return files[0].open()
-    joined = Joined([file.open() for file in files])
+def _open(files: Sequence[_File]) -> Records:
+    opened = [x.open() if isinstance(x, Deserializer) else UserRecords(x) for x in files]
+    if len(opened) == 1:
+        return opened[0]
+    joined = Joined(opened)
     if joined.unmatched:
         notice(f"{joined.unmatched} sequences are skipped: they are not in all of {joined.name}")
     return joined

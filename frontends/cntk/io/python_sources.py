@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.compiler.ir import Array
-from gradloom.frontends.cntk.core import Value
+from gradloom.frontends.cntk.io.columns import Column
 from gradloom.frontends.cntk.io.streams import (
     FULL_DATA_SWEEP,
     INFINITELY_REPEAT,
@@ -37,47 +36,6 @@ class UserMinibatchSource(HasStreams):
         return False
 
 
-class _Column:
-    """An array or a sparse matrix with a sample in each row, or a list of sequences."""
-
-    def __init__(self, name: str, given: Any) -> None:
-        data, kind = given if isinstance(given, tuple) and len(given) == 2 else (given, None)
-        if isinstance(data, Value):
-            data = data.asarray()
-        has_steps = len(getattr(kind, "dynamic_axes", None) or ()) > 1
-        self.has_steps = has_steps or (isinstance(data, list) and kind is None)
-        self._data = data if self.has_steps or _is_sparse(data) else np.asarray(data)
-        if not (len(self._data) if self.has_steps else np.prod(self._data.shape[:1] or 0)):
-            raise bad_value(f"the stream '{name}' needs a batch of one or more samples")
-        self.is_sparse = _is_sparse(data[0] if self.has_steps else data)
-        self.lengths: Array = np.ones(1 if self.has_steps else self._data.shape[0], np.int64)
-        if self.has_steps:
-            if any(not np.ndim(sequence) for sequence in data):
-                raise bad_type(
-                    f"the list for '{name}' must hold sequences; use an array for samples"
-                )
-            self.lengths = np.array([np.shape(sequence)[0] for sequence in data])
-
-    def steps(self, rows: slice) -> Array:
-        if self.has_steps:
-            return np.concatenate([_dense(sequence) for sequence in self._data[rows]])
-        return _dense(self._data[rows])
-
-    def value(self, rows: slice) -> Value:
-        if self.has_steps or self.is_sparse:
-            return Value.packed(self.steps(rows), self.lengths[rows], self.is_sparse)
-        return Value(self.steps(rows))
-
-
-def _is_sparse(data: Any) -> bool:
-    return hasattr(data, "toarray")
-
-
-def _dense(data: Any) -> Array:
-    array = np.asarray(data.toarray() if _is_sparse(data) else data)
-    return array if array.dtype == np.float64 else array.astype(np.float32, copy=False)
-
-
 class MinibatchSourceFromData(UserMinibatchSource):
     """It never shuffles, ends a minibatch with each sweep, and counts all workers' samples."""
 
@@ -86,11 +44,11 @@ class MinibatchSourceFromData(UserMinibatchSource):
     ) -> None:
         if not isinstance(data_streams, Mapping) or not data_streams:
             raise bad_value("MinibatchSourceFromData needs a dict from names to data")
-        columns = {name: _Column(name, data) for name, data in data_streams.items()}
+        columns = {name: Column(name, data) for name, data in data_streams.items()}
         counts = {name: len(column.lengths) for name, column in columns.items()}
         if len(set(counts.values())) > 1:
             raise bad_type(f"the streams must be equally long, not {counts}")
-        self._columns: dict[StreamInformation, _Column] = {}
+        self._columns: dict[StreamInformation, Column] = {}
         for number, (name, column) in enumerate(columns.items()):
             first, storage = column.steps(slice(1)), "sparse" if column.is_sparse else "dense"
             info = StreamInformation(name, number, storage, first.dtype, first.shape[1:])

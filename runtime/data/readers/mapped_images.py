@@ -13,6 +13,7 @@ from gradloom.runtime.data import draws
 from gradloom.runtime.data.images.decode import decode
 from gradloom.runtime.data.readers.map_file import MapEntry, MapFile
 from gradloom.runtime.data.records import LoadedRecords, Pending, Records, Steps, Submit
+from gradloom.runtime.data.sparse import SparseArray
 
 _IMAGES_PER_TASK = 16
 
@@ -82,9 +83,8 @@ class MappedImages(Records, LoadedRecords):
                 )
         streams = {self._streams.image: Steps(np.array(images))}
         if self._streams.label is not None:
-            labels = np.zeros((len(entries), self._streams.classes), np.float32)
-            labels[np.arange(len(entries)), [entry.label for entry in entries]] = 1
-            streams[self._streams.label] = Steps(labels)
+            labels = np.array([entry.label for entry in entries])
+            streams[self._streams.label] = Steps(SparseArray.one_hot(labels, self._streams.classes))
         return streams
 
     def _entry(self, number: int) -> MapEntry:

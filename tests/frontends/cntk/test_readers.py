@@ -193,7 +193,7 @@ def test_a_user_source_with_shared_ids_a_wrong_shape_and_no_batch_axis():
 @pytest.mark.parametrize(
     ("call", "named"),
     [
-        (lambda: counting(truncation_length=5), "truncation_length"),
+        (lambda: counting(truncation_length=5, frame_mode=True), "truncation_length"),
         (lambda: counting(max_errors=5), "max_errors"),
         (lambda: counting().next_minibatch(4, None, None, 2, 2), "partition 2"),
         (lambda: counting().restore_from_checkpoint({}), "get_checkpoint_state"),

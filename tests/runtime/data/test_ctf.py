@@ -87,7 +87,7 @@ def test_other_words_are_not_numbers(word):
 def test_every_way_of_saving_gives_the_same(write, any_chunks, text):
     streams = everything(write(text))
     assert streams["x"].values.tolist() == [[1, 2.5], [-3, 40], [5, 0]]
-    assert streams["y"].values.tolist() == [[1, 0, 0], [0, 2, 0.5]]
+    assert streams["y"].values.toarray().tolist() == [[1, 0, 0], [0, 2, 0.5]]
     assert streams["x"].lengths.tolist() == [2, 1] and streams["y"].lengths.tolist() == [1, 1]
 
 
