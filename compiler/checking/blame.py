@@ -3,9 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
+from gradloom.compiler import ops
 from gradloom.compiler.checking.replay import RecordedStep, Replay
 from gradloom.compiler.ir import Array, Graph, Node, TensorType, Value, located
 
@@ -35,9 +38,9 @@ class _Sketch:
         flags = bool(np.isnan(flat).any()), bool(np.isinf(flat).any())
         return _Sketch(TensorType.of(array), probes, np.concatenate([sizes, largest]), *flags)
 
-    def resembles(self, other: "_Sketch") -> bool:
-        close = np.abs(self.probes - other.probes) <= _CLOSE * self.scale
-        return self.has_nan == other.has_nan and bool(close.all())
+    def resembles_any(self, others: Array) -> bool:
+        """`others` has a row of probes for each tensor."""
+        return bool((np.abs(self.probes - others) <= _CLOSE * self.scale).all(-1).any())
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,13 +60,25 @@ class _Made:
         return located(self.node.location, f"{name}{' = ' * bool(name)}{self.node}")
 
 
+class _Scanning(NamedTuple):
+    op: ops.Scan
+    sequences: Sequence[_Made]
+    stacked: Sequence[list[_Made]]
+    """For each stack, its rows so far."""
+
+
 class _History(Replay):
-    """Regions pass arrays on as they are, so following arrays sees through all of them."""
+    """Regions pass arrays on as they are, so following arrays sees through all of them.
+
+    The exceptions are a scan's slices and stacks. A slice stands for its whole sequence.
+    """
 
     def __init__(self, graph: Graph, step: RecordedStep, input_values: Sequence[Value]) -> None:
         super().__init__(step)
         self.made: list[_Made] = []
         self._by_array: dict[int, _Made] = {}
+        self._scans: dict[Graph, _Scanning] = {}
+        """By their bodies."""
         given = [*step.inputs, *step.state]
         for value, array in zip([*input_values, *graph.state_params], given, strict=True):
             self._note(array, value)
@@ -72,6 +87,27 @@ class _History(Replay):
     def _note(self, array: Array, value: Value, *origin: Node | Sequence[_Made]) -> None:
         self.made.append(_Made(len(self.made), _Sketch.of(array), value, *origin))  # type: ignore[arg-type]
         self._by_array[id(array)] = self.made[-1]
+
+    def run(self, graph: Graph, arguments: Sequence[Array]) -> list[Array]:
+        if graph not in self._scans:
+            return super().run(graph, arguments)
+        op, sequences, stacked = self._scans[graph]
+        self._by_array.update(zip(map(id, op.split(arguments).sequences), sequences, strict=True))
+        results = super().run(graph, arguments)
+        for rows, array in zip(stacked, results[op.carried :], strict=True):
+            rows.append(self._by_array[id(array)])
+        return results
+
+    def run_node(self, node: Node, inputs: Sequence[Array]) -> list[Array]:
+        if not isinstance(op := node.op, ops.Scan):
+            return super().run_node(node, inputs)
+        sequences = [self._by_array[id(array)] for array in op.split(inputs).sequences]
+        stacks = node.outputs[op.carried :]
+        scanning = self._scans[node.regions[0]] = _Scanning(op, sequences, [[] for _ in stacks])
+        results = super().run_node(node, inputs)
+        for array, value, rows in zip(results[op.carried :], stacks, scanning.stacked, strict=True):
+            self._note(array, value, node, rows)
+        return results
 
     def compute(self, node: Node, inputs: Sequence[Array]) -> list[Array]:
         operands = [made for array in inputs if (made := self._by_array.get(id(array)))]
@@ -94,10 +130,17 @@ def _ancestry(start: _Made, follows: Callable[[_Made], bool]) -> list[_Made]:
 
 def _lookup(history: _History) -> Callable[[_Made], bool]:
     """Says whether a run made a tensor like a given one."""
-    by_type = defaultdict(list)
+    alike = defaultdict(list)
     for made in history.made:
-        by_type[made.sketch.type].append(made.sketch)
-    return lambda made: any(map(made.sketch.resembles, by_type[made.sketch.type]))
+        alike[made.sketch.type, made.sketch.has_nan].append(made.sketch.probes)
+    probes = {kind: np.array(rows) for kind, rows in alike.items()}
+
+    @cache
+    def was_made(made: _Made) -> bool:
+        kind = made.sketch.type, made.sketch.has_nan
+        return kind in probes and made.sketch.resembles_any(probes[kind])
+
+    return was_made
 
 
 def _places(tensors: Iterable[_Made]) -> set[object]:

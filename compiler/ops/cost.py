@@ -1,10 +1,10 @@
 """How much arithmetic and memory traffic a node stands for."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Kind, Node, Op, OpTable, Value
+from gradloom.compiler.ir import Graph, Kind, Node, Op, OpTable, Value
 
 
 def flops(node: Node) -> int:
@@ -39,6 +39,14 @@ def _convolution(op: Op, node: Node) -> int:
 @flop_rules.on(ops.ConvGradFilter)
 def _filter_gradient(op: Op, node: Node) -> int:
     return 2 * node.inputs[1].type.size * math.prod(node.output.shape[1:])
+
+
+def turns(graph: Graph, outer: int = 1) -> Iterator[tuple[Node, int]]:
+    """Every node, with how often the scans around it run it."""
+    for node in graph.nodes:
+        yield node, outer
+        for region in node.regions:
+            yield from turns(region, outer * (node.op.length if type(node.op) is ops.Scan else 1))
 
 
 def traffic(node: Node) -> int:

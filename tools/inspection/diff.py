@@ -174,8 +174,9 @@ class _Listing:
         text = f"{name} = {node.op.name}({', '.join(operands)}){print_attributes(node.op)}"
         types = ", ".join(map(print_type, node.outputs))
         yield Line(cell_of(node), f"{text} : {types}" if types else text)
+        rows = node.op.rows(node)[0] if isinstance(node.op, ops.Scan) else []
         for number, region in enumerate(node.regions):
-            yield from self._region(node.bindings[number])
+            yield from self._region(node.bindings[number], rows)
             results = ", ".join(self._of[x] for x in region.results)
             yield Line(cell_of(node), f"region {number} of {name} returns {results}")
         if isinstance(node.op, ops.Grad):
@@ -183,10 +184,11 @@ class _Listing:
             forward = [self._of[x] for x in node.regions[0].results]
             self._of.update(zip(node.outputs, forward, strict=False))
 
-    def _region(self, binding: Binding) -> Iterator[Line]:
+    def _region(self, binding: Binding, rows: Sequence[tuple[Value, Value]] = ()) -> Iterator[Line]:
         region = binding.region
         self._of.update({x: f"%{region.name}#{n}" for n, x in enumerate(region.params)})
         self._of.update({inner: self._of[outer] for inner, outer in binding.passed_in()})
+        self._of.update({row: f"{self._of[sequence]}[turn]" for row, sequence in rows})
         yield from self._body(region)
 
 

@@ -1,6 +1,7 @@
 """What a graph or a set of tensors amounts to, as plain records.
 
-Nodes inside regions count like any others: a loop's body once, and both sides of a branch.
+Nodes inside regions count like any others: a loop's body once, and both sides of a branch. Only
+the arithmetic of a scan is counted for each turn.
 """
 
 from collections import Counter
@@ -115,7 +116,8 @@ def size_notes(graph: Graph) -> list[str]:
 def summarize(written: Graph, cell: str = "") -> Summary:
     graph = at_example(written)
     nodes = nodes_in(graph, cell)
-    work = [node for node in nodes if node.kind is not Kind.KERNEL]
+    turns = dict(cost.turns(graph))
+    work = {x: turns[x] * own_flops(x) for x in nodes if x.kind is not Kind.KERNEL}
     return Summary(
         graph.name,
         inputs=[str(x.type) for x in written.inputs],
@@ -124,9 +126,9 @@ def summarize(written: Graph, cell: str = "") -> Summary:
         guards=list(map(str, written.guards)),
         nodes=len(work),
         kernels=len(nodes) - len(work),
-        flops=sum(map(own_flops, work)),
+        flops=sum(work.values()),
         ops=shares(work, lambda node: node.op.name),
-        cells=shares([node for node in work if cell_of(node)], cell_of),
+        cells=shares({node: n for node, n in work.items() if cell_of(node)}, cell_of),
         parameters=parameters(graph, cell),
         buckets=buckets(graph, cell),
         quantizers=quantizers(written, cell),
@@ -151,11 +153,11 @@ def own_flops(node: Node) -> int:
     return 0 if node.regions else cost.flops(node)
 
 
-def shares(nodes: list[Node], name_of: Callable[[Node], str]) -> list[Subtotal]:
+def shares(work: Mapping[Node, int], name_of: Callable[[Node], str]) -> list[Subtotal]:
     """The most arithmetic first, then the most nodes."""
-    counts, flops = Counter(map(name_of, nodes)), Counter[str]()
-    for node in nodes:
-        flops[name_of(node)] += own_flops(node)
+    counts, flops = Counter(map(name_of, work)), Counter[str]()
+    for node, own in work.items():
+        flops[name_of(node)] += own
     found = (Subtotal(name, count, flops[name]) for name, count in counts.items())
     return sorted(found, key=lambda x: (-x.flops, -x.nodes))
 
@@ -164,8 +166,9 @@ def parameters(graph: Graph, cell: str = "") -> list[ParameterSummary]:
     """The graph's state. A cell's is what bears its name, and what its nodes read."""
     outermost: dict[Value, Value] = {}
     for node in graph.walk():
-        for binding in node.bindings:
-            outermost.update({x: outermost.get(y, y) for x, y in binding.passed_in()})
+        passed = [pair for binding in node.bindings for pair in binding.passed_in()]
+        passed += node.op.rows(node)[0] if isinstance(node.op, ops.Scan) else []
+        outermost.update({x: outermost.get(y, y) for x, y in passed})
     readers = (node for node in nodes_in(graph, cell) if not node.regions)
     read = {outermost.get(x, x) for node in readers for x in node.inputs}
     return [

@@ -47,8 +47,8 @@ class Painter:
     def __init__(self, graph: Graph) -> None:
         self._flow = flow = Flow(graph)
         self._phases = phases(graph)
-        self._counted = dict(zip(graph.walk(), at_example(graph).walk(), strict=True))
-        """For each node, one with numbers for extents."""
+        self._counted = dict(zip(graph.walk(), cost.turns(at_example(graph)), strict=True))
+        """For each node, one with numbers for extents, and how often it runs in a step."""
         self._names = {x: x.name or f"%{name}" for x, name in param_names(graph).items()}
         self._writes: dict[Node, list[str]] = defaultdict(list)
         for state, new in graph.updates.items():
@@ -86,7 +86,7 @@ class Painter:
         inputs = [self._inputs[x] for x in dict.fromkeys(reads) if x in self._inputs]
         state = [self._names[x] for x in dict.fromkeys(reads) if x in self._flow.graph.state]
         is_kernel = node.kind is Kind.KERNEL
-        counted = self._counted[node]
+        counted, turns = self._counted[node]
         does_work = is_kernel or not node.regions
         op, title = _kernel_name(node) if is_kernel else (node.op.name, node.op.name)
         record = {
@@ -100,8 +100,9 @@ class Painter:
             "inputs": inputs + [self.numbers[x] for x in self._flow.makers[node]],
             "reads": state,
             "writes": self._writes.get(node),
-            "flops": cost.flops(counted) if does_work else None,
-            "traffic": cost.traffic(counted) if does_work else None,
+            "turns": turns if turns > 1 else None,
+            "flops": turns * cost.flops(counted) if does_work else None,
+            "traffic": turns * cost.traffic(counted) if does_work else None,
         }
         return {key: x for key, x in record.items() if x is not None and x != []}
 

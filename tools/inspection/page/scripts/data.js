@@ -17,7 +17,7 @@ const unpack = remembered((name) => {
 /** A graph's nodes, linked both ways and folded by cell. Equal stages share one. */
 const loadGraph = remembered(async (name) => {
   const graph = await unpack(name);
-  const defaults = { phase: "whole", inputs: [], reads: [], writes: [], flops: 0, traffic: 0, seconds: 0 };
+  const defaults = { phase: "whole", inputs: [], reads: [], writes: [], turns: 1, flops: 0, traffic: 0, seconds: 0 };
   graph.nodes = graph.nodes.map((node, id) => ({ ...defaults, ...node, id, users: [] }));
   for (const node of graph.nodes) {
     node.location = graph.locations[node.location];
@@ -34,7 +34,7 @@ const loadGraph = remembered(async (name) => {
 
 function addTimes(nodes) {
   app.index.kernels.forEach(({ nodes: ids, calls, seconds }, kernel) => {
-    for (const id of ids) Object.assign(nodes[id], { kernel, seconds: calls && seconds / calls });
+    for (const id of ids) Object.assign(nodes[id], { kernel, seconds: calls && (nodes[id].turns * seconds) / calls });
   });
 }
 

@@ -71,6 +71,7 @@ function aboutNode(node) {
     html("p", { class: "faint" }, node.scope),
     facts({
       Result: node.type,
+      Turns: node.turns > 1 && count(node.turns),
       Time: timeShare(node.seconds),
       Arithmetic: rate(node.flops, flops),
       Traffic: rate(node.traffic, bytes),

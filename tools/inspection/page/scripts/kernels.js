@@ -6,7 +6,7 @@ function kernelsView(view) {
   const total = sum(kernels, (kernel) => kernel.seconds), slowest = most(kernels, (kernel) => kernel.seconds);
   const rate = ({ node }, amount) => (node.seconds && amount ? (amount / node.seconds / 1e9).toFixed(1) : "");
   const measured = [
-    { title: "A call", number: true, cell: ({ node }) => duration(node.seconds) },
+    { title: "A call", number: true, cell: ({ node }) => duration(node.seconds / node.turns) },
     { title: "GFLOP/s", number: true, cell: (kernel) => rate(kernel, kernel.node.flops) },
     { title: "GB/s", number: true, cell: (kernel) => rate(kernel, kernel.node.traffic) },
     { title: "Share", number: true, cell: (kernel) => percent(kernel.seconds / total) },
