@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from itertools import count
 from typing import Protocol
 
-from gradloom.compiler.errors import CheckError
 from gradloom.compiler.ir.graph import Graph, Node
 from gradloom.compiler.ir.types import Array, TensorType
 
@@ -45,9 +44,8 @@ class Tape:
         return number
 
     def pop(self, number: int) -> Sequence[Array]:
-        if number not in self._entries:
-            raise CheckError(f"tape {number} has no entry to pop")
-        return self._entries.pop(number)
+        """Empty if no tape has that name."""
+        return self._entries.pop(number, ())
 
 
 class Host(Protocol):

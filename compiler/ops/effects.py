@@ -90,8 +90,14 @@ class Check(HostOp):
 
 
 @dataclass(frozen=True)
-class TapeOp(HostOp):
-    """A tape is a stack outside the arena, named by an integer. 0 is the empty one."""
+class TapeOp(Op):
+    """A tape is a stack outside the arena, named by an integer. 0 is the empty one.
+
+    The other names are positive, and each device chooses its own.
+    """
+
+    needs_runtime = True
+    op_kind = Kind.RUNTIME
 
     def gradient(self, node: Node, *grads: object) -> Gradients:
         raise UnsupportedError("the gradient of a loop cannot be differentiated again")
@@ -119,6 +125,11 @@ class TapePop(TapeOp):
 
     def evaluate(self, node: Node, inputs: Sequence[Array], host: Host) -> Sequence[Array]:
         entry = host.tape.pop(int(inputs[0]))
-        if [array.shape for array in entry] != [value.shape for value in node.outputs]:
-            raise CheckError(located(node.location, "the tape's top entry has other shapes"))
+        if list(map(TensorType.of, entry)) != [value.type for value in node.outputs]:
+            raise self.refusal(node)
         return entry
+
+    @staticmethod
+    def refusal(node: Node) -> CheckError:
+        types = ", ".join(str(value.type) for value in node.outputs[1:])
+        return CheckError(located(node.location, f"the tape has no entry of ({types}) to pop"))

@@ -22,6 +22,7 @@ from support.random_ops import MAKERS, Scope
 
 _EXACT = (
     *(ops.Constant, ops.RegionOp, ops.HostOp, ops.RandomUniform, ops.Gather, ops.Concat),
+    *(ops.TapePush, ops.TapePop),
     *(ops.Reshape, ops.Transpose, ops.Broadcast, ops.Slice, ops.Pad, ops.Copy),
     *(ops.Select, ops.Maximum, ops.Minimum, ops.Relu, ops.Neg, ops.Abs, ops.Floor, ops.Round),
     *(ops.MaxPool, ops.PickPool, ops.ReduceExtreme),

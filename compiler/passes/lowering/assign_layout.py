@@ -163,6 +163,12 @@ def _as_operands(op: Op, node: Node, assigner: _Assigner) -> None:
         value.layout = operand.layout
 
 
+@layout_rules.on(ops.TapePush)
+def _as_popped(op: Op, node: Node, assigner: _Assigner) -> None:
+    """A tape holds bytes."""
+    node.inputs = [assigner.convert(x, row_major(x.rank)) for x in node.inputs]
+
+
 @layout_rules.on(Kind.CONTROL)
 def _control(op: Op, node: Node, assigner: _Assigner) -> None:
     """A loop's variable keeps the layout that it starts with. The first branch decides for all."""

@@ -10,7 +10,7 @@ from gradloom.compiler.ir import Builder, Graph, Location, Node, Placement, Valu
 from gradloom.compiler.passes.context import PassContext
 from gradloom.compiler.passes.general.table_versions import table_versions
 
-_FED_BY_THE_GPU = (ops.Bucket, ops.Dequeue)
+_FED_BY_THE_GPU = (ops.Bucket, ops.Dequeue, ops.TapePush, ops.TapePop)
 
 
 def place_on_host(graph: Graph, context: PassContext) -> None:

@@ -16,6 +16,7 @@ from gradloom.compiler.ir.sizing import has_symbols, substituted
 from gradloom.compiler.plan.steps import Branch, Buffer, Loop, Move, Plan, Repeat, Run, Step
 from gradloom.runtime.devices.cpu.loaded_kernel import Call, LoadedKernel
 from gradloom.runtime.devices.cpu.packing import Packed
+from gradloom.runtime.devices.cpu.tapes import TapePool
 from gradloom.runtime.devices.cpu.turns import SliceAddress, Turns
 from gradloom.runtime.state.queue import signature
 from gradloom.runtime.system import memory
@@ -49,6 +50,13 @@ class Code(IntEnum):
     """Note that no turn has been taken, in the table that starts at word a."""
     TURN = 11
     """Jump to c if all have been. Else set the words that the table lists, up to word b."""
+    RECORD = 12
+    """Push the buffers that the table at b lists, into the pool at a. Return if that is full."""
+    UNWIND = 13
+    """Pop them. Return if the tape has no such entry."""
+
+
+_WITH_TABLES = (Code.LAUNCH, Code.RECORD, Code.UNWIND)
 
 
 class _Movable(int):
@@ -90,7 +98,10 @@ class CommandList:
         self._wholes: dict[Buffer, Buffer] = {}
         """For each slice, its sequence or stack."""
         self.host_steps: dict[int, Run] = {}
-        """What Python must do at a LEAVE, by command number."""
+        """What Python must do at a LEAVE, or the pop that it must refuse, by command number."""
+        self._pools: dict[tuple[TensorType, ...], TapePool] = {}
+        self.pushes: dict[int, TapePool] = {}
+        """The pool of each RECORD, by command number."""
         self._prepare(plan)
         self.main = len(self._commands)
         self._steps(plan.steps)
@@ -110,6 +121,10 @@ class CommandList:
     def move(self, addresses: Sequence[int]) -> None:
         if addresses:
             self._words[self._moved_slots] = np.array(addresses, np.int64)[self._moved_buffers]
+
+    def clear_tapes(self, sizes: Sizes) -> None:
+        for pool in self._pools.values():
+            pool.clear(sizes)
 
     def view(self, buffer: Buffer, views: Mapping[Buffer, Array]) -> Array:
         """Where a buffer is while the commands wait for Python."""
@@ -141,7 +156,7 @@ class CommandList:
         self.address = memory.address(self._words)
         self.commands = self._words[: 4 * len(self._commands)].reshape(-1, 4)
         tables = self.address + self.commands.nbytes
-        self.commands[self.commands[:, 0] == Code.LAUNCH, 2] += tables
+        self.commands[np.isin(self.commands[:, 0], _WITH_TABLES), 2] += tables
 
     def _prepare(self, plan: Plan) -> None:
         self._steps(plan.preparation)
@@ -222,8 +237,26 @@ class CommandList:
             self._add(Code.POP)
         elif isinstance(op, ops.Check):
             self._leave_unless(self._address(step.inputs[0]), step)
+        elif isinstance(op, ops.TapePush):
+            command = self._tape(Code.RECORD, step.outputs[0], step.inputs)
+            self.pushes[command] = self._pool(step.inputs)
+        elif isinstance(op, ops.TapePop):
+            self.host_steps[self._tape(Code.UNWIND, step.inputs[0], step.outputs)] = step
         else:
             self.host_steps[self._add(Code.LEAVE)] = step
+
+    def _pool(self, entry: Sequence[Buffer]) -> TapePool:
+        if (types := tuple(buffer.type for buffer in entry)) not in self._pools:
+            self._pools[types] = TapePool(len(self._pools), types)
+        return self._pools[types]
+
+    def _tape(self, code: Code, name: Buffer, entry: Sequence[Buffer]) -> int:
+        """An entry starts with the name of the tape under it."""
+        table = 8 * len(self._arguments)
+        self._arguments += [self._address(name), len(entry)]
+        for buffer in entry:
+            self._arguments += [self._address(buffer), buffer.type.nbytes]
+        return self._add(code, self._pool(entry).address, table)
 
     def _peek(self, flag: int, types: tuple[TensorType, ...]) -> None:
         if has_symbols(types):

@@ -193,11 +193,15 @@ class CpuExecutable(Planned[_Binding]):
     ) -> None:
         ring = memory.address(queue.ring) if queue else _EMPTY_RING_ADDRESS
         interpreter = Interpreter(queue, communicator=world)
+        program.clear_tapes(views.sizes)
         command = 0 if prepare else program.main
         while (command := self._executor.run(program.address, command, ring)) != program.end:
             if program.commands[command, 0] == Code.PEEK:
                 with profile.activity("waiting for data"):
                     interpreter.queue.next_types()
+                continue
+            if command in program.pushes:
+                program.pushes[command].grow()
                 continue
             if command in program.host_steps:
                 self._run_on_host(program.host_steps[command], program, views, interpreter)
@@ -221,6 +225,8 @@ class CpuExecutable(Planned[_Binding]):
             del self._transfers[step.inputs[0]]
             return
         node = specialized_node(step.node, views.sizes) if views.sizes else step.node
+        if isinstance(node.op, ops.TapePop):
+            raise node.op.refusal(node)
         results = interpreter.run_node(
             node, [program.view(buffer, views) for buffer in step.inputs]
         )

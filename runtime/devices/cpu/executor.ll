@@ -343,6 +343,101 @@ done:
   ret i1 %more
 }
 
+; Copies a tape's entry to or from the buffers that a table lists: after the address of the tape's
+; name and their count, an address and a number of bytes for each.
+define internal void @transfer(ptr %slot, ptr %table, i1 %inward) {
+entry:
+  %count = call i64 @word(ptr %table, i64 1)
+  %first = getelementptr i64, ptr %slot, i64 1
+  br label %copy
+copy:
+  %done = phi i64 [0, %entry], [%number, %copy]
+  %kept = phi ptr [%first, %entry], [%kept.next, %copy]
+  %number = add i64 %done, 1
+  %item = getelementptr [2 x i64], ptr %table, i64 %number
+  %buffer = load ptr, ptr %item
+  %bytes = call i64 @word(ptr %item, i64 1)
+  %target = select i1 %inward, ptr %kept, ptr %buffer
+  %source = select i1 %inward, ptr %buffer, ptr %kept
+  call ptr @memmove(ptr %target, ptr %source, i64 %bytes)
+  %kept.next = getelementptr i8, ptr %kept, i64 %bytes
+  %more = icmp ult i64 %number, %count
+  br i1 %more, label %copy, label %end
+end:
+  ret void
+}
+
+; A pool of tapes' entries is laid out in tapes.py. A slot starts with -2 while it is live.
+define internal ptr @tape_slot(ptr %entries, i64 %number) {
+  %base = load ptr, ptr %entries
+  %stride = call i64 @word(ptr %entries, i64 2)
+  %offset = mul i64 %number, %stride
+  %slot = getelementptr i8, ptr %base, i64 %offset
+  ret ptr %slot
+}
+
+; Fails if the pool is full.
+define internal i1 @record(ptr %entries, ptr %table) {
+entry:
+  %used.at = getelementptr i64, ptr %entries, i64 3
+  %free.at = getelementptr i64, ptr %entries, i64 4
+  %free = load i64, ptr %free.at
+  %any = icmp sge i64 %free, 0
+  br i1 %any, label %reuse, label %test
+reuse:
+  %freed = call ptr @tape_slot(ptr %entries, i64 %free)
+  %free.next = load i64, ptr %freed
+  store i64 %free.next, ptr %free.at
+  br label %fill
+test:
+  %used = load i64, ptr %used.at
+  %slots = call i64 @word(ptr %entries, i64 1)
+  %fits = icmp ult i64 %used, %slots
+  br i1 %fits, label %extend, label %full
+extend:
+  %used.next = add i64 %used, 1
+  store i64 %used.next, ptr %used.at
+  br label %fill
+fill:
+  %number = phi i64 [%free, %reuse], [%used, %extend]
+  %slot = call ptr @tape_slot(ptr %entries, i64 %number)
+  store i64 -2, ptr %slot
+  call void @transfer(ptr %slot, ptr %table, i1 true)
+  %first = call i64 @word(ptr %entries, i64 5)
+  %name = add i64 %first, %number
+  %name.at = load ptr, ptr %table
+  store i64 %name, ptr %name.at
+  ret i1 true
+full:
+  ret i1 false
+}
+
+; Fails unless the name is that of a live entry in this pool.
+define internal i1 @unwind(ptr %entries, ptr %table) {
+entry:
+  %name.at = load ptr, ptr %table
+  %name = load i64, ptr %name.at
+  %first = call i64 @word(ptr %entries, i64 5)
+  %number = sub i64 %name, %first
+  %used = call i64 @word(ptr %entries, i64 3)
+  %inside = icmp ult i64 %number, %used
+  br i1 %inside, label %test, label %refuse
+test:
+  %slot = call ptr @tape_slot(ptr %entries, i64 %number)
+  %mark = load i64, ptr %slot
+  %live = icmp eq i64 %mark, -2
+  br i1 %live, label %take, label %refuse
+take:
+  call void @transfer(ptr %slot, ptr %table, i1 false)
+  %free.at = getelementptr i64, ptr %entries, i64 4
+  %free = load i64, ptr %free.at
+  store i64 %free, ptr %slot
+  store i64 %number, ptr %free.at
+  ret i1 true
+refuse:
+  ret i1 false
+}
+
 ; Runs commands of four words, which command_list.py describes, from number `start` on. It returns the
 ; number of the command that needs Python.
 define i64 @kernel(ptr %pool, ptr %program, i64 %start, ptr %ring, i64 %clock, i64 %deadline) {
@@ -365,6 +460,7 @@ fetch:
     i64 1, label %launch  i64 2, label %copy  i64 3, label %jump  i64 4, label %test
     i64 5, label %poll    i64 6, label %peek  i64 7, label %read  i64 8, label %pop
     i64 9, label %stamp   i64 10, label %begin  i64 11, label %turn
+    i64 12, label %record  i64 13, label %unwind
   ]
 launch:
   call void @launch(ptr %pool, ptr %a.address, ptr %b.address, i64 %c)
@@ -419,6 +515,12 @@ begin:
 turn:
   %goes.on = call i1 @turn(ptr %program, i64 %a, i64 %b)
   br i1 %goes.on, label %next, label %jump
+record:
+  %recorded = call i1 @record(ptr %a.address, ptr %b.address)
+  br i1 %recorded, label %next, label %leave
+unwind:
+  %unwound = call i1 @unwind(ptr %a.address, ptr %b.address)
+  br i1 %unwound, label %next, label %leave
 next:
   br label %fetch
 leave:

@@ -1,6 +1,6 @@
 """Runs a plan's steps. Each stretch that needs nothing from the host becomes one CUDA graph."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
@@ -8,6 +8,7 @@ from itertools import groupby
 import numpy as np
 
 from gradloom.compiler import ops
+from gradloom.compiler.ir import Kind
 from gradloom.compiler.ir.sizing import has_symbols
 from gradloom.compiler.plan.steps import Branch, Buffer, Loop, Move, Repeat, Run, Step
 from gradloom.compiler.reference.interpreter import Interpreter
@@ -16,12 +17,15 @@ from gradloom.runtime.devices.cuda.driver import Block, Gpu
 from gradloom.runtime.devices.cuda.feeder import Feeder
 from gradloom.runtime.devices.cuda.host_side import HostSide
 from gradloom.runtime.devices.cuda.storage import Storage
+from gradloom.runtime.devices.cuda.tapes import GpuTapes
 from gradloom.runtime.devices.interface import Statistics
 from gradloom.runtime.state.queue import BatchQueue
 from gradloom.runtime.system import profile
 
 Enqueue = Callable[[], None]
 Action = Callable[[Interpreter], None]
+_MOST_CAPTURED = 4096
+"""Steps and copies of one scan. A graph takes memory for each, and each length has its own."""
 
 
 class _Stretch:
@@ -62,10 +66,12 @@ class CommandList:
     def __post_init__(self) -> None:
         self._buckets: dict[Buffer, BucketReducer] = {}
         self._readers: dict[object, Feeder] = {}
+        self.tapes = GpuTapes(self.storage)
 
     def action(self, steps: Sequence[Step]) -> Action:
         actions: list[Action] = []
-        for (on_cpu, on_gpu), run in groupby(steps, lambda x: (self.host.runs(x), _is_native(x))):
+        sides = groupby(steps, lambda step: (self.host.runs(step), self._is_native(step)))
+        for (on_cpu, on_gpu), run in sides:
             if on_cpu:
                 actions.append(self.host.action(list(run)))
             elif on_gpu:
@@ -75,9 +81,24 @@ class CommandList:
                 actions += map(self._host_action, run)
         return partial(_in_order, actions)
 
+    def _is_native(self, step: Step) -> bool:
+        """A long scan is not. Its body is captured once, and launched for each turn."""
+        if isinstance(step, Repeat):
+            is_plain = all(
+                isinstance(x, Run | Move) and self._is_native(x) and not self.host.runs(x)
+                for x in step.body
+            )
+            calls = self.storage.number(step.count) * (len(step.body) + len(step.wholes))
+            return is_plain and calls <= _MOST_CAPTURED
+        return isinstance(step, Move) or (isinstance(step, Run) and step.node.kind is Kind.KERNEL)
+
     def _calls(self, step: Step) -> Sequence[Enqueue]:
         if isinstance(step, Run):
             return self.kernel(step)
+        if isinstance(step, Repeat):
+            body = [call for inner in step.body for call in self._calls(inner)]
+            turns = _turns(self.storage, step)
+            return [call for before, after in turns for call in (*before, *body, *after)]
         assert isinstance(step, Move)
         return [partial(self.links.gpu.copy, *map(self.storage.block, (step.target, step.source)))]
 
@@ -102,6 +123,9 @@ class CommandList:
             return partial(_dequeue, storage, step, feeder)
         if isinstance(op, ops.QueueHas):
             return partial(_queue_has, storage, step, self._readers)
+        if isinstance(op, ops.TapePush | ops.TapePop):
+            method = self.tapes.push if isinstance(op, ops.TapePush) else self.tapes.pop
+            return lambda interpreter: method(step)
         return partial(_on_host, storage, step)
 
     def _bucket_action(self, step: Run) -> Action:
@@ -117,10 +141,6 @@ class CommandList:
             self._buckets[whole] = shared[whole]
             method = self._buckets[whole].start
         return lambda interpreter: method()
-
-
-def _is_native(step: Step) -> bool:
-    return isinstance(step, Move) or (isinstance(step, Run) and isinstance(step.node.op, ops.Fused))
 
 
 def _in_order(actions: Sequence[Action], interpreter: Interpreter) -> None:
@@ -141,19 +161,28 @@ def _loop(storage: Storage, flag: Buffer, test: Action, body: Action, run: Inter
         test(run)
 
 
-def _repeat(storage: Storage, step: Repeat, body: Action, run: Interpreter) -> None:
-    """Rows are copied, so that one captured graph serves every turn. The host never waits."""
+def _turns(storage: Storage, step: Repeat) -> Iterator[tuple[list[Enqueue], list[Enqueue]]]:
+    """The copies of rows before and after each turn. So the body is bound once for them all."""
+    copy, block = storage.gpu.copy, storage.block
 
     def row(whole: Buffer, part: Buffer, number: int) -> Block:
-        nbytes = storage.block(part).nbytes
-        return storage.block(whole)[number * nbytes : (number + 1) * nbytes]
+        nbytes = block(part).nbytes
+        return block(whole)[number * nbytes : (number + 1) * nbytes]
 
     for number in range(storage.number(step.count))[:: -1 if step.reverse else 1]:
-        for part, whole in step.sequences.items():
-            storage.gpu.copy(storage.block(part), row(whole, part, number))
+        yield (
+            [partial(copy, block(x), row(whole, x, number)) for x, whole in step.sequences.items()],
+            [partial(copy, row(whole, x, number), block(x)) for x, whole in step.stacks.items()],
+        )
+
+
+def _repeat(storage: Storage, step: Repeat, body: Action, run: Interpreter) -> None:
+    for before, after in _turns(storage, step):
+        for copy in before:
+            copy()
         body(run)
-        for part, whole in step.stacks.items():
-            storage.gpu.copy(row(whole, part, number), storage.block(part))
+        for copy in after:
+            copy()
 
 
 def _on_host(storage: Storage, step: Run, interpreter: Interpreter) -> None:

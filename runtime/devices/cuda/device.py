@@ -33,6 +33,7 @@ from gradloom.runtime.devices.cuda.host_side import HostSide
 from gradloom.runtime.devices.cuda.kernel_calls import Printed, locate, seconds_of, timed
 from gradloom.runtime.devices.cuda.library import Library
 from gradloom.runtime.devices.cuda.storage import Storage
+from gradloom.runtime.devices.cuda.tapes import GpuTapes
 from gradloom.runtime.devices.interface import Device, Loaded
 from gradloom.runtime.devices.numbering import heading, start_timing
 from gradloom.runtime.devices.planned import Planned
@@ -87,6 +88,7 @@ class _Program(NamedTuple):
     storage: Storage
     preparation: Action
     steps: Action
+    tapes: GpuTapes
 
 
 class _Binding(NamedTuple):
@@ -195,7 +197,7 @@ class CudaExecutable(Planned[_Binding]):
             )
             preparation = commands.action(self._plan.preparation)
             binding.programs[key] = _Program(
-                storage, preparation, commands.action(self._plan.steps)
+                storage, preparation, commands.action(self._plan.steps), commands.tapes
             )
         return binding.programs[key]
 
@@ -219,7 +221,7 @@ class CudaExecutable(Planned[_Binding]):
     def _execute(
         self, binding: _Binding, inputs: Sequence[Array], queue: BatchQueue | None, prepare: bool
     ) -> list[Array]:
-        storage, preparation, steps = self._program(binding)
+        storage, preparation, steps, tapes = self._program(binding)
         device, interpreter = self._device, Interpreter(queue, communicator=world)
         try:
             if inputs and (feeder := self._feeders.get(self._plan.inputs[0])):
@@ -234,6 +236,7 @@ class CudaExecutable(Planned[_Binding]):
             # The arena goes to another run next, and this executable's memory may be freed.
             for stream in (device.gpu.stream, device.input_stream, device.links.stream):
                 stream.synchronize()
+            tapes.clear()
 
     def _note_updates(self) -> None:
         super()._note_updates()
