@@ -98,14 +98,16 @@ class Scan(RegionOp):
 
     def evaluate(self, node: Node, inputs: Sequence[Array], host: Host) -> Sequence[Array]:
         body, (carried, invariant, sequences) = node.regions[0], self.split(inputs)
-        slices = body.results[self.carried :]
-        stacks = [np.empty((self.length, *x.shape), x.dtype.numpy) for x in slices]
-        for turn in range(self.length)[:: -1 if self.reverse else 1]:
+        if not self.length:
+            slices = body.results[self.carried :]
+            return [*carried, *(np.empty((0, *x.shape), x.dtype.numpy) for x in slices)]
+        order, rows = slice(None, None, -1 if self.reverse else 1), []
+        for turn in range(self.length)[order]:
             made = host.run(body, [*carried, *invariant, *(x[turn, ...] for x in sequences)])
             carried = made[: self.carried]
-            for stack, array in zip(stacks, made[self.carried :], strict=True):
-                stack[turn] = array
-        return [*carried, *stacks]
+            rows.append(made[self.carried :])
+        # The stacks take their slices' type, which is wider under finite differences.
+        return [*carried, *map(np.stack, zip(*rows[order], strict=True))]
 
 
 Step = Callable[[list[Value], list[Value]], tuple[Sequence[Value], Sequence[Value]]]

@@ -37,7 +37,7 @@ def random_case(seed, *, size=10, gradients=True, control=True, dtypes=tuple(DTy
     graph or in its gradients.
     """
     banned = {"gradient"} if not gradients else set()
-    banned |= {"branch", "loop"} if not control else set()
+    banned |= {"branch", "loop", "scan"} if not control else set()
     makers = [maker for maker in MAKERS if maker.__name__ not in banned]
     for attempt in itertools.count():
         graph, arguments = _build(random.Random(f"{seed}/{attempt}"), size, makers, dtypes)

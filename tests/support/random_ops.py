@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import DType, TensorType, build_region, current_builder, dims
+from gradloom.compiler.ir import DType, TensorType, Value, build_region, current_builder, dims
 from gradloom.compiler.ir.dims import hint, is_symbolic
 
 EXTENTS = (1, 1, 2, 2, 3, 3, 4, 5, 7, 8, 16, 17, 33)
@@ -442,15 +442,51 @@ def loop(s):
 
 
 @maker(3)
+def scan(s):
+    """Often a recurrent layer, whose products the passes move, and often under a gradient."""
+    if s.depth > 1:
+        return []
+    length = 0 if s.chance(0.05) else s.varied(s.rng.choice([1, 2, 3, 3, 4, 6]))
+    carried = [s.pick("f", [2]), *(s.pick() for _ in range(s.rng.randint(0, 1)))]
+    width = carried[0].shape[1]
+    square = carried[0].type.with_shape((width, width))
+    weights = [s.of_type(square, scale=(hint(width) + 1) ** -0.5) for _ in range(2)]
+    slices = [carried[0].type, *(s.pick(ranks=range(4)).type for _ in range(s.rng.randint(0, 1)))]
+    sequences = [s.of_type(x.with_shape((length, *x.shape))) for x in slices]
+    op = ops.Scan(length, len(carried), len(sequences), s.chance(0.3))
+
+    def step(inner, params):
+        state, (w_x, w_h, *_), (x, *_) = op.split(params)
+        new = list(map(inner.successor, state))
+        if s.chance(0.7):
+            first, second, third = (ops.Matmul(False, s.chance(0.5)) for _ in range(3))
+            new[0] = ops.Tanh()(first(x, w_x) + second(state[0], w_h) + new[0])
+            inner.values += [new[0], third(new[0], w_x)]
+        return [*new, *inner.loose_ends()[-2:]]
+
+    def run(scope, operands):
+        whole = operands[: -len(slices)]
+        return op.emit(
+            *operands, regions=[scope.region("body", [*whole, *map(Value, slices)], step)]
+        )
+
+    operands = [*carried, *weights, *s.operands()[1:], *sequences]
+    return run(s, operands) if s.chance(0.5) else _differentiated(s, operands, run)
+
+
+@maker(3)
 def gradient(s):
     if s.depth > 1:
         return []
-    operands = [s.image() if s.chance(0.4) else s.pick("f"), *s.operands()]
 
     def finish(inner, params):
         inner.grow(3)
         return inner.loose_ends()
 
+    return _differentiated(s, [s.image() if s.chance(0.4) else s.pick("f"), *s.operands()], finish)
+
+
+def _differentiated(s, operands, finish):
     body = s.region("forward", operands, finish)
     seeds = [s.of_type(x.type) for x in body.results]
     wrt = tuple(number for number in range(len(operands)) if number == 0 or s.chance(0.7))

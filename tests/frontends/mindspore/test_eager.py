@@ -238,3 +238,27 @@ def test_each_read_in_a_trace_goes_on_from_the_last(compilations):
     x, norms = ms.jit(halve)(Tensor([-3.0, 2.0**30]))
     assert (x.tolist(), norms) == ([0, 1], [2.0**n for n in range(30, 0, -1)])
     assert compilations() <= 5 and statistics.kernels_launched - before <= 4 * 31
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, y: ops.square(x),
+        lambda x, y: ops.sub(y, x),
+        lambda x, y: ops.maximum(x, 1),
+        lambda x, y: ops.sum(x, 1),
+        lambda x, y: ops.sum(x, 1, keepdim=True),
+        lambda x, y: ops.sqrt(y),
+    ],
+)
+def test_a_function_that_has_become_familiar_still_follows_its_operands(function):
+    """From its third call with the same types, one that comes to a single op is not run."""
+    kinds = [((2, 3), "f4"), ((2, 3), "i4"), ((3, 2), "f4"), ((2, 3), "f2")]
+    pairs = [(random(*shape) * 9, np.abs(random(*shape)) + 1, dtype) for shape, dtype in kinds]
+    calls = [[Tensor(a.astype(dtype)), Tensor(b.astype("f4"))] for a, b, dtype in pairs]
+    expected = [values(ms.jit(function)(*operands)) for operands in calls]
+    for _ in range(4):
+        for operands, array in zip(calls, expected, strict=True):
+            found = values(function(*operands))
+            assert found.dtype == array.dtype
+            np.testing.assert_allclose(found, array, rtol=1e-3)
