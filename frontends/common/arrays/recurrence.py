@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Value
+from gradloom.compiler.ir import DType, Value
 from gradloom.frontends.common.arrays import numeric
 
 State = Sequence[Value]
@@ -13,12 +13,14 @@ State = Sequence[Value]
 
 
 class Weights(NamedTuple):
-    """Each has a block of rows for each gate."""
+    """All but the projection have a block of rows for each gate."""
 
     input: Value
     hidden: Value
     input_bias: Value | None = None
     hidden_bias: Value | None = None
+    projection: Value | None = None
+    """It narrows the output, before that recurs."""
 
 
 @dataclass(frozen=True)
@@ -26,34 +28,54 @@ class Rule:
     """How one kind of layer makes its next state."""
 
     gates: int
-    advance: Callable[[Value, Value, State], State]
-    """From the input's product, the previous output's product and the state."""
+    advance: Callable[[Value, Value, State], Sequence[Value]]
+    """From the input's product, the previous output's product and the state.
+
+    It gives the new state, and then the values that it met on the way.
+    """
     state_size: int = 1
     adds_products: bool = True
     """Whether it uses only the sum of the two, so that both biases can join the input's."""
 
 
-def _gates(x: Value, count: int) -> list[Value]:
-    return ops.split(x, 1, [x.shape[1] // count] * count)
+def _gates(x: Value, order: str) -> dict[str, Value]:
+    return dict(zip(order, ops.split(x, 1, [x.shape[1] // len(order)] * len(order)), strict=True))
 
 
-def _lstm(from_input: Value, from_hidden: Value, state: State) -> State:
-    write, keep, candidate, show = _gates(from_input + from_hidden, 4)
-    memory = ops.Sigmoid()(keep) * state[1] + ops.Sigmoid()(write) * ops.Tanh()(candidate)
-    return ops.Sigmoid()(show) * ops.Tanh()(memory), memory
+def lstm(order: str) -> Rule:
+    """`order` is that of the input, forget, candidate and output gates, by their initials.
+
+    The state is the output and the memory. After it come those gates, and the memory's tanh.
+    """
+
+    def advance(from_input: Value, from_hidden: Value, state: State) -> Sequence[Value]:
+        gates = _gates(from_input + from_hidden, order)
+        write, keep, show = (ops.Sigmoid()(gates[name]) for name in "ifo")
+        candidate = ops.Tanh()(gates["c"])
+        memory = keep * state[1] + write * candidate
+        squashed = ops.Tanh()(memory)
+        return show * squashed, memory, write, keep, candidate, show, squashed
+
+    return Rule(4, advance, state_size=2)
 
 
-def _gru(from_input: Value, from_hidden: Value, state: State) -> State:
-    x, h = _gates(from_input, 3), _gates(from_hidden, 3)
-    reset, update = ops.Sigmoid()(x[0] + h[0]), ops.Sigmoid()(x[1] + h[1])
-    candidate = ops.Tanh()(x[2] + reset * h[2])
-    return (candidate + update * (state[0] - candidate),)
+def gru(order: str) -> Rule:
+    """`order` is that of the reset, update and candidate gates, by their initials.
+
+    The reset acts after the product, as in cuDNN. After the state come those gates, and the part
+    of that product which is reset.
+    """
+
+    def advance(from_input: Value, from_hidden: Value, state: State) -> Sequence[Value]:
+        x, h = _gates(from_input, order), _gates(from_hidden, order)
+        reset, update = (ops.Sigmoid()(x[name] + h[name]) for name in "ru")
+        candidate = ops.Tanh()(x["c"] + reset * h["c"])
+        return candidate + update * (state[0] - candidate), reset, update, candidate, h["c"]
+
+    return Rule(3, advance, adds_products=False)
 
 
-LSTM = Rule(4, _lstm, state_size=2)
-"""The gates are input, forget, candidate and output. The state is the output and the memory."""
-GRU = Rule(3, _gru, adds_products=False)
-"""The gates are reset, update and candidate. The reset acts after the product, as in cuDNN."""
+LSTM, GRU = lstm("ifco"), gru("ruc")
 TANH = Rule(1, lambda x, h, _: (ops.Tanh()(x + h),))
 RELU = Rule(1, lambda x, h, _: (ops.Relu()(x + h),))
 
@@ -71,11 +93,30 @@ def _biases(rule: Rule, weights: Weights) -> tuple[Value | None, Value | None]:
     return first, second
 
 
-def step(rule: Rule, x: Value, weights: Weights, state: State) -> State:
-    """One step, on an input of (batch, features)."""
+def _advance(
+    rule: Rule, from_input: Value, weights: Weights, bias: Value | None, state: State
+) -> list[Value]:
+    output, *rest = rule.advance(from_input, _affine(state[0], weights.hidden, bias), state)
+    if weights.projection is not None:
+        output = _affine(output, weights.projection, None)
+    return [output, *rest]
+
+
+def step(rule: Rule, x: Value, weights: Weights, state: State) -> Sequence[Value]:
+    """All that the rule gives for one input of (batch, features)."""
     first, second = _biases(rule, weights)
-    from_input = _affine(x, weights.input, first)
-    return rule.advance(from_input, _affine(state[0], weights.hidden, second), state)
+    return _advance(rule, _affine(x, weights.input, first), weights, second, state)
+
+
+def history(rule: Rule, x: Value, weights: Weights, start: State) -> list[Value]:
+    """All that the rule gives, for every step."""
+    first, second = _biases(rule, weights)
+
+    def turn(state: list[Value], slices: list[Value]) -> tuple[State, list[Value]]:
+        made = _advance(rule, slices[0], weights, second, state)
+        return made[: rule.state_size], made
+
+    return ops.scan(turn, start, [_affine(x, weights.input, first)])[1]
 
 
 def within(lengths: Value, steps: int) -> Value:
@@ -98,7 +139,7 @@ def layer(
         sequences.append(numeric.expand(within(lengths, x.shape[0]), 2))
 
     def turn(state: list[Value], slices: list[Value]) -> tuple[State, list[Value]]:
-        new = rule.advance(slices[0], _affine(state[0], weights.hidden, second), state)
+        new = _advance(rule, slices[0], weights, second, state)[: rule.state_size]
         if lengths is not None:
             new = [ops.select(slices[1], a, b) for a, b in zip(new, state, strict=True)]
         return new, [new[0]]
@@ -121,3 +162,12 @@ def directions(
     ]
     outputs = [output for output, _ in runs]
     return ops.Concat(2)(*outputs) if len(runs) > 1 else outputs[0], [last for _, last in runs]
+
+
+def reversed_within(x: Value, lengths: Value) -> Value:
+    """Each sequence backwards up to its own end, of (time, batch, ...). The padding stays."""
+    steps, batch, *rest = x.shape
+    step, ends = ops.positions(steps, 0, 2), ops.cast(lengths, DType.I32)
+    source = ops.select(step < ends, ends - 1 - step, step)
+    rows = source * batch + ops.positions(batch, 1, 2)
+    return ops.Gather()(ops.reshape(x, (steps * batch, *rest)), rows)

@@ -120,6 +120,11 @@ def _is_graph_mode() -> bool:
     return bool(get_context("mode") == GRAPH_MODE)
 
 
+def _asks_for_accelerator() -> bool:
+    _watch()
+    return bool(_given.get("device_target", "CPU") != "CPU")
+
+
 def _watch() -> None:
     if frame := current_frame():
         frame.trace.observer.reach(_given)

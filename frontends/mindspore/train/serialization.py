@@ -19,7 +19,7 @@ from gradloom.frontends.mindspore._core.former_names import distinct_names
 from gradloom.frontends.mindspore._core.parameters import Parameter, checked_for
 from gradloom.frontends.mindspore._core.tensors import Tensor, wrap
 from gradloom.frontends.mindspore.nn.cell import Cell
-from gradloom.frontends.mindspore.train import _ckpt_format, _ckpt_keys, _resume
+from gradloom.frontends.mindspore.train import _ckpt_format, _ckpt_keys, _ckpt_lstm, _resume
 from gradloom.frontends.mindspore.train._export import export as export
 from gradloom.runtime.state.served import ServedState
 from gradloom.runtime.system.job import current_job
@@ -126,6 +126,7 @@ def _load(
     if not isinstance(net, Cell) or not isinstance(values, Mapping):
         raise bad_type("parameters are loaded into a Cell, from a dict")
     parameters = list(net.get_parameters())
+    values = _ckpt_lstm.with_weights_apart(parameters, values)
     keys = _ckpt_keys.found_keys(parameters, values, strict)
     loaded = {id(x): values[keys[id(x)]] for x in parameters if id(x) in keys}
     pairs = [

@@ -13,6 +13,7 @@ from gradloom.frontends.mindspore.nn.layer.pooling import *
 from gradloom.frontends.mindspore.nn.layer.quant.activations import *
 from gradloom.frontends.mindspore.nn.layer.quant.quantizers import *
 from gradloom.frontends.mindspore.nn.layer.quant.weights import *
+from gradloom.frontends.mindspore.nn.layer.rnn_cells import *
 from gradloom.frontends.mindspore.nn.layer.rnns import *
 
 __getattr__ = refuse_others(__name__)

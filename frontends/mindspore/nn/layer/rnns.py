@@ -3,32 +3,17 @@
 import math
 from typing import Any
 
-from gradloom.compiler import ops
-from gradloom.compiler.ir import DType, Value
-from gradloom.frontends.common.arrays import numeric, recurrence
-from gradloom.frontends.common.script.location import bad_value
+from gradloom.frontends.common.arrays import recurrence
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore._core.initial_values import Uniform
 from gradloom.frontends.mindspore._core.parameters import ParameterTuple
-from gradloom.frontends.mindspore._core.tensors import Tensor, operation
+from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.layer._base import parameter
 from gradloom.frontends.mindspore.ops import function as F
-
-
-@operation
-def _directions(
-    rule: recurrence.Rule, x: Value, weights: Any, starts: Any, lengths: Value | None
-) -> tuple[Any, ...]:
-    """The outputs, and then each direction's last state."""
-    wide = numeric.widened(weights[0][0]).dtype
-    result = DType.F16 if x.dtype is weights[0][0].dtype is DType.F16 else wide
-    weights = [recurrence.Weights(*(ops.cast(w, wide) for w in own)) for own in weights]
-    starts = [[ops.cast(part, wide) for part in start] for start in starts]
-    outputs, lasts = recurrence.directions(rule, ops.cast(x, wide), weights, starts, lengths)
-    return ops.cast(outputs, result), *([ops.cast(part, result) for part in s] for s in lasts)
+from gradloom.frontends.mindspore.ops.function import rnn_func
 
 
 class _Recurrent(Cell):
@@ -71,23 +56,21 @@ class _Recurrent(Cell):
         self.b_hh_list = weights("bias_hh", [()] * len(names) if has_bias else [])
 
     def construct(self, x: Tensor, hx: Any = None, seq_length: Tensor | None = None) -> Any:
-        if x.ndim != 3:
-            raise bad_value(f"{self.cls_name} needs an input of rank 3, not {x._type}")
-        x, directions = F.swapaxes(x, 0, 1) if self.batch_first else x, 1 + self.bidirectional
+        rnn_func._check_input(self.cls_name, x, 3, self.input_size)
+        x = F.swapaxes(x, 0, 1) if self.batch_first else x
+        shape = len(self.w_ih_list), x.shape[1], self.hidden_size
         if hx is None:
-            shape = len(self.w_ih_list), x.shape[1], self.hidden_size
-            hx = (F.zeros(shape, x.dtype),) * self._rule.state_size
-        starts, finals = hx if isinstance(hx, tuple | list) else (hx,), []
+            starts = (F.zeros(shape, x.dtype),) * self._rule.state_size
+        else:
+            starts = rnn_func._checked_state(self.cls_name, hx, [shape] * self._rule.state_size)
         kinds = self.w_ih_list, self.w_hh_list, self.b_ih_list, self.b_hh_list
-        for layer in range(self.num_layers):
-            x = F.dropout(x, self.dropout, self.training) if layer else x
-            numbers = range(layer * directions, (layer + 1) * directions)
-            weights = [[kind[n] for kind in kinds if kind] for n in numbers]
-            own_starts = [[part[n] for part in starts] for n in numbers]
-            x, *states = _directions(self._rule, x, weights, own_starts, seq_length)
-            finals += states
-        last = tuple(F.stack(parts) for parts in zip(*finals, strict=True))
-        return F.swapaxes(x, 0, 1) if self.batch_first else x, last if len(last) > 1 else last[0]
+        weights = list(zip(*(kind for kind in kinds if kind), strict=True))
+        dropout = self.dropout if self.training else 0
+        x, *last = rnn_func._stacked(
+            self._rule, x, weights, starts, 1 + self.bidirectional, dropout, seq_length
+        )
+        x = F.swapaxes(x, 0, 1) if self.batch_first else x
+        return x, tuple(last) if len(last) > 1 else last[0]
 
 
 class RNN(_Recurrent):

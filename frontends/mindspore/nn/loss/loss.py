@@ -108,6 +108,26 @@ def NLLLoss(
 
 
 @_loss
+def CTCLoss(
+    log_probs: Tensor,
+    targets: Tensor,
+    input_lengths: Any,
+    target_lengths: Any,
+    *,
+    blank: int = 0,
+    reduction: str = "mean",
+    zero_infinity: bool = False,
+) -> Tensor:
+    is_single = log_probs.ndim == 2
+    if is_single:
+        log_probs = F.expand_dims(log_probs, 1)
+        targets = F.expand_dims(targets, 0) if targets.ndim == 1 else targets
+    lengths = input_lengths, target_lengths
+    loss, _ = F.ctc_loss(log_probs, targets, *lengths, blank, reduction, zero_infinity)
+    return F.reshape(loss, ()) if is_single else loss
+
+
+@_loss
 def MSELoss(logits: Tensor, labels: Tensor, *, reduction: str = "mean") -> Tensor:
     return F.mse_loss(logits, labels, reduction)
 

@@ -7,5 +7,6 @@ from gradloom.frontends.mindspore.ops.operations.comm_ops import *
 from gradloom.frontends.mindspore.ops.operations.debug_ops import *
 from gradloom.frontends.mindspore.ops.operations.math_ops import *
 from gradloom.frontends.mindspore.ops.operations.nn_ops import *
+from gradloom.frontends.mindspore.ops.operations.sequence_ops import *
 
 __getattr__ = refuse_others(__name__)
