@@ -57,6 +57,12 @@ def test_wide_and_deep_learns(monkeypatch, capsys):
     assert float(capsys.readouterr().out.split("test AUC ")[1]) > 0.75
 
 
+def test_the_lstm_learns_from_ragged_batches(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["lstm.py", "--steps", "25", "--longest", "6"])
+    runpy.run_path(str(EXAMPLES.parent / "sequences" / "lstm.py"), run_name="__main__")
+    assert float(capsys.readouterr().out.split("test accuracy ")[1]) > 0.95
+
+
 def test_a_missing_data_file_is_named(run):
     with pytest.raises(SystemExit, match=r"cannot read absent.train-images"):
         run("train.py", "--data", "absent")
