@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from gradloom.frontends.cntk._graph.nodes import Body, FunctionNode, in_order
-from gradloom.frontends.cntk._graph.shape_inference import make_node
+from gradloom.frontends.cntk._graph.loops import Group, groups
+from gradloom.frontends.cntk._graph.nodes import Body, FunctionNode
+from gradloom.frontends.cntk._graph.shape_inference import infer_group, make_node
 from gradloom.frontends.cntk.variables import Constant, Parameter, Variable, _Stored
 
 
@@ -17,13 +18,34 @@ class Cloner:
         self.mapping = mapping
 
     def variables(self, start: Sequence[Variable]) -> list[Variable]:
-        for node in in_order(start, self.mapping.__contains__):
-            inputs = [self.variable(x) for x in node.inputs]
-            unchanged = self._only_changed and inputs == node.inputs
-            outputs = node.outputs if unchanged else self.node(node, inputs).outputs
-            for old, new in zip(node.outputs, outputs, strict=True):
-                self.mapping.setdefault(old, new)
+        for group in groups(start, self.mapping.__contains__):
+            read = [x for node in group.nodes for x in node.inputs]
+            outer = [x for x in read if x in self.mapping or x._node not in group.nodes]
+            if self._only_changed and list(map(self.variable, outer)) == outer:
+                for output in (x for node in group.nodes for x in node.outputs):
+                    self.mapping.setdefault(output, output)
+            else:
+                self._group(group)
         return [self.variable(x) for x in start]
+
+    def _group(self, group: Group) -> None:
+        """A loop is made open, and closed once all its nodes exist."""
+        copies = []
+        for node in group.nodes:
+            inputs = [
+                Variable(kind="Placeholder") if self._is_still_to_come(x) else self.variable(x)
+                for x in node.inputs
+            ]
+            copies.append(self.node(node, inputs))
+            for old, new in zip(node.outputs, copies[-1].outputs, strict=True):
+                self.mapping.setdefault(old, new)
+        if group.is_loop:
+            for node, copy in zip(group.nodes, copies, strict=True):
+                copy.inputs = list(map(self.variable, node.inputs))
+            infer_group(Group(copies, is_loop=True))
+
+    def _is_still_to_come(self, old: Variable) -> bool:
+        return old.is_output and old not in self.mapping
 
     def variable(self, old: Variable) -> Variable:
         if old not in self.mapping:

@@ -38,6 +38,8 @@ class FunctionNode:
 
     def __post_init__(self) -> None:
         self.uid = new_uid(self.op)
+        for number, hole in enumerate(self.body.placeholders if self.body else ()):
+            hole._stands_for = self, number
 
     def adopt(self, outputs: Sequence[Variable]) -> None:
         self.outputs = list(outputs)
@@ -86,22 +88,46 @@ def leaves(start: Sequence[Variable], *, as_written: bool = False) -> list[Varia
     return [item for item in walk(start, as_written=as_written) if isinstance(item, Variable)]
 
 
+def source(variable: Variable, is_closed: Callable[[FunctionNode], bool] | None = None) -> Variable:
+    """The leaf or the primitive's result that it is, past the borders of blocks not closed."""
+    seen = set()
+    while variable not in seen:
+        seen.add(variable)
+        if variable._stands_for:
+            block, number = variable._stands_for
+            variable = block.inputs[number]
+        elif (node := variable._node) and node.body and not (is_closed and is_closed(node)):
+            variable = node.body.outputs[node.outputs.index(variable)]
+    return variable
+
+
+Operands = Callable[[FunctionNode], Sequence[Variable]]
+
+
+def own_inputs(node: FunctionNode) -> Sequence[Variable]:
+    return node.inputs
+
+
 def in_order(
-    start: Sequence[Variable], known: Callable[[Variable], bool] = lambda _: False
+    start: Sequence[Variable],
+    known: Callable[[Variable], bool] = lambda _: False,
+    operands: Operands = own_inputs,
 ) -> list[FunctionNode]:
-    """The nodes that make the variables, each after its operands, stopping at known variables."""
-    order: dict[FunctionNode, None] = {}
+    """The nodes that make the variables, stopping at known variables.
+
+    Each comes after its operands, but for the one that closes a loop.
+    """
+    order, entered = [], set()
     pending = [(variable, False) for variable in list(start)[::-1]]
     while pending:
         variable, expanded = pending.pop()
         node = variable._node
-        if node is None or node in order or known(variable):
-            continue
-        if expanded:
-            order[node] = None
-        else:
-            pending += [(variable, True), *((x, False) for x in node.inputs[::-1])]
-    return list(order)
+        if node and expanded:
+            order.append(node)
+        elif node and node not in entered and not known(variable):
+            entered.add(node)
+            pending += [(variable, True), *((x, False) for x in operands(node)[::-1])]
+    return order
 
 
 def nested_nodes(start: Sequence[Variable]) -> Iterator[FunctionNode]:

@@ -5,21 +5,33 @@ free, and an extent that comes out differently the second time is free too.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
 
-from gradloom.compiler.errors import OpError
+from gradloom.compiler.errors import GradloomError, OpError
 from gradloom.compiler.ir import Builder, DType, Graph, Shape, TensorType
-from gradloom.frontends.cntk._graph.nodes import Body, FunctionNode, in_order
-from gradloom.frontends.cntk._graph.rules import RULES, Context
+from gradloom.frontends.cntk._graph.loops import DELAYS, Group, groups
+from gradloom.frontends.cntk._graph.nodes import Body, FunctionNode, nested_nodes
+from gradloom.frontends.cntk._graph.rules import RULES, Context, form_of
 from gradloom.frontends.cntk.axis import Axis
 from gradloom.frontends.cntk.variables import UNKNOWN, FreeDimension, Variable, _Stored
 from gradloom.frontends.common.script.location import bad_usage, bad_value
 
 _TRIAL_EXTENTS = (240, 720)
 _ELEMENTWISE = ("Plus", "Minus", "ElementTimes", "LogPlus", "Pow", "Select", "Clip")
-_NO_GRADIENT = ("StopGradient", "OneHotOp", "Hardmax", "ClassificationError", "Floor", "ConstantOp")
+_FREE_RESULTS = ("UnpackSequence", "UnpackBatchAxis")
+_NO_GRADIENT = (
+    "Where",
+    "PackedIndex",
+    "StopGradient",
+    "OneHotOp",
+    "Hardmax",
+    "ClassificationError",
+    "Floor",
+    "ConstantOp",
+)
 
 
 def make_node(
@@ -33,19 +45,63 @@ def make_node(
     if op == "Combine":
         node.outputs = inputs
         return node
-    sources = body.outputs if body else [None]
-    names = [
-        name if len(sources) == 1 and (name or not x) else x.name if x else "" for x in sources
-    ]
+    if body and len(body.outputs) == 1:
+        names = [name or body.outputs[0].name]
+    else:
+        names = (
+            [""] * len(body.outputs) if body else [name, ""][: 1 + attributes.get("has_mask", 0)]
+        )
     node.adopt([Variable(None, dynamic_axes=(), name=x, kind="Output") for x in names])
     infer(node)
     return node
 
 
-def refresh(outputs: Sequence[Variable]) -> None:
+def refresh(outputs: Sequence[Variable], *, guessing: bool = False) -> None:
     """After placeholders have been replaced."""
-    for node in in_order(outputs):
-        infer(node)
+    for group in groups(outputs):
+        infer_group(group, guessing=guessing)
+
+
+def infer_group(group: Group, *, guessing: bool = False) -> None:
+    """A loop's shapes start from its initial states', and go round until they stay the same."""
+    if group.is_loop and (guessing or all(map(_is_known, group.from_outside()))):
+        outputs = [x for node in group.nodes for x in node.outputs]
+        for _ in range(len(group.nodes) + 2):
+            before = list(map(_facts, outputs))
+            with _settling_nothing(group):
+                for node in group.nodes:
+                    infer(node, guessing=True)
+            if before == list(map(_facts, outputs)):
+                break
+    for node in group.nodes:
+        infer(node, guessing=guessing)
+
+
+@contextmanager
+def _settling_nothing(group: Group) -> Iterator[None]:
+    """A guess must not fix the shape of a parameter, nor draw its values."""
+    inner = (x for node in group.nodes if node.body for x in nested_nodes(node.body.outputs))
+    operands = (x for node in (*group.nodes, *inner) for x in node.inputs)
+    before = {x: vars(x).copy() for x in operands if _is_unsettled(x)}
+    for variable in before:
+        vars(variable)["_init"] = 0
+    try:
+        yield
+    finally:
+        for variable, state in before.items():
+            vars(variable).update(state)
+
+
+def _facts(x: Variable) -> tuple[Any, ...]:
+    return x.shape, x._dtype, x.dynamic_axes, x.needs_gradient
+
+
+def _is_known(x: Variable) -> bool:
+    return x.shape != UNKNOWN or isinstance(x, _Stored)
+
+
+def _is_unsettled(x: Variable) -> bool:
+    return isinstance(x, _Stored) and x._held is None
 
 
 def _copy_facts(source: Variable, target: Variable) -> None:
@@ -57,47 +113,67 @@ def _copy_facts(source: Variable, target: Variable) -> None:
     target.needs_gradient, target.is_sparse = source.needs_gradient, source.is_sparse
 
 
-def infer(node: FunctionNode) -> None:
-    if any(x.shape == UNKNOWN and not isinstance(x, _Stored) for x in node.inputs):
-        return
-    if node.user:
-        for fresh, output in zip(node.user.infer_outputs(), node.outputs, strict=True):
-            _copy_facts(fresh, output)
-    elif node.body:
+def infer(node: FunctionNode, *, guessing: bool = False) -> None:
+    is_ready = all(map(_is_known, node.inputs))
+    if node.body and (is_ready or guessing):
         for operand, hole in zip(node.inputs, node.body.placeholders, strict=True):
             _copy_facts(operand, hole)
-        refresh(node.body.outputs)
+        refresh(node.body.outputs, guessing=guessing)
         for inner, output in zip(node.body.outputs, node.outputs, strict=True):
             _copy_facts(inner, output)
-    else:
-        _infer_primitive(node, node.outputs[0])
+    elif node.user and is_ready:
+        for fresh, output in zip(node.user.infer_outputs(), node.outputs, strict=True):
+            _copy_facts(fresh, output)
+    elif guessing:
+        _guess(node)
+        with suppress(GradloomError):
+            infer(node)
+    elif is_ready:
+        _infer_primitive(node)
 
 
-def _infer_primitive(node: FunctionNode, output: Variable) -> None:
+def _guess(node: FunctionNode) -> None:
+    """What some of the operands tell of the result, while the others may be unknown or wrong."""
+    shapes = [x.shape for x in node.inputs if min(x.shape, default=0) not in (-1, -2)]
+    output, shape = node.outputs[0], UNKNOWN
+    axes = max((x.dynamic_axes for x in node.inputs), key=len)
+    if node.op in DELAYS:
+        shape, axes = shapes[0] if shapes else (), node.inputs[0].dynamic_axes
+    elif node.op in _ELEMENTWISE:
+        shape = max(shapes, key=lambda x: (abs(np.prod(x)), len(x)), default=UNKNOWN)
+    elif node.op == "Times" and node.inputs[0].shape != UNKNOWN:
+        shape = node.inputs[0].shape[-node.attributes["output_rank"] :]
+    output.shape, output.dynamic_axes = shape, axes
+
+
+def _infer_primitive(node: FunctionNode) -> None:
     wide = any(x._dtype is np.float64 for x in node.inputs)
-    output._dtype = node.attributes.get("dtype") or (np.float64 if wide else None)
+    dtype = node.attributes.get("dtype") or (np.float64 if wide else None)
     for variable, shape in _inferred_shapes(node):
         if isinstance(variable, _Stored):
-            variable._settle(shape, output._dtype)
-    output.needs_gradient = node.op not in _NO_GRADIENT and any(
-        x.needs_gradient for x in node.inputs
-    )
-    if any(isinstance(x, _Stored) and x._held is None for x in node.inputs):
+            variable._settle(shape, dtype)
+    learns = node.op not in _NO_GRADIENT and any(x.needs_gradient for x in node.inputs)
+    for output in node.outputs:
+        output._dtype, output.needs_gradient = dtype, learns
+    if any(map(_is_unsettled, node.inputs)):
         return
-    output.dynamic_axes = _dynamic_axes(node)
+    axes = _dynamic_axes(node)
     try:
-        output.shape = _shape(node)
+        found = _shapes(node)
     except OpError as error:
         shapes = " and ".join(str(x.shape) for x in node.inputs)
         reason = str(error).rpartition("): ")[2]
         fail = bad_usage if node.op in _ELEMENTWISE else bad_value
         raise fail(f"{node.op} of shapes {shapes}: {reason}") from None
+    for output, shape in zip(node.outputs, found, strict=True):
+        output.shape, output.dynamic_axes = shape, axes
 
 
 def _dynamic_axes(node: FunctionNode) -> tuple[Axis, ...]:
-    if len({x._sequence_axis for x in node.inputs} - {None}) > 1:
-        raise bad_value(f"the operands of {node.op} have different sequence axes")
-    axes = max((x.dynamic_axes for x in node.inputs), key=len)
+    if own := form_of(node.op).axes:
+        return own(node)
+    if len(names := {x._sequence_axis.name for x in node.inputs if x._sequence_axis}) > 1:
+        raise bad_usage(f"the operands of {node.op} have different sequence axes: {sorted(names)}")
     along = node.attributes.get("axes", ())
     if (
         node.op in ("ClassificationError", "Logistic")
@@ -105,12 +181,12 @@ def _dynamic_axes(node: FunctionNode) -> tuple[Axis, ...]:
         or Axis.default_batch_axis() in along
     ):
         return ()
-    return axes[:1] if node.op in ("SequenceEnd", "SequenceSum") else axes
+    return max((x.dynamic_axes for x in node.inputs), key=len)
 
 
-def _shape(node: FunctionNode) -> Shape:
-    if all(n >= 0 for x in node.inputs for n in x.shape):
-        return _trial(node, 0)
+def _shapes(node: FunctionNode) -> list[Shape]:
+    if all(n >= 0 for x in node.inputs for n in x.shape) and node.op not in _FREE_RESULTS:
+        return _trial(node, 2)
     try:
         first, second = (_trial(node, extent) for extent in _TRIAL_EXTENTS)
     except OpError:
@@ -121,21 +197,27 @@ def _shape(node: FunctionNode) -> Shape:
             except OpError:
                 continue
         raise
-    return tuple(a if a == b else FreeDimension for a, b in zip(first, second, strict=True))
+    return [
+        tuple(a if a == b else FreeDimension for a, b in zip(*pair, strict=True))
+        for pair in zip(first, second, strict=True)
+    ]
 
 
-def _trial(node: FunctionNode, free: int) -> Shape:
+def _trial(node: FunctionNode, free: int) -> list[Shape]:
     graph, dtype = Graph(), DType.of(node.outputs[0].dtype)
+    rows = free if node.op in _FREE_RESULTS else 2
     shapes = [
-        (2 if x.dynamic_axes else 1, *(free if n < 0 else n for n in x.shape)) for x in node.inputs
+        (rows if x.dynamic_axes else 1, *(free if n < 0 else n for n in x.shape))
+        for x in node.inputs
     ]
     with Builder(graph):
         operands = [graph.add_param(TensorType(dtype, shape)) for shape in shapes]
-        return RULES[node.op](Context(node), *operands, **node.attributes).shape[1:]
+        made = RULES[node.op](Context(node, False, rows, free), *operands, **node.attributes)
+    return [x.shape[1:] for x in (made if isinstance(made, list) else [made])]
 
 
 def _inferred_shapes(node: FunctionNode) -> Iterator[tuple[Variable, Shape]]:
-    if any(isinstance(x, _Stored) and x._held is None for x in node.inputs):
+    if any(map(_is_unsettled, node.inputs)):
         yield from _PARAMETER_RULES.get(node.op, _like_the_others)(node)
 
 

@@ -1,7 +1,7 @@
 """eval, forward and backward."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from gradloom.frontends.cntk._graph.nodes import FunctionNode, nested_nodes
 from gradloom.frontends.cntk._running.feeding import Feed
 from gradloom.frontends.cntk._running.node_lowering import Lowering
 from gradloom.frontends.cntk._running.runner import Runner
+from gradloom.frontends.cntk._running.sequencer import Sequencer
 from gradloom.frontends.cntk._running.user_calls import Outcome
 from gradloom.frontends.cntk.core import Value as CntkValue
 from gradloom.frontends.cntk.core import _dense
@@ -36,16 +37,19 @@ class ForwardBackward:
     def __init__(self) -> None:
         self.forward_runner = Runner("forward", lambda lower, _, key: lower(*key))
         self._backward = Runner("backward", _gradients)
+        self._sequencer = Sequencer()
 
     def forward(
         self, feed: Feed, outputs: Sequence[Variable], training: bool
     ) -> tuple[BackPropState, list[Array]]:
+        self._sequencer.complete(feed, outputs, training)
         arrays = self.forward_runner.run(feed, key=(tuple(outputs), training))
         streams = [node.random for node in nested_nodes(outputs) if node.random] if training else []
         # Each stream has drawn once since the state that this call started from.
         counters = {stream._counter: stream._counter.read() - np.uint32(1) for stream in streams}
         if training:
             feed.arrays = {variable: array.copy() for variable, array in feed.arrays.items()}
+            feed.sequences = replace(feed.sequences, left=None)
         return BackPropState(feed, counters, self.forward_runner.user_calls.outcomes), arrays
 
     def backward(
@@ -72,7 +76,7 @@ def _seed(variable: Variable, seed: Any) -> Array:
     if isinstance(seed, CntkValue):
         seed = seed._array
     elif isinstance(seed, list) and variable.has_sequence_axis():
-        seed = np.concatenate(seed)
+        seed = np.concatenate(list(map(_dense, seed)))
     return _dense(seed).astype(variable.dtype, copy=False)
 
 

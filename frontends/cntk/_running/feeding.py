@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from gradloom.compiler.ir import Array
-from gradloom.frontends.cntk.axis import Axis
+from gradloom.frontends.cntk._running.batch_sequences import BatchSequences
 from gradloom.frontends.cntk.core import Value, _dense
 from gradloom.frontends.cntk.variables import Variable
-from gradloom.frontends.common.script.location import bad_value, unsupported
+from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing.symbols import FreeAxes
 
 
@@ -19,51 +19,49 @@ from gradloom.frontends.common.tracing.symbols import FreeAxes
 class Feed:
     arrays: dict[Variable, Array] = field(default_factory=dict)
     """Each has a leading axis, as the rules expect."""
-    lengths: dict[Axis, Array] = field(default_factory=dict)
+    sequences: BatchSequences = field(default_factory=BatchSequences)
     sweep_end: bool = False
     batch: int = 0
 
     def samples(self, variable: Any) -> int:
         variable = getattr(variable, "output", variable)
-        if axis := variable._sequence_axis:
-            return int(self.lengths[axis].sum())
+        if axis := self.sequences.span(variable):
+            return int(self.sequences.lengths[axis].sum())
         if variable.dynamic_axes or not self.arrays:
             return self.batch
         return len(next(iter(self.arrays.values())))
 
-    def sequence_positions(self) -> dict[tuple[Axis, str], Array]:
-        positions = {}
-        for axis, lengths in self.lengths.items():
-            ends = np.cumsum(lengths, dtype=np.int32)
-            positions[axis, "first"], positions[axis, "last"] = (
-                (ends - lengths).astype(np.int32),
-                ends - 1,
-            )
-            positions[axis, "owner"] = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
-        return positions
-
     def operands(self) -> list[Array]:
-        return [*self.arrays.values(), *self.sequence_positions().values()]
+        return [*self.arrays.values(), *(x.array for x in self.sequences.operands())]
 
     def free_axes(self, batch: str | None = None) -> FreeAxes:
-        """The free extents of the operands, and the batch too if it is given a name."""
+        """The free extents of the operands, and the batch too if it is given a name.
+
+        The next minibatch of ragged sequences is sure to differ, so all its counts are free.
+        """
         free: dict[tuple[int, int], str | None] = {}
+        ragged = self.sequences.are_ragged
         for number, variable in enumerate(self.arrays):
-            if batch and variable.dynamic_axes:
-                free[number, 0] = batch
+            if (batch or ragged) and variable.dynamic_axes:
+                free[number, 0] = batch or self.sequences.symbol(variable)
             free |= {(number, n): None for n, x in enumerate(variable.shape, 1) if x < 0}
-        return free
+        counts = enumerate(self.sequences.operands() if ragged else (), len(self.arrays))
+        return free | {(number, 0): operand.symbol for number, operand in counts}
 
     def result(self, variable: Variable, array: Array, as_numpy: bool = True) -> Any:
         """An output as CNTK returns it: sequences come as a list."""
-        if axis := variable._sequence_axis:
-            value = Value.packed(array, self.lengths[axis])
+        if axis := self.sequences.span(variable):
+            resumed = self.sequences.resumed.get(axis)
+            continues = None if resumed is None else resumed >= 0
+            value = Value.packed(array, self.sequences.lengths[axis], continues=continues)
             return value.as_sequences() if as_numpy else value
         return array if as_numpy else Value(array)
 
 
 def feed(variables: Sequence[Variable], arguments: Any) -> Feed:
-    found = Feed()
+    found, starts = Feed(), None
+    if isinstance(arguments, tuple) and len(arguments) == 2 and _are_flags(arguments[1]):
+        arguments, starts = arguments
     for variable, data in _by_variable(variables, arguments).items():
         if hasattr(data, "end_of_sweep"):
             found.sweep_end, data = found.sweep_end or bool(data.end_of_sweep), data.data
@@ -76,21 +74,30 @@ def feed(variables: Sequence[Variable], arguments: Any) -> Feed:
                     f"{variable} has {count} samples, but another input has {found.batch}"
                 )
             found.batch = count
-        axis = variable._sequence_axis
-        if (
-            axis
-            and lengths is not None
-            and not np.array_equal(found.lengths.setdefault(axis, lengths), lengths)
-        ):
-            raise bad_value(f"the sequences of {variable} differ in length from another input's")
+        if (axis := variable._sequence_axis) and lengths is not None:
+            if not np.array_equal(found.sequences.lengths.setdefault(axis, lengths), lengths):
+                raise bad_value(
+                    f"the sequences of {variable} differ in length from another input's"
+                )
+            if (resumed := _resumed(data, starts, len(lengths))) is not None:
+                found.sequences.resumed[axis] = resumed
     return found
 
 
+def _are_flags(item: Any) -> bool:
+    return isinstance(item, list) and all(isinstance(x, int | np.integer | np.bool_) for x in item)
+
+
+def _resumed(data: Any, starts: list[bool] | None, count: int) -> Array | None:
+    """For each sequence, the one that it goes on from, or else -1. None if all start."""
+    if not starts:
+        return getattr(data, "_follows", None)
+    if len(starts) != count:
+        raise bad_value(f"{count} sequences need as many start flags, not {len(starts)}")
+    return None if all(starts) else np.where(starts, -1, np.arange(count))
+
+
 def _by_variable(variables: Sequence[Variable], arguments: Any) -> dict[Variable, Any]:
-    if isinstance(arguments, tuple) and len(arguments) == 2 and isinstance(arguments[1], list):
-        if not all(arguments[1]):
-            raise unsupported("sequences that continue from an earlier minibatch")
-        arguments = arguments[0]
     if arguments is not None and not isinstance(arguments, Mapping):
         if len(variables) != 1:
             raise bad_value(f"{len(variables)} inputs need a dict from each to its data")

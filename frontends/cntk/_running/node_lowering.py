@@ -2,35 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 from gradloom.compiler import ops
 from gradloom.compiler.errors import OpError
-from gradloom.compiler.ir import DType, Value, located
+from gradloom.compiler.ir import DType, Location, Shape, Value, located
 from gradloom.frontends.cntk._graph.nodes import FunctionNode, in_order
-from gradloom.frontends.cntk._graph.rules import RULES, Context
+from gradloom.frontends.cntk._graph.rules import RULES, Context, Steps, form_of
+from gradloom.frontends.cntk._running.dataflow import origin, read_by, schedule
+from gradloom.frontends.cntk._running.loop_lowering import Loop
+from gradloom.frontends.cntk._running.node_errors import refuse
 from gradloom.frontends.cntk._running.quantized_blocks import lower_block
-from gradloom.frontends.cntk.axis import Axis
+from gradloom.frontends.cntk._running.traced_sequences import TracedSequences
 from gradloom.frontends.cntk.variables import Variable, _Stored
-from gradloom.frontends.common.script.location import bad_value
+from gradloom.frontends.common.arrays.randomness import RandomStream
+from gradloom.frontends.common.script.location import bad_usage, bad_value
 from gradloom.frontends.common.tracing.gradients import tracing_frame
 from gradloom.frontends.common.tracing.trace import read_state, write_state
 from gradloom.runtime import State
 
 CallUser = Callable[[FunctionNode, list[Value], bool], list[Value]]
+Draw = Callable[[RandomStream, Shape], Value]
 
 
 @dataclass
 class Lowering:
     inputs: Mapping[Variable, Value]
-    positions: Mapping[tuple[Axis, str], Value]
+    sequences: TracedSequences
     call_user: CallUser
     written: list[State] = field(default_factory=list)
     """Running statistics and random counters."""
-    nodes: set[FunctionNode] = field(default_factory=set)
-    """All that have been lowered."""
+    nodes: dict[FunctionNode, tuple[str, Location | None]] = field(default_factory=dict)
+    """All that have been lowered, with the scope and the line that each is known by."""
 
     def __call__(
         self,
@@ -40,74 +47,132 @@ class Lowering:
     ) -> list[Value]:
         """Values with a leading axis only where there is a dynamic one. `given` replaces inputs."""
         variables = [getattr(x, "output", x) for x in variables]
-        values = self.with_leading_axes(variables, training, {**self.inputs, **(given or {})})
+        trace = tracing_frame().trace
+        self._note_nodes(variables, trace.scope, trace.location)
+        values = Walk(self, training, {**self.inputs, **(given or {})}).values(variables)
         pairs = zip(variables, values, strict=True)
         return [y if x.dynamic_axes else ops.reshape(y, y.shape[1:]) for x, y in pairs]
 
-    def with_leading_axes(
-        self, variables: Sequence[Variable], training: bool, known: dict[Variable, Value]
-    ) -> list[Value]:
-        for node in in_order(variables, known.__contains__):
-            operands = [self._value(x, known) for x in node.inputs]
-            known.update(zip(node.outputs, self._node(node, operands, training), strict=True))
-        return [self._value(x, known) for x in variables]
+    def _note_nodes(self, start: Sequence[Variable], scope: str, line: Location | None) -> None:
+        for node in in_order(start):
+            own = node.name or scope or (node.body.op_name if node.body else "")
+            self.nodes[node] = own, node.location or line
+            if node.body:
+                self._note_nodes(node.body.outputs, *self.nodes[node])
 
-    def _value(self, variable: Variable, known: Mapping[Variable, Value]) -> Value:
-        if variable in known:
-            return known[variable]
+
+@dataclass
+class Walk:
+    """One pass over a graph. Its values all have a leading axis."""
+
+    lowering: Lowering
+    training: bool
+    known: dict[Variable, Value]
+
+    def values(self, variables: Sequence[Variable]) -> list[Value]:
+        groups = schedule(variables, self.known.__contains__)
+        for number, group in enumerate(groups):
+            if group.is_loop:
+                later = (node for other in groups[number + 1 :] for node in other.nodes)
+                wanted = {*map(origin, variables), *(x for node in later for x in read_by(node))}
+                self.known.update(Loop(group.nodes, self).lower(wanted))
+                continue
+            (node,) = group.nodes
+            with self.at(node):
+                self.known.update(zip(node.outputs, self._node(node), strict=True))
+        return list(map(self.value, variables))
+
+    def held(self, variable: Variable) -> Value:
+        """The value of an origin."""
+        if variable in self.known:
+            return self.known[variable]
         if not isinstance(variable, _Stored):
             raise bad_value(f"{variable} has no value: it is a placeholder, or was given no data")
         return ops.Reshape((1, *variable.shape))(read_state(variable._state, variable.name))
 
-    def _node(self, node: FunctionNode, operands: list[Value], training: bool) -> list[Value]:
-        self.nodes.add(node)
+    def value(self, variable: Variable, along: Variable | None = None) -> Value:
+        """With a row for each step of its sequence, or of `along` if it has one for each."""
+        held = origin(variable)
+        value, along = self.held(held), along if variable.dynamic_axes and along else variable
+        if held.has_sequence_axis() or not along.has_sequence_axis():
+            return value
+        steps = self.lowering.sequences.steps(along)
+        if held.dynamic_axes:
+            return steps.repeated(value)
+        return ops.broadcast(value, (steps.rows, *value.shape[1:]))
+
+    def operand(self, node: FunctionNode, number: int) -> Any:
+        """In the type of the node's result, but for indices. None if its value is not read."""
+        form, variable = form_of(node.op), node.inputs[number]
+        if number in form.unread:
+            return None
+        along = None if number in form.apart else next(iter(form.together(node)), None)
+        if along and node.op == "Splice" and len(variable.dynamic_axes) == 1:
+            raise refuse(
+                bad_usage, node, f"splice needs sequence.broadcast_as to repeat {variable}"
+            )
+        value = self.value(variable, along)
+        return ops.cast(value, DType.of(node.outputs[0].dtype)) if value.dtype.is_float else value
+
+    @contextmanager
+    def at(self, node: FunctionNode) -> Iterator[None]:
         trace = tracing_frame().trace
         outer = trace.scope, trace.location
-        trace.scope = node.name or outer[0] or (node.body.op_name if node.body else "")
-        trace.location = node.location or outer[1]
+        trace.scope, trace.location = self.lowering.nodes.get(node, (node.name, node.location))
         try:
-            if node.body:
-                holes = dict(zip(node.body.placeholders, operands, strict=True))
-                known = {**self.inputs, **holes}
-                call = partial(self.with_leading_axes, node.body.outputs, training, known)
-                return lower_block(node, node.body, call, training)
-            if node.user:
-                return self.call_user(node, operands, training)
-            return [self._primitive(node, operands, training)]
+            yield
         finally:
             trace.scope, trace.location = outer
 
-    def _primitive(self, node: FunctionNode, operands: list[Value], training: bool) -> Value:
-        output = node.outputs[0]
-        operands = [ops.cast(x, DType.of(output.dtype)) for x in operands]
-        if axis := output._sequence_axis:
-            # What a whole sequence has one of, each of its steps reads.
-            owner = self.positions[axis, "owner"]
-            pairs = zip(node.inputs, operands, strict=True)
-            operands = [ops.Gather()(y, owner) if len(x.dynamic_axes) == 1 else y for x, y in pairs]
+    def context(self, node: FunctionNode, draw: Draw = RandomStream.uniform) -> Context:
+        return _Lowered(node, self, draw)
+
+    def _node(self, node: FunctionNode) -> list[Value]:
+        if node.body:
+            inner = Walk(self.lowering, self.training, dict(self.known))
+            call = partial(inner.values, node.body.outputs)
+            return lower_block(node, node.body, call, self.training)
+        if node.user:
+            return self.lowering.call_user(node, list(map(self.value, node.inputs)), self.training)
+        return self.apply(node, [self.operand(node, n) for n in range(len(node.inputs))])
+
+    def apply(
+        self, node: FunctionNode, operands: Sequence[Value], draw: Draw = RandomStream.uniform
+    ) -> list[Value]:
+        """Runs a primitive's rule."""
         try:
-            result = RULES[node.op](_Lowered(node, training, self), *operands, **node.attributes)
+            with self.at(node):
+                result = RULES[node.op](self.context(node, draw), *operands, **node.attributes)
         except OpError as error:
             if node.location and str(error).startswith(node.location.file):
                 raise
             raise OpError(located(node.location, f"{node.op}: {error}")) from None
-        self.written += [node.random._counter] if node.random and training else []
-        return result
+        self.lowering.written += [node.random._counter] if node.random and self.training else []
+        return result if isinstance(result, list) else [result]
 
 
 class _Lowered(Context):
-    def __init__(self, node: FunctionNode, training: bool, lowering: Lowering) -> None:
-        super().__init__(node, training)
-        self._lowering = lowering
+    def __init__(self, node: FunctionNode, walk: Walk, draw: Draw) -> None:
+        super().__init__(node, walk.training)
+        self._lowering, self._sequences, self._draw = walk.lowering, walk.lowering.sequences, draw
 
     def update(self, variable: Variable, value: Value) -> None:
-        if isinstance(variable, _Stored):
-            new = ops.cast(ops.reshape(value, variable.shape), variable._state.type.dtype)
-            write_state(variable._state, ops.stop_gradient(new), variable.name)
-            self._lowering.written.append(variable._state)
+        if isinstance(held := origin(variable), _Stored):
+            new = ops.cast(ops.reshape(value, held.shape), held._state.type.dtype)
+            write_state(held._state, ops.stop_gradient(new), held.name)
+            self._lowering.written.append(held._state)
 
-    def sequence_positions(self, which: str) -> Value:
-        axis = self.node.inputs[0]._sequence_axis
-        if axis is None:
-            raise bad_value(f"{self.node.op} needs a sequence, not {self.node.inputs[0]}")
-        return self._lowering.positions[axis, which]
+    def uniform(self, stream: RandomStream, shape: Shape) -> Value:
+        return self._draw(stream, shape)
+
+    def steps(self, operand: int | None = None) -> Steps:
+        variable = self.node.outputs[0] if operand is None else self.node.inputs[operand]
+        if not variable.has_sequence_axis():
+            raise refuse(bad_usage, self.node, f"{self.node.op} needs a sequence, not {variable}")
+        return self._sequences.steps(variable)
+
+    def carried(self) -> tuple[Value, Value] | None:
+        return self._sequences.carried(self.node)
+
+    def carry(self, state: Value) -> None:
+        self._sequences.left[self.node] = state

@@ -29,6 +29,10 @@ def _statistics(outputs: Sequence[Variable]) -> dict[State, tuple[State, State]]
     return {states[0]: (states[1], states[2]) for states in held if len(states) == 3}
 
 
+def is_quantized(node: FunctionNode) -> bool:
+    return node.op_name == INT8 or "ranges" in node.attributes
+
+
 def lower_block(
     node: FunctionNode, body: Body, call: Callable[[], list[Value]], training: bool
 ) -> list[Value]:
@@ -37,8 +41,6 @@ def lower_block(
         if training:
             raise bad_usage("an int8 model cannot be trained; train the one it was made from")
         return quantizing.with_integers(call)
-    if "ranges" not in node.attributes:
-        return call()
     ranges = {name: (x._state, y._state) for name, (x, y) in node.attributes["ranges"].items()}
     share = 1.0 if "calibrating" in node.attributes else quantizing.BATCH_SHARE * training
     names, statistics = parameter_names(body.outputs), _statistics(body.outputs)

@@ -15,6 +15,7 @@ from gradloom.compiler.ir.assumptions import SizeGuard
 from gradloom.frontends.cntk._graph.nodes import FunctionNode, leaves
 from gradloom.frontends.cntk._running.feeding import Feed, feed
 from gradloom.frontends.cntk._running.node_lowering import Lowering
+from gradloom.frontends.cntk._running.traced_sequences import TracedSequences
 from gradloom.frontends.cntk._running.user_calls import (
     Outcome,
     ShapesChanged,
@@ -48,6 +49,10 @@ def note_edit(nodes: Iterable[FunctionNode]) -> None:
     global _edits
     _edited_at.update(dict.fromkeys(nodes, _edits + 1))
     _edits += 1
+
+
+def edit_count() -> int:
+    return _edits
 
 
 class _Identity(NamedTuple):
@@ -87,6 +92,8 @@ class _Variant:
     forward_state: list[State]
     """What the forward pass advances, if a user function may cause the step to start again."""
     nodes: set[FunctionNode]
+    delays: list[FunctionNode]
+    """Those whose states for the next minibatch are the last results."""
     edits_seen: int
     conditions: SizeConditions | None
     """Which shapes it serves, if it has symbols."""
@@ -144,10 +151,15 @@ class Runner:
             variant = self._variant(feed, arrays, key, like)
             before = [state.read() for state in variant.forward_state]
             try:
-                return variant.executable.run(arrays)
+                results = variant.executable.run(arrays)
             except ShapesChanged:
                 for state, value in zip(variant.forward_state, before, strict=True):
                     state.write(value)
+            else:
+                count = len(results) - len(variant.delays)
+                if feed.sequences.left is not None:
+                    feed.sequences.left.update(zip(variant.delays, results[count:], strict=True))
+                return results[:count]
 
     def _variant(
         self, feed: Feed, arrays: Sequence[Array], key: Hashable, like: Sequence[Variable]
@@ -155,7 +167,9 @@ class Runner:
         def identity() -> _Identity:
             types = tuple([(array.shape, array.dtype) for array in arrays])
             shapes = tuple(self.user_calls.shapes.items())
-            return _Identity(key, selected_device(), tuple(feed.arrays), types, shapes)
+            return _Identity(
+                (key, feed.sequences.form), selected_device(), tuple(feed.arrays), types, shapes
+            )
 
         known, history = identity(), self._histories[key, *feed.arrays]
         history.calls += 1
@@ -172,13 +186,14 @@ class Runner:
         for number, variable in enumerate(like, len(arrays) - len(like)):
             first = arrays[number].ndim - len(variable.shape)
             free |= {(number, n): None for n, x in enumerate(variable.shape, first) if x < 0}
+            if first > 0 and variable.dynamic_axes and feed.sequences.are_ragged:
+                free[number, 0] = feed.sequences.symbol(variable)
         work = self.trace(feed, arrays, key, free, history)
         written = work.lowering.written if self.user_calls.shapes else []
         executable = compile_graph(work.graph, work.states)
         # Tracing may have found out what shapes the user functions give.
-        variant = _Variant(
-            identity(), executable, written, work.lowering.nodes, _edits, work.conditions
-        )
+        nodes, delays = set(work.lowering.nodes), list(work.lowering.sequences.left)
+        variant = _Variant(identity(), executable, written, nodes, delays, _edits, work.conditions)
         self._keep(variant, work.graph)
         return variant
 
@@ -238,7 +253,7 @@ class Runner:
         shapes: Sequence[Shape],
         key: Hashable,
     ) -> tuple[Graph, list[State], Lowering]:
-        names, positions = [x.name for x in feed.arrays], list(feed.sequence_positions())
+        names, positions = [x.name for x in feed.arrays], [x.key for x in feed.sequences.operands()]
         names += ["input"] * (len(arrays) - len(names))
         params = [
             trace.root.parameter(TensorType(DType.of(x.dtype), shape), name or "input", Known(x))
@@ -247,10 +262,13 @@ class Runner:
         rest = params[len(feed.arrays) :]
         lowering = Lowering(
             dict(zip(feed.arrays, params, strict=False)),
-            dict(zip(positions, rest, strict=False)),
+            TracedSequences(feed.sequences, dict(zip(positions, rest, strict=False))),
             self.user_calls.lower,
         )
-        return *trace.finish(self._body(lowering, rest[len(positions) :], key)), lowering
+        results = self._body(lowering, rest[len(positions) :], key)
+        if feed.sequences.left is None:
+            lowering.sequences.left.clear()
+        return *trace.finish([*results, *lowering.sequences.left.values()]), lowering
 
 
 def traced_for_inference(

@@ -10,6 +10,7 @@ from gradloom.compiler.ir import Value
 from gradloom.frontends.cntk._running.exchanges import over_ranks
 from gradloom.frontends.cntk._running.feeding import feed
 from gradloom.frontends.cntk._running.runner import Runner
+from gradloom.frontends.cntk._running.sequencer import Sequencer
 from gradloom.frontends.cntk.learners.learner import working_dtype
 from gradloom.frontends.cntk.logging.progress_writer import as_writers, average
 from gradloom.frontends.cntk.ops.functions import Function, as_function
@@ -52,6 +53,7 @@ class Evaluator:
         self._test_inputs = () if self._metric is None else self._metric.arguments
         self._writers = as_writers(progress_writers)
         self._tester = Runner("test", self._trace_test)
+        self._test_sequencer = Sequencer()
 
     @property
     def evaluation_function(self) -> Function | None:
@@ -79,6 +81,7 @@ class Evaluator:
         output, metric, samples = self._metric_output(), 0.0, 0.0
         if not is_empty(arguments):
             fed = feed(self._test_inputs, arguments)
+            self._test_sequencer.complete(fed, [output], training=False)
             metric, samples = float(self._tester.run(fed)[0]), fed.samples(output)
         if distributed:
             metric, samples = over_ranks([metric, samples])

@@ -2,11 +2,17 @@
 
 import inspect
 from collections.abc import Callable, Iterable
-from typing import Any, NoReturn
+from typing import Any
 
 from gradloom.frontends.cntk import ops
-from gradloom.frontends.cntk.ops.functions import BlockFunction, Function, as_function, block
-from gradloom.frontends.common.script.location import bad_type, unsupported
+from gradloom.frontends.cntk.ops.functions import (
+    BlockFunction,
+    Function,
+    as_function,
+    block,
+    function_of,
+)
+from gradloom.frontends.common.script.location import bad_type
 
 __all__ = [
     "Block",
@@ -53,7 +59,7 @@ def _through(layer: Any, operands: list[Any]) -> list[Any]:
 def _arity(layer: Any) -> int:
     if isinstance(layer, list | tuple):
         return _arity(layer[0]) if layer else 1
-    return len(layer.placeholders or layer.arguments) if isinstance(layer, Function) else 1
+    return len(layer._signature) if isinstance(layer, Function) else 1
 
 
 def Sequential(layers: Any, name: str = "") -> Function:
@@ -64,9 +70,7 @@ def Sequential(layers: Any, name: str = "") -> Function:
     holes = [ops.placeholder() for _ in range(_arity(layers))]
     if name:
         return block("Sequential", chain, *holes, name=name)
-    function = Function._of(chain(*holes)._node)
-    function._order = holes
-    return function
+    return function_of(holes, chain(*holes))
 
 
 def For(what_range: Iterable[Any], constructor: Callable[..., Any], name: str = "") -> Function:
@@ -96,19 +100,3 @@ def SequentialClique(functions: Any, name: str = "") -> Function:
 
 def ResNetBlock(f: Any, name: str = "") -> Function:
     return BlockFunction("ResNetBlock", name)(lambda x: f(x) + x)
-
-
-def _recurrent(*args: Any, **kwargs: Any) -> NoReturn:
-    raise unsupported("recurrence")
-
-
-RECURRENT = (
-    "Delay",
-    "Fold",
-    "GRU",
-    "LSTM",
-    "Recurrence",
-    "RecurrenceFrom",
-    "RNNStep",
-    "UnfoldFrom",
-)

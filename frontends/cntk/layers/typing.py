@@ -14,9 +14,14 @@ class _Type:
     shape: Any = ()
     is_sparse: bool = False
     dynamic_axes: tuple[Axis, ...] = (Axis.default_batch_axis(),)
+    dtype: Any = None
 
-    def __getitem__(self, shape: Any) -> "_Type":
-        return replace(self, shape=shape)
+    def __getitem__(self, shape: Any) -> Any:
+        return getattr(self, shape) if isinstance(shape, str) else replace(self, shape=shape)
+
+    def keys(self) -> list[str]:
+        """So that `input_variable(**type)` makes a variable of it."""
+        return ["shape", "is_sparse", "dynamic_axes", *["dtype"] * (self.dtype is not None)]
 
 
 @dataclass(frozen=True)
@@ -26,6 +31,8 @@ class _SequenceType:
     def __getitem__(self, item: Any) -> Any:
         if isinstance(item, Axis):
             return _SequenceType(item)
+        if not isinstance(item, _Type):
+            item = _Type(dtype=None if item is float else item)
         return replace(item, dynamic_axes=(Axis.default_batch_axis(), self.axis))
 
 

@@ -32,9 +32,7 @@ def plot(root: Any, filename: Any = None) -> str:
     """Gives a line for each node. A picture needs Graphviz; without it, the DOT text is written."""
     lines, dot = [], ["digraph network {"]
     for item in walk(as_variables(root)):
-        title = (
-            str(item) if isinstance(item, Variable) else f"{Function._of(item).op_name} {item.name}"
-        )
+        title = str(item) if isinstance(item, Variable) else f"{item.op_name} {item.name}"
         dot.append(f"  {item.uid} [label={json.dumps(title, ensure_ascii=False)}]")
         if isinstance(item, FunctionNode):
             dot += [

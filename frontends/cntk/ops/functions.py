@@ -91,6 +91,13 @@ def block(op_name: str, build: Callable[..., Any], *operands: Any, name: str = "
     return Function._of(make_node("Block", inputs, {}, name, body))
 
 
+def function_of(holes: Sequence[Variable], result: Any) -> Function:
+    """With these placeholders as its arguments, in this order."""
+    function = Function._of(as_function(result)._node)
+    function._order = holes
+    return function
+
+
 def _parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:
     parameters = inspect.signature(function).parameters.values()
     return [p for p in parameters if p.default is p.empty and p.kind is p.POSITIONAL_OR_KEYWORD]
@@ -120,7 +127,7 @@ class Function(Operators):
         holes = [placeholder(name=p.name) for p in parameters]
         self._node, self._order = as_function(function(*holes))._node, holes
         types = [getattr(function, "__annotations__", {}).get(p.name) for p in parameters]
-        if types and all(types):
+        if types and all(map(_is_type, types)):
             self.update_signature(*types)
 
     @staticmethod
@@ -144,7 +151,8 @@ class Function(Operators):
 
     def __repr__(self) -> str:
         arguments = ", ".join(map(repr, self.arguments))
-        return f"{self.name or self.op_name}({arguments}) -> {', '.join(map(repr, self.outputs))}"
+        outputs = ", ".join(map(repr, self.outputs))
+        return f"{self.name or self._node.op_name}({arguments}) -> {outputs}"
 
     # Structure
 
@@ -171,7 +179,7 @@ class Function(Operators):
 
     @property
     def op_name(self) -> str:
-        return self._node.op_name
+        return self._node.op_name if self._primitive else "CompositeFunctionOpName"
 
     @property
     def attributes(self) -> dict[str, Any]:
@@ -179,7 +187,7 @@ class Function(Operators):
 
     def set_attribute(self, name: str, value: Any) -> None:
         if self._node.op != "Dropout" or name != "dropoutRate":
-            raise unsupported(f"setting the attribute '{name}' of {self.op_name}")
+            raise unsupported(f"setting the attribute '{name}' of {self._node.op_name}")
         self._node.attributes["rate"] = float(value)
         note_edit([self._node])
 
@@ -205,9 +213,14 @@ class Function(Operators):
 
     signature = arguments
 
+    @property
+    def _signature(self) -> Sequence[Variable]:
+        """What a call binds. A Python function may also capture another's placeholders."""
+        return [x for x in self._order if x.is_placeholder] or self.placeholders or self.arguments
+
     def _body(self) -> Body:
         if self._node.body is None:
-            raise bad_usage(f"{self.op_name} is not a block")
+            raise bad_usage(f"{self._node.op_name} is not a block")
         return self._node.body
 
     @property
@@ -238,7 +251,9 @@ class Function(Operators):
             else self.find_all_with_name(name) or self.find_all_with_name(name, 1)
         )
         if len(found) != 1:
-            raise AttributeError(f"{self.op_name} has {len(found) or 'no'} members named '{name}'")
+            raise AttributeError(
+                f"{self._node.op_name} has {len(found) or 'no'} members named '{name}'"
+            )
         return found[0]
 
     # New graphs from old
@@ -260,12 +275,14 @@ class Function(Operators):
         return self._cloned(Cloner(CloneMethod(method).value, mapping))
 
     def _bound(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[Variable, Any]:
-        wanted = self.placeholders or self.arguments
+        wanted = self._signature
+        if len(wanted) != len(args) + len(kwargs):
+            wanted = self.placeholders or self.arguments
         bound = dict(zip(wanted, args, strict=False))
         bound.update((x, kwargs[x.name]) for x in wanted[len(args) :] if x.name in kwargs)
         if not len(bound) == len(wanted) == len(args) + len(kwargs):
             raise bad_type(
-                f"{self.op_name} takes {len(wanted)} arguments, not {len(args) + len(kwargs)}"
+                f"{self._node.op_name} takes {len(wanted)} arguments, not {len(args) + len(kwargs)}"
             )
         return bound
 
@@ -304,8 +321,6 @@ class Function(Operators):
             node.inputs = [mapping.get(x, x) for x in node.inputs]
         if self._node.op == "Combine":
             self._node.inputs = self._node.outputs = [mapping.get(x, x) for x in self._node.inputs]
-        if any(x._node in set(nodes.in_order(x._node.inputs)) for x in mapping.values() if x._node):
-            raise unsupported("recurrence")
         self._order = [y for y in (mapping.get(x, x) for x in self._order) if not y.is_output]
         refresh(self._node.outputs)
         note_edit(edited)
@@ -440,10 +455,18 @@ def find_by_name(node: Any, node_name: str, depth: int = 0) -> Any:
     return found[0] if found else None
 
 
+def _is_type(annotation: Any) -> bool:
+    is_scalar = any(annotation is x for x in (float, np.float32, np.float64))
+    return is_scalar or hasattr(annotation, "dynamic_axes") or isinstance(annotation, int | tuple)
+
+
 def _input_of(type: Any, name: str) -> Variable:
     """From a type, a variable to resemble, or a plain shape."""
+    batch = [Axis.default_batch_axis()]
+    if callable(type) and not isinstance(type, Operators):
+        return Variable((), type if type is not float else None, False, False, batch, name)
     if not hasattr(type, "dynamic_axes"):
-        return Variable(type, dynamic_axes=[Axis.default_batch_axis()], name=name)
+        return Variable(type, dynamic_axes=batch, name=name)
     return Variable(
         type.shape, getattr(type, "dtype", None), False, type.is_sparse, type.dynamic_axes, name
     )

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from gradloom.frontends.cntk._graph.cloning import Cloner
 from gradloom.frontends.cntk._graph.nodes import Body
 from gradloom.frontends.cntk._graph.rules.window_rules import AVG_POOLING, MAX_POOLING
 from gradloom.frontends.cntk._graph.shape_inference import make_node
@@ -16,6 +17,7 @@ from gradloom.frontends.cntk.ops.functions import (
     as_variable,
     as_variables,
     block,
+    placeholder,
 )
 from gradloom.frontends.cntk.variables import Constant, Parameter, Variable, as_shape
 from gradloom.frontends.common.script.location import bad_value, unsupported
@@ -88,7 +90,11 @@ def as_block(
     holes, operands = [hole for hole, _ in block_arguments_map], [x for _, x in block_arguments_map]
     if missing := [x for x in as_function(composite).arguments if x not in holes]:
         raise bad_value(f"the block '{block_op_name}' does not map {missing[0]}")
-    body = Body(block_op_name, as_variables(composite), holes)
+    outputs = as_variables(composite)
+    if any(hole._stands_for or not hole.is_placeholder for hole in holes):
+        cloner = Cloner("share", {hole: placeholder(name=hole.name) for hole in holes})
+        outputs, holes = cloner.variables(outputs), cloner.variables(holes)
+    body = Body(block_op_name, outputs, holes)
     node = make_node("Block", list(map(as_variable, operands)), {}, block_instance_name, body)
     return Function._of(node)
 

@@ -40,7 +40,11 @@ __all__ = [
     "splice",
     "squeeze",
     "swapaxes",
+    "to_batch",
+    "to_sequence",
+    "to_sequence_like",
     "transpose",
+    "unpack_batch",
 ]
 
 
@@ -136,6 +140,28 @@ def one_hot(
 
 def reconcile_dynamic_axes(x: Any, dynamic_axes_as: Any, name: str = "") -> Function:
     return apply("ReconcileDynamicAxis", x, dynamic_axes_as, name=name)
+
+
+def to_sequence(
+    x: Any,
+    sequence_lengths: Any = None,
+    sequence_axis_name_prefix: str = "toSequence_",
+    name: str = "",
+) -> Function:
+    lengths = [] if sequence_lengths is None else [sequence_lengths]
+    return apply("ToSequence", x, *lengths, name=name, prefix=sequence_axis_name_prefix)
+
+
+def to_sequence_like(x: Any, dynamic_axes_like: Any, name: str = "") -> Function:
+    return apply("ToSequenceLike", x, dynamic_axes_like, name=name)
+
+
+def to_batch(x: Any, name: str = "") -> Function:
+    return apply("ToBatchAxis", x, name=name)
+
+
+def unpack_batch(x: Any, name: str = "") -> Function:
+    return apply("UnpackBatchAxis", x, name=name)
 
 
 def _reduction(how: str) -> Callable[..., Function]:

@@ -13,6 +13,7 @@ from gradloom.frontends.cntk._graph.nodes import FunctionNode, nested_nodes
 from gradloom.frontends.cntk._running.exchanges import Communicator, from_each_rank, over_ranks
 from gradloom.frontends.cntk._running.feeding import Feed, feed
 from gradloom.frontends.cntk._running.runner import Runner
+from gradloom.frontends.cntk._running.sequencer import Sequencer
 from gradloom.frontends.cntk.eval.evaluator import (
     Evaluator,
     criterion_function,
@@ -109,6 +110,7 @@ class Trainer(Evaluator):
         self._inputs: dict[tuple[Variable, ...], Sequence[Variable]] = {}
         """What must be fed, by the outputs that are asked for."""
         self._runner = Runner("train", self._trace_step)
+        self._sequencer = Sequencer()
 
     def _add_writers(self, writers: Sequence[ProgressWriter]) -> None:
         self._writers += [writer for writer in writers if writer not in self._writers]
@@ -167,6 +169,8 @@ class Trainer(Evaluator):
                 list(dict.fromkeys([*self._criteria, *wanted]))
             ).arguments
         fed = None if is_empty(arguments) else feed(self._inputs[wanted], arguments)
+        if fed:
+            self._sequencer.complete(fed, [*self._criteria, *wanted], training=True)
         updated, values = self._step(fed, wanted, is_sweep_end)
         return (updated, dict(zip(keys, values, strict=False))) if keys else updated
 

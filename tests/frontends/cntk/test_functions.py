@@ -96,8 +96,6 @@ def test_free_extents_follow_the_data():
 @pytest.mark.parametrize(
     ("call", "named"),
     [
-        (lambda: L.Recurrence(L.LSTM(3)), "recurrence"),
-        (lambda: C.sequence.past_value(C.sequence.input_variable(2)), "recurrence"),
         (lambda: C.ops.native_user_function("op", []), "native user functions"),
         (lambda: C.ops.register_native_user_function("op", "a", "b"), "native user functions"),
         (lambda: C.misc.convert(None, None, None), "misc.convert"),

@@ -85,7 +85,7 @@ def trainer_and_feed():
     return trainer, lambda rows: {steps: rows, label: np.eye(2)[np.arange(len(rows)) % 2]}
 
 
-def test_counts_of_sequences_and_steps_become_symbols(device, monkeypatch):
+def test_counts_of_ragged_sequences_and_steps_are_symbols(device, monkeypatch):
     batches = [[data(n + m, 3) for m in range(1, n)] for n in (4, 9, 3, 7, 12, 5)]
 
     def trained():
@@ -97,10 +97,11 @@ def test_counts_of_sequences_and_steps_become_symbols(device, monkeypatch):
 
     found, count = trained()
     monkeypatch.setattr(
-        "gradloom.frontends.common.tracing.axis_history.AxisHistory.is_steady", lambda *_: True
+        "gradloom.frontends.common.tracing.symbols.TraceSymbols.argument_shapes",
+        lambda _, shapes, free: shapes,
     )
     expected, static_count = trained()
-    assert (count, static_count) == (2, len(batches))
+    assert (count, static_count) == (1, len(batches))
     assert_same(found, expected)
 
 

@@ -4,9 +4,11 @@ from gradloom.frontends.cntk._graph.rules import (  # noqa: F401 - They fill RUL
     elementwise_rules,
     network_rules,
     reduction_rules,
+    sequence_rules,
     shape_rules,
     window_rules,
 )
-from gradloom.frontends.cntk._graph.rules.registry import RULES, Context
+from gradloom.frontends.cntk._graph.rules.registry import RULES, Context, form_of
+from gradloom.frontends.cntk._graph.rules.steps import Steps
 
-__all__ = ["RULES", "Context"]
+__all__ = ["RULES", "Context", "Steps", "form_of"]

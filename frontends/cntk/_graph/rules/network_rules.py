@@ -84,4 +84,4 @@ def dropout(context: Context, x: Value, rate: float, seed: int | None) -> Value:
     if node.random is None:
         start = int(_next_generator().integers(2**31)) if seed is None else seed
         node.random = RandomStream(start + current_job().rank)
-    return ops.select(node.random.uniform(x.shape) >= rate, x * (1 / (1 - rate)), 0)
+    return ops.select(context.uniform(node.random, x.shape) >= rate, x * (1 / (1 - rate)), 0)

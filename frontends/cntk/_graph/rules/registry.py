@@ -9,13 +9,42 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Value
+from gradloom.compiler.ir import DType, Shape, TensorType, Value
 from gradloom.compiler.ops.type_rules import require
 from gradloom.frontends.cntk._graph.nodes import FunctionNode
+from gradloom.frontends.cntk._graph.rules.steps import Steps
+from gradloom.frontends.cntk.axis import Axis
 from gradloom.frontends.cntk.variables import Variable
+from gradloom.frontends.common.arrays.randomness import RandomStream
 
-RULES: dict[str, Callable[..., Value]] = {}
-_Rule = TypeVar("_Rule", bound=Callable[..., Value])
+RULES: dict[str, Callable[..., Any]] = {}
+"""Each gives a value, or a list of them."""
+_Rule = TypeVar("_Rule", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Form:
+    """How an op treats dynamic axes. Most have one row of each operand for each of the result."""
+
+    axes: Callable[[FunctionNode], tuple[Axis, ...]] | None = None
+    """Those of the result, if the op works across rows."""
+    apart: tuple[int, ...] = ()
+    """The operands whose sequences need not be as long as the others'."""
+    unread: tuple[int, ...] = ()
+    """Those of which only the lengths matter. The rule gets None for them."""
+
+    def together(self, node: FunctionNode) -> list[Variable]:
+        """The operands and results whose sequences have the same lengths."""
+        inputs = [x for number, x in enumerate(node.inputs) if number not in self.apart]
+        return [x for x in (*inputs, *node.outputs) if x.has_sequence_axis()]
+
+
+_FORMS: dict[str, Form] = {}
+_ROW_WISE = Form()
+
+
+def form_of(op: str) -> Form:
+    return _FORMS.get(op, _ROW_WISE)
 
 
 @dataclass
@@ -24,18 +53,34 @@ class Context:
 
     node: FunctionNode
     training: bool = False
+    rows: int = 2
+    longest: int = 2
 
     def update(self, variable: Variable, value: Value) -> None:
         """Set a constant's value for the steps that follow."""
 
-    def sequence_positions(self, which: str) -> Value:
-        """For the first operand: "first" or "last" for each sequence, or each step's "owner"."""
-        return ops.Iota(2)()
+    def uniform(self, stream: RandomStream, shape: Shape) -> Value:
+        return stream.uniform(shape)
+
+    def steps(self, operand: int | None = None) -> Steps:
+        """Those of an operand's sequences, or else of the result's."""
+        numbers = ops.full(TensorType(DType.I32, (self.rows,)), 0)
+        return Steps(numbers, numbers, numbers, numbers, self.longest)
+
+    def carried(self) -> tuple[Value, Value] | None:
+        """If any sequence goes on: whether each does, and what this delay left of it."""
+        return None
+
+    def carry(self, state: Value) -> None:
+        """Leave (sequence, offset, ...) for the next minibatch."""
 
 
-def rule(*names: str) -> Callable[[_Rule], _Rule]:
+def rule(*names: str, **form: Any) -> Callable[[_Rule], _Rule]:
+    """The keywords are those of a `Form`."""
+
     def register(function: _Rule) -> _Rule:
         RULES.update(dict.fromkeys(names, function))
+        _FORMS.update(dict.fromkeys(names, Form(**form)))
         return function
 
     return register

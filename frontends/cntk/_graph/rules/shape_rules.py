@@ -120,19 +120,3 @@ def gather(_: Context, indices: Value, table: Value) -> Value:
 def one_hot(_: Context, x: Value, classes: int, axis: int) -> Value:
     require(-x.rank <= axis < x.rank, f"there is no axis {axis}")
     return ops.cast(ops.one_hot(ops.cast(x, DType.I32), classes, 1 + axis % x.rank), x.dtype)
-
-
-@rule("SequenceEnd")
-def sequence_end(context: Context, x: Value, which: str) -> Value:
-    return ops.Gather()(x, context.sequence_positions(which))
-
-
-@rule("SequenceSum")
-def sequence_sum(context: Context, x: Value) -> Value:
-    count = context.sequence_positions("last").shape[0]
-    return ops.ScatterAdd(count)(x, context.sequence_positions("owner"))
-
-
-@rule("ReconcileDynamicAxis")
-def broadcast_as(_: Context, x: Value, like: Value) -> Value:
-    return ops.broadcast(x, (like.shape[0], *x.shape[1:]))

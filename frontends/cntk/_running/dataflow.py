@@ -1,0 +1,33 @@
+"""A graph as it runs: through its blocks, and along only the operands whose values are read.
+
+A loop may pass through a block, of which most belongs outside the loop, such as an LSTM's product
+with its input or an attention model's work on the encoder's states.
+"""
+
+from collections.abc import Callable, Sequence
+
+from gradloom.frontends.cntk._graph.loops import Group, groups
+from gradloom.frontends.cntk._graph.nodes import FunctionNode, source
+from gradloom.frontends.cntk._graph.rules import form_of
+from gradloom.frontends.cntk._running.quantized_blocks import is_quantized
+from gradloom.frontends.cntk.variables import Variable
+
+
+def origin(variable: Variable) -> Variable:
+    """The variable that holds its values, perhaps once for all the steps of a sequence."""
+    seen = set()
+    while (node := (variable := source(variable, is_quantized))._node) and node not in seen:
+        if node.op != "ReconcileDynamicAxis" or not variable.has_sequence_axis():
+            break
+        seen.add(node)
+        variable = node.inputs[0]
+    return variable
+
+
+def read_by(node: FunctionNode) -> list[Variable]:
+    unread = form_of(node.op).unread
+    return [origin(x) for number, x in enumerate(node.inputs) if number not in unread]
+
+
+def schedule(outputs: Sequence[Variable], known: Callable[[Variable], bool]) -> list[Group]:
+    return groups(list(map(origin, outputs)), known, read_by)

@@ -1,0 +1,148 @@
+"""A loop of CNTK nodes as a scan over the steps of the padded sequences."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import TYPE_CHECKING
+
+from gradloom.compiler import ops
+from gradloom.compiler.ir import Builder, DType, Graph, Shape, Value
+from gradloom.compiler.ops.scan import slice_type
+from gradloom.compiler.ops.type_rules import broadcast_shapes
+from gradloom.frontends.cntk._graph.loops import DELAYS
+from gradloom.frontends.cntk._graph.nodes import FunctionNode
+from gradloom.frontends.cntk._graph.rules import form_of
+from gradloom.frontends.cntk._graph.rules.registry import with_rank
+from gradloom.frontends.cntk._graph.rules.sequence_rules import history, initial_state
+from gradloom.frontends.cntk._graph.rules.steps import choose
+from gradloom.frontends.cntk._running.dataflow import origin, read_by
+from gradloom.frontends.cntk._running.node_errors import refuse
+from gradloom.frontends.cntk.variables import Variable
+from gradloom.frontends.common.arrays.randomness import RandomStream
+from gradloom.frontends.common.script.location import bad_value, unsupported
+from gradloom.frontends.common.tracing.gradients import tracing_frame
+
+if TYPE_CHECKING:
+    from gradloom.frontends.cntk._running.node_lowering import Walk
+
+
+class Loop:
+    """Each delay carries (sequence, offset, ...), and keeps that once its sequence has ended."""
+
+    def __init__(self, nodes: Sequence[FunctionNode], walk: Walk) -> None:
+        self._walk, self._frame = walk, tracing_frame()
+        self._delays = [node for node in nodes if node.op in DELAYS]
+        self._body = [node for node in nodes if node.op not in DELAYS]
+        self._check_delays()
+        self._steps = walk.context(self._delays[0]).steps(0)
+        for node in self._body:
+            if node.user or not _keeps_steps_apart(node, walk.training):
+                raise refuse(unsupported, node, f"{node.op_name} inside a recurrence")
+        read = [x for node in self._body for x in read_by(node) if x._node not in nodes]
+        self._outer = {x: walk.held(x) for x in read}
+        self._sequences = [x for x in self._outer if x.has_sequence_axis()]
+        self._tick: Value | None = None
+
+    def _check_delays(self) -> None:
+        later = {*self._body}
+        for node in self._body:
+            if any(x._node in later for x in read_by(node)):
+                raise refuse(bad_value, node, "a loop must pass a past_value or a future_value")
+            later.remove(node)
+        for node in self._delays:
+            if node.op != self._delays[0].op:
+                raise refuse(bad_value, node, "a loop cannot have past_value and future_value")
+            if origin(node.inputs[1])._node in (*self._delays, *self._body):
+                raise refuse(bad_value, node, "an initial state cannot depend on its own loop")
+
+    def lower(self, wanted: Collection[Variable]) -> dict[Variable, Value]:
+        """Those of the loop's variables that are wanted outside it."""
+        steps, walk = self._steps, self._walk
+        made = [x for node in (*self._delays, *self._body) for x in node.outputs if x in wanted]
+
+        def turn(carried: list[Value], slices: list[Value]) -> tuple[list[Value], list[Value]]:
+            self._tick, is_real, *rows = slices
+            values = self._step([_oldest(x) for x in carried], rows)
+            new = [
+                choose(is_real, _shifted(old, self._operand(node, 0, values)), old)
+                for node, old in zip(self._delays, carried, strict=True)
+            ]
+            return new, [self._rows(values[x]) for x in made]
+
+        with walk.at(self._delays[0]):
+            padded = [steps.padded(self._outer[x]) for x in self._sequences]
+            sequences = [ops.Iota(steps.longest)(), steps.within(), *padded]
+            backwards = self._delays[0].op == "FutureValue"
+            last, stacks = ops.scan(turn, self._starts(padded), sequences, reverse=backwards)
+            for node, state in zip(self._delays, () if backwards else last, strict=False):
+                walk.context(node).carry(state)
+            return dict(zip(made, map(steps.packed, stacks), strict=True))
+
+    def _starts(self, padded: Sequence[Value]) -> list[Value]:
+        contexts = list(map(self._walk.context, self._delays))
+        states = [initial_state(x, self._walk.operand(x.node, 1)) for x in contexts]
+        shapes = [node.outputs[0].shape for node in self._delays]
+        if any(n < 0 for shape in shapes for n in shape):
+            shapes = self._free_shapes(states, padded)
+        parts = zip(contexts, states, shapes, strict=True)
+        return [history(context, self._steps, state, shape) for context, state, shape in parts]
+
+    def _free_shapes(self, states: Sequence[Value], padded: Sequence[Value]) -> list[Shape]:
+        """Free extents start as 1, and trial steps show what they are broadcast to."""
+        shapes = [
+            broadcast_shapes(tuple(max(n, 1) for n in node.outputs[0].shape), state.shape[1:])
+            for node, state in zip(self._delays, states, strict=True)
+        ]
+        with Builder(Graph()):
+            for _ in self._delays:
+                types = (
+                    x.type.with_shape((self._steps.batch, *y))
+                    for x, y in zip(states, shapes, strict=True)
+                )
+                rows = [Value(slice_type(x.type)) for x in padded]
+                values = self._step(list(map(Value, types)), rows)
+                given = [self._operand(node, 0, values).shape[1:] for node in self._delays]
+                shapes = list(map(broadcast_shapes, shapes, given))
+        return shapes
+
+    def _step(self, delayed: Sequence[Value], rows: Sequence[Value]) -> dict[Variable, Value]:
+        values = self._outer | dict(zip(self._sequences, rows, strict=True))
+        values.update((node.outputs[0], x) for node, x in zip(self._delays, delayed, strict=True))
+        for node in self._body:
+            operands = [self._operand(node, n, values) for n in range(len(node.inputs))]
+            results = self._walk.apply(node, operands, self._uniform)
+            values.update(zip(node.outputs, results, strict=True))
+        return values
+
+    def _operand(self, node: FunctionNode, number: int, values: dict[Variable, Value]) -> Value:
+        variable = node.inputs[number]
+        value = ops.cast(values[origin(variable)], DType.of(node.outputs[0].dtype))
+        return self._rows(value) if variable.dynamic_axes else value
+
+    def _rows(self, x: Value) -> Value:
+        return ops.broadcast(x, (self._steps.batch, *x.shape[1:]))
+
+    def _uniform(self, stream: RandomStream, shape: Shape) -> Value:
+        """A stream advances once a minibatch, so the numbers of all steps are drawn together."""
+        if self._tick is None:
+            return ops.broadcast(ops.constant(0, DType.F32), shape)
+        with self._frame:
+            drawn = stream.uniform((self._steps.longest, *shape))
+        return ops.Gather()(drawn, self._tick)
+
+
+def _keeps_steps_apart(node: FunctionNode, training: bool) -> bool:
+    if node.op == "BatchNormalization":
+        return not training
+    return not form_of(node.op).axes and all(x.has_sequence_axis() for x in node.outputs)
+
+
+def _oldest(state: Value) -> Value:
+    first = state if state.shape[1] == 1 else ops.narrow(state, 1, 0, 1)
+    return ops.reshape(first, (state.shape[0], *state.shape[2:]))
+
+
+def _shifted(state: Value, x: Value) -> Value:
+    batch, count, *shape = state.shape
+    new = ops.broadcast(with_rank(x, state.rank), (batch, 1, *shape))
+    return new if count == 1 else ops.Concat(1)(ops.narrow(state, 1, 1, count - 1), new)
