@@ -213,7 +213,11 @@ READERS: dict[str, Callable[[Attributes], Attributes]] = {
     },
     "Splice": lambda a: {"axis": _key(a["axis"])},
     "ROIPooling": lambda a: {"shape": a["roiOutputShape"], "scale": a["spatialScale"]},
-    "OneHotOp": lambda a: {"classes": a["numClass"], "axis": a["onehotAxis"].key},
+    "OneHotOp": lambda a: {
+        "classes": a["numClass"],
+        "axis": a["onehotAxis"].key,
+        "sparse": a["oneHotOutputSparse"],
+    },
     "Pad": lambda a: {
         "pattern": list(zip(a["paddingHead"], a["paddingFoot"], strict=True))[::-1],
         "mode": a["paddingMode"],
@@ -263,9 +267,9 @@ WRITERS: dict[str, Callable[..., Attributes]] = {
         "roiOutputShape": shape,
         "spatialScale": scale,
     },
-    "OneHotOp": lambda node, classes, axis: {
+    "OneHotOp": lambda node, classes, axis, sparse: {
         "numClass": classes,
-        "oneHotOutputSparse": False,
+        "oneHotOutputSparse": sparse,
         "onehotAxis": _axis(axis, len(node.outputs[0].shape)),
     },
     "Pad": lambda node, pattern, mode, fill: {

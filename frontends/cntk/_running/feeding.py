@@ -9,15 +9,17 @@ import numpy as np
 
 from gradloom.compiler.ir import Array
 from gradloom.frontends.cntk._running.batch_sequences import BatchSequences
-from gradloom.frontends.cntk.core import Value, _dense
+from gradloom.frontends.cntk._running.sparse_feeding import as_fed, selected_from
+from gradloom.frontends.cntk.core import Value, _for_script, _rows
 from gradloom.frontends.cntk.variables import Variable
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing.symbols import FreeAxes
+from gradloom.runtime.data.sparse import Rows, SparseArray, concatenate, dense
 
 
 @dataclass
 class Feed:
-    arrays: dict[Variable, Array] = field(default_factory=dict)
+    arrays: dict[Variable, Rows] = field(default_factory=dict)
     """Each has a leading axis, as the rules expect."""
     sequences: BatchSequences = field(default_factory=BatchSequences)
     sweep_end: bool = False
@@ -31,8 +33,14 @@ class Feed:
             return self.batch
         return len(next(iter(self.arrays.values())))
 
+    def sparse(self) -> dict[Variable, SparseArray]:
+        return {key: x for key, x in self.arrays.items() if isinstance(x, SparseArray)}
+
     def operands(self) -> list[Array]:
-        return [*self.arrays.values(), *(x.array for x in self.sequences.operands())]
+        """Sparse data has its indices in its own place, and its values after all the inputs."""
+        own = (x.indices if isinstance(x, SparseArray) else x for x in self.arrays.values())
+        values = (x.values for x in self.sparse().values())
+        return [*own, *values, *(x.array for x in self.sequences.operands())]
 
     def free_axes(self, batch: str | None = None) -> FreeAxes:
         """The free extents of the operands, and the batch too if it is given a name.
@@ -40,22 +48,28 @@ class Feed:
         The next minibatch of ragged sequences is sure to differ, so all its counts are free.
         """
         free: dict[tuple[int, int], str | None] = {}
-        ragged = self.sequences.are_ragged
-        for number, variable in enumerate(self.arrays):
+        ragged, sparse = self.sequences.are_ragged, self.sparse()
+        inputs = [*self.arrays, *sparse]
+        for number, variable in enumerate(inputs):
+            if variable in sparse and sparse[variable].indices.shape[-1] > 1:
+                free[number, len(variable.shape)] = f"k{inputs.index(variable)}"
             if (batch or ragged) and variable.dynamic_axes:
                 free[number, 0] = batch or self.sequences.symbol(variable)
             free |= {(number, n): None for n, x in enumerate(variable.shape, 1) if x < 0}
-        counts = enumerate(self.sequences.operands() if ragged else (), len(self.arrays))
+        counts = enumerate(self.sequences.operands() if ragged else (), len(inputs))
         return free | {(number, 0): operand.symbol for number, operand in counts}
 
     def result(self, variable: Variable, array: Array, as_numpy: bool = True) -> Any:
         """An output as CNTK returns it: sequences come as a list."""
+        origin = selected_from(variable)
+        is_sparse = origin.is_sparse and origin in self.sparse()
+        rows = SparseArray.from_dense(array) if is_sparse else array
         if axis := self.sequences.span(variable):
             resumed = self.sequences.resumed.get(axis)
             continues = None if resumed is None else resumed >= 0
-            value = Value.packed(array, self.sequences.lengths[axis], continues=continues)
+            value = Value.packed(rows, self.sequences.lengths[axis], continues=continues)
             return value.as_sequences() if as_numpy else value
-        return array if as_numpy else Value(array)
+        return _for_script(rows) if as_numpy else Value(rows)
 
 
 def feed(variables: Sequence[Variable], arguments: Any) -> Feed:
@@ -113,20 +127,20 @@ def _by_variable(variables: Sequence[Variable], arguments: Any) -> dict[Variable
     return {variable: given[variable] for variable in variables}
 
 
-def _as_steps(variable: Variable, data: Any) -> tuple[Array, Array | None]:
+def _as_steps(variable: Variable, data: Any) -> tuple[Rows, Array | None]:
     rank, lengths = len(variable.shape), None
     if isinstance(data, Value) and data._lengths is not None:
-        array, lengths = data._array, data._lengths
+        array, lengths = data._steps, data._lengths
     elif variable._sequence_axis:
-        whole = data if isinstance(data, list | tuple) else _dense(data)
-        parts = [whole] if isinstance(whole, np.ndarray) and whole.ndim <= rank + 1 else whole
-        steps = [_fitted(variable, _dense(part)) for part in parts]
-        array, lengths = np.concatenate(steps), np.array([len(part) for part in steps])
+        parts: Any = data if isinstance(data, list | tuple) else _rows(data)
+        parts = [parts] if getattr(parts, "ndim", math.inf) <= rank + 1 else parts
+        steps = [_fitted(variable, _rows(part)) for part in parts]
+        array, lengths = concatenate(steps), np.array([len(part) for part in steps])
     elif isinstance(data, list | tuple) and data and not np.isscalar(data[0]):
-        array = np.stack([_dense(part) for part in data])
+        array = concatenate([_rows(part)[None] for part in data])
     else:
-        array = _dense(data)
-    array = _fitted(variable, array).astype(variable.dtype, copy=False)
+        array = _rows(data)
+    array = as_fed(variable, _fitted(variable, array)).astype(variable.dtype, copy=False)
     if not variable._sequence_axis and lengths is not None and (lengths != 1).any():
         raise bad_value(f"{variable} has no sequence axis, but its data has sequences")
     if lengths is not None and not lengths.all():
@@ -134,9 +148,10 @@ def _as_steps(variable: Variable, data: Any) -> tuple[Array, Array | None]:
     return array, lengths
 
 
-def _fitted(variable: Variable, array: Array) -> Array:
+def _fitted(variable: Variable, array: Rows) -> Rows:
     """(samples, *shape). A lone sample may lack its axis, and a flat one fills the shape."""
     shape = variable.shape
+    array = array if shape else dense(array)
     if min(shape, default=0) >= 0:
         if array.shape == shape or (array.shape[1:] != shape and array.size == math.prod(shape)):
             return array.reshape(1, *shape)

@@ -17,6 +17,7 @@ from gradloom.frontends.cntk._running.dataflow import origin, read_by, schedule
 from gradloom.frontends.cntk._running.loop_lowering import Loop
 from gradloom.frontends.cntk._running.node_errors import refuse
 from gradloom.frontends.cntk._running.quantized_blocks import lower_block
+from gradloom.frontends.cntk._running.sparse_lowering import SparseValues
 from gradloom.frontends.cntk._running.traced_sequences import TracedSequences
 from gradloom.frontends.cntk.variables import Variable, _Stored
 from gradloom.frontends.common.arrays.randomness import RandomStream
@@ -34,6 +35,7 @@ class Lowering:
     inputs: Mapping[Variable, Value]
     sequences: TracedSequences
     call_user: CallUser
+    sparse: SparseValues
     written: list[State] = field(default_factory=list)
     """Running statistics and random counters."""
     nodes: dict[FunctionNode, tuple[str, Location | None]] = field(default_factory=dict)
@@ -140,15 +142,20 @@ class Walk:
         self, node: FunctionNode, operands: Sequence[Value], draw: Draw = RandomStream.uniform
     ) -> list[Value]:
         """Runs a primitive's rule."""
+
+        def rule(*values: Value) -> list[Value]:
+            made = RULES[node.op](self.context(node, draw), *values, **node.attributes)
+            return made if isinstance(made, list) else [made]
+
         try:
             with self.at(node):
-                result = RULES[node.op](self.context(node, draw), *operands, **node.attributes)
+                results = self.lowering.sparse.apply(node, rule, operands)
         except OpError as error:
             if node.location and str(error).startswith(node.location.file):
                 raise
             raise OpError(located(node.location, f"{node.op}: {error}")) from None
         self.lowering.written += [node.random._counter] if node.random and self.training else []
-        return result if isinstance(result, list) else [result]
+        return results
 
 
 class _Lowered(Context):

@@ -15,6 +15,7 @@ from gradloom.compiler.ir.assumptions import SizeGuard
 from gradloom.frontends.cntk._graph.nodes import FunctionNode, leaves
 from gradloom.frontends.cntk._running.feeding import Feed, feed
 from gradloom.frontends.cntk._running.node_lowering import Lowering
+from gradloom.frontends.cntk._running.sparse_lowering import SparseValues
 from gradloom.frontends.cntk._running.traced_sequences import TracedSequences
 from gradloom.frontends.cntk._running.user_calls import (
     Outcome,
@@ -259,11 +260,15 @@ class Runner:
             trace.root.parameter(TensorType(DType.of(x.dtype), shape), name or "input", Known(x))
             for x, shape, name in zip(arrays, shapes, names, strict=True)
         ]
-        rest = params[len(feed.arrays) :]
+        inputs, rest = dict(zip(feed.arrays, params, strict=False)), params[len(feed.arrays) :]
+        sparse = SparseValues()
+        for variable in feed.sparse():
+            inputs[variable] = sparse.fed(variable, inputs[variable], rest.pop(0))
         lowering = Lowering(
-            dict(zip(feed.arrays, params, strict=False)),
+            inputs,
             TracedSequences(feed.sequences, dict(zip(positions, rest, strict=False))),
             self.user_calls.lower,
+            sparse,
         )
         results = self._body(lowering, rest[len(positions) :], key)
         if feed.sequences.left is None:

@@ -17,7 +17,7 @@ from gradloom.frontends.cntk._running.feeding import feed
 from gradloom.frontends.cntk._running.runner import Runner
 from gradloom.frontends.cntk.learners.rules import LearnerPosition, Rule
 from gradloom.frontends.cntk.learners.schedules import IGNORE, Schedule, whole_number
-from gradloom.frontends.cntk.variables import Parameter
+from gradloom.frontends.cntk.variables import Parameter, Variable
 from gradloom.frontends.common.arrays.randomness import RandomStream
 from gradloom.frontends.common.script.location import at_script, bad_type, bad_value
 from gradloom.frontends.common.tracing.trace import read_state, write_state
@@ -146,7 +146,7 @@ class Learner:
     def _trace_update(
         self, lower: Callable[..., Any], extras: Sequence[Value], names: Any
     ) -> list[Value]:
-        self._apply(extras[1:], names, extras[0])
+        self._apply(extras[1:], names, extras[0], {})
         return []
 
     @cached_property
@@ -204,8 +204,14 @@ class Learner:
             for writer in self._writers:
                 writer.write(f"{name} per {f'{size} samples' if size else 'minibatch'}", value)
 
-    def _apply(self, grads: Sequence[Value], names: Sequence[str], numbers: Value) -> None:
-        """Trace the update of every parameter."""
+    def _apply(
+        self,
+        grads: Sequence[Value],
+        names: Sequence[str],
+        numbers: Value,
+        row_uses: Mapping[Variable, Value],
+    ) -> None:
+        """Trace the update of every parameter. Those with `row_uses` have sparse gradients."""
         scalars = [ops.reshape(x, ()) for x in ops.split(numbers, 0, [1] * len(names))]
         for parameter, grad, slots in zip(self.parameters, grads, self._slots, strict=True):
             stored = read_state(parameter._state)
@@ -213,7 +219,12 @@ class Learner:
             given = {name: ops.cast(x, dtype) for name, x in zip(names, scalars, strict=True)}
             weight = ops.cast(stored, dtype)
             grad = self._regularized(ops.cast(grad, dtype), weight, given)
-            weight, *new = self._rule.apply(weight, grad, [read_state(x) for x in slots], given)
+            held = [read_state(x) for x in slots]
+            if parameter in row_uses and "l2" not in given:
+                seen = ops.along(row_uses[parameter] > 0, 0, weight.rank)
+                weight, *new = self._rule.apply_sparse(weight, grad, held, given, seen)
+            else:
+                weight, *new = self._rule.apply(weight, grad, held, given)
             for slot, value in zip(slots, new, strict=True):
                 write_state(slot, value)
             write_state(parameter._state, ops.cast(self._finished(weight, given), stored.dtype))

@@ -54,6 +54,12 @@ class Rule:
         """The new weight, then the new slots."""
         return [weight - given["rate"] * grad]
 
+    def apply_sparse(
+        self, weight: Value, grad: Value, slots: Values, given: Numbers, seen: Value
+    ) -> Values:
+        """For a sparse gradient. `seen` says which rows it has."""
+        return self.apply(weight, grad, slots, given)
+
 
 @dataclass
 class WithMomentum(Rule):
@@ -78,6 +84,18 @@ class Momentum(WithMomentum):
         velocity = given["momentum"] * slots[0] + push
         change = given["momentum"] * velocity + push if self.nesterov else velocity
         return weight - change, velocity
+
+    def apply_sparse(
+        self, weight: Value, grad: Value, slots: Values, given: Numbers, seen: Value
+    ) -> Values:
+        """Rows that are not seen keep their velocity, and the rate is no part of it."""
+        push = given["gain"] * grad
+        velocity = given["momentum"] * slots[0] + push
+        kept = ops.select(seen, velocity, slots[0])
+        if self.nesterov:
+            # CNTK does not scale the velocity by the rate here, and scripts are tuned to that.
+            return weight - given["momentum"] * kept - given["rate"] * push, kept
+        return ops.select(seen, weight - given["rate"] * velocity, weight), kept
 
 
 @dataclass
@@ -152,6 +170,18 @@ class AdaGrad(Multiplying):
     def apply(self, weight: Value, grad: Value, slots: Values, given: Numbers) -> Values:
         square = slots[0] + grad * grad
         return weight - self._change(grad, ops.rsqrt(square + 1e-16), given), square
+
+    def apply_sparse(
+        self, weight: Value, grad: Value, slots: Values, given: Numbers, seen: Value
+    ) -> Values:
+        """The factors are averaged over the rows that are seen."""
+        square = slots[0] + grad * grad
+        factor, rate = ops.rsqrt(square + 1e-16), given["rate"]
+        if self.normalized:
+            count = ops.reduce_sum(ops.cast(seen, rate.dtype)) * math.prod(weight.shape[1:])
+            rate = rate * count / ops.reduce_sum(ops.select(seen, factor, 0))
+        moved = weight - rate * grad * factor
+        return ops.select(seen, moved, weight), ops.select(seen, square, slots[0])
 
 
 @dataclass

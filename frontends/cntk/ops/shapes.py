@@ -135,7 +135,8 @@ def gather(reference: Any, indices: Any, axis: Any = None, name: str = "") -> Fu
 def one_hot(
     x: Any, num_classes: int, sparse_output: bool = False, axis: Any = -1, name: str = ""
 ) -> Function:
-    return apply("OneHotOp", x, name=name, classes=int(num_classes), axis=_axis(axis))
+    options = {"classes": int(num_classes), "axis": _axis(axis), "sparse": bool(sparse_output)}
+    return apply("OneHotOp", x, name=name, **options)
 
 
 def reconcile_dynamic_axes(x: Any, dynamic_axes_as: Any, name: str = "") -> Function:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from gradloom.compiler.ir import DType, TensorType, Value
 from gradloom.frontends.cntk._graph.nodes import FunctionNode, nested_nodes
 from gradloom.frontends.cntk._running.exchanges import Communicator, from_each_rank, over_ranks
 from gradloom.frontends.cntk._running.feeding import Feed, feed
+from gradloom.frontends.cntk._running.node_lowering import Lowering
 from gradloom.frontends.cntk._running.runner import Runner
 from gradloom.frontends.cntk._running.sequencer import Sequencer
 from gradloom.frontends.cntk.eval.evaluator import (
@@ -41,8 +42,6 @@ from gradloom.frontends.common.tracing.gradients import differentiate
 from gradloom.frontends.common.tracing.trace import read_state
 
 __all__ = ["Trainer"]
-
-Lower = Callable[..., list[Value]]
 
 
 class _StepForm(NamedTuple):
@@ -208,7 +207,7 @@ class Trainer(Evaluator):
         for writer in self._writers:
             writer.update_training(samples, loss, metric)
 
-    def _trace_step(self, lower: Lower, extras: Sequence[Value], variant: Any) -> list[Value]:
+    def _trace_step(self, lower: Lowering, extras: Sequence[Value], variant: Any) -> list[Value]:
         states = [p._state for learner in self._locals for p in learner.parameters]
         if variant.idle:
             flat = [ops.full(read_state(state).type, 0) for state in states]
@@ -227,15 +226,17 @@ class Trainer(Evaluator):
             totals = [ops.cast(x, self._totals_dtype()) for x in totals]
             grads, totals = self._strategy.exchange(grads, totals)
         numbers = iter(extras)
+        # CNTK makes a gradient dense to exchange it, so its learners then follow their dense rules.
+        row_uses = {} if variant.shared else lower.sparse.row_uses(lower.nodes)
         for learner, own, names in zip(self._locals, grads, variant.updates, strict=True):
             if names:
-                learner._apply(own, names, next(numbers))
+                learner._apply(own, names, next(numbers), row_uses)
         return [*totals, *results[2:]]
 
     def _totals_dtype(self) -> DType:
         return working_dtype([DType.of(self._criteria[0].dtype)])
 
-    def _trace_forward(self, lower: Lower, outputs: Sequence[Variable]) -> list[Value]:
+    def _trace_forward(self, lower: Lowering, outputs: Sequence[Variable]) -> list[Value]:
         """The sums of the loss and the metric, then the outputs."""
         values, count = lower([*self._criteria, *outputs], True), len(self._criteria)
         loss = total(values[0])

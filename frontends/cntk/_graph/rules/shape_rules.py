@@ -117,6 +117,6 @@ def gather(_: Context, indices: Value, table: Value) -> Value:
 
 
 @rule("OneHotOp")
-def one_hot(_: Context, x: Value, classes: int, axis: int) -> Value:
+def one_hot(_: Context, x: Value, classes: int, axis: int, sparse: bool) -> Value:
     require(-x.rank <= axis < x.rank, f"there is no axis {axis}")
     return ops.cast(ops.one_hot(ops.cast(x, DType.I32), classes, 1 + axis % x.rank), x.dtype)
