@@ -7,23 +7,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gradloom.compiler import ops
-from gradloom.compiler.ir import Array, Graph, Node
+from gradloom.compiler.ir import Array, Node
 from gradloom.compiler.ir.dims import hint, symbol, symbols_in
-from gradloom.compiler.ir.printer import structure
 from gradloom.compiler.ir.sizing import specialized_node
 from gradloom.compiler.ops import cost
+from gradloom.compiler.plan.sharing import Kernels
 from gradloom.compiler.plan.steps import Move, Plan, Run, flatten, headline, print_plan, title
 from gradloom.runtime.system import profile
-
-
-def kernel_nodes(graph: Graph) -> dict[str, list[Node]]:
-    """Repeated layers give equal regions, which share a kernel."""
-    alike: dict[str, list[Node]] = {}
-    for node in graph.walk():
-        if isinstance(node.op, ops.Fused):
-            alike.setdefault(structure(node.regions[0]), []).append(node)
-    return alike
 
 
 def start_timing(nodes: Sequence[Node], launches: int, report: profile.Profile) -> Array:
@@ -44,9 +34,9 @@ def heading(number: int, nodes: Sequence[Node]) -> str:
     return f"// kernel {number}: {about}\n"
 
 
-def numbered_plan(plan: Plan, kernels: Sequence[Sequence[Node]]) -> str:
+def numbered_plan(plan: Plan, kernels: Kernels) -> str:
     """The plan, with each kernel's number and script line after it."""
-    numbers = {node: number for number, nodes in enumerate(kernels) for node in nodes}
+    numbers = {node: number for number, x in enumerate(kernels.values()) for node in x.nodes}
     steps = (x for x in flatten([*plan.preparation, *plan.steps]) if isinstance(x, Run | Move))
     lines = []
     for line in print_plan(plan).splitlines():

@@ -14,10 +14,11 @@ from gradloom.compiler.ir.dims import Dim, Sizes, substitute
 from gradloom.compiler.ir.sizing import has_symbols
 from gradloom.compiler.plan.arena import assign_offsets, lifetimes, make_room
 from gradloom.compiler.plan.buffers import plan_memory
+from gradloom.compiler.plan.sharing import shared_kernels
 from gradloom.compiler.plan.steps import Buffer
 from gradloom.runtime.devices.arenas import Arena, ArenaPool
 from gradloom.runtime.devices.interface import Loaded, Statistics
-from gradloom.runtime.devices.numbering import kernel_nodes, numbered_plan
+from gradloom.runtime.devices.numbering import numbered_plan
 from gradloom.runtime.state.queue import BatchQueue
 from gradloom.runtime.state.state import State
 from gradloom.runtime.system import forks
@@ -35,8 +36,7 @@ class Planned(Loaded, Generic[Binding]):
     ) -> None:
         super().__init__(graph, state, statistics)
         self._plan = plan = plan_memory(graph)
-        self._kernel_nodes = kernel_nodes(graph)
-        """By each kernel's structure, in the order of the kernels' numbers."""
+        self._shared = shared_kernels(graph)
         pairs = list(zip(plan.state, state, strict=True))
         self._invariant = [held for buffer, held in pairs if buffer in plan.invariant]
         self._updated = [held for buffer, held in pairs if buffer not in plan.invariant]
@@ -105,7 +105,7 @@ class Planned(Loaded, Generic[Binding]):
         return results
 
     def listings(self) -> dict[str, str]:
-        plan = numbered_plan(self._plan, list(self._kernel_nodes.values()))
+        plan = numbered_plan(self._plan, self._shared)
         return {"plan.txt": plan, **self._kernel_listings()}
 
     def _note_updates(self) -> None:

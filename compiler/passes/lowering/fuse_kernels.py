@@ -16,6 +16,7 @@ from gradloom.compiler.ir.ordering import eager_order
 from gradloom.compiler.ir.types import other_axes, same_memory
 from gradloom.compiler.passes.context import PassContext
 from gradloom.compiler.passes.lowering.materialize import Materializer, Recipe, sweeps_operands
+from gradloom.compiler.passes.lowering.share_numbers import share_numbers
 
 _LARGEST_KERNEL = 96
 _LARGEST_PAIRED_FILTER = 1 << 16
@@ -47,6 +48,7 @@ def fuse_kernels(graph: Graph, context: PassContext) -> None:
     position = {node: number for number, node in enumerate(graph.nodes)}
     order = eager_order(grouper.dependencies())
     graph.nodes = [_as_node(group, shared, position) for group in order]
+    share_numbers(graph)
 
 
 def kernel_for_each_node(graph: Graph, context: PassContext) -> None:

@@ -15,6 +15,7 @@ from gradloom.compiler.ir.dims import Dim, Sizes, hint
 from gradloom.compiler.ir.sizing import has_symbols, specialized_node, substituted
 from gradloom.compiler.passes.target_info import CPU
 from gradloom.compiler.plan.arena import with_room
+from gradloom.compiler.plan.sharing import Kernels
 from gradloom.compiler.plan.steps import Buffer, Run
 from gradloom.compiler.reference.interpreter import Interpreter
 from gradloom.runtime.comm.world import PendingCollective, world
@@ -56,15 +57,15 @@ class CpuDevice(Device):
         return CpuExecutable(self, graph, state)
 
     def load_kernels(
-        self, alike: Mapping[str, Sequence[Node]], machine: Machine, sizes: Sizes | None = None
+        self, shared: Kernels, machine: Machine, sizes: Sizes | None = None
     ) -> dict[Node, LoadedKernel]:
-        regions = {key: nodes[0].regions[0] for key, nodes in alike.items()}
+        regions = {key: kernel.region for key, kernel in shared.items()}
         executor, by_node = self.executor(machine), dict[Node, LoadedKernel]()
         for key, kernel in load_kernels(regions, machine, self.loader, sizes or {}).items():
             if report := profile.current():
-                kernel = replace(kernel, calls=_timed(kernel.calls, alike[key], report))
+                kernel = replace(kernel, calls=_timed(kernel.calls, shared[key].nodes, report))
                 report.measure_peaks = partial(measure_peaks, self.loader, executor, machine)
-            by_node.update(dict.fromkeys(alike[key], kernel))
+            by_node.update({x: kernel.starting(at) for x, at in shared[key].starts.items()})
         executor.reserve_scratch(max((hint(x.scratch_bytes) for x in by_node.values()), default=0))
         return by_node
 
@@ -127,7 +128,7 @@ class CpuExecutable(Planned[_Binding]):
         plan, self._machine = self._plan, processor.machine()
         self._executor = device.executor(self._machine)
         self._require_arena()
-        self._kernels = device.load_kernels(self._kernel_nodes, self._machine, graph.sizes)
+        self._kernels = device.load_kernels(self._shared, self._machine, graph.sizes)
         kernels = {id(kernel): kernel for kernel in self._kernels.values()}.values()
         graph.guards += tuple(guard for kernel in kernels for guard in kernel.guards)
         self._scratches = {kernel.scratch_bytes for kernel in kernels}
@@ -235,7 +236,7 @@ class CpuExecutable(Planned[_Binding]):
 
     def _kernel_listings(self) -> dict[str, str]:
         with Assumptions(self.graph.sizes):
-            return listings(self._kernel_nodes.values(), self._machine)
+            return listings(self._shared, self._machine)
 
 
 _EMPTY_RING = np.zeros(SLOTS, np.int64)

@@ -1,10 +1,13 @@
 """A kernel whose code is ready to be called."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
 
 from gradloom.compiler.codegen.loops.instructions import Argument
 from gradloom.compiler.ir.assumptions import SizeGuard
+from gradloom.compiler.ir.dims import Dim
+from gradloom.compiler.ir.sizing import substituted
 from gradloom.runtime.devices.cpu.linker import NativeFunction
 
 
@@ -25,3 +28,10 @@ class LoadedKernel:
     workspace_bytes: int
     scratch_bytes: int
     guards: Sequence[SizeGuard] = ()
+
+    def starting(self, starts: Mapping[str, Dim]) -> Self:
+        """For one of the nodes that share it, whose slices start there."""
+        if not starts:
+            return self
+        calls = [replace(x, arguments=substituted(list(x.arguments), starts)) for x in self.calls]
+        return replace(self, calls=calls)

@@ -15,10 +15,11 @@ from gradloom.compiler.codegen.cuda.source import module_source
 from gradloom.compiler.codegen.loops.instructions import Operand, Place
 from gradloom.compiler.errors import DeviceError, TooLargeError
 from gradloom.compiler.ir import Array, DType, Graph, Node
-from gradloom.compiler.ir.dims import Sizes, hint
+from gradloom.compiler.ir.dims import Dim, Sizes, hint, substitute
 from gradloom.compiler.ir.sizing import substituted
 from gradloom.compiler.passes.target_info import CUDA
 from gradloom.compiler.plan.arena import assign_offsets, with_room
+from gradloom.compiler.plan.sharing import restricted
 from gradloom.compiler.plan.steps import Buffer, Plan, Run, flatten
 from gradloom.compiler.reference.interpreter import Interpreter
 from gradloom.runtime.comm.world import world
@@ -104,13 +105,12 @@ class CudaExecutable(Planned[_Binding]):
         super().__init__(graph, state, device.statistics, device.arenas)
         self._device, self._tf32, gpu, plan = device, tf32, device.gpu, self._plan
         self._host = host = HostSide(plan, state, graph.sizes)
-        host.load(alike := self._kernel_nodes)
-        on_gpu = {
-            k: own for k, x in alike.items() if (own := [n for n in x if n not in host.nodes])
-        }
-        on_host = {f"host {n}": [x] for n, x in enumerate(graph.walk()) if x in host.nodes}
-        self._kernel_nodes = on_gpu | on_host
-        self._kernels = [(x, Printed.of(x[0].regions[0])) for x in on_gpu.values()]
+        host.load(self._shared)
+        on_gpu = restricted(self._shared, lambda node: node not in host.nodes)
+        on_host = restricted(self._shared, host.nodes.__contains__)
+        self._shared = {**on_gpu, **{f"host {key}": x for key, x in on_host.items()}}
+        self._kernels = [(x, Printed.of(x.region)) for x in on_gpu.values()]
+        self._starts = {node: at for x in on_gpu.values() for node, at in x.starts.items()}
         device.library.load(x for _, printed in self._kernels for x in printed.functions)
         self._by_node = self._timed_kernels()
         self._batches = batches = [x for x in _batches(plan) if host.views.keys().isdisjoint(x)]
@@ -144,12 +144,12 @@ class CudaExecutable(Planned[_Binding]):
     def _timed_kernels(self) -> dict[Node, tuple[Printed, Array | None]]:
         """Each node's kernel, and its counters if there is a profile."""
         found: dict[Node, tuple[Printed, Array | None]] = {}
-        for nodes, printed in self._kernels:
+        for shared, printed in self._kernels:
             counters = None
             if report := profile.current():
-                counters = start_timing(nodes, 1, report)
+                counters = start_timing(shared.nodes, 1, report)
                 report.measure_peaks = partial(self._device.measure_peaks, self._tf32)
-            found.update(dict.fromkeys(nodes, (printed, counters)))
+            found.update(dict.fromkeys(shared.nodes, (printed, counters)))
         return found
 
     def _make_room(self, sizes: Sizes) -> None:
@@ -208,8 +208,11 @@ class CudaExecutable(Planned[_Binding]):
         def prepare(gemm: Gemm) -> Enqueue:
             return device.cublas.prepare(gemm, block, self._tf32)
 
+        def number(extent: Dim) -> int:
+            return storage.number(substitute(extent, self._starts[step.node]))
+
         load = device.library.functions.__getitem__
-        calls = printed.bound(device.gpu, block, load, prepare, storage.number)
+        calls = printed.bound(device.gpu, block, load, prepare, number)
         return calls if counters is None else timed(device.gpu, calls, counters)
 
     def _run(self, inputs: Sequence[Array], queue: BatchQueue | None) -> list[Array]:
@@ -244,8 +247,8 @@ class CudaExecutable(Planned[_Binding]):
 
     def _kernel_listings(self) -> dict[str, str]:
         parts = [module_source(())]
-        for number, (nodes, printed) in enumerate(self._kernels):
-            parts.append(heading(number, nodes))
+        for number, (shared, printed) in enumerate(self._kernels):
+            parts.append(heading(number, shared.nodes))
             functions = iter(printed.functions)
             for step in printed.kernel.steps:
                 if isinstance(step, Gemm):

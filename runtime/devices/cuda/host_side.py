@@ -7,6 +7,7 @@ from gradloom.compiler.ir.dims import NeedsNumberError, Sizes, symbol, symbols_i
 from gradloom.compiler.ir.sizing import depends_on_sizes
 from gradloom.compiler.plan.arena import assign_offsets, pack
 from gradloom.compiler.plan.host_buffers import host_buffers
+from gradloom.compiler.plan.sharing import Kernels, restricted
 from gradloom.compiler.plan.steps import Buffer, Move, Plan, Run, Step, flatten
 from gradloom.runtime.devices import get_device
 from gradloom.runtime.devices.cpu import processor
@@ -53,9 +54,9 @@ class HostSide:
             return any(buffer in self.views for buffer in step.outputs)
         return False
 
-    def load(self, alike: Mapping[str, Iterable[Node]]) -> None:
+    def load(self, kernels: Kernels) -> None:
         """Load this side's kernels, from among all the graph's."""
-        ours = {key: own for key, x in alike.items() if (own := [n for n in x if n in self.nodes])}
+        ours = restricted(kernels, self.nodes.__contains__)
         if self.views:
             cpu, machine = get_device("cpu"), processor.machine()
             assert isinstance(cpu, CpuDevice)

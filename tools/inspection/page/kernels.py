@@ -7,21 +7,18 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from gradloom.compiler.ir import Graph, Kind, Node
-from gradloom.compiler.ir.printer import structure
+from gradloom.compiler.ir import Graph, Node
+from gradloom.compiler.plan.sharing import restricted, shared_kernels
 from gradloom.compiler.plan.steps import headline
 from gradloom.tools.inspection.page.picture import Record
 
 
 def kernels(graph: Graph, numbers: Mapping[Node, int], folder: Path | None) -> list[Record]:
-    """Equal regions share a kernel, and kernels are numbered as the device numbers them."""
-    alike: dict[str, list[Node]] = {}
-    for node in graph.walk():
-        if node.kind is Kind.KERNEL and node.regions[0].nodes and node in numbers:
-            alike.setdefault(structure(node.regions[0]), []).append(node)
+    """Kernels are numbered as the device numbers them."""
+    shared = restricted(shared_kernels(graph), lambda x: x in numbers and bool(x.regions[0].nodes))
     times = _times(folder / "profile.json") if folder else {}
     found = []
-    for number, nodes in enumerate(alike.values()):
+    for number, nodes in enumerate(kernel.nodes for kernel in shared.values()):
         calls, seconds = times.get((number, title := headline(nodes[0])), (0, 0.0))
         places = [numbers[node] for node in nodes]
         found.append({"title": title, "nodes": places, "calls": calls, "seconds": seconds})
