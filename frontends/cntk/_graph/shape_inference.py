@@ -264,5 +264,6 @@ _PARAMETER_RULES: dict[str, Callable[[FunctionNode], Iterator[tuple[Variable, Sh
     "Times": _for_times,
     "TransposeTimes": _for_times,
     "Convolution": _for_convolution,
+    "ConvolutionSequenceShape": _for_convolution,
     "BatchNormalization": _for_batch_norm,
 }

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from gradloom.frontends.cntk._graph.loops import Group, groups
 from gradloom.frontends.cntk._graph.nodes import FunctionNode, source
 from gradloom.frontends.cntk._graph.rules import form_of
+from gradloom.frontends.cntk._graph.rules.sequence_rules import changes_axis
 from gradloom.frontends.cntk._running.quantized_blocks import is_quantized
 from gradloom.frontends.cntk.variables import Variable
 
@@ -17,11 +18,16 @@ def origin(variable: Variable) -> Variable:
     """The variable that holds its values, perhaps once for all the steps of a sequence."""
     seen = set()
     while (node := (variable := source(variable, is_quantized))._node) and node not in seen:
-        if node.op != "ReconcileDynamicAxis" or not variable.has_sequence_axis():
+        if not only_repeats(node):
             break
         seen.add(node)
         variable = node.inputs[0]
     return variable
+
+
+def only_repeats(node: FunctionNode) -> bool:
+    is_onto_sequence = node.op == "ReconcileDynamicAxis" and node.outputs[0].has_sequence_axis()
+    return is_onto_sequence and not changes_axis(node)
 
 
 def read_by(node: FunctionNode) -> list[Variable]:

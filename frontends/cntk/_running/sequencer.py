@@ -45,14 +45,14 @@ class Sequencer:
         for axis, lengths in fed.lengths.items():
             span = spans.of_axis.get(axis, axis)
             if not np.array_equal(found.lengths.setdefault(span, lengths), lengths):
-                raise bad_value(
-                    f"the sequences on '{axis.name}' and '{span.name}' differ in length"
-                )
+                raise bad_value(f"the sequences on '{axis.name}' meet others of different lengths")
             if axis in fed.resumed:
                 found.resumed[span] = fed.resumed[axis]
         self._resume(found)
         for node in spans.measured:
             self._measure(feed, node, training)
+        for node in spans.reconciled:
+            _require_fit(found, node)
         return feed
 
     def _resume(self, found: BatchSequences) -> None:
@@ -100,6 +100,12 @@ class Sequencer:
         return np.broadcast_to(lengths, feed.batch).astype(np.int64)
 
 
+def _require_fit(found: BatchSequences, node: FunctionNode) -> None:
+    old, new = (found.lengths.get(found.span(x), 1) for x in node.inputs)  # type: ignore[arg-type]
+    if not (np.all(old == 1) or np.array_equal(old, new)):
+        raise refuse(bad_value, node, f"sequences of lengths {old} cannot take the lengths {new}")
+
+
 def _trace_ahead(lower: Lowering, _: list[Value], key: Any) -> list[Value]:
     variable, training, only_extent = key
     (value,) = lower([variable], training)
@@ -114,7 +120,7 @@ def _repeated_steps(node: FunctionNode, counts: Array, lengths: Array) -> tuple[
     After a step, as many have come out as the sum of the counts so far, rounded up.
     """
     real = np.arange(lengths.max()) < lengths[:, None]
-    padded = np.zeros(real.shape)
+    padded = np.zeros(real.shape, counts.dtype)
     padded[real] = counts
     totals = np.maximum.accumulate(np.maximum(np.ceil(padded.cumsum(1)), 0), 1)
     if not totals[:, -1].sum() <= _MOST_STEPS:

@@ -8,6 +8,8 @@ from networkx.utils import UnionFind
 from gradloom.frontends.cntk._graph.loops import groups
 from gradloom.frontends.cntk._graph.nodes import FunctionNode, nested_nodes, source
 from gradloom.frontends.cntk._graph.rules import form_of
+from gradloom.frontends.cntk._graph.rules.sequence_rules import changes_axis
+from gradloom.frontends.cntk._running.dataflow import only_repeats
 from gradloom.frontends.cntk._running.node_errors import refuse
 from gradloom.frontends.cntk.axis import Axis
 from gradloom.frontends.cntk.variables import Variable
@@ -28,6 +30,8 @@ class Spans:
     """For the axes of the inputs."""
     measured: list[FunctionNode]
     """The nodes whose results' lengths depend on values, each after those that it needs."""
+    reconciled: list[FunctionNode]
+    """Those that take sequences from one axis to another."""
 
 
 def _sources(node: FunctionNode) -> list[Variable]:
@@ -40,7 +44,7 @@ def find_spans(outputs: Sequence[Variable]) -> Spans:
     for group in groups(list(map(source, outputs)), operands=_sources):
         for node in group.nodes:
             sets.union(*map(source, form_of(node.op).together(node)))
-            if node.op == "ScatterPacked":
+            if node.op == "ScatterPacked" or only_repeats(node):
                 sets.union(*(source(x) for x in node.inputs[:2] if x.has_sequence_axis()))
             if node.op in _MEASURED and group.is_loop:
                 raise refuse(unsupported, node, "a loop whose lengths depend on its own values")
@@ -56,4 +60,5 @@ def find_spans(outputs: Sequence[Variable]) -> Spans:
         {x: names.get(sets[source(x)], axis) for x, axis in axes.items()},
         {axis: names[sets[axis]] for _, axis in fed},
         measured,
+        list(filter(changes_axis, nested_nodes(outputs))),
     )

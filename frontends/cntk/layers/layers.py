@@ -30,6 +30,7 @@ __all__ = [
     "LayerNormalization",
     "MaxPooling",
     "MaxUnpooling",
+    "SequentialConvolution",
 ]
 
 _NONE, _GLOROT = default_override_or(None), default_override_or(glorot_uniform())
@@ -96,6 +97,10 @@ def _for_each_axis(value: Any, rank: int) -> tuple[int, ...]:
     return items * (rank // len(items))
 
 
+def _convolution_options(*options: Any) -> dict[str, Any]:
+    return dict(zip(("activation", "init", "pad", "bias", "init_bias"), options, strict=True))
+
+
 def _convolution_layer(
     layer: Any,
     taps: tuple[int, ...],
@@ -103,28 +108,41 @@ def _convolution_layer(
     options: dict[str, Any],
     reduction_rank: int,
     names: tuple[str, str],
+    windowed: bool = False,
     **geometry: Any,
 ) -> Function:
+    """The first taps run along the sequence if it is `windowed`, or the geometry `sequential`."""
     activation, init, pad, bias, init_bias = _options(layer, **options)
     transposed, maps = "output_shape" in geometry, num_filters or 1
     shape = (-1, maps) if transposed else (maps, -1)
     weights = Parameter(shape + taps, initializer_with_rank(init, filter_rank=len(taps)), name="W")
-    offset = (
-        Parameter((maps,) * bool(num_filters) + (1,) * len(taps), init_bias, name="b")
-        if bias
-        else None
-    )
-    geometry["auto_padding"] = [False, *map(bool, _for_each_axis(pad, len(taps)))]
+    ones = (1,) * (len(taps) - geometry.get("sequential", False))
+    depth = (maps,) if num_filters or windowed or len(ones) < len(taps) else ()
+    offset = Parameter(depth + ones, init_bias, name="b") if bias else None
+    padded = list(map(bool, _for_each_axis(pad, len(taps))))
+    geometry["auto_padding"] = [False, padded[0] and not windowed, *padded[1:]]
     geometry.update(
         (key, _for_each_axis(geometry[key], len(taps))) for key in ("strides", "dilation")
     )
+    if windowed and (geometry["strides"][0], geometry["dilation"][0]) != (1, 1):
+        raise unsupported("strides or dilation along the sequence here; SequentialConvolution has them")
 
     def convolve(x: Any) -> Any:
         x = x if reduction_rank else ops.reshape(x, (1,), 0, 0)
+        x = _neighbours(x, taps[0], padded[0]) if windowed else x
         y = (ops.convolution_transpose if transposed else ops.convolution)(weights, x, **geometry)
+        y = y if offset is None else y + offset
+        y = ops.reshape(y, (), 1, 2) if windowed else y
         return y if num_filters else ops.reshape(y, (), 0, 1)
 
-    return _layer(*names, convolve, offset, activation)
+    return _layer(*names, convolve, None, activation)
+
+
+def _neighbours(x: Any, width: int, padded: bool) -> Any:
+    """The steps around each, on a new axis after the channels. An even width looks further ahead."""
+    before, x = (width - 1) // 2, ops.reshape(x, (1,), 1, 1)
+    window = ops.splice(*(ops.sequence.delay(x, time_step=before - n) for n in range(width)), axis=1)
+    return window if padded else ops.sequence.slice(window, before, before + 1 - width)
 
 
 def Convolution(
@@ -147,19 +165,42 @@ def Convolution(
     op_name: str = "Convolution",
     name: str = "",
 ) -> Function:
-    if sequential or transpose_weight:
-        raise unsupported("Convolution with sequential or transpose_weight")
-    options = {
-        "activation": activation,
-        "init": init,
-        "pad": pad,
-        "bias": bias,
-        "init_bias": init_bias,
-    }
+    if transpose_weight:
+        raise unsupported("Convolution with transpose_weight")
+    options = _convolution_options(activation, init, pad, bias, init_bias)
     geometry = {"strides": strides, "dilation": dilation, "sharing": sharing, "groups": groups}
     taps = as_shape(filter_shape)
     return _convolution_layer(
-        Convolution, taps, num_filters, options, reduction_rank, (op_name, name), **geometry
+        Convolution, taps, num_filters, options, reduction_rank, (op_name, name), sequential, **geometry
+    )
+
+
+def SequentialConvolution(
+    filter_shape: Any,
+    num_filters: int | None = None,
+    activation: Any = _NONE,
+    init: Any = _GLOROT,
+    pad: Any = _FALSE,
+    strides: Any = 1,
+    sharing: bool = True,
+    bias: Any = _TRUE,
+    init_bias: Any = _ZERO,
+    reduction_rank: int = 1,
+    transpose_weight: bool = False,
+    dilation: Any = 1,
+    groups: int = 1,
+    max_temp_mem_size_in_samples: int = 0,
+    op_name: str = "Convolution",
+    name: str = "",
+) -> Function:
+    """The filter's first axis runs along the sequence, and the result is on a new dynamic axis."""
+    if transpose_weight:
+        raise unsupported("SequentialConvolution with transpose_weight")
+    options = _convolution_options(activation, init, pad, bias, init_bias)
+    geometry = {"strides": strides, "dilation": dilation, "sharing": sharing, "groups": groups}
+    layer, taps, names = SequentialConvolution, as_shape(filter_shape), (op_name, name)
+    return _convolution_layer(
+        layer, taps, num_filters, options, reduction_rank, names, sequential=True, **geometry
     )
 
 
@@ -179,13 +220,7 @@ def ConvolutionTranspose(
     max_temp_mem_size_in_samples: int = 0,
     name: str = "",
 ) -> Function:
-    options = {
-        "activation": activation,
-        "init": init,
-        "pad": pad,
-        "bias": bias,
-        "init_bias": init_bias,
-    }
+    options = _convolution_options(activation, init, pad, bias, init_bias)
     geometry = {
         "strides": strides,
         "dilation": dilation,

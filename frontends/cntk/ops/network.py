@@ -9,7 +9,7 @@ from gradloom.frontends.cntk._graph.nodes import Body
 from gradloom.frontends.cntk._graph.rules.window_rules import AVG_POOLING, MAX_POOLING
 from gradloom.frontends.cntk._graph.shape_inference import make_node
 from gradloom.frontends.cntk.axis import Axis
-from gradloom.frontends.cntk.ops import math_functions, shapes
+from gradloom.frontends.cntk.ops import math_functions, sequence, shapes
 from gradloom.frontends.cntk.ops.functions import (
     Function,
     apply,
@@ -115,8 +115,17 @@ def _flags(flags: Any) -> list[bool]:
     return [bool(flag) for flag in np.atleast_1d(flags)]
 
 
+def _along_sequence(kernel: Any, x: Any, name: str, **attributes: Any) -> Function:
+    """The steps become the first axis after the channels."""
+    image = shapes.swapaxes(sequence.unpack(x, 0, no_mask_output=True))
+    maps = shapes.swapaxes(apply("Convolution", kernel, image, **attributes))
+    lengths = apply("ConvolutionSequenceShape", kernel, x, **attributes)
+    prefix = "ConvOverSequenceAxisPrefix"
+    return shapes.to_sequence(maps, math_functions.stop_gradient(lengths), prefix, name)
+
+
 def _convolution(
-    kernel: Any, x: Any, sharing: Any, reduction_rank: int, name: str, **attributes: Any
+    kernel: Any, x: Any, sharing: Any, reduction_rank: int, name: str, sequential: bool = False, **attributes: Any
 ) -> Function:
     if not all(_flags(sharing)):
         raise unsupported("convolution without weight sharing")
@@ -125,6 +134,8 @@ def _convolution(
     if not reduction_rank:
         x, place = shapes.reshape(x, (1,), 0, 0), 0 if attributes["transpose"] else 1
         kernel = shapes.reshape(kernel, (1,), place, place)
+    if sequential:
+        return _along_sequence(kernel, x, name, **attributes)
     return apply("Convolution", kernel, x, name=name, **attributes)
 
 
@@ -141,14 +152,12 @@ def convolution(
     max_temp_mem_size_in_samples: int = 0,
     name: str = "",
 ) -> Function:
-    if sequential:
-        raise unsupported("convolution along a sequence")
     geometry = {
         "strides": as_shape(strides),
         "padding": _flags(auto_padding),
         "dilation": as_shape(dilation),
     }
-    rest = {"groups": groups, "transpose": False, "output_shape": None}
+    rest = {"groups": groups, "transpose": False, "output_shape": None, "sequential": sequential}
     return _convolution(convolution_map, operand, sharing, reduction_rank, name, **geometry, **rest)
 
 

@@ -9,7 +9,7 @@ from gradloom.frontends.cntk.axis import Axis
 from gradloom.frontends.cntk.ops import math_functions, shapes
 from gradloom.frontends.cntk.ops.functions import Function, apply, as_function, block
 from gradloom.frontends.cntk.variables import Variable
-from gradloom.frontends.common.script.location import bad_value, missing_name
+from gradloom.frontends.common.script.location import bad_usage, bad_value, missing_name
 
 __all__ = [
     "broadcast_as",
@@ -65,8 +65,10 @@ def broadcast_as(operand: Any, broadcast_as_operand: Any, name: str = "") -> Fun
 
 
 def _shifted(op: str, x: Any, initial_state: Any, time_step: int, name: str) -> Function:
-    if int(time_step) != time_step or time_step < 1:
-        raise bad_value(f"time_step must be a whole number above 0, not {time_step}")
+    if int(time_step) != time_step or time_step < 0:
+        raise bad_value(f"time_step must be a whole number, and not negative: {time_step}")
+    if not time_step:
+        return math_functions.alias(x, name)
     state = 0 if initial_state is None else initial_state
     return apply(op, x, state, name=name, offset=int(time_step))
 
@@ -141,7 +143,7 @@ def slice(seq: Any, begin_index: int, end_index: int, name: str = "") -> Functio
         return as_function(seq, name)
     growth = int(begin >= 0 >= end), end - begin
     if not growth[0] and end <= begin:
-        raise bad_value(f"no step lies from {begin} to {end}")
+        raise bad_usage(f"no step lies from {begin} to {end}")
 
     def sliced(x: Variable) -> Function:
         flags = []

@@ -1,7 +1,6 @@
 """Primitives that move values along sequences, or between sequences and other axes."""
 
 import math
-import re
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Shape, Value
@@ -12,7 +11,6 @@ from gradloom.frontends.cntk._graph.rules.steps import Steps, choose, merged
 from gradloom.frontends.cntk.axis import Axis
 
 _BATCH = Axis.default_batch_axis()
-_DERIVED = re.compile(r"(.*)_times_1_(plus|minus)_(\d+)")
 Axes = tuple[Axis, ...]
 
 
@@ -38,10 +36,24 @@ def sequence_sum(context: Context, x: Value) -> Value:
     return context.steps(0).summed(x)
 
 
-@rule("ReconcileDynamicAxis", axes=_of_last)
-def reconcile(_: Context, x: Value, like: Value) -> Value:
-    """Onto a sequence, lowering repeats the value only for those that read it."""
-    return ops.broadcast(x, (like.shape[0], *x.shape[1:]))
+def changes_axis(node: FunctionNode) -> bool:
+    """Whether it takes sequences off their axis. They must be as long, or have only one step."""
+    if node.op != "ReconcileDynamicAxis":
+        return False
+    return node.inputs[0]._sequence_axis not in (None, node.outputs[0]._sequence_axis)
+
+
+@rule("ReconcileDynamicAxis", axes=_of_last, apart=(0,))
+def reconcile(context: Context, x: Value, like: Value) -> Value:
+    """What is only repeated along a sequence is not lowered here, but by those that read it."""
+    if not changes_axis(context.node):
+        return ops.broadcast(x, (like.shape[0], *x.shape[1:]))
+    old = context.steps(0)
+    if not context.node.inputs[1].has_sequence_axis():
+        return old.end(x, last=False)
+    new = context.steps(1)
+    numbers = ops.minimum(new.numbers, new.repeated(old.lengths) - 1)
+    return ops.Gather()(x, new.repeated(old.starts) + numbers)
 
 
 def initial_state(context: Context, state: Value) -> Value:
@@ -92,8 +104,6 @@ def _where_axes(node: FunctionNode) -> Axes:
     (factor, added), name = growth, condition._sequence_axis.name
     if not factor:
         return (_BATCH,) if added == 1 else (_BATCH, Axis(f"{name}_fixedSliceOf_{added}"))
-    if derived := _DERIVED.fullmatch(name):
-        name, added = derived[1], added + factor * int(derived[3]) * (-1) ** (derived[2] == "minus")
     change = f"_{'plus' if added > 0 else 'minus'}_{abs(added)}" if added else ""
     return _BATCH, Axis(name if (factor, added) == (1, 0) else f"{name}_times_{factor}{change}")
 

@@ -142,6 +142,19 @@ def convolution(
     return _convolved(x, kernel, [_slide(*axis) for axis in axes], groups)
 
 
+@rule("ConvolutionSequenceShape", axes=lambda node: node.inputs[1].dynamic_axes[:1], unread=(0, 1))
+def convolved_lengths(
+    context: Context, *_: None, strides: Shape, padding: Sequence[Padding], dilation: Shape, **rest: Any
+) -> Value:
+    """Those of the sequences, after a convolution whose first axis runs along them."""
+    kernel, x = context.node.inputs
+    rank, lengths = len(x.shape), context.steps(1).lengths
+    stride, pad, gap = (per_axis(items, rank)[0] for items in (strides, padding, dilation))
+    span = 1 if pad is True else (kernel.shape[-rank] - 1) * gap + 1 - sum(pad or ())
+    counts = ops.maximum(ops.FloorDiv()(lengths - span, stride) + 1, 0)
+    return ops.cast(ops.along(counts, 0, 2), DType.of(x.dtype))
+
+
 def _transposed(x: Value, kernel: Value, axes: Sequence[Any], output_shape: Shape | None) -> Value:
     require(len(axes) in (1, 2), "a transposed convolution takes one or two axes")
     sizes = [
