@@ -3,7 +3,8 @@
 _GROUPS = {
     "debugging": "debugging.profiler",
     "device": "ops.tests ops.tests.ops_test_utils",
-    "layers": "blocks models layers.higher_order_layers layers.models",
+    "layers": "blocks models layers.higher_order_layers layers.sequence "
+    "layers.models layers.models.attention",
     "learners": "learner",
     "logging": "utils",
     "logging.graph": "graph",

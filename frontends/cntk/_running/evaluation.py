@@ -9,13 +9,11 @@ import numpy as np
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, Value
 from gradloom.frontends.cntk._graph.nodes import FunctionNode, nested_nodes
-from gradloom.frontends.cntk._running.feeding import Feed
+from gradloom.frontends.cntk._running.feeding import Feed, packed
 from gradloom.frontends.cntk._running.node_lowering import Lowering
 from gradloom.frontends.cntk._running.runner import Runner
 from gradloom.frontends.cntk._running.sequencer import Sequencer
 from gradloom.frontends.cntk._running.user_calls import Outcome
-from gradloom.frontends.cntk.core import Value as CntkValue
-from gradloom.frontends.cntk.core import _dense
 from gradloom.frontends.cntk.variables import Variable, _Stored
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing.gradients import differentiate, tracing_frame
@@ -58,7 +56,7 @@ class ForwardBackward:
         for variable in variables:
             if not variable.needs_gradient or variable.is_output:
                 raise bad_value(f"{variable} has no gradient; inputs need needs_gradient=True")
-        arrays = [_seed(variable, seed) for variable, seed in seeds.items()]
+        arrays = [packed(x, seed).astype(x.dtype, copy=False) for x, seed in seeds.items()]
         self._backward.user_calls.shapes.update(self.forward_runner.user_calls.shapes)
         now = {counter: counter.read() for counter in state.counters}
         try:
@@ -70,14 +68,6 @@ class ForwardBackward:
         finally:
             for counter, value in now.items():
                 counter.write(value)
-
-
-def _seed(variable: Variable, seed: Any) -> Array:
-    if isinstance(seed, CntkValue):
-        seed = seed._array
-    elif isinstance(seed, list) and variable.has_sequence_axis():
-        seed = np.concatenate(list(map(_dense, seed)))
-    return _dense(seed).astype(variable.dtype, copy=False)
 
 
 def _shaped_like(seed: Value, output: Value) -> Value:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gradloom.compiler.ir import Array
+from gradloom.frontends.cntk._graph.nodes import FunctionNode, walk
 from gradloom.frontends.cntk._running.batch_sequences import BatchSequences
 from gradloom.frontends.cntk._running.sparse_feeding import as_fed, selected_from
 from gradloom.frontends.cntk.core import Value, _for_script, _rows
@@ -26,12 +27,11 @@ class Feed:
     batch: int = 0
 
     def samples(self, variable: Any) -> int:
-        variable = getattr(variable, "output", variable)
+        """Its steps or its rows. If it is a total over the minibatch, those that were summed."""
+        variable = _counted(getattr(variable, "output", variable))
         if axis := self.sequences.span(variable):
             return int(self.sequences.lengths[axis].sum())
-        if variable.dynamic_axes or not self.arrays:
-            return self.batch
-        return len(next(iter(self.arrays.values())))
+        return self.batch or min(len(self.arrays), 1)
 
     def sparse(self) -> dict[Variable, SparseArray]:
         return {key: x for key, x in self.arrays.items() if isinstance(x, SparseArray)}
@@ -70,6 +70,23 @@ class Feed:
             value = Value.packed(rows, self.sequences.lengths[axis], continues=continues)
             return value.as_sequences() if as_numpy else value
         return _for_script(rows) if as_numpy else Value(rows)
+
+
+def packed(variable: Variable, data: Any) -> Array:
+    """A script's values for an output, or for a gradient, with any sequences end to end."""
+    if isinstance(data, Value):
+        return data._array
+    if isinstance(data, list) and variable.has_sequence_axis():
+        return np.concatenate(list(map(_dense, data)))
+    return _dense(data)
+
+
+def _counted(variable: Variable) -> Variable:
+    """The nearest of its operands that has dynamic axes."""
+    if variable.dynamic_axes:
+        return variable
+    nodes = (item for item in walk([variable]) if isinstance(item, FunctionNode))
+    return next((x for node in nodes for x in node.inputs if x.dynamic_axes), variable)
 
 
 def feed(variables: Sequence[Variable], arguments: Any) -> Feed:

@@ -26,7 +26,7 @@ from gradloom.frontends.common.tracing.gradients import tracing_frame
 from gradloom.frontends.common.tracing.trace import read_state, write_state
 from gradloom.runtime import State
 
-CallUser = Callable[[FunctionNode, list[Value], bool], list[Value]]
+CallUser = Callable[[FunctionNode, list[Value], list[int], bool], list[Value]]
 Draw = Callable[[RandomStream, Shape], Value]
 
 
@@ -135,8 +135,20 @@ class Walk:
             call = partial(inner.values, node.body.outputs)
             return lower_block(node, node.body, call, self.training)
         if node.user:
-            return self.lowering.call_user(node, list(map(self.value, node.inputs)), self.training)
+            operands = list(map(self.value, node.inputs))
+            rows = [self._rows(x, node, operands) for x in node.outputs]
+            return self.lowering.call_user(node, operands, rows, self.training)
         return self.apply(node, [self.operand(node, n) for n in range(len(node.inputs))])
+
+    def _rows(self, output: Variable, node: FunctionNode, operands: Sequence[Value]) -> int:
+        """How many a user function must give."""
+        if output.has_sequence_axis():
+            return self.lowering.sequences.steps(output).rows
+        if not output.dynamic_axes:
+            return 1
+        if sequence := next((x for x in node.inputs if x.has_sequence_axis()), None):
+            return self.lowering.sequences.steps(sequence).batch
+        return max(x.shape[0] for x in operands)
 
     def apply(
         self, node: FunctionNode, operands: Sequence[Value], draw: Draw = RandomStream.uniform

@@ -146,7 +146,7 @@ class Runner:
 
         `like` has a variable for each of the extras, if they have that one's free extents.
         """
-        self.user_calls.outcomes = dict(outcomes or {})
+        self.user_calls.outcomes, self.user_calls.feed = dict(outcomes or {}), feed
         arrays = [*feed.operands(), *extras]
         while True:
             variant = self._variant(feed, arrays, key, like)

@@ -24,6 +24,8 @@ from gradloom.frontends.common.script.location import bad_usage, bad_value
 from gradloom.frontends.common.tracing.gradients import tracing_frame
 
 _MOST_STEPS = 2**31 - 1
+_JUST_BELOW_ONE = 1 - 2.0**-23
+"""So that ten counts of 0.1 in float32 give one step, and not two."""
 
 
 class Sequencer:
@@ -120,9 +122,9 @@ def _repeated_steps(node: FunctionNode, counts: Array, lengths: Array) -> tuple[
     After a step, as many have come out as the sum of the counts so far, rounded up.
     """
     real = np.arange(lengths.max()) < lengths[:, None]
-    padded = np.zeros(real.shape, counts.dtype)
+    padded = np.zeros(real.shape)
     padded[real] = counts
-    totals = np.maximum.accumulate(np.maximum(np.ceil(padded.cumsum(1)), 0), 1)
+    totals = np.maximum.accumulate(np.maximum(np.ceil(padded.cumsum(1) * _JUST_BELOW_ONE), 0), 1)
     if not totals[:, -1].sum() <= _MOST_STEPS:
         raise refuse(bad_value, node, f"a condition asks for {totals[:, -1].sum():g} steps")
     repeats = np.diff(totals, prepend=0).astype(np.int64)

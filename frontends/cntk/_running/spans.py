@@ -43,7 +43,9 @@ def find_spans(outputs: Sequence[Variable]) -> Spans:
     measured: list[FunctionNode] = []
     for group in groups(list(map(source, outputs)), operands=_sources):
         for node in group.nodes:
-            sets.union(*map(source, form_of(node.op).together(node)))
+            together = form_of(node.op).together(node)
+            for axis in {x._sequence_axis for x in together}:  # Only a user function has several.
+                sets.union(*(source(x) for x in together if x._sequence_axis == axis))
             if node.op == "ScatterPacked" or only_repeats(node):
                 sets.union(*(source(x) for x in node.inputs[:2] if x.has_sequence_axis()))
             if node.op in _MEASURED and group.is_loop:

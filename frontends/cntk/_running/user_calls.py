@@ -16,10 +16,9 @@ import numpy as np
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, DType, Shape, TensorType, Value
 from gradloom.frontends.cntk._graph.nodes import FunctionNode
-from gradloom.frontends.cntk.core import Value as CntkValue
-from gradloom.frontends.cntk.core import _dense
+from gradloom.frontends.cntk._running.feeding import Feed, packed
 from gradloom.frontends.cntk.variables import Variable
-from gradloom.frontends.common.script.location import bad_value, unsupported
+from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing.gradients import with_gradient
 
 
@@ -49,20 +48,18 @@ class UserCalls:
     """What each function with free outputs last gave, without the leading axis."""
     outcomes: dict[FunctionNode, Outcome] = field(default_factory=dict)
     """Of this step."""
+    feed: Feed = field(default_factory=Feed)
     _handles: dict[Any, ops.HostFunction] = field(default_factory=dict)
 
-    def lower(self, node: FunctionNode, operands: list[Value], training: bool) -> list[Value]:
-        if any(x.has_sequence_axis() for x in (*node.inputs, *node.outputs)):
-            raise unsupported(f"sequences in the user function '{node.name}'")
+    def lower(
+        self, node: FunctionNode, operands: list[Value], rows: list[int], training: bool
+    ) -> list[Value]:
         if any(n < 0 for x in node.outputs for n in x.shape) and node not in self.shapes:
             raise ShapesUnknown(node, operands, training)
-        shapes, batch = (
-            self.shapes.get(node) or [x.shape for x in node.outputs],
-            max(x.shape[0] for x in operands),
-        )
+        shapes = self.shapes.get(node) or [x.shape for x in node.outputs]
         types = tuple(
-            TensorType(DType.of(x.dtype), (batch if x.dynamic_axes else 1, *shape))
-            for x, shape in zip(node.outputs, shapes, strict=True)
+            TensorType(DType.of(x.dtype), (count, *shape))
+            for x, count, shape in zip(node.outputs, rows, shapes, strict=True)
         )
 
         def forward(inputs: list[Value]) -> list[Value]:
@@ -94,7 +91,9 @@ class UserCalls:
         """Runs once a step, however often it is asked."""
         if node not in self.outcomes:
             user, retained = node.user, set(node.outputs) if training else set()
-            arguments = [_for_user(user, *pair) for pair in zip(node.inputs, arrays, strict=True)]
+            arguments = [
+                self._for_user(user, *pair) for pair in zip(node.inputs, arrays, strict=True)
+            ]
             given = arguments[0] if len(arguments) == 1 else tuple(arguments)
             if len(node.outputs) == 1:
                 state, only = user.forward(given, None, retained)
@@ -114,7 +113,8 @@ class UserCalls:
         """`samples` are the shapes that the step was compiled for, without the leading axis."""
         outputs = self.forward(node, training, *arrays)
         for array, variable in zip(outputs, node.outputs, strict=True):
-            if len(array) != (batch := max(map(len, arrays)) if variable.dynamic_axes else 1):
+            batch = (self.feed.samples(variable) or len(array)) if variable.dynamic_axes else 1
+            if len(array) != batch:
                 raise bad_value(f"'{node.name}' gave {len(array)} samples for a batch of {batch}")
         if tuple(array.shape[1:] for array in outputs) != samples:
             self.shapes[node] = tuple(array.shape[1:] for array in outputs)
@@ -123,7 +123,9 @@ class UserCalls:
 
     def _backward(self, node: FunctionNode, *seeds: Array) -> list[Array]:
         user, state, types = node.user, self.outcomes[node].state, self.outcomes[node].operand_types
-        roots = {x: _for_user(user, x, seed) for x, seed in zip(node.outputs, seeds, strict=True)}
+        roots = {
+            x: self._for_user(user, x, seed) for x, seed in zip(node.outputs, seeds, strict=True)
+        }
         given = roots if len(roots) > 1 else roots[node.outputs[0]]
         grads: dict[Variable, Any] = {x: None for x in node.inputs if x.needs_gradient}
         if len(node.inputs) == 1:
@@ -133,7 +135,7 @@ class UserCalls:
         results = []
         for variable, type in zip(node.inputs, types, strict=True):
             grad = grads.pop(variable, None)
-            array = np.zeros(type.shape) if grad is None else _dense(grad)
+            array = np.zeros(type.shape) if grad is None else packed(variable, grad)
             if array.size != type.size:
                 raise bad_value(
                     f"'{node.name}' gave a gradient of shape {array.shape} for {variable}"
@@ -141,17 +143,16 @@ class UserCalls:
             results.append(array.reshape(type.shape).astype(type.dtype.numpy))
         return results
 
-
-def _for_user(user: Any, variable: Variable, array: Array) -> Any:
-    """A copy, since the function may keep it."""
-    copy = np.array(array if variable.dynamic_axes else array[0], order="C")
-    return copy if user.as_numpy else CntkValue(copy)
+    def _for_user(self, user: Any, variable: Variable, array: Array) -> Any:
+        """A copy, since the function may keep it."""
+        copy = np.array(array if variable.dynamic_axes else array[0], order="C")
+        return self.feed.result(variable, copy, user.as_numpy)
 
 
 def _from_user(node: FunctionNode, output: Variable, value: Any) -> Array:
     if value is None:
         raise bad_value(f"'{node.name}' gave no value for {output}")
-    array, rank = np.array(_dense(value), output.dtype), len(output.shape)
+    array, rank = np.array(packed(output, value), output.dtype), len(output.shape)
     sample = array.shape[array.ndim - rank :]
     if array.ndim >= rank and all(
         n < 0 or n == m for n, m in zip(output.shape, sample, strict=True)

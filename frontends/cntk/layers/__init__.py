@@ -1,29 +1,44 @@
 """cntk.layers."""
+# ruff: noqa: F401, F403
 
 from typing import Any
 
+from gradloom.frontends.cntk.axis import Axis
 from gradloom.frontends.cntk.default_options import default_options, default_options_for
-from gradloom.frontends.cntk.layers import attention, blocks, cells, layers, sequence, typing
-from gradloom.frontends.cntk.layers.attention import *  # noqa: F403
-from gradloom.frontends.cntk.layers.blocks import *  # noqa: F403
-from gradloom.frontends.cntk.layers.cells import *  # noqa: F403
-from gradloom.frontends.cntk.layers.layers import *  # noqa: F403
-from gradloom.frontends.cntk.layers.sequence import *  # noqa: F403
-from gradloom.frontends.cntk.layers.typing import *  # noqa: F403
-from gradloom.frontends.cntk.ops import placeholder
-from gradloom.frontends.cntk.variables import Constant, Parameter
+from gradloom.frontends.cntk.initializer import glorot_uniform
+from gradloom.frontends.cntk.layers import attention, blocks, cells, layers, recurrent, typing
+from gradloom.frontends.cntk.layers.attention import *
+from gradloom.frontends.cntk.layers.blocks import *
+from gradloom.frontends.cntk.layers.cells import *
+from gradloom.frontends.cntk.layers.layers import *
+from gradloom.frontends.cntk.layers.recurrent import *
+from gradloom.frontends.cntk.layers.typing import *
+from gradloom.frontends.cntk.ops import (
+    BlockFunction,
+    Function,
+    alias,
+    combine,
+    placeholder,
+    reshape,
+    sequence,
+    sigmoid,
+    softplus,
+    splice,
+    tanh,
+    times,
+)
+from gradloom.frontends.cntk.variables import Constant, Parameter, Record
 from gradloom.frontends.common.script.location import missing_name
 
-__all__ = [
-    "Constant",
-    "Parameter",
-    "default_options",
-    "default_options_for",
-    "placeholder",
-    "typing",
+# Scripts rely on getting these too from a star import.
+__all__ = """
+    Axis BlockFunction Constant Function Parameter Record alias combine default_options
+    default_options_for glorot_uniform placeholder reshape sequence sigmoid softplus splice tanh
+    times typing
+""".split()  # noqa: SIM905
+__all__ += [
+    x for part in (attention, blocks, cells, layers, recurrent, typing) for x in part.__all__
 ]
-__all__ += [*blocks.__all__, *layers.__all__, *typing.__all__]
-__all__ += [*attention.__all__, *cells.__all__, *sequence.__all__]
 
 
 def __getattr__(name: str) -> Any:

@@ -125,7 +125,9 @@ def _convolution_layer(
         (key, _for_each_axis(geometry[key], len(taps))) for key in ("strides", "dilation")
     )
     if windowed and (geometry["strides"][0], geometry["dilation"][0]) != (1, 1):
-        raise unsupported("strides or dilation along the sequence here; SequentialConvolution has them")
+        raise unsupported(
+            "strides or dilation along the sequence here; SequentialConvolution has them"
+        )
 
     def convolve(x: Any) -> Any:
         x = x if reduction_rank else ops.reshape(x, (1,), 0, 0)
@@ -139,9 +141,11 @@ def _convolution_layer(
 
 
 def _neighbours(x: Any, width: int, padded: bool) -> Any:
-    """The steps around each, on a new axis after the channels. An even width looks further ahead."""
+    """The steps around each, on a new axis after the channels. An even width has more ahead."""
     before, x = (width - 1) // 2, ops.reshape(x, (1,), 1, 1)
-    window = ops.splice(*(ops.sequence.delay(x, time_step=before - n) for n in range(width)), axis=1)
+    window = ops.splice(
+        *(ops.sequence.delay(x, time_step=before - n) for n in range(width)), axis=1
+    )
     return window if padded else ops.sequence.slice(window, before, before + 1 - width)
 
 
@@ -171,7 +175,14 @@ def Convolution(
     geometry = {"strides": strides, "dilation": dilation, "sharing": sharing, "groups": groups}
     taps = as_shape(filter_shape)
     return _convolution_layer(
-        Convolution, taps, num_filters, options, reduction_rank, (op_name, name), sequential, **geometry
+        Convolution,
+        taps,
+        num_filters,
+        options,
+        reduction_rank,
+        (op_name, name),
+        sequential,
+        **geometry,
     )
 
 

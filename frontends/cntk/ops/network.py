@@ -125,7 +125,13 @@ def _along_sequence(kernel: Any, x: Any, name: str, **attributes: Any) -> Functi
 
 
 def _convolution(
-    kernel: Any, x: Any, sharing: Any, reduction_rank: int, name: str, sequential: bool = False, **attributes: Any
+    kernel: Any,
+    x: Any,
+    sharing: Any,
+    reduction_rank: int,
+    name: str,
+    sequential: bool = False,
+    **attributes: Any,
 ) -> Function:
     if not all(_flags(sharing)):
         raise unsupported("convolution without weight sharing")

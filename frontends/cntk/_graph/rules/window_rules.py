@@ -144,7 +144,12 @@ def convolution(
 
 @rule("ConvolutionSequenceShape", axes=lambda node: node.inputs[1].dynamic_axes[:1], unread=(0, 1))
 def convolved_lengths(
-    context: Context, *_: None, strides: Shape, padding: Sequence[Padding], dilation: Shape, **rest: Any
+    context: Context,
+    *_: None,
+    strides: Shape,
+    padding: Sequence[Padding],
+    dilation: Shape,
+    **rest: Any,
 ) -> Value:
     """Those of the sequences, after a convolution whose first axis runs along them."""
     kernel, x = context.node.inputs
