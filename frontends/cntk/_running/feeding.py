@@ -11,7 +11,7 @@ from gradloom.compiler.ir import Array
 from gradloom.frontends.cntk._graph.nodes import FunctionNode, walk
 from gradloom.frontends.cntk._running.batch_sequences import BatchSequences
 from gradloom.frontends.cntk._running.sparse_feeding import as_fed, selected_from
-from gradloom.frontends.cntk.core import Value, _for_script, _rows
+from gradloom.frontends.cntk.core import Value, _dense, _for_script, _rows
 from gradloom.frontends.cntk.variables import Variable
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing.symbols import FreeAxes

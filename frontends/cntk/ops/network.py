@@ -130,7 +130,6 @@ def _convolution(
     sharing: Any,
     reduction_rank: int,
     name: str,
-    sequential: bool = False,
     **attributes: Any,
 ) -> Function:
     if not all(_flags(sharing)):
@@ -140,7 +139,7 @@ def _convolution(
     if not reduction_rank:
         x, place = shapes.reshape(x, (1,), 0, 0), 0 if attributes["transpose"] else 1
         kernel = shapes.reshape(kernel, (1,), place, place)
-    if sequential:
+    if attributes.pop("sequential", False):
         return _along_sequence(kernel, x, name, **attributes)
     return apply("Convolution", kernel, x, name=name, **attributes)
 
