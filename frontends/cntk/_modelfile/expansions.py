@@ -5,26 +5,20 @@ from typing import Any
 
 from gradloom.frontends.cntk._graph.nodes import Body, FunctionNode
 from gradloom.frontends.cntk._graph.shape_inference import make_node
-from gradloom.frontends.cntk._modelfile.dictionary import Signed
 from gradloom.frontends.cntk.axis import Axis
 from gradloom.frontends.cntk.variables import Constant, Variable
 
 _SHIFTS = {"first": "PastValue", "last": "FutureValue"}
-_ONE_STEP = {
-    "newSequenceAxisLengthScalingFactor": 0,
-    "newSequenceAxisLengthAdditiveFactor": Signed(1),
-    "newDynamicAxes": [Axis.default_batch_axis()],
-}
 
 
 def _node(op: str, *inputs: Variable, **attributes: Any) -> Variable:
     node = FunctionNode(op, list(inputs), attributes)
-    node.adopt([Variable(kind="Output")])
+    node.adopt([Variable(dynamic_axes=[Axis.default_batch_axis()], kind="Output")])
     return node.outputs[0]
 
 
 def as_body(node: FunctionNode) -> Body | None:
-    """Only for writing: some of its nodes have no shapes, and hold their attributes as stored."""
+    """Only for writing: some of its nodes have neither their shapes nor their true axes."""
     if node.op not in _EXPANSIONS:
         return None
     x = node.inputs[0]
@@ -46,8 +40,8 @@ def _reduction(node: FunctionNode, hole: Variable) -> Body | None:
 
 
 def _sum_of_steps(node: FunctionNode, hole: Variable) -> Body:
-    options = {"sequenceUnpackPaddingValue": 0.0, "sequenceUnpackSuppressMaskOutput": True}
-    steps, axis = _node("UnpackSequence", hole, **options), Axis(-1 - len(hole.shape))
+    steps = _node("UnpackSequence", hole, fill=0.0, has_mask=False)
+    axis = Axis(-1 - len(hole.shape))
     total = _node("ReduceElements", steps, how="Sum", axes=[axis], keep=False)
     return Body("Sequence::ReduceElements", [total], [hole])
 
@@ -55,7 +49,7 @@ def _sum_of_steps(node: FunctionNode, hole: Variable) -> Body:
 def _one_step(node: FunctionNode, hole: Variable) -> Body:
     zeros = _node("ReconcileDynamicAxis", Constant(0, dtype=hole.dtype), hole)
     marks = _node(_SHIFTS[node.attributes["which"]], zeros, Constant(1, dtype=hole.dtype), offset=1)
-    index = _node("PackedIndex", hole, _node("Where", marks, **_ONE_STEP))
+    index = _node("PackedIndex", hole, _node("Where", marks, growth=(0, 1)))
     return Body("Sequence::Slice", [_node("GatherPacked", hole, index)], [hole])
 
 
@@ -68,7 +62,7 @@ _EXPANSIONS: dict[str, Callable[[FunctionNode, Variable], Body | None]] = {
 
 def recognized(op_name: str, body: dict[str, dict[str, Any]]) -> tuple[str, dict[str, Any]] | None:
     """The primitive that a block stands for, given the attributes of each op in its body."""
-    if op_name == "Sequence::ReduceElements" and len(body) == 2:
+    if op_name == "Sequence::ReduceElements" and set(body) == {"UnpackSequence", "ReduceElements"}:
         return ("SequenceSum", {}) if body["ReduceElements"]["reductionOpName"] == "Sum" else None
     if op_name == "Sequence::Slice" and len(body) == 5:
         for which, shift in _SHIFTS.items():

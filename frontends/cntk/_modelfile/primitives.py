@@ -27,12 +27,13 @@ _RUNS = {
     54: "Sin Cos Pass Block Unpooling",
     62: "NoOp LabelsToGraph StopGradient ELU",
     68: "OneHotOp Pow ToSequence ToSequenceLike UnpackSequence Assign Gather StableSigmoid",
-    77: "Sinh Cosh",
+    77: "Sinh Cosh UnpackBatchAxis ToBatchAxis",
     81: "Asin Acos Pad Crop Atanh Asinh TopK Squeeze ConstantOp",
     91: "Cast EyeLike CustomProxy StraightThrough Tan Atan",
 }
 NAMES = {n: name for start, run in _RUNS.items() for n, name in enumerate(run.split(), start)}
 NUMBERS = {name: number for number, name in NAMES.items()} | {"Flatten": 16}
+_GROWTH = ("newSequenceAxisLengthScalingFactor", "newSequenceAxisLengthAdditiveFactor")
 DTYPES = {1: np.float32, 2: np.float64}
 
 
@@ -184,6 +185,25 @@ def _write_batch_norm(
     }
 
 
+def _read_delay(stored: Attributes) -> Attributes:
+    if not 0 < stored["offset"] < 2**31:
+        raise FormatError(f"is damaged: it has a delay of {stored['offset']} steps")
+    return {"offset": stored["offset"]}
+
+
+def _read_where(stored: Attributes) -> Attributes:
+    return {"growth": tuple(stored[key] for key in _GROWTH) if _GROWTH[0] in stored else None}
+
+
+def _new_axes(node: FunctionNode) -> Attributes:
+    return {"newDynamicAxes": list(node.outputs[0].dynamic_axes[::-1])}
+
+
+def _write_where(node: FunctionNode, growth: tuple[int, int] | None) -> Attributes:
+    stored = {_GROWTH[0]: growth[0], _GROWTH[1]: Signed(growth[1])} if growth else {}
+    return stored | _new_axes(node)
+
+
 READERS: dict[str, Callable[[Attributes], Attributes]] = {
     "TransposeAxes": _read_transpose,
     "Slice": _read_slice,
@@ -226,6 +246,14 @@ READERS: dict[str, Callable[[Attributes], Attributes]] = {
     "Squeeze": lambda a: {"which": [x.key for x in a["axisVec"]] if "axisVec" in a else None},
     "Crop": lambda a: {"offset": a.get("offset", ())},
     "ConstantOp": lambda a: {"fill": a["fillValue"]},
+    "PastValue": _read_delay,
+    "FutureValue": _read_delay,
+    "Where": _read_where,
+    "UnpackSequence": lambda a: {
+        "fill": a["sequenceUnpackPaddingValue"],
+        "has_mask": not a["sequenceUnpackSuppressMaskOutput"],
+    },
+    "ToSequence": lambda a: {"prefix": a["sequenceAxis"]},
     "Cast": lambda a: {"dtype": DTYPES.get(a["newDataType"], np.float32)},
 }
 
@@ -280,5 +308,11 @@ WRITERS: dict[str, Callable[..., Attributes]] = {
     },
     "Squeeze": lambda node, which: {} if which is None else {"axisVec": _operand_axes(node, which)},
     "ConstantOp": lambda node, fill: {"fillValue": fill},
+    "Where": _write_where,
+    "UnpackSequence": lambda node, fill, has_mask: {
+        "sequenceUnpackPaddingValue": fill,
+        "sequenceUnpackSuppressMaskOutput": not has_mask,
+    },
+    "ToSequence": lambda node, prefix: {"sequenceAxis": prefix, **_new_axes(node)},
     "Cast": lambda node, dtype: {"newDataType": Signed(dtype_number(dtype))},
 }

@@ -8,9 +8,10 @@ from typing import Any
 
 from gradloom.compiler.errors import GradloomError, UnsupportedError, shortened
 from gradloom.compiler.ir import Array, Shape
+from gradloom.frontends.cntk._graph.loops import DELAYS, groups
 from gradloom.frontends.cntk._graph.nodes import Body, FunctionNode
 from gradloom.frontends.cntk._graph.rules import RULES
-from gradloom.frontends.cntk._graph.shape_inference import make_node
+from gradloom.frontends.cntk._graph.shape_inference import infer_group, make_node
 from gradloom.frontends.cntk._modelfile import expansions
 from gradloom.frontends.cntk._modelfile.dictionary import FormatError, decode
 from gradloom.frontends.cntk._modelfile.primitives import DTYPES, NAMES, READERS
@@ -128,33 +129,52 @@ class _GraphReader:
         leaves = [x for x in top["inputs"] if _producer(x["uid"]) not in self._functions]
         self._leaves = {x["uid"]: _variable(x) for x in leaves}
         self._nodes: dict[str, FunctionNode] = {}
+        self._ahead: dict[Variable, str] = {}
+        """Placeholders for the outputs that a loop reads before they are built."""
 
     def build(self, root: str) -> FunctionNode:
-        for uid in self._in_order(root):
+        outer, self._ahead = self._ahead, {}
+        order = self._in_order(root)
+        for uid in order:
             self._nodes[uid] = self._node(self._functions[uid])
+        if self._ahead:
+            self._close_loops([self._nodes[uid] for uid in order])
+        self._ahead = outer
         return self._nodes[root]
 
+    def _close_loops(self, nodes: list[FunctionNode]) -> None:
+        made = {hole: self._variable(uid) for hole, uid in self._ahead.items()}
+        for node in nodes:
+            node.inputs[:] = [made.get(x, x) for x in node.inputs]
+        for group in groups(nodes[-1].outputs):
+            if group.is_loop and not any(x.body or x.op in DELAYS for x in group.nodes):
+                raise FormatError("is damaged: it has a loop without a past or a future value")
+            infer_group(group)
+
     def _in_order(self, root: str) -> list[str]:
-        """What is still to be built for a function, operands first."""
+        """What is still to be built for a function, operands first unless they close a loop."""
         order: dict[str, None] = {}
         pending, entered = [(root, False)], set()
         while pending:
             uid, expanded = pending.pop()
             if expanded:
                 order[uid] = None
-            elif uid not in order and uid not in self._nodes:
-                if uid in entered:
-                    raise unsupported(f"recurrence, which {self._name} has")
+            elif uid not in entered and uid not in self._nodes:
                 entered.add(uid)
                 operands = [x for x in self._functions[uid]["inputs"] if x not in self._leaves]
                 pending += [(uid, True), *((_producer(x), False) for x in operands)]
         return list(order)
 
     def _variables(self, uids: list[str]) -> list[Variable]:
-        return [
-            self._leaves.get(uid) or self._nodes[_producer(uid)].outputs[int(uid.split("_")[-1])]
-            for uid in uids
-        ]
+        return list(map(self._variable, uids))
+
+    def _variable(self, uid: str) -> Variable:
+        if uid in self._leaves:
+            return self._leaves[uid]
+        if node := self._nodes.get(_producer(uid)):
+            return node.outputs[int(uid.split("_")[-1])]
+        self._ahead[hole := Variable(kind="Placeholder")] = uid
+        return hole
 
     def _node(self, entries: Entries) -> FunctionNode:
         name = entries.get("name", "")
@@ -187,7 +207,11 @@ class _GraphReader:
             entries["block_function_op_name"],
             entries["block_function_composite"]["root"],
         )
-        holes, operands = (self._variables(entries[_ARGUMENTS + x]) for x in ("keys", "values"))
+        # The operands will give them their shapes, and axes that have their names from this graph.
+        keys = entries[_ARGUMENTS + "keys"]
+        holes = [Variable(name=self._leaves[uid].name, kind="Placeholder") for uid in keys]
+        self._leaves.update(zip(keys, holes, strict=True))
+        operands = self._variables(entries[_ARGUMENTS + "values"])
         members = [self._functions[uid] for uid in self._in_order(root)]
         ops = {NAMES.get(x.get("op"), ""): x.get("attributes", {}) for x in members}
         if primitive := expansions.recognized(op_name, ops):

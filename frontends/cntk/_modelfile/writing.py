@@ -8,7 +8,7 @@ from gradloom.frontends.cntk._modelfile import expansions
 from gradloom.frontends.cntk._modelfile.dictionary import FormatError, Signed, encode
 from gradloom.frontends.cntk._modelfile.primitives import NUMBERS, WRITERS, dtype_number
 from gradloom.frontends.cntk.variables import Variable, _Stored, new_uid
-from gradloom.frontends.common.script.location import bad_usage, bad_value
+from gradloom.frontends.common.script.location import bad_usage, bad_value, unsupported
 from gradloom.runtime.system.files import write_atomically
 
 KINDS = {"Input": 0, "Parameter": 2, "Constant": 3, "Placeholder": 4}
@@ -45,8 +45,9 @@ def _uids(variables: list[Variable]) -> list[str]:
 
 
 def _variable(variable: Variable) -> Entries:
+    """An output is listed, as a placeholder, if a loop reads it before its function is written."""
     entries = _header("Variable", 1, variable.uid, variable.name) | {
-        "kind": KINDS[variable._kind],
+        "kind": KINDS["Placeholder" if variable.is_output else variable._kind],
         "data_type": dtype_number(variable.dtype),
         "shape": variable.shape,
         "dynamic_axis": list(variable.dynamic_axes[::-1]),
@@ -94,9 +95,9 @@ class _Writer:
         if root is None or root.outputs != outputs:
             root = FunctionNode("Combine", outputs, outputs=outputs)
         for node in (*in_order(outputs), root):
-            for leaf in node.inputs:
-                if not leaf.is_output and leaf not in self.variables:
-                    self.variables[leaf] = _variable(leaf)
+            for operand in node.inputs:
+                if operand._node not in self.functions and operand not in self.variables:
+                    self.variables[operand] = _variable(operand)
             if node not in self.functions:
                 self.functions[node] = _user_function(node) if node.user else self._function(node)
         return _header("CompositeFunction", 3, new_uid("CompositeFunction")) | {"root": root.uid}
@@ -105,6 +106,8 @@ class _Writer:
         entries = _header("PrimitiveFunction", 24, node.uid, node.name)
         if body := node.body or expansions.as_body(node):
             return entries | self._block(body, node.inputs) | {"attributes": _quantizers(node)}
+        if node.op not in NUMBERS:
+            raise unsupported(f"saving the op {node.op} in a CNTK model file")
         write = WRITERS.get(node.op)
         stored = write(node, **node.attributes) if write else node.attributes
         return entries | {

@@ -52,7 +52,7 @@ def test_saving_makes_the_folder_under_either_name(tmp_path):
         (edited(lambda by_op: by_op[3].update(op=200)), "the op number 200"),
         (edited(lambda by_op: by_op[33].update(attributes={})), "is damaged"),
         (edited(lambda by_op: by_op[3].update(inputs=["Nothing"])), "is damaged"),
-        (edited(lambda ops: ops[43].update(inputs=[ops[43]["uid"] + "_Output_0"])), "recurrence"),
+        (edited(lambda ops: ops[43].update(inputs=[ops[43]["uid"] + "_Output_0"])), "a loop"),
     ],
     ids=lambda item: item if isinstance(item, str) else "",
 )
