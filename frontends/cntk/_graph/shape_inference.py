@@ -4,6 +4,7 @@ There is no table of shape rules. A node's lowering is run on stand-ins, twice i
 free, and an extent that comes out differently the second time is free too.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -191,7 +192,11 @@ def _shapes(node: FunctionNode) -> list[Shape]:
         first, second = (_trial(node, extent) for extent in _TRIAL_EXTENTS)
     except OpError:
         # A free extent may have to match a fixed one.
-        for extent in sorted({n for x in node.inputs for n in x.shape if n > 1}):
+        fixed = {n for x in node.inputs for n in x.shape if n > 1}
+        if node.op == "Reshape":
+            rest = math.prod(n for n in node.inputs[0].shape if n > 0)
+            fixed |= {*node.attributes["shape"], math.prod(node.attributes["shape"]) // rest}
+        for extent in sorted(n for n in fixed if n > 0):
             try:
                 return _trial(node, extent)
             except OpError:

@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from gradloom.frontends.cntk import ops
 from gradloom.frontends.cntk._graph.rules.window_rules import AVG_POOLING, MAX_POOLING
 from gradloom.frontends.cntk.default_options import default_override_or, get_default_override
@@ -115,6 +117,8 @@ def _convolution_layer(
     activation, init, pad, bias, init_bias = _options(layer, **options)
     transposed, maps = "output_shape" in geometry, num_filters or 1
     shape = (-1, maps) if transposed else (maps, -1)
+    if isinstance(init, np.ndarray) and init.shape == taps:
+        init = init.reshape(1, 1, *taps)  # One filter, for one channel.
     weights = Parameter(shape + taps, initializer_with_rank(init, filter_rank=len(taps)), name="W")
     ones = (1,) * (len(taps) - geometry.get("sequential", False))
     depth = (maps,) if num_filters or windowed or len(ones) < len(taps) else ()

@@ -139,6 +139,15 @@ class Function(Operators):
         return function
 
     @staticmethod
+    def with_signature(*types: Any, **named: Any) -> Callable[[Callable[..., Any]], Function]:
+        def decorate(function: Callable[..., Any]) -> Function:
+            typed = Function(function)
+            typed.update_signature(*types, **named)
+            return typed
+
+        return decorate
+
+    @staticmethod
     def NamedOutput(**outputs: Any) -> Any:
         named = [apply("NoOp", x, name=name) for name, x in outputs.items()]
         return named[0] if len(named) == 1 else as_function(named)
@@ -272,6 +281,8 @@ class Function(Operators):
         if not isinstance(substitutions, Mapping | None):
             raise bad_type("the substitutions must be a dict")
         mapping = {as_variable(old): as_variable(new) for old, new in (substitutions or {}).items()}
+        shared = {x: x for x in nodes.leaves(list(mapping.values())) if x.is_input}
+        mapping = shared | mapping
         return self._cloned(Cloner(CloneMethod(method).value, mapping))
 
     def _bound(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[Variable, Any]:
