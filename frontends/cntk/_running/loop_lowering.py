@@ -13,7 +13,7 @@ from gradloom.frontends.cntk._graph.loops import DELAYS
 from gradloom.frontends.cntk._graph.nodes import FunctionNode
 from gradloom.frontends.cntk._graph.rules import form_of
 from gradloom.frontends.cntk._graph.rules.registry import with_rank
-from gradloom.frontends.cntk._graph.rules.sequence_rules import history, initial_state
+from gradloom.frontends.cntk._graph.rules.sequence_rules import history
 from gradloom.frontends.cntk._graph.rules.steps import choose
 from gradloom.frontends.cntk._running.dataflow import origin, read_by
 from gradloom.frontends.cntk._running.node_errors import refuse
@@ -80,7 +80,7 @@ class Loop:
 
     def _starts(self, padded: Sequence[Value]) -> list[Value]:
         contexts = list(map(self._walk.context, self._delays))
-        states = [initial_state(x, self._walk.operand(x.node, 1)) for x in contexts]
+        states = [self._walk.operand(node, 1) for node in self._delays]
         shapes = [node.outputs[0].shape for node in self._delays]
         if any(n < 0 for shape in shapes for n in shape):
             shapes = self._free_shapes(states, padded)

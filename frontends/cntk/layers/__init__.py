@@ -3,6 +3,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from gradloom.frontends.cntk.axis import Axis
 from gradloom.frontends.cntk.default_options import default_options, default_options_for
 from gradloom.frontends.cntk.initializer import glorot_uniform
@@ -17,6 +19,13 @@ from gradloom.frontends.cntk.ops import (
     BlockFunction,
     Function,
     alias,
+    convolution,
+    dropout,
+    pooling,
+    reconcile_dynamic_axes,
+    reduce_mean,
+    slice,
+    sqrt,
     combine,
     placeholder,
     reshape,
@@ -27,13 +36,14 @@ from gradloom.frontends.cntk.ops import (
     tanh,
     times,
 )
-from gradloom.frontends.cntk.variables import Constant, Parameter, Record
+from gradloom.frontends.cntk.variables import Constant, InferredDimension, Parameter, Record, Variable
 from gradloom.frontends.common.script.location import missing_name
 
 # Scripts rely on getting these too from a star import.
 __all__ = """
-    Axis BlockFunction Constant Function Parameter Record alias combine default_options
-    default_options_for glorot_uniform placeholder reshape sequence sigmoid softplus splice tanh
+    Axis BlockFunction Constant Function InferredDimension Parameter Record Variable alias combine
+    convolution default_options default_options_for dropout glorot_uniform np placeholder pooling
+    reconcile_dynamic_axes reduce_mean reshape sequence sigmoid slice softplus splice sqrt tanh
     times typing
 """.split()  # noqa: SIM905
 __all__ += [

@@ -16,7 +16,8 @@ def offered_by(path):
     module = cntk
     for name in path.split("."):
         module = getattr(module, name)
-    return set(module.__all__) - REFUSED - {"sys"}
+    borrowed = {*cntk.ops.__dict__, *cntk.initializer.__all__, *cntk.variables.__all__}
+    return set(module.__all__) - REFUSED - {"sys", "np"} - (borrowed if path == "layers" else set())
 
 
 def current_page():

@@ -56,36 +56,40 @@ def reconcile(context: Context, x: Value, like: Value) -> Value:
     return ops.Gather()(x, new.repeated(old.starts) + numbers)
 
 
-def initial_state(context: Context, state: Value) -> Value:
-    """One row, or one for each sequence. A sequence gives its step that is nearest."""
-    if not context.node.inputs[1].has_sequence_axis():
-        return state
-    return context.steps(1).end(state, last=context.node.op == "PastValue")
-
-
 def history(context: Context, steps: Steps, state: Value, shape: Shape) -> Value:
     """(sequence, offset, *shape): what a delay gives at first, in the order that it does."""
-    whole = steps.batch, context.node.attributes["offset"], *shape
-    start = ops.broadcast(with_rank(state, len(whole)), whole)
-    carried = context.carried()
+    offset = context.node.attributes["offset"]
+    state = with_rank(state, 1 + len(shape))
+    if context.node.inputs[1].has_sequence_axis():
+        start = _adjoining(context.steps(1), state, offset, context.node.op == "PastValue")
+    else:
+        start = with_rank(state, state.rank + 1)
+    start, carried = ops.broadcast(start, (steps.batch, offset, *shape)), context.carried()
     return start if carried is None else choose(*carried, start)
+
+
+def _adjoining(steps: Steps, state: Value, count: int, is_before: bool) -> Value:
+    """A state that is a sequence lies before the other, or after it."""
+    places, lengths = ops.positions(count, 1, 2), ops.along(steps.lengths, 0, 2)
+    numbers = lengths - count + places if is_before else count - 1 - places
+    nearest = ops.minimum(ops.maximum(numbers, 0), lengths - 1)
+    return ops.Gather()(state, ops.along(steps.starts, 0, 2) + nearest)
 
 
 @rule("PastValue", "FutureValue", axes=_of_first, apart=(1,))
 def delay(context: Context, x: Value, state: Value, offset: int) -> Value:
-    steps, rest = context.steps(0), [(0, 0)] * (max(x.rank, state.rank) - 1)
-    x, state = aligned(x, initial_state(context, state))
+    steps, looks_back = context.steps(0), context.node.op == "PastValue"
+    x, state = aligned(x, state)
     x = ops.broadcast(x, (steps.rows, *broadcast_shapes(x.shape[1:], state.shape[1:])))
-    fill = steps.repeated(state) if context.node.inputs[1].dynamic_axes else state
-    if context.node.op == "FutureValue":
-        moved = ops.narrow(ops.pad(x, [(0, offset), *rest]), 0, offset, steps.rows)
-        return choose(steps.numbers + offset < steps.repeated(steps.lengths), moved, fill)
     before = merged(history(context, steps, state, x.shape[1:]))
-    if context.carried():
-        fill = ops.Gather()(before, steps.owners * offset + steps.numbers)
-    context.carry(_latest(steps, x, before, offset))
-    moved = ops.narrow(ops.pad(x, [(offset, 0), *rest]), 0, 0, steps.rows)
-    return choose(steps.numbers >= offset, moved, fill)
+    numbers = steps.numbers if looks_back else steps.repeated(steps.lengths) - 1 - steps.numbers
+    if context.node.inputs[1].dynamic_axes or context.carried():
+        state = ops.Gather()(before, steps.owners * offset + numbers)
+    if looks_back:
+        context.carry(_latest(steps, x, before, offset))
+    margins = [(offset, 0) if looks_back else (0, offset), *[(0, 0)] * (x.rank - 1)]
+    moved = ops.narrow(ops.pad(x, margins), 0, margins[0][1], steps.rows)
+    return choose(numbers >= offset, moved, state)
 
 
 def _latest(steps: Steps, x: Value, before: Value, count: int) -> Value:
