@@ -29,7 +29,7 @@ _RUNS = {
     68: "OneHotOp Pow ToSequence ToSequenceLike UnpackSequence Assign Gather StableSigmoid",
     77: "Sinh Cosh UnpackBatchAxis ToBatchAxis",
     81: "Asin Acos Pad Crop Atanh Asinh TopK Squeeze ConstantOp",
-    91: "Cast EyeLike CustomProxy StraightThrough Tan Atan",
+    91: "Cast EyeLike CustomProxy StraightThrough Tan Atan ConvolutionSequenceShape",
 }
 NAMES = {n: name for start, run in _RUNS.items() for n, name in enumerate(run.split(), start)}
 NUMBERS = {name: number for number, name in NAMES.items()} | {"Flatten": 16}
@@ -125,8 +125,8 @@ def _write_reduction(node: FunctionNode, how: str, axes: Any, keep: bool) -> Att
 
 
 def _read_convolution(stored: Attributes) -> Attributes:
-    if stored.get("sequential") or not all(stored["sharing"]):
-        raise FormatError("has a convolution along a sequence, or without weight sharing")
+    if not all(stored["sharing"]):
+        raise FormatError("has a convolution without weight sharing")
     size = stored.get("outputShape", (0,))
     return {
         "strides": stored["strides"],
@@ -142,7 +142,8 @@ def _write_convolution(
     node: FunctionNode, groups: int, transpose: bool, **geometry: Any
 ) -> Attributes:
     kernel, x = node.inputs
-    rank = len(x.shape) - 1
+    sequential = node.op == "ConvolutionSequenceShape"
+    rank = len(x.shape) - 1 + sequential
     strides, padding, dilation = (
         per_axis(geometry[key], rank) for key in ("strides", "padding", "dilation")
     )
@@ -151,7 +152,7 @@ def _write_convolution(
         "dilation": (1, *dilation),
         "sharing": [True] * (rank + 1),
         **_stored_padding([False, *padding]),
-        "sequential": False,
+        "sequential": sequential,
         "transpose": transpose,
         "outputShape": node.outputs[0].shape if geometry["output_shape"] else (0,),
         "kernelShape": kernel.shape[-rank - 1 :],
@@ -209,6 +210,7 @@ READERS: dict[str, Callable[[Attributes], Attributes]] = {
     "Slice": _read_slice,
     "Reshape": _read_reshape,
     "Convolution": _read_convolution,
+    "ConvolutionSequenceShape": _read_convolution,
     "Dropout": lambda a: {"rate": a["dropoutRate"], "seed": a.get("rngSeed")},
     "Pooling": lambda a: {
         **_read_window(a, "poolingWindowShape"),
@@ -262,6 +264,7 @@ WRITERS: dict[str, Callable[..., Attributes]] = {
     "Slice": _write_slice,
     "Reshape": _write_reshape,
     "Convolution": _write_convolution,
+    "ConvolutionSequenceShape": _write_convolution,
     "ReduceElements": _write_reduction,
     "BatchNormalization": _write_batch_norm,
     "Flatten": lambda node, axis: _write_reshape(

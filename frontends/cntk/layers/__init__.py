@@ -19,24 +19,30 @@ from gradloom.frontends.cntk.ops import (
     BlockFunction,
     Function,
     alias,
+    combine,
     convolution,
     dropout,
+    placeholder,
     pooling,
     reconcile_dynamic_axes,
     reduce_mean,
-    slice,
-    sqrt,
-    combine,
-    placeholder,
     reshape,
     sequence,
     sigmoid,
+    slice,
     softplus,
     splice,
+    sqrt,
     tanh,
     times,
 )
-from gradloom.frontends.cntk.variables import Constant, InferredDimension, Parameter, Record, Variable
+from gradloom.frontends.cntk.variables import (
+    Constant,
+    InferredDimension,
+    Parameter,
+    Record,
+    Variable,
+)
 from gradloom.frontends.common.script.location import missing_name
 
 # Scripts rely on getting these too from a star import.

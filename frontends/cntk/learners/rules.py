@@ -105,11 +105,11 @@ class WithVariance(WithMomentum):
 
     def advance(self, position: LearnerPosition) -> dict[str, float]:
         kept = position.momentum(self.variance_momentum)
-        return {**super().advance(position), "kept": kept, "renewed": 1 - kept}
+        return {**super().advance(position), "kept": kept}
 
     def _square(self, square: Value, grad: Value, given: Numbers) -> Value:
-        # Not `moving_average`: `kept` is so near 1 that single precision would lose `1 - kept`.
-        return given["kept"] * square + given["renewed"] * grad * grad
+        # `kept` is so near 1 that its rounding shows in the weights, so it is rounded as CNTK does.
+        return given["kept"] * square + (1 - given["kept"]) * grad * grad
 
 
 @dataclass
@@ -139,7 +139,7 @@ class Adam(WithVariance):
 class FSAdaGrad(WithVariance):
     def advance(self, position: LearnerPosition) -> dict[str, float]:
         numbers = super().advance(position)
-        self.memory = numbers["kept"] * self.memory + numbers["renewed"] * position.size
+        self.memory = numbers["kept"] * self.memory + (1 - numbers["kept"]) * position.size
         return {**numbers, "frames": self.memory}
 
     def apply(self, weight: Value, grad: Value, slots: Values, given: Numbers) -> Values:

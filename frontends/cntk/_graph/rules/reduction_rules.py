@@ -73,13 +73,28 @@ def cosine(_: Context, a: Value, b: Value) -> Value:
     return both / ops.sqrt(first * second)
 
 
+@rule("CrossEntropyWithSoftmax", axes=lambda _: ())
+def total_cross_entropy(context: Context, scores: Value, labels: Value) -> Value:
+    """Of the whole batch. Only models that were converted from BrainScript have it."""
+    scores, labels = _rows(scores), _rows(labels)
+    normalizer = reduce(context, scores, "LogSum", [0], True)
+    return ops.reshape(ops.reduce_sum(labels * (normalizer - scores)), (1,))
+
+
+@rule("SquaredError", axes=lambda _: ())
+def total_squared_error(_: Context, x: Value, target: Value) -> Value:
+    """Of the whole batch, likewise."""
+    gap = _rows(x) - _rows(target)
+    return ops.reshape(ops.reduce_sum(gap * gap), (1,))
+
+
 @rule("ClassificationError")
-def top_errors(_: Context, scores: Value, labels: Value, top: Value) -> Value:
+def top_errors(_: Context, scores: Value, labels: Value, top: Value | None = None) -> Value:
     """How many of the batch's labels are not among the highest scores."""
     scores, labels = _rows(scores), _rows(labels)
     wanted = ops.reshape(ops.position_of(labels, ops.ReduceMax((1,))), (labels.shape[0], 1))
     place, summing = ops.positions(scores.shape[1], 1, 2), ops.ReduceSum((1,))
     own = summing.keeping_axes(ops.select(ops.equal(place, wanted), scores, 0))
     ahead = (scores > own) | (ops.equal(scores, own) & (place < wanted))
-    misses = summing(ops.cast(ahead, scores.dtype)) >= ops.reshape(top, ())
+    misses = summing(ops.cast(ahead, scores.dtype)) >= (ops.reshape(top, ()) if top else 1)
     return ops.reshape(ops.reduce_sum(ops.cast(misses, scores.dtype)), (1,))
