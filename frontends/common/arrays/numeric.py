@@ -378,7 +378,7 @@ def flip(x: Value, axes: Sequence[int]) -> Value:
 def shifted(x: Value, axis: int, distance: int, fill: float = 0) -> Value:
     """x moved towards the end of an axis, with `fill` coming in."""
     gap = ops.full(x.type.with_shape(replaced(x.shape, axis, distance)), fill)
-    if dims.is_symbolic(x.shape[axis]):
+    if dims.is_symbolic(x.shape[axis]) or x.shape[axis] < distance:
         return ops.narrow(ops.Concat(axis)(gap, x), axis, 0, x.shape[axis])
     return ops.Concat(axis)(gap, ops.narrow(x, axis, 0, x.shape[axis] - distance))
 

@@ -91,6 +91,13 @@ def test_labels_that_outnumber_the_frames_may_be_ignored():
     assert_close(loss[1], by_every_path(normal(3, 2, 3).asnumpy()[:, 1], [1])[0])
 
 
+def test_a_batch_may_have_no_labels_at_all():
+    x, none = normal(3, 1, 3), Tensor(np.zeros((0, 2), np.int64))
+    assert_close(
+        ops.CTCLoss()(x, none, ints(), ints(3))[0], by_every_path(x.asnumpy()[:, 0], [])[0]
+    )
+
+
 def test_the_decoder_may_find_nothing():
     indices, values, shape, _ = ops.ctc_greedy_decoder(Tensor([[[0.0, 1.0]]] * 3), ints(3))
     assert (indices.shape, values.shape, shape.tolist()) == ((0, 2), (0,), [1, 0])

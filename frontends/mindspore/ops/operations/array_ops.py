@@ -230,4 +230,9 @@ def InsertGradientOf(x: Tensor, *, f: Callable[[Tensor], Tensor]) -> Tensor:
     return wrap(y)
 
 
+@_primitive
+def ReverseSequence(x: Tensor, seq_lengths: Tensor, *, seq_dim: int, batch_dim: int = 0) -> Tensor:
+    return F.reverse_sequence(x, seq_lengths, seq_dim, batch_dim)
+
+
 publish(globals())

@@ -10,6 +10,7 @@ from gradloom.frontends.mindspore._core.tensors import Tensor, operation
 from gradloom.frontends.mindspore.ops import function as F
 from gradloom.frontends.mindspore.ops.function import loss_func, nn_func, random_func
 from gradloom.frontends.mindspore.ops.function._precision import in_float32
+from gradloom.frontends.mindspore.ops.operations.sequence_ops import *  # noqa: F403 - MindSpore has them here.
 from gradloom.frontends.mindspore.ops.primitive import _plain_primitives, _primitive
 
 globals().update(

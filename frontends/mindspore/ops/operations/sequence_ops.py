@@ -196,11 +196,6 @@ def DynamicGRUV2(
 
 
 @_primitive
-def ReverseSequence(x: Tensor, seq_lengths: Tensor, *, seq_dim: int, batch_dim: int = 0) -> Tensor:
-    return F.reverse_sequence(x, seq_lengths, seq_dim, batch_dim)
-
-
-@_primitive
 def CTCLoss(
     x: Tensor,
     labels_indices: Tensor,
