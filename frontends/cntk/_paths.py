@@ -9,7 +9,7 @@ _GROUPS = {
     "logging": "utils",
     "logging.graph": "graph",
     "logging.progress_print": "utils.progress_print",
-    "misc": "misc.converter",
+    "misc": "misc.converter misc.optimized_rnnstack_converter",
     "ops.functions": "functions",
     "train.distributed": "distributed",
     "train.trainer": "trainer",

@@ -15,9 +15,10 @@ from gradloom.compiler.errors import GradloomError, OpError
 from gradloom.compiler.ir import Builder, DType, Graph, Shape, TensorType
 from gradloom.frontends.cntk._graph.loops import DELAYS, Group, groups
 from gradloom.frontends.cntk._graph.nodes import Body, FunctionNode, nested_nodes
-from gradloom.frontends.cntk._graph.rules import RULES, Context, form_of
+from gradloom.frontends.cntk._graph.rules import RULES, Context, form_of, looping_rules
 from gradloom.frontends.cntk.axis import Axis
 from gradloom.frontends.cntk.variables import UNKNOWN, FreeDimension, Variable, _Stored
+from gradloom.frontends.common.arrays import packed_weights
 from gradloom.frontends.common.script.location import bad_usage, bad_value
 
 _TRIAL_EXTENTS = (240, 720)
@@ -30,6 +31,7 @@ _NO_GRADIENT = (
     "OneHotOp",
     "Hardmax",
     "ClassificationError",
+    "EditDistanceError",
     "Floor",
     "ConstantOp",
 )
@@ -265,10 +267,20 @@ def _for_batch_norm(node: FunctionNode) -> Iterator[tuple[Variable, Shape]]:
     yield from ((x, (length,)) for x in node.inputs[1:5])
 
 
+def _for_rnn_stack(node: FunctionNode) -> Iterator[tuple[Variable, Shape]]:
+    x, weights = node.inputs
+    if len(x.shape) != 1 or x.shape[0] < 0:
+        raise bad_value(f"optimized_rnnstack needs vectors of a known length, not {x}")
+    stack = looping_rules.stack_of(node)
+    size, width = packed_weights.size_of(stack.cudnn()), stack.hidden_size
+    yield weights, (size // width, width) if len(weights.shape) > 1 else (size,)
+
+
 _PARAMETER_RULES: dict[str, Callable[[FunctionNode], Iterator[tuple[Variable, Shape]]]] = {
     "Times": _for_times,
     "TransposeTimes": _for_times,
     "Convolution": _for_convolution,
     "ConvolutionSequenceShape": _for_convolution,
     "BatchNormalization": _for_batch_norm,
+    "OptimizedRNNStack": _for_rnn_stack,
 }

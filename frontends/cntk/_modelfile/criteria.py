@@ -9,6 +9,8 @@ _CRITERIA = (
     "BinaryCrossEntropy",
     "ClassificationError",
     "CrossEntropyWithSoftmax",
+    "EditDistanceError",
+    "ForwardBackward",
     "SquaredError",
     "WeightedBinaryCrossEntropy",
 )
@@ -18,9 +20,13 @@ def _criteria(output: Variable) -> list[FunctionNode]:
     return [node for node in in_order([output]) if node.op_name in _CRITERIA]
 
 
+def _judged(criterion: FunctionNode) -> Variable:
+    return criterion.inputs[1 if criterion.op == "ForwardBackward" else 0]
+
+
 def predictions(outputs: Sequence[Variable]) -> list[Variable]:
     """The outputs that no loss or metric leads to or, if there are none, what those judge."""
     if kept := [x for x in outputs if not _criteria(x)]:
         return kept
-    judged = [node.inputs[0] for output in outputs for node in _criteria(output)]
+    judged = [_judged(node) for output in outputs for node in _criteria(output)]
     return predictions(list(dict.fromkeys(judged)))

@@ -51,6 +51,10 @@ _NAMED_AXES = {
 }
 
 
+class Single(float):
+    """Stored as a float32."""
+
+
 class Signed(int):
     """An integer that is stored as 32 bits with a sign."""
 
@@ -129,8 +133,9 @@ def _fill_entries(message: Any, entries: Mapping[str, Any]) -> None:
 def _kind_of(item: Any) -> str:
     if type(item) is int and item < 0:
         return "signed"
-    kinds = {"bool": bool, "signed": Signed, "int": int, "float": float, "str": str, "axis": Axis}
-    for kind, base in (kinds | {"vector": list, "dictionary": dict, "array": np.ndarray}).items():
+    kinds = {"bool": bool, "signed": Signed, "int": int, "single": Single, "float": float}
+    others = {"str": str, "axis": Axis, "vector": list, "dictionary": dict, "array": np.ndarray}
+    for kind, base in (kinds | others).items():
         if isinstance(item, base):
             return kind
     if isinstance(item, tuple):

@@ -11,7 +11,7 @@ import numpy as np
 
 from gradloom.frontends.cntk._graph.nodes import FunctionNode
 from gradloom.frontends.cntk._graph.rules.window_rules import per_axis
-from gradloom.frontends.cntk._modelfile.dictionary import FormatError, Signed
+from gradloom.frontends.cntk._modelfile.dictionary import FormatError, Signed, Single
 from gradloom.frontends.cntk.axis import Axis
 from gradloom.frontends.cntk.variables import UNKNOWN
 
@@ -25,7 +25,7 @@ _RUNS = {
     37: "PastValue FutureValue ReduceElements BatchNormalization Clip Select Splice Combine",
     47: "ROIPooling Logistic OptimizedRNNStack ReconcileDynamicAxis LogSoftmax LogPlus CosDistance",
     54: "Sin Cos Pass Block Unpooling",
-    62: "NoOp LabelsToGraph StopGradient ELU",
+    61: "EditDistanceError NoOp LabelsToGraph StopGradient ELU ForwardBackward",
     68: "OneHotOp Pow ToSequence ToSequenceLike UnpackSequence Assign Gather StableSigmoid",
     77: "Sinh Cosh UnpackBatchAxis ToBatchAxis",
     81: "Asin Acos Pad Crop Atanh Asinh TopK Squeeze ConstantOp",
@@ -34,6 +34,7 @@ _RUNS = {
 NAMES = {n: name for start, run in _RUNS.items() for n, name in enumerate(run.split(), start)}
 NUMBERS = {name: number for number, name in NAMES.items()} | {"Flatten": 16}
 _GROWTH = ("newSequenceAxisLengthScalingFactor", "newSequenceAxisLengthAdditiveFactor")
+_PENALTIES = ("SubstitutionPenalty", "DeletionPenalty", "InsertionPenalty")
 DTYPES = {1: np.float32, 2: np.float64}
 
 
@@ -247,6 +248,18 @@ READERS: dict[str, Callable[[Attributes], Attributes]] = {
     },
     "Squeeze": lambda a: {"which": [x.key for x in a["axisVec"]] if "axisVec" in a else None},
     "Crop": lambda a: {"offset": a.get("offset", ())},
+    "OptimizedRNNStack": lambda a: {
+        "hidden_size": a["hiddenSize"],
+        "layers": a["numLayers"],
+        "bidirectional": a["bidirectional"],
+        "cell": a["recurrentOp"],
+    },
+    "ForwardBackward": lambda a: {"blank": a["BlankTokenId"], "delay": a["DelayConstraint"]},
+    "EditDistanceError": lambda a: {
+        "penalties": [a[key] for key in _PENALTIES],
+        "squash": a["SquashInputs"],
+        "ignored": a["TokensToIgnore"],
+    },
     "ConstantOp": lambda a: {"fill": a["fillValue"]},
     "PastValue": _read_delay,
     "FutureValue": _read_delay,
@@ -310,6 +323,21 @@ WRITERS: dict[str, Callable[..., Attributes]] = {
         "paddingConstantValue": fill,
     },
     "Squeeze": lambda node, which: {} if which is None else {"axisVec": _operand_axes(node, which)},
+    "OptimizedRNNStack": lambda node, hidden_size, layers, bidirectional, cell: {
+        "hiddenSize": hidden_size,
+        "numLayers": layers,
+        "bidirectional": bidirectional,
+        "recurrentOp": cell,
+    },
+    "ForwardBackward": lambda node, blank, delay: {
+        "BlankTokenId": blank,
+        "DelayConstraint": Signed(delay),
+    },
+    "EditDistanceError": lambda node, penalties, squash, ignored: {
+        **dict(zip(_PENALTIES, map(Single, penalties), strict=True)),
+        "SquashInputs": squash,
+        "TokensToIgnore": ignored,
+    },
     "ConstantOp": lambda node, fill: {"fillValue": fill},
     "Where": _write_where,
     "UnpackSequence": lambda node, fill, has_mask: {

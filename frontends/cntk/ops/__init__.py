@@ -22,6 +22,7 @@ from gradloom.frontends.cntk.ops.math_functions import *
 from gradloom.frontends.cntk.ops.network import *
 from gradloom.frontends.cntk.ops.sequence import future_value, past_value
 from gradloom.frontends.cntk.ops.shapes import *
+from gradloom.frontends.cntk.ops.speech import *
 from gradloom.frontends.cntk.variables import Constant, Parameter, Variable
 from gradloom.frontends.common.script.location import missing_name
 

@@ -2,13 +2,15 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Shape, Value
+from gradloom.compiler.ir import Array, Shape, Value
 from gradloom.frontends.common.arrays.recurrence import Weights
 
+_Piece = TypeVar("_Piece")
 Layout = list[tuple[int, str, Shape]]
 """The pieces in order: the number of each one's layer and direction, its field and its shape."""
 
@@ -59,11 +61,23 @@ def size_of(layout: Layout) -> int:
     return sum(_sizes(layout))
 
 
-def unpacked(vector: Value, layout: Layout) -> Sequence[Weights]:
-    """For each layer and direction. The vector may have more elements than the layout needs."""
-    fields: dict[int, dict[str, Value]] = {}
+def _cut(layout: Layout, piece: Callable[[int, Shape], _Piece]) -> list[dict[str, _Piece]]:
+    fields: dict[int, dict[str, _Piece]] = {}
     starts = itertools.accumulate(_sizes(layout), initial=0)
     for (number, field, shape), start in zip(layout, starts, strict=False):
-        piece = ops.narrow(vector, 0, start, math.prod(shape))
-        fields.setdefault(number, {})[field] = ops.reshape(piece, shape)
-    return [Weights(**own) for own in fields.values()]
+        fields.setdefault(number, {})[field] = piece(start, shape)
+    return list(fields.values())
+
+
+def unpacked(vector: Value, layout: Layout) -> Sequence[Weights]:
+    """For each layer and direction. The vector may have more elements than the layout needs."""
+
+    def piece(start: int, shape: Shape) -> Value:
+        return ops.reshape(ops.narrow(vector, 0, start, math.prod(shape)), shape)
+
+    return [Weights(**own) for own in _cut(layout, piece)]
+
+
+def arrays(vector: Array, layout: Layout) -> list[dict[str, Array]]:
+    """The same for an array, by the names of the fields of `Weights`."""
+    return _cut(layout, lambda start, shape: vector[start:][: math.prod(shape)].reshape(shape))

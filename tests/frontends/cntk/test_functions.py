@@ -99,7 +99,7 @@ def test_free_extents_follow_the_data():
         (lambda: C.ops.native_user_function("op", []), "native user functions"),
         (lambda: C.ops.register_native_user_function("op", "a", "b"), "native user functions"),
         (lambda: C.misc.convert(None, None, None), "misc.convert"),
-        (lambda: C.optimized_rnnstack, "cntk.optimized_rnnstack"),
+        (lambda: C.lattice_sequence_with_softmax, "cntk.lattice_sequence_with_softmax"),
         (lambda: L.BatchNormalization(blend_time_constant=5), "blend_time_constant"),
     ],
 )

@@ -2,6 +2,7 @@
 
 from gradloom.frontends.cntk._graph.rules import (  # noqa: F401 - They fill RULES.
     elementwise_rules,
+    looping_rules,
     network_rules,
     reduction_rules,
     sequence_rules,
