@@ -79,13 +79,14 @@ def whole_number(name: str, value: Any, least: int = 0) -> int:
     return int(number)
 
 
-def _entry(name: str, entry: Any) -> tuple[int, float]:
+def _entry(name: str, entry: Any, is_last: bool) -> tuple[int, float]:
+    """The last value holds for ever, so scripts may give it a count of 0."""
     count, value = entry if isinstance(entry, tuple) and len(entry) == 2 else (1, entry)
     if not isinstance(value, Real) or math.isnan(value):
         raise bad_value(
             f"{name} must be a number, or a list of numbers or (count, number) pairs; got {entry!r}"
         )
-    return whole_number(f"a repeat count of {name}", count, 1), float(value)
+    return whole_number(f"a repeat count of {name}", count, 0 if is_last else 1) or 1, float(value)
 
 
 def make_schedule(name: str, given: Any, minibatch_size: Any, epoch_size: Any) -> Schedule:
@@ -93,7 +94,8 @@ def make_schedule(name: str, given: Any, minibatch_size: Any, epoch_size: Any) -
         return given
     if isinstance(given, np.ndarray):
         given = given.tolist()
-    entries = [_entry(name, x) for x in (given if isinstance(given, list) else [given])]
+    listed = given if isinstance(given, list) else [given]
+    entries = [_entry(name, x, n == len(listed)) for n, x in enumerate(listed, 1)]
     if not entries:
         raise bad_usage(f"{name} is an empty list")
     return Schedule(

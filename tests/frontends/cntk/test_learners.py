@@ -105,7 +105,7 @@ def test_a_rate_of_zero_that_stalls_a_schedule_is_reported(capsys):
         (lambda w: C.sgd([w], 0.1).update({}, 1), ValueError, "no gradient for"),
         (lambda w: C.sgd([w], 0.1).update({w: [1.0]}, 1), ValueError, "has the shape"),
         (lambda w: C.learning_rate_schedule(0.1, 100), ValueError, "unit must be"),
-        (lambda w: C.momentum_schedule([(0, 0.9)]), ValueError, "repeat count"),
+        (lambda w: C.momentum_schedule([(0, 0.9), (2, 0.5)]), ValueError, "repeat count"),
         (lambda w: list(C.momentum_schedule(0.9)), TypeError, "has no end"),
         (lambda w: C.learners.UserLearner, UnsupportedError, "cntk.learners.UserLearner"),
     ],
@@ -113,3 +113,8 @@ def test_a_rate_of_zero_that_stalls_a_schedule_is_reported(capsys):
 def test_refusals_name_the_fault_and_the_line(call, error, message):
     with pytest.raises(error, match=rf"test_learners.py:\d+: .*{message}"):
         call(weights())
+
+
+def test_the_last_value_of_a_schedule_may_have_a_count_of_zero():
+    schedule = C.learning_parameter_schedule([(2, 0.5), (0, 0.25)])
+    assert [schedule[n] for n in range(4)] == [0.5, 0.5, 0.25, 0.25]
