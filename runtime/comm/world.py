@@ -195,10 +195,10 @@ class World:
         return transfer.future.result()
 
     def agree(self, purpose: Purpose) -> None:
-        """Meet, unless the ranks have already met for a purpose with the same detail."""
-        if purpose.detail not in self._agreed:
+        """Meet, unless the ranks have already met for a purpose that says the same."""
+        if (words := purpose.detail or purpose.summary) not in self._agreed:
             self.finish(self._rendezvous((), purpose, lambda group: None))
-            self._agreed.add(purpose.detail)
+            self._agreed.add(words)
 
     def _members(self, node: Node) -> tuple[int, ...]:
         op, job = node.op, current_job()

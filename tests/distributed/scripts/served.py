@@ -72,8 +72,12 @@ keep("adam", net)
 if rank == ranks - 1:
     assert np.isfinite(model.predict(Tensor(ids[0, :3])).asnumpy()).all()
 
+# While rank 0 still reads the old table, the others must not ask it for rows of the next.
+for _ in range(5 if rank == 0 else 0):
+    net.embedding_lookup.embedding_table.asnumpy()
 net = Net()
 net.embedding_lookup.set_param_ps()
+assert np.isfinite(net.embedding_lookup.embedding_table.asnumpy()).all()
 optimizer = nn.LazyAdam(net.trainable_params(), 0.01, weight_decay=0.1, loss_scale=64.0)
 step = nn.TrainOneStepCell(nn.WithLossCell(net, loss), optimizer, 64.0)
 before = world.traffic.bytes
