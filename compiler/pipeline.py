@@ -20,7 +20,7 @@ from gradloom.compiler.passes.general.decompose import decompose
 from gradloom.compiler.passes.general.fold_constants import fold_constants
 from gradloom.compiler.passes.general.simplify import simplify
 from gradloom.compiler.passes.general.sink_dataset import sink_dataset
-from gradloom.compiler.passes.loops.optimize_scans import optimize_scans
+from gradloom.compiler.passes.loops.optimize_scans import has_scans, optimize_scans
 from gradloom.compiler.passes.lowering.assign_layout import assign_layout
 from gradloom.compiler.passes.lowering.fuse_kernels import fuse_kernels, kernel_for_each_node
 from gradloom.compiler.passes.lowering.place_on_host import place_on_host
@@ -133,6 +133,8 @@ def run_passes(
     steps = [step for entry in passes if (step := _resolved(entry, disabled))]
     graph = graph.clone()
     for name, function in steps:
+        if function is optimize_scans and not has_scans(graph):
+            continue  # So that other graphs' dumps have no stages for it.
         context, start = PassContext(disabled=disabled, target=target), time.perf_counter()
         with assuming(graph):
             function(graph, context)

@@ -132,7 +132,7 @@ class Sliced(DerivedStream[T]):
         return max(min(self.source.size, self._stop) - self._start, 0)
 
 
-class Repeat(DerivedStream[T]):
+class Repeated(DerivedStream[T]):
     """`count` passes in a row, each with its own random choices; None means for ever."""
 
     def __init__(self, source: Stream[T], count: int | None) -> None:

@@ -3,8 +3,8 @@
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Kind, Node, Value
 from gradloom.compiler.ir.builder import current_builder
-from gradloom.compiler.passes.loops.batching import Stack, batched
 from gradloom.compiler.passes.loops.rebuilding import is_number, rebuilt
+from gradloom.compiler.passes.loops.stacked_ops import Stack, batched
 from gradloom.compiler.passes.rewrite import Outcome
 
 

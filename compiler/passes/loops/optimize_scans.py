@@ -29,9 +29,11 @@ for _rule in (stop_carrying_constants, hoist, sink_sums, sink_products):
     _rules.on(ops.Scan)(_rule)
 
 
+def has_scans(graph: Graph) -> bool:
+    return any(isinstance(node.op, ops.Scan) for node in graph.walk())
+
+
 def optimize_scans(graph: Graph, context: PassContext) -> None:
-    scans = [node for node in graph.walk() if isinstance(node.op, ops.Scan)]
-    for node in scans:
+    for node in [node for node in graph.walk() if isinstance(node.op, ops.Scan)]:
         algebra(node.regions[0], context)
-    if scans:
-        _rules(graph, context)
+    _rules(graph, context)

@@ -7,8 +7,8 @@ from gradloom.compiler.ir import Builder, Graph, Kind, Node, Value
 from gradloom.compiler.ir.builder import current_builder
 from gradloom.compiler.ir.dims import hint
 from gradloom.compiler.passes.dce import needed_nodes
-from gradloom.compiler.passes.loops.batching import Stack, batched, summed
 from gradloom.compiler.passes.loops.rebuilding import rebuilt
+from gradloom.compiler.passes.loops.stacked_ops import Stack, batched, summed
 from gradloom.compiler.passes.rewrite import Outcome
 
 _MOST_STACKED = 2

@@ -24,7 +24,7 @@ class Weights(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rule:
+class Gating:
     """How one kind of layer makes its next state."""
 
     gates: int
@@ -42,7 +42,7 @@ def _gates(x: Value, order: str) -> dict[str, Value]:
     return dict(zip(order, ops.split(x, 1, [x.shape[1] // len(order)] * len(order)), strict=True))
 
 
-def lstm(order: str) -> Rule:
+def lstm(order: str) -> Gating:
     """`order` is that of the input, forget, candidate and output gates, by their initials.
 
     The state is the output and the memory. After it come those gates, and the memory's tanh.
@@ -56,10 +56,10 @@ def lstm(order: str) -> Rule:
         squashed = ops.Tanh()(memory)
         return show * squashed, memory, write, keep, candidate, show, squashed
 
-    return Rule(4, advance, state_size=2)
+    return Gating(4, advance, state_size=2)
 
 
-def gru(order: str) -> Rule:
+def gru(order: str) -> Gating:
     """`order` is that of the reset, update and candidate gates, by their initials.
 
     The reset acts after the product, as in cuDNN. After the state come those gates, and the part
@@ -72,12 +72,12 @@ def gru(order: str) -> Rule:
         candidate = ops.Tanh()(x["c"] + reset * h["c"])
         return candidate + update * (state[0] - candidate), reset, update, candidate, h["c"]
 
-    return Rule(3, advance, adds_products=False)
+    return Gating(3, advance, adds_products=False)
 
 
 LSTM, GRU = lstm("ifco"), gru("ruc")
-TANH = Rule(1, lambda x, h, _: (ops.Tanh()(x + h),))
-RELU = Rule(1, lambda x, h, _: (ops.Relu()(x + h),))
+TANH = Gating(1, lambda x, h, _: (ops.Tanh()(x + h),))
+RELU = Gating(1, lambda x, h, _: (ops.Relu()(x + h),))
 
 
 def _affine(x: Value, weight: Value, bias: Value | None) -> Value:
@@ -85,7 +85,7 @@ def _affine(x: Value, weight: Value, bias: Value | None) -> Value:
     return product if bias is None else product + bias
 
 
-def _biases(rule: Rule, weights: Weights) -> tuple[Value | None, Value | None]:
+def _biases(rule: Gating, weights: Weights) -> tuple[Value | None, Value | None]:
     """What is added to each product."""
     first, second = weights.input_bias, weights.hidden_bias
     if rule.adds_products and first is not None and second is not None:
@@ -94,7 +94,7 @@ def _biases(rule: Rule, weights: Weights) -> tuple[Value | None, Value | None]:
 
 
 def _advance(
-    rule: Rule, from_input: Value, weights: Weights, bias: Value | None, state: State
+    rule: Gating, from_input: Value, weights: Weights, bias: Value | None, state: State
 ) -> list[Value]:
     output, *rest = rule.advance(from_input, _affine(state[0], weights.hidden, bias), state)
     if weights.projection is not None:
@@ -102,13 +102,13 @@ def _advance(
     return [output, *rest]
 
 
-def step(rule: Rule, x: Value, weights: Weights, state: State) -> Sequence[Value]:
+def step(rule: Gating, x: Value, weights: Weights, state: State) -> Sequence[Value]:
     """All that the rule gives for one input of (batch, features)."""
     first, second = _biases(rule, weights)
     return _advance(rule, _affine(x, weights.input, first), weights, second, state)
 
 
-def history(rule: Rule, x: Value, weights: Weights, start: State) -> list[Value]:
+def history(rule: Gating, x: Value, weights: Weights, start: State) -> list[Value]:
     """All that the rule gives, for every step."""
     first, second = _biases(rule, weights)
 
@@ -125,7 +125,7 @@ def within(lengths: Value, steps: int) -> Value:
 
 
 def layer(
-    rule: Rule,
+    rule: Gating,
     x: Value,
     weights: Weights,
     start: State,
@@ -149,7 +149,7 @@ def layer(
 
 
 def directions(
-    rule: Rule,
+    rule: Gating,
     x: Value,
     weights: Sequence[Weights],
     starts: Sequence[State],

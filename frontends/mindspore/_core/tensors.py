@@ -24,7 +24,7 @@ from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import BaseTensor, is_tensor
 from gradloom.frontends.common.tracing.counts import adopted
 from gradloom.frontends.common.tracing.eager.recorder import this_thread
-from gradloom.frontends.common.tracing.eager.shortcuts import Shortcuts
+from gradloom.frontends.common.tracing.eager.single_ops import Shortcuts
 from gradloom.frontends.common.tracing.executables import contents
 from gradloom.frontends.common.tracing.extents import (
     ScriptExtent,

@@ -15,7 +15,7 @@ from gradloom.compiler.ir.dims import Dim, Sizes, is_symbolic, substitute
 from gradloom.compiler.ir.sizing import has_symbols, substituted
 from gradloom.compiler.plan.steps import Branch, Buffer, Loop, Move, Plan, Repeat, Run, Step
 from gradloom.runtime.devices.cpu.loaded_kernel import Call, LoadedKernel
-from gradloom.runtime.devices.cpu.packing import Packed
+from gradloom.runtime.devices.cpu.prepacking import Packed
 from gradloom.runtime.devices.cpu.tapes import TapePool
 from gradloom.runtime.devices.cpu.turns import SliceAddress, Turns
 from gradloom.runtime.state.queue import signature

@@ -28,8 +28,8 @@ from gradloom.runtime.devices.cpu.library import load_kernels
 from gradloom.runtime.devices.cpu.listings import listings
 from gradloom.runtime.devices.cpu.loaded_kernel import Call, LoadedKernel
 from gradloom.runtime.devices.cpu.loader import Loader
-from gradloom.runtime.devices.cpu.packing import allocate_packed
 from gradloom.runtime.devices.cpu.peaks import measure_peaks
+from gradloom.runtime.devices.cpu.prepacking import allocate_packed
 from gradloom.runtime.devices.interface import Device, Loaded
 from gradloom.runtime.devices.numbering import start_timing
 from gradloom.runtime.devices.planned import Planned

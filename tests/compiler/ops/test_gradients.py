@@ -35,6 +35,15 @@ def branch(flag):
     return function
 
 
+def recurrence(xs, weight):
+    def step(state, slices):
+        new = ops.Tanh()(state[0] * weight + slices[0])
+        return [new], [new * slices[0]]
+
+    (last,), (stack,) = ops.scan(step, [weight], [xs], reverse=True)
+    return [last, stack]
+
+
 def loop(count, step):
     """Applies `step(value, weight)` a number of times, and also carries a flag."""
 
@@ -129,6 +138,7 @@ CASES = {
     "custom_gradient": (custom, [(3,)]),
     "if/true": (branch(True), [(2,), (2,)]),
     "if/false": (branch(False), [(2,), (2,)]),
+    "scan": (recurrence, [(3, 2), (2,)]),
     "while/never": (loop(0, squash), [(2,), (2,)]),
     "while": (loop(3, squash), [(2,), ()]),
     "while/nested": (loop(2, lambda x, w: loop(2, squash)(x, w)[0]), [(2,), (2,)]),

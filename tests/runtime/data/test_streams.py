@@ -6,7 +6,7 @@ import pytest
 from gradloom.compiler.errors import DataError
 from gradloom.runtime.data.parallel import Workers
 from gradloom.runtime.data.row_steps import Batches, map_rows
-from gradloom.runtime.data.stream import Generated, Part, Repeat, Shuffled, Sliced, Sweep
+from gradloom.runtime.data.stream import Generated, Part, Repeated, Shuffled, Sliced, Sweep
 from gradloom.runtime.data.tables import Arrays, Lookup
 
 
@@ -30,18 +30,18 @@ def test_order_follows_the_seed_and_the_sweep():
 
 
 def test_no_two_rounds_of_any_two_epochs_are_alike():
-    stream = Repeat(Shuffled(numbers(30), 30), 3)
+    stream = Repeated(Shuffled(numbers(30), 30), 3)
     rounds = np.reshape([list(stream.read(Sweep(1, epoch))) for epoch in range(2)], (6, 30))
     assert len(np.unique(rounds, axis=0)) == 6
 
 
 def test_repeating_nothing_for_ever_ends():
-    assert list(Repeat(numbers(0), None).read(Sweep())) == []
+    assert list(Repeated(numbers(0), None).read(Sweep())) == []
 
 
 def test_a_slice_of_an_endless_source_has_a_size():
     assert Sliced(Generated(lambda sweep: itertools.count()), 2, 7).size == 5
-    assert Sliced(Repeat(numbers(3), None), 2, 7).size == 5
+    assert Sliced(Repeated(numbers(3), None), 2, 7).size == 5
 
 
 def test_parts_of_a_shuffled_stream_stay_apart():
@@ -64,7 +64,7 @@ def test_batching_a_table_through_pure_steps_makes_no_rows():
 
     source = Lookup(numbers(5), Arrays("t", [(np.arange(5),)]), Workers())
     doubled = map_rows(source, "double", on_row, Workers(), lambda stack: (stack[0] * 2,))
-    batches = Batches(doubled.reorder(lambda items: Repeat(items, 2)), ["x"], 4, False)
+    batches = Batches(doubled.reorder(lambda items: Repeated(items, 2)), ["x"], 4, False)
     assert [x.tolist() for (x,) in batches.read(Sweep())] == [[0, 2, 4, 6], [8, 0, 2, 4], [6, 8]]
 
 

@@ -79,10 +79,15 @@ def test_a_second_pass_over_many_shapes_compiles_nothing(compilations):
     net = nn.Dense(4, 2)
     step = nn.TrainOneStepCell(nn.WithLossCell(net, nn.MSELoss()), nn.SGD(net.trainable_params()))
     model = C.layers.Dense(2)(C.input_variable(4))
-    for length in [*range(2, 42)] * 2:
-        step(ops.ones((length, 4)), ops.ones((length, 2)))
-        model.eval(np.ones((length, 4), np.float32))
-    assert compilations() == 80
+    pinned = ms.jit(lambda x: sum(x[row] for row in range(0, len(x), 8)))
+    counts = []
+    for _ in range(2):
+        for length in range(2, 42):
+            step(ops.ones((length, 4)), ops.ones((length, 2)))
+            model.eval(np.ones((length, 4), np.float32))
+            pinned(ops.ones((length, 4)))
+        counts.append(compilations())
+    assert counts[0] == counts[1] > 6
 
 
 def test_a_variant_is_charged_for_its_constants(bounded, compilations):
@@ -92,11 +97,11 @@ def test_a_variant_is_charged_for_its_constants(bounded, compilations):
 
     bounded(4_500_000)
     table, cell = ms.Tensor(np.arange(125_000, dtype=np.float32)), Lookup()
-    for length in range(1, 9):
-        cell(ops.ones(length))
-    cell(ops.ones(5))
+    for rank in range(1, 9):
+        cell(ops.ones((1,) * rank))
+    cell(ops.ones((1,) * 5))
     assert compilations() == 8
-    cell(ops.ones(4))
+    cell(ops.ones((1,) * 4))
     assert compilations() == 9
 
 

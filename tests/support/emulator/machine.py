@@ -27,11 +27,11 @@ class OutOfMemoryError(MemoryError):
 
 def memory_info():
     total = int(os.environ.get(MEMORY, 8 << 30))
-    return total - sum(_allocations.values()), total
+    return total - sum(_allocations.copy().values()), total
 
 
 def is_on_gpu(address, nbytes):
-    return any(x <= address and address + nbytes <= x + n for x, n in list(_allocations.items()))
+    return any(x <= address and address + nbytes <= x + n for x, n in _allocations.copy().items())
 
 
 def host_view(address, nbytes):

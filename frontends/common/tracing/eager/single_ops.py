@@ -48,7 +48,7 @@ class Shortcuts:
         return Shortcut(nodes[0].op, tuple(map(stand_ins.index, nodes[0].inputs)))
 
 
-def _key(argument: Any) -> Hashable:
+def _key(argument: Any) -> tuple[Any, Any]:
     if isinstance(argument, Value):
         return argument.type.dtype.numpy, argument.type.shape
     return type(argument), argument

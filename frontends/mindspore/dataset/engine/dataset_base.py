@@ -18,7 +18,7 @@ from gradloom.frontends.mindspore.dataset.engine.samplers import DistributedSamp
 from gradloom.frontends.mindspore.dataset.transforms.transform_base import name_of
 from gradloom.runtime.data.parallel import ParallelMap, Workers
 from gradloom.runtime.data.row_steps import Filter, FlatMap, Zip, map_rows
-from gradloom.runtime.data.stream import Chained, Part, Repeat, Shuffled, Sliced, Stream, Sweep
+from gradloom.runtime.data.stream import Chained, Part, Repeated, Shuffled, Sliced, Stream, Sweep
 from gradloom.runtime.data.tables import Lookup, Row
 
 _SPLIT_BUFFER = 10_000
@@ -61,7 +61,7 @@ class Dataset:
         return self._then(self._stream.reorder(partial(Shuffled, capacity=capacity)))
 
     def repeat(self, count: int | None = None) -> "RepeatDataset":
-        stream = self._stream.reorder(partial(Repeat, count=_count_or_all(count)))
+        stream = self._stream.reorder(partial(Repeated, count=_count_or_all(count)))
         repeated = RepeatDataset(stream, self._columns, [self])
         repeated.count = count or -1
         return repeated

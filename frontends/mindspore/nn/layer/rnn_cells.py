@@ -43,7 +43,7 @@ class RNNCellBase(Cell):
         for weight in self.get_parameters():
             weight.set_data(initializer(self._initial_values(), weight.shape, dtype))
 
-    def _step(self, rule: recurrence.Rule, x: Tensor, hx: Any) -> tuple[Tensor, ...]:
+    def _step(self, rule: recurrence.Gating, x: Tensor, hx: Any) -> tuple[Tensor, ...]:
         rnn_func._check_input(self.cls_name, x, 2, self.input_size)
         shapes = [(x.shape[0], self.hidden_size)] * rule.state_size
         state = rnn_func._checked_state(self.cls_name, hx, shapes)

@@ -17,7 +17,7 @@ from gradloom.frontends.mindspore.ops.function import rnn_func
 
 
 class _Recurrent(Cell):
-    _rule: recurrence.Rule
+    _rule: recurrence.Gating
 
     def __init__(
         self,

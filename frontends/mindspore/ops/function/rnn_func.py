@@ -63,19 +63,19 @@ def _result_type(x: Value, weight: Value) -> DType:
 
 
 @operation
-def _step(rule: recurrence.Rule, x: Value, weights: Any, state: Any) -> list[Value]:
+def _step(rule: recurrence.Gating, x: Value, weights: Any, state: Any) -> list[Value]:
     made = recurrence.step(rule, *_in_one_type(x, weights, state))
     return [ops.cast(value, _result_type(x, weights[0])) for value in made]
 
 
 @operation
-def _history(rule: recurrence.Rule, x: Value, weights: Any, start: Any) -> list[Value]:
+def _history(rule: recurrence.Gating, x: Value, weights: Any, start: Any) -> list[Value]:
     return recurrence.history(rule, *_in_one_type(x, weights, start))
 
 
 @operation
 def _directions(
-    rule: recurrence.Rule, x: Value, weights: Any, starts: Any, lengths: Any
+    rule: recurrence.Gating, x: Value, weights: Any, starts: Any, lengths: Any
 ) -> tuple[Any, ...]:
     """The outputs, and then each direction's last state."""
     result = _result_type(x, weights[0][0])
@@ -88,7 +88,7 @@ def _directions(
 
 
 def _stacked(
-    rule: recurrence.Rule,
+    rule: recurrence.Gating,
     x: Tensor,
     weights: Sequence[Sequence[Tensor | None]],
     starts: Sequence[Tensor],
