@@ -53,10 +53,17 @@ def counts_before(owners: Value, batch: int) -> Value:
     return ops.reduce_sum(ops.cast(owners < ops.positions(batch, 0, 2), DType.I32), [1])
 
 
-def compacted(x: Value, kept: Value, axis: int) -> Value:
-    """The kept elements moved to the front of an axis, with zeros behind them."""
-    places = numeric.running(ops.Add(), ops.cast(kept, DType.I32), axis, 0) - 1
-    flat = ops.select(kept, numeric.flat_positions(x.shape, places, axis), -1)
+def count_so_far(kept: Value) -> Value:
+    """Along the first axis. Unlike `numeric.running`, a scan puts no guard on the length."""
+    ones = ops.cast(kept, DType.I32)
+    none = ops.full(ones.type.with_shape(ones.shape[1:]), 0)
+    _, (counts,) = ops.scan(lambda so_far, one: ([so_far[0] + one[0]],) * 2, [none], [ones])
+    return counts
+
+
+def compacted(x: Value, kept: Value) -> Value:
+    """The kept elements moved to the front of the first axis, with zeros behind them."""
+    flat = ops.select(kept, numeric.flat_positions(x.shape, count_so_far(kept) - 1, 0), -1)
     return ops.reshape(ops.ScatterAdd(x.type.size)(x, flat), x.shape)
 
 

@@ -1,4 +1,4 @@
-"""How many edits turn one row of tokens into another."""
+"""How many edits turn one sequence of tokens into another."""
 
 import math
 from typing import NamedTuple
@@ -9,8 +9,8 @@ from gradloom.frontends.common.arrays import numeric
 
 
 class Tokens(NamedTuple):
-    rows: Value
-    """(batch, width), of int32 that are not negative."""
+    columns: Value
+    """(width, batch), of int32 that are not negative."""
     counts: Value
 
 
@@ -26,8 +26,8 @@ def edits(first: Tokens, second: Tokens, penalties: Penalties) -> Value:
     Cell (i, j) of the usual table compares the first i tokens with the second's first j. The cells
     of one sum i + j do not depend on each other, so each turn makes such a diagonal, indexed by i.
     """
-    batch, width = first.rows.shape
-    own = ops.pad(first.rows, [(0, 0), (1, 0)])
+    width, batch = first.columns.shape
+    own = ops.pad(ops.transpose(first.columns, (1, 0)), [(0, 0), (1, 0)])
     place, last_turn = ops.positions(width + 1, 1, 2), first.counts + second.counts
 
     def turn(carried: list[Value], slices: list[Value]) -> tuple[list[Value], list[Value]]:
@@ -51,7 +51,7 @@ def edits(first: Tokens, second: Tokens, penalties: Penalties) -> Value:
     never = ops.full(TensorType(DType.F32, own.shape), math.inf)
     none = ops.full(own.type, 0)
     starts = [never, none, ops.select(place > 0, never, 0), none, none - 1]
-    entering = ops.pad(ops.transpose(second.rows, (1, 0)), [(0, width), (0, 0)])
+    entering = ops.pad(second.columns, [(0, width), (0, 0)])
     (_, _, _, count, _), _ = ops.scan(turn, starts, [entering, ops.Iota(entering.shape[0])()])
     is_end = ops.equal(place, ops.reshape(first.counts, (batch, 1)))
     return ops.reduce_sum(ops.select(is_end, count, 0), [1])

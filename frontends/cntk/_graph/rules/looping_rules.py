@@ -82,9 +82,8 @@ def forward_backward(
     begins = ops.equal(ops.ReduceMax((1,))(labels), _LABEL_BEGINS)
     counts = steps.summed(ops.cast(begins, DType.I32))
     # Each sequence's labels go to the front of its own rows.
-    so_far = numeric.running(ops.Add(), ops.cast(begins, DType.I32), 0, 0)
-    before = ops.Gather()(so_far, steps.starts - 1)
-    slots = ops.select(begins, so_far - 1 + steps.repeated(steps.starts - before), -1)
+    so_far = steps.packed(ctc.count_so_far(steps.padded(begins)))
+    slots = ops.select(begins, steps.repeated(steps.starts) + so_far - 1, -1)
     classes, firsts = (
         ops.ScatterAdd(steps.rows)(x, slots) for x in (_largest(labels), steps.numbers)
     )
@@ -111,13 +110,13 @@ def _constrained(
 
 
 def _tokens(steps: Steps, x: Value, squash: bool, ignored: Sequence[int]) -> edit_distance.Tokens:
-    tokens, kept = steps.padded(_largest(x), batch_first=True), steps.within(batch_first=True)
+    tokens, kept = steps.padded(_largest(x)), steps.within()
     if squash:
-        kept = kept & ~ops.equal(tokens, numeric.shifted(tokens, 1, 1, -1))
+        kept = kept & ~ops.equal(tokens, numeric.shifted(tokens, 0, 1, -1))
     for token in ignored:
         kept = kept & ~ops.equal(tokens, token)
-    counts = ops.reduce_sum(ops.cast(kept, DType.I32), [1])
-    return edit_distance.Tokens(ctc.compacted(tokens, kept, 1), counts)
+    counts = ops.reduce_sum(ops.cast(kept, DType.I32), [0])
+    return edit_distance.Tokens(ctc.compacted(tokens, kept), counts)
 
 
 @rule("EditDistanceError", axes=_no_axes)

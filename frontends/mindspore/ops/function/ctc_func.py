@@ -117,7 +117,7 @@ def _listed_loss(
     labels, starts = ops.cast(labels, DType.I32), ctc.counts_before(owners, batch)
     if collapses:
         kept = kept & ~(goes_on & ops.equal(numeric.shifted(labels, 0, 1), labels))
-        labels = ctc.compacted(labels, kept, 0)
+        labels = ctc.compacted(labels, kept)
         starts = ctc.counts_before(ops.select(kept, owners, batch), batch)
     counts = ctc.count_by_owner(kept, owners, batch)
     if ignores_longer:
