@@ -52,6 +52,9 @@ class Sequences:
         steps = ranges(self._first_steps[chosen], self.lengths[chosen])
         if self.indices is None and len(self.values) == len(self.counts) * self.width:
             return self.values.reshape(-1, self.width).take(steps, 0)
+        if self.indices is not None and self._is_one_hot:
+            indices = self.indices.take(steps).astype(np.int32)
+            return SparseArray(indices[:, None], self.values.take(steps)[:, None], self.width)
         counts = self.counts[steps]
         taken = ranges(self._first_values[steps], counts)
         values = self.values.take(taken)
@@ -60,6 +63,10 @@ class Sequences:
         dense = np.zeros((len(steps), self.width), values.dtype)
         dense[np.arange(self.width) < counts[:, None]] = values
         return dense
+
+    @cached_property
+    def _is_one_hot(self) -> bool:
+        return bool((self.counts == 1).all())
 
     @cached_property
     def _first_steps(self) -> Array:

@@ -49,6 +49,8 @@ class StreamDef:
         self.dim = None if shape is None else math.prod(_as_shape(shape))
         if self.dim is not None and self.dim < 1:
             raise bad_value(f"a stream's shape must be positive, not {shape}")
+        if (self.dim or 0) >= 2**31:
+            raise bad_value(f"a stream's samples must have fewer than 2**31 elements, not {shape}")
         self.stream_alias, self.is_sparse = field, bool(is_sparse)
         self.transforms, self.defines_mb_size = list(transforms or ()), defines_mb_size
 

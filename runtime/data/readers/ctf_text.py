@@ -79,7 +79,8 @@ class Piece:
         words = ranges(firsts, counts)
         starts, ends = word_starts.take(words), word_ends.take(words)
         if field.is_sparse:
-            return Sequences(field.width, lengths, counts, *self._pairs(field, starts, ends))
+            pairs = self._pairs(field, starts, ends)
+            return Sequences(field.width, lengths, counts.astype(np.int32), *pairs)
         values = self._values(field, starts, ends)
         self._refuse(
             counts > field.width,
