@@ -35,6 +35,8 @@ class FunctionNode:
     location: Location | None = field(default_factory=script_location)
     random: Any = None
     """Dropout's stream."""
+    inferred_at: int = 0
+    """How many times placeholders had been replaced when its shapes were last sought."""
 
     def __post_init__(self) -> None:
         self.uid = new_uid(self.op)

@@ -35,6 +35,7 @@ _NO_GRADIENT = (
     "Floor",
     "ConstantOp",
 )
+_replacements = 0
 
 
 def make_node(
@@ -44,7 +45,7 @@ def make_node(
     name: str = "",
     body: Body | None = None,
 ) -> FunctionNode:
-    node = FunctionNode(op, inputs, attributes, name, body)
+    node = FunctionNode(op, inputs, attributes, name, body, inferred_at=_replacements)
     if op == "Combine":
         node.outputs = inputs
         return node
@@ -60,9 +61,22 @@ def make_node(
 
 
 def refresh(outputs: Sequence[Variable], *, guessing: bool = False) -> None:
-    """After placeholders have been replaced."""
     for group in groups(outputs):
         infer_group(group, guessing=guessing)
+
+
+def after_replacing(outputs: Sequence[Variable]) -> None:
+    """Placeholders have been replaced in place. Other graphs that share the nodes `catch_up`."""
+    global _replacements
+    _replacements += 1
+    refresh(outputs)
+
+
+def catch_up(outputs: Sequence[Variable]) -> None:
+    """For what was built on a loop while that was still open."""
+    if any(x.shape == UNKNOWN and x._node and x._node.inferred_at < _replacements for x in outputs):
+        for group in groups(outputs, _is_known):
+            infer_group(group)
 
 
 def infer_group(group: Group, *, guessing: bool = False) -> None:
@@ -78,6 +92,22 @@ def infer_group(group: Group, *, guessing: bool = False) -> None:
                 break
     for node in group.nodes:
         infer(node, guessing=guessing)
+        node.inferred_at = _replacements
+    if group.is_loop:
+        _note_spare_axes(group)
+
+
+def _note_spare_axes(loop: Group) -> None:
+    """CNTK infers the weights after a loop before the state has grown, as by windowed attention."""
+    given = [_leading_ones(x) - x._spare_axes for x in loop.from_outside() if x.dynamic_axes]
+    for output in (x for node in loop.nodes for x in node.outputs):
+        output._spare_axes = max(_leading_ones(output) - max(given, default=0), 0)
+
+
+def _leading_ones(x: Variable) -> int:
+    return next(
+        (number for number, extent in enumerate(x.shape[:-1]) if extent != 1), len(x.shape[:-1])
+    )
 
 
 @contextmanager
@@ -114,6 +144,7 @@ def _copy_facts(source: Variable, target: Variable) -> None:
         source.dynamic_axes,
     )
     target.needs_gradient, target.is_sparse = source.needs_gradient, source.is_sparse
+    target._spare_axes = source._spare_axes
 
 
 def infer(node: FunctionNode, *, guessing: bool = False) -> None:
@@ -170,6 +201,8 @@ def _infer_primitive(node: FunctionNode) -> None:
         raise fail(f"{node.op} of shapes {shapes}: {reason}") from None
     for output, shape in zip(node.outputs, found, strict=True):
         output.shape, output.dynamic_axes = shape, axes
+        spare = max((x._spare_axes for x in node.inputs), default=0)
+        output._spare_axes = min(spare, _leading_ones(output))
 
 
 def _dynamic_axes(node: FunctionNode) -> tuple[Axis, ...]:
@@ -248,7 +281,7 @@ def _for_times(node: FunctionNode) -> Iterator[tuple[Variable, Shape]]:
         return
     split, kept = len(weights.shape) - node.attributes["output_rank"], node.attributes["infer_rank"]
     inner = (
-        x.shape[kept:]
+        x.shape[max(kept, x._spare_axes) :]
         if kept >= 0 and weights.shape[0] < 0
         else _filled(weights.shape[:split], x.shape)
     )

@@ -39,6 +39,11 @@ class BatchSequences:
         return any(x.min() != x.max() for x in self.lengths.values() if len(x))
 
     @property
+    def will_vary(self) -> bool:
+        """Whether the next minibatch's counts are likely to differ, so that they are symbols."""
+        return self.are_ragged or any(len(x) == 1 and x[0] > 1 for x in self.lengths.values())
+
+    @property
     def form(self) -> Hashable:
         """What a compiled graph depends on, beside the operands' types."""
         return tuple(self.lengths), tuple(self.resumed), tuple(self.carried), self.left is None

@@ -7,7 +7,7 @@ with its input or an attention model's work on the encoder's states.
 from collections.abc import Callable, Sequence
 
 from gradloom.frontends.cntk._graph.loops import Group, groups
-from gradloom.frontends.cntk._graph.nodes import FunctionNode, source
+from gradloom.frontends.cntk._graph.nodes import FunctionNode, in_order, source
 from gradloom.frontends.cntk._graph.rules import form_of
 from gradloom.frontends.cntk._graph.rules.sequence_rules import changes_axis
 from gradloom.frontends.cntk._running.quantized_blocks import is_quantized
@@ -33,6 +33,15 @@ def only_repeats(node: FunctionNode) -> bool:
 def read_by(node: FunctionNode) -> list[Variable]:
     unread = form_of(node.op).unread
     return [origin(x) for number, x in enumerate(node.inputs) if number not in unread]
+
+
+def shared_with(part: Variable, outputs: Sequence[Variable]) -> list[Variable]:
+    """What the rest of the graph reads of the values that are computed on the way to a part."""
+    early, whole = (in_order(list(map(origin, x)), operands=read_by) for x in ([part], outputs))
+    done = set(early)
+    later = (node for node in whole if node not in done and node.op != "Where")
+    read = dict.fromkeys([*map(origin, outputs), *(x for node in later for x in read_by(node))])
+    return [x for x in read if x._node in done and x.dynamic_axes]
 
 
 def schedule(outputs: Sequence[Variable], known: Callable[[Variable], bool]) -> list[Group]:

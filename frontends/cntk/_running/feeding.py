@@ -43,20 +43,17 @@ class Feed:
         return [*own, *values, *(x.array for x in self.sequences.operands())]
 
     def free_axes(self, batch: str | None = None) -> FreeAxes:
-        """The free extents of the operands, and the batch too if it is given a name.
-
-        The next minibatch of ragged sequences is sure to differ, so all its counts are free.
-        """
+        """The free extents of the operands, and the batch too if it is given a name."""
         free: dict[tuple[int, int], str | None] = {}
-        ragged, sparse = self.sequences.are_ragged, self.sparse()
+        varies, sparse = self.sequences.will_vary, self.sparse()
         inputs = [*self.arrays, *sparse]
         for number, variable in enumerate(inputs):
             if variable in sparse and sparse[variable].indices.shape[-1] > 1:
                 free[number, len(variable.shape)] = f"k{inputs.index(variable)}"
-            if (batch or ragged) and variable.dynamic_axes:
+            if (batch or varies) and variable.dynamic_axes:
                 free[number, 0] = batch or self.sequences.symbol(variable)
             free |= {(number, n): None for n, x in enumerate(variable.shape, 1) if x < 0}
-        counts = enumerate(self.sequences.operands() if ragged else (), len(inputs))
+        counts = enumerate(self.sequences.operands() if varies else (), len(inputs))
         return free | {(number, 0): operand.symbol for number, operand in counts}
 
     def result(self, variable: Variable, array: Array, as_numpy: bool = True) -> Any:

@@ -62,9 +62,9 @@ class Loop:
 
         def turn(carried: list[Value], slices: list[Value]) -> tuple[list[Value], list[Value]]:
             self._tick, is_real, *rows = slices
-            values = self._step([_oldest(x) for x in carried], rows)
+            values = self._step(list(map(_oldest, self._delays, carried)), rows)
             new = [
-                choose(is_real, _shifted(old, self._operand(node, 0, values)), old)
+                choose(is_real, _shifted(node, old, self._operand(node, 0, values)), old)
                 for node, old in zip(self._delays, carried, strict=True)
             ]
             return new, [self._rows(values[x]) for x in made]
@@ -73,9 +73,12 @@ class Loop:
             padded = [steps.padded(self._outer[x]) for x in self._sequences]
             sequences = [ops.Iota(steps.longest)(), steps.within(), *padded]
             backwards = self._delays[0].op == "FutureValue"
-            last, stacks = ops.scan(turn, self._starts(padded), sequences, reverse=backwards)
-            for node, state in zip(self._delays, () if backwards else last, strict=False):
-                walk.context(node).carry(state)
+            starts = self._starts(padded)
+            carried = list(map(_as_carried, starts))
+            last, stacks = ops.scan(turn, carried, sequences, reverse=backwards)
+            for node, start, state in zip(self._delays, starts, last, strict=True):
+                if not backwards:
+                    walk.context(node).carry(ops.reshape(state, start.shape))
             return dict(zip(made, map(steps.packed, stacks), strict=True))
 
     def _starts(self, padded: Sequence[Value]) -> list[Value]:
@@ -137,12 +140,18 @@ def _keeps_steps_apart(node: FunctionNode, training: bool) -> bool:
     return not form_of(node.op).axes and all(x.has_sequence_axis() for x in node.outputs)
 
 
-def _oldest(state: Value) -> Value:
-    first = state if state.shape[1] == 1 else ops.narrow(state, 1, 0, 1)
-    return ops.reshape(first, (state.shape[0], *state.shape[2:]))
+def _as_carried(past: Value) -> Value:
+    """One step needs no axis, and without it the update fuses with the work that leads to it."""
+    return ops.reshape(past, (past.shape[0], *past.shape[2:])) if past.shape[1] == 1 else past
 
 
-def _shifted(state: Value, x: Value) -> Value:
-    batch, count, *shape = state.shape
-    new = ops.broadcast(with_rank(x, state.rank), (batch, 1, *shape))
-    return new if count == 1 else ops.Concat(1)(ops.narrow(state, 1, 1, count - 1), new)
+def _oldest(node: FunctionNode, state: Value) -> Value:
+    return state if node.attributes["offset"] == 1 else _as_carried(ops.narrow(state, 1, 0, 1))
+
+
+def _shifted(node: FunctionNode, state: Value, x: Value) -> Value:
+    new, count = with_rank(x, state.rank), node.attributes["offset"]
+    if count == 1:
+        return ops.broadcast(new, state.shape)
+    new = ops.broadcast(new, (state.shape[0], 1, *state.shape[2:]))
+    return ops.Concat(1)(ops.narrow(state, 1, 1, count - 1), new)

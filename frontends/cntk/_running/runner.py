@@ -64,6 +64,7 @@ class _Identity(NamedTuple):
     inputs: tuple[Variable, ...]
     types: tuple[tuple[Shape, Any], ...]
     user_shapes: Hashable
+    sequences: Hashable
 
     @property
     def shapes(self) -> tuple[Shape, ...]:
@@ -81,6 +82,8 @@ class _Identity(NamedTuple):
             return recompiles.changed("the device", old.device, self.device)
         if old.key != self.key or old.inputs != self.inputs:
             return "other inputs, outputs, learners or another training mode are asked for"
+        if old.sequences != self.sequences:
+            return "sequences go on from the last minibatch in only one of the two calls"
         types = ([TensorType(DType.of(t), shape) for shape, t in x.types] for x in (old, self))
         reason = recompiles.changed_types(next(types), next(types), [x.name for x in self.inputs])
         return reason or "a user function gave results of other shapes"
@@ -168,9 +171,8 @@ class Runner:
         def identity() -> _Identity:
             types = tuple([(array.shape, array.dtype) for array in arrays])
             shapes = tuple(self.user_calls.shapes.items())
-            return _Identity(
-                (key, feed.sequences.form), selected_device(), tuple(feed.arrays), types, shapes
-            )
+            inputs, form = tuple(feed.arrays), feed.sequences.form
+            return _Identity(key, selected_device(), inputs, types, shapes, form)
 
         known, history = identity(), self._histories[key, *feed.arrays]
         history.calls += 1
@@ -187,7 +189,7 @@ class Runner:
         for number, variable in enumerate(like, len(arrays) - len(like)):
             first = arrays[number].ndim - len(variable.shape)
             free |= {(number, n): None for n, x in enumerate(variable.shape, first) if x < 0}
-            if first > 0 and variable.dynamic_axes and feed.sequences.are_ragged:
+            if first > 0 and variable.dynamic_axes and feed.sequences.will_vary:
                 free[number, 0] = feed.sequences.symbol(variable)
         work = self.trace(feed, arrays, key, free, history)
         written = work.lowering.written if self.user_calls.shapes else []

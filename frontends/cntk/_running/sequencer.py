@@ -4,6 +4,7 @@ Lengths that depend on values, as after `sequence.gather`, come from running jus
 first. So every extent of the main graph is exact, and a Trainer knows its count of samples.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -34,7 +35,7 @@ class Sequencer:
     def __init__(self) -> None:
         self._spans: dict[tuple[Variable, ...], Spans] = {}
         self._left: dict[FunctionNode, Array] = {}
-        self._ahead = Runner("lengths", _trace_ahead)
+        self._ahead = defaultdict[Variable, Runner](lambda: Runner("lengths", _trace_ahead))
         self._edits = runner.edit_count()
 
     def complete(self, feed: Feed, outputs: Sequence[Variable], training: bool) -> Feed:
@@ -51,8 +52,9 @@ class Sequencer:
             if axis in fed.resumed:
                 found.resumed[span] = fed.resumed[axis]
         self._resume(found)
-        for node in spans.measured:
-            self._measure(feed, node, training)
+        for node, shared in spans.measured.items():
+            # A gradient needs them computed again. Without one, a decoder's loop runs only once.
+            self._measure(feed, node, [] if training else shared, training)
         for node in spans.reconciled:
             _require_fit(found, node)
         return feed
@@ -67,12 +69,14 @@ class Sequencer:
                     )
                 found.carried[node] = state[np.maximum(found.resumed[span], 0)]
 
-    def _measure(self, feed: Feed, node: FunctionNode, training: bool) -> None:
+    def _measure(
+        self, feed: Feed, node: FunctionNode, shared: Sequence[Variable], training: bool
+    ) -> None:
         found, output = feed.sequences, node.outputs[0]
         if node.op == "Where":
             if (span := found.span(node.inputs[0])) is None:
                 raise refuse(bad_usage, node, f"a condition is a sequence, not {node.inputs[0]}")
-            counts = self._value(feed, node.inputs[0], training).reshape(-1)
+            counts = self._value(feed, node.inputs[0], training, shared).reshape(-1)
             numbers, lengths = _repeated_steps(node, counts, found.lengths[span])
             feed.arrays[output] = numbers.astype(output.dtype)
         else:
@@ -85,17 +89,23 @@ class Sequencer:
         elif not np.array_equal(found.lengths.setdefault(span, lengths), lengths):
             raise refuse(bad_value, node, "these sequences meet others of different lengths")
 
-    def _value(self, feed: Feed, variable: Variable, training: bool) -> Array:
+    def _value(
+        self, feed: Feed, variable: Variable, training: bool, shared: Sequence[Variable] = ()
+    ) -> Array:
+        """The shared values are computed with it, and join the feed."""
         given = feed.arrays.get(source(variable))
         if isinstance(given, np.ndarray):
             return given
-        return self._ahead.run(feed, key=(variable, training, False))[0]
+        others = [x for x in shared if x not in feed.arrays]
+        value, *rest = self._ahead[variable].run(feed, key=((variable, *others), training, False))
+        feed.arrays.update(zip(others, rest, strict=True))
+        return value
 
     def _asked_lengths(self, feed: Feed, node: FunctionNode, training: bool) -> Array:
         x, *asked = node.inputs
         most = x.shape[0]
         if most < 0:
-            most = int(self._ahead.run(feed, key=(x, training, True))[0])
+            most = int(self._ahead[x].run(feed, key=((x,), training, True))[0])
         lengths = self._value(feed, asked[0], training).reshape(-1) if asked else most
         if not np.all((lengths >= 0) & (lengths <= most)):
             raise refuse(bad_value, node, f"to_sequence has {most} steps, but lengths {lengths}")
@@ -109,11 +119,11 @@ def _require_fit(found: BatchSequences, node: FunctionNode) -> None:
 
 
 def _trace_ahead(lower: Lowering, _: list[Value], key: Any) -> list[Value]:
-    variable, training, only_extent = key
-    (value,) = lower([variable], training)
+    variables, training, only_extent = key
+    values = lower(variables, training)
     # The main run is to draw the same random numbers, and to advance the statistics once.
     tracing_frame().written.clear()
-    return [ops.constant(value.shape[1], DType.I64) if only_extent else value]
+    return [ops.constant(values[0].shape[1], DType.I64)] if only_extent else values
 
 
 def _repeated_steps(node: FunctionNode, counts: Array, lengths: Array) -> tuple[Array, Array]:

@@ -9,7 +9,7 @@ from gradloom.frontends.cntk._graph.loops import groups
 from gradloom.frontends.cntk._graph.nodes import FunctionNode, nested_nodes, source
 from gradloom.frontends.cntk._graph.rules import form_of
 from gradloom.frontends.cntk._graph.rules.sequence_rules import changes_axis
-from gradloom.frontends.cntk._running.dataflow import only_repeats
+from gradloom.frontends.cntk._running.dataflow import only_repeats, shared_with
 from gradloom.frontends.cntk._running.node_errors import refuse
 from gradloom.frontends.cntk.axis import Axis
 from gradloom.frontends.cntk.variables import Variable
@@ -28,8 +28,11 @@ class Spans:
     of_variable: dict[Variable, Axis]
     of_axis: dict[Axis, Axis]
     """For the axes of the inputs."""
-    measured: list[FunctionNode]
-    """The nodes whose results' lengths depend on values, each after those that it needs."""
+    measured: dict[FunctionNode, list[Variable]]
+    """The nodes whose results' lengths depend on values, each after those that it needs.
+
+    With each are the other values that computing its condition gives, and that the graph reads.
+    """
     reconciled: list[FunctionNode]
     """Those that take sequences from one axis to another."""
 
@@ -61,6 +64,6 @@ def find_spans(outputs: Sequence[Variable]) -> Spans:
     return Spans(
         {x: names.get(sets[source(x)], axis) for x, axis in axes.items()},
         {axis: names[sets[axis]] for _, axis in fed},
-        measured,
+        {x: shared_with(x.inputs[0], outputs) if x.op == "Where" else [] for x in measured},
         list(filter(changes_axis, nested_nodes(outputs))),
     )

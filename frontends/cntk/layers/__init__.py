@@ -1,6 +1,8 @@
 """cntk.layers."""
 # ruff: noqa: F401, F403
 
+import sys
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -55,6 +57,14 @@ __all__ = """
 __all__ += [
     x for part in (attention, blocks, cells, layers, recurrent, typing) for x in part.__all__
 ]
+
+
+class _Layers(ModuleType):
+    sequence = property(lambda _: sequence, lambda *_: None)
+    """It means the operators, even after `import cntk.layers.sequence` has assigned to it."""
+
+
+sys.modules[__name__].__class__ = _Layers
 
 
 def __getattr__(name: str) -> Any:

@@ -53,8 +53,8 @@ def AttentionModel(
 
     def over_all(encoder_hidden_state: Any, decoder_hidden_state: Any) -> Function:
         memory, real = sequence.unpack(encoder_hidden_state, 0).outputs
-        real = sequence.broadcast_as(ops.reshape(real, 1, 1), decoder_hidden_state)
-        scored = ops.element_select(real, scores(memory, decoder_hidden_state), _NEVER)
+        flags = sequence.broadcast_as(ops.reshape(real, 1, 1), decoder_hidden_state)
+        scored = ops.element_select(flags, scores(memory, decoder_hidden_state), _NEVER)
         return ops.alias(stabilized(ops.reshape(mean(memory, scored, 0), (), 0, 1)), name)
 
     def over_window(encoder_hidden_state: Any, decoder_hidden_state: Any) -> Function:

@@ -9,6 +9,7 @@ from gradloom.frontends.cntk.ops.functions import (
     BlockFunction,
     Function,
     as_function,
+    as_variables,
     block,
     function_of,
 )
@@ -44,16 +45,20 @@ def Label(name: str) -> Function:
 
 
 def _through(layer: Any, operands: list[Any]) -> list[Any]:
-    """A list is a chain, and a tuple gives each member the same operands."""
+    """A list is a chain. A tuple's members each take one of as many operands, or else all."""
     if isinstance(layer, list):
         for member in layer:
             operands = _through(member, operands)
         return operands
     if isinstance(layer, tuple):
-        return [output for member in layer for output in _through(member, operands)]
+        outputs = as_variables(operands)
+        is_paired = len(outputs) == len(layer) > 1 and all(_arity(x) == 1 for x in layer)
+        shares = [[x] for x in outputs] if is_paired else [operands] * len(layer)
+        return [y for pair in zip(layer, shares, strict=True) for y in _through(*pair)]
     if not callable(layer):
         raise bad_type(f"a layer must be callable, not {type(layer).__name__}")
-    return [layer(*operands)]
+    is_several = any(isinstance(x, Function) and len(x.outputs) > 1 for x in operands)
+    return [layer(*(as_variables(operands) if is_several else operands))]
 
 
 def _arity(layer: Any) -> int:

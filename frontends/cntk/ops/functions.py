@@ -12,7 +12,7 @@ import numpy as np
 from gradloom.frontends.cntk._graph import nodes
 from gradloom.frontends.cntk._graph.cloning import Cloner
 from gradloom.frontends.cntk._graph.nodes import Body, FunctionNode
-from gradloom.frontends.cntk._graph.shape_inference import make_node, refresh
+from gradloom.frontends.cntk._graph.shape_inference import after_replacing, catch_up, make_node
 from gradloom.frontends.cntk._modelfile import reading, writing
 from gradloom.frontends.cntk._running.evaluation import BackPropState, ForwardBackward
 from gradloom.frontends.cntk._running.feeding import feed
@@ -48,7 +48,10 @@ class ModelFormat(Enum):
 def as_variable(x: Any, dtype: Any = None) -> Variable:
     if isinstance(x, Function):
         return x.output
-    return x if isinstance(x, Variable) else Constant(x, dtype=dtype)
+    if not isinstance(x, Variable):
+        return Constant(x, dtype=dtype)
+    catch_up([x])
+    return x
 
 
 def as_variables(items: Any) -> list[Variable]:
@@ -166,7 +169,6 @@ class Function(Operators):
     # Structure
 
     uid = property(lambda self: self._node.uid)
-    outputs = property(lambda self: tuple(self._node.outputs))
     is_primitive = property(lambda self: self._primitive)
     is_composite = property(lambda self: not self._primitive)
     is_block = property(lambda self: self._node.body is not None)
@@ -201,13 +203,18 @@ class Function(Operators):
         note_edit([self._node])
 
     @property
+    def outputs(self) -> tuple[Variable, ...]:
+        catch_up(self._node.outputs)
+        return tuple(self._node.outputs)
+
+    @property
     def output(self) -> Variable:
         if len(self._node.outputs) != 1:
             raise bad_usage(f"this function has {len(self._node.outputs)} outputs; use .outputs")
-        return self._node.outputs[0]
+        return self.outputs[0]
 
     def _leaves(self, *, as_written: bool = False) -> list[Variable]:
-        return nodes.leaves(self._node.outputs, as_written=as_written)
+        return nodes.leaves(self.outputs, as_written=as_written)
 
     @property
     def inputs(self) -> tuple[Variable, ...]:
@@ -308,7 +315,8 @@ class Function(Operators):
             bound = self._bound(args, kwargs)
             if self.placeholders:
                 return self(*(Constant(bound[x]) for x in self.placeholders))
-            return self.eval(bound)
+            values = self.eval(bound)
+            return tuple(values[x] for x in self.outputs) if isinstance(values, dict) else values
         bound = self._bound([x for arg in args for x in as_variables(arg)], kwargs)
         mapping = {hole: as_variable(x) for hole, x in bound.items()}
         applied = self._cloned(Cloner("share", mapping, only_changed=True))
@@ -316,9 +324,11 @@ class Function(Operators):
         return applied
 
     def __rshift__(self, other: Any) -> Function:
-        result = as_function(
-            [f(self) for f in other] if isinstance(other, tuple) else other(*self.outputs)
-        )
+        if isinstance(other, tuple):
+            shares = self.outputs if len(self.outputs) == len(other) else [self] * len(other)
+            result = as_function([f(x) for f, x in zip(other, shares, strict=True)])
+        else:
+            result = as_function(other(*self.outputs))
         result._order = self._order
         return result
 
@@ -333,7 +343,7 @@ class Function(Operators):
         if self._node.op == "Combine":
             self._node.inputs = self._node.outputs = [mapping.get(x, x) for x in self._node.inputs]
         self._order = [y for y in (mapping.get(x, x) for x in self._order) if not y.is_output]
-        refresh(self._node.outputs)
+        after_replacing(self._node.outputs)
         note_edit(edited)
         return self
 

@@ -119,7 +119,7 @@ class Trainer(Evaluator):
     @staticmethod
     def _get_loss_metric(criterion: Any) -> tuple[Any, Any]:
         if isinstance(criterion, Function) and len(criterion.outputs) > 1:
-            criterion = criterion.outputs
+            criterion = tuple(as_function(x, x.name) for x in criterion.outputs)
         parts = tuple(criterion) if isinstance(criterion, list | tuple) else (criterion,)
         if len(parts) not in (1, 2):
             raise bad_value(
