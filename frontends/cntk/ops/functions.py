@@ -114,6 +114,25 @@ def BlockFunction(op_name: str, name: str) -> Callable[[Callable[..., Any]], Fun
     return decorate
 
 
+class _Values(tuple[Any, ...]):
+    """Those of several outputs. It is a tuple, as in CNTK, and also answers as `eval`'s dict."""
+
+    _by_output: dict[Variable, Any]
+
+    @staticmethod
+    def of(outputs: Sequence[Variable], by_output: dict[Variable, Any]) -> _Values:
+        values = _Values(by_output[x] for x in outputs)
+        values._by_output = by_output
+        return values
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._by_output[key] if isinstance(key, Variable) else super().__getitem__(key)
+
+    keys = property(lambda self: self._by_output.keys)
+    values = property(lambda self: self._by_output.values)
+    items = property(lambda self: self._by_output.items)
+
+
 class Function(Operators):
     _node: FunctionNode
     _primitive = False
@@ -316,7 +335,7 @@ class Function(Operators):
             if self.placeholders:
                 return self(*(Constant(bound[x]) for x in self.placeholders))
             values = self.eval(bound)
-            return tuple(values[x] for x in self.outputs) if isinstance(values, dict) else values
+            return _Values.of(self.outputs, values) if isinstance(values, dict) else values
         bound = self._bound([x for arg in args for x in as_variables(arg)], kwargs)
         mapping = {hole: as_variable(x) for hole, x in bound.items()}
         applied = self._cloned(Cloner("share", mapping, only_changed=True))

@@ -61,7 +61,7 @@ def test_every_signature_trains_alike(make):
 def test_loss_and_metric_are_told_apart():
     net = Network()
     loss, metric = C.Trainer._get_loss_metric(C.combine([net.ce, net.pe]))
-    assert (loss, metric) == (net.ce.output, net.pe.output)
+    assert (loss.output, metric.output) == (net.ce.output, net.pe.output)
     assert C.Trainer._get_loss_metric(net.ce) == (net.ce, None)
 
 
