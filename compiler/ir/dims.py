@@ -472,10 +472,10 @@ def _lowest(extent: Dim) -> float:
 
 
 def _lowest_sum(terms: Mapping[Monomial, Any]) -> Any:
-    return sum(n * _monomial_bounds(monomial)[n < 0] for monomial, n in terms.items() if n)
+    return sum(n * monomial_bounds(monomial)[n < 0] for monomial, n in terms.items() if n)
 
 
-def _monomial_bounds(monomial: Monomial) -> tuple[float, float]:
+def monomial_bounds(monomial: Monomial) -> tuple[float, float]:
     return reduce(product_bounds, [(1, 1), *map(_factor_bounds, monomial)])
 
 

@@ -73,9 +73,12 @@ class Scaled(Atom):
     factors: Monomial
     atom: Atom | None = None
 
+    def __hash__(self) -> int:
+        return hash((self.atom, *[factor.text for factor in self.factors]))
+
     @property
     def bounds(self) -> Bounds:
-        scale = dims.bounds(dims.from_terms({self.factors: 1}))
+        scale = dims.monomial_bounds(self.factors)
         return dims.product_bounds(scale, self.atom.bounds) if self.atom else scale
 
     def leaves(self) -> set[Atom]:

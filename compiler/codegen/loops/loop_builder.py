@@ -100,8 +100,11 @@ class LoopBuilder:
         """An instruction that depends on nothing but its operands."""
         depth = floor
         for arg in args:
-            depth = max(depth, arg.depth)
-        scope, key = self._scopes[depth], (op, dtype, lanes, args, repr(detail))
+            if arg.depth > depth:
+                depth = arg.depth
+        # As text, so that 0.0 and -0.0 differ, and a NaN equals itself.
+        key = op, dtype, lanes, args, None if detail is None else repr(detail)
+        scope = self._scopes[depth]
         expr = scope.known.get(key)
         if expr is None:
             expr = scope.known[key] = Expr(self, op, dtype, lanes, args, detail, depth)
@@ -138,8 +141,10 @@ class LoopBuilder:
 
     def apply(self, op: str, *operands: Expr | float, detail: Any = None) -> Expr:
         """An elementwise instruction. Scalars spread, and numbers take the last operand's type."""
-        exprs = [x for x in operands if isinstance(x, Expr)]
-        dtype, lanes = exprs[-1].dtype, max(x.lanes for x in exprs)
+        lanes = 1
+        for x in operands:
+            if isinstance(x, Expr):
+                dtype, lanes = x.dtype, x.lanes if x.lanes > lanes else lanes
         args = [
             self.splat(x, lanes) if isinstance(x, Expr) else self.constant(x, dtype, lanes)
             for x in operands
@@ -214,8 +219,16 @@ class LoopBuilder:
         return Index.of(Lane(self.width, Index.of(self.width if active is None else active)))
 
     def value(self, index: Integer) -> Expr:
-        """Sums the terms outermost first, so that each partial sum leaves the loops that it can."""
         index = Index.of(index)
+        for scope in reversed(self._scopes):
+            if found := scope.known.get(index):
+                return found
+        found = self._sum(index)
+        self._scopes[found.depth].known[index] = found
+        return found
+
+    def _sum(self, index: Index) -> Expr:
+        """Sums the terms outermost first, so that each partial sum leaves the loops that it can."""
         if any(type(atom) is Scaled for atom in index.terms):
             pairs = (index - index.constant).coefficients().items()
             terms = [(self._atom(a), n) if a else (self._extent(n), 1) for a, n in pairs if n != 0]
