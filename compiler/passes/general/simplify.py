@@ -6,9 +6,10 @@ from gradloom.compiler.passes.general.canonicalize import algebra
 from gradloom.compiler.passes.general.cse import cse
 from gradloom.compiler.passes.general.fold_constants import fold_constants
 from gradloom.compiler.passes.general.join_pads import join_pads
+from gradloom.compiler.passes.general.one_hot_sums import one_hot_sums
 from gradloom.compiler.passes.rewrite import RuleSet
 
-_rules = RuleSet(algebra, fold_constants)
+_rules = RuleSet(algebra, one_hot_sums, fold_constants)
 
 
 def simplify(graph: Graph, context: PassContext) -> None:

@@ -12,7 +12,7 @@ from gradloom.frontends.mindspore._core.tensors import Tensor, operation
 from gradloom.frontends.mindspore.ops.function import math_func, reduce_func
 from gradloom.frontends.mindspore.ops.function._precision import in_float32
 from gradloom.frontends.mindspore.ops.function.activation_func import log_softmax, relu, softplus
-from gradloom.frontends.mindspore.ops.function.array_func import reshape, select
+from gradloom.frontends.mindspore.ops.function.array_func import cast, reshape, select
 
 _REDUCTIONS = ("none", "mean", "sum")
 
@@ -25,22 +25,32 @@ def _reduced(loss: Tensor, reduction: str) -> Tensor:
 
 
 @operation
-def _class_targets(logits: Value, labels: Value, axis: int, ignored: int | None = None) -> Value:
-    """One-hot labels in the logits' shape. A label that names no class stops the run."""
+def _class_mask(logits: Value, labels: Value, axis: int, ignored: int | None = None) -> Value:
+    """One-hot, in the logits' shape. A label that names no class stops the run."""
     axis = numeric.axis_of(axis, logits.rank)
     classes = logits.shape[axis]
     if labels.shape != logits.shape[:axis] + logits.shape[axis + 1 :]:
         raise bad_value(f"labels of {labels.type} do not match logits of {logits.type}")
-    hot, wide = ops.one_hot(labels, classes, axis), ops.cast(labels, DType.I64)
+    hot = ops.one_hot(labels, classes, axis)
     valid = ops.cast(labels, DType.U64) < classes  # A negative label becomes a huge one.
     if ignored is not None:
-        valid = valid | ops.equal(wide, ignored)
-        hot = hot & ~numeric.expand(ops.equal(wide, ignored), axis)
+        valid = valid | ops.equal(ops.cast(labels, DType.I64), ignored)
     message = f"a label is negative or {classes} or more, but the network gives {classes} classes"
     if dims.is_symbolic(classes):
         message = "a label is negative, or beyond the classes that the network gives"
     ops.Check(message).emit(ops.reduce_all(valid))
-    return ops.cast(hot, logits.dtype)
+    return hot
+
+
+def _class_targets(logits: Tensor, labels: Tensor, axis: int) -> Tensor:
+    return cast(_class_mask(logits, labels, axis), logits.dtype)
+
+
+@operation
+def _at_labels(x: Value, mask: Value, labels: Value, axis: int, ignored: int) -> Value:
+    """For each label, that class's element of what broadcasts to its mask. 0 if it is ignored."""
+    picked = ops.reduce_sum(ops.select(mask, x, 0), (axis,))
+    return ops.select(ops.equal(ops.cast(labels, DType.I64), ignored), 0, picked)
 
 
 @operation
@@ -66,16 +76,23 @@ def _class_loss(
     smoothing: float,
 ) -> Tensor:
     axis = min(1, logarithms.ndim - 1)
-    weights = 1 if weight is None else reshape(weight, -1, (1,) * (logarithms.ndim - axis - 1))
-    soft = target._type.dtype.is_float and target.shape == logarithms.shape
-    shares = target if soft else _class_targets(logarithms, target, axis, ignore_index)
-    spread = 1 if soft else reduce_func.sum(shares, axis, True)
-    smoothed = shares * (1 - smoothing) + spread * (smoothing / logarithms.shape[axis])
-    # A class without a share must not turn a logarithm of minus infinity into NaN.
-    losses = -reduce_func.sum(select(smoothed == 0, 0, logarithms) * smoothed * weights, axis)
-    if soft or reduction != "mean":
+    one = Tensor(1, logarithms.dtype)
+    weights = one if weight is None else reshape(weight, -1, (1,) * (logarithms.ndim - axis - 1))
+    spread = smoothing / logarithms.shape[axis]
+    if target._type.dtype.is_float and target.shape == logarithms.shape:
+        shares = target * (1 - smoothing) + spread
+        # A class without a share must not turn a logarithm of minus infinity into NaN.
+        terms = select(shares == 0, 0, logarithms) * shares * weights
+        return _reduced(-reduce_func.sum(terms, axis), reduction)
+    labels = _class_mask(logarithms, target, axis, ignore_index), target, axis, ignore_index
+    terms = logarithms * weights
+    losses = -_at_labels(terms, *labels)
+    if smoothing != 0:
+        everywhere = reduce_func.sum(terms, axis) * _at_labels(one, *labels)
+        losses = losses * (1 - smoothing) - everywhere * spread
+    if reduction != "mean":
         return _reduced(losses, reduction)
-    total = reduce_func.sum(shares * weights)
+    total = reduce_func.sum(_at_labels(weights, *labels))
     return reduce_func.sum(losses) / select(total == 0, 1, total)
 
 

@@ -296,7 +296,8 @@ def BinaryCrossEntropy(
 def NLLLoss(
     x: Tensor, labels: Tensor, weight: Tensor, *, reduction: str = "mean", ignore_index: int = -100
 ) -> tuple[Tensor, Tensor]:
-    total = F.sum(loss_func._class_targets(x, labels, 1, ignore_index) * weight)
+    mask = loss_func._class_mask(x, labels, 1, ignore_index)
+    total = F.sum(loss_func._at_labels(weight, mask, labels, 1, ignore_index))
     return F.nll_loss(x, labels, weight, ignore_index, reduction), total
 
 
