@@ -23,6 +23,7 @@ from gradloom.compiler.passes.general.sink_dataset import sink_dataset
 from gradloom.compiler.passes.loops.optimize_scans import has_scans, optimize_scans
 from gradloom.compiler.passes.lowering.assign_layout import assign_layout
 from gradloom.compiler.passes.lowering.fuse_kernels import fuse_kernels, kernel_for_each_node
+from gradloom.compiler.passes.lowering.move_views import move_views
 from gradloom.compiler.passes.lowering.place_on_host import place_on_host
 from gradloom.compiler.passes.lowering.schedule import schedule
 from gradloom.compiler.passes.quantization.fold_batch_norm import fold_batch_norm, leave_unfolded
@@ -52,6 +53,7 @@ PASSES: dict[str, Pass] = {
     "dce": dce,
     "simplify": simplify,
     "decompose": decompose,
+    "move-views": move_views,
     "place-on-host": place_on_host,
     "overlap-allreduce": overlap_allreduce,
     "assign-layout": assign_layout,
@@ -64,6 +66,7 @@ FORWARD = ("canonicalize", "fold-batch-norm", "insert-fake-quant")
 
 LOWERING = (
     "decompose",
+    "move-views",
     "simplify",
     "overlap-allreduce",
     "assign-layout",
@@ -117,7 +120,7 @@ def device_passes(target: TargetInfo) -> list[str]:
     """What follows the graph passes."""
     if not target.generates_kernels:
         return []
-    return [*LOWERING[:2], *(["place-on-host"] if target.has_own_memory else []), *LOWERING[2:]]
+    return [*LOWERING[:3], *(["place-on-host"] if target.has_own_memory else []), *LOWERING[3:]]
 
 
 def run_passes(

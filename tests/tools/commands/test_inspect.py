@@ -106,7 +106,7 @@ def test_a_stage_is_chosen_by_number_or_name(inspect, lowered):
     for wanted in "5", "05", "autodiff", "05-autodiff":
         assert inspect("dump", "--stage", wanted, "--json").json["stage"] == "05-autodiff"
     assert load(Path("dump")).find("0").name == "traced"
-    assert load(Path("dump")).find("simplify").label == "14-simplify"
+    assert load(Path("dump")).find("simplify").label == "15-simplify"
     assert "it has 00-traced, 01-canonicalize" in inspect("dump", "--stage", "fold").refusal
 
 
