@@ -1,5 +1,6 @@
 """Cuts long sequences into pieces that follow one another through the minibatches."""
 
+import itertools
 from collections import deque
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -38,7 +39,7 @@ class Slots:
 
     def __init__(self, source: Minibatches, length: int) -> None:
         self._source, self.length = source, length
-        self._slots: list[_Rest | None] = []
+        self._slots: list[deque[_Rest]] = []
         self._waiting: deque[_Rest] = deque()
 
     def clear(self) -> None:
@@ -48,8 +49,9 @@ class Slots:
     def take(self, slots: int, parts: int, part: int) -> Minibatch:
         self._resize(slots)
         pieces: list[_Piece] = []
-        for number in range(slots):
-            self._serve(number, pieces, MinibatchRequest(1, parts, part))
+        for slot in self._slots:
+            self._fill(slot, MinibatchRequest(1, parts, part))
+            self._serve(slot, pieces)
         lengths = np.array([piece.length for piece in pieces])
         streams = {
             name: Steps(concatenate([piece.streams[name] for piece in pieces]), lengths)
@@ -60,20 +62,27 @@ class Slots:
 
     def _resize(self, slots: int) -> None:
         """What is left in a slot that goes away is served later, as a sequence of its own."""
-        for rest in filter(None, self._slots[slots:]):
+        for rest in itertools.chain.from_iterable(self._slots[slots:]):
             rest.follows = STARTS
             self._waiting.append(rest)
-        self._slots = (self._slots + [None] * slots)[:slots]
+        self._slots = self._slots[:slots] + [deque() for _ in range(slots - len(self._slots))]
 
-    def _serve(self, number: int, pieces: list[_Piece], request: MinibatchRequest) -> None:
+    def _fill(self, slot: deque[_Rest], request: MinibatchRequest) -> None:
+        """Until it has more than this minibatch needs, which is how CNTK deals sequences out."""
+        while sum(x.length for x in slot) <= self.length and (rest := self._next(request)):
+            slot.append(rest)
+
+    def _serve(self, slot: deque[_Rest], pieces: list[_Piece]) -> None:
         room = self.length
-        while room and (rest := self._slots[number] or self._next(request)):
+        while room and slot:
+            rest = slot.popleft()
             count, is_last = min(room, rest.length), rest.length <= room
+            if not is_last:
+                left = {name: steps[count:] for name, steps in rest.streams.items()}
+                slot.appendleft(_Rest(left, rest.length - count, rest.ends_sweep, len(pieces)))
             served = {name: steps[:count] for name, steps in rest.streams.items()}
-            left = {name: steps[count:] for name, steps in rest.streams.items()}
-            after = _Rest(left, rest.length - count, rest.ends_sweep, follows=len(pieces))
             pieces.append(_Piece(served, count, rest.follows, is_last and rest.ends_sweep))
-            self._slots[number], room = None if is_last else after, room - count
+            room -= count
 
     def _next(self, request: MinibatchRequest) -> _Rest | None:
         if self._waiting:

@@ -46,7 +46,7 @@ class UserRecords(Records):
         # Not in the background: the script's class may not be safe to call from another thread.
         wanted = np.unique(np.searchsorted(self.chunk_starts, numbers, "right") - 1).tolist()
         self._kept = {number: self._kept.get(number) or self._read(number) for number in wanted}
-        return _Held(self.chunk_starts[wanted], list(self._kept.values()))
+        return _HeldChunks(self.chunk_starts[wanted], list(self._kept.values()))
 
     def _read(self, number: int) -> _Chunk:
         given, call = self._source.get_chunk(number), f"{self.name}.get_chunk({number})"
@@ -60,7 +60,7 @@ class UserRecords(Records):
         return chunk
 
 
-class _Held(LoadedRecords):
+class _HeldChunks(LoadedRecords):
     def __init__(self, starts: Array, chunks: Sequence[_Chunk]) -> None:
         self._starts, self._chunks = starts, chunks
         self._lengths = {

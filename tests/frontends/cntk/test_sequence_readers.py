@@ -60,7 +60,7 @@ def test_no_step_is_lost_when_the_slots_become_fewer():
 def test_partitions_share_out_the_slots():
     sources = [counting([2] * 6, truncation_length=2) for _ in range(2)]
     found = [pieces(x, 6, num_data_partitions=2, partition_index=n) for n, x in enumerate(sources)]
-    assert found == [[[0, 1], [20, 21]], [[10, 11]]]
+    assert found == [[[0, 1], [40, 41]], [[10, 11]]]
 
 
 def test_a_restored_source_starts_every_slot():
