@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gradloom.frontends.cntk._graph.loops import Group, groups
+from gradloom.frontends.cntk._graph.loops import NodeGroup, groups
 from gradloom.frontends.cntk._graph.nodes import Body, FunctionNode
 from gradloom.frontends.cntk._graph.shape_inference import infer_group, make_node
 from gradloom.frontends.cntk.variables import Constant, Parameter, Variable, _Stored
@@ -28,7 +28,7 @@ class Cloner:
                 self._group(group)
         return [self.variable(x) for x in start]
 
-    def _group(self, group: Group) -> None:
+    def _group(self, group: NodeGroup) -> None:
         """A loop is made open, and closed once all its nodes exist."""
         copies = []
         for node in group.nodes:
@@ -42,7 +42,7 @@ class Cloner:
         if group.is_loop:
             for node, copy in zip(group.nodes, copies, strict=True):
                 copy.inputs = list(map(self.variable, node.inputs))
-            infer_group(Group(copies, is_loop=True))
+            infer_group(NodeGroup(copies, is_loop=True))
 
     def _is_still_to_come(self, old: Variable) -> bool:
         return old.is_output and old not in self.mapping

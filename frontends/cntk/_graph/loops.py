@@ -11,7 +11,7 @@ from gradloom.frontends.cntk.variables import Variable
 DELAYS = ("PastValue", "FutureValue")
 
 
-class Group(NamedTuple):
+class NodeGroup(NamedTuple):
     """One node, or all those of a loop, each after what it reads of the same step."""
 
     nodes: list[FunctionNode]
@@ -25,20 +25,20 @@ def groups(
     start: Sequence[Variable],
     known: Callable[[Variable], bool] = lambda _: False,
     operands: Operands = own_inputs,
-) -> list[Group]:
+) -> list[NodeGroup]:
     """As `in_order`, with the nodes of each loop together."""
     place = {node: number for number, node in enumerate(in_order(start, known, operands))}
     edges = [(x._node, node) for node in place for x in operands(node) if x._node and not known(x)]
     if all(place[first] < place[second] for first, second in edges):
-        return [Group([node]) for node in place]
+        return [NodeGroup([node]) for node in place]
     graph = nx.DiGraph(edges)
     parts = [sorted(x, key=place.__getitem__) for x in nx.strongly_connected_components(graph)]
     parts += [[node] for node in place if node not in graph]
     parts.sort(key=lambda part: place[part[-1]])
     return [
-        Group(_within_a_step(part, known, operands), is_loop=True)
+        NodeGroup(_within_a_step(part, known, operands), is_loop=True)
         if len(part) > 1 or graph.has_edge(part[0], part[0])
-        else Group(part)
+        else NodeGroup(part)
         for part in parts
     ]
 

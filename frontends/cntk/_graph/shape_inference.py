@@ -13,7 +13,7 @@ import numpy as np
 
 from gradloom.compiler.errors import GradloomError, OpError
 from gradloom.compiler.ir import Builder, DType, Graph, Shape, TensorType
-from gradloom.frontends.cntk._graph.loops import DELAYS, Group, groups
+from gradloom.frontends.cntk._graph.loops import DELAYS, NodeGroup, groups
 from gradloom.frontends.cntk._graph.nodes import Body, FunctionNode, nested_nodes
 from gradloom.frontends.cntk._graph.rules import RULES, Context, form_of, looping_rules
 from gradloom.frontends.cntk.axis import Axis
@@ -79,7 +79,7 @@ def catch_up(outputs: Sequence[Variable]) -> None:
             infer_group(group)
 
 
-def infer_group(group: Group, *, guessing: bool = False) -> None:
+def infer_group(group: NodeGroup, *, guessing: bool = False) -> None:
     """A loop's shapes start from its initial states', and go round until they stay the same."""
     if group.is_loop and (guessing or all(map(_is_known, group.from_outside()))):
         outputs = [x for node in group.nodes for x in node.outputs]
@@ -97,7 +97,7 @@ def infer_group(group: Group, *, guessing: bool = False) -> None:
         _note_spare_axes(group)
 
 
-def _note_spare_axes(loop: Group) -> None:
+def _note_spare_axes(loop: NodeGroup) -> None:
     """CNTK infers the weights after a loop before the state has grown, as by windowed attention."""
     given = [_leading_ones(x) - x._spare_axes for x in loop.from_outside() if x.dynamic_axes]
     for output in (x for node in loop.nodes for x in node.outputs):
@@ -111,7 +111,7 @@ def _leading_ones(x: Variable) -> int:
 
 
 @contextmanager
-def _settling_nothing(group: Group) -> Iterator[None]:
+def _settling_nothing(group: NodeGroup) -> Iterator[None]:
     """A guess must not fix the shape of a parameter, nor draw its values."""
     inner = (x for node in group.nodes if node.body for x in nested_nodes(node.body.outputs))
     operands = (x for node in (*group.nodes, *inner) for x in node.inputs)

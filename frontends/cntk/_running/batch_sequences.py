@@ -12,7 +12,7 @@ from gradloom.frontends.cntk.axis import Axis
 from gradloom.frontends.cntk.variables import Variable
 
 
-class Operand(NamedTuple):
+class SequenceOperand(NamedTuple):
     key: Hashable
     array: Array
     symbol: str
@@ -57,18 +57,20 @@ class BatchSequences:
         number = list(self.lengths).index(span)
         return f"{letter}{number + 1}" if number else letter
 
-    def operands(self) -> Iterator[Operand]:
+    def operands(self) -> Iterator[SequenceOperand]:
         for span, given in self.lengths.items():
             lengths, rows = given.astype(np.int32), self._symbol("n", span)
             starts = np.cumsum(lengths, dtype=np.int32) - lengths
             owners = np.repeat(np.arange(len(lengths), dtype=np.int32), lengths)
             numbers = np.arange(len(owners), dtype=np.int32) - starts[owners]
-            yield Operand((span, "lengths"), lengths, "b")
-            yield Operand((span, "starts"), starts, "b")
-            yield Operand((span, "owners"), owners, rows)
-            yield Operand((span, "numbers"), numbers, rows)
+            yield SequenceOperand((span, "lengths"), lengths, "b")
+            yield SequenceOperand((span, "starts"), starts, "b")
+            yield SequenceOperand((span, "owners"), owners, rows)
+            yield SequenceOperand((span, "numbers"), numbers, rows)
             # A symbol gets its value from an axis of some input.
             ticks = np.zeros(lengths.max(initial=0), np.int32)
-            yield Operand((span, "ticks"), ticks, self._symbol("t", span))
-        yield from (Operand((span, "goes on"), x >= 0, "b") for span, x in self.resumed.items())
-        yield from (Operand(node, state, "b") for node, state in self.carried.items())
+            yield SequenceOperand((span, "ticks"), ticks, self._symbol("t", span))
+        yield from (
+            SequenceOperand((span, "goes on"), x >= 0, "b") for span, x in self.resumed.items()
+        )
+        yield from (SequenceOperand(node, state, "b") for node, state in self.carried.items())

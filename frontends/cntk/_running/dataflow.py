@@ -6,7 +6,7 @@ with its input or an attention model's work on the encoder's states.
 
 from collections.abc import Callable, Sequence
 
-from gradloom.frontends.cntk._graph.loops import Group, groups
+from gradloom.frontends.cntk._graph.loops import NodeGroup, groups
 from gradloom.frontends.cntk._graph.nodes import FunctionNode, in_order, source
 from gradloom.frontends.cntk._graph.rules import form_of
 from gradloom.frontends.cntk._graph.rules.sequence_rules import changes_axis
@@ -44,5 +44,5 @@ def shared_with(part: Variable, outputs: Sequence[Variable]) -> list[Variable]:
     return [x for x in read if x._node in done and x.dynamic_axes]
 
 
-def schedule(outputs: Sequence[Variable], known: Callable[[Variable], bool]) -> list[Group]:
+def schedule(outputs: Sequence[Variable], known: Callable[[Variable], bool]) -> list[NodeGroup]:
     return groups(list(map(origin, outputs)), known, read_by)

@@ -7,8 +7,8 @@ from typing import Any
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, DType, TensorType, Value
 from gradloom.frontends.cntk._graph.nodes import FunctionNode, source
-from gradloom.frontends.cntk._graph.rules import Steps
-from gradloom.frontends.cntk._graph.rules.steps import merged
+from gradloom.frontends.cntk._graph.rules import SequenceSteps
+from gradloom.frontends.cntk._graph.rules.sequence_steps import merged
 from gradloom.frontends.cntk._running.batch_sequences import BatchSequences
 from gradloom.frontends.cntk._running.feeding import Feed
 from gradloom.frontends.cntk._running.node_errors import refuse
@@ -26,11 +26,11 @@ def _swapped(x: Value) -> Value:
     return ops.transpose(x, (1, 0, *range(2, x.rank)))
 
 
-class _FullSteps(Steps):
+class _FullSteps(SequenceSteps):
     """Without padding, every move between rows and steps is a view."""
 
     @staticmethod
-    def of(batch: int, length: int) -> Steps:
+    def of(batch: int, length: int) -> SequenceSteps:
         owners, numbers = (
             merged(ops.broadcast(ops.positions(count, axis, 2), (batch, length)))
             for axis, count in enumerate((batch, length))
@@ -62,9 +62,9 @@ class _FullSteps(Steps):
 
 @dataclass
 class _FullSequences(TracedSequences):
-    by_span: dict[Axis | None, Steps] = field(default_factory=dict)
+    by_span: dict[Axis | None, SequenceSteps] = field(default_factory=dict)
 
-    def steps(self, variable: Variable) -> Steps:
+    def steps(self, variable: Variable) -> SequenceSteps:
         return self.by_span.get(self.batch.span(variable)) or super().steps(variable)
 
     def add(self, variable: Variable, batch: int, length: int) -> None:

@@ -14,7 +14,7 @@ from gradloom.frontends.cntk._graph.nodes import FunctionNode
 from gradloom.frontends.cntk._graph.rules import form_of
 from gradloom.frontends.cntk._graph.rules.registry import with_rank
 from gradloom.frontends.cntk._graph.rules.sequence_rules import history
-from gradloom.frontends.cntk._graph.rules.steps import choose
+from gradloom.frontends.cntk._graph.rules.sequence_steps import choose
 from gradloom.frontends.cntk._running.dataflow import origin, read_by
 from gradloom.frontends.cntk._running.node_errors import refuse
 from gradloom.frontends.cntk.variables import Variable
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from gradloom.frontends.cntk._running.node_lowering import Walk
 
 
-class Loop:
+class LoopLowering:
     """Each delay carries (sequence, offset, ...), and keeps that once its sequence has ended."""
 
     def __init__(self, nodes: Sequence[FunctionNode], walk: Walk) -> None:

@@ -12,9 +12,9 @@ from gradloom.compiler import ops
 from gradloom.compiler.errors import OpError
 from gradloom.compiler.ir import DType, Location, Shape, Value, located
 from gradloom.frontends.cntk._graph.nodes import FunctionNode, in_order
-from gradloom.frontends.cntk._graph.rules import RULES, Context, Steps, form_of
+from gradloom.frontends.cntk._graph.rules import RULES, Context, SequenceSteps, form_of
 from gradloom.frontends.cntk._running.dataflow import origin, read_by, schedule
-from gradloom.frontends.cntk._running.loop_lowering import Loop
+from gradloom.frontends.cntk._running.loop_lowering import LoopLowering
 from gradloom.frontends.cntk._running.node_errors import refuse
 from gradloom.frontends.cntk._running.quantized_blocks import lower_block
 from gradloom.frontends.cntk._running.sparse_lowering import SparseValues
@@ -77,7 +77,7 @@ class Walk:
             if group.is_loop:
                 later = (node for other in groups[number + 1 :] for node in other.nodes)
                 wanted = {*map(origin, variables), *(x for node in later for x in read_by(node))}
-                self.known.update(Loop(group.nodes, self).lower(wanted))
+                self.known.update(LoopLowering(group.nodes, self).lower(wanted))
                 continue
             (node,) = group.nodes
             with self.at(node):
@@ -184,7 +184,7 @@ class _Lowered(Context):
     def uniform(self, stream: RandomStream, shape: Shape) -> Value:
         return self._draw(stream, shape)
 
-    def steps(self, operand: int | None = None) -> Steps:
+    def steps(self, operand: int | None = None) -> SequenceSteps:
         variable = self.node.outputs[0] if operand is None else self.node.inputs[operand]
         if not variable.has_sequence_axis():
             raise refuse(bad_usage, self.node, f"{self.node.op} needs a sequence, not {variable}")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from gradloom.compiler.ir import Value
 from gradloom.frontends.cntk._graph.nodes import FunctionNode
-from gradloom.frontends.cntk._graph.rules import Steps
+from gradloom.frontends.cntk._graph.rules import SequenceSteps
 from gradloom.frontends.cntk._running.batch_sequences import BatchSequences
 from gradloom.frontends.cntk.variables import Variable
 from gradloom.frontends.common.script.location import bad_usage, bad_value
@@ -19,12 +19,12 @@ class TracedSequences:
     left: dict[FunctionNode, Value] = field(default_factory=dict)
     """What each past_value leaves for the next minibatch."""
 
-    def steps(self, variable: Variable) -> Steps:
+    def steps(self, variable: Variable) -> SequenceSteps:
         span = self.batch.span(variable)
         if span not in self.batch.lengths:
             raise bad_value(f"no data gives the lengths of the sequences of {variable}")
         parts = {x: self.values[span, x] for x in ("lengths", "starts", "owners", "numbers")}
-        return Steps(**parts, longest=self.values[span, "ticks"].shape[0])
+        return SequenceSteps(**parts, longest=self.values[span, "ticks"].shape[0])
 
     def carried(self, node: FunctionNode) -> tuple[Value, Value] | None:
         span = self.batch.span(node.outputs[0])

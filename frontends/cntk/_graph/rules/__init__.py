@@ -10,6 +10,6 @@ from gradloom.frontends.cntk._graph.rules import (  # noqa: F401 - They fill RUL
     window_rules,
 )
 from gradloom.frontends.cntk._graph.rules.registry import RULES, Context, form_of
-from gradloom.frontends.cntk._graph.rules.steps import Steps
+from gradloom.frontends.cntk._graph.rules.sequence_steps import SequenceSteps
 
-__all__ = ["RULES", "Context", "Steps", "form_of"]
+__all__ = ["RULES", "Context", "SequenceSteps", "form_of"]

@@ -7,7 +7,7 @@ from gradloom.compiler.ir import DType, TensorType, Value
 from gradloom.compiler.ops.type_rules import require
 from gradloom.frontends.cntk._graph.nodes import FunctionNode
 from gradloom.frontends.cntk._graph.rules.registry import Context, rule, unbatched
-from gradloom.frontends.cntk._graph.rules.steps import Steps
+from gradloom.frontends.cntk._graph.rules.sequence_steps import SequenceSteps
 from gradloom.frontends.common.arrays import ctc, edit_distance, numeric, packed_weights, recurrence
 from gradloom.frontends.common.script.location import bad_usage
 
@@ -22,12 +22,12 @@ _IMPOSSIBLE = 1e11
 """The loss of labels that no path fits."""
 
 
-def _steps(context: Context, x: Value) -> Steps:
+def _steps(context: Context, x: Value) -> SequenceSteps:
     """Those of the first operand. Without a sequence axis, each sample is a sequence of one."""
     if context.node.inputs[0].has_sequence_axis():
         return context.steps(0)
     rows = ops.Iota(x.shape[0])()
-    return Steps(ops.full(rows.type, 1), rows, rows, ops.full(rows.type, 0), 1)
+    return SequenceSteps(ops.full(rows.type, 1), rows, rows, ops.full(rows.type, 0), 1)
 
 
 def stack_of(node: FunctionNode) -> packed_weights.Stack:
@@ -109,7 +109,9 @@ def _constrained(
     return paths._replace(opens=opens, closes=closes)
 
 
-def _tokens(steps: Steps, x: Value, squash: bool, ignored: Sequence[int]) -> edit_distance.Tokens:
+def _tokens(
+    steps: SequenceSteps, x: Value, squash: bool, ignored: Sequence[int]
+) -> edit_distance.Tokens:
     tokens, kept = steps.padded(_largest(x)), steps.within()
     if squash:
         kept = kept & ~ops.equal(tokens, numeric.shifted(tokens, 0, 1, -1))

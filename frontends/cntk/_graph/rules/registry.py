@@ -12,7 +12,7 @@ from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Shape, TensorType, Value
 from gradloom.compiler.ops.type_rules import require
 from gradloom.frontends.cntk._graph.nodes import FunctionNode
-from gradloom.frontends.cntk._graph.rules.steps import Steps
+from gradloom.frontends.cntk._graph.rules.sequence_steps import SequenceSteps
 from gradloom.frontends.cntk.axis import Axis
 from gradloom.frontends.cntk.variables import Variable
 from gradloom.frontends.common.arrays.randomness import RandomStream
@@ -62,10 +62,10 @@ class Context:
     def uniform(self, stream: RandomStream, shape: Shape) -> Value:
         return stream.uniform(shape)
 
-    def steps(self, operand: int | None = None) -> Steps:
+    def steps(self, operand: int | None = None) -> SequenceSteps:
         """Those of an operand's sequences, or else of the result's."""
         numbers = ops.full(TensorType(DType.I32, (self.rows,)), 0)
-        return Steps(numbers, numbers, numbers, numbers, self.longest)
+        return SequenceSteps(numbers, numbers, numbers, numbers, self.longest)
 
     def carried(self) -> tuple[Value, Value] | None:
         """If any sequence goes on: whether each does, and what this delay left of it."""

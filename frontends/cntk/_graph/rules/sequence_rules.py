@@ -7,7 +7,7 @@ from gradloom.compiler.ir import DType, Shape, Value
 from gradloom.compiler.ops.type_rules import broadcast_shapes, require
 from gradloom.frontends.cntk._graph.nodes import FunctionNode, source
 from gradloom.frontends.cntk._graph.rules.registry import Context, aligned, rule, with_rank
-from gradloom.frontends.cntk._graph.rules.steps import Steps, choose, merged
+from gradloom.frontends.cntk._graph.rules.sequence_steps import SequenceSteps, choose, merged
 from gradloom.frontends.cntk.axis import Axis
 
 _BATCH = Axis.default_batch_axis()
@@ -56,7 +56,7 @@ def reconcile(context: Context, x: Value, like: Value) -> Value:
     return ops.Gather()(x, new.repeated(old.starts) + numbers)
 
 
-def history(context: Context, steps: Steps, state: Value, shape: Shape) -> Value:
+def history(context: Context, steps: SequenceSteps, state: Value, shape: Shape) -> Value:
     """(sequence, offset, *shape): what a delay gives at first, in the order that it does."""
     offset = context.node.attributes["offset"]
     state = with_rank(state, 1 + len(shape))
@@ -68,7 +68,7 @@ def history(context: Context, steps: Steps, state: Value, shape: Shape) -> Value
     return start if carried is None else choose(*carried, start)
 
 
-def _adjoining(steps: Steps, state: Value, count: int, is_before: bool) -> Value:
+def _adjoining(steps: SequenceSteps, state: Value, count: int, is_before: bool) -> Value:
     """A state that is a sequence lies before the other, or after it."""
     places, lengths = ops.positions(count, 1, 2), ops.along(steps.lengths, 0, 2)
     numbers = lengths - count + places if is_before else count - 1 - places
@@ -92,7 +92,7 @@ def delay(context: Context, x: Value, state: Value, offset: int) -> Value:
     return choose(numbers >= offset, moved, state)
 
 
-def _latest(steps: Steps, x: Value, before: Value, count: int) -> Value:
+def _latest(steps: SequenceSteps, x: Value, before: Value, count: int) -> Value:
     """Each sequence's last steps. A short one has them partly in its history."""
     numbers = ops.along(steps.lengths, 0, 2) - count + ops.positions(count, 1, 2)
     own = ops.Gather()(x, ops.along(steps.starts, 0, 2) + numbers)

@@ -7,7 +7,7 @@ from gradloom.compiler.ir import Value
 
 
 @dataclass(frozen=True)
-class Steps:
+class SequenceSteps:
     """The sequences lie end to end, so that no op but a loop ever meets any padding."""
 
     lengths: Value
