@@ -41,20 +41,39 @@ def _at_most(x: Expr, limit: float) -> Expr:
     return x.builder.select(x > limit, limit, x)
 
 
+def _at_least(x: Expr, limit: float) -> Expr:
+    return x.builder.select(x < limit, limit, x)
+
+
 def _small_expm1(x: Expr) -> Expr:
     """Taylor's series, for |x| up to ln(2) / 2."""
     return x * _polynomial(x, [1 / math.factorial(n) for n in range(1, 8)])
 
 
-def exp(x: Expr) -> Expr:
+def _split_exp(x: Expr) -> tuple[Expr, Expr]:
+    """The float f and the integer n for which exp(x) is (1 + f) * 2**n."""
     k = x.builder
-    x = _at_most(k.select(x < -104, -104, x), 89)
     shifted = k.apply("fma", x, 1 / math.log(2), _ROUNDER)
-    count, power = shifted - _ROUNDER, _bits(shifted) - _ROUNDER_BITS
+    count = shifted - _ROUNDER
     rest = k.apply("fma", count, -_LN2_LOW, k.apply("fma", count, -_LN2_HIGH, x))
+    return _small_expm1(rest), _bits(shifted) - _ROUNDER_BITS
+
+
+def _two_to(power: Expr) -> Expr:
+    return _float(power + 127 << 23)
+
+
+def _exp_plus(x: Expr, addend: float) -> Expr:
+    """For |x| up to 88. It takes half the instructions that all of exp's range does."""
+    fraction, power = _split_exp(x)
+    return x.builder.apply("fma", fraction, _two_to(power), _two_to(power) + addend)
+
+
+def exp(x: Expr) -> Expr:
+    fraction, power = _split_exp(_at_most(_at_least(x, -104), 89))
     # Two factors, because the power alone can overflow where the result does not.
     half = power >> 1
-    return (_small_expm1(rest) + 1) * _float(half + 127 << 23) * _float(power - half + 127 << 23)
+    return (fraction + 1) * _two_to(half) * _two_to(power - half)
 
 
 def expm1(x: Expr) -> Expr:
@@ -81,12 +100,13 @@ def log1p(x: Expr) -> Expr:
 
 
 def tanh(x: Expr) -> Expr:
-    grown = expm1(_at_most(abs(x), 10) * 2)
+    grown = _exp_plus(_at_most(abs(x), 10) * 2, -1)
     return _with_sign_of(x, grown / (grown + 2))
 
 
 def sigmoid(x: Expr) -> Expr:
-    return 1 / (exp(-x) + 1)
+    """Below -88 it is a denormal, which is 0 here."""
+    return 1 / _exp_plus(-_at_most(_at_least(x, -88), 88), 1)
 
 
 def erf(x: Expr) -> Expr:
