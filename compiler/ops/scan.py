@@ -1,6 +1,6 @@
 """A loop over the first axis of some tensors."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -20,7 +20,9 @@ from gradloom.compiler.ir import (
     register_op,
 )
 from gradloom.compiler.ir.builder import current_builder
+from gradloom.compiler.ir.types import row_major
 from gradloom.compiler.ops.regions import RegionOp, require_types
+from gradloom.compiler.ops.shape import Reshape
 from gradloom.compiler.ops.type_rules import require
 
 _Item = TypeVar("_Item")
@@ -108,6 +110,20 @@ class Scan(RegionOp):
             rows.append(made[self.carried :])
         # The stacks take their slices' type, which is wider under finite differences.
         return [*carried, *map(np.stack, zip(*rows[order], strict=True))]
+
+
+def is_scanned_reshape(
+    node: Node, users: Mapping[Value, Sequence[Node]], exits: Container[Value]
+) -> bool:
+    """Whether scans can take its operand's memory for their sequence, so that it need not run."""
+    inner = node.regions[0].nodes if node.kind is Kind.KERNEL else [node]
+    if len(inner) != 1 or not isinstance(inner[0].op, Reshape) or node.output in exits:
+        return False
+    is_plain = all(x.layout == row_major(x.rank) for x in (node.inputs[0], node.output))
+    return is_plain and all(
+        isinstance(x.op, Scan) and node.output not in x.inputs[: len(x.inputs) - x.op.sequences]
+        for x in users[node.output]
+    )
 
 
 Step = Callable[[list[Value], list[Value]], tuple[Sequence[Value], Sequence[Value]]]

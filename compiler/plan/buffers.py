@@ -8,6 +8,7 @@ from gradloom.compiler import ops
 from gradloom.compiler.ir import Graph, Kind, Node, TensorType, Value
 from gradloom.compiler.ir.sizing import assuming, depends_on_sizes
 from gradloom.compiler.ir.types import same_memory
+from gradloom.compiler.ops.scan import is_scanned_reshape
 from gradloom.compiler.plan.arena import aligned, assign_offsets
 from gradloom.compiler.plan.steps import Branch, Buffer, Loop, Move, Plan, Repeat, Run, Step
 
@@ -69,7 +70,7 @@ class _Planner:
         self._plan = plan
         self._preferred = dict(targets)
         """The buffer in which a value is best made, since that saves a move."""
-        self._exits = set(graph.exits)
+        self._exits, self._users = set(graph.exits), graph.users()
         self._last_reader = {value: node for node in graph.nodes for value in node.inputs}
         self._position = {node: number for number, node in enumerate(graph.nodes)}
         self._holders: dict[Buffer, list[Value]] = {}
@@ -104,6 +105,10 @@ class _Planner:
             self._plan.invariant.add(self.buffers[node.output])
             return
         inputs = [self.buffers[value] for value in node.inputs]
+        if is_scanned_reshape(node, self._users, self._exits):
+            self.buffers[node.output] = inputs[0]
+            self._holders.setdefault(inputs[0], []).append(node.output)
+            return
         if self._is_invariant(node, inputs):
             outputs = [self.buffers.setdefault(x, _buffer_for(x)) for x in node.outputs]
             self._plan.invariant.update(outputs)

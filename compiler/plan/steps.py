@@ -66,7 +66,7 @@ class Repeat:
     count: int
     reverse: bool
     sequences: Mapping[Buffer, Buffer]
-    """By the slices that the body reads."""
+    """By the slices that the body reads. One that is row-major may have any shape."""
     stacks: Mapping[Buffer, Buffer]
     """By the slices that it writes."""
     body: Sequence[Step]

@@ -441,7 +441,7 @@ def loop(s):
     return ops.While(1 + len(carried)).emit(*operands, regions=regions)
 
 
-@maker(3)
+@maker(1)
 def scan(s):
     """Often a recurrent layer, whose products the passes move, and often under a gradient."""
     if s.depth > 1:

@@ -6,6 +6,7 @@ operand. Each group has a level above that of every group that it reads, which r
 """
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import networkx as nx
@@ -17,6 +18,7 @@ from gradloom.compiler.ir.types import other_axes, same_memory
 from gradloom.compiler.passes.context import PassContext
 from gradloom.compiler.passes.lowering.materialize import Materializer, Recipe, sweeps_operands
 from gradloom.compiler.passes.lowering.share_numbers import share_numbers
+from gradloom.compiler.passes.lowering.stacked_carries import copy_stacked_carries
 
 _LARGEST_KERNEL = 96
 _LARGEST_PAIRED_FILTER = 1 << 16
@@ -39,11 +41,17 @@ class _Group:
 
 
 def fuse_kernels(graph: Graph, context: PassContext) -> None:
-    for region in graph.control_regions():
-        fuse_kernels(region, context)
+    _fuse(graph, context, {})
+
+
+def _fuse(graph: Graph, context: PassContext, partners: Mapping[Node, Value]) -> None:
+    for node in graph.nodes:
+        for region in node.regions if node.kind is Kind.CONTROL else ():
+            is_scan = isinstance(node.op, ops.Scan)
+            _fuse(region, context, copy_stacked_carries(node) if is_scan else {})
     grouper = _Grouper(context)
     for root, recipe in Materializer(graph, context.target).roots.items():
-        grouper.place(root, recipe)
+        grouper.place(root, recipe, partners.get(root))
     shared = {leaf for group in grouper.groups for leaf in group.leaves} | set(graph.exits)
     position = {node: number for number, node in enumerate(graph.nodes)}
     order = eager_order(grouper.dependencies())
@@ -117,10 +125,12 @@ class _Grouper:
         self._paired_filters: set[Value] = set()
         """Filter gradients that such a kernel makes. Like sums, they are ready at its end."""
 
-    def place(self, root: Node, recipe: Recipe) -> None:
-        group = (
-            self._partner(root, recipe) or self._existing(root, recipe) or self._open(root, recipe)
-        )
+    def place(self, root: Node, recipe: Recipe, beside: Value | None) -> None:
+        """If it can, the root joins the kernel that makes the value `beside`."""
+        group = self._maker.get(beside) if beside else None
+        if not group or self._obstacle(group, root, root.output, recipe):
+            group = self._partner(root, recipe) or self._existing(root, recipe)
+        group = group or self._open(root, recipe)
         if isinstance(root.op, ops.ConvGradInput):
             self._unpaired[root.inputs[0]] = group
         group.roots.append(root)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Graph, Kind, Node, Value
 from gradloom.compiler.ir.dims import Dim, hint
+from gradloom.compiler.ops.scan import is_scanned_reshape
 from gradloom.compiler.passes.target_info import TargetInfo
 
 _RECOMPUTABLE = (Kind.SOURCE, Kind.VIEW, Kind.ELEMENTWISE, Kind.JOIN, Kind.GATHER)
@@ -109,6 +110,8 @@ class Materializer:
     def _must_store(self, value: Value, recipe: Recipe) -> bool:
         users = self._users[value]
         if value in self._exits or not all(user.kind.runs_in_a_kernel for user in users):
+            return True
+        if any(is_scanned_reshape(user, self._users, self._exits) for user in users):
             return True
         if any(user.overwritten for user in users):
             return True  # Its kernel overwrites the table, from which the rows may be computed.

@@ -131,7 +131,8 @@ class CommandList:
         if buffer not in self._wholes:
             return views[buffer]
         turns = next(x for x in self._turns if buffer in x.step.wholes)
-        return self.view(self._wholes[buffer], views)[turns.row(self._words), ...]
+        shape = turns.count(self._words), *views[buffer].shape
+        return self.view(self._wholes[buffer], views).reshape(shape)[turns.row(self._words), ...]
 
     def _address(self, buffer: Buffer) -> int:
         if buffer in self._wholes:

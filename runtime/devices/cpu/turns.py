@@ -50,6 +50,9 @@ class Turns:
         words[begin + 1] = words[begin + 5] = self.table
         words[begin + 6] = len(words)
 
+    def count(self, words: Array) -> int:
+        return int(words[self.table + COUNT])
+
     def row(self, words: Array) -> int:
         """That of the turn that is running."""
         head = words[self.table : self.table + HEAD]

@@ -10,6 +10,8 @@ from gradloom.compiler.errors import CheckError, OpError
 from gradloom.compiler.ir import DType, TensorType, inline, print_graph
 from gradloom.compiler.ir.parser import parse_graph
 from gradloom.compiler.pipeline import LOWERING, graph_passes, run_passes
+from gradloom.compiler.plan.buffers import plan_memory
+from gradloom.compiler.plan.steps import Move, Repeat
 from gradloom.runtime import compile_graph
 from gradloom.runtime.devices import get_device
 
@@ -66,6 +68,13 @@ def test_a_tables_gradient_is_scattered_once():
 def test_the_graph_does_not_grow_with_the_length():
     short, long = (list(optimized(training("lstm", length=n)).walk()) for n in (20, 2000))
     assert [node.op.name for node in short] == [node.op.name for node in long]
+
+
+def test_nothing_is_copied_between_turns_or_to_make_a_sequence():
+    plan = plan_memory(run_passes(training("lstm"), [*graph_passes(), *LOWERING]))
+    forward, backward = (x for x in plan.steps if isinstance(x, Repeat))
+    assert not any(isinstance(x, Move) for x in (*forward.body, *backward.body))
+    assert [whole.type.rank for whole in forward.sequences.values()] == [2]
 
 
 def test_a_step_is_one_native_call():

@@ -9,7 +9,7 @@ from gradloom.compiler.ir.parser import parse_graph
 from gradloom.compiler.ir.types import ALIGNMENT
 from gradloom.compiler.pipeline import LOWERING, graph_passes, run_passes
 from gradloom.compiler.plan.buffers import plan_memory
-from gradloom.compiler.plan.steps import Branch, Move, Run, flatten
+from gradloom.compiler.plan.steps import Branch, Move, Repeat, Run, flatten
 from gradloom.compiler.reference.interpreter import Interpreter
 from gradloom.runtime.system import memory
 
@@ -60,10 +60,24 @@ class Machine:
                 self.call([step.source], [step.target], list)
             elif isinstance(step, Branch):
                 self.execute(step.then if self.read(step.flag) else step.otherwise)
+            elif isinstance(step, Repeat):
+                self.repeat(step)
             else:
                 self.execute(step.test)
                 while self.read(step.flag):
                     self.execute([*step.body, *step.test])
+
+    def repeat(self, step):
+        for whole in step.stacks.values():
+            self.write(whole, np.zeros(whole.type.shape))
+        for turn in range(step.count)[:: -1 if step.reverse else 1]:
+            for part, whole in step.sequences.items():
+                self.write(part, self.read(whole).reshape(step.count, *part.type.shape)[turn])
+            self.execute(step.body)
+            for part, whole in step.stacks.items():
+                stack = self.read(whole)
+                stack[turn] = self.read(part)
+                self.write(whole, stack)
 
     def meaning(self, node):
         return lambda arrays: self.interpreter.run_node(node, arrays)
