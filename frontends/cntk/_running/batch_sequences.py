@@ -8,6 +8,7 @@ import numpy as np
 
 from gradloom.compiler.ir import Array
 from gradloom.frontends.cntk._graph.nodes import FunctionNode
+from gradloom.frontends.cntk._running.lanes import assign_lanes
 from gradloom.frontends.cntk.axis import Axis
 from gradloom.frontends.cntk.variables import Variable
 
@@ -70,6 +71,11 @@ class BatchSequences:
             # A symbol gets its value from an axis of some input.
             ticks = np.zeros(lengths.max(initial=0), np.int32)
             yield SequenceOperand((span, "ticks"), ticks, self._symbol("t", span))
+            lanes, cells = assign_lanes(lengths)
+            yield SequenceOperand((span, "cells"), cells, "b")
+            yield SequenceOperand(
+                (span, "lanes"), np.zeros(lanes, np.int32), self._symbol("l", span)
+            )
         yield from (
             SequenceOperand((span, "goes on"), x >= 0, "b") for span, x in self.resumed.items()
         )

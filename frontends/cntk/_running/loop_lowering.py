@@ -13,9 +13,10 @@ from gradloom.frontends.cntk._graph.loops import DELAYS
 from gradloom.frontends.cntk._graph.nodes import FunctionNode
 from gradloom.frontends.cntk._graph.rules import form_of
 from gradloom.frontends.cntk._graph.rules.registry import with_rank
-from gradloom.frontends.cntk._graph.rules.sequence_rules import history
-from gradloom.frontends.cntk._graph.rules.sequence_steps import choose
+from gradloom.frontends.cntk._graph.rules.sequence_rules import history, latest
+from gradloom.frontends.cntk._graph.rules.sequence_steps import choose, merged
 from gradloom.frontends.cntk._running.dataflow import origin, read_by
+from gradloom.frontends.cntk._running.lanes import Lanes
 from gradloom.frontends.cntk._running.node_errors import refuse
 from gradloom.frontends.cntk.variables import Variable
 from gradloom.frontends.common.arrays.randomness import RandomStream
@@ -27,7 +28,7 @@ if TYPE_CHECKING:
 
 
 class LoopLowering:
-    """Each delay carries (sequence, offset, ...), and keeps that once its sequence has ended."""
+    """Each delay carries (sequence or lane, offset, ...)."""
 
     def __init__(self, nodes: Sequence[FunctionNode], walk: Walk) -> None:
         self._walk, self._frame = walk, tracing_frame()
@@ -41,6 +42,13 @@ class LoopLowering:
         read = [x for node in self._body for x in read_by(node) if x._node not in nodes]
         self._outer = {x: walk.held(x) for x in read}
         self._sequences = [x for x in self._outer if x.has_sequence_axis()]
+        self._backwards = self._delays[0].op == "FutureValue"
+        # A lane would have to fetch anew, at every turn, what a whole sequence has one of.
+        can_share = not any(len(x.dynamic_axes) == 1 for x in self._outer)
+        self._lanes = (
+            walk.lowering.sequences.lanes(self._delays[0].inputs[0]) if can_share else None
+        )
+        self._width = self._lanes.count if self._lanes else self._steps.batch
         self._tick: Value | None = None
 
     def _check_delays(self) -> None:
@@ -57,8 +65,14 @@ class LoopLowering:
 
     def lower(self, wanted: Collection[Variable]) -> dict[Variable, Value]:
         """Those of the loop's variables that are wanted outside it."""
-        steps, walk = self._steps, self._walk
         made = [x for node in (*self._delays, *self._body) for x in node.outputs if x in wanted]
+        with self._walk.at(self._delays[0]):
+            rows = self._in_lanes(self._lanes, made) if self._lanes else self._side_by_side(made)
+        return dict(zip(made, rows, strict=True))
+
+    def _side_by_side(self, made: Sequence[Variable]) -> list[Value]:
+        """A sequence that has ended keeps its state."""
+        steps = self._steps
 
         def turn(carried: list[Value], slices: list[Value]) -> tuple[list[Value], list[Value]]:
             self._tick, is_real, *rows = slices
@@ -69,17 +83,48 @@ class LoopLowering:
             ]
             return new, [self._rows(values[x]) for x in made]
 
-        with walk.at(self._delays[0]):
-            padded = [steps.padded(self._outer[x]) for x in self._sequences]
-            sequences = [ops.Iota(steps.longest)(), steps.within(), *padded]
-            backwards = self._delays[0].op == "FutureValue"
-            starts = self._starts(padded)
-            carried = list(map(_as_carried, starts))
-            last, stacks = ops.scan(turn, carried, sequences, reverse=backwards)
-            for node, start, state in zip(self._delays, starts, last, strict=True):
-                if not backwards:
-                    walk.context(node).carry(ops.reshape(state, start.shape))
-            return dict(zip(made, map(steps.packed, stacks), strict=True))
+        padded = [steps.padded(self._outer[x]) for x in self._sequences]
+        sequences = [ops.Iota(steps.longest)(), steps.within(), *padded]
+        starts = self._starts(padded)
+        carried = list(map(_as_carried, starts))
+        last, stacks = ops.scan(turn, carried, sequences, reverse=self._backwards)
+        for node, start, state in zip(self._delays, starts, last, strict=True):
+            if not self._backwards:
+                self._walk.context(node).carry(ops.reshape(state, start.shape))
+        return list(map(steps.packed, stacks))
+
+    def _in_lanes(self, lanes: Lanes, made: Sequence[Variable]) -> list[Value]:
+        """A lane goes back to the initial state wherever a sequence begins."""
+        steps, delays = self._steps, self._delays
+        padded = [lanes.padded(self._outer[x]) for x in self._sequences]
+        starts = dict(zip(delays, self._starts(padded), strict=True))
+        fresh = {node: ops.narrow(_as_carried(x), 0, 0, 1) for node, x in starts.items()}
+        own = [x for x in delays if x.inputs[1].dynamic_axes or self._walk.context(x).carried()]
+        owners = lanes.padded(steps.owners)
+        fills = [ops.Gather()(_as_carried(starts[node]), owners) for node in own]
+
+        def turn(carried: list[Value], slices: list[Value]) -> tuple[list[Value], list[Value]]:
+            self._tick, goes_on, *rows = slices
+            first = fresh | dict(zip(own, rows[len(padded) :], strict=True))
+            olds = [
+                choose(goes_on, x, first[node]) for node, x in zip(delays, carried, strict=True)
+            ]
+            values = self._step(list(map(_oldest, delays, olds)), rows[: len(padded)])
+            given = [self._operand(node, 0, values) for node in delays]
+            return list(map(_shifted, delays, olds, given)), [
+                *given,
+                *(self._rows(values[x]) for x in made),
+            ]
+
+        goes_on = lanes.goes_on(backwards=self._backwards)
+        sequences = [ops.Iota(steps.longest)(), goes_on, *padded, *fills]
+        carried = [ops.stop_gradient(self._rows(x)) for x in fresh.values()]
+        _, stacks = ops.scan(turn, carried, sequences, reverse=self._backwards)
+        rows = list(map(lanes.packed, stacks))
+        for (node, start), x in zip(starts.items(), () if self._backwards else rows, strict=False):
+            x = ops.broadcast(with_rank(x, start.rank - 1), (steps.rows, *start.shape[2:]))
+            self._walk.context(node).carry(latest(steps, x, merged(start), start.shape[1]))
+        return rows[len(delays) :]
 
     def _starts(self, padded: Sequence[Value]) -> list[Value]:
         contexts = list(map(self._walk.context, self._delays))
@@ -99,7 +144,7 @@ class LoopLowering:
         with Builder(Graph()):
             for _ in self._delays:
                 types = (
-                    x.type.with_shape((self._steps.batch, *y))
+                    x.type.with_shape((self._width, *y))
                     for x, y in zip(states, shapes, strict=True)
                 )
                 rows = [Value(slice_type(x.type)) for x in padded]
@@ -123,7 +168,7 @@ class LoopLowering:
         return self._rows(value) if variable.dynamic_axes else value
 
     def _rows(self, x: Value) -> Value:
-        return ops.broadcast(x, (self._steps.batch, *x.shape[1:]))
+        return ops.broadcast(x, (self._width, *x.shape[1:]))
 
     def _uniform(self, stream: RandomStream, shape: Shape) -> Value:
         """A stream advances once a minibatch, so the numbers of all steps are drawn together."""

@@ -3,10 +3,11 @@
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 
-from gradloom.compiler.ir import Value
+from gradloom.compiler.ir import Value, dims
 from gradloom.frontends.cntk._graph.nodes import FunctionNode
 from gradloom.frontends.cntk._graph.rules import SequenceSteps
 from gradloom.frontends.cntk._running.batch_sequences import BatchSequences
+from gradloom.frontends.cntk._running.lanes import Lanes
 from gradloom.frontends.cntk.variables import Variable
 from gradloom.frontends.common.script.location import bad_usage, bad_value
 
@@ -25,6 +26,14 @@ class TracedSequences:
             raise bad_value(f"no data gives the lengths of the sequences of {variable}")
         parts = {x: self.values[span, x] for x in ("lengths", "starts", "owners", "numbers")}
         return SequenceSteps(**parts, longest=self.values[span, "ticks"].shape[0])
+
+    def lanes(self, variable: Variable) -> Lanes | None:
+        """None if each sequence is sure to have a lane of its own."""
+        steps, span = self.steps(variable), self.batch.span(variable)
+        lanes = self.values.get((span, "lanes"))
+        if lanes is None or dims.same(lanes.shape[0], steps.batch):
+            return None
+        return Lanes(steps, lanes.shape[0], self.values[span, "cells"])
 
     def carried(self, node: FunctionNode) -> tuple[Value, Value] | None:
         span = self.batch.span(node.outputs[0])

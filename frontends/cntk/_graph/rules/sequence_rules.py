@@ -86,13 +86,13 @@ def delay(context: Context, x: Value, state: Value, offset: int) -> Value:
     if context.node.inputs[1].dynamic_axes or context.carried():
         state = ops.Gather()(before, steps.owners * offset + numbers)
     if looks_back:
-        context.carry(_latest(steps, x, before, offset))
+        context.carry(latest(steps, x, before, offset))
     margins = [(offset, 0) if looks_back else (0, offset), *[(0, 0)] * (x.rank - 1)]
     moved = ops.narrow(ops.pad(x, margins), 0, margins[0][1], steps.rows)
     return choose(numbers >= offset, moved, state)
 
 
-def _latest(steps: SequenceSteps, x: Value, before: Value, count: int) -> Value:
+def latest(steps: SequenceSteps, x: Value, before: Value, count: int) -> Value:
     """Each sequence's last steps. A short one has them partly in its history."""
     numbers = ops.along(steps.lengths, 0, 2) - count + ops.positions(count, 1, 2)
     own = ops.Gather()(x, ops.along(steps.starts, 0, 2) + numbers)
