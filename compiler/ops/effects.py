@@ -125,7 +125,9 @@ class TapePop(TapeOp):
 
     def evaluate(self, node: Node, inputs: Sequence[Array], host: Host) -> Sequence[Array]:
         entry = host.tape.pop(int(inputs[0]))
-        if list(map(TensorType.of, entry)) != [value.type for value in node.outputs]:
+        # Not by width, since finite differences compute every float in float64.
+        wanted = [(value.shape, value.dtype.numpy.kind) for value in node.outputs]
+        if [(array.shape, array.dtype.kind) for array in entry] != wanted:
             raise self.refusal(node)
         return entry
 
