@@ -74,8 +74,7 @@ def _joined(terms: Sequence[Value], type: TensorType) -> list[Value]:
         else:
             others.append(term)
     for axis, windows in pads.items():
-        disjoint = _disjoint(list(windows))
-        if len(disjoint) > 1:
+        while len(disjoint := _disjoint(list(windows))) > 1:
             parts = {window: _unpadded(windows.pop(window)) for window in disjoint}
             others.append(_side_by_side(parts, axis, type))
         others += [term for rest in windows.values() for term in rest]

@@ -1,11 +1,11 @@
 """The order in which a graph's nodes run."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import networkx as nx
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Graph, Kind, Value
+from gradloom.compiler.ir import Graph, Kind, Node, Value
 from gradloom.compiler.ir.ordering import dependencies, eager_order
 from gradloom.compiler.passes.context import PassContext
 
@@ -34,9 +34,8 @@ def _reorder(graph: Graph, ties: Collection[tuple[Value, Value]], context: PassC
     # Bad data is refused before it reaches the state, where that can be.
     checks = [node for node in graph.nodes if isinstance(node.op, ops.Check) and node.op.fatal]
     writers = dict.fromkeys(new.node for _, new in ties if new.node)
-    for check in checks:
-        needed = nx.ancestors(dag, check)
-        dag.add_edges_from((check, writer) for writer in writers if writer not in needed)
+    for writer, check in _last_checks_before(dag, checks, writers):
+        dag.add_edge(check, writer)
     dag.add_edges_from(anti_dependences)
     cycle = {
         node: n for n, part in enumerate(nx.strongly_connected_components(dag)) for node in part
@@ -46,6 +45,19 @@ def _reorder(graph: Graph, ties: Collection[tuple[Value, Value]], context: PassC
             dag.remove_edge(reader, writer)
             context.remark(writer, f"cannot wait for {reader} to read the state that it replaces")
     graph.nodes = eager_order(dag)
+
+
+def _last_checks_before(
+    dag: "nx.DiGraph[Node]", checks: Sequence[Node], writers: Iterable[Node]
+) -> list[tuple[Node, Node]]:
+    """For each writer, the last check that does not need it. Checks keep their order."""
+    if not checks:
+        return []
+    first_needing = {check: number for number, check in enumerate(checks)}
+    for node in reversed(list(nx.topological_sort(dag))):
+        later = (first_needing[after] for after in dag.successors(node))
+        first_needing.setdefault(node, min(later, default=len(checks)))
+    return [(x, checks[first_needing[x] - 1]) for x in writers if first_needing[x]]
 
 
 def _overwritten_tables(

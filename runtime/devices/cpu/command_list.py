@@ -164,10 +164,10 @@ class CommandList:
         self._pack(plan.steps)
 
     def _pack(self, steps: Sequence[Step]) -> None:
-        for step in steps:
-            if isinstance(step, Run) and step.node in self._packed:
-                for call in self._kernels[step.node].calls[: self._packed[step.node][1]]:
-                    self._launch(call, step)
+        runs = (step for step in steps if isinstance(step, Run) and step.node in self._packed)
+        for step in {id(self._packed[run.node][0]): run for run in runs}.values():
+            for call in self._kernels[step.node].calls[: self._packed[step.node][1]]:
+                self._launch(call, step)
 
     def _add(self, code: Code, a: int = 0, b: int = 0, c: int = 0) -> int:
         self._commands.append([code, a, b, c])

@@ -29,7 +29,7 @@ from gradloom.runtime.devices.cpu.listings import listings
 from gradloom.runtime.devices.cpu.loaded_kernel import Call, LoadedKernel
 from gradloom.runtime.devices.cpu.loader import Loader
 from gradloom.runtime.devices.cpu.peaks import measure_peaks
-from gradloom.runtime.devices.cpu.prepacking import allocate_packed
+from gradloom.runtime.devices.cpu.prepacking import allocate_packed, packed_bytes
 from gradloom.runtime.devices.interface import Device, Loaded
 from gradloom.runtime.devices.numbering import start_timing
 from gradloom.runtime.devices.planned import Planned
@@ -138,8 +138,7 @@ class CpuExecutable(Planned[_Binding]):
             block = memory.allocate(buffer.type.nbytes)
             self._own[buffer] = memory.view(block, buffer.type, buffer.layout)
         self._packed = allocate_packed(plan, self._kernels)
-        blocks = [*self._own.values(), *(block for block, _ in self._packed.values())]
-        self.nbytes += sum(block.nbytes for block in blocks)
+        self.nbytes += sum(x.nbytes for x in self._own.values()) + packed_bytes(self._packed)
         self._own.update(zip(plan.state, (held.view for held in state), strict=True))
         self._transfers: dict[Buffer, PendingCollective] = {}
         self._workspace_bytes = max(map(hint, self._workspaces), default=0)

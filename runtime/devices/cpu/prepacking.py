@@ -1,6 +1,6 @@
 """Which of a kernel's launches need not run each time: those that pack weights."""
 
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Hashable, Iterator, Mapping, Sequence, Set
 from itertools import takewhile
 
 from gradloom.compiler.codegen.loops.instructions import Argument, Operand, Result, Workspace
@@ -11,19 +11,34 @@ from gradloom.runtime.devices.cpu.loaded_kernel import Call, LoadedKernel
 from gradloom.runtime.system import memory
 
 Packed = Mapping[Node, tuple[Array, int]]
-"""The start of a workspace that a node keeps to itself, and how many of its launches fill it."""
+"""The start of a workspace that a node keeps, and how many of its launches fill it.
+
+Nodes that would pack the same weights alike, as the steps of an unrolled loop do, share one.
+"""
 
 
 def allocate_packed(plan: Plan, kernels: Mapping[Node, LoadedKernel]) -> Packed:
     """For the outermost kernels, which pack between runs, and a scan's, which pack before it."""
     packed = {}
     for steps, invariant in _scopes(plan):
+        blocks: dict[Hashable, Array] = {}
         for step in steps:
             if isinstance(step, Run) and (kernel := kernels.get(step.node)):
                 calls = _invariant_calls(step, kernel, invariant)
                 if calls and not is_symbolic(nbytes := _filled_bytes(kernel, calls)):
-                    packed[step.node] = memory.allocate(nbytes), len(calls)
+                    if (key := (nbytes, *(_work(call, step) for call in calls))) not in blocks:
+                        blocks[key] = memory.allocate(nbytes)
+                    packed[step.node] = blocks[key], len(calls)
     return packed
+
+
+def packed_bytes(packed: Packed) -> int:
+    return sum({id(block): block.nbytes for block, _ in packed.values()}.values())
+
+
+def _work(call: Call, step: Run) -> Hashable:
+    arguments = (step.inputs[x.number] if isinstance(x, Operand) else x for x in call.arguments)
+    return call.function.address, call.tasks, *arguments
 
 
 def _scopes(plan: Plan) -> Iterator[tuple[Sequence[Step], Set[Buffer]]]:
