@@ -21,6 +21,7 @@ from gradloom.compiler.passes.general.fold_constants import fold_constants
 from gradloom.compiler.passes.general.simplify import simplify
 from gradloom.compiler.passes.general.sink_dataset import sink_dataset
 from gradloom.compiler.passes.loops.optimize_scans import has_scans, optimize_scans
+from gradloom.compiler.passes.loops.reroll_loops import has_repeats, reroll_loops
 from gradloom.compiler.passes.lowering.assign_layout import assign_layout
 from gradloom.compiler.passes.lowering.fuse_kernels import fuse_kernels, kernel_for_each_node
 from gradloom.compiler.passes.lowering.move_views import move_views
@@ -35,6 +36,7 @@ from gradloom.compiler.passes.sparse.sparse_rows import sparse_rows
 from gradloom.compiler.passes.target_info import CPU, TargetInfo
 
 PASSES: dict[str, Pass] = {
+    "reroll-loops": reroll_loops,
     "canonicalize": canonicalize,
     "fold-batch-norm": fold_batch_norm,
     "insert-fake-quant": insert_fake_quant,
@@ -94,6 +96,12 @@ _WHEN_DISABLED: dict[str, Pass] = {
     "fuse-kernels": kernel_for_each_node,
 }
 
+_ONLY_IF: dict[Pass, Callable[[Graph], bool]] = {
+    reroll_loops: has_repeats,
+    optimize_scans: has_scans,
+}
+"""So that the dumps of graphs without loops have no stages for them."""
+
 Observer = Callable[[str, Graph, PassContext], None]
 """Called after each pass, with its name."""
 
@@ -102,6 +110,7 @@ def graph_passes(*, sink: bool = False) -> list[str]:
     """What every device runs first."""
     parallel = ["insert-allreduce", "fuse-allreduce", "quantize-allreduce"]
     return [
+        "reroll-loops",
         *FORWARD,
         "lower-to-int8",
         "optimize-scans",
@@ -136,8 +145,8 @@ def run_passes(
     steps = [step for entry in passes if (step := _resolved(entry, disabled))]
     graph = graph.clone()
     for name, function in steps:
-        if function is optimize_scans and not has_scans(graph):
-            continue  # So that other graphs' dumps have no stages for it.
+        if function in _ONLY_IF and not _ONLY_IF[function](graph):
+            continue
         context, start = PassContext(disabled=disabled, target=target), time.perf_counter()
         with assuming(graph):
             function(graph, context)

@@ -177,7 +177,7 @@ def test_right_passes_raise_no_alarm(seed, capsys):
 
 OPTIONAL = "canonicalize fold-batch-norm lower-to-int8 fuse-allreduce fold-constants cse simplify"
 OPTIONAL = [*OPTIONAL.split(), "overlap-allreduce", "fuse-kernels", "schedule"]
-OPTIONAL += ["sparse-rows", "serve-tables", "optimize-scans", "move-views"]
+OPTIONAL += ["sparse-rows", "serve-tables", "optimize-scans", "move-views", "reroll-loops"]
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -71,7 +71,7 @@ def test_remarks_are_shown_on_request_with_their_line(opt):
     [
         (None, "", "in.ir: No such file"),
         (b"graph\n\xff\x00", "", "in.ir:2: not UTF-8 text"),
-        (STEP, "--passes cse,sce", "there is no pass 'sce'; the passes are canonicalize,"),
+        (STEP, "--passes cse,sce", "there is no pass 'sce'; the passes are reroll-loops,"),
         (STEP.replace("%x: f32[4]", "%x: f32[5]"), "", "in.ir:3:11: sqrt(f32[5]) gives (f32[5])"),
         (
             STEP.replace("tanh(%a) : f32[4]", "fused(%a) : f32[4] with @k(%a: f32[4]) {return %a}"),
