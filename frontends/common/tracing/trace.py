@@ -285,6 +285,10 @@ class Frame(Builder):
         array = np.array(known.array, order="C")
         if not self.trace.lifter(known, self.locate()):
             return self._append(ops.Constant(array), ()).output
+        if array.size > 1 and not any(known.array.strides):
+            # A fill stays one, for passes to see, and only its number may become an input.
+            number = self.own(Known(np.array(array.flat[0])))
+            return self._append(ops.Broadcast(array.shape), [number]).output
         return self.own(self.trace.add_input(Known(array), "captured", lambda _: array))
 
     def read(self, state: State, name: str | None = None) -> Value:

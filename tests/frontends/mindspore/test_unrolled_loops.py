@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from mindspore import Tensor, nn, ops
 
+from gradloom.compiler.passes.loops.rolling import Rolled
 from gradloom.compiler.pipeline import LOWERING, run_passes
 from gradloom.compiler.plan.buffers import plan_memory
 from gradloom.compiler.plan.sharing import shared_kernels
@@ -152,6 +153,14 @@ def test_steps_that_stay_written_out_share_kernels(costs, loop, kind, monkeypatc
     monkeypatch.setenv(settings.DISABLED_PASSES, "reroll-loops")
     short, long = costs(loop, kind(), 12), costs(loop, kind(), 24)
     assert long[0] <= short[0] + 6 and long[2] < 2.5 * short[2]
+
+
+def test_a_function_that_is_made_anew_for_each_step_is_rolled_too(monkeypatch, release_2):
+    lengths, cell, emit = [], Gru(), Rolled.emit
+    monkeypatch.setattr(Rolled, "emit", lambda x, *ys: lengths.append(x.length) or emit(x, *ys))
+    for length in (12, 13, 14):
+        ms.grad(lambda x: in_place(cell, x).sum())(ops.ones((length, BATCH, WIDTH)))
+    assert len(lengths) == 3 and min(lengths) >= 12
 
 
 def test_both_ways_give_the_same_gradients(monkeypatch, release_2):
