@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Sequence
 from functools import cached_property
-from operator import attrgetter
 
 import numpy as np
 
@@ -14,9 +13,8 @@ from gradloom.frontends.common.script.location import script_location
 from gradloom.frontends.common.tracing.eager import payoff
 from gradloom.frontends.common.tracing.known import shared_type
 
-_MOST_REMEMBERED = 4096
+_MOST_REMEMBERED = 8192
 _SEVERAL = tuple, list
-_type_of = attrgetter("type")
 
 
 class Application:
@@ -70,11 +68,13 @@ class Applications:
     def __init__(self) -> None:
         self._remembered: dict[Hashable, Application] = {}
 
-    def find(self, op: Op, operands: Sequence[Value]) -> Application:
-        """Raises the op's complaint, if it has one, with the script's line."""
-        # Known values share their type objects, and an application keeps those that its key names.
-        key = (op, type(op), *map(id, map(_type_of, operands)))
-        if found := self._remembered.get(key):
+    def find(self, op: Op, operands: Sequence[Value], ids: tuple[int, ...]) -> Application:
+        """Raises the op's complaint, if it has one, with the script's line.
+
+        `ids` are those of the op and of the operands' types, which known values share. An
+        application keeps them alive. They are quicker to look up than the op's attributes.
+        """
+        if found := self._remembered.get(ids) or self._remembered.get((op, type(op), *ids[1:])):
             found.is_cheap = found.numpy_ns < payoff.WORTH_RECORDING_NS
             return found
         try:
@@ -84,5 +84,5 @@ class Applications:
             raise
         if len(self._remembered) >= _MOST_REMEMBERED:
             self._remembered.clear()
-        self._remembered[key] = found
+        self._remembered[ids] = self._remembered[op, type(op), *ids[1:]] = found
         return found

@@ -4,6 +4,7 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,7 @@ from gradloom.runtime.comm.world import world
 
 _INTERPRETER = Interpreter(communicator=world)
 _LEAST_LENT_BYTES = 16 << 10
+_array_of = attrgetter("array")
 
 
 def escaped() -> Exception:
@@ -43,6 +45,11 @@ def _known(results: Sequence[Array], inputs: Sequence[Known]) -> list[Known]:
         if type(value) is SharedArray:
             results = [x.copy() if np.may_share_memory(x, value.array) else x for x in results]
     return list(map(Known, results))
+
+
+@np.errstate(all="ignore")
+def _computed(application: Application, inputs: Sequence[Known]) -> list[Known]:
+    return _known(application.evaluate(list(map(_array_of, inputs))), inputs)
 
 
 class Recorder(Builder):
@@ -73,18 +80,18 @@ class Recorder(Builder):
         return result
 
     def _apply(self, op: Op, inputs: Sequence[Any]) -> Sequence[Any]:
-        is_waiting = False
+        is_waiting, key = False, [id(op)]
         for value in inputs:
             if not isinstance(value, Known):
                 raise escaped()
             is_waiting |= value.is_waiting
-        application = self._applications.find(op, inputs)
+            key.append(id(value.type))
+        application = self._applications.find(op, inputs, tuple(key))
         if not application.is_pure:
             return self._evaluate_in_full(op, inputs, ()).outputs
         if (is_waiting or not application.is_cheap) and application.can_wait and self.defers:
             return self._record(application, inputs)
-        with np.errstate(all="ignore"):
-            return _known(application.evaluate([value.array for value in inputs]), inputs)
+        return _computed(application, inputs)
 
     def _evaluate_in_full(self, op: Op, inputs: Sequence[Value], regions: Sequence[Graph]) -> Node:
         """An effect reports its location."""
