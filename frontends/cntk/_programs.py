@@ -7,7 +7,7 @@ from gradloom.compiler.ir import Array
 from gradloom.frontends.cntk._graph.nodes import leaves, nested_nodes
 from gradloom.frontends.cntk._running.feeding import feed
 from gradloom.frontends.cntk._running.full_sequences import traced_on_full_sequences
-from gradloom.frontends.cntk._running.runner import traced_for_inference
+from gradloom.frontends.cntk._running.inference import traced_for_inference
 from gradloom.frontends.cntk.ops.functions import as_function
 from gradloom.frontends.cntk.variables import Variable
 from gradloom.frontends.common.script.location import bad_type, bad_value, unsupported

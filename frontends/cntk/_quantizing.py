@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from gradloom.compiler.ir import Graph
+from gradloom.frontends.cntk._running.inference import traced_for_inference
 from gradloom.frontends.cntk._running.quantized_blocks import INT8, QUANTIZED, parameter_names
-from gradloom.frontends.cntk._running.runner import traced_for_inference
 from gradloom.frontends.cntk.ops.functions import as_function, block
 from gradloom.frontends.cntk.variables import Constant, Variable
 from gradloom.frontends.common.training import quantizing

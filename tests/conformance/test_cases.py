@@ -22,6 +22,14 @@ ON_BOTH_DEVICES = [
     "mindspore/sink_train",
 ]
 
+ON_THE_REFERENCE_ONLY = [
+    "cntk/sequence_cells",
+    "cntk/sequence_delay",
+    "cntk/sequence_layers",
+    "cntk/sequence_selection",
+]
+"""Dozens of small graphs each, which test the frontend and would spend their time compiling."""
+
 EMULATED = [
     "*/net_*",
     "*/quant_*",
@@ -83,7 +91,7 @@ def kernels_launched_by(case, device, tmp_path):
     return json.loads(report.read_text())["kernels_launched"]
 
 
-@pytest.mark.parametrize("case", ALL_CASES)
+@pytest.mark.parametrize("case", [x for x in ALL_CASES if x not in ON_THE_REFERENCE_ONLY])
 def test_on_the_cpu_device(case, tmp_path):
     launched = kernels_launched_by(case, "cpu", tmp_path)
     assert launched > 0 or is_among(case, WITHOUT_KERNELS)
@@ -97,7 +105,7 @@ def test_on_the_cuda_device(case, tmp_path):
     assert launched > 0 or is_among(case, WITHOUT_KERNELS)
 
 
-@pytest.mark.parametrize("case", ON_BOTH_DEVICES)
+@pytest.mark.parametrize("case", ON_BOTH_DEVICES + ON_THE_REFERENCE_ONLY)
 def test_on_the_reference_device(case, tmp_path):
     assert kernels_launched_by(case, "reference", tmp_path) == 0
 

@@ -14,7 +14,8 @@ from gradloom.frontends.cntk._graph.nodes import FunctionNode, leaves, nested_no
 from gradloom.frontends.cntk._modelfile.criteria import predictions
 from gradloom.frontends.cntk._modelfile.writing import write_file
 from gradloom.frontends.cntk._running.full_sequences import traced_on_full_sequences
-from gradloom.frontends.cntk._running.runner import TracedWork, traced_for_inference
+from gradloom.frontends.cntk._running.inference import traced_for_inference
+from gradloom.frontends.cntk._running.runner import TracedWork
 from gradloom.frontends.cntk.variables import Variable
 from gradloom.frontends.common.script.location import bad_value
 

@@ -12,7 +12,7 @@ from gradloom.frontends.cntk._graph.nodes import FunctionNode, leaves, nested_no
 from gradloom.frontends.cntk._modelfile import reading
 from gradloom.frontends.cntk._modelfile.criteria import predictions
 from gradloom.frontends.cntk._modelfile.writing import Entries
-from gradloom.frontends.cntk._running.runner import traced_for_inference
+from gradloom.frontends.cntk._running.inference import traced_for_inference
 from gradloom.frontends.cntk.variables import Variable
 
 _FREE_EXTENT = 224

@@ -12,8 +12,8 @@ from weakref import WeakKeyDictionary
 from gradloom.compiler.errors import GradloomError
 from gradloom.compiler.ir import Array, DType, Graph, Location, Shape, TensorType, Value
 from gradloom.compiler.ir.assumptions import SizeGuard
-from gradloom.frontends.cntk._graph.nodes import FunctionNode, leaves
-from gradloom.frontends.cntk._running.feeding import Feed, feed
+from gradloom.frontends.cntk._graph.nodes import FunctionNode
+from gradloom.frontends.cntk._running.feeding import Feed
 from gradloom.frontends.cntk._running.node_lowering import Lowering
 from gradloom.frontends.cntk._running.sparse_lowering import SparseValues
 from gradloom.frontends.cntk._running.traced_sequences import TracedSequences
@@ -276,12 +276,3 @@ class Runner:
         if feed.sequences.left is None:
             lowering.sequences.left.clear()
         return *trace.finish([*results, *lowering.sequences.left.values()]), lowering
-
-
-def traced_for_inference(
-    outputs: Sequence[Variable], arguments: Any, batch: str | None = None
-) -> TracedWork:
-    """`batch` names a symbol for the batch, and asks for one for each free extent too."""
-    data = feed([x for x in leaves(outputs) if x.is_input], arguments)
-    runner = Runner("model", lambda lower, *_: lower(outputs, False))
-    return runner.trace(data, data.operands(), None, data.free_axes(batch) if batch else {})

@@ -32,7 +32,9 @@ _JUST_BELOW_ONE = 1 - 2.0**-23
 class Sequencer:
     """It belongs to one Function, Trainer or Evaluator, and so does the state that goes on."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, reuses: bool = True) -> None:
+        """With `reuses`, the main graph is fed what finding the lengths has already computed."""
+        self._reuses = reuses
         self._spans: dict[tuple[Variable, ...], Spans] = {}
         self._left: dict[FunctionNode, Array] = {}
         self._ahead = defaultdict[Variable, Runner](lambda: Runner("lengths", _trace_ahead))
@@ -54,7 +56,7 @@ class Sequencer:
         self._resume(found)
         for node, shared in spans.measured.items():
             # A gradient needs them computed again. Without one, a decoder's loop runs only once.
-            self._measure(feed, node, [] if training else shared, training)
+            self._measure(feed, node, shared if self._reuses and not training else [], training)
         for node in spans.reconciled:
             _require_fit(found, node)
         return feed

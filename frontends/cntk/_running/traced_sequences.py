@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 from gradloom.compiler.ir import Value, dims
 from gradloom.frontends.cntk._graph.nodes import FunctionNode
 from gradloom.frontends.cntk._graph.rules import SequenceSteps
+from gradloom.frontends.cntk._graph.rules.sequence_rules import LONGEST_CARRIED
 from gradloom.frontends.cntk._running.batch_sequences import BatchSequences
 from gradloom.frontends.cntk._running.lanes import Lanes
 from gradloom.frontends.cntk.variables import Variable
-from gradloom.frontends.common.script.location import bad_usage, bad_value
+from gradloom.frontends.common.script.location import bad_usage, bad_value, unsupported
 
 
 @dataclass
@@ -39,6 +40,8 @@ class TracedSequences:
         span = self.batch.span(node.outputs[0])
         if node.op != "PastValue" or span not in self.batch.resumed:
             return None
+        if node not in self.values and node.attributes["offset"] > LONGEST_CARRIED:
+            raise unsupported(f"delays of more than {LONGEST_CARRIED} steps across minibatches")
         if node not in self.values:
             raise bad_usage(
                 "a sequence is to go on, but this function has run no earlier minibatch"

@@ -65,8 +65,8 @@ def broadcast_as(operand: Any, broadcast_as_operand: Any, name: str = "") -> Fun
 
 
 def _shifted(op: str, x: Any, initial_state: Any, time_step: int, name: str) -> Function:
-    if int(time_step) != time_step or time_step < 0:
-        raise bad_value(f"time_step must be a whole number, and not negative: {time_step}")
+    if int(time_step) != time_step or not 0 <= time_step <= 2**30:
+        raise bad_value(f"time_step must be a whole number from 0 to 2**30, not {time_step}")
     if not time_step:
         return math_functions.alias(x, name)
     state = 0 if initial_state is None else initial_state

@@ -11,6 +11,8 @@ from gradloom.frontends.cntk._graph.rules.sequence_steps import SequenceSteps, c
 from gradloom.frontends.cntk.axis import Axis
 
 _BATCH = Axis.default_batch_axis()
+LONGEST_CARRIED = 64
+"""A longer delay, as in a slice with a far end, leaves nothing for the next minibatch."""
 Axes = tuple[Axis, ...]
 
 
@@ -85,11 +87,17 @@ def delay(context: Context, x: Value, state: Value, offset: int) -> Value:
     numbers = steps.numbers if looks_back else steps.repeated(steps.lengths) - 1 - steps.numbers
     if context.node.inputs[1].dynamic_axes or context.carried():
         state = ops.Gather()(before, steps.owners * offset + numbers)
-    if looks_back:
+    if looks_back and offset <= LONGEST_CARRIED:
         context.carry(latest(steps, x, before, offset))
-    margins = [(offset, 0) if looks_back else (0, offset), *[(0, 0)] * (x.rank - 1)]
-    moved = ops.narrow(ops.pad(x, margins), 0, margins[0][1], steps.rows)
-    return choose(numbers >= offset, moved, state)
+    return choose(numbers >= offset, _moved(x, offset if looks_back else -offset), state)
+
+
+def _moved(x: Value, places: int) -> Value:
+    """A window on padded rows fuses, and so does its gradient, but the padding must be small."""
+    if abs(places) > LONGEST_CARRIED:
+        return ops.Gather()(x, ops.Iota(x.shape[0])() - places)
+    margins = [(max(places, 0), max(-places, 0)), *[(0, 0)] * (x.rank - 1)]
+    return ops.narrow(ops.pad(x, margins), 0, margins[0][1], x.shape[0])
 
 
 def latest(steps: SequenceSteps, x: Value, before: Value, count: int) -> Value:
