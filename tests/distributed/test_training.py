@@ -19,7 +19,8 @@ def test_ranks_match_one_rank_and_each_other(gradloom, tmp_path, size, device):
 
 
 def test_ranks_with_different_lengths_match_the_mean_of_their_gradients(gradloom):
-    assert gradloom("run", "--mindspore", 2, "-n", 2, "ragged.py", "words").count("all good") == 2
+    output = gradloom("run", "--mindspore", 2, "-n", 2, "ragged.py", "words", "tags")
+    assert output.count("all good") == 2
 
 
 def test_primitives(gradloom):

@@ -18,6 +18,7 @@ from gradloom.compiler.ir import Builder, DType, TensorType, verify
 from gradloom.compiler.ir.assumptions import Assumptions
 from gradloom.compiler.ir.dims import symbol
 from gradloom.compiler.ir.parser import load_graph, parse_graph
+from gradloom.compiler.ir.types import CHANNELS_LAST
 from gradloom.compiler.passes.rewrite import RuleSet
 from gradloom.compiler.pipeline import LOWERING, graph_passes, run_passes
 from gradloom.runtime import DEFAULT_PASSES, BatchQueue, State, compile_graph
@@ -147,6 +148,12 @@ def _cut_some_results(graph, rng):
                 with Builder(graph):
                     marked[x] = ops.Shard("Identity", f"{axes}->{axes}", strategy, 0)(x)
     graph.redirect_exits(marked)
+
+
+def test_a_convolutions_loop_carries_its_values_channels_last():
+    lowered = run_passes(network("convolutional", 4), [*graph_passes(), *LOWERING])
+    bodies = [node.regions[0] for node in lowered.nodes if isinstance(node.op, ops.Scan)]
+    assert [body.params[0].layout for body in bodies] == [CHANNELS_LAST] * 2
 
 
 def test_every_stage_of_a_dump_runs(tmp_path, monkeypatch):

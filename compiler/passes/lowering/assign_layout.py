@@ -193,9 +193,21 @@ def _scan(op: ops.Scan, node: Node, assigner: _Assigner) -> None:
     for number, param in enumerate(body.params[first:], first):
         param.layout = tuple(axis - 1 for axis in node.inputs[number].layout if axis)
         node.inputs[number] = assigner.convert(node.inputs[number], _stacked(param.layout))
+    if any(isinstance(inner.op, ops.Convolution) for inner in body.nodes):
+        for number, layout in enumerate(_layouts_made(op, node)):
+            node.inputs[number] = assigner.convert(node.inputs[number], layout)
     _control(op, node, assigner)
     for result, stack in op.rows(node)[1]:
         stack.layout = _stacked(result.layout)
+
+
+def _layouts_made(op: ops.Scan, node: Node) -> list[Layout]:
+    """Those in which a turn gives its carried values. Starting in them spares each turn a copy."""
+    trial = node.regions[0].clone()
+    for param, argument in zip(trial.params, node.bindings[0].arguments, strict=False):
+        param.layout = argument.layout
+    _Assigner(trial)
+    return [value.layout for value in trial.results[: op.carried]]
 
 
 def _stacked(layout: Layout) -> Layout:

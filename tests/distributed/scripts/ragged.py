@@ -33,6 +33,15 @@ def images(rank):
         yield x, np.float32([[length], [1]])
 
 
+class Tagger(nn.Cell):
+    def __init__(self):
+        super().__init__()
+        self.embed, self.lstm, self.head = nn.Embedding(16, 4), nn.LSTM(4, 4), nn.Dense(4, 16)
+
+    def construct(self, x):
+        return self.head(self.lstm(self.embed(x).swapaxes(0, 1))[0].swapaxes(0, 1)).reshape(-1, 16)
+
+
 class Loss(nn.Cell):
     def __init__(self, network):
         super().__init__()
@@ -68,8 +77,9 @@ def together(kind, batches, sink):
     return [x.asnumpy() for x in optimizer.parameters]
 
 
+CASES = {"words": (Transformer, words), "images": (Detector, images), "tags": (Tagger, words)}
 for name in sys.argv[1:]:
-    kind, batches = {"words": (Transformer, words), "images": (Detector, images)}[name]
+    kind, batches = CASES[name]
     expected = by_hand(kind, batches)
     for sink in (False, True):
         for found, wanted in zip(together(kind, batches, sink), expected, strict=True):
