@@ -149,6 +149,11 @@ class Variable(Operators):
         return f"{self._kind}('{self.name or self.uid}', [{axes}], [{extents}])"
 
 
+def _as_array(data: Any) -> Array:
+    data = data.asarray() if hasattr(data, "asarray") else data
+    return np.asarray(data.toarray() if hasattr(data, "toarray") else data)
+
+
 class _Stored(Variable):
     """Its value is drawn once its shape is known."""
 
@@ -156,7 +161,7 @@ class _Stored(Variable):
         if isinstance(init, _Stored):
             init = init.value
         if not isinstance(init, Initializer):
-            init = np.asarray(init.asarray() if hasattr(init, "asarray") else init)
+            init = _as_array(init)
             if init.dtype.kind not in "biuf":
                 raise bad_type(f"a {kind.lower()} cannot start from {init.tolist()!r:.60}")
             if init.ndim or shape is None:
@@ -198,7 +203,7 @@ class _Stored(Variable):
 
     @value.setter
     def value(self, value: Any) -> None:
-        value = np.asarray(value.asarray() if hasattr(value, "asarray") else value)
+        value = _as_array(value)
         self._settle(value.shape)
         if value.ndim and np.squeeze(value).shape != tuple(n for n in self.shape if n != 1):
             raise bad_value(f"{self} cannot take a value of shape {value.shape}")

@@ -13,9 +13,10 @@ from gradloom.frontends.cntk._modelfile import reading
 from gradloom.frontends.cntk._modelfile.criteria import predictions
 from gradloom.frontends.cntk._modelfile.writing import Entries
 from gradloom.frontends.cntk._running.inference import traced_for_inference
+from gradloom.frontends.cntk._running.spans import find_spans
 from gradloom.frontends.cntk.variables import Variable
 
-_FREE_EXTENT = 224
+_FREE_EXTENT, _STEPS = 224, 16
 
 
 @dataclass
@@ -67,17 +68,21 @@ def _tensors(top: Entries) -> dict[str, Array]:
 def _traced(root: FunctionNode, notes: list[str]) -> Graph:
     outputs = predictions(root.outputs)
     inputs = [x for x in leaves(outputs) if x.is_input]
-    graph, *_ = traced_for_inference(outputs, {x: _sample(x) for x in inputs})
+    # A slice or a convolution might leave nothing of one step.
+    steps = _STEPS if find_spans(outputs).measured else 1
+    graph, *_ = traced_for_inference(outputs, {x: _sample(x, steps) for x in inputs})
     notes.append("traced for inference on one sample")
     if outputs != root.outputs:
         notes.append("the losses and metrics are left out")
     if any(x.has_sequence_axis() for x in inputs):
-        notes.append("each sequence is taken to have one step")
+        notes.append(
+            f"each sequence is taken to have {'one step' if steps == 1 else f'{steps} steps'}"
+        )
     if any(extent < 0 for x in inputs for extent in x.shape):
         notes.append(f"each free extent is taken to be {_FREE_EXTENT}")
     return graph
 
 
-def _sample(variable: Variable) -> Array:
+def _sample(variable: Variable, steps: int) -> Array:
     shape = [_FREE_EXTENT if extent < 0 else extent for extent in variable.shape]
-    return np.zeros([1] * len(variable.dynamic_axes) + shape, variable.dtype)
+    return np.zeros([1, steps][: len(variable.dynamic_axes)] + shape, variable.dtype)

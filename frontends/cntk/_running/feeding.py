@@ -154,7 +154,10 @@ def _as_steps(variable: Variable, data: Any) -> tuple[Rows, Array | None]:
         array = concatenate([_rows(part)[None] for part in data])
     else:
         array = _rows(data)
+    given = array.shape
     array = as_fed(variable, _fitted(variable, array)).astype(variable.dtype, copy=False)
+    if lengths is not None and len(array) != given[0]:
+        raise bad_value(f"{variable} needs steps of shape {variable.shape}, not {given[1:]}")
     if not variable._sequence_axis and lengths is not None and (lengths != 1).any():
         raise bad_value(f"{variable} has no sequence axis, but its data has sequences")
     if lengths is not None and not lengths.all():

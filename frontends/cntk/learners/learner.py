@@ -17,7 +17,7 @@ from gradloom.frontends.cntk._running.feeding import feed
 from gradloom.frontends.cntk._running.runner import Runner
 from gradloom.frontends.cntk.learners.rules import LearnerPosition, Rule
 from gradloom.frontends.cntk.learners.schedules import IGNORE, Schedule, whole_number
-from gradloom.frontends.cntk.variables import Parameter, Variable
+from gradloom.frontends.cntk.variables import Parameter, Variable, _as_array
 from gradloom.frontends.common.arrays.randomness import RandomStream
 from gradloom.frontends.common.script.location import at_script, bad_type, bad_value
 from gradloom.frontends.common.tracing.trace import read_state, write_state
@@ -292,7 +292,7 @@ def _given_gradient(gradients: Mapping[Parameter, Any], parameter: Parameter) ->
     if parameter not in gradients:
         raise bad_value(f"update was given no gradient for {parameter!r}")
     given, wanted = gradients[parameter], parameter._state.type
-    array = np.asarray(given.asarray() if hasattr(given, "asarray") else given, wanted.dtype.numpy)
+    array = np.asarray(_as_array(given), wanted.dtype.numpy)
     if array.size != wanted.size:
         raise bad_value(f"the gradient for {parameter!r} has the shape {array.shape}")
     return array.reshape(wanted.shape)

@@ -59,7 +59,7 @@ def train(
     max_samples: int | None = None,
 ) -> Record:
     if isinstance(minibatch_source, tuple):
-        epoch_size = epoch_size or len(minibatch_source[0])
+        epoch_size = epoch_size or _count(minibatch_source[0])
     if max_epochs and not epoch_size:
         raise bad_value("max_epochs needs an epoch_size")
     if max_samples is None and epoch_size:
@@ -92,3 +92,8 @@ def test(
 
 Function.train = lambda *args, **kwargs: call_explaining("train", train, args, kwargs)
 Function.test = lambda *args, **kwargs: call_explaining("test", test, args, kwargs)
+
+
+def _count(data: Any) -> int:
+    """A SciPy matrix has no `len`."""
+    return int(data.shape[0]) if hasattr(data, "shape") else len(data)

@@ -106,3 +106,17 @@ def test_a_choice_of_sparse_samples_is_sparse():
     x = C.sequence.input_variable(4, is_sparse=True)
     last = C.sequence.last(x).eval(C.Value.one_hot([[1, 2], [3]], 4))
     assert last.indices.tolist() == [2, 3]
+
+
+def test_steps_of_another_width_are_refused():
+    x = C.sequence.input_variable(4, is_sparse=True)
+    with pytest.raises(ValueError, match=r"needs steps of shape \(4,\), not \(2,\)"):
+        (x + 1).eval(C.Value.one_hot([[0, 1]], 2))
+
+
+def test_a_scipy_matrix_is_training_data_and_a_value():
+    rows = csr_matrix(np.eye(3, dtype=np.float32))
+    x, y, w = C.input_variable(3, is_sparse=True), C.input_variable(3), C.parameter(init=rows * 0)
+    learner = C.sgd([w], C.learning_parameter_schedule_per_sample(0.5))
+    C.squared_error(C.times(x, w), y).train((rows, rows), 3, parameter_learners=[learner])
+    np.testing.assert_array_equal(w.value, np.eye(3))

@@ -205,7 +205,8 @@ def test_a_trainers_checkpoint(inspect):
 def test_sequences_and_free_extents_are_given_a_size(inspect):
     C.sequence.last(C.layers.Dense(2)(C.sequence.input_variable(3))).save("steps")
     C.layers.Convolution(3, 2)(C.input_variable((1, C.FreeDimension))).save("free")
-    for name, note in ("steps", "one step"), ("free", "free extent"):
+    C.layers.Dense(2)(C.sequence.slice(C.sequence.input_variable(3), 2, 0)).save("tail")
+    for name, note in ("steps", "one step"), ("tail", "16 steps"), ("free", "free extent"):
         report = inspect(name, "--json").json
         assert report["graph"]["flops"] and note in report["notes"][-1]
 
