@@ -7,7 +7,6 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect
 
-from gradloom.runtime import DEFAULT_PASSES
 from gradloom.tools.inspection.page import write_page
 from gradloom.tools.inspection.subject import Subject, load
 
@@ -68,7 +67,7 @@ def test_passes_show_what_they_changed_and_why_not(visit, dump_page):
     open_pass(page, "autodiff")
     expect(view.locator("tr", has_text="conv_grad_filter")).to_contain_text("+2")
     page.keyboard.press("ArrowRight")
-    expect(view.locator("h2")).to_have_text(DEFAULT_PASSES[DEFAULT_PASSES.index("autodiff") + 1])
+    expect(view.locator("h2")).to_have_text("partition")
     open_pass(page, "insert-allreduce")
     expect(view.locator("tr", has_text="reduce_gradients")).to_contain_text("1")
     open_pass(page, "lower-to-int8")
