@@ -26,12 +26,8 @@ def scan_gradient(
     # Both passes of one turn, in one graph. It shares the body's nodes, so that an inner scan's
     # residuals appear there too.
     turn = Graph(nodes=list(body.nodes))
-    seeds = {
-        number: Value(result.type)
-        for number, result in enumerate(body.results)
-        if result.dtype.is_float and (number < op.carried or grads[number])
-    }
-    varying = [x for x in carried if x.dtype.is_float]
+    seeds = {number: Value(body.results[number].type) for number in _seeded(op, body, grads)}
+    varying = [x for number, x in enumerate(carried) if number in seeds]
     wanted = [*varying, *(x for x in (*invariant, *slices) if outer[x] in active)]
     with Builder(turn).like(node) as builder:
         found = differentiate(builder, [(body.results[n], x) for n, x in seeds.items()], wanted)
@@ -60,6 +56,26 @@ def scan_gradient(
     )
     gradient = dict(zip([*varying, *summed, *stacked], [*finals, *stacks], strict=True))
     return [gradient.get(param) for param in body.params]
+
+
+def _seeded(op: ops.Scan, body: Graph, grads: Gradients) -> list[int]:
+    """The results that a gradient reaches in some turn.
+
+    Zeros will not do for the others, such as a sum for a report, since a slope may be infinite.
+    """
+    replacement = dict(zip(body.params[: op.carried], body.results, strict=False))
+    given = {number for number in range(len(body.results)) if grads[number]}
+    reached, pending = set[Value](), [body.results[number] for number in given]
+    while pending:
+        if (value := pending.pop()) in reached or not value.dtype.is_float:
+            continue
+        reached.add(value)
+        if value in replacement:
+            pending.append(replacement[value])
+        elif value.node and not isinstance(value.op, ops.StopGradient):
+            pending += value.node.inputs
+    carrying = {number for number in range(op.carried) if body.params[number] in reached}
+    return sorted(n for n in given | carrying if body.results[n].dtype.is_float)
 
 
 def _residuals(op: ops.Scan, body: Graph, read: Container[Value]) -> list[Value]:

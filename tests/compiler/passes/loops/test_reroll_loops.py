@@ -139,6 +139,19 @@ def test_what_the_last_turn_leaves_unread_gives_no_nan():
     assert_graphs_agree(graph, rerolled(graph))
 
 
+def test_a_sum_that_is_only_reported_gives_no_nan():
+    def function(h, w):
+        report = ops.full(h.type, 0)
+        for _ in range(9):
+            h = tanh(matmul(h, w))
+            report += ops.Sqrt()(ops.Relu()(h) * h)
+        return h, ops.StopGradient()(report)
+
+    graph = with_gradients(trace(function, *floats((2, 4), (4, 4))))
+    assert lengths(rerolled(graph)) == [9]
+    assert_graphs_agree(graph, rerolled(graph))
+
+
 def test_a_loop_that_saves_memory_stays(monkeypatch):
     graph = trace(split_beforehand, *floats((9, 2, 4), (2, 4), (4, 4), (4, 4)))
     monkeypatch.setattr(reroll_loops, "_MOST_STACKED_BYTES", 200)
