@@ -45,7 +45,7 @@ from gradloom.compiler.ir.sizing import specialized
 from gradloom.compiler.pipeline import LOWERING, graph_passes, run_passes
 from gradloom.runtime import State, compile_graph
 from gradloom.runtime.devices import get_device
-from gradloom.runtime.devices.cpu import processor
+from gradloom.runtime.devices.cpu import llvm_driver, processor
 from gradloom.runtime.system import resources, settings
 
 _SEEDS_PER_PROCESS = 200
@@ -94,6 +94,7 @@ def guarded_cpu(seed):
     with (
         guard_pages("start" if seed % 5 == 0 else "end"),
         patch.object(processor, "machine", lambda: machine),
+        patch.object(llvm_driver, "_MODULES_PER_WORKER", 10**6),  # Its cores are made up.
     ):
         yield "cpu"
 
