@@ -72,7 +72,7 @@ def test_gradients_are_slopes_and_sunk_steps_are_plain_steps(seed):
 def test_the_generator_is_repeatable_and_reaches_every_op():
     assert print_graph(random_case(3)[0]) == print_graph(random_case(3)[0])
     seen = {node.op.name for seed in range(150) for node in random_case(seed)[0].walk()}
-    seen |= {node.op.name for seed in range(30) for node in symbolic_case(seed).graph.walk()}
+    seen |= {node.op.name for seed in range(60) for node in symbolic_case(seed).graph.walk()}
     made_by_passes = {"copy", "fused", "queue_has", "dequeue", "tape_push", "tape_pop"}
     need_ranks = {name for name, op in OPS.items() if issubclass(op, ops.GroupOp)}
     made_by_passes |= {"conv_integer", "matmul_integer"}

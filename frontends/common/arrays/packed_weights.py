@@ -16,7 +16,7 @@ Layout = list[tuple[int, str, Shape]]
 
 
 @dataclass(frozen=True)
-class Stack:
+class LayerStack:
     """Layers on top of one another. They are numbered with the direction changing fastest."""
 
     gates: int

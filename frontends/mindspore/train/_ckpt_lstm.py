@@ -30,7 +30,7 @@ def with_weights_apart(
     return values
 
 
-def _stack(by_name: Mapping[str, Parameter], prefix: str) -> packed_weights.Stack | None:
+def _stack(by_name: Mapping[str, Parameter], prefix: str) -> packed_weights.LayerStack | None:
     """None unless the parameters behind the prefix are an LSTM's."""
     first, recurrent = by_name[prefix + _FIRST], by_name.get(f"{prefix}weight_hh_l0")
     if recurrent is None or recurrent.shape[0] != recurrence.LSTM.gates * recurrent.shape[1]:
@@ -38,10 +38,12 @@ def _stack(by_name: Mapping[str, Parameter], prefix: str) -> packed_weights.Stac
     directions = 1 + (f"{prefix}{_FIRST}_reverse" in by_name)
     layers = sum(name.startswith(f"{prefix}weight_ih_l") for name in by_name) // directions
     sizes = first.shape[1], recurrent.shape[1], layers, directions
-    return packed_weights.Stack(recurrence.LSTM.gates, *sizes, f"{prefix}bias_ih_l0" in by_name)
+    return packed_weights.LayerStack(
+        recurrence.LSTM.gates, *sizes, f"{prefix}bias_ih_l0" in by_name
+    )
 
 
-def _pieces(key: str, packed: Tensor, stack: packed_weights.Stack) -> dict[str, Tensor]:
+def _pieces(key: str, packed: Tensor, stack: packed_weights.LayerStack) -> dict[str, Tensor]:
     if packed.shape[0] != (needed := packed_weights.size_of(stack.cudnn())):
         raise bad_usage(f"'{key}' has {packed.shape[0]} weights, but its LSTM has {needed}")
     pieces, prefix = {}, key.removesuffix("weight")

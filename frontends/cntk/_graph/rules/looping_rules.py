@@ -30,10 +30,10 @@ def _steps(context: Context, x: Value) -> SequenceSteps:
     return SequenceSteps(ops.full(rows.type, 1), rows, rows, ops.full(rows.type, 0), 1)
 
 
-def stack_of(node: FunctionNode) -> packed_weights.Stack:
+def stack_of(node: FunctionNode) -> packed_weights.LayerStack:
     given, (width,) = node.attributes, node.inputs[0].shape
     sizes = width, given["hidden_size"], given["layers"], 1 + given["bidirectional"]
-    return packed_weights.Stack(CELLS[given["cell"]].gates, *sizes)
+    return packed_weights.LayerStack(CELLS[given["cell"]].gates, *sizes)
 
 
 @rule("OptimizedRNNStack", axes=lambda node: node.inputs[0].dynamic_axes)

@@ -108,7 +108,7 @@ def _stacked(
 
 
 @operation
-def _unpacked(packed: Value, network: packed_weights.Stack) -> tuple[Any, ...]:
+def _unpacked(packed: Value, network: packed_weights.LayerStack) -> tuple[Any, ...]:
     """An LSTM's one weight means what it does on the target. A CPU runs only single layers."""
     is_for_cpu = network.layers == 1 and not run_context._asks_for_accelerator()
     size, layout = packed.type.size, network.onednn() if is_for_cpu else network.cudnn()

@@ -34,7 +34,7 @@ def LSTM(
     proj_size: int = 0,
 ) -> tuple[Tensor, ...]:
     """The last two results stand for a kernel's workspace, and hold nothing."""
-    network = packed_weights.Stack(
+    network = packed_weights.LayerStack(
         recurrence.LSTM.gates,
         checks.whole("input_size", input_size),
         checks.whole("hidden_size", hidden_size),
