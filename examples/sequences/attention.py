@@ -5,10 +5,12 @@ import argparse
 import cntk as C
 import numpy as np
 from cntk.layers import GRU, AttentionModel, Delay, Dense, Embedding, Recurrence, UnfoldFrom
+from cntk.layers.typing import SequenceOver, Tensor
 
 SYMBOLS = "0123456789."
 END = SYMBOLS.index(".")
 START = C.constant(np.eye(len(SYMBOLS), dtype=np.float32)[END])
+Source, Target = (SequenceOver[C.Axis(name)][Tensor[len(SYMBOLS)]] for name in ("source", "target"))
 
 
 def translator(width):
@@ -35,13 +37,13 @@ def greedy(decode):
     """Reads back its own best symbol, until that is the end."""
 
     @C.Function
-    def write(source):
+    def write(source: Source):
         unfold = UnfoldFrom(
             lambda history: C.hardmax(decode(history, source)),
             until_predicate=lambda symbol: symbol[END],
             length_increase=2,
         )
-        return unfold(START, source)
+        return unfold(initial_state=START, dynamic_axes_like=source)
 
     return write
 
@@ -66,8 +68,7 @@ def main():
     parser.add_argument("--width", type=int, default=48)
     args = parser.parse_args()
 
-    source = C.sequence.input_variable(len(SYMBOLS), sequence_axis=C.Axis("source"))
-    target = C.sequence.input_variable(len(SYMBOLS), sequence_axis=C.Axis("target"))
+    source, target = C.input_variable(**Source), C.input_variable(**Target)
     decode = translator(args.width)
     z = decode(Delay(initial_state=START)(target), source)
     criteria = C.cross_entropy_with_softmax(z, target), C.classification_error(z, target)
@@ -82,8 +83,7 @@ def main():
         trainer.train_minibatch({source: one_hot(numbers), target: one_hot(answers)})
 
     numbers, answers = examples(random, 200, args.longest)
-    writer = greedy(decode)(source)
-    written = [steps.argmax(-1).tolist() for steps in writer.eval(one_hot(numbers))]
+    written = [steps.argmax(-1).tolist() for steps in greedy(decode)(one_hot(numbers))]
     for number, answer in zip(numbers[:3], written, strict=False):
         print(text(number), "->", text(answer))
     print(f"right answers {np.mean([a == b for a, b in zip(written, answers, strict=True)]):.1%}")
