@@ -1,11 +1,12 @@
-"""The shapes of a node's outputs, and of parameters that take theirs from its operands.
+"""The shapes of a node's outputs, and of those of a loop.
 
 There is no table of shape rules. A node's lowering is run on stand-ins, twice if some extent is
 free, and an extent that comes out differently the second time is free too.
 """
 
+import itertools
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -15,10 +16,10 @@ from gradloom.compiler.errors import GradloomError, OpError
 from gradloom.compiler.ir import Builder, DType, Graph, Shape, TensorType
 from gradloom.frontends.cntk._graph.loops import DELAYS, NodeGroup, groups
 from gradloom.frontends.cntk._graph.nodes import Body, FunctionNode, nested_nodes
-from gradloom.frontends.cntk._graph.rules import RULES, Context, form_of, looping_rules
+from gradloom.frontends.cntk._graph.parameter_shapes import inferred_shapes, is_unsettled
+from gradloom.frontends.cntk._graph.rules import RULES, Context, form_of
 from gradloom.frontends.cntk.axis import Axis
 from gradloom.frontends.cntk.variables import UNKNOWN, FreeDimension, Variable, _Stored
-from gradloom.frontends.common.arrays import packed_weights
 from gradloom.frontends.common.script.location import bad_usage, bad_value
 
 _TRIAL_EXTENTS = (240, 720)
@@ -49,12 +50,8 @@ def make_node(
     if op == "Combine":
         node.outputs = inputs
         return node
-    if body and len(body.outputs) == 1:
-        names = [name or body.outputs[0].name]
-    else:
-        names = (
-            [""] * len(body.outputs) if body else [name, ""][: 1 + attributes.get("has_mask", 0)]
-        )
+    count = len(body.outputs) if body else 1 + attributes.get("has_mask", False)
+    names = [name or (body.outputs[0].name if body else "")] if count == 1 else [""] * count
     node.adopt([Variable(None, dynamic_axes=(), name=x, kind="Output") for x in names])
     infer(node)
     return node
@@ -100,14 +97,13 @@ def infer_group(group: NodeGroup, *, guessing: bool = False) -> None:
 def _note_spare_axes(loop: NodeGroup) -> None:
     """CNTK infers the weights after a loop before the state has grown, as by windowed attention."""
     given = [_leading_ones(x) - x._spare_axes for x in loop.from_outside() if x.dynamic_axes]
+    given += [_leading_ones(node.inputs[1]) for node in loop.nodes if node.op in DELAYS]
     for output in (x for node in loop.nodes for x in node.outputs):
         output._spare_axes = max(_leading_ones(output) - max(given, default=0), 0)
 
 
 def _leading_ones(x: Variable) -> int:
-    return next(
-        (number for number, extent in enumerate(x.shape[:-1]) if extent != 1), len(x.shape[:-1])
-    )
+    return len(list(itertools.takewhile(lambda extent: extent == 1, x.shape[:-1])))
 
 
 @contextmanager
@@ -115,7 +111,7 @@ def _settling_nothing(group: NodeGroup) -> Iterator[None]:
     """A guess must not fix the shape of a parameter, nor draw its values."""
     inner = (x for node in group.nodes if node.body for x in nested_nodes(node.body.outputs))
     operands = (x for node in (*group.nodes, *inner) for x in node.inputs)
-    before = {x: vars(x).copy() for x in operands if _is_unsettled(x)}
+    before = {x: vars(x).copy() for x in operands if is_unsettled(x)}
     for variable in before:
         vars(variable)["_init"] = 0
     try:
@@ -131,10 +127,6 @@ def _facts(x: Variable) -> tuple[Any, ...]:
 
 def _is_known(x: Variable) -> bool:
     return x.shape != UNKNOWN or isinstance(x, _Stored)
-
-
-def _is_unsettled(x: Variable) -> bool:
-    return isinstance(x, _Stored) and x._held is None
 
 
 def _copy_facts(source: Variable, target: Variable) -> None:
@@ -183,13 +175,13 @@ def _guess(node: FunctionNode) -> None:
 def _infer_primitive(node: FunctionNode) -> None:
     wide = any(x._dtype is np.float64 for x in node.inputs)
     dtype = node.attributes.get("dtype") or (np.float64 if wide else None)
-    for variable, shape in _inferred_shapes(node):
+    for variable, shape in inferred_shapes(node):
         if isinstance(variable, _Stored):
             variable._settle(shape, dtype)
     learns = node.op not in _NO_GRADIENT and any(x.needs_gradient for x in node.inputs)
     for output in node.outputs:
         output._dtype, output.needs_gradient = dtype, learns
-    if any(map(_is_unsettled, node.inputs)):
+    if any(map(is_unsettled, node.inputs)):
         return
     axes = _dynamic_axes(node)
     try:
@@ -254,66 +246,3 @@ def _trial(node: FunctionNode, free: int) -> list[Shape]:
         operands = [graph.add_param(TensorType(dtype, shape)) for shape in shapes]
         made = RULES[node.op](Context(node, False, rows, free), *operands, **node.attributes)
     return [x.shape[1:] for x in (made if isinstance(made, list) else [made])]
-
-
-def _inferred_shapes(node: FunctionNode) -> Iterator[tuple[Variable, Shape]]:
-    if any(map(_is_unsettled, node.inputs)):
-        yield from _PARAMETER_RULES.get(node.op, _like_the_others)(node)
-
-
-def _filled(shape: Shape, source: Shape) -> Shape:
-    """Inferred extents are taken from the source, aligned on the right."""
-    padded = (1,) * len(shape) + source
-    return tuple(padded[n - len(shape)] if extent < 0 else extent for n, extent in enumerate(shape))
-
-
-def _like_the_others(node: FunctionNode) -> Iterator[tuple[Variable, Shape]]:
-    settled = [x.shape for x in node.inputs if not isinstance(x, _Stored) or x._held]
-    for x in node.inputs if settled else ():
-        source = max(settled, key=len)
-        yield x, source if x.shape == UNKNOWN else _filled(x.shape, source)
-
-
-def _for_times(node: FunctionNode) -> Iterator[tuple[Variable, Shape]]:
-    weights, x = node.inputs
-    if node.op == "TransposeTimes":
-        yield weights, _filled(weights.shape, x.shape)
-        return
-    split, kept = len(weights.shape) - node.attributes["output_rank"], node.attributes["infer_rank"]
-    inner = (
-        x.shape[max(kept, x._spare_axes) :]
-        if kept >= 0 and weights.shape[0] < 0
-        else _filled(weights.shape[:split], x.shape)
-    )
-    yield weights, (*inner, *weights.shape[split:])
-
-
-def _for_convolution(node: FunctionNode) -> Iterator[tuple[Variable, Shape]]:
-    kernel, x = node.inputs
-    channels = x.shape[0] // node.attributes["groups"]
-    yield kernel, tuple(channels if extent < 0 else extent for extent in kernel.shape)
-
-
-def _for_batch_norm(node: FunctionNode) -> Iterator[tuple[Variable, Shape]]:
-    shape = node.inputs[0].shape
-    length = shape[0] if node.attributes["spatial"] else int(np.prod(shape))
-    yield from ((x, (length,)) for x in node.inputs[1:5])
-
-
-def _for_rnn_stack(node: FunctionNode) -> Iterator[tuple[Variable, Shape]]:
-    x, weights = node.inputs
-    if len(x.shape) != 1 or x.shape[0] < 0:
-        raise bad_value(f"optimized_rnnstack needs vectors of a known length, not {x}")
-    stack = looping_rules.stack_of(node)
-    size, width = packed_weights.size_of(stack.cudnn()), stack.hidden_size
-    yield weights, (size // width, width) if len(weights.shape) > 1 else (size,)
-
-
-_PARAMETER_RULES: dict[str, Callable[[FunctionNode], Iterator[tuple[Variable, Shape]]]] = {
-    "Times": _for_times,
-    "TransposeTimes": _for_times,
-    "Convolution": _for_convolution,
-    "ConvolutionSequenceShape": _for_convolution,
-    "BatchNormalization": _for_batch_norm,
-    "OptimizedRNNStack": _for_rnn_stack,
-}
