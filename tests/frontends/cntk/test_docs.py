@@ -17,6 +17,7 @@ def offered_by(path):
     for name in path.split("."):
         module = getattr(module, name)
     borrowed = {*cntk.ops.__dict__, *cntk.initializer.__all__, *cntk.variables.__all__}
+    borrowed -= {"Constant", "Parameter", "placeholder"}
     return set(module.__all__) - REFUSED - {"sys", "np"} - (borrowed if path == "layers" else set())
 
 
