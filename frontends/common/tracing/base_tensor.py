@@ -88,6 +88,8 @@ class BaseTensor(SelfGuarding):
     def _stamp(self) -> Any:
         """Something that differs after each change. Nothing tells of those to a shared array."""
         if frame := current_frame():
+            if frame.trace.outer.is_only_behind_views(self):
+                return self._value
             return frame.trace.source(frame.read(self._state) if self._state else self._read())
         if self._state:
             return self._state, self._state.version
@@ -95,6 +97,8 @@ class BaseTensor(SelfGuarding):
 
     def _catch_up(self, view: ViewLink) -> None:
         if (stamp := view.root._stamp()) != view.stamp and view.follows_root():
+            if frame := current_frame():
+                frame.trace.outer.note_use_of_root(view.root)
             self._value = unshared(view.of(view.root._read()))
         view.stamp = stamp
 

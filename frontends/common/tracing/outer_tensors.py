@@ -97,10 +97,19 @@ class OuterTensors:
         reason = "a tensor and a view of it are both in use, and one is changed in place"
         self._trace.single_use = self._trace.single_use or at_script(reason)
 
-    def note_copy_of(self, root: Any) -> None:
-        """A reshape has copied, and may not for a call whose tensors have other strides."""
-        if any(x._view and x._view.root is root for x in self.bound):
+    def note_use_of_root(self, root: Any) -> None:
+        """Another call's tensors may have another root, or other strides in it."""
+        if self._has_bound_view(root):
             self.note_aliasing()
+
+    def is_only_behind_views(self, tensor: Any) -> bool:
+        """Such as the array that an argument is a slice of. The trace is not to depend on it."""
+        is_shared = not tensor._state and type(tensor._value) is SharedArray
+        is_used = id(tensor) in self._types or id(tensor) in self.written
+        return is_shared and not is_used and self._has_bound_view(tensor)
+
+    def _has_bound_view(self, root: Any) -> bool:
+        return any(x._view and x._view.root is root for x in self.bound)
 
     def check_aliasing(self) -> None:
         """For the end of a trace. A write may have reached a root through a view of a view."""

@@ -89,7 +89,7 @@ class ViewLink:
             return False
         is_copy = any(lens.may_copy for lens in self._lenses) and self._positions is None
         if is_copy and (frame := current_frame()):
-            frame.trace.outer.note_copy_of(self.root)
+            frame.trace.outer.note_use_of_root(self.root)
         return not is_copy
 
     def of(self, root: Value) -> Value:
