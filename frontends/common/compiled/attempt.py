@@ -311,7 +311,7 @@ class Attempt:
             )
             key = key._replace(types=with_mask(key.types, mask_of(shapes)))
         variant = Variant(key, graph, states, self.trace.single_use, unguarded, nbytes=nbytes)
-        variant.size_guards = symbols.guards
+        variant.size_guards, variant.turnover = symbols.guards, self.trace.turnover
         return variant
 
     def _settled(self, graph: Graph, is_reused: bool) -> tuple[Graph, Mapping[str, Dim]]:

@@ -98,6 +98,7 @@ class TraceCache:
             purpose, arguments.structure, arguments.types, selected_device(), spread, python
         )
         self.history.axes.calls += 1
+        self.history.turnover.calls += 1
         keys = self._keys(key) if self._masks and runs else () if free and not runs else (key,)
         for wanted in keys:
             for variant in self._variants.find(shapes := _shapes(wanted)):
@@ -166,6 +167,7 @@ class TraceCache:
         while True:
             trace = Trace(self._name, history.strategy, python=key.python)
             trace.is_spread, trace.host_rules = spread is not None, history.host_rules
+            trace.turnover = history.turnover
             scalars = numbers_vary or (generalizes and history.axes.has_pinned)
             trace.lifter = history.lifter(signature, scalars=scalars, tensors=unstable)
             if not (refusal or spread) and (runs or free):
@@ -277,6 +279,7 @@ class TraceCache:
             foreign = set(variant.states) - states
             if 2 * _bytes_of(foreign) > _bytes_of(variant.states):
                 variant.hand_over()
+                self.history.turnover.forget()
                 self._forgotten.update(foreign)
                 self._variants.discard(variant)
 

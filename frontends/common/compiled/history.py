@@ -8,6 +8,7 @@ from gradloom.compiler.ir import Location
 from gradloom.frontends.common.tracing.axis_history import AxisHistory
 from gradloom.frontends.common.tracing.base_tensor import is_plain_tensor
 from gradloom.frontends.common.tracing.known import Known
+from gradloom.frontends.common.tracing.provisional import Turnover
 from gradloom.frontends.common.tracing.trace import Strategy
 from gradloom.frontends.common.tracing.varying import is_number
 from gradloom.frontends.common.watching.guards import Snapshot
@@ -26,6 +27,7 @@ class History:
         self.pinned: set[Hashable] = set()
         """The numbers among them whose values Python needs."""
         self.axes = AxisHistory()
+        self.turnover = Turnover()
         self.host_rules: dict[Hashable, Any] = {}
         self._constants: dict[Hashable, bytes | None] = {}
         """The scalars of earlier traces, by where they stood. None for one that has differed."""

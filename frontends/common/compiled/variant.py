@@ -19,6 +19,7 @@ from gradloom.frontends.common.tracing.base_tensor import BaseTensor, is_plain_t
 from gradloom.frontends.common.tracing.eager.recorder import flush
 from gradloom.frontends.common.tracing.executables import executable_for
 from gradloom.frontends.common.tracing.input_layouts import LayoutChoice
+from gradloom.frontends.common.tracing.provisional import Turnover
 from gradloom.frontends.common.tracing.spreading import Spread
 from gradloom.frontends.common.tracing.trace import CallValues, Fetch
 from gradloom.frontends.common.tracing.varying import Formulas, is_number
@@ -180,6 +181,7 @@ class Variant:
     nbytes: int = 0
     size_guards: dict[SizeGuard, Location | None] = field(default_factory=dict)
     """What the code took for granted about the symbols that it was given, and on which line."""
+    turnover: Turnover | None = None
     _executables: dict[bool, Executable] = field(default_factory=dict)
     _layouts: LayoutChoice = field(default_factory=LayoutChoice)
 
@@ -215,13 +217,20 @@ class Variant:
                 self.graph, self.states, sink=sink, keep=True, layouts=self._layouts.chosen
             )
 
-    def executable(self, inputs: Sequence[Array] = (), *, sink: bool = False) -> Executable:
-        """Given a call's inputs, it is compiled for their layouts if that pays."""
+    def executable(
+        self, inputs: Sequence[Array] | None = None, *, sink: bool = False
+    ) -> Executable:
+        """Given a call's inputs, it is compiled for their layouts, or not yet, if that pays."""
         executable = self._executables.get(sink)
-        is_misfit = bool(inputs) and self._layouts.changes_for(inputs)
+        is_misfit = inputs and self._layouts.changes_for(inputs)
         if executable is None or executable.is_stale or is_misfit:
             executable = self._executables[sink] = executable_for(
-                self.graph, self.states, sink=sink, keep=self.keep, layouts=self._layouts.chosen
+                self.graph,
+                self.states,
+                sink=sink,
+                keep=self.keep,
+                layouts=self._layouts.chosen,
+                turnover=self.turnover if inputs is not None else None,
             )
             self.nbytes += executable.nbytes
             recharge(self)

@@ -2,15 +2,18 @@
 
 import weakref
 from collections.abc import Container, Hashable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
-from gradloom.compiler.ir import Array, Graph, Node, Value, dims
+from gradloom.compiler.ir import Array, Graph, Kind, Node, Value, dims
 from gradloom.compiler.ir.assumptions import Assumptions
+from gradloom.compiler.ir.dims import Sizes
 from gradloom.compiler.ir.sizing import has_symbols, substituted
 from gradloom.frontends.common.script.location import at_script
 from gradloom.frontends.common.tracing.eager.recorder import escaped, evaluated
 from gradloom.frontends.common.tracing.input_layouts import Layouts, laid_out
 from gradloom.frontends.common.tracing.known import Known
+from gradloom.frontends.common.tracing.provisional import Provisional, Turnover, can_interpret
 from gradloom.frontends.common.tracing.symbols import symbols_of
 from gradloom.frontends.common.tracing.trace import Trace, current_frame, eagerly, give_up_regions
 from gradloom.runtime import Executable, State, compile_graph
@@ -18,6 +21,8 @@ from gradloom.runtime.devices import selected_device
 from gradloom.runtime.execution.variants import Variants
 from gradloom.runtime.system.job import current_job
 
+_MOST_SLIGHT_NODES, _MOST_SLIGHT_ELEMENTS = 32, 100_000
+_SLIGHT_KINDS = Kind.SOURCE, Kind.VIEW, Kind.ELEMENTWISE, Kind.JOIN, Kind.GATHER, Kind.REDUCTION
 _compiled = weakref.WeakValueDictionary[Hashable, Executable]()
 
 
@@ -44,8 +49,12 @@ def executable_for(
     sink: bool = False,
     keep: bool = False,
     layouts: Layouts = (),
+    turnover: Turnover | None = None,
 ) -> Executable:
-    """`keep` holds on to it for a while, for a caller that will trace the same graph again."""
+    """`keep` holds on to it for a while, for a caller that will trace the same graph again.
+
+    While the `turnover` of its function is high, a new graph is not compiled at once.
+    """
     layouts = layouts if selected_device() == "cpu" and not sink else ()
     # Within a trace, comparing extents would add to its guards.
     with Assumptions({}):
@@ -53,8 +62,11 @@ def executable_for(
         key = form, tuple(map(weakref.ref, states)), sink, selected_device()
         executable = _compiled.get(key)
         if executable is None or executable.is_stale:
-            aliases, graph = [state.alias() for state in states], laid_out(graph, layouts)
-            executable = _compiled[key] = compile_graph(graph, aliases, sink=sink)
+            aliases = [state.alias() for state in states]
+            compile = partial(compile_graph, laid_out(graph, layouts), aliases, sink=sink)
+            waits = turnover and turnover.note_graph() and can_interpret(graph)
+            executable = Provisional(graph, aliases, compile) if waits else compile()
+            _compiled[key] = executable
     if keep:
         found = _kept.find(executable)
         _kept.use(executable, found[0] if found else _Kept(executable, states))
@@ -103,6 +115,33 @@ def _compute(trace: Trace, wanted: Value) -> Array:
     # One read is usual, and need store nothing. Ranks must all run the same collectives.
     held = _held(trace) if trace.computed is not None and current_job().size == 1 else set()
     graph, inputs, states, results = _needed_for(trace, wanted, trace.computed or {}, held)
+    if not states and _is_slight(graph, trace.symbols.sizes):
+        arrays = _in_numpy(graph, inputs, trace.symbols.sizes)
+    else:
+        arrays = _on_device(trace, graph, inputs, states)
+    at_hand = (trace.computed or {}) | dict(zip(results, arrays, strict=True))
+    trace.computed = {value: array for value, array in at_hand.items() if value in held}
+    return arrays[0]
+
+
+def _is_slight(graph: Graph, sizes: Sizes) -> bool:
+    """As is the way from an argument to a length or a mask, which compiling would never repay."""
+    if len(graph.nodes) > _MOST_SLIGHT_NODES:
+        return False
+    elements = (dims.substitute(x.type.size, sizes) for n in graph.nodes for x in n.outputs)
+    is_plain = all(node.kind in _SLIGHT_KINDS for node in graph.nodes)
+    return is_plain and sum(elements) <= _MOST_SLIGHT_ELEMENTS
+
+
+def _in_numpy(graph: Graph, inputs: Sequence[Array], sizes: Sizes) -> list[Array]:
+    known: dict[Value, Any] = dict(zip(graph.params, map(Known, inputs), strict=True))
+    for node in graph.nodes:
+        results = evaluated(substituted(node.op, sizes), [known[x] for x in node.inputs]).outputs
+        known.update(zip(node.outputs, results, strict=True))
+    return [known[value].array.copy() for value in graph.results]
+
+
+def _on_device(trace: Trace, graph: Graph, inputs: list[Array], states: list[State]) -> list[Array]:
     # Any of these may be the one that gives a symbol its value.
     for param in trace.root.graph.inputs if trace.symbols.sizes else ():
         if has_symbols(param.type) and isinstance(known := trace.origin[param], Known):
@@ -110,10 +149,7 @@ def _compute(trace: Trace, wanted: Value) -> Array:
             inputs.append(known.array)
     graph, _ = trace.symbols.settle(graph, is_reused=False)
     with eagerly():
-        arrays = executable_for(graph, states, keep=True).run(inputs)
-    at_hand = (trace.computed or {}) | dict(zip(results, arrays, strict=True))
-    trace.computed = {value: array for value, array in at_hand.items() if value in held}
-    return arrays[0]
+        return executable_for(graph, states, keep=True, turnover=trace.turnover).run(inputs)
 
 
 def _held(trace: Trace) -> set[Value]:
@@ -127,12 +163,7 @@ def _from_sizes(trace: Trace, wanted: Value) -> Array:
     graph, inputs, _, _ = _needed_for(trace, wanted, {}, set())
     names = sorted(symbols_of([node.op for node in graph.nodes]))
     sizes = {name: trace.symbols.pin(dims.symbol(name)) for name in names}
-    known: dict[Value, Any] = dict(zip(graph.params, map(Known, inputs), strict=True))
-    for node in graph.nodes:
-        results = evaluated(substituted(node.op, sizes), [known[x] for x in node.inputs]).outputs
-        known.update(zip(node.outputs, results, strict=True))
-    array: Array = known[graph.results[0]].array
-    return array
+    return _in_numpy(graph, inputs, sizes)[0]
 
 
 def _needed_for(

@@ -40,6 +40,7 @@ from gradloom.frontends.common.tracing.eager.recorder import (
 from gradloom.frontends.common.tracing.known import Known
 from gradloom.frontends.common.tracing.merges import Merges
 from gradloom.frontends.common.tracing.outer_tensors import OuterTensors
+from gradloom.frontends.common.tracing.provisional import Turnover
 from gradloom.frontends.common.tracing.symbols import TraceSymbols, symbols_of
 from gradloom.frontends.common.watching.observer import Observer
 from gradloom.runtime import State
@@ -102,6 +103,8 @@ class Trace:
         self.host_rules: dict[Hashable, Any] = {}
         """The gradient rules that run as Python. Later traces share them, to give equal graphs."""
         self.rules_met = 0
+        self.turnover = Turnover()
+        """That of the function, which later traces share too."""
         self.lifter: Callable[[Known, Location | None], bool] = lambda known, place: False
         """Whether a constant is to be an input, because it differs from trace to trace."""
         self.extra_inputs: list[tuple[Array, Fetch]] = []
