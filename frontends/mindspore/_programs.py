@@ -19,7 +19,7 @@ def trace(network: Any, inputs: tuple[Any, ...]) -> Program:
         raise bad_type(f"expected a Cell or a CNTK Function, not {type(network).__name__}")
     # Copies, so that one example may stand for several inputs.
     tensors = trees.map_leaves(
-        Tensor, inputs, lambda x: is_plain_tensor(x) or type(x) is np.ndarray
+        Tensor, inputs, lambda x: is_plain_tensor(x) or isinstance(x, np.ndarray)
     )
     variant, arrays = network._variant(tensors, {})
     if variant.single_use:

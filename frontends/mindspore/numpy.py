@@ -21,7 +21,7 @@ from gradloom.frontends.mindspore._core.exports import refuse_others
 from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore._core.view_functions import give_views
 from gradloom.frontends.mindspore.ops import function as _F
-from gradloom.frontends.mindspore.ops._tensor_methods import _cumsum
+from gradloom.frontends.mindspore.ops._tensor_methods import _cumsum, _sum, _take
 from gradloom.frontends.mindspore.ops.function import (
     abs,
     absolute,
@@ -86,13 +86,9 @@ from gradloom.frontends.mindspore.ops.function import (
     stack,
     std,
     subtract,
-    swapaxes,
     tan,
     tanh,
-    tile,
     transpose,
-    tril,
-    triu,
     true_divide,
     var,
     vstack,
@@ -105,7 +101,7 @@ from gradloom.frontends.mindspore.ops.function.math_func import _between
 
 pi, e, inf, nan, newaxis = math.pi, math.e, math.inf, math.nan, None
 max, min, power, around, concatenate = amax, amin, _F.pow, _F.round, _F.concat
-repeat, sum, take = _F.repeat_interleave, Tensor._methods["sum"], Tensor._methods["take"]
+repeat, sum, take = _F.repeat_interleave, _sum, _take
 
 
 def array(obj: Any, dtype: Any = None) -> Tensor:
@@ -132,8 +128,10 @@ def full(shape: Any, fill_value: Any, dtype: Any = None) -> Tensor:
     return _F.broadcast_to(array(fill_value, dtype), shape)
 
 
-def eye(N: int, M: int | None = None, dtype: Any = float32) -> Tensor:
-    return _F.eye(N, M, dtype)
+def eye(N: int, M: int | None = None, k: Any = 0, dtype: Any = float32) -> Tensor:
+    if not isinstance(k, int):  # Gradloom's first releases had the type in this place.
+        k, dtype = 0, k
+    return Tensor(arange(N)[:, None] + k == arange(N if M is None else M), dtype)
 
 
 def clip(x: Tensor, xmin: Any, xmax: Any) -> Tensor:
@@ -142,6 +140,26 @@ def clip(x: Tensor, xmin: Any, xmax: Any) -> Tensor:
 
 def cumsum(x: Tensor, axis: int | None = None, dtype: Any = None) -> Tensor:
     return _cumsum(x, axis, dtype)
+
+
+def tril(m: Tensor, k: int = 0) -> Tensor:
+    return _F.tril(m, k)
+
+
+def triu(m: Tensor, k: int = 0) -> Tensor:
+    return _F.triu(m, k)
+
+
+def swapaxes(x: Tensor, axis1: int, axis2: int) -> Tensor:
+    return _F.swapaxes(x, axis1, axis2)
+
+
+def tile(a: Tensor, reps: Any) -> Tensor:
+    return _F.tile(a, reps)
+
+
+def bincount(x: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
+    return Tensor(_F.bincount(x, weights, minlength), float32)
 
 
 def flip(m: Tensor, axis: Any = None) -> Tensor:

@@ -6,8 +6,7 @@ import functools
 import operator
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from types import MethodType
-from typing import Any, ClassVar, Self, overload
+from typing import Any, Self, overload
 
 import numpy as np
 
@@ -42,6 +41,7 @@ from gradloom.frontends.common.tracing.views import Lens
 from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core import release, run_context
 from gradloom.frontends.mindspore._core.extent_limits import without_data
+from gradloom.frontends.mindspore._core.single_elements import convertible
 from gradloom.frontends.mindspore._core.view_functions import (
     always,
     attach,
@@ -168,7 +168,6 @@ class _SymbolicSize(ScriptExtent):
 class Tensor(BaseTensor):
     """An array. Methods that mirror a function of `mindspore.ops` come from a table there."""
 
-    _methods: ClassVar[dict[str, Callable[..., Any]]] = {}
     _wrap = staticmethod(wrap)
     _has_python_types = staticmethod(lambda: not run_context._is_graph_mode())
     __array_priority__ = 100
@@ -247,6 +246,15 @@ class Tensor(BaseTensor):
     def T(self) -> Any:
         return self.transpose()
 
+    @property
+    def data(self) -> Any:
+        """The same memory, through which no gradient goes."""
+        return self.detach()
+
+    @data.setter
+    def data(self, value: Tensor) -> None:
+        self._replace(value._read())
+
     def dim(self) -> int:
         return self.ndim
 
@@ -256,6 +264,9 @@ class Tensor(BaseTensor):
 
     def asnumpy(self) -> Array:
         """Outside a trace, a plain tensor shares the array from now on."""
+        return convertible(self._shared_array())
+
+    def _shared_array(self) -> Array:
         value = self._read()
         if self._state and not current_frame():
             return contents(value)
@@ -294,16 +305,14 @@ class Tensor(BaseTensor):
     numpy, to_tensor, ndimension, nelement = asnumpy, init_data, dim, numel
 
     def __getattr__(self, name: str) -> Any:
-        if name not in self._methods:
-            raise missing_name("Tensor", name)
-        return MethodType(self._methods[name], self)
+        raise missing_name("Tensor", name)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         return np.array(self._contents(), dtype) if copy else np.asarray(self.asnumpy(), dtype)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         """NumPy's functions work on the contents, and give arrays."""
-        args, kwargs = trees.map_leaves(Tensor.asnumpy, (args, kwargs), is_tensor)
+        args, kwargs = trees.map_leaves(Tensor._shared_array, (args, kwargs), is_tensor)
         return function(*args, **kwargs)
 
     def __getstate__(self) -> dict[str, Any]:

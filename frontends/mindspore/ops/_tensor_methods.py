@@ -10,6 +10,7 @@ from gradloom.frontends.common.tracing.known import Known
 from gradloom.frontends.mindspore._core import checks, release
 from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core.tensors import Tensor, operation
+from gradloom.frontends.mindspore._core.view_functions import as_view
 from gradloom.frontends.mindspore.ops import function as F
 
 _AS_THE_FUNCTION = """
@@ -21,7 +22,7 @@ _AS_THE_FUNCTION = """
     log_softmax logical_and logical_not logical_or logical_xor logit logsumexp lt masked_fill
     masked_select matmul maximum mean minimum mm moveaxis movedim mul multiply nan_to_num narrow ne
     neg negative nonzero norm not_equal outer permute pow prod reciprocal remainder
-    repeat_interleave reshape roll round rsqrt scatter sigmoid sign sin sinh softmax sort split
+    reshape roll round rsqrt scatter sigmoid sign sin sinh softmax sort split
     sqrt square squeeze std sub subtract swapaxes swapdims tan tanh tile topk tril triu
     true_divide trunc unbind unsqueeze var xlogy
 """
@@ -100,6 +101,10 @@ def _repeat(x: Tensor, *args: Any, **named: Any) -> Tensor:
     return F.tile(x, counts) if tiles else F.repeat_interleave(x, *args, **named)
 
 
+def _repeat_interleave(x: Tensor, repeats: Any, dim: int | None = None, **named: Any) -> Tensor:
+    return F.repeat_interleave(x, repeats, **{"axis": dim, **named})
+
+
 def _select(x: Tensor, *args: Any, **named: Any) -> Tensor:
     """Takes a condition and a second tensor or, as late releases do, an axis and a position."""
 
@@ -163,6 +168,7 @@ METHODS: dict[str, Callable[..., Any]] = {
     "expand": lambda x, *size: F.broadcast_to(x, size),
     "expand_as": lambda x, other: F.broadcast_to(x, other.shape),
     "repeat": _repeat,
+    "repeat_interleave": _repeat_interleave,
     "gather": _gather,
     "cumsum": _cumsum,
     "take": _take,
@@ -175,3 +181,9 @@ METHODS: dict[str, Callable[..., Any]] = {
     "max": _extreme(F.amax, F.max),
     "min": _extreme(F.amin, F.min),
 }
+
+
+def add_to_tensor() -> None:
+    """On the class, since scripts also write `Tensor.float(x)`."""
+    for name, function in METHODS.items():
+        setattr(Tensor, name, as_view(name, function))

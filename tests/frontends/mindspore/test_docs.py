@@ -67,7 +67,7 @@ def current_page():
         title: {name for path in paths.split() for name in offered_by(path)} - INTERNAL
         for title, paths in SECTIONS.items()
     }
-    lists["Tensor"] = {*dir(Tensor), *Tensor._methods}
+    lists["Tensor"] = set(dir(Tensor))
     lists["Parameter, besides"] = set(dir(Parameter)) - lists["Tensor"]
     lists["Cell"] = set(dir(nn.Cell))
     return with_lists("MindSpore", lists | dataset_lists())

@@ -150,7 +150,7 @@ def _row_maker(names: Sequence[str], types: Sequence[Any] | None) -> Callable[[A
         raise bad_value(f"there are {len(dtypes)} column_types for the columns {names}")
 
     def to_row(item: Any) -> Row:
-        values = item if isinstance(item, tuple | list) else (item,)
+        values = tuple(item) if isinstance(item, tuple | list | Iterator) else (item,)
         if len(values) != len(names):
             raise DataError(f"got {len(values)} values for the columns {names}")
         row = tuple([to_column(value) for value in values])

@@ -430,6 +430,14 @@ def unique(input: Tensor) -> tuple[Tensor, Tensor]:
     )
 
 
+def bincount(input: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:
+    if input.ndim != 1 or input._type.dtype.is_float:
+        raise bad_value(f"bincount takes a vector of integers, not {input._type}")
+    length = max(int(input._contents().max(initial=-1)) + 1, minlength)
+    added = ones(input.shape) if weights is None else weights
+    return scatter_nd(expand_dims(input, 1), added, (length,))
+
+
 _lower_triangle = operation(grids.lower_triangle)
 
 

@@ -193,6 +193,16 @@ def dot(input: Tensor, other: Tensor) -> Tensor:
     return tensor_dot(input, other, (-1, -2 if other.ndim > 1 else -1))
 
 
+def inner(input: Tensor, other: Tensor) -> Tensor:
+    return tensor_dot(input, other, (-1, -1)) if input.ndim and other.ndim else input * other
+
+
+def mv(mat: Tensor, vec: Tensor) -> Tensor:
+    if (mat.ndim, vec.ndim) != (2, 1):
+        raise bad_value(f"mv takes a matrix and a vector, not {mat._type} and {vec._type}")
+    return dot(mat, vec)
+
+
 def _arranged(x: Value, names: Sequence[str], wanted: Sequence[str]) -> Value:
     """Sum over the axes that are not wanted, and put the others in order."""
     dropped = [axis for axis, name in enumerate(names) if name not in wanted]
