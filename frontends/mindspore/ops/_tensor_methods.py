@@ -10,7 +10,7 @@ from gradloom.frontends.common.tracing.known import Known
 from gradloom.frontends.mindspore._core import checks, release
 from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core.tensors import Tensor, operation
-from gradloom.frontends.mindspore._core.view_functions import as_view
+from gradloom.frontends.mindspore._core.view_functions import as_view, sharing
 from gradloom.frontends.mindspore.ops import function as F
 
 _AS_THE_FUNCTION = """
@@ -130,7 +130,12 @@ def _starts_with_axis(args: tuple[Any, ...], named: dict[str, Any]) -> bool:
 
 
 def _in_place(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-    return lambda x, *args, **kwargs: x.assign_value(function(x, *args, **kwargs))
+    def method(x: Tensor, *args: Any, **kwargs: Any) -> Tensor:
+        if x._view and sharing()() and not x._view.follows_root():
+            x._view = None  # Only an assignment goes back through an index tensor.
+        return x.assign_value(function(x, *args, **kwargs))
+
+    return method
 
 
 def _converter(dtype: mstype.Type) -> Callable[[Tensor], Tensor]:

@@ -93,6 +93,14 @@ def test_an_index_tensor_writes_through_but_does_not_follow(release_2):
     assert list(map(float, both_ways(lambda a: a[Tensor([0])], ops.zeros((2, 3))))) == [1, 0]
 
 
+def test_a_method_in_place_leaves_the_source_of_picked_rows(release_2):
+    grid = ops.zeros((2, 2))
+    picked, row = grid[Tensor([0])], grid[1]
+    picked.add_(1)
+    row.add_(2)
+    assert (picked.tolist(), grid.tolist()) == ([[1, 1]], [[0, 0], [2, 2]])
+
+
 def test_before_release_2_only_subscripts_write_through():
     x = ops.zeros((2, 3))
     found = [list(map(float, both_ways(VIEWS[name], x))) for name in ("row", "view")]
