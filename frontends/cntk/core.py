@@ -46,6 +46,10 @@ class _Data:
     is_valid, is_read_only = True, False
     _steps: Rows
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Earlier releases' pickles have another name for the steps, and no start flags."""
+        vars(self).update({"_follows": None, "_steps": state.pop("_array", None)} | state)
+
     @property
     def dtype(self) -> Any:
         return self._steps.dtype.type

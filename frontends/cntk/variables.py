@@ -89,6 +89,11 @@ class Variable(Operators):
     owner: ClassVar[Any]
     eval: ClassVar[Any]
 
+    _spare_axes = 0
+    """How many leading axes of one a loop has added. Inferred weights leave those out."""
+    _stands_for: tuple[FunctionNode, int] | None = None
+    """For a placeholder of a block's body: the block, and the number of its operand."""
+
     def __init__(
         self,
         shape: Any = None,
@@ -108,10 +113,6 @@ class Variable(Operators):
         self.needs_gradient, self.is_sparse, self.name = needs_gradient, is_sparse, name
         self._kind, self.uid = kind, new_uid(kind)
         self._node: FunctionNode | None = None
-        self._spare_axes = 0
-        """How many leading axes of one a loop has added. Inferred weights leave those out."""
-        self._stands_for: tuple[FunctionNode, int] | None = None
-        """For a placeholder of a block's body: the block, and the number of its operand."""
 
     @property
     def dtype(self) -> Any:

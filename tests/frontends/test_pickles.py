@@ -1,4 +1,4 @@
-"""The fixtures were pickled by release 0.1, whose modules lay elsewhere."""
+"""The fixtures were pickled by earlier releases, whose modules and attributes were others."""
 
 import pickle
 from pathlib import Path
@@ -45,6 +45,22 @@ def test_a_cntk_function_with_its_learner():
     assert model.eval(data).tolist() == [[0.5, 0.5]]
     assert (stored["schedule"][0], stored["schedule"][3]) == (0.5, 0.25)
     assert stored["crop"] == C.io.transforms.crop("center", side_ratio=0.5)
+
+
+def test_a_recurrent_layer_keeps_its_activation():
+    stored = load("second_release")
+    for rnn in stored["rnn"], pickle.loads(pickle.dumps(ms.nn.RNN(2, 2, nonlinearity="relu"))):
+        assert rnn(ms.Tensor(stored["x"]))[0].asnumpy().min() >= 0
+    found = stored["rnn"](ms.Tensor(stored["x"]))[0].asnumpy()
+    np.testing.assert_allclose(found, stored["y"], 1e-5)
+
+
+def test_cntk_data():
+    stored = load("second_release")
+    x, sequences = stored["x"], C.sequence.input_variable(2)
+    np.testing.assert_array_equal(stored["view"].asarray(), x)
+    totals = C.sequence.reduce_sum(sequences).eval({sequences: stored["value"]})
+    np.testing.assert_allclose(totals, [x[0].sum(0), x[1, 0]], 1e-6)
 
 
 def test_new_pickles_name_the_modules_of_the_original():

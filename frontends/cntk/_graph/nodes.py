@@ -40,6 +40,14 @@ class FunctionNode:
 
     def __post_init__(self) -> None:
         self.uid = new_uid(self.op)
+        self._claim_placeholders()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        if "inferred_at" not in state:  # An earlier release pickled it.
+            self._claim_placeholders()
+
+    def _claim_placeholders(self) -> None:
         for number, hole in enumerate(self.body.placeholders if self.body else ()):
             hole._stands_for = self, number
 

@@ -17,7 +17,9 @@ from gradloom.frontends.mindspore.ops.function import rnn_func
 
 
 class _Recurrent(Cell):
-    _rule: recurrence.Gating
+    @property
+    def _rule(self) -> recurrence.Gating:
+        raise NotImplementedError
 
     def __init__(
         self,
@@ -74,12 +76,15 @@ class _Recurrent(Cell):
 
 
 class RNN(_Recurrent):
-    _rule = recurrence.TANH
+    nonlinearity = "tanh"
 
     def __init__(self, *args: Any, nonlinearity: str = "tanh", **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         self.nonlinearity = checks.choice("nonlinearity", nonlinearity, ("tanh", "relu"))
-        self._rule = recurrence.TANH if self.nonlinearity == "tanh" else recurrence.RELU
+
+    @property
+    def _rule(self) -> recurrence.Gating:
+        return recurrence.TANH if self.nonlinearity == "tanh" else recurrence.RELU
 
 
 class LSTM(_Recurrent):
