@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PACKAGES := compiler runtime frontends tools
 
-.PHONY: demo test test-gpu fuzz lint typecheck pytest bench clean
+.PHONY: demo test test-slow test-gpu fuzz lint typecheck pytest bench clean
 
 demo: $(VENV)/.run-installed
 	$(BIN)/gradloom run examples/fashion_mnist/train.py
@@ -27,7 +27,10 @@ build/typecheck:
 # Hundreds of tests start Python, which may have been told to keep no bytecode of its own.
 pytest: $(VENV)/.dev-installed
 	$(BIN)/python -m compileall -q $(PACKAGES)
-	$(BIN)/pytest -q -n auto --maxprocesses 4
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal -m 'not slow'
+
+test-slow: $(VENV)/.dev-installed
+	$(BIN)/pytest -q -n auto --maxprocesses 4 -m slow
 
 # The tests that otherwise go through the emulator, and every conformance case, on a real GPU.
 test-gpu: $(VENV)/.dev-installed
@@ -35,9 +38,10 @@ test-gpu: $(VENV)/.dev-installed
 	$(BIN)/python -m gradloom.tools.commands.self_test cuda
 	TEST_ON_GPU=1 $(BIN)/pytest -q -n 4 -k cuda
 
-# About an hour of processor time. `make test` runs a little of each.
+# About two hours of processor time. `make test` runs a little of each.
 fuzz: $(VENV)/.dev-installed
 	$(BIN)/python tests/fuzz/graphs.py
+	$(BIN)/python tests/fuzz/graphs.py --symbolic
 	$(BIN)/python tests/fuzz/parsers.py
 	$(BIN)/python tests/fuzz/programs.py
 

@@ -4,9 +4,32 @@ import os
 import shutil
 import signal
 import tempfile
+from fnmatch import fnmatchcase
 
 import pytest
 from support import emulator
+
+SLOW = [
+    "*test_on_the_cuda_device[[]*/net_alexnet_vgg]",
+    "*test_on_the_cuda_device[[]*/net_*inception]",
+    "*test_on_the_cuda_device[[]*/net_shufflenetv2]",
+    "*test_on_the_cuda_device[[]cntk/net_resnet20]",
+    "*test_on_the_cuda_device[[]cntk/learner_adaptive]",
+    "*test_on_the_cuda_device[[]cntk/learner_regularization]",
+    "*test_on_the_cuda_device[[]cntk/distributed_one_bit]",
+    "*/test_kernels.py::test_random_graphs[[]*[12][0-9]]",
+    "*/test_kernels.py::test_random_convolutions[[]*1[0-9]]",
+    "*test_programs_agree_with_plain_python[[][23]0]",
+    "*test_a_classifier_learns_from_a_map_file[[]bn_inception.py]",
+    "*test_the_full_mobilenet_takes_an_image_folder",
+]
+"""More cases and seeds of tests that also have quick ones. `make test-slow` runs them."""
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if any(fnmatchcase(item.nodeid, pattern) for pattern in SLOW):
+            item.add_marker(pytest.mark.slow)
 
 
 def pytest_configure(config):
