@@ -323,3 +323,10 @@ def test_indices_and_masks_must_fit_the_other_axes():
         ops.gather_elements(square(), 0, Tensor([[0, 0, 0]]))
     with pytest.raises(IndexError, match="a mask of 1 does not fit axis 1"):
         square()[..., Tensor([True])]
+
+
+@pytest.mark.parametrize("smoothing", [0.0, 0.1])
+def test_an_ignored_sample_may_have_masked_classes(smoothing):
+    logits = Tensor(np.array([[0, 0], [0, -np.inf]], np.float32))
+    loss = ops.cross_entropy(logits, Tensor([1, -100], ms.int32), label_smoothing=smoothing)
+    assert float(loss) == pytest.approx(np.log(2))

@@ -88,7 +88,7 @@ def _class_loss(
     terms = logarithms * weights
     losses = -_at_labels(terms, *labels)
     if smoothing != 0:
-        everywhere = reduce_func.sum(terms, axis) * _at_labels(one, *labels)
+        everywhere = select(_at_labels(one, *labels) == 0, 0, reduce_func.sum(terms, axis))
         losses = losses * (1 - smoothing) - everywhere * spread
     if reduction != "mean":
         return _reduced(losses, reduction)
