@@ -52,6 +52,8 @@ def grouped():
 
 def test_nothing_that_was_released_is_gone():
     now = grouped()
+    # A Parameter is a Tensor, so it keeps a name that moves to the Tensor's list.
+    now["mindspore Parameter, besides:"] |= now["mindspore Tensor:"]
     for line in RELEASED.read_text().splitlines():
         prefix, _, names = line.partition(" = ")
         assert set(names.split()) - set(now.get(prefix.strip("."), ())) == set(), prefix
