@@ -13,17 +13,26 @@ SLOW = [
     "*test_on_the_cuda_device[[]*/net_alexnet_vgg]",
     "*test_on_the_cuda_device[[]*/net_*inception]",
     "*test_on_the_cuda_device[[]*/net_shufflenetv2]",
-    "*test_on_the_cuda_device[[]cntk/net_resnet20]",
-    "*test_on_the_cuda_device[[]cntk/learner_adaptive]",
+    "*test_on_the_cuda_device[[]*/net_resnet*]",
+    "*test_on_the_cuda_device[[]*/*_adaptive]",
     "*test_on_the_cuda_device[[]cntk/learner_regularization]",
+    "*test_on_the_cuda_device[[]cntk/learner_*_schedules]",
     "*test_on_the_cuda_device[[]cntk/distributed_one_bit]",
+    "*test_on_the_cuda_device[[]mindspore/quant_inverted_residual]",
     "*/test_kernels.py::test_random_graphs[[]*[12][0-9]]",
     "*/test_kernels.py::test_random_convolutions[[]*1[0-9]]",
-    "*test_programs_agree_with_plain_python[[][23]0]",
-    "*test_a_classifier_learns_from_a_map_file[[]bn_inception.py]",
+    "*/test_kernels.py::test_random_convolutions[[]*[5-9]]",
+    "*test_programs_agree_with_plain_python[[][1-3]0]",
+    "*test_a_dropped_guard_on_sizes_is_noticed",
+    "*test_ranks_match_one_rank_and_each_other[[]4-cpu]",
+    "*test_a_classifier_learns_from_a_map_file*",
+    "*test_a_detector_learns_on_the_saved_convnet[[]fast_rcnn.py]",
+    "*test_resnet_learns_on_two_ranks_at_one_bit",
+    "*test_resnet50_trains_on_two_ranks",
+    "*test_mobilenet_learns_resumes_and_exports",
     "*test_the_full_mobilenet_takes_an_image_folder",
 ]
-"""More cases and seeds of tests that also have quick ones. `make test-slow` runs them."""
+"""Further cases and seeds, and the larger examples. `make test-slow` runs them."""
 
 
 def pytest_collection_modifyitems(items):
@@ -39,6 +48,8 @@ def pytest_configure(config):
         return  # An xdist worker inherits the environment that its controller prepared.
     for name in [name for name in os.environ if name.startswith("GRADLOOM_")]:
         del os.environ[name]
+    # Idle BLAS threads spin, on the cores that the other tests need.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     cache = os.environ["GRADLOOM_CACHE"] = tempfile.mkdtemp(prefix="gradloom-test-cache-")
     config.add_cleanup(lambda: shutil.rmtree(cache, ignore_errors=True))
 
