@@ -148,7 +148,16 @@ def rearrange_uniform_tensor(op: Op, node: Node) -> Outcome:
 def broadcast_last(op: ops.Elementwise, node: Node) -> Outcome:
     """Compute on the small operands, and broadcast the result if that is still needed."""
     operands = [_source(value, ops.Broadcast) or value for value in node.inputs]
-    return None if operands == node.inputs else ops.broadcast(op(*operands), node.output.shape)
+    if operands == node.inputs or _narrows_gradient(op, operands[0]):
+        return None
+    return ops.broadcast(op(*operands), node.output.shape)
+
+
+def _narrows_gradient(op: Op, x: Value) -> bool:
+    """A broadcast's gradient is a sum, which would round or overflow in the narrower type."""
+    if not isinstance(op, ops.Cast) or isinstance(x.op, ops.Constant):
+        return False
+    return x.dtype.is_float and op.to.is_float and op.to.itemsize < x.dtype.itemsize
 
 
 @algebra.on(ops.Add, ops.Mul, ops.Sub, ops.Div)

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support.compare import evaluate, interpret, trace
+from support.compare import evaluate, interpret, run_on, trace
 
 from gradloom.compiler import ops
 from gradloom.compiler.checking.equivalence import check_same_values
@@ -294,3 +294,14 @@ def test_a_loop_that_reads_the_queue_has_no_gradient():
     reading = loop(2, lambda x, w: x * ops.Dequeue((x.type,))())
     with pytest.raises(UnsupportedError, match="reads the dataset queue"):
         evaluate(gradient_of(reading), np.ones(2), np.ones(2))
+
+
+def test_the_gradient_of_a_float_that_is_broadcast_and_then_halved_is_summed_as_a_float():
+    def spread(params):
+        return [ops.cast(ops.broadcast(params[0], (100,)), DType.F16)]
+
+    def gradient(x, seed):
+        return ops.Grad((0,)).emit(x, seed, regions=[build_region("forward", [x], spread)])[1]
+
+    arguments = [np.ones(1, np.float32), np.full(100, 1024, np.float16)]
+    assert run_on("cpu", trace(gradient, *arguments), arguments)[0].tolist() == [102_400]
