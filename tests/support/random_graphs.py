@@ -92,6 +92,9 @@ class _Disturbed(Interpreter):
         # Terms that cancel leave an error of their own size.
         sums = not isinstance(node.op, ops.Elementwise) or isinstance(node.op, ops.Add | ops.Sub)
         terms = [np.abs(x).max(initial=0) for x in inputs if sums and x.dtype.kind == "f"]
+        if isinstance(node.op, ops.ReduceSum) and terms:  # So do the partial sums of many.
+            squares = np.square(inputs[0], dtype=float).sum(node.op.axes)
+            terms.append(np.sqrt(squares.max(initial=0)))
         return [self._disturb(array, float(max(terms, default=0))) for array in results]
 
     def _disturb(self, array, floor):
