@@ -285,6 +285,7 @@ class _Emitter:
             text = f"load {type}, {_use(address)}, align {expr.dtype.itemsize}"
         else:
             name, operands = self._masked(("load", "gather"), type, expr, address, mask)
+            # If LLVM splits a vector and sees that a half is idle, it may load that half unmasked.
             if expr.lanes * expr.dtype.itemsize > self._target.vector_bytes:
                 operands[-1] = self._opaque(operands[-1], expr.lanes)
             text = self._call(type, name, [*operands, (type, "zeroinitializer")])
@@ -293,10 +294,7 @@ class _Emitter:
         return text
 
     def _opaque(self, mask: _Typed, lanes: int) -> _Typed:
-        """The same mask, but LLVM cannot tell, since it does not know that no task is negative.
-
-        When it splits a vector and sees that one half is idle, it may load that half unmasked.
-        """
+        """The same mask, but LLVM cannot tell: it does not know that no task is negative."""
         type, never = mask[0], self._new("icmp slt i64 %task, 0")
         first = self._new(f"insertelement {type} poison, i1 {never}, i32 0")
         none = self._new(
@@ -311,6 +309,11 @@ class _Emitter:
         if mask is None and address.lanes == 1:
             return f"store {type} {stored}, {_use(address)}, align {expr.dtype.itemsize}"
         name, operands = self._masked(("store", "scatter"), type, expr, address, mask)
+        # If LLVM 22 sees that one lane of a truncated vector is stored, it stores it untruncated,
+        # over its neighbours (llvm-project#179489). Only AVX-512 has such stores.
+        may_be_truncated = not expr.dtype.is_float and expr.dtype.itemsize < 8
+        if may_be_truncated and address.lanes == 1 and "avx512f" in self._target.features:
+            operands[-1] = self._opaque(operands[-1], expr.lanes)
         return self._call("void", name, [(type, stored), *operands])
 
     def _masked(

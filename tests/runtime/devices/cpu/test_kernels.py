@@ -46,6 +46,14 @@ def test_random_matrix_products(machine, seed):
     assert_devices_agree(random_matmul(f"{machine}{seed}"))
 
 
+@pytest.mark.parametrize("dtype", [DType.I16, DType.I8, DType.U8])
+def test_a_lone_last_column_of_narrow_integers_leaves_the_next_row_alone(machine, dtype):
+    rng = np.random.default_rng(0)
+    factors = [rng.integers(1, 5, (5, rows, 5)).astype(np.float32) for rows in (8, 17)]
+    graph = trace(lambda a, b: ops.cast(ops.Matmul(transpose_b=True)(a, b), dtype), *factors)
+    assert_devices_agree(graph, factors)
+
+
 @pytest.mark.parametrize(
     ("image", "filter", "geometry"),
     [
