@@ -2,9 +2,11 @@
 # ruff: noqa: F401
 
 import math
+import numbers
 from collections.abc import Sequence
 from typing import Any
 
+from gradloom.frontends.common.script.location import bad_type as _bad_type
 from gradloom.frontends.common.tracing.shape_tensors import listed as _listed
 from gradloom.frontends.mindspore._core.element_types import (
     bool_,
@@ -129,9 +131,9 @@ def full(shape: Any, fill_value: Any, dtype: Any = None) -> Tensor:
 
 
 def eye(N: int, M: int | None = None, k: Any = 0, dtype: Any = float32) -> Tensor:
-    if not isinstance(k, int):  # Gradloom's first releases had the type in this place.
+    if not isinstance(k, numbers.Integral):  # Gradloom's first releases had the type here.
         k, dtype = 0, k
-    return Tensor(arange(N)[:, None] + k == arange(N if M is None else M), dtype)
+    return Tensor(arange(N)[:, None] + k == arange(N if M is None else M), dtype or float32)
 
 
 def clip(x: Tensor, xmin: Any, xmax: Any) -> Tensor:
@@ -142,20 +144,29 @@ def cumsum(x: Tensor, axis: int | None = None, dtype: Any = None) -> Tensor:
     return _cumsum(x, axis, dtype)
 
 
-def tril(m: Tensor, k: int = 0) -> Tensor:
-    return _F.tril(m, k)
+def _renamed(given: dict[str, Any], **names: str) -> dict[str, Any]:
+    """From NumPy's keywords to those of `ops`. Gradloom's first releases took only the latter."""
+    renamed = {names.get(name, name): value for name, value in given.items()}
+    if len(renamed) < len(given):
+        raise _bad_type(f"one argument is given twice among {', '.join(given)}")
+    return renamed
 
 
-def triu(m: Tensor, k: int = 0) -> Tensor:
-    return _F.triu(m, k)
+def tril(*args: Any, **named: Any) -> Tensor:
+    return _F.tril(*args, **_renamed(named, m="input", k="diagonal"))
 
 
-def swapaxes(x: Tensor, axis1: int, axis2: int) -> Tensor:
-    return _F.swapaxes(x, axis1, axis2)
+def triu(*args: Any, **named: Any) -> Tensor:
+    return _F.triu(*args, **_renamed(named, m="input", k="diagonal"))
 
 
-def tile(a: Tensor, reps: Any) -> Tensor:
-    return _F.tile(a, reps)
+def swapaxes(*args: Any, **named: Any) -> Tensor:
+    other = "axis0" if "axis1" in named else "axis1"  # Their order makes no difference.
+    return _F.swapaxes(*args, **_renamed(named, x="input", axis2=other))
+
+
+def tile(*args: Any, **named: Any) -> Tensor:
+    return _F.tile(*args, **_renamed(named, a="input", reps="dims"))
 
 
 def bincount(x: Tensor, weights: Tensor | None = None, minlength: int = 0) -> Tensor:

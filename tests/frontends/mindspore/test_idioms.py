@@ -59,6 +59,8 @@ CALLS = {
     "swapaxes": (lambda x: mnp.swapaxes(x, axis1=0, axis2=1), [[1, 3], [2, 4]]),
     "tile": (lambda x: mnp.tile(x[0], reps=2), [1, 2, 1, 2]),
     "eye": (lambda x: mnp.eye(2, 3, 1), [[0, 1, 0], [0, 0, 1]]),
+    "eye, off by NumPy's integer": (lambda x: mnp.eye(2, 2, np.int64(1)), [[0, 1], [0, 0]]),
+    "swapaxes, one named": (lambda x: mnp.swapaxes(x, 0, axis2=1), [[1, 3], [2, 4]]),
     "repeat_interleave": (lambda x: x[:1].repeat_interleave(2, dim=0), [[1, 2], [1, 2]]),
     "inner": (lambda x: ops.inner(x, x), [[5, 11], [11, 25]]),
     "mv": (lambda x: ops.mv(x, x[0]), [5, 11]),
@@ -70,3 +72,17 @@ CALLS = {
 @pytest.mark.parametrize(("call", "expected"), CALLS.values(), ids=CALLS)
 def test_call(call, expected):
     assert call(Tensor(SQUARE)).tolist() == expected
+
+
+def test_numpys_functions_keep_the_arguments_that_gradloom_released():
+    x = Tensor(SQUARE)
+    assert mnp.triu(input=x, diagonal=1).tolist() == [[0, 2], [0, 0]]
+    assert mnp.tril(x, diagonal=-1).tolist() == [[0, 0], [3, 0]]
+    for swapped in mnp.swapaxes(x, axis0=0, axis1=1), mnp.swapaxes(x, 0, axis1=1):
+        assert swapped.tolist() == [[1, 3], [2, 4]]
+    for tiled in mnp.tile(x[0], 1, 2), mnp.tile(x[0], dims=(1, 2)):
+        assert tiled.tolist() == [[1, 2, 1, 2]]
+    assert mnp.eye(2, 2, ms.int32).dtype is ms.int32
+    assert mnp.eye(2, dtype=None).dtype is ms.float32
+    with pytest.raises(TypeError, match="given twice among k, diagonal"):
+        mnp.tril(x, k=0, diagonal=1)
