@@ -89,10 +89,11 @@ class Provisional(Executable):
         if self._forgone >= limit:
             self._compiled, self._interpreted = self._compile(), None
             return self._compiled
-        passes = [name for name in graph_passes() if name not in _OPTIMIZATIONS]
-        self._interpreted = self._interpreted or compile_graph(
-            self.graph, self._state, device="reference", passes=[*passes, "dce"]
-        )
+        if self._interpreted is None:
+            passes = [name for name in graph_passes() if name not in _OPTIMIZATIONS]
+            self._interpreted = compile_graph(
+                self.graph, self._state, device="reference", passes=[*passes, "dce"]
+            )
         return self._interpreted
 
 
