@@ -168,9 +168,11 @@ def test_an_interrupt_does_not_wait_for_the_reader(device):
     go_on = threading.Event()
 
     def row(index):
-        if index == 6:
+        # Python drops an interrupt that lands in a finalizer, and its user then presses again.
+        for _ in range(6 if index == 6 else 0):
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
-            go_on.wait(60)
+            if go_on.wait(10):
+                break
         return pair(index)
 
     trainer, stalling = model(), ds.GeneratorDataset(Rows(row, 40), ["x", "y"], shuffle=False)

@@ -268,6 +268,20 @@ def test_what_the_collector_runs_is_no_part_of_a_trace(traces):
     assert times and len(traces) == 1
 
 
+def test_a_collection_runs_none_of_our_python_since_that_would_swallow_an_interrupt():
+    Apply(lambda x: x * 2)(ONE)
+    gc.collect()
+    files = []
+    sys.setprofile(
+        lambda frame, event, _: event == "call" and files.append(frame.f_code.co_filename)
+    )
+    try:
+        gc.collect()
+    finally:
+        sys.setprofile(None)
+    assert not [name for name in files if "frontends" in name]
+
+
 def test_a_record_follows_its_array():
     table = np.ones(1, [("value", "f4")])
     row = table[0]

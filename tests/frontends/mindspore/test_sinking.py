@@ -1,5 +1,6 @@
 """DatasetHelper, and loops that run without returning to Python."""
 
+import contextlib
 import os
 import signal
 import threading
@@ -185,12 +186,22 @@ def test_a_readers_error_ends_the_loop_and_its_workers(device):
     assert_threads_end(before)
 
 
+@contextlib.contextmanager
+def interrupting():
+    """Python drops an interrupt that lands in a finalizer, and its user then presses again."""
+    again = threading.Timer(10, os.kill, (os.getpid(), signal.SIGINT))
+    try:
+        yield lambda: (again.start(), os.kill(os.getpid(), signal.SIGINT))
+    finally:
+        again.cancel()
+
+
 def test_an_interrupt_ends_the_loop_and_its_workers(device):
     trainer = model()
     trainer.train(1, samples(4).batch(2))
     before = set(threading.enumerate())
-    with pytest.raises(KeyboardInterrupt):
-        trainer.train(1, endless(400, lambda: os.kill(os.getpid(), signal.SIGINT)))
+    with pytest.raises(KeyboardInterrupt), interrupting() as interrupt:
+        trainer.train(1, endless(400, interrupt))
     assert_threads_end(before)
 
 
