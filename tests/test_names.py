@@ -20,7 +20,7 @@ ORIGINAL_MODULES = re.compile(
         cntk/(device | io/transforms | layers/layers | logging/graph)
         | mindspore/(
             context | nn/layer/(normalization | pooling) | ops/composite/base
-            | train/(model | summary)
+            | train/(model | summary) | (mint | scipy)/(\w+/)*\w+
             | dataset/(core/config | (transforms | vision)/(\w*transforms | utils))
         )
     )\.py""",

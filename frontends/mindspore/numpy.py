@@ -8,6 +8,7 @@ from typing import Any
 
 from gradloom.frontends.common.script.location import bad_type as _bad_type
 from gradloom.frontends.common.tracing.shape_tensors import listed as _listed
+from gradloom.frontends.mindspore._api import binder as _binder
 from gradloom.frontends.mindspore._core.element_types import (
     bool_,
     float16,
@@ -19,7 +20,6 @@ from gradloom.frontends.mindspore._core.element_types import (
     int64,
     uint8,
 )
-from gradloom.frontends.mindspore._core.exports import refuse_others
 from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore._core.view_functions import give_views
 from gradloom.frontends.mindspore.ops import function as _F
@@ -193,5 +193,5 @@ def pad(arr: Tensor, pad_width: Any, mode: str = "constant", constant_values: fl
     return _padded(arr, pairs, mode, constant_values)
 
 
+_binder.offer(globals(), "numpy")
 give_views(globals(), copying=("broadcast_to",))
-__getattr__ = refuse_others(__name__)

@@ -1,14 +1,16 @@
 """What a module of the API offers."""
 
 import importlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Iterable
 from types import FunctionType, ModuleType
 from typing import Any
 
 from gradloom.frontends.common.script.location import missing_name
 from gradloom.frontends.mindspore._core._paths import MOVED
 
-_FRONTEND = "gradloom.frontends.mindspore"
+FRONTEND = "gradloom.frontends.mindspore"
+_BUILDERS: dict[str, tuple[Collection[str], Callable[[str], Any]]] = {}
+"""By module, the names that rows give it, and what builds them."""
 
 
 def defined_in(namespace: dict[str, Any]) -> list[str]:
@@ -48,8 +50,38 @@ def refuse_others(module: str) -> Callable[[str], Any]:
     """For a module's `__getattr__`: an error that names what is missing and the script's line."""
 
     def refuse(name: str) -> Any:
-        if home := MOVED.get(f"{module}.{name}".removeprefix(f"{_FRONTEND}.")):
-            return importlib.import_module(f"{_FRONTEND}.{home}")
+        if home := MOVED.get(f"{module}.{name}".removeprefix(f"{FRONTEND}.")):
+            return importlib.import_module(f"{FRONTEND}.{home}")
+        # The original defines its names in modules below the package that offers them.
+        package = module
+        while package := package.rpartition(".")[0]:
+            if package in _BUILDERS and name in _BUILDERS[package][0]:
+                return _BUILDERS[package][1](name)
         raise missing_name(module, name)
 
     return refuse
+
+
+def offering(
+    module: dict[str, Any],
+    sources: Iterable[ModuleType],
+    names: Collection[str],
+    build: Callable[[str], Any],
+) -> None:
+    """Give a module what the sources hold now, and names that are built when first asked for."""
+    for source in sources:
+        module.update({name: x for name, x in vars(source).items() if name[0] != "_"})
+    for name in module.keys() & names:  # TRANSITION: a row replaces what was written by hand.
+        del module[name]
+    _BUILDERS[module["__name__"]] = names, build
+    refuse = refuse_others(module["__name__"])
+
+    def find(name: str) -> Any:
+        if name == "__all__":
+            return [name for name in listed() if name[0] != "_"]
+        return module.setdefault(name, build(name)) if name in names else refuse(name)
+
+    def listed() -> list[str]:
+        return sorted({*module, *names})
+
+    module["__getattr__"], module["__dir__"] = find, listed

@@ -7,6 +7,8 @@ from typing import Any, ClassVar, Self
 
 from gradloom.frontends.common.script.location import bad_type, call_explaining, unsupported
 from gradloom.frontends.common.tracing.trace import on_host
+from gradloom.frontends.mindspore._api.binder import BoundClass
+from gradloom.frontends.mindspore._api.spellings import SPELLINGS
 from gradloom.frontends.mindspore._core.view_functions import as_view
 from gradloom.frontends.mindspore.parallel._strategies import sharded
 
@@ -91,6 +93,31 @@ def _primitive(function: Callable[..., Any], name: str = "", module: str = "") -
         "_attributes": inspect.Signature(attributes),
     }
     return type(name or function.__name__, (Primitive,), namespace)
+
+
+class _RowPrimitive(Primitive):
+    _bound: ClassVar[BoundClass]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
+        self._bound.configure(self, self._bound.settings(args, kwargs))
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        with on_host(self._asks_for_host()):
+            return sharded(self, lambda *x: self._bound.apply(self, x, kwargs), *args)
+
+    def __repr__(self) -> str:
+        shown = ", ".join(f"{name}={x}" for name, x in self._bound.settings_of(self).items())
+        return f"Prim[{self.name}]<{shown}>"
+
+
+@functools.cache
+def primitive_class(namespace: str, name: str) -> type[Primitive]:
+    spellings = SPELLINGS[namespace][name]
+    bound = BoundClass(spellings)
+    members = {"_bound": bound, "__signature__": bound.signature}
+    members |= {"__doc__": spellings[0].meaning.__doc__, "__module__": f"{__package__}.operations"}
+    return type(name, (_RowPrimitive,), members)
 
 
 def _plain_primitives(module: str, **functions: Callable[..., Any]) -> dict[str, type[Primitive]]:

@@ -5,6 +5,7 @@ import importlib
 from support.manual import NAMES, with_lists
 
 from gradloom.frontends.mindspore import Parameter, Tensor, dataset, nn
+from gradloom.frontends.mindspore._api.spellings import SPELLINGS
 
 REFUSED_STEPS = {"save", "sync_wait", "device_que", "to_device"}
 INTERNAL = {"checked_for"}
@@ -62,11 +63,22 @@ def classes_of(module):
     }
 
 
+def section_of(namespace, spelling):
+    if namespace == "ops":
+        return "ops.operations" if spelling.is_class else "ops, ops.functional and ops.composite"
+    if namespace == "nn":
+        return "nn: losses" if "reduction" in spelling.text else "nn: layers"
+    return namespace
+
+
 def current_page():
     lists = {
         title: {name for path in paths.split() for name in offered_by(path)} - INTERNAL
         for title, paths in SECTIONS.items()
     }
+    for namespace, rows in SPELLINGS.items():
+        for name, (first, *_) in rows.items():
+            lists.setdefault(section_of(namespace, first), set()).add(name)
     lists["Tensor"] = set(dir(Tensor))
     lists["Parameter, besides"] = set(dir(Parameter)) - lists["Tensor"]
     lists["Cell"] = set(dir(nn.Cell))

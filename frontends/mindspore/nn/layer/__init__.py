@@ -1,7 +1,8 @@
 """Layers."""
 # ruff: noqa: F403
 
-from gradloom.frontends.mindspore._core.exports import refuse_others
+from gradloom.frontends.mindspore._api import binder as _binder
+from gradloom.frontends.mindspore.nn._row_layers import layer_class as _layer_class
 from gradloom.frontends.mindspore.nn.layer.activation import *
 from gradloom.frontends.mindspore.nn.layer.basic import *
 from gradloom.frontends.mindspore.nn.layer.combined import *
@@ -16,4 +17,4 @@ from gradloom.frontends.mindspore.nn.layer.quant.weights import *
 from gradloom.frontends.mindspore.nn.layer.rnn_cells import *
 from gradloom.frontends.mindspore.nn.layer.rnns import *
 
-__getattr__ = refuse_others(__name__)
+_binder.offer(globals(), "nn", classes=_layer_class)

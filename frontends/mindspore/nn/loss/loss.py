@@ -9,32 +9,11 @@ from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore._core.tensors import Tensor, operation
-from gradloom.frontends.mindspore.nn.cell import Cell
+from gradloom.frontends.mindspore.nn._loss_base import LossBase
 from gradloom.frontends.mindspore.nn.layer._base import stateless_layer
 from gradloom.frontends.mindspore.ops import function as F
-from gradloom.frontends.mindspore.ops import operations as P
 from gradloom.frontends.mindspore.ops.function import loss_func
 from gradloom.frontends.mindspore.ops.function._precision import in_float32
-
-
-class LossBase(Cell):
-    _reductions: tuple[str, ...] = loss_func._REDUCTIONS
-
-    def __init__(self, reduction: str | None = "mean") -> None:
-        super().__init__()
-        self.reduction = checks.choice("reduction", reduction or "none", self._reductions)
-        self.average, self.reduce = self.reduction != "sum", self.reduction != "none"
-        # Subclasses in scripts use these without making their own.
-        self.reduce_mean, self.reduce_sum = P.ReduceMean(), P.ReduceSum()
-        self.mul, self.cast = P.Mul(), P.Cast()
-
-    def get_axis(self, x: Tensor) -> tuple[int, ...]:
-        return tuple(range(x.ndim))
-
-    def get_loss(self, x: Tensor, weights: Any = 1.0) -> Tensor:
-        weighted = x * weights
-        return (F.mean if self.average else F.sum)(weighted) if self.reduce else weighted
-
 
 _Loss = LossBase
 
@@ -252,4 +231,4 @@ def TripletMarginLoss(
     return F.triplet_margin_loss(x, positive, negative, margin, p, eps, swap, reduction)
 
 
-publish(globals())
+publish(globals(), "LossBase")

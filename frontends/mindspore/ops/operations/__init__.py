@@ -1,12 +1,21 @@
 """The primitives, which scripts import as `P`."""
 # ruff: noqa: F403
 
-from gradloom.frontends.mindspore._core.exports import refuse_others
+from typing import TYPE_CHECKING as _TYPE_CHECKING
+
+from gradloom.frontends.mindspore._api import binder as _binder
 from gradloom.frontends.mindspore.ops.operations.array_ops import *
 from gradloom.frontends.mindspore.ops.operations.comm_ops import *
 from gradloom.frontends.mindspore.ops.operations.debug_ops import *
 from gradloom.frontends.mindspore.ops.operations.math_ops import *
 from gradloom.frontends.mindspore.ops.operations.nn_ops import *
 from gradloom.frontends.mindspore.ops.operations.sequence_ops import *
+from gradloom.frontends.mindspore.ops.primitive import Primitive as _Primitive
+from gradloom.frontends.mindspore.ops.primitive import primitive_class as _primitive_class
 
-__getattr__ = refuse_others(__name__)
+_binder.offer(globals(), "ops", classes=_primitive_class, with_functions=False)
+
+if _TYPE_CHECKING:
+
+    def __getattr__(name: str) -> type[_Primitive]:
+        raise NotImplementedError

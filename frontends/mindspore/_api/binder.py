@@ -1,0 +1,122 @@
+"""Makes the functions, methods and classes that the rows describe, each when it is first named."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from functools import cache
+from types import ModuleType
+from typing import Any
+
+from gradloom.frontends.mindspore._api import rows  # noqa: F401
+from gradloom.frontends.mindspore._api.dispatch import Dispatcher
+from gradloom.frontends.mindspore._api.forwarding import forwarder
+from gradloom.frontends.mindspore._api.overloads import bind
+from gradloom.frontends.mindspore._api.spellings import SPELLINGS, Spelling
+from gradloom.frontends.mindspore._core.exports import FRONTEND, offering
+from gradloom.frontends.mindspore._core.tensors import Tensor
+from gradloom.frontends.mindspore._core.view_functions import as_view
+
+_COPYING = {("ops", "flatten"), ("numpy", "broadcast_to")}
+"""These always copy, unlike the methods with their names."""
+
+
+def _unguarded(signature: inspect.Signature) -> inspect.Signature:
+    plain = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
+    return inspect.Signature(plain)
+
+
+def _function(spellings: Sequence[Spelling], module: str) -> Callable[..., Any]:
+    dispatcher = Dispatcher(spellings, lambda overload: overload.signature)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        match = dispatcher.choose(args, kwargs)
+        return forwarder(match.overload)(*args, **(kwargs and match.renamed(kwargs)))
+
+    first = dispatcher.overloads[0]
+    call.__name__ = call.__qualname__ = first.spelling.name
+    call.__module__, call.__doc__ = module, first.spelling.meaning.__doc__
+    vars(call)["__signature__"] = _unguarded(first.signature)
+    return call
+
+
+@cache
+def public_function(namespace: str, name: str) -> Callable[..., Any]:
+    function = _function(SPELLINGS[namespace][name], f"{FRONTEND}.{namespace}")
+    return function if (namespace, name) in _COPYING else as_view(name, function)
+
+
+@cache
+def inner_function(name: str) -> Callable[..., Any]:
+    """A function of `ops` for the frontend's own use, which needs no views."""
+    return _function(SPELLINGS["ops"][name], f"{FRONTEND}.ops.function")
+
+
+class BoundClass:
+    """What a primitive or a layer does. It keeps its settings as attributes, which may change."""
+
+    def __init__(self, spellings: Sequence[Spelling]) -> None:
+        self._constructors = Dispatcher(spellings, lambda overload: overload.settings)
+        self._function = as_view(spellings[0].name, _function(spellings, FRONTEND))
+        overloads = self._constructors.overloads
+        self.names = tuple(dict.fromkeys(name for x in overloads for name in x.settings.parameters))
+        self.signature = _unguarded(overloads[0].settings)
+
+    def settings(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """From a constructor's arguments."""
+        match = self._constructors.choose(args, kwargs)
+        bound = bind(match.overload.settings, args, match.renamed(kwargs))
+        bound.apply_defaults()
+        return bound.arguments
+
+    def settings_of(self, instance: Any) -> dict[str, Any]:
+        """Each form of the constructor sets its own, and an old pickle may lack some."""
+        names = vars(instance).get("_setting_names", self.names)
+        found = ((name, getattr(instance, name, self)) for name in names)
+        return {name: value for name, value in found if value is not self}
+
+    def configure(self, instance: Any, settings: dict[str, Any]) -> None:
+        for name, value in settings.items():
+            setattr(instance, name, value)
+        if len(settings) < len(self.names):
+            vars(instance)["_setting_names"] = tuple(settings)
+
+    def apply(self, instance: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        return self._function(*args, **kwargs, **self.settings_of(instance))
+
+
+def offer(
+    module: dict[str, Any],
+    namespace: str,
+    *sources: ModuleType,
+    functions: Callable[[str], Any] | None = None,
+    classes: Callable[[str, str], type] | None = None,
+    with_functions: bool = True,
+) -> None:
+    """End a module: it has a namespace's rows, and the names that the sources define by hand.
+
+    Without `classes` it has only functions. Never import `*` from it, which builds every row.
+    """
+
+    def build(name: str) -> Any:
+        if SPELLINGS[namespace][name][0].is_class:
+            return classes and classes(namespace, name)
+        return functions(name) if functions else public_function(namespace, name)
+
+    table = SPELLINGS[namespace].items()
+    names = {name for name, row in table if (classes if row[0].is_class else with_functions)}
+    offering(module, sources, names, build)
+
+
+class _Method:
+    """Stands on the class until it is first read, since scripts also write `Tensor.float(x)`."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get__(self, instance: Any, owner: type) -> Any:
+        setattr(Tensor, self._name, method := public_function("Tensor", self._name))
+        return method.__get__(instance, owner)
+
+
+def add_methods() -> None:
+    for name in SPELLINGS["Tensor"]:
+        setattr(Tensor, name, _Method(name))

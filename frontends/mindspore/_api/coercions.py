@@ -1,0 +1,94 @@
+"""Turns what a script passes into what a meaning's annotations say that it takes."""
+
+import functools
+import inspect
+import typing
+from collections.abc import Callable
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal
+
+from gradloom.compiler.ir import DType, Value
+from gradloom.frontends.common.script.location import bad_type
+from gradloom.frontends.common.tracing.executables import contents
+from gradloom.frontends.mindspore._api.spellings import Meaning
+from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core import element_types as mstype
+from gradloom.frontends.mindspore._core.tensors import Tensor
+
+_Coercion = Callable[[Any], Any]
+_MARKED: dict[str, _Coercion] = {
+    "integers": checks.integers,
+    "extents": checks.extents,
+    "extent": lambda x: checks.extents(x)[0],
+}
+
+
+def numpy_array(data: Any) -> Tensor:
+    """`mindspore.numpy` makes 32-bit tensors of Python's numbers."""
+    made = Tensor(data, mstype.float32 if isinstance(data, float) else None)
+    narrower = {mstype.float64: mstype.float32, mstype.int64: mstype.int32}
+    return Tensor(made, narrower.get(made.dtype))
+
+
+def _members(annotation: Any) -> set[Any]:
+    is_union = typing.get_origin(annotation) in (typing.Union, UnionType)
+    return set(typing.get_args(annotation)) if is_union else {annotation}
+
+
+def _operand(function: str, takes_numbers: bool, takes_lists: bool) -> _Coercion | None:
+    def coerce(given: Any) -> Any:
+        if isinstance(given, Value) or (takes_numbers and not isinstance(given, list | tuple)):
+            return given
+        if takes_lists:
+            return numpy_array(given)._read()
+        raise bad_type(f"{function} needs a tensor, not {type(given).__name__}")
+
+    return None if takes_numbers and not takes_lists else coerce
+
+
+def _for_kinds(function: str, name: str, kinds: set[Any], takes_lists: bool) -> _Coercion | None:
+    if kinds in ({Value}, {Value, float}):
+        return _operand(function, float in kinds, takes_lists)
+    if len(kinds) != 1:
+        return None
+    (kind,) = kinds
+    if kind is DType:
+        return mstype._element
+    if kind in (int, float):
+        return lambda x: contents(x).item() if isinstance(x, Value) else x
+    if typing.get_origin(kind) is Literal:
+        return functools.partial(checks.choice, name, options=typing.get_args(kind))
+    return _MARKED[kind.__metadata__[0]] if typing.get_origin(kind) is Annotated else None
+
+
+def _for_parameter(function: str, taken: inspect.Parameter, takes_lists: bool) -> _Coercion | None:
+    """None stands for the meaning's default, where the meaning has no use for None itself."""
+    kinds = _members(taken.annotation)
+    coerce = _for_kinds(function, taken.name, kinds - {NoneType}, takes_lists)
+    if NoneType in kinds or taken.annotation in (Any, taken.empty):
+        return coerce and (lambda x: None if x is None else coerce(x))
+    if taken.default is taken.empty:
+        return coerce
+    return lambda x: taken.default if x is None else coerce(x) if coerce else x
+
+
+def coercing(meaning: Meaning, name: str, takes_lists: bool) -> Meaning:
+    """The meaning under a public name. It is given its positional parameters by position."""
+    parameters = inspect.signature(meaning, eval_str=True).parameters.values()
+    found = {p.name: _for_parameter(name, p, takes_lists) for p in parameters}
+    named = [p for p in parameters if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
+    by_place = [(n, coerce) for n, p in enumerate(named) if (coerce := found[p.name])]
+    of_rest = next((found[p.name] for p in parameters if p.kind is p.VAR_POSITIONAL), None)
+
+    def coerced(*args: Any, **kwargs: Any) -> Any:
+        given = list(args)
+        for place, coerce in by_place:
+            given[place] = coerce(given[place])
+        if of_rest:
+            given[len(named) :] = map(of_rest, given[len(named) :])
+        for key, item in kwargs.items():
+            kwargs[key] = convert(item) if (convert := found[key]) else item
+        return meaning(*given, **kwargs)
+
+    coerced.__name__ = coerced.__qualname__ = name
+    return coerced

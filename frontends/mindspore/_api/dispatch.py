@@ -1,0 +1,94 @@
+"""Picks the overload of a name that a call means."""
+
+import inspect
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, NamedTuple
+
+from gradloom.frontends.common.script.location import bad_type
+from gradloom.frontends.mindspore._api.overloads import Overload, bind, overload_of
+from gradloom.frontends.mindspore._api.spellings import SPELLINGS, Spelling
+from gradloom.frontends.mindspore._api.synonyms import usual_word
+from gradloom.frontends.mindspore._core import release
+
+
+class Match(NamedTuple):
+    overload: Overload
+    keywords: tuple[str, ...] | None
+    """The overload's own names for the call's keywords, if those differ."""
+
+    def renamed(self, kwargs: dict[str, Any]) -> dict[str, Any]:
+        return dict(zip(self.keywords, kwargs.values(), strict=True)) if self.keywords else kwargs
+
+
+class Dispatcher:
+    """The first overload that takes the arguments wins, unless it is for the other release."""
+
+    def __init__(
+        self, spellings: Sequence[Spelling], signature_of: Callable[[Overload], inspect.Signature]
+    ) -> None:
+        recorded_first = sorted(spellings, key=lambda spelling: spelling.tag == "also")
+        self.overloads = list(map(overload_of, recorded_first))
+        self._signature_of = signature_of
+        self._found: dict[Hashable, tuple[Match, Match]] = {}
+
+    def choose(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Match:
+        # Guards look only at types, so calls with equal types have equal matches.
+        key = (*map(type, args), *kwargs, *map(type, kwargs.values()))
+        for_1, for_2 = self._found.get(key) or self._found.setdefault(key, self._find(args, kwargs))
+        if for_1 is for_2:
+            return for_1
+        return for_2 if release.is_2(f"the meaning of {for_1.overload}") else for_1
+
+    def _find(self, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Match, Match]:
+        """For each release. A call that only one release takes works under both."""
+        matches = [
+            x for x in (Match(x, None) for x in self.overloads) if self._fits(x, args, kwargs)
+        ]
+        if kwargs and not matches:
+            renamed = (Match(x, self._own_keywords(x, kwargs)) for x in self.overloads)
+            matches = [x for x in renamed if self._fits(x, args, kwargs)]
+        if not matches:
+            raise self._refusal(args, kwargs)
+        for_1, for_2 = (
+            next((x for x in matches if x.overload.spelling.tag != other), matches[0])
+            for other in ("2", "1")
+        )
+        return for_1, for_2
+
+    def _fits(self, match: Match, args: Sequence[Any], kwargs: dict[str, Any]) -> bool:
+        renamed = match.renamed(kwargs)
+        try:
+            bind(self._signature_of(match.overload), args, renamed)
+        except TypeError:
+            return False
+        return len(renamed) == len(kwargs)
+
+    def _own_keywords(self, overload: Overload, keywords: dict[str, Any]) -> tuple[str, ...]:
+        """A parameter also answers to its synonyms, and to its names in the other spellings."""
+        own = self._signature_of(overload).parameters
+        names = {usual_word(name): name for name in own}
+        sources = {target: name for name, target in overload.targets.items() if name in own}
+        for other in _spellings_of(overload.spelling.meaning):
+            for name, target in overload_of(other).targets.items():
+                if target in sources:
+                    names.setdefault(usual_word(name), sources[target])
+        return tuple(x if x in own else names.get(usual_word(x), x) for x in keywords)
+
+    def _refusal(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Exception:
+        name = self.overloads[0].spelling.name
+        known = {word for x in self.overloads for word in self._signature_of(x).parameters}
+        for word in kwargs:
+            if not any({*self._own_keywords(x, {word: None})} & known for x in self.overloads):
+                return bad_type(f"{name}: got an unexpected keyword argument '{word}'")
+        reasons: dict[str, None] = {}
+        for overload in self.overloads:
+            try:
+                bind(self._signature_of(overload), args, kwargs)
+            except TypeError as mismatch:
+                reasons[str(mismatch)] = None
+        return bad_type(f"{name}: {', or in another form '.join(reasons)}")
+
+
+def _spellings_of(meaning: Any) -> list[Spelling]:
+    rows = (spellings for names in SPELLINGS.values() for spellings in names.values())
+    return [spelling for row in rows for spelling in row if spelling.meaning is meaning]

@@ -1,0 +1,7 @@
+"""PyTorch's spellings."""
+# ruff: noqa: F401
+
+from gradloom.frontends.mindspore._api import binder as _binder
+from gradloom.frontends.mindspore.mint import linalg, nn, special
+
+_binder.offer(globals(), "mint")

@@ -1,0 +1,8 @@
+"""Layers, in PyTorch's spellings."""
+# ruff: noqa: F401
+
+from gradloom.frontends.mindspore._api import binder as _binder
+from gradloom.frontends.mindspore.mint.nn import functional
+from gradloom.frontends.mindspore.nn._row_layers import layer_class as _layer_class
+
+_binder.offer(globals(), "mint.nn", classes=_layer_class)

@@ -1,0 +1,42 @@
+"""Makes the layers and losses that have no parameters from their rows."""
+
+import functools
+from typing import Any, ClassVar
+
+from gradloom.frontends.mindspore._api.binder import BoundClass
+from gradloom.frontends.mindspore._api.spellings import SPELLINGS
+from gradloom.frontends.mindspore._core.exports import FRONTEND
+from gradloom.frontends.mindspore.nn._loss_base import LossBase
+from gradloom.frontends.mindspore.nn.cell import Cell
+
+
+class _RowLayer(Cell):
+    _bound: ClassVar[BoundClass]
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
+        self._bound.configure(self, self._bound.settings(args, kwargs))
+
+    def construct(self, *args: Any, **kwargs: Any) -> Any:
+        return self._bound.apply(self, args, kwargs)
+
+    def extend_repr(self) -> str:
+        return ", ".join(f"{name}={x}" for name, x in self._bound.settings_of(self).items())
+
+
+class _RowLoss(_RowLayer, LossBase):
+    """Its meaning checks `reduction`, of which some losses have more kinds than `LossBase`."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self.reduction = self.reduction or "none"
+        self.average, self.reduce = self.reduction != "sum", self.reduction != "none"
+
+
+@functools.cache
+def layer_class(namespace: str, name: str) -> type[Cell]:
+    spellings = SPELLINGS[namespace][name]
+    bound = BoundClass(spellings)
+    members = {"_bound": bound, "__signature__": bound.signature}
+    members |= {"__doc__": spellings[0].meaning.__doc__, "__module__": f"{FRONTEND}.{namespace}"}
+    return type(name, (_RowLoss if "reduction" in bound.names else _RowLayer,), members)

@@ -1,0 +1,7 @@
+"""SciPy's spellings."""
+# ruff: noqa: F401
+
+from gradloom.frontends.mindspore._core.exports import refuse_others as _refuse_others
+from gradloom.frontends.mindspore.scipy import linalg
+
+__getattr__ = _refuse_others(__name__)
