@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import operator
-import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self, overload
 
@@ -12,7 +11,7 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, DType, Op, Shape, TensorType, Value, dims
-from gradloom.frontends.common.arrays import indexing, numeric
+from gradloom.frontends.common.arrays import numeric
 from gradloom.frontends.common.script.location import (
     bad_type,
     bad_value,
@@ -25,32 +24,17 @@ from gradloom.frontends.common.tracing.counts import adopted
 from gradloom.frontends.common.tracing.eager.recorder import this_thread
 from gradloom.frontends.common.tracing.eager.single_ops import Shortcuts
 from gradloom.frontends.common.tracing.executables import contents
-from gradloom.frontends.common.tracing.extents import (
-    ScriptExtent,
-    for_compiler,
-    for_script,
-    is_stand_in,
-)
+from gradloom.frontends.common.tracing.extents import ScriptExtent, for_script, is_stand_in
 from gradloom.frontends.common.tracing.known import Known, SharedArray, known_number
-from gradloom.frontends.common.tracing.shape_tensors import listed
-from gradloom.frontends.common.tracing.symbols import with_numbers
-from gradloom.frontends.common.tracing.trace import Restart, Strategy, building, current_frame
+from gradloom.frontends.common.tracing.trace import building, current_frame
 from gradloom.frontends.common.tracing.unfilled import Unfilled
 from gradloom.frontends.common.tracing.varying import VaryingNumber
-from gradloom.frontends.common.tracing.views import Lens
 from gradloom.frontends.mindspore._core import element_types as mstype
-from gradloom.frontends.mindspore._core import release, run_context
+from gradloom.frontends.mindspore._core import release, run_context, subscripts
 from gradloom.frontends.mindspore._core.extent_limits import without_data
 from gradloom.frontends.mindspore._core.single_elements import convertible
-from gradloom.frontends.mindspore._core.view_functions import (
-    always,
-    attach,
-    has_extents,
-    never,
-    sharing,
-)
+from gradloom.frontends.mindspore._core.unwrapping import PLAIN, holds_tensors, stacked, unwrapped
 
-_PLAIN = frozenset({int, float, bool, str, type(None)})
 _LARGEST_HALF = 65504
 """Every float type can hold a number up to this one."""
 
@@ -59,20 +43,6 @@ def wrap(value: Value) -> Tensor:
     tensor = object.__new__(Tensor)
     tensor._hold(value)
     return tensor
-
-
-def _unwrapped(item: Any) -> Any:
-    if isinstance(item, BaseTensor):
-        return item._read()
-    if type(item) in _PLAIN:
-        return item
-    if isinstance(item, tuple):
-        return tuple(map(_unwrapped, item))
-    if isinstance(item, list):
-        return list(map(_unwrapped, item))
-    if isinstance(item, np.ndarray):
-        return adopted(SharedArray(item))
-    return item.item() if issubclass(type(item), np.generic) else for_compiler(item)
 
 
 def _wrapped(item: Any) -> Any:
@@ -91,8 +61,8 @@ def operation(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def apply(*args: Any, **kwargs: Any) -> Any:
         with building():
-            keywords = kwargs and {name: _unwrapped(item) for name, item in kwargs.items()}
-            values = tuple(map(_unwrapped, args))
+            keywords = kwargs and {name: unwrapped(item) for name, item in kwargs.items()}
+            values = tuple(map(unwrapped, args))
             return _wrapped(call_explaining(apply.__name__, function, values, keywords))
 
     return apply
@@ -104,7 +74,7 @@ def simple_operation(function: Callable[..., Value]) -> Callable[..., Tensor]:
 
     @functools.wraps(function)
     def quickly(*args: Any, **kwargs: Any) -> Tensor:
-        is_plain = _PLAIN.issuperset(map(type, kwargs.values()))
+        is_plain = PLAIN.issuperset(map(type, kwargs.values()))
         if is_plain and _TENSOR_OR_PLAIN.issuperset(map(type, args)) and not current_frame():
             values = [x._read() if type(x) is Tensor else x for x in args]
             if found := shortcuts.find(values, kwargs):
@@ -188,7 +158,7 @@ class Tensor(BaseTensor):
         if init is not None:
             input_data = init._sample(shape, dtype or mstype.float32)
         element = None if dtype is None else mstype._element(dtype)
-        if isinstance(input_data, BaseTensor) or _holds_tensors(input_data):
+        if isinstance(input_data, BaseTensor) or holds_tensors(input_data):
             self._hold(_stacked(input_data, element)._value)
         elif is_stand_in(input_data) or _holds_extents(input_data):
             now = trees.map_leaves(lambda x: x.now, input_data, is_stand_in)
@@ -375,20 +345,11 @@ class Tensor(BaseTensor):
         return id(self)
 
     def __getitem__(self, key: Any) -> Tensor:
-        key = for_compiler(_subscript(key))
-        attach(part := _get_item(self, key), self, _subscript_lens(key))
+        part: Tensor = subscripts.read_part(self, key)
         return part
 
     def __setitem__(self, key: Any, new: Any) -> None:
-        frame = current_frame()
-        if (
-            self._view
-            and frame
-            and not frame.trace.python
-            and frame.trace.strategy is Strategy.PLAIN
-        ):
-            raise Restart(Strategy.REGIONS, "only the source tells a chain of subscripts")
-        self._write(_set_item(self, _subscript(key), Tensor(new, self.dtype))._value)
+        subscripts.write_part(self, key, Tensor(new, self.dtype))
 
     __add__, __radd__ = _operators(numeric.add, ops.Add())
     __sub__, __rsub__ = _operators(numeric.subtract, ops.Sub())
@@ -413,58 +374,6 @@ class Tensor(BaseTensor):
         return self
 
 
-_get_item, _set_item = operation(indexing.get_item), operation(indexing.set_item)
-
-
-def _subscript_lens(key: Any) -> Lens:
-    """What an index tensor or a list picks is a copy, though a write to it goes through."""
-    parts = key if isinstance(key, tuple) else (key,)
-    is_basic = not any(isinstance(part, BaseTensor | list | np.ndarray) for part in parts)
-    key = key if is_basic else _unwrapped(key)
-    return _lens_of(key, sharing() if is_basic else never)
-
-
-def _lens_of(key: Any, follows: Callable[[], bool]) -> Lens:
-    def get(whole: Value) -> Value:
-        return _get_item(whole, key)._value
-
-    def put(whole: Value, part: Value) -> Value:
-        return _set_item(whole, key, part)._value
-
-    def at_sizes(sizes: dims.Sizes) -> Lens:
-        return _lens_of(with_numbers(key, sizes), follows)
-
-    return Lens(
-        get,
-        _while_it_has_values(key),
-        follows,
-        put,
-        at_sizes=at_sizes if has_extents(key) else None,
-    )
-
-
-def _while_it_has_values(key: Any) -> Callable[[], bool]:
-    """An index that a trace has computed is gone after it, and with it the way back."""
-    frame, parts = current_frame(), key if isinstance(key, tuple) else (key,)
-    if not frame or not any(isinstance(x, Value) and not isinstance(x, Known) for x in parts):
-        return always
-    trace = weakref.ref(frame.trace)
-    return lambda: bool((now := current_frame()) and now.trace is trace())
-
-
-def _subscript(key: Any) -> Any:
-    if isinstance(key, tuple):
-        return tuple(map(_subscript, key))
-    if type(key) is slice and current_frame():
-        return slice(*map(_bound, (key.start, key.stop, key.step)))
-    return Tensor(key) if isinstance(key, list) and _holds_tensors(key) else key
-
-
-def _bound(given: Any) -> Any:
-    is_integer = isinstance(given, BaseTensor) and given._type.dtype.is_integer
-    return listed(given._read()) if is_integer and not given._type.rank else given
-
-
 def _holds_extents(data: Any) -> bool:
     frame = current_frame()
     return bool(frame and frame.trace.symbols.handed_out and trees.flatten(data, is_stand_in)[0])
@@ -477,20 +386,9 @@ def _from_extents(data: Any, element: DType) -> Value:
     return ops.Concat(0)(*(numeric.expand(_from_extents(x, element)._value, 0) for x in data))
 
 
-def _holds_tensors(data: Any) -> bool:
-    return isinstance(data, tuple | list) and any(
-        isinstance(part, BaseTensor) or _holds_tensors(part) for part in data
-    )
-
-
 @operation
 def _stacked(data: Any, element: Any) -> Value:
-    def stack(part: Any) -> Any:
-        if not isinstance(part, tuple | list):
-            return part
-        return ops.Concat(0)(*(numeric.expand(x, 0) for x in numeric.promote(*map(stack, part))))
-
-    value = stack(data)
+    value = stacked(data)
     return ops.cast(value, element or value.dtype)
 
 
@@ -508,4 +406,4 @@ def _array_of(data: Any, dtype: Any) -> Array:
     return array.astype(dtype or array.dtype.newbyteorder("="), copy=False)
 
 
-_TENSOR_OR_PLAIN = _PLAIN | {Tensor}
+_TENSOR_OR_PLAIN = PLAIN | {Tensor}
