@@ -30,7 +30,7 @@ class StrategyError(GradloomError, RuntimeError):
 
 
 class CheckError(GradloomError, ValueError):
-    """A `check` op found bad data while a graph ran."""
+    """An op found bad data while a graph ran."""
 
 
 class MismatchError(GradloomError):

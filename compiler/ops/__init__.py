@@ -1,5 +1,6 @@
 """Every op, and helpers that emit common combinations. A file per family."""
 
+from gradloom.compiler.ops import special_functions
 from gradloom.compiler.ops.collectives import (
     AllGather,
     AllReduce,
@@ -79,6 +80,7 @@ from gradloom.compiler.ops.elementwise import (
 from gradloom.compiler.ops.gather_scatter import Gather, ScatterAdd, one_hot, positions
 from gradloom.compiler.ops.host_call import HostCall, HostFunction
 from gradloom.compiler.ops.integer import ConvInteger, MatmulInteger
+from gradloom.compiler.ops.library_call import LibraryCall, library, library_results
 from gradloom.compiler.ops.matmul import Matmul
 from gradloom.compiler.ops.normalization import BatchNorm, BatchNormInference
 from gradloom.compiler.ops.pooling import (

@@ -78,4 +78,5 @@ def test_the_generator_is_repeatable_and_reaches_every_op():
     made_by_passes |= {"conv_integer", "matmul_integer"}
     made_by_passes |= {"first_positions", "put_rows", "to_host", "to_device"}
     marks = {"quantizer", "batch_norm_folding", "shard", "held"}
-    assert seen == set(OPS) - made_by_passes - marks - need_ranks - {"all_reduce_wait", "host_call"}
+    on_host = {"all_reduce_wait", "host_call", "library_call"}
+    assert seen == set(OPS) - made_by_passes - marks - need_ranks - on_host

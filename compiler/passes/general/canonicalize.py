@@ -77,6 +77,8 @@ def avoid_empty_tensors(op: Op, node: Node) -> Outcome:
         if is_settled and _scalar(node.inputs[0]) is not None:
             return None
         return [_empty(value.type) for value in node.outputs]
+    if isinstance(op, ops.LibraryCall):
+        return None
     if isinstance(op, ops.Concat):
         return op(*(part for part in node.inputs if part.type.size))
     fill = op.identity(node.output.dtype) if isinstance(op, ops.Reduce) else 0

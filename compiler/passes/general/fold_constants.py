@@ -1,6 +1,7 @@
 """Constant folding."""
 
 from gradloom.compiler import ops
+from gradloom.compiler.errors import CheckError
 from gradloom.compiler.ir import Node, Op
 from gradloom.compiler.ir.sizing import depends_on_sizes
 from gradloom.compiler.passes.rewrite import Declined, Outcome, RuleSet
@@ -18,4 +19,7 @@ def evaluate_now(op: Op, node: Node) -> Outcome:
         return None
     if max(value.type.size for value in node.outputs) > sum(array.size for array in operands):
         return Declined("the result would take more memory than the constants it is made from")
-    return [ops.constant(array) for array in Interpreter().run_node(node, operands)]
+    try:
+        return [ops.constant(array) for array in Interpreter().run_node(node, operands)]
+    except CheckError:
+        return Declined("it fails, which is an error only if it is reached")

@@ -5,6 +5,7 @@ from collections.abc import Container, Hashable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, Graph, Kind, Node, Value, dims
 from gradloom.compiler.ir.assumptions import Assumptions
 from gradloom.compiler.ir.dims import Sizes
@@ -83,8 +84,9 @@ def _fingerprint(graph: Graph) -> Hashable:
     parts: list[Hashable] = [(param.type, param in graph.state) for param in graph.params]
     for node in graph.nodes:
         inputs = [number[value] for value in node.inputs]
-        # An effect reports its location, so two that differ in that are not the same.
-        place = node.location if node.op.effectful else node.on_host
+        # These report their location, so two that differ in that are not the same.
+        reports = node.op.effectful or isinstance(node.op, ops.LibraryCall)
+        place = node.location if reports else node.on_host
         parts.append((node.op, place, *inputs, *map(_fingerprint, node.regions)))
         number.update({value: len(number) + n for n, value in enumerate(node.outputs)})
     return (*parts, tuple(number[value] for value in (*graph.exits, *graph.updates)))

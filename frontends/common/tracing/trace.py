@@ -234,7 +234,7 @@ class Frame(Builder):
         if pure and all(isinstance(value, Known) for value in inputs):
             limit = max([_LARGEST_FOLDED, *(value.type.size for value in inputs)])
             if all(type.size <= limit for type in checked_types(op, inputs, (), self.locate())):
-                return evaluated(op, inputs)
+                return evaluated(op, inputs, self.locate())
         return self._append(op, [self.own(value) for value in inputs], regions)
 
     def _depends_on_sizes_alone(self, op: Op, inputs: Sequence[Value]) -> bool:

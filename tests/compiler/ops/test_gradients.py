@@ -135,6 +135,7 @@ CASES = {
         lambda x, y: ops.SoftmaxCrossEntropy(1)(x, ops.softmax(y, 1)),
         [(2, 3), (2, 3)],
     ),
+    "library_call": unary(ops.LibraryCall("lgamma"), positive),
     "custom_gradient": (custom, [(3,)]),
     "if/true": (branch(True), [(2,), (2,)]),
     "if/false": (branch(False), [(2,), (2,)]),
