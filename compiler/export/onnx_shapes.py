@@ -104,17 +104,20 @@ def gather(t: Translator, op: ops.Gather, node: Node) -> Results:
     return t.cast(t.emit("Where", inside, taken, t.constant(0, wide)), wide, x.dtype)
 
 
-@translates(ops.ScatterAdd)
-def scatter_add(t: Translator, op: ops.ScatterAdd, node: Node) -> Results:
+@translates(ops.ScatterAdd, ops.ScatterReduce)
+def scatter(t: Translator, op: ops.Scatter, node: Node) -> Results:
     slices, indices = node.inputs
     wide = DType.F32 if slices.dtype is DType.F16 else computing_type(slices.dtype)
     extents = node.output.shape
     safe, inside = _clipped(t, indices, t.size(op.length - 1))
     rows = replaced(extents, op.axis, indices.type.size)
     column = t.integers(-1 if axis == op.axis else 1 for axis in range(len(rows)))
-    zero, updates = t.constant(0, wide), t.reshape(t.name_as(slices, wide), rows)
-    updates = t.emit("Where", t.emit("Reshape", inside, column), updates, zero)
+    reduce = ops.reduction_of(op)
+    identity = t.constant(reduce.identity(slices.dtype), wide)
+    updates = t.reshape(t.name_as(slices, wide), rows)
+    updates = t.emit("Where", t.emit("Reshape", inside, column), updates, identity)
     places = t.emit("Expand", t.emit("Reshape", safe, column), t.sizes(rows))
-    zeros = t.emit("Expand", zero, t.sizes(extents))
-    total = t.emit("ScatterElements", zeros, places, updates, axis=op.axis, reduction="add")
+    start = t.emit("Expand", identity, t.sizes(extents))
+    name = {"maximum": "max", "minimum": "min"}.get(reduce.combiner, reduce.combiner)
+    total = t.emit("ScatterElements", start, places, updates, axis=op.axis, reduction=name)
     return t.cast(total, wide, slices.dtype)

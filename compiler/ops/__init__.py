@@ -77,7 +77,7 @@ from gradloom.compiler.ops.elementwise import (
     sqrt,
     stop_gradient,
 )
-from gradloom.compiler.ops.gather_scatter import Gather, ScatterAdd, one_hot, positions
+from gradloom.compiler.ops.gather_scatter import Gather, Scatter, ScatterAdd, one_hot, positions
 from gradloom.compiler.ops.host_call import HostCall, HostFunction
 from gradloom.compiler.ops.integer import ConvInteger, MatmulInteger
 from gradloom.compiler.ops.library_call import LibraryCall, library, library_results
@@ -117,6 +117,7 @@ from gradloom.compiler.ops.reduction import (
 from gradloom.compiler.ops.regions import CustomGradient, Fused, Grad, RegionOp
 from gradloom.compiler.ops.rows import FirstPositions, PutRows, merge_rows
 from gradloom.compiler.ops.scan import Scan, scan
+from gradloom.compiler.ops.scatter_reduce import ScatterReduce, reduction_of
 from gradloom.compiler.ops.serving import (
     OnStripe,
     PullRows,

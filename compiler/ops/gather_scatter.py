@@ -1,5 +1,7 @@
 """Reading and accumulating at positions that are data."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from gradloom.compiler.errors import OpTypeError
@@ -57,35 +59,44 @@ class Gather(Op):
         ), None
 
 
-@register_op("scatter_add")
-class ScatterAdd(Op):
-    """Zeros of the given length along an axis, plus slices: the adjoint of `gather`."""
+@dataclass(frozen=True)
+class Scatter(Op):
+    """Combines the slices that have equal indices. One whose index is out of range is left out."""
 
     length: int
     axis: int = 0
-    sparse: bool = False
-    """Asks sparse-rows to keep the result as a list of rows. The meaning is the same."""
-    table: int = -1
-    """The number of the served table that the result is to be added to, if there is one."""
     op_kind = Kind.OPAQUE
     accumulates = True
 
     def infer(self, slices: TensorType, indices: TensorType) -> TensorType:
         _require_indices(indices)
         require(self.length >= 0 and 0 <= self.axis <= slices.rank, "bad length or axis")
-        require(slices.dtype is not DType.BOOL, "cannot add booleans")
+        require(slices.dtype is not DType.BOOL, "cannot combine booleans")
         end = self.axis + indices.rank
         require(slices.shape[self.axis : end] == indices.shape, "needs one slice per index")
         return slices.with_shape((*slices.shape[: self.axis], self.length, *slices.shape[end:]))
 
-    def reference(self, slices: Array, indices: Array) -> Array:
+    def combined(self, function: np.ufunc, identity: float, slices: Array, indices: Array) -> Array:
         before, after = slices.shape[: self.axis], slices.shape[self.axis + indices.ndim :]
         rows = np.moveaxis(slices.reshape(*before, indices.size, *after), self.axis, 0)
         flat = indices.ravel()
         inside = (flat >= 0) & (flat < self.length)
-        result = np.zeros((self.length, *before, *after), slices.dtype)
-        np.add.at(result, flat[inside].astype(np.intp), rows[inside])
+        result = np.full((self.length, *before, *after), identity, slices.dtype)
+        function.at(result, flat[inside].astype(np.intp), rows[inside])
         return np.moveaxis(result, 0, self.axis)
+
+
+@register_op("scatter_add")
+class ScatterAdd(Scatter):
+    """Zeros of the given length along an axis, plus slices: the adjoint of `gather`."""
+
+    sparse: bool = False
+    """Asks sparse-rows to keep the result as a list of rows. The meaning is the same."""
+    table: int = -1
+    """The number of the served table that the result is to be added to, if there is one."""
+
+    def reference(self, slices: Array, indices: Array) -> Array:
+        return self.combined(np.add, 0, slices, indices)
 
     def gradient(self, node: Node, grad: Value) -> Gradients:
         return Gather(self.axis)(grad, node.inputs[1]), None

@@ -79,4 +79,5 @@ def test_the_generator_is_repeatable_and_reaches_every_op():
     made_by_passes |= {"first_positions", "put_rows", "to_host", "to_device"}
     marks = {"quantizer", "batch_norm_folding", "shard", "held"}
     on_host = {"all_reduce_wait", "host_call", "library_call"}
-    assert seen == set(OPS) - made_by_passes - marks - need_ranks - on_host
+    give_infinities = {"scatter_reduce"}
+    assert seen == set(OPS) - made_by_passes - marks - need_ranks - on_host - give_infinities

@@ -11,7 +11,7 @@ from gradloom.compiler.codegen.cpu.products.result_blocks import ResultBlocks
 from gradloom.compiler.codegen.cpu.products.weight_blocks import WeightBlocks
 from gradloom.compiler.codegen.cpu.sweeps.loop_nest import loop_nest
 from gradloom.compiler.codegen.cpu.sweeps.put_rows import first_positions, put_rows
-from gradloom.compiler.codegen.cpu.sweeps.scatter import scatter_add
+from gradloom.compiler.codegen.cpu.sweeps.scatter import scatter
 from gradloom.compiler.codegen.cpu.sweeps.transpose import suits_transposition, transposing_copy
 from gradloom.compiler.codegen.cpu.target import Machine, Target
 from gradloom.compiler.codegen.cpu.winograd import winograd_transforms
@@ -33,8 +33,8 @@ def generate(body: Graph, machine: Machine) -> Kernel:
         _both_gradients(draft, *products)
     elif products:
         _correlation(draft, products[0])
-    elif isinstance(last.op, ops.ScatterAdd):
-        scatter_add(draft, last, last.op)
+    elif isinstance(last.op, ops.Scatter):
+        scatter(draft, last, last.op)
     elif isinstance(last.op, ops.PutRows):
         put_rows(draft, last)
     elif isinstance(last.op, ops.FirstPositions):

@@ -12,7 +12,7 @@ from gradloom.compiler.codegen.cuda.depthwise import (
 from gradloom.compiler.codegen.cuda.draft import Draft, GpuKernel
 from gradloom.compiler.codegen.cuda.implicit_gemm import tiled_result, tiled_weights
 from gradloom.compiler.codegen.cuda.put_rows import first_positions, put_rows
-from gradloom.compiler.codegen.cuda.scatter import scatter_add
+from gradloom.compiler.codegen.cuda.scatter import scatter
 from gradloom.compiler.codegen.cuda.sweep import sweep
 from gradloom.compiler.codegen.regions.correlation import describe, flattened
 from gradloom.compiler.ir import Graph, Node
@@ -26,8 +26,8 @@ def generate(body: Graph) -> GpuKernel:
     if draft.products:
         for part, product in draft.by_product():
             _correlation(part, product)
-    elif isinstance(last.op, ops.ScatterAdd):
-        scatter_add(draft, last, last.op)
+    elif isinstance(last.op, ops.Scatter):
+        scatter(draft, last, last.op)
     elif isinstance(last.op, ops.PutRows):
         put_rows(draft, last)
     elif isinstance(last.op, ops.FirstPositions):

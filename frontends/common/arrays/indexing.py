@@ -9,7 +9,7 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value, dims
-from gradloom.frontends.common.arrays import numeric, sorting
+from gradloom.frontends.common.arrays import numeric
 from gradloom.frontends.common.script.location import bad_index
 from gradloom.frontends.common.tracing.counts import adopted, counted, lengths
 from gradloom.frontends.common.tracing.executables import contents
@@ -68,13 +68,10 @@ def put(x: Value, rows: Value, new: Value, *, are_distinct: bool = False) -> Val
         return x
     rows, new = ops.reshape(rows, (count,)), ops.reshape(new, (count, *x.shape[1:]))
     if are_distinct:
-        ordered, winners = rows, ops.Iota(count)() + 1
+        source = ops.ScatterAdd(x.shape[0])(ops.Iota(count)() + 1, rows) - 1
     else:
-        order = sorting.argsort(rows, 0, descending=False)
-        ordered = ops.Gather()(ops.cast(rows, DType.I64), order)
-        following = numeric.flip(numeric.shifted(numeric.flip(ordered, [0]), 0, 1, -1), [0])
-        winners = ops.select(ops.equal(ordered, following), 0, order + 1)
-    source = ops.ScatterAdd(x.shape[0])(winners, ordered) - 1
+        # A GPU has an atomic instruction for the minimum.
+        source = -ops.ScatterReduce(x.shape[0], 0, "min")(-ops.Iota(count)(), rows)
     return ops.select(ops.along(source >= 0, 0, x.rank), ops.Gather()(new, source), x)
 
 

@@ -107,6 +107,13 @@ CASES = {
     "gather": (lambda x: ops.Gather(1)(x, ops.constant([[2, 2], [-1, 0]])), [(2, 3)]),
     "put_rows": (lambda x, y: ops.PutRows()(x, y, ops.constant([2, -1, 0])), [(4, 2), (3, 2)]),
     **{name: unary(OPS[name]()) for name in ("to_host", "to_device")},
+    **{
+        f"scatter_reduce/{name}": (
+            lambda x, name=name: ops.ScatterReduce(2, 1, name)(x, ops.constant([1, 1, 7, 0, 1])),
+            [(2, 5)],
+        )
+        for name in ("prod", "max", "min")
+    },
     "scatter_add": (lambda x: ops.ScatterAdd(3, 1)(x, ops.constant([2, 2, 7, 0])), [(2, 4)]),
     **{
         name: (OPS[name]((2, 0)), [(2, 2, 2)])

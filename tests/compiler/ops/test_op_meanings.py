@@ -147,6 +147,7 @@ EXAMPLES = {
     "sigmoid of extremes": (ops.Sigmoid(), [f32([-1e4, 0, 1e4])], [0, 0.5, 1]),
     "log_softmax of extremes": (ops.LogSoftmax(0), [f32([1e4, 0])], [0, -1e4]),
     "gather outside": (ops.Gather(), [f32([5, 6]), i32([1, -1, 2])], [6, 0, 0]),
+    "scatter_reduce": (ops.ScatterReduce(2, 0, "prod"), [f32([3, 2, 4]), i32([1, 1, 2])], [1, 6]),
     "scatter_add": (ops.ScatterAdd(2), [f32([1, 2, 4, 8]), i32([1, 1, -1, 2])], [0, 3]),
     "slice backwards": (ops.Slice((4,), (-2,), (3,)), [i32([0, 1, 2, 3, 4])], [4, 2, 0]),
     "one_hot": (lambda x: ops.one_hot(x, 2, 1), [i32([1, 2])], [[False, True], [False, False]]),

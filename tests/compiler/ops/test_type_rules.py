@@ -65,6 +65,7 @@ FAULTS = [
     (ops.Pad((0, 0), (1,), (4,)), [f32(3)], "one entry per axis"),
     (ops.Concat(0), [f32(2, 3), f32(2, 4)], "differ outside axis 0"),
     (ops.Concat(0), [], "needs an operand"),
+    (ops.ScatterReduce(3, 0, "mean"), [f32(2), i32(2)], "prod, max or min"),
     (ops.ScatterAdd(3), [f32(2), i32(3)], "one slice per index"),
     (ops.Iota(3, DType.F32), [], "counts in integers"),
     (ops.RandomUniform((2,)), [i32(), i32()], "must be u32[]"),

@@ -1,4 +1,4 @@
-"""The kernel for scatter_add. A task owns some of the result, and adds to it in index order."""
+"""The kernel for scatters. A task owns some of the result, and updates it in index order."""
 
 import math
 
@@ -7,13 +7,14 @@ from gradloom.compiler.codegen.cpu.draft import Draft
 from gradloom.compiler.codegen.loops.accesses import Memory
 from gradloom.compiler.codegen.loops.index import Index, Position, unflatten
 from gradloom.compiler.codegen.loops.instructions import Result
+from gradloom.compiler.codegen.regions.arithmetic import compute_named
 from gradloom.compiler.codegen.regions.elements import Elements, offset_of
 from gradloom.compiler.ir import DType, Node
 from gradloom.compiler.ir.dims import minimum
 
 
-def scatter_add(draft: Draft, node: Node, op: ops.ScatterAdd) -> None:
-    (slices, indices), result = node.inputs, node.output
+def scatter(draft: Draft, node: Node, op: ops.Scatter) -> None:
+    (slices, indices), result, reduce = node.inputs, node.output, ops.reduction_of(op)
     before, after = result.shape[: op.axis], result.shape[op.axis + 1 :]
     planes, columns = math.prod(before), math.prod(after)
     wanted = draft.tasks_for(slices.type.size + result.type.size, 1 / 4)
@@ -32,7 +33,7 @@ def scatter_add(draft: Draft, node: Node, op: ops.ScatterAdd) -> None:
         for row in k.range(low, high):
             for column in k.vectors(columns):
                 offset = offset_of(result, at(plane, (row,), column))
-                target.store(offset, k.constant(0, result.dtype))
+                target.store(offset, k.constant(reduce.identity(result.dtype), result.dtype))
         for number in k.range(0, k.argument(indices.type.size)):
             which = unflatten(number, indices.shape)
             chosen = Elements(k, draft.body).read(indices, which)
@@ -40,5 +41,5 @@ def scatter_add(draft: Draft, node: Node, op: ops.ScatterAdd) -> None:
             for _ in k.when((row, row - low, high - 1 - row)):
                 for column in k.vectors(columns):
                     offset = offset_of(result, at(plane, (row,), column))
-                    addend = Elements(k, draft.body).read(slices, at(plane, which, column))
-                    target.store(offset, target.load(offset) + addend)
+                    new = Elements(k, draft.body).read(slices, at(plane, which, column))
+                    target.store(offset, compute_named(reduce.combiner, target.load(offset), new))

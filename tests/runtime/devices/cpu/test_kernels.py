@@ -145,6 +145,19 @@ def test_nan_passes_through_comparing_ops(machine):
         np.testing.assert_array_equal(found, expected)
 
 
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.int8, np.uint32])
+def test_scatters_reduce_repeated_indices(dtype):
+    x = (np.random.RandomState(0).rand(6, 6, 19) * 4).astype(dtype)
+    x.flat[5] = np.nan if x.dtype.kind == "f" else 0
+    indices = np.array([2, -1, 2, 4, 0, 2], np.int32)
+
+    def function(x, indices):
+        settings = [(0, "max"), (1, "min"), (1, "prod")]
+        return [ops.ScatterReduce(4, *setting)(x, indices) for setting in settings]
+
+    assert_devices_agree(trace(function, x, indices), [x, indices])
+
+
 def test_indices_outside_the_table_touch_nothing(machine):
     table = np.arange(60, dtype=np.float32).reshape(3, 20)
     indices = np.array([2, -1, 3, 2**62, -(2**63), 0], np.int64)

@@ -133,7 +133,7 @@ def test_nan_passes_through_comparing_ops(cuda):
         np.testing.assert_array_equal(found, expected)
 
 
-@pytest.mark.parametrize("dtype", [np.float32, np.int64, np.int8])
+@pytest.mark.parametrize("dtype", [np.float32, np.int64, np.int32, np.int8])
 def test_indices_outside_the_table_touch_nothing(cuda, dtype):
     table = np.arange(60, dtype=dtype).reshape(3, 20)
     indices = np.array([2, -1, 3, 2**62, -(2**63), 0, 2**32, 2], np.int64)
@@ -145,6 +145,7 @@ def test_indices_outside_the_table_touch_nothing(cuda, dtype):
             elements,
             ops.ScatterAdd(3)(rows, indices),
             ops.ScatterAdd(3, 1)(elements, indices),
+            *(ops.ScatterReduce(3, 1, x)(elements, indices) for x in ("prod", "max", "min")),
         )
 
     assert_devices_agree(trace(function, table, indices), [table, indices], device=cuda)
