@@ -7,7 +7,17 @@ from gradloom.frontends.mindspore._api.binder import BoundClass
 from gradloom.frontends.mindspore._api.spellings import SPELLINGS
 from gradloom.frontends.mindspore._core.exports import FRONTEND
 from gradloom.frontends.mindspore.nn._loss_base import LossBase
+from gradloom.frontends.mindspore.nn._primitive_holder import PrimitiveHolder
 from gradloom.frontends.mindspore.nn.cell import Cell
+from gradloom.frontends.mindspore.ops.primitive import primitive_class
+
+_HELD = {
+    **{x: (x.lower(), x) for x in ("ReLU", "ReLU6", "Sigmoid", "Tanh", "Softmax", "SoftShrink")},
+    **{x: (x.lower(), x) for x in ("HShrink", "HSigmoid", "HSwish")},
+    **{"ELU": ("elu", "Elu"), "CELU": ("celu", "CeLU")},
+    "LogSoftmax": ("log_softmax", "LogSoftmax"),
+}
+"""By a layer of `nn`, the attribute in which the original holds a primitive, and its class."""
 
 
 class _RowLayer(Cell):
@@ -22,6 +32,16 @@ class _RowLayer(Cell):
 
     def extend_repr(self) -> str:
         return ", ".join(f"{name}={x}" for name, x in self._bound.settings_of(self).items())
+
+
+class _RowActivation(_RowLayer, PrimitiveHolder):
+    _primitive_class: ClassVar[str]
+
+    def _make_primitive(self) -> Any:
+        return primitive_class("ops", self._primitive_class)(**self._bound.settings_of(self))
+
+    def construct(self, *args: Any, **kwargs: Any) -> Any:
+        return (self._held_primitive() or super().construct)(*args, **kwargs)
 
 
 class _RowLoss(_RowLayer, LossBase):
@@ -39,4 +59,7 @@ def layer_class(namespace: str, name: str) -> type[Cell]:
     bound = BoundClass(spellings)
     members = {"_bound": bound, "__signature__": bound.signature}
     members |= {"__doc__": spellings[0].meaning.__doc__, "__module__": f"{FRONTEND}.{namespace}"}
+    if namespace == "nn" and name in _HELD:
+        members["_primitive_name"], members["_primitive_class"] = _HELD[name]
+        return type(name, (_RowActivation,), members)
     return type(name, (_RowLoss if "reduction" in bound.names else _RowLayer,), members)

@@ -4,5 +4,8 @@
 from gradloom.frontends.mindspore._api import binder as _binder
 from gradloom.frontends.mindspore.mint.nn import functional
 from gradloom.frontends.mindspore.nn._row_layers import layer_class as _layer_class
+from gradloom.frontends.mindspore.nn.layer.activation import PReLUExt as PReLU
+from gradloom.frontends.mindspore.nn.layer.basic import Dropout2dExt as Dropout2d
+from gradloom.frontends.mindspore.nn.layer.basic import DropoutExt as Dropout
 
 _binder.offer(globals(), "mint.nn", classes=_layer_class)

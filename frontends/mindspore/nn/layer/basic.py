@@ -2,16 +2,21 @@
 
 from typing import Any
 
+from gradloom.frontends.common.arrays import dropping
 from gradloom.frontends.common.script.location import bad_value
+from gradloom.frontends.mindspore._api.forwarding import store
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core.exports import publish
-from gradloom.frontends.mindspore._core.tensors import Tensor
+from gradloom.frontends.mindspore._core.tensors import Tensor, operation
+from gradloom.frontends.mindspore.common.seed import _stream_for
+from gradloom.frontends.mindspore.nn._primitive_holder import PrimitiveHolder
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.layer._base import stateless_layer, weight_and_bias
 from gradloom.frontends.mindspore.nn.layer.activation import _activation
 from gradloom.frontends.mindspore.ops import function as F
-from gradloom.frontends.mindspore.ops.function import array_func, nn_func, random_func, reduce_func
+from gradloom.frontends.mindspore.ops import operations as P
+from gradloom.frontends.mindspore.ops.function import array_func, nn_func, reduce_func
 from gradloom.frontends.mindspore.ops.function.clip_func import _clipped_by_norm
 from gradloom.frontends.mindspore.ops.operations.math_ops import MatMul as _MatMul
 from gradloom.frontends.mindspore.ops.operations.nn_ops import BiasAdd
@@ -63,8 +68,13 @@ class Dense(Cell):
         return f"{channels}, has_bias={self.has_bias}"
 
 
-class Dropout(Cell):
+_dropout, _dropped = operation(dropping.dropout), operation(dropping.dropped)
+
+
+class Dropout(PrimitiveHolder):
     """The first argument is the share that is kept. `p`, the share dropped, overrides it."""
+
+    _primitive_name = "dropout"
 
     def __init__(
         self,
@@ -79,36 +89,64 @@ class Dropout(Cell):
         self.p, self.seed0, self.seed1 = p, seed0, seed1
         checks.positive("keep_prob", checks.number("keep_prob", self.keep_prob, 0, 1))
 
-    def construct(self, x: Tensor) -> Tensor:
-        keep = self.keep_prob if self.p is None else 1 - self.p
+    def _make_primitive(self) -> Any:
+        return P.Dropout(self._kept_share(), self.seed0, self.seed1)
+
+    def _kept_share(self) -> float:
+        return self.keep_prob if self.p is None else 1 - self.p
+
+    def construct(self, x: Tensor) -> Any:
+        keep = self._kept_share()
         if not self.training or keep == 1:
             return x
-        return random_func._dropped(x, keep, x.shape, self.seed0, self.seed1)[0]
+        if primitive := self._held_primitive():
+            return primitive(x)[0]
+        return _dropped(x, keep, _stream_for(self.seed0, self.seed1))[0]
 
     def extend_repr(self) -> str:
         return f"keep_prob={self.keep_prob}"
 
 
-class _ChannelDropout(Cell):
-    _spatial_rank: int
+class _DropoutByRate(Cell):
+    _spatial_rank = 0
+    inplace = False
 
     def __init__(self, p: float = 0.5) -> None:
         super().__init__()
         self.p = checks.number("p", p, 0, 1)
 
     def construct(self, x: Tensor) -> Tensor:
-        return random_func._drop_channels(x, self.p, self.training, self._spatial_rank)
+        if not self.training:
+            return x
+        y = _dropout(x, self.p, _stream_for(), self._spatial_rank)
+        return store(x, y) if self.inplace else y
+
+    def extend_repr(self) -> str:
+        return f"p={self.p}"
 
 
-class Dropout1d(_ChannelDropout):
-    _spatial_rank = 1
+class DropoutExt(_DropoutByRate):
+    def __init__(self, p: float = 0.5, inplace: bool = False) -> None:
+        super().__init__(p)
+        self.inplace = checks.flag("inplace", inplace)
+
+    def construct(self, input: Tensor) -> Tensor:
+        return super().construct(input)
 
 
-class Dropout2d(_ChannelDropout):
+class Dropout2dExt(DropoutExt):
     _spatial_rank = 2
 
 
-class Dropout3d(_ChannelDropout):
+class Dropout1d(_DropoutByRate):
+    _spatial_rank = 1
+
+
+class Dropout2d(_DropoutByRate):
+    _spatial_rank = 2
+
+
+class Dropout3d(_DropoutByRate):
     _spatial_rank = 3
 
 
