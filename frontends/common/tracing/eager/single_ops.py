@@ -45,6 +45,8 @@ class Shortcuts:
         nodes = builder.graph.nodes
         if len(nodes) != 1 or nodes[0].outputs != [result] or not nodes[0].inputs:
             return None
+        if any(x not in stand_ins for x in nodes[0].inputs):
+            return None  # A number among the arguments has become an operand.
         return Shortcut(nodes[0].op, tuple(map(stand_ins.index, nodes[0].inputs)))
 
 
