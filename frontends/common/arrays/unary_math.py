@@ -1,0 +1,145 @@
+"""Functions of one operand, element by element. Most take integers as float32."""
+
+import functools
+import math
+from collections.abc import Callable
+
+import numpy as np
+
+from gradloom.compiler import ops
+from gradloom.compiler.ir import DType, Value
+from gradloom.frontends.common.arrays import division, logarithms, numeric, trigonometry
+from gradloom.frontends.common.arrays.numeric import Operand
+
+_Rule = Callable[[Value], Value]
+
+
+def _of_floats(rule: _Rule) -> Callable[[Operand], Value]:
+    def meaning(x: Operand) -> Value:
+        return rule(*numeric.floats(x))
+
+    return meaning
+
+
+def composed(rule: _Rule) -> Callable[[Operand], Value]:
+    """A function of floats that takes several ops, and must round to float16 only once."""
+    return _of_floats(numeric.in_float32(rule))
+
+
+def _rounding(rule: _Rule) -> Callable[..., Value]:
+    def meaning(x: Operand, as_float: bool = False) -> Value:
+        (x,) = numeric.floats(x) if as_float else numeric.promote(x)
+        return rule(x) if x.dtype.is_float else x
+
+    return meaning
+
+
+def _cube_root(x: Value) -> Value:
+    """A step of Newton's method mends the exponent's rounding, so that cubes come out whole."""
+    is_plain = numeric.is_finite(x) & ~ops.equal(x, 0)
+    size = ops.select(is_plain, ops.Abs()(x), 1)
+    root = ops.Pow()(size, 1 / 3)
+    return ops.select(is_plain, ops.sign(x) * (root - (root - size / (root * root)) / 3), x)
+
+
+def _sinc(x: Value) -> Value:
+    """sin(pi x) / (pi x). Near zero a series, since the terms of the quotient's slope cancel."""
+    t = x * math.pi
+    near = ops.Abs()(t) < 0.5
+    small, large = ops.select(near, t, 0), ops.select(near, 1, t)
+    series = functools.reduce(
+        lambda rest, n: 1 - small * small * rest / (n * (n + 1)), range(14, 0, -2), small * 0 + 1
+    )
+    return ops.select(near, series, ops.Sin()(large) / large)
+
+
+exp, expm1 = _of_floats(ops.exp), _of_floats(ops.Expm1())
+exp2 = _of_floats(lambda x: ops.Pow()(2, x))
+log, log1p = _of_floats(ops.log), _of_floats(ops.Log1p())
+log2 = composed(lambda x: logarithms.log_to_base(x, 2))
+log10 = composed(lambda x: logarithms.log_to_base(x, 10))
+sqrt, rsqrt, cube_root = _of_floats(ops.sqrt), composed(ops.rsqrt), composed(_cube_root)
+sin, cos, tan = _of_floats(ops.Sin()), _of_floats(ops.Cos()), composed(trigonometry.tan)
+arcsin, arccos = composed(trigonometry.arcsin), composed(trigonometry.arccos)
+arctan, sinc = composed(trigonometry.arctan), composed(_sinc)
+sinh, cosh = composed(trigonometry.sinh), composed(trigonometry.cosh)
+arcsinh, arccosh = composed(trigonometry.arcsinh), composed(trigonometry.arccosh)
+tanh, arctanh = _of_floats(ops.Tanh()), composed(trigonometry.arctanh)
+sigmoid, erf, erfc = _of_floats(ops.Sigmoid()), _of_floats(ops.Erf()), _of_floats(ops.Erfc())
+radians, degrees = composed(lambda x: x * (math.pi / 180)), composed(lambda x: x * (180 / math.pi))
+floor, ceil = _rounding(ops.Floor()), _rounding(lambda x: -ops.Floor()(-x))
+truncate, round_to_even = _rounding(division.truncate), _rounding(ops.Round())
+
+
+def absolute(x: Operand) -> Value:
+    (x,) = numeric.promote(x)
+    return x if x.dtype is DType.BOOL else ops.Abs()(x)
+
+
+def negative(x: Operand) -> Value:
+    return -numeric.numbers(x)[0]
+
+
+def positive(x: Value) -> Value:
+    return x
+
+
+def sign(x: Operand, as_float: bool = False) -> Value:
+    """0 for NaN."""
+    return ops.sign(*(numeric.floats(x) if as_float else numeric.numbers(x)))
+
+
+def square(x: Operand) -> Value:
+    (x,) = numeric.numbers(x)
+    return x * x
+
+
+def reciprocal(x: Operand, keep_integers: bool = False) -> Value:
+    if keep_integers and numeric.promoted_type(x).is_integer:
+        return numeric.unwrapped(division.truncated_quotient, 1, x)
+    return 1 / numeric.floats(x)[0]
+
+
+def fraction(x: Operand) -> Value:
+    """What truncating removes, with the sign of x."""
+    (x,) = numeric.numbers(x)
+    return x - division.truncate(x)
+
+
+@numeric.in_float32
+def round_to_decimals(x: Operand, decimals: int = 0) -> Value:
+    """Ties go to the even digit. A negative count rounds to tens, hundreds and so on."""
+    (x,) = numeric.promote(x)
+    if decimals == 0 or (decimals > 0 and not x.dtype.is_float):
+        return round_to_even(x)
+    wide = x if x.dtype.is_float else ops.cast(x, DType.F64)
+    scale = min(10 ** abs(decimals), float(np.finfo(wide.dtype.numpy).max))
+    if decimals < 0:
+        return ops.cast(ops.Round()(wide / scale) * scale, x.dtype)
+    # A number that the scaling would overflow has no digits there.
+    scaled = ops.Round()(x * scale)
+    return ops.select(numeric.is_finite(scaled), scaled / scale, ops.stop_gradient(x))
+
+
+@numeric.in_float32
+def logit(x: Operand, epsilon: float | None = None) -> Value:
+    """With an `epsilon` that is not negative, x is first kept that far from 0 and 1."""
+    (x,) = numeric.floats(x)
+    if epsilon is not None and epsilon >= 0:
+        low, high = (numeric.as_value(limit, x.dtype) for limit in (epsilon, 1 - epsilon))
+        x = ops.select(x < low, low, ops.select(x > high, high, x))
+    return logarithms.logit(x)
+
+
+def nan_to_num(
+    x: Value, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
+) -> Value:
+    """By default the infinities become the largest finite numbers."""
+    if not x.dtype.is_float:
+        return x
+    limit = float(np.finfo(x.dtype.numpy).max)
+    y = x
+    for found, given, usual in ((math.inf, posinf, limit), (-math.inf, neginf, -limit)):
+        instead = numeric.as_value(usual if given is None else given, x.dtype)
+        y = ops.select(ops.equal(x, found), instead, y)
+    return ops.select(ops.equal(x, x), y, numeric.as_value(nan, x.dtype))
