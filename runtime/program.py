@@ -15,6 +15,7 @@ from gradloom.compiler.ir.dims import Sizes
 from gradloom.compiler.ir.parser import load_graph
 from gradloom.compiler.ir.printer import param_names
 from gradloom.compiler.ir.sizing import ShapePattern, has_symbols, substituted
+from gradloom.compiler.ir.types import kind_of
 from gradloom.compiler.passes.context import Pass
 from gradloom.compiler.pipeline import graph_passes, run_passes, verify_after
 from gradloom.runtime.devices.interface import Executable
@@ -104,7 +105,7 @@ def sizes_of(wanted: Mapping[str, TensorType], arrays: Mapping[str, Array]) -> S
 
 
 def _conforming(name: str, array: Array, type: TensorType, sizes: Sizes) -> Array:
-    if array.shape == substituted(type.shape, sizes) and array.dtype.kind in "biuf":
+    if array.shape == substituted(type.shape, sizes) and kind_of(array) in "biuf":
         with np.errstate(all="ignore"):
             converted = array.astype(type.dtype.numpy)
         if type.dtype.is_float or np.array_equal(converted, array):

@@ -14,11 +14,12 @@ from gradloom.compiler.ir.assumptions import broken
 from gradloom.compiler.ir.dims import Sizes
 from gradloom.compiler.ir.printer import print_sizes
 from gradloom.compiler.ir.sizing import specialized
+from gradloom.compiler.ir.types import kind_of
 from gradloom.compiler.passes.sharding.partition import partition_request
 from gradloom.compiler.reference.communicator import Replicas
 from gradloom.compiler.reference.interpreter import Interpreter
 
-_TOLERANCE = {np.float16: 1e-2, np.float32: 1e-4, np.float64: 1e-4}
+_TOLERANCE = {DType.F16: 1e-2, DType.BF16: 8e-2, DType.F32: 1e-4, DType.F64: 1e-4}
 """float64 gets no less than float32, because it may have been computed from float32."""
 _SUNK_STEPS = 3
 _MOST_REGION_RUNS = 100_000
@@ -38,10 +39,10 @@ def difference(found: Array, expected: Array, strictness: float = 1) -> str | No
     """How two arrays differ by more than rounding explains, if they do."""
     if TensorType.of(found) != TensorType.of(expected):
         return f"{TensorType.of(found)}, not {TensorType.of(expected)}"
-    if expected.dtype.kind == "f":
+    if kind_of(expected) == "f":
         # A sum's error follows the size of its terms, which the largest element stands for.
         scale = float(np.abs(expected[np.isfinite(expected)]).max(initial=1))
-        allowed = _TOLERANCE[expected.dtype.type] * scale / strictness
+        allowed = _TOLERANCE[DType.of(expected.dtype)] * scale / strictness
         same = np.isclose(found.astype(float), expected.astype(float), 0, allowed, equal_nan=True)
     else:
         same = found == expected
@@ -118,10 +119,10 @@ class _Draw:
         return [np.asarray(self._adjusted(random_array(type, rng))) for type in types]
 
     def _adjusted(self, array: Array) -> Array:
-        if array.dtype.kind == "f" and array.ndim <= self.positive_rank:
+        if kind_of(array) == "f" and array.ndim <= self.positive_rank:
             return np.asarray(np.abs(array) + (0.5 if self.mirrored else 0.25), array.dtype)
-        if self.mirrored and array.dtype.kind in "bf":
-            return ~array if array.dtype.kind == "b" else -array
+        if self.mirrored and kind_of(array) in "bf":
+            return ~array if kind_of(array) == "b" else -array
         return array
 
 

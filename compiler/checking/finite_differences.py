@@ -10,7 +10,8 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.errors import MismatchError
-from gradloom.compiler.ir import Array, DType, Graph, Node, located
+from gradloom.compiler.ir import Array, Graph, Node, located
+from gradloom.compiler.ir.types import kind_of
 from gradloom.compiler.ops.type_rules import widened
 from gradloom.compiler.passes.context import PassContext
 from gradloom.compiler.passes.general.autodiff import expand_requests
@@ -20,7 +21,7 @@ _STEP = 1e-7
 _NUDGE = 1e-3
 _TOLERANCE = 1e-4
 _HALF_TOLERANCE = 1e-2
-"""For regions with float16 values, whose gradients use constants rounded to that type."""
+"""For regions with 16-bit floats, whose gradients use constants rounded to that type."""
 
 
 def expansion(node: Node) -> Graph:
@@ -92,13 +93,13 @@ class _Point:
         base = _Wide()
         self._terms = self._evaluate(base, self._arguments)
         self._stopped, self.excuse = base.stopped, base.excuse
-        halves = any(x.dtype is DType.F16 for inner in body.walk() for x in inner.outputs)
+        halves = any(x.dtype.is_narrow_float for inner in body.walk() for x in inner.outputs)
         self._tolerance = _HALF_TOLERANCE if halves else _TOLERANCE
 
     def fault(self, number: int, rng: np.random.Generator) -> str | None:
         """How one argument's gradient differs from the slope, if it does."""
         gradient = self.gradients[number]
-        if gradient.dtype.kind != "f" or not np.isfinite(self._terms).all():
+        if kind_of(gradient) != "f" or not np.isfinite(self._terms).all():
             return None
         direction = rng.standard_normal(gradient.shape)
         low, high = sorted(self._slope(number, direction, step) for step in (-_STEP, _STEP))
@@ -123,5 +124,5 @@ class _Point:
     def _evaluate(self, interpreter: _Wide, arguments: Sequence[Array]) -> Array:
         pairs = zip(interpreter.run(self._body, arguments), self._seeds, strict=False)
         with np.errstate(all="ignore"):
-            products = [np.ravel(y * seed) for y, seed in pairs if seed.dtype.kind == "f"]
+            products = [np.ravel(y * seed) for y, seed in pairs if kind_of(seed) == "f"]
         return np.concatenate([np.zeros(1), *products])

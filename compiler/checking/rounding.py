@@ -12,7 +12,8 @@ import numpy as np
 from gradloom.compiler import ops
 from gradloom.compiler.checking.equivalence import difference
 from gradloom.compiler.checking.replay import RecordedStep, Replay
-from gradloom.compiler.ir import Array, Graph, Kind, Node, OpTable, TensorType
+from gradloom.compiler.ir import Array, DType, Graph, Kind, Node, OpTable, TensorType
+from gradloom.compiler.ir.types import kind_of
 from gradloom.compiler.ops.elementwise import Transcendental
 from gradloom.compiler.ops.normalization import Normalization
 
@@ -25,7 +26,7 @@ may_round.exempt(ops.Comparison, ops.Select, ops.Maximum, ops.Minimum, ops.Clamp
 may_round.exempt(ops.And, ops.Or, ops.Xor, ops.Not, ops.ShiftRight, ops.FloorDiv, ops.Cast)
 may_round.exempt(ops.Neg, ops.Abs, ops.Floor, ops.Round, ops.Rem, ops.StopGradient)
 
-_NOISE = {np.float16: 2e-3, np.float32: 4e-6, np.float64: 1e-12}
+_NOISE = {DType.F16: 2e-3, DType.BF16: 1.6e-2, DType.F32: 4e-6, DType.F64: 1e-12}
 _MARGIN = 4
 _SEEDS = (0x9E3779B97F4A7C15, 0xC2B2AE3D27D4EB4F, 0xD6E8FEB86659FD93)
 
@@ -75,12 +76,12 @@ class _Shaken(Replay):
         results = super().compute(node, inputs)
         if not may_round(node.op):
             return results
-        return [self._shaken(x) if x.dtype.kind == "f" else x for x in results]
+        return [self._shaken(x) if kind_of(x) == "f" else x for x in results]
 
     def _shaken(self, array: Array) -> Array:
         """The noise is a hash of the value, so that equal values stay equal. Counts stay whole."""
         bits = np.atleast_1d(array).view(f"u{array.itemsize}").astype(np.uint64)
         unit = (bits * self._seed >> np.uint64(40)).astype(np.float32) / 2**23 - 1
         with np.errstate(all="ignore"):
-            noisy = array + array * (unit.reshape(array.shape) * _NOISE[array.dtype.type])
+            noisy = array + array * (unit.reshape(array.shape) * _NOISE[DType.of(array.dtype)])
         return np.where(array == np.floor(array), array, noisy).astype(array.dtype)

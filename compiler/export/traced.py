@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from gradloom.compiler import ops
 from gradloom.compiler.errors import UnsupportedError, notice
-from gradloom.compiler.ir import Array, Builder, Graph, Location, Node, Value, located
+from gradloom.compiler.ir import Array, Builder, DType, Graph, Location, Node, Op, Value, located
 from gradloom.compiler.ir.assumptions import SizeGuard
 from gradloom.compiler.ir.dims import is_symbolic
 from gradloom.compiler.ir.sizing import assuming
@@ -15,7 +15,7 @@ from gradloom.compiler.passes.context import PassContext
 from gradloom.compiler.passes.rewrite import Outcome, RuleSet
 from gradloom.compiler.pipeline import FORWARD, run_passes
 
-_for_export = RuleSet()
+_for_export, _for_runtimes = RuleSet(), RuleSet()
 
 
 @_for_export.on(ops.Check)
@@ -27,6 +27,22 @@ def drop_check(op: ops.Check, node: Node) -> Outcome:
 @_for_export.on(ops.BatchNorm, ops.SoftmaxCrossEntropy, ops.RandomUniform)
 def spell_out(op: ops.BatchNorm | ops.SoftmaxCrossEntropy, node: Node) -> Outcome:
     return op.decompose(*node.inputs)
+
+
+@_for_runtimes.on(Op)
+def compute_bfloats_as_singles(op: Op, node: Node) -> Outcome:
+    """Most ONNX ops do not take bfloat16, and runtimes have little but casts for it."""
+    types = {value.dtype for value in (*node.inputs, *node.outputs)}
+    if DType.BF16 not in types or node.regions or isinstance(op, ops.Constant):
+        return None
+    if isinstance(op, ops.Cast) and DType.F32 in types:
+        return None
+    wide = [ops.cast(x, DType.F32) if x.dtype is DType.BF16 else x for x in node.inputs]
+    if isinstance(op, ops.Extent):
+        op = ops.Extent(op.length, DType.F32)
+    elif isinstance(op, ops.Cast) and op.to is DType.BF16:
+        op = ops.Cast(DType.F32)
+    return [ops.cast(new, old.dtype) for new, old in zip(op.emit(*wide), node.outputs, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -78,4 +94,4 @@ class Traced:
         graph.updates = {}
         with assuming(graph):
             _for_export(graph, PassContext())
-        return self.with_graph(run_passes(graph, ["canonicalize", "cse"]))
+        return self.with_graph(run_passes(graph, ["canonicalize", _for_runtimes, "cse"]))

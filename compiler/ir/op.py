@@ -31,7 +31,7 @@ class Op:
     overwrites: ClassVar[int | None] = None
     """The operand in whose memory the result is made, by changing part of it."""
     accumulates: ClassVar[bool] = False
-    """It adds up many elements, and so needs more precision than float16 has."""
+    """It adds up many elements, and so needs more precision than a 16-bit float has."""
     keeps_elements: ClassVar[bool] = False
     """Each element of its first result is one of its first operand's, or zero."""
     element_cost: ClassVar[int] = 7

@@ -21,7 +21,7 @@ from gradloom.compiler.ir.dims import Dim, NeedsNumberError, is_symbolic, terms_
 from gradloom.compiler.ir.garbage import without_collections
 from gradloom.compiler.ir.graph import OPS, Graph, Location, Node, Placement, Value
 from gradloom.compiler.ir.op import Op
-from gradloom.compiler.ir.printer import FORMAT_VERSION, NOWHERE
+from gradloom.compiler.ir.printer import FORMAT_VERSION, NOWHERE, TYPES_OF_VERSION_3
 from gradloom.compiler.ir.sizing import given_types, has_symbols, standing_alone
 from gradloom.compiler.ir.symbol_table import SymbolTable
 from gradloom.compiler.ir.types import DType, TensorType
@@ -99,9 +99,10 @@ class _GraphParser:
         self._formulas: dict[str, Dim] = {}
         self._symbols = SymbolTable()
         self._assumed = Assumptions({})
+        self._format = FORMAT_VERSION
 
     def read(self, text: str) -> Graph:
-        version = self._version(text)
+        self._format = self._version(text)
         try:
             tree = _syntax_tree(text)
         except UnexpectedInput as error:
@@ -110,7 +111,7 @@ class _GraphParser:
         self._check_nesting(tree)
         outermost = tree.children[-1]
         declared = self._declare_symbols(outermost)
-        if declared and version < 2:
+        if declared and self._format < 2:
             first = next(iter(declared.values()))
             raise self._error(first, f"'{first}' is a symbol, which needs `gradloom-ir 2`")
         self._assumed.sizes = self._symbols.sizes
@@ -312,6 +313,8 @@ class _GraphParser:
         dtype = _WORDS.get(name)
         if not isinstance(dtype, DType):
             raise self._error(start, f"unknown element type '{name}'")
+        if dtype in TYPES_OF_VERSION_3 and self._format < 3:
+            raise self._error(start, f"the element type '{name}' needs `gradloom-ir 3`")
         if len(extents) > _MOST_AXES:
             raise self._error(start, f"a tensor has at most {_MOST_AXES} axes, not {len(extents)}")
         shape = tuple(map(self._extent, extents))

@@ -5,17 +5,18 @@ import dataclasses
 import json
 import re
 from collections.abc import Iterator
-from itertools import count
+from itertools import chain, count
 
 import numpy as np
 
 from gradloom.compiler.ir.dims import Sizes, same
 from gradloom.compiler.ir.graph import Graph, Location, Node, Value
 from gradloom.compiler.ir.op import Op
-from gradloom.compiler.ir.types import Array, row_major
+from gradloom.compiler.ir.types import Array, DType, row_major
 
-FORMAT_VERSION = 2
-"""Version 2 added symbols. A graph without any is written as version 1, for older readers."""
+FORMAT_VERSION = 3
+"""Version 2 added symbols. A graph is written in the oldest that can hold it, for older readers."""
+TYPES_OF_VERSION_3 = frozenset({DType.BF16})
 NOWHERE = Location("<graph>", 0)
 """The text gives a placement beside a location, so a node that has none shows this one."""
 _LONGEST_LISTED_ARRAY = 64
@@ -23,8 +24,14 @@ _LONGEST_LISTED_ARRAY = 64
 
 def print_graph(graph: Graph) -> str:
     first, *rest = _GraphPrinter(details=True).lines(graph)
-    version = FORMAT_VERSION if graph.sizes else 1
-    return "\n".join([f"gradloom-ir {version}", f"graph {first}", *rest, ""])
+    return "\n".join([f"gradloom-ir {_version(graph)}", f"graph {first}", *rest, ""])
+
+
+def _version(graph: Graph) -> int:
+    values = chain(graph.params, *(node.outputs for node in graph.walk()))
+    if any(value.dtype in TYPES_OF_VERSION_3 for value in values):
+        return 3
+    return 2 if graph.sizes else 1
 
 
 def structure(graph: Graph) -> str:
@@ -143,4 +150,6 @@ def _array(array: Array) -> str:
     if array.size > _LONGEST_LISTED_ARRAY:
         little_endian = array.astype(array.dtype.newbyteorder("<"))
         return f'"{base64.b64encode(little_endian.tobytes()).decode()}"'
+    if DType.of(array.dtype) is DType.BF16:
+        array = array.astype(np.float32)  # Whose digits always read back as the same number.
     return _attribute(array[()] if array.ndim == 0 else tuple(array.ravel()))

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import importlib
 import math
 from dataclasses import dataclass
 from enum import Enum
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -34,31 +36,61 @@ class DType(Enum):
     U32 = "u32"
     U64 = "u64"
     F16 = "f16"
+    BF16 = "bf16"
     F32 = "f32"
     F64 = "f64"
 
     def __init__(self, text: str) -> None:
-        code = "?" if text == "bool" else f"{text[0]}{int(text[1:]) // 8}"
-        self.numpy: np.dtype[Any] = np.dtype(code)
-        self.itemsize = self.numpy.itemsize
-        self.is_float = text[0] == "f"
-        self.is_integer = text[0] in "iu"
-        self.is_signed = text[0] in "if"
+        self.kind = "f" if text == "bf16" else text[0]
+        """NumPy's letter for its family."""
+        self.itemsize = 1 if text == "bool" else int(text.lstrip("bfiu")) // 8
+        self.is_float = self.kind == "f"
+        self.is_narrow_float = self.is_float and self.itemsize == 2
+        """A storage format, whose sums and functions are computed in float32."""
+        self.is_integer = self.kind in "iu"
+        self.is_signed = self.kind in "if"
 
     __hash__ = object.__hash__  # Enum's own is written in Python, and every instruction asks.
 
     def __str__(self) -> str:
         return self.value
 
-    @staticmethod
-    def of(dtype: npt.DTypeLike) -> DType:
-        found = _FROM_NUMPY.get(np.dtype(dtype))
-        if found is None:
-            raise OpTypeError(f"tensors of type {np.dtype(dtype)} are not supported")
+    @cached_property
+    def numpy(self) -> np.dtype[Any]:
+        code = "?" if self is DType.BOOL else f"{self.kind}{self.itemsize}"
+        found: np.dtype[Any] = np.dtype(_ml_dtypes().bfloat16 if self is DType.BF16 else code)
         return found
 
+    @cached_property
+    def finfo(self) -> np.finfo[Any]:
+        """A float's limits. Before release 2.4, NumPy's own does not know bfloat16."""
+        limits: np.finfo[Any] = (_ml_dtypes() if self is DType.BF16 else np).finfo(self.numpy)
+        return limits
 
-_FROM_NUMPY = {dtype.numpy: dtype for dtype in DType}
+    @staticmethod
+    def of(dtype: npt.DTypeLike) -> DType:
+        given = np.dtype(dtype)
+        found = _FROM_NUMPY.get(given)
+        if found is None and not _is_bfloat16(given):
+            raise OpTypeError(f"tensors of type {given} are not supported")
+        return found or DType.BF16
+
+
+_FROM_NUMPY = {dtype.numpy: dtype for dtype in DType if dtype is not DType.BF16}
+
+
+def _ml_dtypes() -> Any:
+    """It takes most of a second to import, which only scripts that use bfloat16 should pay."""
+    return importlib.import_module("ml_dtypes")
+
+
+def _is_bfloat16(dtype: np.dtype[Any]) -> bool:
+    return dtype.type.__name__ == "bfloat16"
+
+
+def kind_of(array: Array) -> str:
+    """As `array.dtype.kind`, which does not count bfloat16 among the floats."""
+    return "f" if _is_bfloat16(array.dtype) else array.dtype.kind
 
 
 @dataclass(frozen=True, slots=True)

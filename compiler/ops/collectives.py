@@ -67,8 +67,8 @@ class Reducing(Collective):
     def _require_reducible(self, *types: TensorType) -> None:
         require(bool(types), "needs an operand")
         require(self.reduction in REDUCTIONS, f"the reduction must be one of {REDUCTIONS}")
-        if common_dtype(*types) in (DType.BOOL, DType.F16):
-            raise OpTypeError("cannot reduce bool or f16; cast them first")
+        if common_dtype(*types) in (DType.BOOL, DType.F16, DType.BF16):
+            raise OpTypeError("cannot reduce bool, f16 or bf16; cast them first")
 
 
 @dataclass(frozen=True)
@@ -235,5 +235,5 @@ class Replicate(Collective):
 
 def reduce_widened(op: Reducing, x: Value) -> Value:
     """Apply a reduction to any element type, widening those that cannot be sent as they are."""
-    wide = {DType.F16: DType.F32, DType.BOOL: DType.I32}.get(x.dtype, x.dtype)
+    wide = DType.F32 if x.dtype.is_narrow_float else DType.I32 if x.dtype is DType.BOOL else x.dtype
     return cast(op(cast(x, wide)), x.dtype)

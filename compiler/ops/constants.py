@@ -61,6 +61,8 @@ def _decode(literal: Any, dtype: DType) -> Array:
         raise TypeError
     with np.errstate(over="raise"):
         array = np.array(literal, dtype.numpy)
+    if dtype is DType.BF16 and (np.isinf(array) != np.isinf(given.astype(float))).any():
+        raise OverflowError  # NumPy reports it only for its own types.
     if not dtype.is_float and (array != given).any():
         raise ValueError
     return array

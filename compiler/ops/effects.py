@@ -18,6 +18,7 @@ from gradloom.compiler.ir import (
     register_op,
 )
 from gradloom.compiler.ir.op import Gradients
+from gradloom.compiler.ir.types import kind_of
 from gradloom.compiler.ops.type_rules import require
 
 FLAG = TensorType(DType.BOOL)
@@ -126,8 +127,8 @@ class TapePop(TapeOp):
     def evaluate(self, node: Node, inputs: Sequence[Array], host: Host) -> Sequence[Array]:
         entry = host.tape.pop(int(inputs[0]))
         # Not by width, since finite differences compute every float in float64.
-        wanted = [(value.shape, value.dtype.numpy.kind) for value in node.outputs]
-        if [(array.shape, array.dtype.kind) for array in entry] != wanted:
+        wanted = [(value.shape, value.dtype.kind) for value in node.outputs]
+        if [(array.shape, kind_of(array)) for array in entry] != wanted:
             raise self.refusal(node)
         return entry
 

@@ -22,6 +22,7 @@ from gradloom.compiler.ir import (
     register_op,
 )
 from gradloom.compiler.ir.dims import is_symbolic
+from gradloom.compiler.ir.types import kind_of
 from gradloom.compiler.ops.constants import constant
 from gradloom.compiler.ops.shape import sum_to
 from gradloom.compiler.ops.type_rules import broadcast_shapes, common_dtype, require
@@ -45,7 +46,7 @@ class Elementwise(Op):
 
     def result_dtype(self, *inputs: TensorType) -> DType:
         dtype = common_dtype(*inputs)
-        if dtype.numpy.kind not in self.kinds:
+        if dtype.kind not in self.kinds:
             raise OpTypeError(f"needs {_KINDS[self.kinds]} operands")
         return dtype
 
@@ -276,7 +277,7 @@ class Cast(Elementwise):
 
     def reference(self, *inputs: Array) -> Array:
         (x,) = inputs
-        if x.dtype.kind != "f" or not self.to.is_integer:
+        if kind_of(x) != "f" or not self.to.is_integer:
             return x.astype(self.to.numpy)
         limits, wide = np.iinfo(self.to.numpy), np.nan_to_num(x.astype(np.float64))
         too_high = wide >= limits.max

@@ -7,6 +7,7 @@ import numpy as np
 from gradloom.compiler.errors import OpError, OpTypeError
 from gradloom.compiler.ir import Array, DType, Shape, TensorType
 from gradloom.compiler.ir.dims import is_symbolic
+from gradloom.compiler.ir.types import kind_of
 
 
 def require(condition: bool, message: str) -> None:
@@ -61,4 +62,4 @@ def replaced(shape: Shape, axis: int, *extents: int) -> Shape:
 
 def widened(array: Array) -> Array:
     """Floats as float64, so that the reference's sums are more exact than any kernel's."""
-    return array.astype(np.float64, copy=False) if array.dtype.kind == "f" else array
+    return array.astype(np.float64, copy=False) if kind_of(array) == "f" else array

@@ -14,6 +14,7 @@ from gradloom.compiler.errors import CheckError, MismatchError, UnsupportedError
 from gradloom.compiler.ir import Array, Graph, Node, located
 from gradloom.compiler.ir.printer import print_sizes
 from gradloom.compiler.ir.sizing import assuming, specialized, substituted
+from gradloom.compiler.ir.types import kind_of
 from gradloom.compiler.ops.host_call import recording_host_calls
 from gradloom.compiler.plan.steps import headline
 from gradloom.runtime.devices.interface import Executable, Wrapper, graph_bytes
@@ -56,7 +57,7 @@ class Checked(Wrapper):
         # Each array is its own object, which is how a replay tells them apart.
         step = RecordedStep([np.asarray(array).view() for array in data], before, host_results)
         self._steps += 1
-        has_nan = any(array.dtype.kind == "f" and np.isnan(array).any() for array in outcome)
+        has_nan = any(kind_of(array) == "f" and np.isnan(array).any() for array in outcome)
         if has_nan and (origin := first_nan(self._static(self._stages.traced), step)):
             raise CheckError(f"in step {self._steps} of @{self.graph.name}: {origin}")
         if has_nan or print_sizes(self.sizes) not in self._checked_sizes:

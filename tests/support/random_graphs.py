@@ -16,6 +16,7 @@ from gradloom.compiler import ops
 from gradloom.compiler.checking.equivalence import difference
 from gradloom.compiler.errors import UnsupportedError
 from gradloom.compiler.ir import Builder, DType, Graph
+from gradloom.compiler.ir.types import kind_of
 from gradloom.compiler.pipeline import run_passes
 from gradloom.compiler.reference.interpreter import Interpreter
 from support.random_ops import MAKERS, Scope
@@ -85,22 +86,22 @@ class _Disturbed(Interpreter):
 
     def run_node(self, node, inputs):
         results = super().run_node(node, inputs)
-        floats = [array for array in results if array.dtype.kind == "f"]
+        floats = [array for array in results if kind_of(array) == "f"]
         self.wild |= not all((np.abs(array) < _LARGEST).all() for array in floats)
         if self._rng is None or _is_exact(node):
             return results
         # Terms that cancel leave an error of their own size.
         sums = not isinstance(node.op, ops.Elementwise) or isinstance(node.op, ops.Add | ops.Sub)
-        terms = [np.abs(x).max(initial=0) for x in inputs if sums and x.dtype.kind == "f"]
+        terms = [np.abs(x).max(initial=0) for x in inputs if sums and kind_of(x) == "f"]
         if isinstance(node.op, ops.ReduceSum) and terms:  # So do the partial sums of many.
             squares = np.square(inputs[0], dtype=float).sum(node.op.axes)
             terms.append(np.sqrt(squares.max(initial=0)))
         return [self._disturb(array, float(max(terms, default=0))) for array in results]
 
     def _disturb(self, array, floor):
-        if array.dtype.kind != "f":
+        if kind_of(array) != "f":
             return array
-        unit = 1e-3 if array.dtype == np.float16 else 5e-7
+        unit = {"float16": 1e-3, "bfloat16": 8e-3}.get(array.dtype.name, 5e-7)
         noise = self._rng.uniform(-unit, unit, array.shape) * (np.abs(array) + floor)
         return np.asarray(array + noise, array.dtype)
 

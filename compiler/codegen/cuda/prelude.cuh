@@ -21,6 +21,16 @@ __device__ __forceinline__ unsigned short to_half(float value) {
 }
 #endif
 
+// bfloat16 is the upper half of a float. GPUs before sm_80 have no instruction to round to it.
+__device__ __forceinline__ float from_bfloat(unsigned short bits) {
+  return __int_as_float((int)((unsigned)bits << 16));
+}
+
+__device__ __forceinline__ unsigned short to_bfloat(float value) {
+  const unsigned bits = (unsigned)__float_as_int(value);
+  return value != value ? 0x7fc0 : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
 // A cast gives no such promise for NaN, or beyond the limits.
 template <class T, class F> __device__ __forceinline__ T saturate(F x, T least, T most) {
   return x != x ? (T)0 : x <= (F)least ? least : x >= (F)most ? most : (T)x;

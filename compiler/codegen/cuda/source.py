@@ -8,7 +8,14 @@ from importlib import resources
 
 import numpy as np
 
-from gradloom.compiler.codegen.loops.instructions import Expr, For, Launch, Operand, Statement
+from gradloom.compiler.codegen.loops.instructions import (
+    ROUNDING,
+    Expr,
+    For,
+    Launch,
+    Operand,
+    Statement,
+)
 from gradloom.compiler.ir import DType
 
 _TYPES = {
@@ -22,17 +29,19 @@ _TYPES = {
     DType.U32: "unsigned",
     DType.U64: "unsigned long long",
     DType.F16: "float",
+    DType.BF16: "float",
     DType.F32: "float",
     DType.F64: "double",
 }
-_STORED = _TYPES | {DType.BOOL: "unsigned char", DType.F16: "unsigned short"}
+_NARROW = {DType.F16: "half", DType.BF16: "bfloat"}
+"""What the prelude's conversions call each."""
+_STORED = _TYPES | {DType.BOOL: "unsigned char"} | dict.fromkeys(_NARROW, "unsigned short")
 _OPERATORS = {
     **{"add": "+", "sub": "-", "mul": "*", "div": "/", "rem": "%", "shl": "<<", "shr": ">>"},
     **{"and": "&", "or": "|", "xor": "^", "lt": "<", "le": "<=", "eq": "==", "ne": "!="},
 }
 _FUNCTIONS = {"fma": "fma", "sqrt": "sqrt", "floor": "floor", "round": "rint", "abs": "fabs"}
 _MAY_OVERFLOW = ("add", "sub", "mul", "shl")
-_ROUNDING = ("add", "sub", "mul", "div", "fma", "sqrt", "convert")
 _PARAMETERS = ("argument", "pointer")
 _LONGEST_UNROLLED = 8
 
@@ -130,7 +139,7 @@ class _Printer:
                 return f"{self.name(args[0])} = {self.name(args[1])}"
             case "store":
                 value = self.name(args[1])
-                stored = f"to_half({value})" if expr.dtype is DType.F16 else value
+                stored = f"to_{_NARROW[expr.dtype]}({value})" if expr.dtype in _NARROW else value
                 return f"{self._element(args[0])} = {stored}"
             case "atomic_add":
                 type = _TYPES[DType.U64] if expr.dtype is DType.I64 else type
@@ -142,8 +151,8 @@ class _Printer:
             case "barrier":
                 return "__syncthreads()"
         text = self._value(expr)
-        if expr.dtype is DType.F16 and expr.op in _ROUNDING:
-            text = f"from_half(to_half({text}))"
+        if expr.op in ROUNDING and (narrow := _NARROW.get(expr.dtype)):
+            text = f"from_{narrow}(to_{narrow}({text}))"
         return f"const {type} {self.name(expr)} = {text}"
 
     def _array(self, expr: Expr) -> str:
@@ -160,7 +169,7 @@ class _Printer:
         op, dtype = expr.op, expr.dtype
         if op == "load":
             element = self._element(expr.args[0])
-            return f"from_half({element})" if dtype is DType.F16 else element
+            return f"from_{_NARROW[dtype]}({element})" if dtype in _NARROW else element
         names = [self.name(x) for x in expr.args]
         # Signed overflow is undefined in C. Data must wrap, and so must an index's partial sums.
         wrapping = f"({_TYPES[DType.U64 if dtype.itemsize == 8 else DType.U32]})"

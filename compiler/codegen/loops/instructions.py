@@ -24,6 +24,9 @@ from gradloom.compiler.ir import DType
 if TYPE_CHECKING:
     from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
 
+ROUNDING = ("add", "sub", "mul", "div", "fma", "sqrt", "convert")
+"""A target that holds a 16-bit float in 32 bits rounds the results of these."""
+
 
 def _operator(op: str, *, swap: bool = False) -> Any:
     def apply(value: Expr, other: Expr | float) -> Expr:

@@ -63,7 +63,7 @@ def cast(x: Expr, to: DType) -> Expr:
         return x
     if to is DType.BOOL:
         return k.apply("ne", x, 0)
-    if DType.F16 in (x.dtype, to) and DType.F32 not in (x.dtype, to):
+    if (x.dtype.is_narrow_float or to.is_narrow_float) and DType.F32 not in (x.dtype, to):
         # Processors convert halves only to and from singles.
         return cast(cast(x, DType.F32), to)
     if not (x.dtype.is_float and to.is_integer):
@@ -82,8 +82,8 @@ def cast(x: Expr, to: DType) -> Expr:
 
 def _function(name: str, operands: Sequence[Expr]) -> Expr:
     x = operands[0]
-    if x.dtype is DType.F16:
-        return cast(_function(name, [cast(y, DType.F32) for y in operands]), DType.F16)
+    if x.dtype.is_narrow_float:
+        return cast(_function(name, [cast(y, DType.F32) for y in operands]), x.dtype)
     # A GPU's own library is as fast. A processor's works on one lane at a time.
     if x.dtype is DType.F32 and name in _POLYNOMIALS and x.builder.width > 1:
         return _POLYNOMIALS[name](x)

@@ -26,7 +26,7 @@ def insert_allreduce(graph: Graph, context: PassContext) -> None:
                 split=position in op.splits,
                 bucket_bytes=op.bucket_bytes,
             )
-            wide = ops.cast(grad, DType.F32) if grad.dtype is DType.F16 else grad
+            wide = ops.cast(grad, DType.F32) if grad.dtype.is_narrow_float else grad
             total = reduce(wide) if op.ranks > 1 else wide
             results.append(ops.cast(total if op.scale == 1 else total * op.scale, grad.dtype))
         return results

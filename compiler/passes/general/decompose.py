@@ -15,10 +15,10 @@ decompose = RuleSet()
 
 @decompose.on(Op)
 def accumulate_halves_as_singles(op: Op, node: Node) -> Outcome:
-    """float16 is a storage format: anything that adds up many elements works in float32."""
-    if not op.accumulates or all(value.dtype is not DType.F16 for value in node.inputs):
+    """16-bit floats are for storage: anything that adds up many elements works in float32."""
+    if not op.accumulates or not any(value.dtype.is_narrow_float for value in node.inputs):
         return None
-    wide = [ops.cast(x, DType.F32) if x.dtype is DType.F16 else x for x in node.inputs]
+    wide = [ops.cast(x, DType.F32) if x.dtype.is_narrow_float else x for x in node.inputs]
     return [ops.cast(new, old.dtype) for new, old in zip(op.emit(*wide), node.outputs, strict=True)]
 
 

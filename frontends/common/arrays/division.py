@@ -12,7 +12,7 @@ def _opposed(remainder: Value, other: Value) -> Value:
 def floor_quotient(a: Value, b: Value) -> Value:
     if a.dtype.is_integer:
         return ops.FloorDiv()(a, b)
-    if a.dtype is DType.F16:
+    if a.dtype.is_narrow_float:
         return ops.cast(floor_quotient(ops.cast(a, DType.F32), ops.cast(b, DType.F32)), a.dtype)
     a, b = ops.stop_gradient(a), ops.stop_gradient(b)
     # The floor of a / b is one too high where that quotient rounds up to an integer.

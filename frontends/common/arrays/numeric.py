@@ -23,6 +23,7 @@ from gradloom.frontends.common.tracing.varying import VaryingNumber
 Operand = Value | float
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _DEFAULTS = (DType.BOOL, DType.I64, DType.F32)
+_NARROW = (DType.F16, DType.BF16)
 _LARGEST_HALF = 65504
 
 
@@ -70,8 +71,10 @@ def promoted_type(*operands: Operand) -> DType:
         return _DEFAULTS[kind]
     if all(x.dtype is typed[0].dtype for x in typed):
         return typed[0].dtype
+    if kind == 2:  # Neither of the 16-bit floats holds the other.
+        return DType.F64 if any(x.dtype is DType.F64 for x in typed) else DType.F32
     widest = DType.of(np.result_type(*(x.dtype.numpy for x in typed)))
-    return DType.I64 if kind == 1 and widest.is_float else widest
+    return DType.I64 if widest.is_float else widest
 
 
 def as_value(x: Any, dtype: DType) -> Value:
@@ -110,24 +113,24 @@ def widened(x: Value) -> Value:
 
 
 def in_float32(function: _Function) -> _Function:
-    """Make a function compute float16 operands in float32, and round only its results."""
+    """Make a function compute 16-bit floats in float32, and round only its results."""
 
     @functools.wraps(function)
     def apply(*args: Any, **kwargs: Any) -> Any:
         values = [x for x in (*args, *kwargs.values()) if isinstance(x, Value)]
-        if not any(x.dtype is DType.F16 for x in values):
+        if not any(x.dtype.is_narrow_float for x in values):
             return function(*args, **kwargs)
-        keywords = {name: _recast(x, DType.F16, DType.F32) for name, x in kwargs.items()}
-        results = function(*_recast(args, DType.F16, DType.F32), **keywords)
-        return _recast(results, DType.F32, promoted_type(*values))
+        keywords = {name: _recast(x, _NARROW, DType.F32) for name, x in kwargs.items()}
+        results = function(*_recast(args, _NARROW, DType.F32), **keywords)
+        return _recast(results, [DType.F32], promoted_type(*values))
 
     return cast(_Function, apply)
 
 
-def _recast(item: Any, old: DType, new: DType) -> Any:
+def _recast(item: Any, old: Sequence[DType], new: DType) -> Any:
     if isinstance(item, tuple):
         return tuple(_recast(part, old, new) for part in item)
-    return ops.cast(item, new) if isinstance(item, Value) and item.dtype is old else item
+    return ops.cast(item, new) if isinstance(item, Value) and item.dtype in old else item
 
 
 def axis_of(axis: Any, rank: int) -> int:
@@ -177,7 +180,7 @@ def move_axis(x: Value, source: int, destination: int) -> Value:
 
 def reduce(kind: type[ops.Reduce], x: Value, axes: Any, keep: bool) -> Value:
     op = kind(axes_of(axes, x.rank))
-    source = ops.cast(x, DType.F32) if x.dtype is DType.F16 else numbers(x)[0]
+    source = ops.cast(x, DType.F32) if x.dtype.is_narrow_float else numbers(x)[0]
     result = op.keeping_axes(source) if keep else op(source)
     counts = x.dtype is DType.BOOL and not isinstance(op, ops.ReduceExtreme | ops.ReduceProd)
     return result if counts else ops.cast(result, x.dtype)

@@ -44,6 +44,7 @@ uint16 = ushort = Type("UInt16", DType.U16)
 uint32 = uintc = Type("UInt32", DType.U32)
 uint64 = uintp = Type("UInt64", DType.U64)
 float16 = half = Type("Float16", DType.F16)
+bfloat16 = Type("BFloat16", DType.BF16)
 float32 = single = Type("Float32", DType.F32)
 float64 = double = float_ = Type("Float64", DType.F64)
 string = Type("String")
@@ -51,7 +52,7 @@ tensor = tensor_type = Type("Tensor")
 
 int_type = (int8, int16, int32, int64)
 uint_type = (uint8, uint16, uint32, uint64)
-float_type = (float16, float32, float64)
+float_type = (float16, float32, float64, bfloat16)
 number_type = (*int_type, *uint_type, *float_type)
 
 
@@ -70,6 +71,8 @@ def _element(dtype: Any) -> DType:
     if isinstance(dtype, Type):
         if dtype._element:
             return dtype._element
+    elif isinstance(dtype, str) and dtype == "bfloat16":
+        return DType.BF16
     elif dtype is not None:
         try:
             return DType.of(dtype)
@@ -83,7 +86,7 @@ def dtype_to_nptype(type_: Type) -> type[np.generic]:
 
 
 def dtype_to_pytype(type_: Type) -> type:
-    return type(dtype_to_nptype(type_)().item())
+    return type(np.zeros((), dtype_to_nptype(type_)).item())
 
 
 def pytype_to_dtype(obj: Any) -> Type:

@@ -11,6 +11,7 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, DType, Op, Shape, TensorType, Value, dims
+from gradloom.compiler.ir.types import kind_of
 from gradloom.frontends.common.arrays import numeric
 from gradloom.frontends.common.script.location import (
     bad_type,
@@ -397,7 +398,7 @@ def _array_of(data: Any, dtype: Any) -> Array:
         array = np.array(data, order="C")
     except ValueError:
         raise bad_value("the rows of a tensor must all have the same length") from None
-    if array.dtype.kind not in "biuf":
+    if kind_of(array) not in "biuf":
         raise bad_type(f"a tensor cannot be made from {type(data).__name__} of {array.dtype}")
     from_python = not isinstance(data, np.ndarray | np.generic)
     untyped_floats = dtype is None and from_python and array.dtype == np.float64

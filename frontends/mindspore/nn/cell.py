@@ -340,9 +340,9 @@ class Cell(SelfGuarding):
         return dict(self._flags)
 
     def to_float(self, dst_type: mstype.Type) -> Self:
-        if dst_type not in (mstype.float16, mstype.float32):
-            raise bad_value(f"to_float takes float16 or float32, not {dst_type!r}")
-        if dst_type is mstype.float16:
+        if dst_type not in (mstype.float16, mstype.bfloat16, mstype.float32):
+            raise bad_value(f"to_float takes float16, bfloat16 or float32, not {dst_type!r}")
+        if dst_type is not mstype.float32:
             _announce_float32()
         for _, cell in self.cells_and_names():
             cell._compute_type = mstype.float32

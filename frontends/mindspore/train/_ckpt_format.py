@@ -159,9 +159,6 @@ def _decoded(parts: list[Any]) -> Array | str:
     data = b"".join(part.content for part in parts)
     if kind == _TEXT:
         return data.decode("utf-32-le")
-    if kind == "BFloat16":
-        bits = np.frombuffer(data, "<u2").astype("<u4") << 16
-        kind, data = "Float32", bits.tobytes()
     known = mstype._BY_NAME.get(kind)
     if known is None or known._element is None:
         raise ValueError(f"has the unknown type {kind!r}")

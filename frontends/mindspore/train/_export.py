@@ -14,6 +14,7 @@ import numpy as np
 from gradloom.compiler import ops
 from gradloom.compiler.errors import UnsupportedError, notice
 from gradloom.compiler.ir import Array
+from gradloom.compiler.ir.types import kind_of
 from gradloom.frontends.common.compiled.variant import Arguments
 from gradloom.frontends.common.script.location import at_script, bad_type, bad_value, unsupported
 from gradloom.frontends.common.tracing import trees
@@ -147,7 +148,7 @@ class _Tracer:
                 self._examples[number] = x.repeat(_SMALL_EXTENT, axis)
 
     def quantize_input(self, low: float, high: float) -> None:
-        if not self._examples or self._examples[0].dtype.kind != "f":
+        if not self._examples or kind_of(self._examples[0]) != "f":
             raise bad_type("mean and std_dev describe the first input, which must be floats")
         margin = (high - low) / 255
         if ((self._examples[0] < low - margin) | (self._examples[0] > high + margin)).any():

@@ -1,20 +1,21 @@
 import numpy as np
 import pytest
-from support.compare import assert_same, interpret
+from support.compare import assert_same, interpret, trace
 from support.onnx_runtime import input_shape, run_model, session
 from support.random_graphs import is_tame, random_case
 from support.random_symbolic import symbolic_case
 
+from gradloom.compiler import ops
 from gradloom.compiler.errors import UnsupportedError
 from gradloom.compiler.export import Traced, to_onnx
-from gradloom.compiler.ir import DType
+from gradloom.compiler.ir import DType, inline
 from gradloom.compiler.ir.parser import parse_graph
 from gradloom.compiler.ir.sizing import specialized
 from gradloom.compiler.pipeline import run_passes
 
 ONLY_IN_TRAINING = ("conv_grad_filter", "max_unpool", "sum_unpool", "pick_pool", "tape_push")
 # ONNX Runtime lacks kernels for many ops on the others.
-DTYPES = tuple(dtype for dtype in DType if dtype not in (DType.F64, DType.U64))
+DTYPES = tuple(dtype for dtype in DType if dtype not in (DType.F64, DType.U64, DType.BF16))
 
 
 @pytest.mark.parametrize("seed", range(200))
@@ -24,6 +25,23 @@ def test_a_random_graph_gives_the_same_values(seed):
     model = to_onnx(Traced(graph, {param: values[param] for param in graph.state}))
     found = run_model(model, *(values[param] for param in graph.inputs))
     assert_same(found, interpret(graph, arguments)[: len(graph.results)], graph)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_bfloat16_inside_a_model(seed):
+    """ONNX Runtime has no NumPy arrays of it, so it goes in and out as float32."""
+    inner, arguments = random_case(
+        seed, dtypes=[DType.BF16], control=False, exclude=ONLY_IN_TRAINING
+    )
+    arguments = [x.astype("f4") if x.dtype == DType.BF16.numpy else x for x in arguments]
+
+    def outer(*params):
+        narrow = [ops.cast(x, y.dtype) for x, y in zip(params, inner.params, strict=True)]
+        return [ops.cast(x, DType.F32) for x in inline(inner, narrow)]
+
+    graph = trace(outer, *arguments)
+    both = run_model(to_onnx(Traced(graph, {})), *arguments), interpret(graph, arguments)
+    assert_same(*([x.astype(DType.BF16.numpy) for x in side] for side in both), graph)
 
 
 @pytest.mark.parametrize("seed", range(16, 50))

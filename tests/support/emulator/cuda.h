@@ -42,6 +42,7 @@ template <class To, class From> inline To bits_as(From from) {
   return to;
 }
 
+inline int __float_as_int(float value) { return bits_as<int>(value); }
 inline float __int_as_float(int bits) { return bits_as<float>(bits); }
 inline float from_half(unsigned short bits) { return bits_as<_Float16>(bits); }
 inline unsigned short to_half(float value) { return bits_as<unsigned short>((_Float16)value); }

@@ -6,11 +6,20 @@ from itertools import count
 
 from gradloom.compiler.codegen.cpu.llvm.dot import dot
 from gradloom.compiler.codegen.cpu.target import Target
-from gradloom.compiler.codegen.loops.instructions import Expr, For, Launch, Statement, When
+from gradloom.compiler.codegen.loops.instructions import (
+    ROUNDING,
+    Expr,
+    For,
+    Launch,
+    Statement,
+    When,
+)
 from gradloom.compiler.ir import DType
 
 ENTRY = "@kernel"
 _FLOATS = {DType.F16: "half", DType.F32: "float", DType.F64: "double"}
+_FLOATS[DType.BF16] = "float"
+"""It is held as a float whose lower half is zero. Few processors have instructions for it."""
 _ADDRESSES = ("pointer", "scratch", "address")
 # The instruction for floats, signed integers and unsigned integers.
 _BINARY = {
@@ -42,7 +51,7 @@ def _scalar(dtype: DType) -> str:
 
 
 def _stored(dtype: DType) -> str:
-    return "i8" if dtype is DType.BOOL else _scalar(dtype)
+    return f"i{8 * dtype.itemsize}" if dtype in (DType.BOOL, DType.BF16) else _scalar(dtype)
 
 
 def _vector(element: str, lanes: int) -> str:
@@ -72,6 +81,10 @@ def _name(expr: Expr) -> str:
     else:
         text = str(bool(expr.detail)).lower() if expr.dtype is DType.BOOL else str(expr.detail)
     return text if expr.lanes == 1 else f"splat ({_scalar(expr.dtype)} {text})"
+
+
+def _word(number: int, lanes: int) -> str:
+    return str(number) if lanes == 1 else f"splat (i32 {number})"
 
 
 def _list(type: str, numbers: Sequence[int]) -> str:
@@ -124,6 +137,8 @@ class _Emitter:
             elif isinstance(statement, When):
                 self._branch(statement)
             elif text := self._instruction(statement):
+                if statement.dtype is DType.BF16 and statement.op in ROUNDING:
+                    text = self._rounded_to_bfloat(self._new(text), statement.lanes)
                 if statement in self._sealed:
                     text = f'call i64 asm "", "=r,0"(i64 {self._new(text)}) nounwind memory(none)'
                 void = statement.op in ("store", "set", "prefetch")
@@ -179,6 +194,19 @@ class _Emitter:
             return None
         text: str | None = getattr(self, f"_{op}")(expr, *args)
         return text
+
+    def _rounded_to_bfloat(self, value: str, lanes: int) -> str:
+        """To the nearest, and to the even one on a tie. The carry could turn a NaN into zero."""
+        floats, words = _vector("float", lanes), _vector("i32", lanes)
+        bits = self._new(f"bitcast {floats} {value} to {words}")
+        upper = self._new(f"lshr {words} {bits}, {_word(16, lanes)}")
+        odd = self._new(f"and {words} {upper}, {_word(1, lanes)}")
+        bias = self._new(f"add {words} {odd}, {_word(0x7FFF, lanes)}")
+        raised = self._new(f"add {words} {bits}, {bias}")
+        kept = self._new(f"and {words} {raised}, {_word(-0x10000, lanes)}")
+        is_nan = f"{_vector('i1', lanes)} {self._new(f'fcmp uno {floats} {value}, {value}')}"
+        result = self._new(f"select {is_nan}, {words} {_word(0x7FC00000, lanes)}, {words} {kept}")
+        return f"bitcast {words} {result} to {floats}"
 
     def _argument(self, expr: Expr) -> str:
         slot = self._new(f"getelementptr i64, ptr %arguments, i64 {expr.detail}")
@@ -262,7 +290,9 @@ class _Emitter:
 
     def _convert(self, expr: Expr, x: Expr) -> str:
         old, new = x.dtype, expr.dtype
-        if old.is_float and not new.is_float:
+        if _scalar(old) == _scalar(new):
+            name = "bitcast"
+        elif old.is_float and not new.is_float:
             name = "fptosi"
         elif old.is_float:
             name = "fpext" if new.itemsize > old.itemsize else "fptrunc"
@@ -271,7 +301,7 @@ class _Emitter:
         elif new.itemsize > old.itemsize or old is DType.BOOL:
             name = "sext" if old.is_signed else "zext"
         else:
-            name = "trunc" if new.itemsize < old.itemsize else "bitcast"
+            name = "trunc"
         return f"{name} {_use(x)} to {_type(expr)}"
 
     def _saturate(self, expr: Expr, x: Expr) -> str:
@@ -291,6 +321,11 @@ class _Emitter:
             text = self._call(type, name, [*operands, (type, "zeroinitializer")])
         if expr.dtype is DType.BOOL:
             return f"icmp ne {type} {self._new(text)}, zeroinitializer"
+        if expr.dtype is DType.BF16:
+            words = _vector("i32", expr.lanes)
+            wide = self._new(f"zext {type} {self._new(text)} to {words}")
+            bits = self._new(f"shl {words} {wide}, {_word(16, expr.lanes)}")
+            return f"bitcast {words} {bits} to {_type(expr)}"
         return text
 
     def _opaque(self, mask: _Typed, lanes: int) -> _Typed:
@@ -306,12 +341,17 @@ class _Emitter:
         type, stored = _vector(_stored(expr.dtype), expr.lanes), _name(value)
         if expr.dtype is DType.BOOL:
             stored = self._new(f"zext {_use(value)} to {type}")
+        if expr.dtype is DType.BF16:
+            words = _vector("i32", expr.lanes)
+            bits = self._new(f"bitcast {_use(value)} to {words}")
+            upper = self._new(f"lshr {words} {bits}, {_word(16, expr.lanes)}")
+            stored = self._new(f"trunc {words} {upper} to {type}")
         if mask is None and address.lanes == 1:
             return f"store {type} {stored}, {_use(address)}, align {expr.dtype.itemsize}"
         name, operands = self._masked(("store", "scatter"), type, expr, address, mask)
         # If LLVM 22 sees that one lane of a truncated vector is stored, it stores it untruncated,
         # over its neighbours (llvm-project#179489). Only AVX-512 has such stores.
-        may_be_truncated = not expr.dtype.is_float and expr.dtype.itemsize < 8
+        may_be_truncated = _stored(expr.dtype) in ("i8", "i16", "i32")
         if may_be_truncated and address.lanes == 1 and "avx512f" in self._target.features:
             operands[-1] = self._opaque(operands[-1], expr.lanes)
         return self._call("void", name, [(type, stored), *operands])

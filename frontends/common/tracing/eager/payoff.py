@@ -47,7 +47,7 @@ def _element_ns(op: Op, dtype: DType) -> float:
     if isinstance(op, ops.Erf | ops.Erfc):
         return _PYTHON_ELEMENT_NS
     saturates = isinstance(op, ops.Cast) and dtype.is_float and op.to.is_integer
-    is_half = op.op_kind is Kind.ELEMENTWISE and dtype is DType.F16
+    is_half = op.op_kind is Kind.ELEMENTWISE and dtype.is_narrow_float
     if saturates or is_half or isinstance(op, ops.Sigmoid):
         return _OTHER_ELEMENT_NS
     if op.op_kind is Kind.ELEMENTWISE and op.element_cost >= Transcendental.element_cost:
