@@ -50,6 +50,6 @@ def __getattr__(name: str) -> Any:
     if name in ("bool", "int", "float"):
         # Not attributes, or `from mindspore import *` would hide Python's own.
         return getattr(dtype, {"bool": "bool_", "int": "int32", "float": "float32"}[name])
-    if name in ("compression", "dataset", "log", "mint", "numpy", "scipy"):
+    if name in ("compression", "dataset", "experimental", "log", "mint", "numpy", "scipy"):
         return importlib.import_module(f"{__name__}.{name}")
     raise missing_name(__name__, name)

@@ -85,6 +85,8 @@ def _body(overload: Overload) -> Iterator[str]:
         check = f"_require({spelling.name!r}, {name!r}, {name}, {default})"
         yield f"if {name} is not {default}: {check}"
     yield f"result = _meaning({', '.join(_arguments(overload))})"
+    for place, target in enumerate(list(_arguments(overload))[: spelling.updates]):
+        yield f"_store({target}, result[{place}])"
     if "result" in overload.expressions:
         yield f"result = {ast.unparse(overload.expressions['result'])}"
     yield from (endings[name] for name in untaken if name in endings)

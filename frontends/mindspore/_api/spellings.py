@@ -37,6 +37,7 @@ class Spelling(NamedTuple):
     hints: str
     is_simple: bool
     is_in_place: bool
+    updates: int
 
     @property
     def is_class(self) -> bool:
@@ -48,13 +49,20 @@ SPELLINGS: dict[str, dict[str, list[Spelling]]] = {name: {} for name in NAMESPAC
 
 
 def expose(
-    meaning: Meaning, *, hints: str = "", simple: bool = False, in_place: bool = False, **texts: str
+    meaning: Meaning,
+    *,
+    hints: str = "",
+    simple: bool = False,
+    in_place: bool = False,
+    updates: int = 0,
+    **texts: str,
 ) -> None:
     """Give a meaning its names. Each text is spellings with semicolons between them.
 
     `hints` names the parameters that cannot change a result. `simple` says that the meaning's ops
     follow from its arguments alone, so that an eager call may skip it where it comes to one op.
     `in_place` stores the result in the first operand, as a name that ends in `_` always does.
+    `updates` stores that many results, each in the argument at its place in the meaning.
     """
     for keyword, text in texts.items():
         namespace = NAMESPACES[keyword]
@@ -64,7 +72,9 @@ def expose(
             for name in names.replace("|", " ").split():
                 stores = in_place or (name.endswith("_") and namespace != "ops")
                 SPELLINGS[namespace].setdefault(name, []).append(
-                    Spelling(namespace, name, f"({rest}", meaning, tag, hints, simple, stores)
+                    Spelling(
+                        namespace, name, f"({rest}", meaning, tag, hints, simple, stores, updates
+                    )
                 )
 
 

@@ -13,6 +13,8 @@ _GROUPS = """
     dilation dilations rates
     groups group
     shifts shift
+    grad gradient
+    lr learning_rate
 """
 
 _FIRST = {word: line.split()[0] for line in _GROUPS.splitlines() for word in line.split()}

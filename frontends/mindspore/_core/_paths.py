@@ -14,8 +14,9 @@ _GROUPS = {
         nn.metrics.precision nn.metrics.recall nn.metrics.fbeta
     """,
     "nn.optim": """
-        nn.optim.momentum nn.optim.sgd nn.optim.adam nn.optim.lazyadam nn.optim.rmsprop
+        nn.optim.momentum nn.optim.sgd nn.optim.lazyadam nn.optim.rmsprop nn.optim.adamax
         nn.optim.lamb nn.optim.lars nn.optim.ftrl nn.optim.ada_grad nn.optim.adadelta
+        nn.optim.asgd nn.optim.rprop nn.optim.proximal_ada_grad
     """,
     "nn.layer": "nn.layer.math nn.layer.padding nn.layer.lstm",
     "ops.composite": "ops.composite.clip_ops ops.composite.math_ops",

@@ -42,7 +42,7 @@ class Parameter(Tensor):
     _is_table = False
     comm_fusion = 0
     is_param_ps = False
-    is_init = False
+    is_init = cache_enable = False
 
     def __init__(
         self,

@@ -1,5 +1,6 @@
 """What all optimizers share: parameter groups, learning rates, decay and loss scale."""
 
+import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -35,7 +36,35 @@ def _rate_at(rates: Value, step: Value) -> Value:
     last, index = rates.shape[0] - 1, ops.reshape(step, ())
     message = f"the learning-rate schedule has only {last + 1} steps; its last rate is kept"
     ops.Check(message, fatal=False).emit(index <= last)
-    return ops.Gather()(rates, ops.minimum(index, last))
+    return ops.reshape(ops.Gather()(rates, ops.minimum(index, last)), step.shape)
+
+
+def _scalar(name: str, value: Any) -> Parameter:
+    return Parameter(np.array(value, np.float32), name, requires_grad=False)
+
+
+def _like(x: Any, weight: Value) -> Value:
+    return (
+        ops.cast(x._read(), weight.dtype)
+        if isinstance(x, Tensor)
+        else ops.constant(x, weight.dtype)
+    )
+
+
+class _Decay(Tensor):
+    """A weight decay, which scripts find as a tensor. The built-in rules fold in its number."""
+
+    def __init__(self, number: float) -> None:
+        super().__init__(np.float32(number))
+        self.number = number
+
+
+def _plain(decay: Any) -> Any:
+    return decay.number if isinstance(decay, _Decay) else decay
+
+
+def _is_zero(decay: Any) -> bool:
+    return isinstance(_plain(decay), int | float) and not _plain(decay)
 
 
 def _uses(weight: Parameter, grad: Tensor) -> Tensor:
@@ -110,6 +139,14 @@ def _as_groups(items: list[Any]) -> tuple[list[dict[str, Any]], list[Parameter]]
     return groups, listed if order is None else order
 
 
+def _require_gradients(gradients: Sequence[Tensor], weights: Sequence[Parameter]) -> None:
+    if not isinstance(gradients, tuple | list) or len(gradients) != len(weights):
+        raise bad_value(f"this optimizer needs a tuple of {len(weights)} gradients")
+    for grad, weight in zip(gradients, weights, strict=True):
+        if grad.shape != weight.shape:
+            raise bad_value(f"'{weight.name}' is {weight._type}, but its gradient {grad._type}")
+
+
 class _UnknownKeyError(GradloomError, KeyError):
     __str__ = Exception.__str__
 
@@ -140,18 +177,68 @@ class Optimizer(Cell):
         self._set_rates(learning_rate, groups, [group_of[id(p)] for p in weights])
         self.parameters = self._parameters = weights
         self.param_length = len(weights)
-        decays = [group_of[id(p)].get("weight_decay", weight_decay) for p in weights]
-        self.weight_decay = tuple(decays) if self.is_group else weight_decay
+        decays: list[Any] = [group_of[id(p)].get("weight_decay", weight_decay) for p in weights]
         self.decay_flags = tuple(
             isinstance(decay, Cell) or checks.number("weight_decay", decay) > 0 for decay in decays
         )
         if not self.is_group:
             self.decay_flags = tuple(not _is_norm_vector(p) for p in weights)
+        held = tuple(x if isinstance(x, Cell) else _Decay(float(x)) for x in decays)
+        self.weight_decay: Any = held if self.is_group else held[0]
         self._centralized = tuple(bool(group_of[id(p)].get("grad_centralization")) for p in weights)
         self._target: str | None = None
         # Subclasses in scripts use these without making their own.
         self.hyper_map, self.map_, self.assignadd = HyperMap(), Map(), P.AssignAdd()
-        self.global_step_increase_tensor = Tensor(1, mstype.int32)
+        self.hyper_map_reverse, self.map_reverse = self.hyper_map, self.map_
+        self.global_step_increase_tensor = Tensor([1], mstype.int32)
+        self.is_group_params_ordered = any("order_params" in x for x in items if self.is_group)
+
+    # What a script's subclass finds on MindSpore's base class.
+    use_parallel, param_rank, unique, grad_centralization = False, None, True, False
+
+    @functools.cached_property
+    def optim_filter(self) -> tuple[bool, ...]:
+        """Every rank updates every parameter."""
+        return (True,) * self.param_length
+
+    @functools.cached_property
+    def grad_centralization_flags(self) -> tuple[bool, ...]:
+        return self._centralized
+
+    @functools.cached_property
+    def dynamic_decay_flags(self) -> Any:
+        if self.is_group:
+            return tuple(isinstance(x, Cell) for x in self.weight_decay)
+        return isinstance(self.weight_decay, Cell)
+
+    @functools.cached_property
+    def dynamic_weight_decay(self) -> bool:
+        return bool(np.any(self.dynamic_decay_flags))
+
+    @functools.cached_property
+    def exec_weight_decay(self) -> bool:
+        return any(x is not None for x in self._decays())
+
+    @functools.cached_property
+    def need_scale(self) -> bool:
+        return self.loss_scale != 1
+
+    @functools.cached_property
+    def reciprocal_scale(self) -> Tensor:
+        return Tensor(1 / self.loss_scale, mstype.float32)
+
+    def _is_dynamic_lr_or_weight_decay(self) -> bool:
+        return self.dynamic_lr or self.dynamic_weight_decay
+
+    def _set_base_target(self, value: str) -> None:
+        self._target = checks.choice("target", value, ("CPU", "GPU", "Ascend"))
+
+    def _grad_sparse_indices_deduplicate(self, gradients: Sequence[Tensor]) -> Sequence[Tensor]:
+        """A sparse gradient here has each row once."""
+        return gradients
+
+    def broadcast_params(self, optim_result: Any) -> Any:
+        return optim_result
 
     def _set_rates(self, default: Any, groups: list[Any], group_of: list[Any]) -> None:
         shared = _rate(default, "learning_rate")
@@ -187,7 +274,7 @@ class Optimizer(Cell):
 
     @target.setter
     def target(self, value: str) -> None:
-        self._target = checks.choice("target", value, ("CPU", "GPU", "Ascend"))
+        self._set_base_target(value)
 
     def _rates(self) -> list[Any]:
         """This step's rate for each parameter."""
@@ -227,7 +314,14 @@ class Optimizer(Cell):
         decay = self.get_weight_decay()
         decays = decay if self.is_group else [decay] * self.param_length
         pairs = zip(decays, self.decay_flags, strict=True)
-        return [x if flag and (isinstance(x, Tensor) or x) else None for x, flag in pairs]
+        return [_plain(x) if flag and not _is_zero(x) else None for x, flag in pairs]
+
+    def _shrinkage(self, n: int, weight: Value) -> Value:
+        """For the rules whose decay acts on the weight directly, and not through its gradient."""
+        decay = _plain(self.weight_decay[n] if self.is_group else self.weight_decay)
+        if not self.decay_flags[n] or _is_zero(decay):
+            return ops.constant(0, weight.dtype)
+        return weight * _like(decay(self.global_step[0]) if callable(decay) else decay, weight)
 
     def _decayed(self, gradients: Sequence[Tensor], scale: float) -> tuple[Tensor, ...]:
         results = []
@@ -255,7 +349,7 @@ class Optimizer(Cell):
         return gradients
 
     def construct(self, gradients: Sequence[Tensor]) -> Any:
-        self._check(gradients)
+        _require_gradients(gradients, self.parameters)
         rates = self._step_sizes([F.cast(F.reshape(x, ()), mstype.float32) for x in self._rates()])
         gradients = averaged_if_served(self.parameters, gradients)
         for number, grad in enumerate(self._prepared(gradients)):
@@ -289,13 +383,6 @@ class Optimizer(Cell):
         yield
         if self.global_step._read() is before:
             F.assign_add(self.global_step, 1)
-
-    def _check(self, gradients: Sequence[Tensor]) -> None:
-        if not isinstance(gradients, tuple | list) or len(gradients) != self.param_length:
-            raise bad_value(f"this optimizer needs a tuple of {self.param_length} gradients")
-        for grad, weight in zip(gradients, self.parameters, strict=True):
-            if grad.shape != weight.shape:
-                raise bad_value(f"'{weight.name}' is {weight._type}, but its gradient {grad._type}")
 
     _lazy = False
     """Whether the rows of a sparse table that a step did not touch stay as they are."""
@@ -332,7 +419,7 @@ def _is_norm_vector(parameter: Parameter) -> bool:
 
 
 def opt_init_args_register(fn: Callable[..., None]) -> Callable[..., None]:
-    """MindSpore records an optimizer's arguments for its boost mode, which is refused here."""
+    """MindSpore records an optimizer's arguments for boost to rebuild it, which ours does not."""
     return fn
 
 

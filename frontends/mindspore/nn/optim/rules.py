@@ -12,26 +12,16 @@ from gradloom.frontends.common.training import update_rules
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore._core.parameters import Parameter, ParameterTuple
-from gradloom.frontends.mindspore._core.tensors import Tensor
+from gradloom.frontends.mindspore._core.tensors import Tensor, operation
 from gradloom.frontends.mindspore.nn.cell import Cell
-from gradloom.frontends.mindspore.nn.optim.optimizer import Optimizer
+from gradloom.frontends.mindspore.nn.optim import adam
+from gradloom.frontends.mindspore.nn.optim.optimizer import (
+    Optimizer,
+    _like,
+    _require_gradients,
+    _scalar,
+)
 from gradloom.frontends.mindspore.ops import function as F
-
-
-def _scalar(name: str, value: Any) -> Parameter:
-    return Parameter(np.array(value, np.float32), name, requires_grad=False)
-
-
-def _like(x: Any, weight: Value) -> Value:
-    return (
-        ops.cast(x._read(), weight.dtype)
-        if isinstance(x, Tensor)
-        else ops.constant(x, weight.dtype)
-    )
-
-
-def _length(x: Value) -> Value:
-    return ops.sqrt(ops.reduce_sum(x * x))
 
 
 class Momentum(Optimizer):
@@ -94,124 +84,6 @@ class SGD(Optimizer):
         return *moved, ops.full(first.type, 0)
 
 
-class _Adam(Optimizer):
-    def _start(self, beta1: float, beta2: float, eps: float, names: tuple[str, str]) -> None:
-        self.beta1 = checks.number("beta1", beta1, 0, 1 - 1e-12)
-        self.beta2 = checks.positive("beta2", beta2, below=1)
-        self.eps = checks.positive("eps", eps)
-        self._moments = tuple(self.parameters.clone(name, "zeros") for name in names)
-
-    def _slots(self) -> Sequence[ParameterTuple]:
-        return self._moments
-
-    def _betas(self) -> tuple[float, float]:
-        # Rounded first, so that the moments and the bias correction use the same values.
-        return float(np.float32(self.beta1)), float(np.float32(self.beta2))
-
-
-class Adam(_Adam):
-    def __init__(
-        self,
-        params: Any,
-        learning_rate: Any = 1e-3,
-        beta1: float = 0.9,
-        beta2: float = 0.999,
-        eps: float = 1e-8,
-        use_locking: bool = False,
-        use_nesterov: bool = False,
-        weight_decay: Any = 0.0,
-        loss_scale: float = 1.0,
-        use_amsgrad: bool = False,
-        use_lazy: bool = False,
-        use_offload: bool = False,
-    ) -> None:
-        super().__init__(learning_rate, params, weight_decay, loss_scale)
-        self._start(beta1, beta2, eps, ("moment1", "moment2"))
-        self.use_nesterov = checks.flag("use_nesterov", use_nesterov)
-        self._lazy = self._lazy or use_lazy
-        self.beta1_power, self.beta2_power = (
-            _scalar("beta1_power", [1]),
-            _scalar("beta2_power", [1]),
-        )
-        self.moment1, self.moment2 = self._moments
-        if use_amsgrad:
-            self.vhat = self.parameters.clone("vhat", "zeros")
-            self._moments = (*self._moments, self.vhat)
-
-    def _step_sizes(self, rates: list[Tensor]) -> list[Tensor]:
-        first = F.assign(self.beta1_power, self.beta1_power * self.beta1)
-        second = F.assign(self.beta2_power, self.beta2_power * self.beta2)
-        correction = F.reshape(F.sqrt(1 - second) / (1 - first), ())
-        return [rate * correction for rate in rates]
-
-    def _update(
-        self, n: int, rate: Value, weight: Value, grad: Value, *moments: Value
-    ) -> Sequence[Value]:
-        moved, mean, square = update_rules.adam(
-            weight, grad, moments[0], moments[1], rate, self._betas(), self.eps, self.use_nesterov
-        )
-        if len(moments) == 2:
-            return moved, mean, square
-        largest = ops.maximum(moments[2], square)
-        return weight - rate * mean / (ops.sqrt(largest) + self.eps), mean, square, largest
-
-
-class LazyAdam(Adam):
-    _lazy = True
-
-
-class _DecoupledAdam(_Adam):
-    """Decay acts on the weight directly, not through the gradient's moments."""
-
-    _names = ("adam_m", "adam_v")
-
-    def __init__(
-        self,
-        params: Any,
-        learning_rate: Any = 1e-3,
-        beta1: float = 0.9,
-        beta2: float = 0.999,
-        eps: float = 1e-6,
-        weight_decay: Any = 0.0,
-    ) -> None:
-        super().__init__(learning_rate, params, weight_decay)
-        self._start(beta1, beta2, eps, self._names)
-        self.moments1, self.moments2 = self._moments
-
-    def _prepared(self, gradients: Sequence[Tensor]) -> Sequence[Tensor]:
-        return self.gradients_centralization(gradients)
-
-    def _shrinkage(self, n: int, weight: Value) -> Value:
-        decay = self.weight_decay[n] if self.is_group else self.weight_decay
-        if not self.decay_flags[n] or decay == 0:
-            return ops.constant(0, weight.dtype)
-        return weight * _like(decay(self.global_step[0]) if callable(decay) else decay, weight)
-
-
-class AdamWeightDecay(_DecoupledAdam):
-    def _update(
-        self, n: int, rate: Value, weight: Value, grad: Value, mean: Value, square: Value
-    ) -> Sequence[Value]:
-        shrunk = weight - rate * self._shrinkage(n, weight)
-        return update_rules.adam(shrunk, grad, mean, square, rate, self._betas(), self.eps)
-
-
-class Lamb(_DecoupledAdam):
-    _names = ("lamb_m", "lamb_v")
-
-    def _update(
-        self, n: int, rate: Value, weight: Value, grad: Value, mean: Value, square: Value
-    ) -> Sequence[Value]:
-        (beta1, beta2), step = self._betas(), _like(self.global_step[0] + 1, weight)
-        mean = update_rules.moving_average(mean, grad, beta1)
-        square = update_rules.moving_average(square, grad * grad, beta2)
-        deviation = ops.sqrt(square / (1 - ops.Pow()(beta2, step))) + self.eps
-        direction = mean / (1 - ops.Pow()(beta1, step)) / deviation + self._shrinkage(n, weight)
-        size, length = _length(weight), _length(direction)
-        trust = ops.select((size > 0) & (length > 0), ops.minimum(size / length, 10), 1)
-        return weight - rate * trust * direction, mean, square
-
-
 class RMSProp(Optimizer):
     def __init__(
         self,
@@ -261,6 +133,8 @@ class RMSProp(Optimizer):
 
 
 class Adagrad(Optimizer):
+    update_slots = True
+
     def __init__(
         self,
         params: Any,
@@ -271,7 +145,7 @@ class Adagrad(Optimizer):
         weight_decay: Any = 0.0,
     ) -> None:
         super().__init__(learning_rate, params, weight_decay, loss_scale)
-        checks.only_default("Adagrad", update_slots=(update_slots, True))
+        self.update_slots = checks.flag("update_slots", update_slots)
         self.accum = self.parameters.clone("accum", checks.number("accum", accum))
 
     def _slots(self) -> Sequence[ParameterTuple]:
@@ -280,7 +154,30 @@ class Adagrad(Optimizer):
     def _update(
         self, n: int, rate: Value, weight: Value, grad: Value, total: Value
     ) -> Sequence[Value]:
-        return update_rules.adagrad(weight, grad, total, rate)
+        return update_rules.adagrad(weight, grad, total, rate, accumulates=self.update_slots)
+
+
+class ProximalAdagrad(Adagrad):
+    _lazy = True
+
+    def __init__(
+        self,
+        params: Any,
+        accum: float = 0.1,
+        learning_rate: Any = 0.001,
+        l1: float = 0.0,
+        l2: float = 0.0,
+        use_locking: bool = False,
+        loss_scale: float = 1.0,
+        weight_decay: Any = 0.0,
+    ) -> None:
+        super().__init__(params, accum, learning_rate, True, loss_scale, weight_decay)
+        self.l1, self.l2 = checks.number("l1", l1), checks.number("l2", l2)
+
+    def _update(
+        self, n: int, rate: Value, weight: Value, grad: Value, total: Value
+    ) -> Sequence[Value]:
+        return update_rules.proximal_adagrad(weight, grad, total, rate, self.l1, self.l2)
 
 
 class Adadelta(Optimizer):
@@ -344,34 +241,6 @@ class FTRL(Optimizer):
         return update_rules.ftrl(weight, grad, total, linear, rate, self.lr_power, penalties)
 
 
-class AdaMax(_Adam):
-    def __init__(
-        self,
-        params: Any,
-        learning_rate: Any = 0.001,
-        beta1: float = 0.9,
-        beta2: float = 0.999,
-        eps: float = 1e-8,
-        weight_decay: Any = 0.0,
-        loss_scale: float = 1.0,
-    ) -> None:
-        super().__init__(learning_rate, params, weight_decay, loss_scale)
-        self._start(beta1, beta2, eps, ("moment1", "moment2"))
-        self.beta1_power = _scalar("beta1_power", [1])
-        self.moment1, self.moment2 = self._moments
-
-    def _step_sizes(self, rates: list[Tensor]) -> list[Tensor]:
-        power = F.reshape(F.assign(self.beta1_power, self.beta1_power * self.beta1), ())
-        return [rate / (1 - power) for rate in rates]
-
-    def _update(
-        self, n: int, rate: Value, weight: Value, grad: Value, mean: Value, peak: Value
-    ) -> Sequence[Value]:
-        mean = update_rules.moving_average(mean, grad, self._betas()[0])
-        peak = ops.maximum(peak * self.beta2, ops.Abs()(grad))
-        return weight - rate * mean / (peak + self.eps), mean, peak
-
-
 def _is_filter(parameter: Parameter) -> bool:
     return "LayerNorm" not in parameter.name and "bias" not in parameter.name
 
@@ -397,17 +266,83 @@ class LARS(Optimizer):
         optimizer.decay_flags, optimizer.loss_scale = (False,) * self.param_length, 1.0
 
     def construct(self, gradients: Sequence[Tensor]) -> Any:
-        self._check(gradients)
+        _require_gradients(gradients, self.parameters)
         columns = self.scale_grad(gradients), self.parameters, self._decays(), self.opt._rates()
         rows = zip(self.lars_flag, *columns, strict=True)
         return self.opt(tuple(self._trusted(*row) if flag else row[0] for flag, *row in rows))
 
     def _trusted(self, grad: Tensor, weight: Tensor, decay: Any, rate: Tensor) -> Tensor:
-        decay = 0 if decay is None else decay
-        size, length = F.norm(weight), F.norm(grad)
-        trust = self.coefficient * size / (length + size * decay + self.epsilon)
-        trust = F.select((size > 0) & (length > 0), trust, 1)
+        decay = F.cast(decay, weight.dtype) if isinstance(decay, Tensor) else decay or 0
+        norms = F.norm(weight), F.norm(F.cast(grad, weight.dtype))
+        trust = operation(update_rules.trust_ratio)(*norms, decay, self.coefficient, self.epsilon)
         return F.mul(grad + weight * decay, F.minimum(trust / rate, 1) if self.use_clip else trust)
 
 
+class Rprop(Optimizer):
+    def __init__(
+        self,
+        params: Any,
+        learning_rate: Any = 0.1,
+        etas: tuple[float, float] = (0.5, 1.2),
+        step_sizes: tuple[float, float] = (1e-6, 50.0),
+        weight_decay: Any = 0.0,
+    ) -> None:
+        super().__init__(learning_rate, params, weight_decay)
+        self.etaminus = checks.positive("etas[0]", etas[0], below=1)
+        self.etaplus = checks.number("etas[1]", etas[1], 1)
+        self.step_size_min = checks.number("step_sizes[0]", step_sizes[0])
+        self.step_size_max = checks.number("step_sizes[1]", step_sizes[1], self.step_size_min)
+        self.prev = self.parameters.clone("prev", "zeros")
+        self.step_size = self.parameters.clone("step_size", "zeros")
+
+    def _slots(self) -> Sequence[ParameterTuple]:
+        return [self.prev, self.step_size]
+
+    def _update(
+        self, n: int, rate: Value, weight: Value, grad: Value, previous: Value, step: Value
+    ) -> Sequence[Value]:
+        step = ops.select(ops.equal(_like(self.global_step[0], weight), 0), rate, step)
+        factors, limits = (self.etaminus, self.etaplus), (self.step_size_min, self.step_size_max)
+        return update_rules.rprop(weight, grad, previous, step, factors, limits)
+
+
+class ASGD(Optimizer):
+    """`ax` holds the averaged weights. `eta` and `mu` are the next step's rate and share."""
+
+    def __init__(
+        self,
+        params: Any,
+        learning_rate: Any = 0.1,
+        lambd: float = 1e-4,
+        alpha: float = 0.75,
+        t0: float = 1e6,
+        weight_decay: Any = 0.0,
+    ) -> None:
+        super().__init__(learning_rate, params, weight_decay)
+        self.lambd, self.alpha = checks.number("lambd", lambd), checks.number("alpha", alpha)
+        self.t0 = checks.number("t0", t0)
+        self.mu = ParameterTuple(_scalar(f"mu_{x.name}", 1) for x in self.parameters)
+        self.eta = ParameterTuple(_scalar(f"eta_{x.name}", 0) for x in self.parameters)
+        self.ax = self.parameters.clone("ax_", "zeros")
+
+    def _slots(self) -> Sequence[ParameterTuple]:
+        return [self.ax, self.eta, self.mu]
+
+    def _update(
+        self, n: int, rate: Value, weight: Value, grad: Value, average: Value, eta: Value, mu: Value
+    ) -> Sequence[Value]:
+        count = _like(self.global_step[0] + 1, weight)
+        eta = ops.select(ops.equal(count, 1), rate, ops.cast(eta, weight.dtype))
+        share = ops.cast(mu, weight.dtype)
+        moved = update_rules.averaged_sgd(weight, grad, average, eta, share, self.lambd)
+        return *moved, *update_rules.averaging_schedule(
+            rate, count, self.lambd, self.alpha, self.t0
+        )
+
+
 publish(globals())
+
+
+def __getattr__(name: str) -> Any:
+    """Pickles name this module for the optimizers of `adam`."""
+    return getattr(adam, name)

@@ -55,6 +55,8 @@ def assert_close(found, wanted, call):
 def assert_values(sample, call, results):
     values, _, has_types = expectation(sample, call)
     found = list(map(GRADLOOM.array, results))
+    if sample.option("_updated"):
+        found, values = (x[-call.count("parameter(") :] for x in (found, values))
     assert [x.shape for x in found] == [x.shape for x in values], call
     if has_types:
         assert [x.dtype for x in found] == [x.dtype for x in values], call
