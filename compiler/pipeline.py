@@ -27,6 +27,7 @@ from gradloom.compiler.passes.lowering.fuse_kernels import fuse_kernels, kernel_
 from gradloom.compiler.passes.lowering.move_views import move_views
 from gradloom.compiler.passes.lowering.place_on_host import place_on_host
 from gradloom.compiler.passes.lowering.schedule import schedule
+from gradloom.compiler.passes.lowering.split_complex import has_complex_values, split_complex
 from gradloom.compiler.passes.quantization.fold_batch_norm import fold_batch_norm, leave_unfolded
 from gradloom.compiler.passes.quantization.insert_fake_quant import insert_fake_quant
 from gradloom.compiler.passes.quantization.lower_to_int8 import lower_to_int8
@@ -56,6 +57,7 @@ PASSES: dict[str, Pass] = {
     "simplify": simplify,
     "decompose": decompose,
     "move-views": move_views,
+    "split-complex": split_complex,
     "place-on-host": place_on_host,
     "overlap-allreduce": overlap_allreduce,
     "assign-layout": assign_layout,
@@ -70,6 +72,7 @@ LOWERING = (
     "decompose",
     "move-views",
     "simplify",
+    "split-complex",
     "overlap-allreduce",
     "assign-layout",
     "fuse-kernels",
@@ -87,6 +90,7 @@ _NEEDED = {
     "sink-dataset": "the script chooses it; pass dataset_sink_mode=False",
     "dce": "every rewrite relies on it",
     "decompose": "kernels are generated only for the ops that it leaves",
+    "split-complex": "kernels know only real numbers",
     "assign-layout": "kernels rely on the layouts",
 }
 """Why these cannot be disabled."""
@@ -99,8 +103,9 @@ _WHEN_DISABLED: dict[str, Pass] = {
 _ONLY_IF: dict[Pass, Callable[[Graph], bool]] = {
     reroll_loops: has_repeats,
     optimize_scans: has_scans,
+    split_complex: has_complex_values,
 }
-"""So that the dumps of graphs without loops have no stages for them."""
+"""So that the dumps of graphs without loops or complex numbers have no stages for them."""
 
 Observer = Callable[[str, Graph, PassContext], None]
 """Called after each pass, with its name."""
@@ -129,7 +134,7 @@ def device_passes(target: TargetInfo) -> list[str]:
     """What follows the graph passes."""
     if not target.generates_kernels:
         return []
-    return [*LOWERING[:3], *(["place-on-host"] if target.has_own_memory else []), *LOWERING[3:]]
+    return [*LOWERING[:4], *(["place-on-host"] if target.has_own_memory else []), *LOWERING[4:]]
 
 
 def run_passes(

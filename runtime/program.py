@@ -105,9 +105,10 @@ def sizes_of(wanted: Mapping[str, TensorType], arrays: Mapping[str, Array]) -> S
 
 
 def _conforming(name: str, array: Array, type: TensorType, sizes: Sizes) -> Array:
-    if array.shape == substituted(type.shape, sizes) and kind_of(array) in "biuf":
+    kinds = "biufc" if type.dtype.is_complex else "biuf"
+    if array.shape == substituted(type.shape, sizes) and kind_of(array) in kinds:
         with np.errstate(all="ignore"):
             converted = array.astype(type.dtype.numpy)
-        if type.dtype.is_float or np.array_equal(converted, array):
+        if type.dtype.is_inexact or np.array_equal(converted, array):
             return converted
     raise OpError(f"'{name}' must be {type}, not {array.dtype}{list(array.shape)}")

@@ -15,6 +15,7 @@ from gradloom.compiler.ir.dims import Sizes
 from gradloom.compiler.ir.printer import print_sizes
 from gradloom.compiler.ir.sizing import specialized
 from gradloom.compiler.ir.types import kind_of
+from gradloom.compiler.ops.type_rules import widened
 from gradloom.compiler.passes.sharding.partition import partition_request
 from gradloom.compiler.reference.communicator import Replicas
 from gradloom.compiler.reference.interpreter import Interpreter
@@ -31,6 +32,9 @@ def random_array(type: TensorType, rng: np.random.Generator) -> Array:
         return np.asarray(rng.random(type.shape) < 0.5)
     if type.dtype.is_integer:
         return np.asarray(rng.integers(0 if type.shape else 2, 4, type.shape), type.dtype.numpy)
+    if type.dtype.is_complex:
+        a, b = (random_array(TensorType(type.dtype.real, type.shape), rng) for _ in range(2))
+        return np.asarray(a + 1j * b, type.dtype.numpy)
     fan_in = max(type.size // max(type.shape[0], 1), 1) if type.rank > 1 else 1
     return np.asarray(rng.standard_normal(type.shape) * fan_in**-0.25, type.dtype.numpy)
 
@@ -39,11 +43,11 @@ def difference(found: Array, expected: Array, strictness: float = 1) -> str | No
     """How two arrays differ by more than rounding explains, if they do."""
     if TensorType.of(found) != TensorType.of(expected):
         return f"{TensorType.of(found)}, not {TensorType.of(expected)}"
-    if kind_of(expected) == "f":
+    if kind_of(expected) in "fc":
         # A sum's error follows the size of its terms, which the largest element stands for.
         scale = float(np.abs(expected[np.isfinite(expected)]).max(initial=1))
-        allowed = _TOLERANCE[DType.of(expected.dtype)] * scale / strictness
-        same = np.isclose(found.astype(float), expected.astype(float), 0, allowed, equal_nan=True)
+        allowed = _TOLERANCE[DType.of(expected.dtype).real] * scale / strictness
+        same = np.isclose(widened(found), widened(expected), 0, allowed, equal_nan=True)
     else:
         same = found == expected
     if np.all(same):

@@ -65,8 +65,8 @@ class _Wide(Interpreter):
 
     def run_node(self, node: Node, inputs: Sequence[Array]) -> list[Array]:
         op = node.op
-        if isinstance(op, ops.Cast) and op.to.is_float:
-            return [inputs[0].astype(np.float64)]
+        if isinstance(op, ops.Cast) and op.to.is_inexact:
+            return [inputs[0].astype(complex if op.to.is_complex else float)]
         if isinstance(op, ops.StopGradient):
             self.stopped.append(inputs[0])
             earlier = next(self._held, inputs[0]) if self._held else inputs[0]
@@ -124,5 +124,7 @@ class _Point:
     def _evaluate(self, interpreter: _Wide, arguments: Sequence[Array]) -> Array:
         pairs = zip(interpreter.run(self._body, arguments), self._seeds, strict=False)
         with np.errstate(all="ignore"):
-            products = [np.ravel(y * seed) for y, seed in pairs if kind_of(seed) == "f"]
+            products = [
+                np.ravel(y * seed.conj()).real for y, seed in pairs if kind_of(seed) in "fc"
+            ]
         return np.concatenate([np.zeros(1), *products])

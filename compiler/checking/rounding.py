@@ -62,8 +62,9 @@ def _distance(first: Array, second: Array) -> float:
     if TensorType.of(first) != TensorType.of(second):
         return np.inf
     same = (first == second) | ((first != first) & (second != second))
+    wide = first.astype(complex if kind_of(first) == "c" else float)
     with np.errstate(invalid="ignore"):
-        gaps = np.where(same, 0, np.abs(first.astype(float) - second))
+        gaps = np.where(same, 0, np.abs(wide - second))
     return float(np.nan_to_num(gaps, nan=np.inf, posinf=np.inf).max(initial=0))
 
 

@@ -82,8 +82,10 @@ class Translator(ExtentWriter):
         return [OnnxValue(array=array) for array in Interpreter().run_node(node, arrays)]
 
     def _translate(self, node: Node) -> list[OnnxValue]:
-        if type(node.op) not in RULES:
-            message = f"Gradloom cannot export the op '{node.op.name}' to ONNX"
+        is_complex = any(value.dtype.is_complex for value in (*node.inputs, *node.outputs))
+        if type(node.op) not in RULES or is_complex:
+            name = node.op.function if isinstance(node.op, ops.LibraryCall) else node.op.name
+            message = f"Gradloom cannot export the {'complex ' * is_complex}op '{name}' to ONNX"
             raise UnsupportedError(located(node.location, message))
         try:
             results = RULES[type(node.op)](self, node.op, node)

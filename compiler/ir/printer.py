@@ -16,7 +16,7 @@ from gradloom.compiler.ir.types import Array, DType, row_major
 
 FORMAT_VERSION = 3
 """Version 2 added symbols. A graph is written in the oldest that can hold it, for older readers."""
-TYPES_OF_VERSION_3 = frozenset({DType.BF16})
+TYPES_OF_VERSION_3 = frozenset({DType.BF16, DType.C64, DType.C128})
 NOWHERE = Location("<graph>", 0)
 """The text gives a placement beside a location, so a node that has none shows this one."""
 _LONGEST_LISTED_ARRAY = 64
@@ -147,7 +147,7 @@ def _attribute(value: object) -> str:
 
 
 def _array(array: Array) -> str:
-    if array.size > _LONGEST_LISTED_ARRAY:
+    if array.size > _LONGEST_LISTED_ARRAY or array.dtype.kind == "c":
         little_endian = array.astype(array.dtype.newbyteorder("<"))
         return f'"{base64.b64encode(little_endian.tobytes()).decode()}"'
     if DType.of(array.dtype) is DType.BF16:

@@ -39,14 +39,19 @@ class DType(Enum):
     BF16 = "bf16"
     F32 = "f32"
     F64 = "f64"
+    C64 = "c64"
+    C128 = "c128"
 
     def __init__(self, text: str) -> None:
         self.kind = "f" if text == "bf16" else text[0]
         """NumPy's letter for its family."""
-        self.itemsize = 1 if text == "bool" else int(text.lstrip("bfiu")) // 8
+        self.itemsize = 1 if text == "bool" else int(text.lstrip("bcfiu")) // 8
         self.is_float = self.kind == "f"
         self.is_narrow_float = self.is_float and self.itemsize == 2
         """A storage format, whose sums and functions are computed in float32."""
+        self.is_complex = self.kind == "c"
+        self.is_inexact = self.kind in "fc"
+        """Only such values have gradients."""
         self.is_integer = self.kind in "iu"
         self.is_signed = self.kind in "if"
 
@@ -66,6 +71,16 @@ class DType(Enum):
         """A float's limits. Before release 2.4, NumPy's own does not know bfloat16."""
         limits: np.finfo[Any] = (_ml_dtypes() if self is DType.BF16 else np).finfo(self.numpy)
         return limits
+
+    @property
+    def real(self) -> DType:
+        """The type of a complex number's parts. Any other is its own."""
+        return {DType.C64: DType.F32, DType.C128: DType.F64}.get(self, self)
+
+    @property
+    def complex(self) -> DType:
+        """The complex type whose parts hold this float."""
+        return DType.C128 if self.real is DType.F64 else DType.C64
 
     @staticmethod
     def of(dtype: npt.DTypeLike) -> DType:
@@ -149,7 +164,7 @@ def other_axes(rank: int, *axes: int) -> tuple[int, ...]:
 
 def state_layout(type: TensorType) -> Layout:
     """Depends on the type alone, so that all the graphs that share a parameter agree."""
-    return FILTER_LAYOUT if type.rank == 4 else row_major(type.rank)
+    return FILTER_LAYOUT if type.rank == 4 and not type.dtype.is_complex else row_major(type.rank)
 
 
 def matching_runs(before: Shape, after: Shape) -> list[tuple[list[int], list[int]]]:

@@ -18,6 +18,7 @@ from gradloom.compiler.ops.collectives import (
     Replicate,
     reduce_widened,
 )
+from gradloom.compiler.ops.complex_numbers import complex_of, conj, imag, real
 from gradloom.compiler.ops.constants import Constant, Extent, Iota, constant
 from gradloom.compiler.ops.control import If, While
 from gradloom.compiler.ops.convolution import Conv, ConvGradFilter, ConvGradInput, Convolution

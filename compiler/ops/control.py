@@ -113,7 +113,7 @@ class While(RegionOp):
             tape, *start = TapePop(tuple(types_of(node.outputs))).emit(params[0])
             pulled = pull_back(body, [*start, *constants], sums[:count])
             pairs = zip(sums[count:], pulled[count:], strict=True)
-            return [tape, *pulled[:count], *(a + b if a.dtype.is_float else a for a, b in pairs)]
+            return [tape, *pulled[:count], *(a + b if a.dtype.is_inexact else a for a, b in pairs)]
 
         operands = [self._record(node), *totals, *fixed]
         regions = [

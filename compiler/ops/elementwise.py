@@ -23,11 +23,13 @@ from gradloom.compiler.ir import (
 )
 from gradloom.compiler.ir.dims import is_symbolic
 from gradloom.compiler.ir.types import kind_of
+from gradloom.compiler.ops.complex_numbers import COMPLEX_FUNCTIONS, conj, real
 from gradloom.compiler.ops.constants import constant
 from gradloom.compiler.ops.shape import sum_to
 from gradloom.compiler.ops.type_rules import broadcast_shapes, common_dtype, require
 
 _KINDS = {"f": "floating-point", "fiu": "numeric", "iu": "integer", "biu": "boolean or integer"}
+_ALSO_COMPLEX = {*COMPLEX_FUNCTIONS, "add", "sub", "mul", "neg", "abs", "equal", "stop_gradient"}
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Elementwise(Op):
     function: ClassVar[Callable[..., Any]]
     arity: ClassVar[int] = 1
     kinds: ClassVar[str] = "f"
-    """The NumPy kinds of element that the op takes."""
+    """The NumPy kinds of real element that the op takes."""
     op_kind = Kind.ELEMENTWISE
     element_cost = 1
 
@@ -46,7 +48,9 @@ class Elementwise(Op):
 
     def result_dtype(self, *inputs: TensorType) -> DType:
         dtype = common_dtype(*inputs)
-        if dtype.kind not in self.kinds:
+        if dtype.is_complex and self.name not in _ALSO_COMPLEX:
+            raise OpTypeError("does not take complex operands")
+        if not dtype.is_complex and dtype.kind not in self.kinds:
             raise OpTypeError(f"needs {_KINDS[self.kinds]} operands")
         return dtype
 
@@ -154,7 +158,8 @@ class Pow(Binary):
 
     def backward(self, grad: Value, y: Value, a: Value, b: Value) -> Gradients:
         by_base = select(equal(b, 0), 0, b * self(a, b - 1))
-        return grad * by_base, grad * y * Log()(select(a > 0, a, 1))
+        has_logarithm = ~equal(a, 0) if a.dtype.is_complex else a > 0
+        return grad * by_base, grad * y * Log()(select(has_logarithm, a, 1))
 
 
 @dataclass(frozen=True)
@@ -273,6 +278,8 @@ class Cast(Elementwise):
     to: DType
 
     def result_dtype(self, *inputs: TensorType) -> DType:
+        if inputs[0].dtype.is_complex and not (self.to.is_complex or self.to is DType.BOOL):
+            raise OpTypeError("would drop the imaginary parts of complex numbers")
         return self.to
 
     def reference(self, *inputs: Array) -> Array:
@@ -285,7 +292,7 @@ class Cast(Elementwise):
         return np.where(too_high, self.to.numpy.type(limits.max), inside)
 
     def backward(self, grad: Value, y: Value, x: Value) -> Value:
-        return cast(grad, x.dtype)
+        return cast(grad if x.dtype.is_complex else real(grad), x.dtype)
 
 
 @register_op("stop_gradient")
@@ -308,7 +315,12 @@ class Abs(Elementwise):
     function = np.abs
     kinds = "fiu"
 
+    def result_dtype(self, *inputs: TensorType) -> DType:
+        return super().result_dtype(*inputs).real
+
     def backward(self, grad: Value, y: Value, x: Value) -> Value:
+        if x.dtype.is_complex:
+            return cast(grad / select(y > 0, y, 1), x.dtype) * conj(x)
         return grad * sign(x)
 
 

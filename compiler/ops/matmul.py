@@ -3,7 +3,7 @@
 import numpy as np
 
 from gradloom.compiler.ir import Array, Gradients, Kind, Node, Op, TensorType, Value, register_op
-from gradloom.compiler.ops.type_rules import float_dtype, require, widened
+from gradloom.compiler.ops.type_rules import inexact_dtype, require, widened
 
 
 @register_op("matmul")
@@ -21,7 +21,7 @@ class Matmul(Op):
         rows, depth = a.shape[:-3:-1] if self.transpose_a else a.shape[-2:]
         other_depth, columns = b.shape[:-3:-1] if self.transpose_b else b.shape[-2:]
         require(depth == other_depth, f"the inner extents {depth} and {other_depth} differ")
-        return TensorType(float_dtype(a, b), (*a.shape[:-2], rows, columns))
+        return TensorType(inexact_dtype(a, b), (*a.shape[:-2], rows, columns))
 
     def reference(self, a: Array, b: Array) -> Array:
         left = a.swapaxes(-1, -2) if self.transpose_a else a

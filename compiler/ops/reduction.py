@@ -21,6 +21,7 @@ from gradloom.compiler.ir import (
     register_op,
 )
 from gradloom.compiler.ir.types import other_axes
+from gradloom.compiler.ops.complex_numbers import real
 from gradloom.compiler.ops.elementwise import cast, equal, select
 from gradloom.compiler.ops.gather_scatter import one_hot, positions
 from gradloom.compiler.ops.shape import broadcast, reshape
@@ -80,7 +81,7 @@ class ReduceProd(Reduce):
         is_zero = equal(x, 0)
         safe, zeros = select(is_zero, 1, x), cast(is_zero, x.dtype)
         zeros_elsewhere = ReduceSum(self.axes).keeping_axes(zeros) - zeros
-        others = select(zeros_elsewhere > 0, 0, self.keeping_axes(safe) / safe)
+        others = select(real(zeros_elsewhere) > 0, 0, self.keeping_axes(safe) / safe)
         return [self.restore(grad, x.shape) * others]
 
 
@@ -91,6 +92,8 @@ class ReduceExtreme(Reduce):
 
     def infer(self, x: TensorType) -> TensorType:
         require(self.share_ties or len(self.axes) == 1, "a first extreme needs exactly one axis")
+        if x.dtype.is_complex:
+            raise OpTypeError("does not take complex operands")
         return super().infer(x)
 
     def gradient(self, node: Node, grad: Value) -> Gradients:

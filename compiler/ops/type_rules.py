@@ -9,6 +9,8 @@ from gradloom.compiler.ir import Array, DType, Shape, TensorType
 from gradloom.compiler.ir.dims import is_symbolic
 from gradloom.compiler.ir.types import kind_of
 
+_WIDEST = {"f": np.float64, "c": np.complex128}
+
 
 def require(condition: bool, message: str) -> None:
     if not condition:
@@ -25,6 +27,11 @@ def float_dtype(*types: TensorType) -> DType:
     if not common_dtype(*types).is_float:
         raise OpTypeError("needs floating-point operands")
     return types[0].dtype
+
+
+def inexact_dtype(*types: TensorType) -> DType:
+    """Floats or complex numbers."""
+    return types[0].dtype if common_dtype(*types).is_complex else float_dtype(*types)
 
 
 def require_axes(type: TensorType, axes: Sequence[int]) -> None:
@@ -62,4 +69,4 @@ def replaced(shape: Shape, axis: int, *extents: int) -> Shape:
 
 def widened(array: Array) -> Array:
     """Floats as float64, so that the reference's sums are more exact than any kernel's."""
-    return array.astype(np.float64, copy=False) if kind_of(array) == "f" else array
+    return array.astype(_WIDEST.get(kind_of(array), array.dtype), copy=False)

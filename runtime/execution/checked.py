@@ -57,7 +57,7 @@ class Checked(Wrapper):
         # Each array is its own object, which is how a replay tells them apart.
         step = RecordedStep([np.asarray(array).view() for array in data], before, host_results)
         self._steps += 1
-        has_nan = any(kind_of(array) == "f" and np.isnan(array).any() for array in outcome)
+        has_nan = any(kind_of(array) in "fc" and np.isnan(array).any() for array in outcome)
         if has_nan and (origin := first_nan(self._static(self._stages.traced), step)):
             raise CheckError(f"in step {self._steps} of @{self.graph.name}: {origin}")
         if has_nan or print_sizes(self.sizes) not in self._checked_sizes:

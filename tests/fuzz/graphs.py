@@ -29,7 +29,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from support import emulator
 from support.compare import assert_same, interpret, random_arguments, run_on
 from support.guard_pages import guard_pages
-from support.random_graphs import is_tame, random_case
+from support.random_graphs import REAL_TYPES, is_tame, random_case
 from support.random_layers import random_convolution, random_integer_layer, random_matmul
 from support.random_symbolic import symbolic_case
 
@@ -65,7 +65,7 @@ def case(seed, machine):
 
 
 def dtypes_of(machine):
-    return [x for x in DType if x is not DType.F16 or machine.target.converts_halves]
+    return [x for x in REAL_TYPES if x is not DType.F16 or machine.target.converts_halves]
 
 
 def check_passes(graph, arguments, expected):

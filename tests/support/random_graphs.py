@@ -29,9 +29,10 @@ _EXACT = (
     *(ops.MaxPool, ops.PickPool, ops.ReduceExtreme),
 )
 _LARGEST = 1e4
+REAL_TYPES = tuple(dtype for dtype in DType if not dtype.is_complex)
 
 
-def random_case(seed, *, size=10, gradients=True, control=True, dtypes=tuple(DType), exclude=()):
+def random_case(seed, *, size=10, gradients=True, control=True, dtypes=REAL_TYPES, exclude=()):
     """A graph of about `size` operations, and an array for each parameter, state included.
 
     `dtypes` are those that operands start from. `exclude` names ops that must not appear in the

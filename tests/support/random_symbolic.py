@@ -16,6 +16,7 @@ from gradloom.compiler.ir import Builder, DType, Graph, TensorType, dims, verify
 from gradloom.compiler.ir.assumptions import Assumptions, broken
 from gradloom.compiler.ir.sizing import has_symbols, specialized, standing_alone, substituted
 from gradloom.compiler.pipeline import run_passes
+from support.random_graphs import REAL_TYPES
 from support.random_layers import random_convolution, random_matmul
 from support.random_ops import MAKERS, Scope
 
@@ -114,7 +115,7 @@ def extent(s):
     return x / count if x.dtype.is_float else x + count
 
 
-def symbolic_case(seed, *, size=6, dtypes=tuple(DType), exclude=(), layer=None):
+def symbolic_case(seed, *, size=6, dtypes=REAL_TYPES, exclude=(), layer=None):
     """`layer` is "convolution" or "matmul" for one that is large enough to be blocked."""
     for attempt in itertools.count():
         rng, graph = random.Random(f"symbolic{seed}/{attempt}"), Graph()

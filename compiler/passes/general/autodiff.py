@@ -53,7 +53,7 @@ def _backward(
 
     def accumulate(parts: Iterable[tuple[Value, Value | None]]) -> None:
         for value, part in parts:
-            if part is not None and value in active and value.dtype.is_float:
+            if part is not None and value in active and value.dtype.is_inexact:
                 grads[value] = grads[value] + part if value in grads else part
 
     accumulate(seeds)
@@ -71,16 +71,23 @@ def _backward(
 def _gradient(node: Node, incoming: Gradients, active: set[Value]) -> Gradients:
     if isinstance(node.op, ops.Scan):
         return scan_gradient(node, incoming, active, _backward)
-    return node.op.gradient(node, *incoming)
+    if node.regions:
+        return node.op.gradient(node, *incoming)
+    return _conjugated(node.op.gradient(node, *_conjugated(incoming)))
+
+
+def _conjugated(grads: Gradients) -> Gradients:
+    """So that one rule serves real and complex operands; see `ops/complex_numbers.py`."""
+    return [grad and ops.conj(grad) for grad in grads]
 
 
 def _influenced(nodes: Sequence[Node], sources: Sequence[Value]) -> set[Value]:
     """The values that vary smoothly with the sources."""
-    active = {value for value in sources if value.dtype.is_float}
+    active = {value for value in sources if value.dtype.is_inexact}
     for node in nodes:
         if not active.isdisjoint(node.inputs):
             # A loop's tape is an integer, but it holds floats, whose gradient must not be lost
             # silently.
             carries = isinstance(node.op, ops.TapePush) or any(x.repeats for x in node.bindings)
-            active.update(value for value in node.outputs if value.dtype.is_float or carries)
+            active.update(value for value in node.outputs if value.dtype.is_inexact or carries)
     return active

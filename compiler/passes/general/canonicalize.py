@@ -94,6 +94,8 @@ def _empty(type: TensorType) -> Value:
 
 @algebra.on(ops.Constant)
 def shrink_uniform_constant(op: ops.Constant, node: Node) -> Outcome:
+    if node.output.dtype.is_complex:
+        return None
     bits = op.value.reshape(-1).view(f"u{op.value.itemsize}")
     if bits.size < 2 or (bits != bits[0]).any():
         return None

@@ -67,7 +67,7 @@ def _seeded(op: ops.Scan, body: Graph, grads: Gradients) -> list[int]:
     given = {number for number in range(len(body.results)) if grads[number]}
     reached, pending = set[Value](), [body.results[number] for number in given]
     while pending:
-        if (value := pending.pop()) in reached or not value.dtype.is_float:
+        if (value := pending.pop()) in reached or not value.dtype.is_inexact:
             continue
         reached.add(value)
         if value in replacement:
@@ -75,7 +75,7 @@ def _seeded(op: ops.Scan, body: Graph, grads: Gradients) -> list[int]:
         elif value.node and not isinstance(value.op, ops.StopGradient):
             pending += value.node.inputs
     carrying = {number for number in range(op.carried) if body.params[number] in reached}
-    return sorted(n for n in given | carrying if body.results[n].dtype.is_float)
+    return sorted(n for n in given | carrying if body.results[n].dtype.is_inexact)
 
 
 def _residuals(op: ops.Scan, body: Graph, read: Container[Value]) -> list[Value]:

@@ -23,22 +23,25 @@ from gradloom.frontends.common.tracing.varying import VaryingNumber
 Operand = Value | float
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _DEFAULTS = (DType.BOOL, DType.I64, DType.F32)
+_KINDS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
 _NARROW = (DType.F16, DType.BF16)
 _LARGEST_HALF = 65504
 
 
 def _number(x: Any) -> Any:
-    if not isinstance(x, int | float | np.number | np.bool_):
+    if not isinstance(x, int | float | complex | np.number | np.bool_):
         raise bad_type(f"expected a tensor or a number, not {type(x).__name__}")
     return x
 
 
 def _kind(x: Operand) -> int:
-    """0 for booleans, 1 for integers, 2 for floats."""
+    """0 for booleans, 1 for integers, 2 for floats, 3 for complex numbers."""
     if isinstance(x, Value):
-        return 2 if x.dtype.is_float else int(x.dtype.is_integer)
+        return _KINDS[x.dtype.kind]
     if isinstance(_number(x), bool | np.bool_):
         return 0
+    if isinstance(x, complex | np.complexfloating):
+        return 3
     return 2 if isinstance(x, float | np.floating) else 1
 
 
@@ -64,6 +67,9 @@ def promoted_type(*operands: Operand) -> DType:
     if dtype := _common_float(operands):
         return dtype
     kind = max(map(_kind, operands))
+    if kind == 3:
+        parts = {x.dtype.real for x in operands if isinstance(x, Value)}
+        return DType.C128 if DType.F64 in parts else DType.C64
     typed = [x for x in operands if isinstance(x, Value) and _kind(x) == kind]
     if kind != 1 or all(x.dtype.itemsize > 2 for x in typed):
         typed = [x for x in typed if x.rank or x.dtype.itemsize < 8] or typed
@@ -84,6 +90,8 @@ def as_value(x: Any, dtype: DType) -> Value:
         return x.as_input(dtype)
     if type(x) not in (int, float) and (is_stand_in(x) or dims.is_symbolic(x)):
         return x.as_value(dtype) if is_stand_in(x) else ops.constant(x, dtype)
+    if isinstance(x, complex) and not dtype.is_complex and dtype is not DType.BOOL:
+        raise bad_type(f"the complex number {x} cannot become {dtype}")
     return Known(np.array(_number(x)).astype(dtype.numpy))
 
 
@@ -109,7 +117,7 @@ def truth(x: Operand) -> Value:
 
 def widened(x: Value) -> Value:
     """As a float of at least 32 bits, which is what products and long sums are computed in."""
-    return x if x.dtype is DType.F64 else ops.cast(x, DType.F32)
+    return x if x.dtype is DType.F64 or x.dtype.is_complex else ops.cast(x, DType.F32)
 
 
 def in_float32(function: _Function) -> _Function:
@@ -203,7 +211,7 @@ def _fits(x: Operand, dtype: DType) -> bool:
 def unwrapped(rule: Callable[..., Value], *operands: Operand) -> Value:
     """Apply a rule for which it matters that no integer wraps around on its way in."""
     dtype = promoted_type(*operands, 0)
-    fit = dtype.is_float or all(_fits(x, dtype) for x in operands)
+    fit = dtype.is_inexact or all(_fits(x, dtype) for x in operands)
     return ops.cast(rule(*(as_value(x, dtype if fit else DType.I64) for x in operands)), dtype)
 
 
@@ -305,7 +313,7 @@ def not_equal(a: Operand, b: Operand) -> Value:
 
 
 def power(base: Operand, exponent: Operand) -> Value:
-    if promoted_type(base, exponent).is_float:
+    if promoted_type(base, exponent).is_inexact:
         return ops.Pow()(*floats(base, exponent))
     return unwrapped(_integer_power, base, exponent)
 
@@ -335,9 +343,9 @@ def matmul(a: Value, b: Value, transpose_a: bool = False, transpose_b: bool = Fa
         column = matmul(a, expand(b, 1), transpose_a)
         return ops.reshape(column, column.shape[:-1])
     dtype = promoted_type(a, b)
-    if not dtype.is_float:
+    if not dtype.is_inexact:
         return _integer_matmul(a, b, transpose_a, transpose_b)
-    work = DType.F64 if dtype is DType.F64 else DType.F32
+    work = DType.F32 if dtype.is_narrow_float else dtype
     a, b, op = ops.cast(a, work), ops.cast(b, work), ops.Matmul(transpose_a, transpose_b)
     if a.rank > 2 and b.rank == 2 and not transpose_a:
         rows = op(ops.reshape(a, (math.prod(a.shape[:-1]), a.shape[-1])), b)

@@ -15,10 +15,11 @@ _BYTES_PER_COMPILATION = 1 << 30
 
 
 def layouts_of(inputs: Sequence[Array]) -> Layouts:
-    """Small inputs are copied whatever their layout, so it is left out."""
+    """Small inputs are copied whatever their layout, so it is left out. So are complex ones."""
     found: Layouts = ()
     for number, array in enumerate(inputs):
-        if array.nbytes >= recycling.LEAST_BYTES and not array.flags.c_contiguous:
+        is_large = array.nbytes >= recycling.LEAST_BYTES
+        if is_large and not array.flags.c_contiguous and array.dtype.kind != "c":
             layout = memory.layout_of(array)
             found += ((number, layout),) if layout != row_major(array.ndim) else ()
     return found

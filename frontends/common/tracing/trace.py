@@ -315,7 +315,7 @@ class Frame(Builder):
             writer = writer or (frame if state in frame.written else None)
             frame = frame.parent
         is_assigned = frame.differentiates and (writer or state in frame.written)
-        if not is_assigned or not value.dtype.is_float:
+        if not is_assigned or not value.dtype.is_inexact:
             return value
         if (value, self) not in frame._assigned:
             start = frame.bound.get(state) or (frame.parent and frame.parent.read_for_use(state))

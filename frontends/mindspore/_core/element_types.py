@@ -47,13 +47,16 @@ float16 = half = Type("Float16", DType.F16)
 bfloat16 = Type("BFloat16", DType.BF16)
 float32 = single = Type("Float32", DType.F32)
 float64 = double = float_ = Type("Float64", DType.F64)
+complex64 = cfloat = Type("Complex64", DType.C64)
+complex128 = cdouble = Type("Complex128", DType.C128)
 string = Type("String")
 tensor = tensor_type = Type("Tensor")
 
 int_type = (int8, int16, int32, int64)
 uint_type = (uint8, uint16, uint32, uint64)
 float_type = (float16, float32, float64, bfloat16)
-number_type = (*int_type, *uint_type, *float_type)
+complex_type = (complex64, complex128)
+number_type = (*int_type, *uint_type, *float_type, *complex_type)
 
 
 def _named(name: str) -> Type:

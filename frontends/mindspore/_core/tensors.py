@@ -106,7 +106,7 @@ def _operators(
             return _operated(on_floats, operands[::-1] if swap else operands)
         if isinstance(other, tuple | list):
             other = Tensor(other, tensor.dtype if tensor._type.dtype.is_float else None)
-        elif not isinstance(other, BaseTensor | int | float | np.ndarray | np.generic):
+        elif not isinstance(other, BaseTensor | int | float | complex | np.ndarray | np.generic):
             return NotImplemented
         return apply(other, tensor) if swap else apply(tensor, other)
 
@@ -312,8 +312,11 @@ class Tensor(BaseTensor):
     def __float__(self) -> float:
         return float(self._scalar())
 
+    def __complex__(self) -> complex:
+        return complex(self._scalar())
+
     def __index__(self) -> int:
-        if self._type.dtype.is_float or self._type.size != 1:
+        if self._type.dtype.is_inexact or self._type.size != 1:
             raise bad_type(f"a tensor of type {self._type} cannot be used as an integer")
         return int(self)
 
@@ -398,8 +401,10 @@ def _array_of(data: Any, dtype: Any) -> Array:
         array = np.array(data, order="C")
     except ValueError:
         raise bad_value("the rows of a tensor must all have the same length") from None
-    if kind_of(array) not in "biuf":
+    if kind_of(array) not in "biufc":
         raise bad_type(f"a tensor cannot be made from {type(data).__name__} of {array.dtype}")
+    if array.dtype.kind == "c" and dtype is not None and dtype.kind not in "bc":
+        raise bad_type(f"complex numbers would lose their imaginary parts as {dtype}")
     from_python = not isinstance(data, np.ndarray | np.generic)
     untyped_floats = dtype is None and from_python and array.dtype == np.float64
     if untyped_floats and release.is_2("the type of a tensor of Python floats"):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from support.compare import assert_same, interpret, trace
 from support.onnx_runtime import input_shape, run_model, session
-from support.random_graphs import is_tame, random_case
+from support.random_graphs import REAL_TYPES, is_tame, random_case
 from support.random_symbolic import symbolic_case
 
 from gradloom.compiler import ops
@@ -15,7 +15,7 @@ from gradloom.compiler.pipeline import run_passes
 
 ONLY_IN_TRAINING = ("conv_grad_filter", "max_unpool", "sum_unpool", "pick_pool", "tape_push")
 # ONNX Runtime lacks kernels for many ops on the others.
-DTYPES = tuple(dtype for dtype in DType if dtype not in (DType.F64, DType.U64, DType.BF16))
+DTYPES = tuple(dtype for dtype in REAL_TYPES if dtype not in (DType.F64, DType.U64, DType.BF16))
 
 
 @pytest.mark.parametrize("seed", range(200))

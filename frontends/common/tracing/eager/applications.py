@@ -25,7 +25,8 @@ class Application:
         self.results = [shared_type(x.dtype.numpy, x.shape) for x in op.result_types(operands)]
         kind, sizes = op.op_kind, [type.size for type in (*operands, *self.results)]
         self.is_pure = kind.runs_in_a_kernel and not (op.effectful or op.needs_runtime)
-        self.can_wait = self.is_pure and kind is not Kind.SOURCE and all(sizes)
+        is_real = not any(type.dtype.is_complex for type in (*operands, *self.results))
+        self.can_wait = self.is_pure and is_real and kind is not Kind.SOURCE and all(sizes)
         self.numpy_ns = payoff.numpy_ns(op, operands, self.results) if self.can_wait else 0
         self.is_cheap = self.numpy_ns < payoff.WORTH_RECORDING_ONCE_NS
         """Whether to run it at once. That is stricter once it has come again."""

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from support.compare import assert_devices_agree, run_on, trace
-from support.random_graphs import random_case
+from support.random_graphs import REAL_TYPES, random_case
 from support.random_layers import (
     convolution,
     random_convolution,
@@ -26,7 +26,7 @@ SAME = ((1, 1), (1, 1))
 
 @pytest.mark.parametrize("seed", range(25))
 def test_random_graphs(machine, seed):
-    dtypes = [dtype for dtype in DType if dtype is not DType.F16 or machine != "sse4"]
+    dtypes = [dtype for dtype in REAL_TYPES if dtype is not DType.F16 or machine != "sse4"]
     assert_devices_agree(*random_case(f"{machine}{seed}", dtypes=dtypes))
 
 

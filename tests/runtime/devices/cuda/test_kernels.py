@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from support.compare import assert_devices_agree, run_on, trace
-from support.random_graphs import random_case
+from support.random_graphs import REAL_TYPES, random_case
 from support.random_layers import (
     convolution,
     random_convolution,
@@ -29,7 +29,7 @@ def kernels_of(graph):
 
 @pytest.mark.parametrize("seed", range(25))
 def test_random_graphs(cuda, seed):
-    assert_devices_agree(*random_case(f"cuda{seed}", dtypes=list(DType)), device=cuda)
+    assert_devices_agree(*random_case(f"cuda{seed}", dtypes=REAL_TYPES), device=cuda)
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
