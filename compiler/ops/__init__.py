@@ -1,6 +1,11 @@
 """Every op, and helpers that emit common combinations. A file per family."""
 
-from gradloom.compiler.ops import special_functions
+from gradloom.compiler.ops import (
+    decompositions,
+    fourier_transforms,
+    matrix_functions,
+    special_functions,
+)
 from gradloom.compiler.ops.collectives import (
     AllGather,
     AllReduce,
