@@ -4,8 +4,6 @@ import functools
 import math
 from collections.abc import Callable
 
-import numpy as np
-
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value
 from gradloom.frontends.common.arrays import division, logarithms, numeric, trigonometry
@@ -113,7 +111,7 @@ def round_to_decimals(x: Operand, decimals: int = 0) -> Value:
     if decimals == 0 or (decimals > 0 and not x.dtype.is_float):
         return round_to_even(x)
     wide = x if x.dtype.is_float else ops.cast(x, DType.F64)
-    scale = min(10 ** abs(decimals), float(np.finfo(wide.dtype.numpy).max))
+    scale = min(10 ** abs(decimals), float(wide.dtype.finfo.max))
     if decimals < 0:
         return ops.cast(ops.Round()(wide / scale) * scale, x.dtype)
     # A number that the scaling would overflow has no digits there.
@@ -137,7 +135,7 @@ def nan_to_num(
     """By default the infinities become the largest finite numbers."""
     if not x.dtype.is_float:
         return x
-    limit = float(np.finfo(x.dtype.numpy).max)
+    limit = float(x.dtype.finfo.max)
     y = x
     for found, given, usual in ((math.inf, posinf, limit), (-math.inf, neginf, -limit)):
         instead = numeric.as_value(usual if given is None else given, x.dtype)
