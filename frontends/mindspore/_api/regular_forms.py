@@ -18,7 +18,7 @@ def _spelled(text: str, operands: str) -> Iterator[str]:
 
 def _expose(meaning: Meaning, usual: dict[str, str], in_place: bool, texts: dict[str, str]) -> None:
     full = {key: ";".join(_spelled(text, usual.get(key, usual[""]))) for key, text in texts.items()}
-    expose(meaning, simple=True, in_place=in_place, **full)
+    expose(meaning, simple=True, in_place=in_place, updates=0, **full)
 
 
 def unary(meaning: Meaning, *, in_place: bool = False, **texts: str) -> None:

@@ -79,7 +79,8 @@ def simple_operation(function: Callable[..., Value]) -> Callable[..., Tensor]:
         if is_plain and _TENSOR_OR_PLAIN.issuperset(map(type, args)) and not current_frame():
             values = [x._read() if type(x) is Tensor else x for x in args]
             if found := shortcuts.find(values, kwargs):
-                return _operated(found.op, [values[number] for number in found.operands])
+                operands = [values[x] if isinstance(x, int) else x for x in found.operands]
+                return _operated(found.op, operands)
         return apply(*args, **kwargs)
 
     return quickly

@@ -10,8 +10,8 @@ _MOST_REMEMBERED = 256
 
 class Shortcut(NamedTuple):
     op: Op
-    operands: tuple[int, ...]
-    """Their places among the function's arguments."""
+    operands: tuple[int | Value, ...]
+    """A place among the function's arguments, or the value that it makes of a number."""
 
 
 class Shortcuts:
@@ -45,12 +45,11 @@ class Shortcuts:
         nodes = builder.graph.nodes
         if len(nodes) != 1 or nodes[0].outputs != [result] or not nodes[0].inputs:
             return None
-        if any(x not in stand_ins for x in nodes[0].inputs):
-            return None  # A number among the arguments has become an operand.
-        return Shortcut(nodes[0].op, tuple(map(stand_ins.index, nodes[0].inputs)))
+        operands = (stand_ins.index(x) if x in stand_ins else x for x in nodes[0].inputs)
+        return Shortcut(nodes[0].op, tuple(operands))
 
 
 def _key(argument: Any) -> tuple[Any, Any]:
     if isinstance(argument, Value):
         return argument.type.dtype.numpy, argument.type.shape
-    return type(argument), argument
+    return type(argument), argument or str(argument)  # The two zeros are equal as keys.
