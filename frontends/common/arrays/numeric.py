@@ -176,6 +176,10 @@ def vector(extents: Sequence[int]) -> Value:
     return ops.Concat(0)(*(expand(as_value(extent, DType.I64), 0) for extent in extents))
 
 
+def flat(x: Value) -> Value:
+    return ops.reshape(x, (x.type.size,))
+
+
 def expand(x: Value, axis: int) -> Value:
     return ops.reshape(x, (*x.shape[:axis], 1, *x.shape[axis:]))
 
@@ -394,7 +398,7 @@ def shifted(x: Value, axis: int, distance: int, fill: float = 0) -> Value:
     return ops.Concat(axis)(gap, ops.narrow(x, axis, 0, x.shape[axis] - distance))
 
 
-def running(op: ops.Elementwise, x: Value, axis: int, identity: float) -> Value:
+def running(op: Callable[[Value, Value], Value], x: Value, axis: int, identity: float) -> Value:
     """An inclusive scan, in a logarithmic number of whole-tensor steps."""
     distance, reach = 1, x.shape[axis]
     if dims.is_symbolic(reach):
@@ -409,7 +413,7 @@ def running(op: ops.Elementwise, x: Value, axis: int, identity: float) -> Value:
 
 def take_along(x: Value, indices: Value, axis: int) -> Value:
     """As NumPy's `take_along_axis`, except that `indices` may be shorter on the other axes."""
-    return ops.Gather()(ops.reshape(x, (x.type.size,)), flat_positions(x.shape, indices, axis))
+    return ops.Gather()(flat(x), flat_positions(x.shape, indices, axis))
 
 
 def flat_positions(shape: Shape, indices: Value, axis: int) -> Value:

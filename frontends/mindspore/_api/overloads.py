@@ -13,11 +13,19 @@ from gradloom.frontends.common.tracing.base_tensor import BaseTensor
 from gradloom.frontends.mindspore._api.spellings import Spelling
 from gradloom.frontends.mindspore._api.synonyms import HINTS, usual_word
 from gradloom.frontends.mindspore._core import element_types as mstype
+from gradloom.frontends.mindspore._core import release
+
+
+def position_type() -> mstype.Type:
+    """Of the positions that release 2 has widened."""
+    return mstype.int64 if release.is_2("the type of positions") else mstype.int32
+
 
 VOCABULARY: dict[str, Any] = {
     **{name: x for name, x in vars(mstype).items() if isinstance(x, mstype.Type)},
     **{"inf": math.inf, "nan": math.nan, "pi": math.pi, "__builtins__": builtins},
     "__name__": __name__,
+    "position_type": position_type,
 }
 """What the defaults and expressions of a row may name."""
 

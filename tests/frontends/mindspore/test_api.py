@@ -82,7 +82,7 @@ def test_what_is_missing_is_refused_with_its_name_and_line(action, named):
     [
         (lambda: ops.sub(ops.ones(1), 1, alpha=2), "sub: .*'alpha'"),
         (lambda: ops.relu(None), "relu needs a tensor, not NoneType"),
-        (lambda: ops.MatMul()(ops.ones(1)), "MatMul: missing .*'b'"),
+        (lambda: ops.MatMul()(ops.ones(1)), "MatMul: missing .*'mat2'"),
         (lambda: ops.ReduceSum(keep=True), "ReduceSum: .*'keep'"),
         (lambda: nn.BatchNorm2d(1)((ops.ones(1),)), "BatchNorm2d needs a tensor, not tuple"),
     ],

@@ -201,7 +201,7 @@ CASES = [
     (MASKS, lambda x: x[0] == 2, mask(0, 0, 0, 0)),
     (MASKS, lambda x: x.sum(), np.int64(4)),
     (f32(1, nan, inf), lambda x: ops.max(x, 0)[0], np.float32(nan)),
-    (f32(1, nan, inf), lambda x: ops.argmax(x), np.int32(1)),
+    (f32(1, nan, inf), lambda x: ops.argmax(x), np.int64(1)),
     (f32(0, nan, inf), lambda x: ops.norm(x, 0), np.float32(2)),
     (f32(1, nan), lambda x: ops.isclose(x, x, equal_nan=True), mask(1, 1)),
     (f32(8, 2**29, 2**-13), lambda x: ops.log2(x).floor(), f32(3, 29, -13)),

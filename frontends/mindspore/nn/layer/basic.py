@@ -16,8 +16,7 @@ from gradloom.frontends.mindspore.nn.layer._base import stateless_layer, weight_
 from gradloom.frontends.mindspore.nn.layer.activation import _activation
 from gradloom.frontends.mindspore.ops import function as F
 from gradloom.frontends.mindspore.ops import operations as P
-from gradloom.frontends.mindspore.ops.function import array_func, nn_func, reduce_func
-from gradloom.frontends.mindspore.ops.function.clip_func import _clipped_by_norm
+from gradloom.frontends.mindspore.ops.function import array_func, nn_func
 from gradloom.frontends.mindspore.ops.operations.math_ops import MatMul as _MatMul
 from gradloom.frontends.mindspore.ops.operations.nn_ops import BiasAdd
 from gradloom.frontends.mindspore.parallel._strategies import strategy_of
@@ -214,29 +213,6 @@ def OneHot(
 
 
 @stateless_layer
-def ClipByNorm(x: Tensor, clip_norm: Any, *, axis: Any = None) -> Tensor:
-    return _clipped_by_norm(x, clip_norm, axis)
-
-
-@stateless_layer
-def Norm(x: Tensor, *, axis: Any = (), keep_dims: bool = False) -> Tensor:
-    return reduce_func._vector_norm(x, 2, axis, keep_dims)
-
-
-@stateless_layer
-def Moments(x: Tensor, *, axis: Any = None, keep_dims: bool = False) -> tuple[Tensor, Tensor]:
-    return F.mean(x, axis, keep_dims), F.var(x, axis, 0, keep_dims)
-
-
-@stateless_layer
-def MatMul(
-    a: Tensor, b: Tensor, *, transpose_x1: bool = False, transpose_x2: bool = False
-) -> Tensor:
-    a = F.swapaxes(a, -1, -2) if transpose_x1 else a
-    return F.matmul(a, F.swapaxes(b, -1, -2) if transpose_x2 else b)
-
-
-@stateless_layer
 def ResizeBilinear(
     x: Tensor,
     size: Any = None,
@@ -289,11 +265,6 @@ def Roll(x: Tensor, *, shift: Any, axis: Any) -> Tensor:
 def Range(*, start: Any, limit: Any = None, delta: Any = 1) -> Tensor:
     values = F.arange(start, limit, delta)
     return F.cast(values, mstype.int32) if values.dtype is mstype.int64 else values
-
-
-@stateless_layer
-def ReduceLogSumExp(x: Tensor, *, axis: Any, keep_dims: bool = False) -> Tensor:
-    return F.logsumexp(x, axis, keep_dims)
 
 
 @stateless_layer

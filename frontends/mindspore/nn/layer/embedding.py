@@ -4,7 +4,7 @@ from typing import Any
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common.arrays import indexing
+from gradloom.frontends.common.arrays import indexing, norms
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing.trace import on_host
 from gradloom.frontends.mindspore._core import checks
@@ -15,7 +15,6 @@ from gradloom.frontends.mindspore._core.tensors import Tensor, operation
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.layer._base import parameter
 from gradloom.frontends.mindspore.ops import operations as P
-from gradloom.frontends.mindspore.ops.function.clip_func import _clipped_by_norm
 from gradloom.frontends.mindspore.parallel._strategies import sharded_lookup
 
 
@@ -99,7 +98,7 @@ class EmbeddingLookup(Cell):
             rows = sharded_lookup(self, lookup, self.embedding_table, indices)
         if self.max_norm is None:
             return rows
-        return _clipped_by_norm(rows, self.max_norm, -1)
+        return operation(norms.limit_length)(rows, self.max_norm, (-1,))
 
 
 publish(globals())
