@@ -90,7 +90,10 @@ def _body(overload: Overload) -> Iterator[str]:
     if "result" in overload.expressions:
         yield f"result = {ast.unparse(overload.expressions['result'])}"
     yield from (endings[name] for name in untaken if name in endings)
-    yield f"return _store({first}, result)" if spelling.is_in_place else "return result"
+    if spelling.is_in_place:
+        # A primitive gives a plain tensor, even for a parameter. A method gives its own tensor.
+        yield f"{'' if spelling.namespace == 'ops' else 'result = '}_store({first}, result)"
+    yield "return result"
 
 
 @cache
