@@ -13,6 +13,12 @@ from gradloom.frontends.mindspore._core.element_types import *
 from gradloom.frontends.mindspore._core.extent_limits import Symbol
 from gradloom.frontends.mindspore._core.parameters import Parameter, ParameterTuple
 from gradloom.frontends.mindspore._core.run_context import *
+from gradloom.frontends.mindspore._core.sparse_tensors import (
+    COOTensor,
+    CSRTensor,
+    RowTensor,
+    SparseTensor,
+)
 from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.common import dtype
 from gradloom.frontends.mindspore.common.api import (

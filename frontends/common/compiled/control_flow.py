@@ -21,7 +21,7 @@ from gradloom.frontends.common.tracing.base_tensor import BaseTensor, is_plain_t
 from gradloom.frontends.common.tracing.gradients import tracing_frame
 from gradloom.frontends.common.tracing.known import Known
 from gradloom.frontends.common.tracing.merges import FRESH, Choice
-from gradloom.frontends.common.tracing.trace import Frame, current_frame, give_up_regions
+from gradloom.frontends.common.tracing.trace import Frame, Strategy, current_frame, give_up_regions
 from gradloom.runtime import State
 
 RETURNED, RESULT = "_gl_returned", "_gl_result"
@@ -366,6 +366,20 @@ def choose(
             branch.switch({name: value})
             (value,) = branch.merge({name: second()})
     return value
+
+
+def while_loop(test: Callable[[Any], Any], body: Callable[[Any], Any], state: Any) -> Any:
+    """`while test(state): state = body(state)`, for loops whose source is not the script's."""
+    frame = current_frame()
+    if not (frame and frame.trace.strategy is Strategy.REGIONS):
+        while test(state):
+            state = body(state)
+        return state
+    with TracedLoop(["state"]) as loop:
+        loop._roots = test, body
+        while loop.proceeds(test(state), {"state": state}):
+            state = body(loop.variables[0] if loop.symbolic else state)
+    return loop.variables[0] if loop.symbolic else state
 
 
 def _alike(item: Any) -> Any:

@@ -180,7 +180,7 @@ def _argument(number: int) -> Maker:
 def _is_record(item: Any) -> bool:
     """Whether it is no more than its attributes."""
     kind: Any = type(item)
-    if kind is SimpleNamespace or kind is Namespace:
+    if kind is SimpleNamespace or kind is Namespace or issubclass(kind, trees.Record):
         return True
     origins = understood.origins_of_class(kind)
     is_plain = understood.is_users(kind) and understood.Origin.GRADLOOM not in origins

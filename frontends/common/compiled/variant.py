@@ -37,7 +37,8 @@ def is_argument_leaf(item: Any) -> bool:
 
 def _is_argument_record(item: Any) -> bool:
     """A batch is often a new dataclass on every call. Other objects are known by identity."""
-    return trees.is_dataclass(item) and not trees.slot_names(type(item))
+    is_plain = trees.is_dataclass(item) and not trees.slot_names(type(item))
+    return is_plain or isinstance(item, trees.Record)
 
 
 class Arguments:

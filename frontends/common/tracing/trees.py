@@ -34,6 +34,10 @@ class _Same:
         return id(self.item)
 
 
+class Record:
+    """A frontend's object that is no more than its attributes, as a dataclass is."""
+
+
 def is_dataclass(item: Any) -> bool:
     return hasattr(type(item), "__dataclass_fields__")
 

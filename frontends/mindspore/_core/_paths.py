@@ -21,7 +21,8 @@ _GROUPS = {
     "nn.layer": "nn.layer.math nn.layer.padding nn.layer.lstm",
     "ops.composite": "ops.composite.clip_ops ops.composite.math_ops",
     "ops.operations": """
-        ops.operations.random_ops ops.operations.other_ops ops.operations.control_ops
+        ops.operations.random_ops ops.operations.other_ops ops.operations._csr_ops
+        ops.operations.sparse_ops
     """,
     "profiler": "profiler.profiling",
     "train.amp": "amp",

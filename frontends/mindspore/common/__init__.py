@@ -4,8 +4,14 @@
 from gradloom.frontends.mindspore._core.element_types import *
 from gradloom.frontends.mindspore._core.exports import refuse_others
 from gradloom.frontends.mindspore._core.parameters import Parameter, ParameterTuple
+from gradloom.frontends.mindspore._core.sparse_tensors import (
+    COOTensor,
+    CSRTensor,
+    RowTensor,
+    SparseTensor,
+)
 from gradloom.frontends.mindspore._core.tensors import Tensor
-from gradloom.frontends.mindspore.common import dtype, initializer, parameter, tensor
+from gradloom.frontends.mindspore.common import dtype, initializer, parameter, sparse_tensor, tensor
 from gradloom.frontends.mindspore.common.api import jit, jit_class, ms_class, ms_function
 from gradloom.frontends.mindspore.common.seed import get_seed, set_seed
 

@@ -73,7 +73,8 @@ class Primitive:
         return self
 
     def __repr__(self) -> str:
-        shown = ", ".join(f"{name}={vars(self)[name]}" for name in self._attributes.parameters)
+        names = (name for name in vars(self) if name != "name" and name[0] != "_")
+        shown = ", ".join(f"{name}={vars(self)[name]}" for name in names)
         return f"Prim[{self.name}]<{shown}>"
 
 

@@ -167,7 +167,7 @@ def _reduction(primitive: Any, args: Sequence[Any]) -> Axes | None:
 
 
 def _gather(primitive: Any, args: Sequence[Any]) -> Axes | None:
-    if not _have_axes(args, 1, 0):
+    if not _have_axes(args, 1, 0) or getattr(primitive, "batch_dims", None):
         return None
     letters, has_axis = iter(ascii_letters), primitive.name != "EmbeddingLookup" and args[2:]
     table, indices = (_take(letters, x.ndim) for x in args[:2])

@@ -22,6 +22,7 @@ class MindSpore:
         self.ms = importlib.import_module("mindspore")
         self.names = {x: getattr(self.ms, x) for x in TYPES.split() if hasattr(self.ms, x)}
         self.names |= {"ops": self.ms.ops, "nn": self.ms.nn, "Tensor": self.ms.Tensor}
+        self.names |= {"COOTensor": self.ms.COOTensor, "CSRTensor": self.ms.CSRTensor}
         for module in ("numpy", "mint", "scipy.linalg"):
             importlib.import_module(f"mindspore.{module}")
         self.names |= {"numpy": self.ms.numpy, "mint": self.ms.mint, "scipy": self.ms.scipy}
@@ -85,6 +86,8 @@ def makers(tensor):
 
 
 def leaves(tree):
+    if hasattr(type(tree), "to_tuple"):  # A sparse tensor, whose shape comes last.
+        return list(tree.to_tuple()[:-1])
     if isinstance(tree, tuple | list):
         return [leaf for part in tree for leaf in leaves(part)]
     return [] if tree is None else [tree]
@@ -111,6 +114,7 @@ class Call:
         names = self.framework.names | makers(tensor) | {"np": np, "inf": np.inf, "nan": np.nan}
         if dry:
             anything = Anything()
+            names |= dict.fromkeys(["COOTensor", "CSRTensor"], anything)
             names |= dict.fromkeys(["ops", "nn", "numpy", "mint", "scipy", "Tensor"], anything)
         return eval(self._code, names | {"parameter": parameter})
 

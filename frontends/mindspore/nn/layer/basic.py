@@ -200,19 +200,6 @@ def ReplicationPad2d(x: Tensor, *, padding: Any) -> Tensor:
 
 
 @stateless_layer
-def OneHot(
-    indices: Tensor,
-    *,
-    axis: int = -1,
-    depth: int = 1,
-    on_value: Any = 1.0,
-    off_value: Any = 0.0,
-    dtype: Any = mstype.float32,
-) -> Tensor:
-    return F.one_hot(indices, depth, F.cast(on_value, dtype), F.cast(off_value, dtype), axis)
-
-
-@stateless_layer
 def ResizeBilinear(
     x: Tensor,
     size: Any = None,

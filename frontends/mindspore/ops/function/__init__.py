@@ -19,6 +19,9 @@ from gradloom.frontends.mindspore.ops.function.reduce_func import *
 from gradloom.frontends.mindspore.ops.function.rnn_func import *
 from gradloom.frontends.mindspore.ops.function.state_func import *
 
+# isort: split
+from gradloom.frontends.mindspore.ops.function.python_func import *
+
 _binder.offer(globals(), "ops", functions=_binder.inner_function)
 
 if _TYPE_CHECKING:

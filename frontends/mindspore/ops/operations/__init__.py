@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING as _TYPE_CHECKING
 from gradloom.frontends.mindspore._api import binder as _binder
 from gradloom.frontends.mindspore.ops.operations.array_ops import *
 from gradloom.frontends.mindspore.ops.operations.comm_ops import *
+from gradloom.frontends.mindspore.ops.operations.control_ops import *
 from gradloom.frontends.mindspore.ops.operations.debug_ops import *
 from gradloom.frontends.mindspore.ops.operations.math_ops import *
 from gradloom.frontends.mindspore.ops.operations.nn_ops import *

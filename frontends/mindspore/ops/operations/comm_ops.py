@@ -13,7 +13,7 @@ from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore._core.tensors import Tensor, wrap
 from gradloom.frontends.mindspore.communication.management import _group, get_group_size
 from gradloom.frontends.mindspore.ops import function as F
-from gradloom.frontends.mindspore.ops.primitive import _primitive
+from gradloom.frontends.mindspore.ops.primitive import Primitive
 
 
 class ReduceOp:
@@ -36,44 +36,66 @@ def _apply(op: ops.Collective, x: Tensor) -> Tensor:
         return wrap(emit(x._read()))
 
 
-@_primitive
-def AllReduce(
-    x: Tensor, *, op: str = ReduceOp.SUM, group: str | None = None, fusion: int = 0
-) -> Tensor:
-    """Scripts set `fusion` through `add_prim_attr`."""
-    number = checks.whole("fusion", fusion, 0)
-    return _apply(ops.AllReduce(**_group(group), reduction=_reduction(op), fusion=number), x)
+class _Collective(Primitive):
+    def __init__(self, group: str | None = None) -> None:
+        super().__init__()
+        self.group = group
 
 
-@_primitive
-def AllGather(x: Tensor, *, group: str | None = None) -> Tensor:
-    return _apply(ops.AllGather(**_group(group)), x)
+class AllReduce(_Collective):
+    def __init__(self, op: str = ReduceOp.SUM, group: str | None = None, fusion: int = 0) -> None:
+        """Scripts set `fusion` through `add_prim_attr`."""
+        super().__init__(group)
+        self.op, self.fusion = op, fusion
+
+    def __call__(self, x: Tensor) -> Tensor:
+        reduction, number = _reduction(self.op), checks.whole("fusion", self.fusion, 0)
+        return _apply(ops.AllReduce(**_group(self.group), reduction=reduction, fusion=number), x)
 
 
-@_primitive
-def ReduceScatter(x: Tensor, *, op: str = ReduceOp.SUM, group: str | None = None) -> Tensor:
-    return _apply(ops.ReduceScatter(**_group(group), reduction=_reduction(op)), x)
+class AllGather(_Collective):
+    def __call__(self, x: Tensor) -> Tensor:
+        return _apply(ops.AllGather(**_group(self.group)), x)
 
 
-@_primitive
-def Broadcast(tensors: Any, *, root_rank: int, group: str | None = None) -> tuple[Tensor, ...]:
-    if not isinstance(tensors, tuple | list):
-        raise bad_type(f"Broadcast needs a tuple of tensors, not {type(tensors).__name__}")
-    if checks.whole("root_rank", root_rank, 0) >= get_group_size(group):
-        raise bad_value(f"'root_rank' is {root_rank}, in a group of {get_group_size(group)}")
-    return tuple(_apply(ops.BroadcastFrom(**_group(group), root=root_rank), x) for x in tensors)
+class ReduceScatter(_Collective):
+    def __init__(self, op: str = ReduceOp.SUM, group: str | None = None) -> None:
+        super().__init__(group)
+        self.op = op
+
+    def __call__(self, x: Tensor) -> Tensor:
+        return _apply(ops.ReduceScatter(**_group(self.group), reduction=_reduction(self.op)), x)
 
 
-@_primitive
-def AlltoAll(
-    x: Tensor, *, split_count: int, split_dim: int, concat_dim: int, group: str | None = None
-) -> Tensor:
-    if split_count != get_group_size(group):
-        raise bad_value(f"'split_count' is {split_count}, in a group of {get_group_size(group)}")
-    if x.shape[split_dim] % split_count:
-        raise bad_value(f"axis {split_dim} of {x._type} does not split into {split_count} parts")
-    parts = F.stack(F.chunk(x, split_count, split_dim))
-    return F.concat(F.unstack(_apply(ops.AllToAll(**_group(group)), parts)), concat_dim)
+class Broadcast(_Collective):
+    def __init__(self, root_rank: int, group: str | None = None) -> None:
+        super().__init__(group)
+        self.root_rank = root_rank
+
+    def __call__(self, tensors: Any) -> tuple[Tensor, ...]:
+        if not isinstance(tensors, tuple | list):
+            raise bad_type(f"Broadcast needs a tuple of tensors, not {type(tensors).__name__}")
+        root, ranks = checks.whole("root_rank", self.root_rank, 0), get_group_size(self.group)
+        if root >= ranks:
+            raise bad_value(f"'root_rank' is {root}, in a group of {ranks}")
+        return tuple(_apply(ops.BroadcastFrom(**_group(self.group), root=root), x) for x in tensors)
+
+
+class AlltoAll(_Collective):
+    def __init__(
+        self, split_count: int, split_dim: int, concat_dim: int, group: str | None = None
+    ) -> None:
+        super().__init__(group)
+        self.split_count, self.split_dim, self.concat_dim = split_count, split_dim, concat_dim
+
+    def __call__(self, x: Tensor) -> Tensor:
+        count, axis, ranks = self.split_count, self.split_dim, get_group_size(self.group)
+        if count != ranks:
+            raise bad_value(f"'split_count' is {count}, in a group of {ranks}")
+        if x.shape[axis] % count:
+            raise bad_value(f"axis {axis} of {x._type} does not split into {count} parts")
+        parts = _apply(ops.AllToAll(**_group(self.group)), F.stack(F.chunk(x, count, axis)))
+        return F.concat(F.unstack(parts), self.concat_dim)
 
 
 publish(globals())

@@ -3,6 +3,7 @@
 import mindspore as ms
 import numpy as np
 import pytest
+import scipy.sparse
 from support.samples import sample_calls, sample_table
 
 from gradloom.frontends.mindspore._api.spellings import SPELLINGS
@@ -24,13 +25,22 @@ def decoded(items):
     return arrays
 
 
+def coo_array(indices, values, shape):
+    return scipy.sparse.coo_array((values, indices.T), shape)
+
+
+def csr_array(indptr, indices, values, shape):
+    return scipy.sparse.csr_array((values, indices, indptr), shape)
+
+
 def expectation(sample, call):
     """The values, their gradients if those are recorded, and whether the types are this call's."""
     if "_expect" in sample.options:
         names = GRADLOOM.names | sample_calls.makers(np.asarray)
         names |= {"np": np, "inf": np.inf, "nan": np.nan, "parameter": lambda x: x}
+        names |= {"COOTensor": coo_array, "CSRTensor": csr_array}
         names |= {name: eval(text, names) for name, text in sample.arguments.items()}
-        results = eval(sample.options["_expect"], names | {"scipy": __import__("scipy")})
+        results = eval(sample.options["_expect"], names | {"scipy": scipy})
         return list(map(np.asarray, sample_calls.leaves(results))), None, False
     records = sample_table.records_of(sample.family)
     assert call in records, f"{call} has not been recorded"
