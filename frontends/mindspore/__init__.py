@@ -4,10 +4,10 @@
 import importlib
 from typing import Any
 
-from gradloom.frontends.common.script.location import missing_name
 from gradloom.frontends.common.tracing.base_tensor import is_tensor
 from gradloom.frontends.mindspore import common, communication, context, nn, ops, train
 from gradloom.frontends.mindspore._core import release as _release
+from gradloom.frontends.mindspore._core import stand_ins as _stand_ins
 from gradloom.frontends.mindspore._core._paths import MOVED as _MOVED
 from gradloom.frontends.mindspore._core.element_types import *
 from gradloom.frontends.mindspore._core.extent_limits import Symbol
@@ -20,6 +20,12 @@ from gradloom.frontends.mindspore._core.sparse_tensors import (
     SparseTensor,
 )
 from gradloom.frontends.mindspore._core.tensors import Tensor
+from gradloom.frontends.mindspore._hints import (
+    ms_memory_recycle,
+    no_inline,
+    set_deterministic,
+    set_recursion_limit,
+)
 from gradloom.frontends.mindspore.common import dtype
 from gradloom.frontends.mindspore.common.api import (
     JitConfig,
@@ -47,6 +53,8 @@ from gradloom.frontends.mindspore.train.summary import SummaryRecord
 
 tensor, from_numpy, manual_seed = Tensor, Tensor.from_numpy, set_seed
 
+_absent_module, _original_name = _stand_ins.absent_module, _stand_ins.original_name
+
 _release.choose_from_program()
 
 
@@ -58,4 +66,4 @@ def __getattr__(name: str) -> Any:
         return getattr(dtype, {"bool": "bool_", "int": "int32", "float": "float32"}[name])
     if name in ("compression", "dataset", "experimental", "log", "mint", "numpy", "scipy"):
         return importlib.import_module(f"{__name__}.{name}")
-    raise missing_name(__name__, name)
+    return _original_name(".", name)

@@ -2,11 +2,13 @@
 
 import math
 import operator
+import re
 from collections.abc import Callable
 from typing import Any
 
 from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core.exports import refuse_others
 
 EQ, NE, LT, LE, GT, GE = (getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge"))
@@ -71,12 +73,49 @@ def check_string(
     return checks.choice(arg_name, value, valid_values)
 
 
+def check_int(value: Any, limit: int, rel: Any, name: str = "value", prim_name: Any = None) -> Any:
+    return check_number(name, check_is_int(value, name), limit, rel)
+
+
+def check_equal_int(value: Any, limit: int, name: str = "value", prim_name: Any = None) -> Any:
+    return check_int(value, limit, EQ, name)
+
+
+def check(
+    name: str, value: Any, limit_name: str, limit: Any, rel: Any = EQ, *prim_name_and_error: Any
+) -> Any:
+    return check_number(name, value, limit, rel)
+
+
+check_is_float = _by_value_first(lambda name, value: check_value_type(name, value, float))
+
+
+def check_is_number(value: Any, kind: type, name: str = "value", prim_name: Any = None) -> Any:
+    return check_value_type(name, value, kind)
+
+
+def check_subclass(name: str, dtype: Any, valid_types: Any, *prim_name_and_note: Any) -> None:
+    kinds = valid_types if isinstance(valid_types, tuple | list) else (valid_types,)
+    if not any(dtype is kind or kind is mstype.tensor_type for kind in kinds):
+        raise bad_type(f"'{name}' must be of type {' or '.join(map(str, kinds))}, not {dtype}")
+
+
+check_type_name = check_tensor_dtype_valid = check_subclass
+
+
+def triple(value: Any) -> tuple[int, ...]:
+    items = tuple(value) if isinstance(value, tuple | list) else (value,) * 3
+    if len(items) != 3:
+        raise bad_value(f"expected one integer or three, not {value!r}")
+    return tuple(checks.whole("value", item) for item in items)
+
+
 def twice(value: Any) -> tuple[int, int]:
     return checks.pair("value", value)
 
 
 Validator = type(
-    "Validator", (), {k: staticmethod(v) for k, v in globals().items() if k.startswith("check_")}
+    "Validator", (), {k: staticmethod(v) for k, v in globals().items() if re.match("check(_|$)", k)}
 )
 
 __getattr__ = refuse_others(__name__)

@@ -59,7 +59,8 @@ class _Aliases:
     """An import finder and loader. An alias and its target are one module object.
 
     A frontend's `_MOVED` table gives the modules of the original that have no file here, each with
-    the module that holds its names.
+    the module that holds its names. Its `_absent_module` and `_original_name`, if it has them,
+    give the original's other modules and names.
     """
 
     def find_spec(
@@ -76,7 +77,9 @@ class _Aliases:
         except ModuleNotFoundError:
             found = None
         if found is None:
-            return None
+            absent = getattr(importlib.import_module(frontend), "_absent_module", None)
+            stand_in = absent and absent(rest)
+            return stand_in and ModuleSpec(name, self, loader_state=stand_in)  # type: ignore[arg-type]
         return ModuleSpec(name, self, loader_state=(real, moved), is_package=True)  # type: ignore[arg-type]
 
     def create_module(self, spec: ModuleSpec) -> None:
@@ -84,14 +87,23 @@ class _Aliases:
 
     def exec_module(self, module: ModuleType) -> None:
         assert module.__spec__
+        if isinstance(module.__spec__.loader_state, ModuleType):
+            sys.modules[module.__name__] = module.__spec__.loader_state
+            return
         real, moved = module.__spec__.loader_state
         target = importlib.import_module(real)
+        root, _, rest = module.__name__.partition(".")
+        other = getattr(sys.modules[_FRONTENDS[root]], "_original_name", None)
         if moved:
             module.__class__ = type(target)  # Scripts call some modules as functions.
             public = [name for name in vars(target) if not name.startswith("_")]
             vars(module)["__all__"] = getattr(target, "__all__", public)
-            vars(module)["__getattr__"] = lambda name: getattr(target, name)
+            vars(module)["__getattr__"] = lambda name: (
+                getattr(target, name) if not other or hasattr(target, name) else other(rest, name)
+            )
         else:
+            if other:
+                vars(target).setdefault("__getattr__", lambda name: other(rest, name))
             # Only a package can have moved modules under it.
             vars(target).setdefault("__path__", [])
             sys.modules[module.__name__] = target

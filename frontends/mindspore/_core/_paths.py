@@ -1,6 +1,9 @@
 """MindSpore's modules that have no file here, each with the module that holds its names."""
 
+FRONTEND = "gradloom.frontends.mindspore"
+
 _GROUPS = {
+    "_hints": "_extends _extends.utils ops._primitive_cache",
     "compression.common": "compression.common.constant",
     "compression.quant.qat": "compression.quant.quantizer",
     "compression.quant.quant_utils": "train.quant.quant_utils",

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 
 from gradloom.compiler.ir import DType
-from gradloom.frontends.common.script.location import bad_type, missing_name
+from gradloom.frontends.common.script.location import bad_type
 from gradloom.frontends.mindspore._core.exports import defined_in
+from gradloom.frontends.mindspore._core.stand_ins import original_name
 
 
 class Type:
@@ -111,4 +112,4 @@ __all__ = [name for name in defined_in(globals()) if name != "tensor"]
 
 
 def __getattr__(name: str) -> Any:
-    raise missing_name(__name__, name)
+    return original_name("common.dtype", name)

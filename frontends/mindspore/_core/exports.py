@@ -5,10 +5,10 @@ from collections.abc import Callable, Collection, Iterable
 from types import FunctionType, ModuleType
 from typing import Any
 
-from gradloom.frontends.common.script.location import missing_name
+from gradloom.frontends.mindspore._core._paths import FRONTEND as FRONTEND
 from gradloom.frontends.mindspore._core._paths import MOVED
+from gradloom.frontends.mindspore._core.stand_ins import original_name
 
-FRONTEND = "gradloom.frontends.mindspore"
 _BUILDERS: dict[str, tuple[Collection[str], Callable[[str], Any]]] = {}
 """By module, the names that rows give it, and what builds them."""
 
@@ -47,7 +47,7 @@ def stand_for(core: ModuleType, namespace: dict[str, Any]) -> None:
 
 
 def refuse_others(module: str) -> Callable[[str], Any]:
-    """For a module's `__getattr__`: an error that names what is missing and the script's line."""
+    """For a module's `__getattr__`: what the original has there, or an error that names it."""
 
     def refuse(name: str) -> Any:
         if home := MOVED.get(f"{module}.{name}".removeprefix(f"{FRONTEND}.")):
@@ -57,7 +57,7 @@ def refuse_others(module: str) -> Callable[[str], Any]:
         while package := package.rpartition(".")[0]:
             if package in _BUILDERS and name in _BUILDERS[package][0]:
                 return _BUILDERS[package][1](name)
-        raise missing_name(module, name)
+        return original_name(module.removeprefix(FRONTEND)[1:] or ".", name)
 
     return refuse
 

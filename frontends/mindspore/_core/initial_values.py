@@ -208,6 +208,41 @@ class Identity(Initializer):
         return np.eye(shape[0], shape[1])
 
 
+@_register()
+class Dirac(Initializer):
+    """A filter that passes each group's channels through."""
+
+    def __init__(self, groups: int = 1) -> None:
+        self.groups = checks.whole("groups", groups)
+
+    def _draw(self, shape: Shape) -> Array:
+        if len(shape) not in (3, 4, 5) or shape[0] % self.groups:
+            raise bad_value(
+                f"Dirac needs a filter of {self.groups} groups, not shape {list(shape)}"
+            )
+        filters = np.zeros(shape)
+        passing = np.tile(np.eye(shape[0] // self.groups, shape[1]), (self.groups, 1))
+        centre: Any = (..., *(extent // 2 for extent in shape[2:]))
+        filters[centre] = passing
+        return filters
+
+
+@_register()
+class Sparse(Initializer):
+    """Normal, but for that share of each column, which is zero."""
+
+    def __init__(self, sparsity: float, sigma: float = 0.01) -> None:
+        self.sparsity, self.sigma = checks.number("sparsity", sparsity, 0, 1), sigma
+
+    def _draw(self, shape: Shape) -> Array:
+        if len(shape) != 2:
+            raise bad_value(f"Sparse needs two axes, not shape {list(shape)}")
+        ranks = np.argsort(draw.uniform(shape, 1), 0)
+        return np.where(
+            ranks < math.ceil(self.sparsity * shape[0]), 0, draw.normal(shape, self.sigma)
+        )
+
+
 def _names_a_rule(text: str) -> bool:
     return text.lower() in _BY_NAME
 
@@ -241,7 +276,7 @@ def _draws_rows_alike(rule: Initializer) -> bool:
     if isinstance(rule, Constant) and np.ndim(rule.value):
         return False
     is_built_in = type(rule).__module__ == Initializer.__module__
-    return is_built_in and not isinstance(rule, Orthogonal | Identity)
+    return is_built_in and not isinstance(rule, Orthogonal | Identity | Sparse)
 
 
 def _pieces(rule: Initializer, wanted: TensorType) -> Pieces:

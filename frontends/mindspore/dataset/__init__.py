@@ -7,4 +7,4 @@ from gradloom.frontends.mindspore.dataset.engine import samplers
 __all__ = ["config", "engine", "samplers", "transforms", "vision"]
 __all__ += engine.__all__
 
-__getattr__ = refused.sources
+__getattr__ = refused.sources(__name__)

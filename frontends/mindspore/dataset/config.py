@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.frontends.common.script.location import missing_name
+from gradloom.frontends.mindspore._core.stand_ins import original_name
 from gradloom.frontends.mindspore.dataset import arguments
 from gradloom.runtime.data import draws
 from gradloom.runtime.data.parallel import Workers
@@ -92,7 +92,7 @@ def workers(count: int | None, *, user_code: bool, processes: bool = False) -> W
 def __getattr__(name: str) -> Any:
     verb, _, setting = name.partition("_")
     if verb not in ("get", "set") or setting not in _TUNING:
-        raise missing_name("mindspore.dataset.config", name)
+        return original_name("dataset.core.config", name)
 
     def remember(*values: Any, **named: Any) -> None:
         settings.tuning[setting] = [*values, *named.values()][0]

@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any, NoReturn
 
-from gradloom.frontends.common.script.location import missing_name, unsupported
+from gradloom.frontends.common.script.location import unsupported
+from gradloom.frontends.mindspore._core.exports import refuse_others
 
 _FORMATS = {
     "MindDataset": "MindRecord files",
@@ -20,12 +22,12 @@ _FORMATS = {
 }
 
 
-def _refusing(module: str, names: str) -> Callable[[str], Any]:
+def _refusing(module: str, names: str, home: str) -> Callable[[str], Any]:
     """A module's `__getattr__`, given a pattern for the names to refuse."""
 
     def look_up(name: str) -> Any:
         if not re.fullmatch(names, name):
-            raise missing_name(module, name)
+            return refuse_others(home)(name)
         reads = f" (reading {_FORMATS[name]})" if name in _FORMATS else ""
 
         def refuse(*args: Any, **kwargs: Any) -> NoReturn:
@@ -36,10 +38,11 @@ def _refusing(module: str, names: str) -> Callable[[str], Any]:
     return look_up
 
 
-sources = _refusing(
-    "mindspore.dataset", r"[A-Z]\w*Dataset|DatasetCache|GraphData|Schema|(de)?serialize"
+sources = partial(
+    _refusing, "mindspore.dataset", r"[A-Z]\w*Dataset|DatasetCache|GraphData|Schema|(de)?serialize"
 )
-image_transforms = _refusing(
+image_transforms = partial(
+    _refusing,
     "mindspore.dataset.vision",
     r"\w+WithBBox|SoftDvpp\w+|AutoAugment|BoundingBoxAugment|ConvertColor|Erase|LinearTransformation|MixUp"
     r"|PadToSize|RandomLighting|SlicePatches",

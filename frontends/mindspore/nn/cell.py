@@ -44,6 +44,11 @@ def _home_of(cell: Cell, value: Any) -> Any:
     return _attributes(cell)
 
 
+def _is_new_data(value: Any) -> bool:
+    """Whether it goes into a parameter that is set to it. In a step, `self.count = 0` resets."""
+    return type(value) is Tensor or (type(value) in (int, float) and current_frame() is not None)
+
+
 def _trace_outside(cell: Cell) -> Trace | None:
     """The running trace, unless it made the cell itself."""
     frame = current_frame()
@@ -124,7 +129,7 @@ class Cell(SelfGuarding):
         if "_params" not in attributes:
             if isinstance(value, Cell | Parameter):
                 raise bad_usage(f"{type(self).__name__} must call super().__init__() first")
-        elif name in attributes["_params"] and type(value) is Tensor:
+        elif name in attributes["_params"] and _is_new_data(value):
             attributes["_params"][name].assign_value(value)
             return
         elif trace := _trace_outside(self):

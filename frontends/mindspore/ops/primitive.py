@@ -12,7 +12,14 @@ from gradloom.frontends.mindspore._api.spellings import SPELLINGS
 from gradloom.frontends.mindspore._core.view_functions import as_view
 from gradloom.frontends.mindspore.parallel._strategies import sharded
 
-__all__ = ["Primitive", "PrimitiveWithInfer", "constexpr", "prim_attr_register"]
+__all__ = [
+    "Primitive",
+    "PrimitiveWithCheck",
+    "PrimitiveWithInfer",
+    "constexpr",
+    "prim_arg_register",
+    "prim_attr_register",
+]
 
 _OTHER_KEYWORDS = {
     "ksize": "kernel_size",
@@ -59,6 +66,9 @@ class Primitive:
         setattr(self, name, value)
         return self
 
+    def init_prim_io_names(self, inputs: list[str], outputs: list[str]) -> None:
+        self.input_names, self.output_names = inputs, outputs
+
     def shard(self, in_strategy: Any = None, out_strategy: Any = None) -> Self:
         """It is checked when a graph is sharded. The result lies as its readers need it."""
         return self.add_prim_attr("strategy", in_strategy)
@@ -78,7 +88,7 @@ class Primitive:
         return f"Prim[{self.name}]<{shown}>"
 
 
-PrimitiveWithInfer = Primitive
+PrimitiveWithInfer = PrimitiveWithCheck = Primitive
 
 
 def _primitive(function: Callable[..., Any], name: str = "", module: str = "") -> type[Primitive]:
@@ -130,9 +140,15 @@ def prim_attr_register(fn: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(fn)
     def initialize(self: Primitive, *args: Any, **kwargs: Any) -> None:
         Primitive.__init__(self)
+        bound = inspect.signature(fn).bind(self, *args, **kwargs)
+        bound.apply_defaults()
+        vars(self).update(list(bound.arguments.items())[1:])
         fn(self, *args, **kwargs)
 
     return initialize
+
+
+prim_arg_register = prim_attr_register
 
 
 def constexpr(fn: Callable[..., Any] | None = None, **options: Any) -> Any:

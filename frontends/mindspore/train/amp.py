@@ -4,13 +4,16 @@ from typing import Any
 
 import numpy as np
 
+from gradloom.frontends.common.script.location import bad_usage
 from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import is_tensor
+from gradloom.frontends.mindspore import nn, ops
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore._core.parameters import Parameter
 from gradloom.frontends.mindspore._core.tensors import Tensor
+from gradloom.frontends.mindspore.boost.grad_accumulation import _boosted
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.wrap.cell_wrapper import TrainOneStepCell, WithLossCell
 from gradloom.frontends.mindspore.nn.wrap.loss_scale import (
@@ -27,6 +30,25 @@ def auto_mixed_precision(network: Cell, amp_level: str = "O0", dtype: Any = msty
     return network if level == "O0" else network.to_float(mstype.float16)
 
 
+def custom_mixed_precision(
+    network: Cell, *, white_list: Any = None, black_list: Any = None, dtype: Any = mstype.float16
+) -> Cell:
+    """Mixed precision computes in float32, whichever layers it is for."""
+    return auto_mixed_precision(network, "O1", dtype)
+
+
+def get_white_list() -> list[type]:
+    convolutions = [f"Conv{n}d{kind}" for kind in ("", "Transpose") for n in (1, 2, 3)]
+    layers = [*convolutions, "Dense", "LSTMCell", "RNNCell", "GRUCell"]
+    primitives = """Conv2D Conv3D Conv2DTranspose Conv3DTranspose Conv2DBackpropInput MatMul
+        BatchMatMul PReLU ReLU Ger"""
+    return [*(getattr(nn, x) for x in layers), *(getattr(ops, x) for x in primitives.split())]
+
+
+def get_black_list() -> list[type]:
+    return [getattr(nn, x) for x in ("BatchNorm1d", "BatchNorm2d", "BatchNorm3d", "LayerNorm")]
+
+
 def build_train_network(
     network: Cell,
     optimizer: Any,
@@ -37,9 +59,10 @@ def build_train_network(
     cast_model_type: Any = None,
     keep_batchnorm_fp32: bool | None = None,
     loss_scale_manager: Any = ...,
+    boost_config_dict: dict[str, Any] | None = None,
 ) -> Cell:
     """Level O2 brings a dynamic loss scale, unless a manager, or None, is given."""
-    checks.only_default("build_train_network", boost_level=(boost_level, "O0"))
+    optimizer = _boosted(optimizer, boost_level, boost_config_dict)
     auto_mixed_precision(network, "O3" if cast_model_type is mstype.float16 else level)
     manager = loss_scale_manager
     if manager is ...:
@@ -56,16 +79,31 @@ def all_finite(inputs: Any) -> Tensor:
     return _all_finite(trees.flatten(inputs, is_tensor)[0])
 
 
-class StaticLossScaler:
+def _grad_scale_map(scale_value: Tensor, inputs: Any) -> Any:
+    return trees.map_leaves(lambda x: Tensor(x * scale_value, x.dtype), inputs, is_tensor)
+
+
+def _grad_unscale_map(scale_value: Tensor, inputs: Any) -> Any:
+    return trees.map_leaves(lambda x: Tensor(x / scale_value, x.dtype), inputs, is_tensor)
+
+
+class LossScaler:
+    def _undefined(self, given: Any) -> Any:
+        raise bad_usage(f"{type(self).__name__} must define scale, unscale and adjust")
+
+    scale = unscale = adjust = _undefined
+
+
+class StaticLossScaler(LossScaler):
     def __init__(self, scale_value: float) -> None:
         scale = np.float32(checks.number("scale_value", scale_value, 1))
         self.scale_value = Parameter(scale, "scale_value", requires_grad=False)
 
     def scale(self, inputs: Any) -> Any:
-        return trees.map_leaves(lambda x: x * self.scale_value, inputs, is_tensor)
+        return _grad_scale_map(self.scale_value, inputs)
 
     def unscale(self, inputs: Any) -> Any:
-        return trees.map_leaves(lambda x: x / self.scale_value, inputs, is_tensor)
+        return _grad_unscale_map(self.scale_value, inputs)
 
     def adjust(self, grads_finite: Any) -> bool:
         return False

@@ -4,6 +4,7 @@ from typing import Any
 
 from gradloom.frontends.common.script.location import bad_type, bad_value, unsupported
 from gradloom.frontends.mindspore._core import checks, release, run_context
+from gradloom.frontends.mindspore._core.exports import refuse_others
 from gradloom.frontends.mindspore._core.run_context import ParallelMode as ParallelMode
 from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.nn.cell import Cell
@@ -18,7 +19,22 @@ from gradloom.frontends.mindspore.train.callback._callback import (
 )
 from gradloom.frontends.mindspore.train.dataset_helper import DatasetHelper, _check_sinking
 
-_AMP_OPTIONS = ("loss_scale_manager", "keep_batchnorm_fp32", "cast_model_type")
+_AMP_OPTIONS = ("loss_scale_manager", "keep_batchnorm_fp32", "cast_model_type", "boost_config_dict")
+
+
+class _Fed(Cell):
+    """Under sinking, callbacks find the training network inside the cell that would feed it."""
+
+    def __init__(self, network: Cell) -> None:
+        super().__init__(auto_prefix=False)
+        self.network = network
+
+    def __getattr__(self, name: str) -> Any:
+        network = self._cells["network"]
+        return network if name == "network" else getattr(network, name)
+
+    def construct(self, *inputs: Any) -> Any:
+        return self.network(*inputs)
 
 
 class Model:
@@ -144,6 +160,7 @@ class Model:
             batch_num=helper.sink_size(),
         )
         args.cur_epoch_num = done
+        args.train_network = _Fed(self._train_network) if helper._sinks else self._train_network
         with _CallbackManager(callbacks, args, helper.release) as run:
             self._train_network.set_train()
             run.tell("train", "begin")
@@ -270,3 +287,6 @@ class Model:
         _check_sinking(True, sink_size)
 
     init = build
+
+
+__getattr__ = refuse_others(__name__)

@@ -319,3 +319,16 @@ def test_einsum_takes_what_numpy_takes(equation, shapes):
 def test_einsum_names_an_equation_that_does_not_fit(equation):
     with pytest.raises(ValueError, match=r"test_api.py:\d+.* does not fit"):
         ops.einsum(equation, ops.ones((2, 3)), ops.ones((3, 4)))
+
+
+def test_dirac_passes_each_groups_channels_through():
+    rules = ms.common.initializer
+    filters = rules.initializer(rules.Dirac(groups=2), (4, 2, 3, 3))
+    x = Tensor(np.arange(36, dtype=np.float32).reshape(1, 4, 3, 3))
+    assert ops.conv2d(x, filters, pad_mode="same", groups=2).tolist() == x.tolist()
+
+
+def test_sparse_leaves_that_share_of_each_column_zero():
+    rules = ms.common.initializer
+    zeros = rules.initializer(rules.Sparse(0.25), (8, 5)).asnumpy() == 0
+    assert zeros.sum(0).tolist() == [2] * 5

@@ -224,3 +224,16 @@ def test_an_exhausted_schedule_keeps_its_last_rate_and_says_so(capsys):
 def test_a_dataset_without_a_whole_batch_is_refused(sinks):
     with pytest.raises(ValueError, match="no batches"):
         model().train(1, samples(3).batch(4, drop_remainder=True), dataset_sink_mode=sinks)
+
+
+@pytest.mark.parametrize("sink", [False, True])
+def test_callbacks_find_the_training_step_where_mindspore_has_it(sink):
+    found = []
+
+    def look(run_context):
+        network = run_context.original_args().train_network
+        found.extend([network.network if sink else network, network.optimizer])
+
+    trainer, callback = model(), ms.train.LambdaCallback(on_train_begin=look)
+    trainer.train(1, samples(4).batch(2), callback, dataset_sink_mode=sink)
+    assert found == [trainer.train_network, trainer.train_network.optimizer]

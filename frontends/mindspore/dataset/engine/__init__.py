@@ -9,4 +9,4 @@ from gradloom.frontends.mindspore.dataset.engine.samplers import __all__ as _sam
 
 __all__ = [*_datasets, *_samplers]
 
-__getattr__ = refused.sources
+__getattr__ = refused.sources(__name__)

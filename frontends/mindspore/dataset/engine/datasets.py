@@ -48,4 +48,4 @@ __all__ = [
     "zip",
 ]
 
-__getattr__ = refused.sources
+__getattr__ = refused.sources(__name__)

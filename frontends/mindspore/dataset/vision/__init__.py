@@ -7,4 +7,4 @@ from gradloom.frontends.mindspore.dataset.vision.transforms import *  # noqa: F4
 __all__ = ["c_transforms", "py_transforms"]
 __all__ += transforms.__all__
 
-__getattr__ = refused.image_transforms
+__getattr__ = refused.image_transforms(__name__)

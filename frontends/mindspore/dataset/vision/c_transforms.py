@@ -6,7 +6,7 @@ from gradloom.frontends.mindspore.dataset import arguments, refused
 from gradloom.frontends.mindspore.dataset.vision import conversions, framing
 from gradloom.frontends.mindspore.dataset.vision.transforms import *  # noqa: F403
 
-__getattr__ = refused.image_transforms
+__getattr__ = refused.image_transforms(__name__)
 
 
 class Decode(conversions.Decode):

@@ -9,7 +9,7 @@ from gradloom.frontends.mindspore.dataset.transforms.py_transforms import Compos
 from gradloom.frontends.mindspore.dataset.vision import augment, conversions
 from gradloom.frontends.mindspore.dataset.vision.transforms import *  # noqa: F403
 
-__getattr__ = refused.image_transforms
+__getattr__ = refused.image_transforms(__name__)
 
 ComposeOp = Compose
 

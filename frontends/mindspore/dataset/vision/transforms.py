@@ -27,4 +27,4 @@ __all__ += policies.__all__
 __all__ += utils.__all__
 __all__ += warps.__all__
 
-__getattr__ = refused.image_transforms
+__getattr__ = refused.image_transforms(__name__)

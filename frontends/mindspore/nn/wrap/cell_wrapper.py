@@ -12,6 +12,7 @@ from gradloom.frontends.mindspore._core.parameters import Parameter, ParameterTu
 from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.wrap.grad_reducer import DistributedGradReducer
+from gradloom.frontends.mindspore.nn.wrap.micro_batches import _VirtualDatasetCell  # noqa: F401
 from gradloom.frontends.mindspore.ops import function as F
 from gradloom.frontends.mindspore.ops.function.grad_func import _gradients
 from gradloom.frontends.mindspore.parallel._serving import averaged_if_served
