@@ -150,7 +150,7 @@ class Unique(Transform):
     def apply(self, value: Any) -> tuple[Array, Array, Array]:
         values, first, inverse, counts = np.unique(np.ravel(value), True, True, True)
         order = np.argsort(first)
-        indices = np.argsort(order)[inverse].reshape(np.shape(value))
+        indices = np.argsort(order)[inverse]
         return values[order], indices.astype(np.int32), counts[order].astype(np.int32)
 
 
