@@ -14,7 +14,6 @@ from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.common.api import _cache_of
-from gradloom.frontends.mindspore.dataset.engine import iterators
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.parallel._partitioning import spread_for
 from gradloom.runtime import BatchQueue
@@ -48,7 +47,7 @@ class _Epochs:
             create = self.dataset.create_tuple_iterator
             takes_count = "num_epochs" in inspect.signature(create).parameters
             self._iterator = create(num_epochs=-1) if takes_count else create()
-            if isinstance(self._iterator, iterators.Iterator):
+            if hasattr(self._iterator, "_epochs_begun"):  # A script's own has no such count.
                 self._iterator._epochs_begun = self._passes_skipped
         skipped, self._batches_skipped = self._batches_skipped, 0
         for batch in itertools.islice(self._iterator, skipped, None):

@@ -160,7 +160,7 @@ def test_transforms_with_several_results():
     corners = vision.TenCrop(4)(IMAGE)
     np.testing.assert_array_equal(corners[3], IMAGE[-4:, -4:])
     np.testing.assert_array_equal(corners[5], IMAGE[:4, :-5:-1])
-    unique = transforms.Unique()([5, 2, 5, 9])
+    unique = transforms.Unique()([[5, 2], [5, 9]])
     assert [part.tolist() for part in unique] == [[5, 2, 9], [0, 1, 0, 2], [2, 1, 1]]
     twice = transforms.Compose([transforms.Duplicate(), transforms.Concatenate(append=[0])])
     assert twice([1, 2]).tolist() == [1, 2, 1, 2, 0]
