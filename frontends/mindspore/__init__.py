@@ -37,7 +37,16 @@ from gradloom.frontends.mindspore.common.api import (
     ms_function,
     mutable,
 )
-from gradloom.frontends.mindspore.common.seed import get_seed, set_seed
+from gradloom.frontends.mindspore.common.generator import Generator, default_generator
+from gradloom.frontends.mindspore.common.seed import (
+    get_rng_state,
+    get_seed,
+    initial_seed,
+    manual_seed,
+    seed,
+    set_rng_state,
+    set_seed,
+)
 from gradloom.frontends.mindspore.nn.metrics import *
 from gradloom.frontends.mindspore.ops.function.grad_func import grad, value_and_grad
 from gradloom.frontends.mindspore.ops.primitive import constexpr
@@ -51,7 +60,7 @@ from gradloom.frontends.mindspore.train.model import Model
 from gradloom.frontends.mindspore.train.serialization import *
 from gradloom.frontends.mindspore.train.summary import SummaryRecord
 
-tensor, from_numpy, manual_seed = Tensor, Tensor.from_numpy, set_seed
+tensor, from_numpy = Tensor, Tensor.from_numpy
 
 _absent_module, _original_name = _stand_ins.absent_module, _stand_ins.original_name
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, Shape, Value
+from gradloom.frontends.common.tracing.executables import contents
 from gradloom.frontends.common.tracing.known import Known
 from gradloom.frontends.common.tracing.trace import current_frame, read_state, write_state
 from gradloom.runtime import State
@@ -39,6 +40,17 @@ class RandomStream:
     def position(self) -> tuple[int, int]:
         """The arguments of `seek`."""
         return int(self._seed.read()), int(self._counter.read())
+
+    def seek_in_order(self, seed: int, draws: int) -> None:
+        """As `seek`. In a trace it happens on every run, between the draws before and after it."""
+        if not current_frame():
+            return self.seek(seed, draws)
+        write_state(self._seed, Known(_word(seed)), "random_seed")
+        return write_state(self._counter, Known(_word(draws)), "random_counter")
+
+    def position_in_order(self) -> tuple[int, int]:
+        """As `position`, but after the draws that a running trace has made so far."""
+        return int(contents(read_state(self._seed))), int(contents(read_state(self._counter)))
 
     def uniform(self, shape: Shape) -> Value:
         """float32 values in [0, 1)."""

@@ -7,9 +7,12 @@ import numpy as np
 
 from gradloom.frontends.common.arrays.randomness import RandomStream
 from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core.tensors import Tensor
+from gradloom.frontends.mindspore.common.generator import Generator, default_generator
 from gradloom.runtime.data import draws
 
-_stream = RandomStream()
+_stream = default_generator._stream
+_stream.restart(secrets.randbits(32))
 _seeded_streams: dict[int, RandomStream] = {}
 _seed: int | None = None
 
@@ -20,6 +23,7 @@ def set_seed(seed: int) -> None:
     _seed = checks.whole("seed", seed, 0)
     np.random.seed(_seed % 2**32)
     _stream.restart(_seed)
+    default_generator._high_bits = _seed % 2**63 - _seed % 2**32
     for own_seed, stream in _seeded_streams.items():
         stream.restart(own_seed)
     # Imported late, because datasets would slow down `import mindspore`.
@@ -30,6 +34,28 @@ def set_seed(seed: int) -> None:
 
 def get_seed() -> int | None:
     return _seed
+
+
+def manual_seed(seed: int) -> Generator:
+    """As `set_seed`, and gives the default generator."""
+    set_seed(seed)
+    return default_generator
+
+
+def seed() -> int:
+    return default_generator.seed()
+
+
+def initial_seed() -> int:
+    return default_generator.initial_seed()
+
+
+def get_rng_state() -> Tensor:
+    return default_generator.get_state()
+
+
+def set_rng_state(state: Tensor) -> None:
+    default_generator.set_state(state)
 
 
 def _stream_for(seed: int | None = None, second: int = 0) -> RandomStream:
