@@ -46,6 +46,14 @@ def _operand(function: str, takes_numbers: bool, takes_lists: bool) -> _Coercion
     return None if takes_numbers and not takes_lists else coerce
 
 
+def _number(function: str, name: str, given: Any) -> Any:
+    if not isinstance(given, Value):
+        return given
+    if given.type.size != 1:
+        raise bad_type(f"{function}: '{name}' must be one number, not {given.type}")
+    return contents(given).item()
+
+
 def _for_kinds(function: str, name: str, kinds: set[Any], takes_lists: bool) -> _Coercion | None:
     if kinds in ({Value}, {Value, float}):
         return _operand(function, float in kinds, takes_lists)
@@ -55,7 +63,7 @@ def _for_kinds(function: str, name: str, kinds: set[Any], takes_lists: bool) -> 
     if kind is DType:
         return mstype._element
     if kind in (int, float):
-        return lambda x: contents(x).item() if isinstance(x, Value) else x
+        return functools.partial(_number, function, name)
     if typing.get_origin(kind) is Literal:
         return functools.partial(checks.choice, name, options=typing.get_args(kind))
     return _MARKED[kind.__metadata__[0]] if typing.get_origin(kind) is Annotated else None
