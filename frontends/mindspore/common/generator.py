@@ -7,6 +7,7 @@ import numpy as np
 
 from gradloom.frontends.common.arrays.randomness import RandomStream
 from gradloom.frontends.common.script.location import bad_type, bad_value
+from gradloom.frontends.common.tracing.trace import current_frame
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core.tensors import Tensor
 
@@ -27,13 +28,15 @@ class Generator:
         self._stream.seek_in_order(seed, draws)
 
     def manual_seed(self, seed: int) -> Self:
-        if not -(2**63) <= checks.whole("seed", seed, -(2**63)) < 2**63:
+        if checks.whole("seed", seed, -(2**63)) >= 2**63:
             raise bad_value(f"the seed {seed} does not fit in 64 bits")
         self._move(int(seed), 0)
         return self
 
     def seed(self) -> int:
         """Start from a seed that the system picks, and give that."""
+        if frame := current_frame():
+            frame.trace.note_effect("asks the system for a seed")
         self.manual_seed(seed := secrets.randbits(32))
         return seed
 
@@ -47,7 +50,7 @@ class Generator:
 
     def set_state(self, state: Tensor) -> None:
         array = state._contents() if isinstance(state, Tensor) else None
-        if array is None or (array.dtype, array.shape) != (np.uint8, (16,)):
+        if array is None or array.dtype != np.uint8 or array.shape != (16,):
             raise bad_type("a generator's state is a tensor of 16 bytes, from get_state()")
         self._move(*np.frombuffer(array.tobytes(), "<i8").tolist())
 

@@ -104,7 +104,8 @@ expose(
 )
 expose(
     _seeded(distributions.integers),
-    ops=f"""UniformInt{_SEEDS}(shape, minval, maxval) -> dtype=getattr(minval, "dtype", int32);
+    ops=f"""UniformInt{_SEEDS}(shape, minval, maxval)
+            -> low=minval, dtype=getattr(minval, "dtype", int32);
         randint(low, high, size, seed=None, *, dtype=None);
         randint_like(input, low, high, seed=None, *, dtype=None) -> {_LIKE}""",
     mint=f"""also: randint(high, size, *, generator=None, dtype=None, device=None) -> low=0;
