@@ -12,7 +12,7 @@ from gradloom.frontends.common.arrays.numeric import Operand
 from gradloom.frontends.common.script.location import bad_value
 
 
-def composed(rule: Callable[[Value, Value], Value]) -> Callable[[Operand, Operand], Value]:
+def _composed(rule: Callable[[Value, Value], Value]) -> Callable[[Operand, Operand], Value]:
     """A function of floats that takes several ops, and must round to float16 only once."""
     widened = numeric.in_float32(rule)
 
@@ -79,7 +79,7 @@ def divide(a: Operand, b: Operand, rounding_mode: Literal["floor", "trunc"] | No
 
 def divide_within_type(a: Operand, b: Operand) -> Value:
     """The quotient of integers is truncated."""
-    return divide(a, b, None if numeric.promoted_type(a, b).is_float else "trunc")
+    return divide(a, b, None if numeric.promoted_type(a, b).is_inexact else "trunc")
 
 
 def truncated_quotient(a: Operand, b: Operand) -> Value:
@@ -120,7 +120,8 @@ def squared_difference(a: Operand, b: Operand) -> Value:
 
 
 def float_power(a: Operand, b: Operand, precision: DType = DType.F64) -> Value:
-    return ops.Pow()(numeric.as_value(a, precision), numeric.as_value(b, precision))
+    dtype = precision.complex if numeric.promoted_type(a, b).is_complex else precision
+    return ops.Pow()(numeric.as_value(a, dtype), numeric.as_value(b, dtype))
 
 
 @numeric.in_float32
@@ -168,6 +169,6 @@ def _log_add_exp2(a: Value, b: Value) -> Value:
     return logarithms.log_add_exp(a * math.log(2), b * math.log(2)) / math.log(2)
 
 
-hypotenuse, arctan2 = composed(_hypotenuse), composed(trigonometry.angle)
-log_add_exp, log_add_exp2 = composed(logarithms.log_add_exp), composed(_log_add_exp2)
-x_log_y = composed(logarithms.x_log_y)
+hypotenuse, arctan2 = _composed(_hypotenuse), _composed(trigonometry.angle)
+log_add_exp, log_add_exp2 = _composed(logarithms.log_add_exp), _composed(_log_add_exp2)
+x_log_y = _composed(logarithms.x_log_y)

@@ -46,4 +46,4 @@ def truncated_remainder(a: Value, b: Value) -> Value:
 
 
 def truncate(x: Value) -> Value:
-    return ops.select(x < 0, -ops.Floor()(-x), ops.Floor()(x)) if x.dtype.is_float else x
+    return ops.select(x < 0, -ops.Floor()(-x), ops.Floor()(x)) if x.dtype.is_inexact else x

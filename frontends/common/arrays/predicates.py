@@ -73,7 +73,8 @@ def is_close(
     a: Operand, b: Operand, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False
 ) -> Value:
     """Whether |a - b| <= atol + rtol * |b|. An infinity is close only to itself."""
-    a, b = (ops.cast(x, DType.F64) for x in numeric.comparable(a, b))
+    wide = DType.C128 if numeric.promoted_type(a, b).is_complex else DType.F64
+    a, b = (ops.cast(x, wide) for x in numeric.comparable(a, b))
     gap = ops.Abs()(a - b)
     limit = numeric.add(numeric.multiply(ops.Abs()(b), rtol), atol)
     close = ops.equal(a, b) | ((gap <= limit) & (gap < math.inf))

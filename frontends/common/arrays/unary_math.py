@@ -6,28 +6,36 @@ from collections.abc import Callable
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value
-from gradloom.frontends.common.arrays import division, logarithms, numeric, trigonometry
+from gradloom.compiler.ops.complex_numbers import complex_of, imag, real
+from gradloom.frontends.common.arrays import (
+    complex_forms,
+    division,
+    logarithms,
+    numeric,
+    trigonometry,
+)
 from gradloom.frontends.common.arrays.numeric import Operand
 
 _Rule = Callable[[Value], Value]
 
 
-def _of_floats(rule: _Rule) -> Callable[[Operand], Value]:
+def _of_floats(rule: _Rule, of_complex: _Rule | None = None) -> Callable[[Operand], Value]:
     def meaning(x: Operand) -> Value:
-        return rule(*numeric.floats(x))
+        (x,) = numeric.floats(x)
+        return of_complex(x) if of_complex and x.dtype.is_complex else rule(x)
 
     return meaning
 
 
-def composed(rule: _Rule) -> Callable[[Operand], Value]:
+def _composed(rule: _Rule, of_complex: _Rule | None = None) -> Callable[[Operand], Value]:
     """A function of floats that takes several ops, and must round to float16 only once."""
-    return _of_floats(numeric.in_float32(rule))
+    return _of_floats(numeric.in_float32(rule), of_complex)
 
 
 def _rounding(rule: _Rule) -> Callable[..., Value]:
     def meaning(x: Operand, as_float: bool = False) -> Value:
         (x,) = numeric.floats(x) if as_float else numeric.promote(x)
-        return rule(x) if x.dtype.is_float else x
+        return rule(x) if x.dtype.is_inexact else x
 
     return meaning
 
@@ -54,17 +62,26 @@ def _sinc(x: Value) -> Value:
 exp, expm1 = _of_floats(ops.exp), _of_floats(ops.Expm1())
 exp2 = _of_floats(lambda x: ops.Pow()(2, x))
 log, log1p = _of_floats(ops.log), _of_floats(ops.Log1p())
-log2 = composed(lambda x: logarithms.log_to_base(x, 2))
-log10 = composed(lambda x: logarithms.log_to_base(x, 10))
-sqrt, rsqrt, cube_root = _of_floats(ops.sqrt), composed(ops.rsqrt), composed(_cube_root)
-sin, cos, tan = _of_floats(ops.Sin()), _of_floats(ops.Cos()), composed(trigonometry.tan)
-arcsin, arccos = composed(trigonometry.arcsin), composed(trigonometry.arccos)
-arctan, sinc = composed(trigonometry.arctan), composed(_sinc)
-sinh, cosh = composed(trigonometry.sinh), composed(trigonometry.cosh)
-arcsinh, arccosh = composed(trigonometry.arcsinh), composed(trigonometry.arccosh)
-tanh, arctanh = _of_floats(ops.Tanh()), composed(trigonometry.arctanh)
-sigmoid, erf, erfc = _of_floats(ops.Sigmoid()), _of_floats(ops.Erf()), _of_floats(ops.Erfc())
-radians, degrees = composed(lambda x: x * (math.pi / 180)), composed(lambda x: x * (180 / math.pi))
+log2 = _composed(lambda x: logarithms.log_to_base(x, 2), lambda z: ops.log(z) / math.log(2))
+log10 = _composed(lambda x: logarithms.log_to_base(x, 10), lambda z: ops.log(z) / math.log(10))
+sqrt, rsqrt, cube_root = _of_floats(ops.sqrt), _composed(ops.rsqrt), _composed(_cube_root)
+sin, cos, tan = _of_floats(ops.Sin()), _of_floats(ops.Cos()), _composed(trigonometry.tan)
+arcsin = _composed(trigonometry.arcsin, complex_forms.arcsin)
+arccos = _composed(trigonometry.arccos, complex_forms.arccos)
+arctan = _composed(trigonometry.arctan, complex_forms.arctan)
+sinc = _composed(_sinc)
+sinh = _composed(trigonometry.sinh, complex_forms.sinh)
+cosh = _composed(trigonometry.cosh, complex_forms.cosh)
+arcsinh = _composed(trigonometry.arcsinh, complex_forms.arcsinh)
+arccosh = _composed(trigonometry.arccosh, complex_forms.arccosh)
+tanh, arctanh = _of_floats(ops.Tanh()), _composed(trigonometry.arctanh)
+sigmoid = _of_floats(ops.Sigmoid(), complex_forms.sigmoid)
+erf = _of_floats(ops.Erf())
+erfc = _of_floats(ops.Erfc())
+radians, degrees = (
+    _composed(lambda x: x * (math.pi / 180)),
+    _composed(lambda x: x * (180 / math.pi)),
+)
 floor, ceil = _rounding(ops.Floor()), _rounding(lambda x: -ops.Floor()(-x))
 truncate, round_to_even = _rounding(division.truncate), _rounding(ops.Round())
 
@@ -84,7 +101,8 @@ def positive(x: Value) -> Value:
 
 def sign(x: Operand, as_float: bool = False) -> Value:
     """0 for NaN."""
-    return ops.sign(*(numeric.floats(x) if as_float else numeric.numbers(x)))
+    (x,) = numeric.floats(x) if as_float else numeric.numbers(x)
+    return complex_forms.sign(x) if x.dtype.is_complex else ops.sign(x)
 
 
 def square(x: Operand) -> Value:
@@ -108,10 +126,10 @@ def fraction(x: Operand) -> Value:
 def round_to_decimals(x: Operand, decimals: int = 0) -> Value:
     """Ties go to the even digit. A negative count rounds to tens, hundreds and so on."""
     (x,) = numeric.promote(x)
-    if decimals == 0 or (decimals > 0 and not x.dtype.is_float):
+    if decimals == 0 or (decimals > 0 and not x.dtype.is_inexact):
         return round_to_even(x)
-    wide = x if x.dtype.is_float else ops.cast(x, DType.F64)
-    scale = min(10 ** abs(decimals), float(wide.dtype.finfo.max))
+    wide = x if x.dtype.is_inexact else ops.cast(x, DType.F64)
+    scale = min(10 ** abs(decimals), float(wide.dtype.real.finfo.max))
     if decimals < 0:
         return ops.cast(ops.Round()(wide / scale) * scale, x.dtype)
     # A number that the scaling would overflow has no digits there.
@@ -133,6 +151,8 @@ def nan_to_num(
     x: Value, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None
 ) -> Value:
     """By default the infinities become the largest finite numbers."""
+    if x.dtype.is_complex:
+        return complex_of(*(nan_to_num(part(x), nan, posinf, neginf) for part in (real, imag)))
     if not x.dtype.is_float:
         return x
     limit = float(x.dtype.finfo.max)

@@ -44,6 +44,39 @@ def test_slopes_are_finite_and_exact_near_the_origin():
     np.testing.assert_allclose(slopes.asnumpy(), -(np.pi**2) / 3 * x, 1e-5)
 
 
+@pytest.mark.parametrize(
+    "name",
+    [
+        "sinh",
+        "cosh",
+        "arcsin",
+        "arccos",
+        "arctan",
+        "arcsinh",
+        "arccosh",
+        "arctanh",
+        "log2",
+        "log10",
+    ],
+)
+def test_complex_numbers_give_numpys_principal_values(name):
+    parts = np.array([-30, -2, -1e-3, 0.5, 4])
+    z = (parts[:, None] + 1j * parts).astype("c8")
+    found, wanted = getattr(ops, name)(Tensor(z)).asnumpy(), getattr(np, name)(z.astype("c16"))
+    assert found.dtype == z.dtype
+    np.testing.assert_allclose(found, wanted, 2e-4)
+
+
+def test_other_functions_of_complex_numbers():
+    z = Tensor(np.array([3 - 4j, 0], "c8"))
+    np.testing.assert_allclose(ops.sgn(z).asnumpy(), [0.6 - 0.8j, 0], 1e-6)
+    np.testing.assert_allclose(ops.sigmoid(z).asnumpy(), 1 / (1 + np.exp([-3 + 4j, 0])), 1e-6)
+    assert ops.isclose(z, z + 1e-6j).tolist() == [True, False]
+    assert ops.nan_to_num(Tensor(np.array([complex(np.nan, 2)], "c8"))).tolist() == [2j]
+    with pytest.raises(TypeError, match="floor"):
+        ops.floor(z)
+
+
 def test_a_selected_position_is_a_view():
     x = ops.zeros((2, 3))
     x.select(1, -1).add_(2, alpha=3)

@@ -10,7 +10,7 @@ from gradloom.frontends.mindspore._core import release
 
 def _divide_by_release(a: Operand, b: Operand) -> Value:
     """The quotient of integers is truncated under release 1."""
-    exact = numeric.promoted_type(a, b).is_float or release.is_2("the result of Div on integers")
+    exact = numeric.promoted_type(a, b).is_inexact or release.is_2("the result of Div on integers")
     return binary_math.divide(a, b, None if exact else "trunc")
 
 
