@@ -121,6 +121,7 @@ from gradloom.compiler.ops.reduction import (
     reduce_sum,
 )
 from gradloom.compiler.ops.regions import CustomGradient, Fused, Grad, RegionOp
+from gradloom.compiler.ops.reinterpretation import reinterpret
 from gradloom.compiler.ops.rows import FirstPositions, PutRows, merge_rows
 from gradloom.compiler.ops.scan import Scan, scan
 from gradloom.compiler.ops.scatter_reduce import ScatterReduce, reduction_of

@@ -32,6 +32,8 @@ class LibraryFunction(NamedTuple):
     arity: int = 1
     options: tuple[str, ...] = ()
     """The names of the integers that a call fixes. They may be symbolic extents."""
+    widens: bool = True
+    """If not, `compute` gets the operands as they are."""
 
 
 LIBRARY: dict[str, LibraryFunction] = {}
@@ -65,7 +67,8 @@ class LibraryCall(HostOp):
         types = self.infer(*map(TensorType.of, inputs))
         if not any(type.size for type in types):
             return [np.empty(type.shape, type.dtype.numpy) for type in types]
-        made = LIBRARY[self.function].compute(*map(widened, inputs), **self._keywords)
+        entry = LIBRARY[self.function]
+        made = entry.compute(*(map(widened, inputs) if entry.widens else inputs), **self._keywords)
         results = made if isinstance(made, tuple | list) else (made,)
         return [np.array(x, type.dtype.numpy) for x, type in zip(results, types, strict=True)]
 

@@ -23,8 +23,10 @@ def lower_triangle(rows: int, columns: int, diagonal: int) -> Value:
     return ops.positions(columns, 1, 2) <= ops.positions(rows, 0, 2) + diagonal
 
 
-def identity(rows: int, columns: int) -> Value:
-    return ops.equal(ops.positions(columns, 1, 2), ops.positions(rows, 0, 2))
+def identity(rows: int, columns: int, diagonal: int = 0) -> Value:
+    places = ops.positions(rows, 0, 2)
+    places = places if dims.same(diagonal, 0) else places + diagonal
+    return ops.equal(ops.positions(columns, 1, 2), places)
 
 
 def padded_positions(extent: int, before: int, after: int, mode: Any) -> Value:

@@ -15,8 +15,8 @@ from gradloom.frontends.mindspore._core.exports import FRONTEND, offering
 from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore._core.view_functions import as_view
 
-_COPYING = {("ops", "flatten"), ("numpy", "broadcast_to")}
-"""These always copy, unlike the methods with their names."""
+_COPYING = {"ops.flatten", "ops.Flatten", "nn.Flatten", "ops.expand", "numpy.broadcast_to"}
+"""These always copy, unlike others with their names."""
 
 
 def _unguarded(signature: inspect.Signature) -> inspect.Signature:
@@ -38,10 +38,14 @@ def _function(spellings: Sequence[Spelling], module: str) -> Callable[..., Any]:
     return call
 
 
+def _giving_views(spellings: Sequence[Spelling], module: str) -> Callable[..., Any]:
+    function, name = _function(spellings, module), spellings[0].name
+    return function if f"{spellings[0].namespace}.{name}" in _COPYING else as_view(name, function)
+
+
 @cache
 def public_function(namespace: str, name: str) -> Callable[..., Any]:
-    function = _function(SPELLINGS[namespace][name], f"{FRONTEND}.{namespace}")
-    return function if (namespace, name) in _COPYING else as_view(name, function)
+    return _giving_views(SPELLINGS[namespace][name], f"{FRONTEND}.{namespace}")
 
 
 @cache
@@ -55,7 +59,7 @@ class BoundClass:
 
     def __init__(self, spellings: Sequence[Spelling]) -> None:
         self._constructors = Dispatcher(spellings, lambda overload: overload.settings)
-        self._function = as_view(spellings[0].name, _function(spellings, FRONTEND))
+        self._function = _giving_views(spellings, FRONTEND)
         overloads = self._constructors.overloads
         self.names = tuple(dict.fromkeys(name for x in overloads for name in x.settings.parameters))
         self.signature = _unguarded(overloads[0].settings)

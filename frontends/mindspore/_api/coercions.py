@@ -8,7 +8,9 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal
 
 from gradloom.compiler.ir import DType, Value
-from gradloom.frontends.common.script.location import bad_type
+from gradloom.frontends.common.arrays import join_split
+from gradloom.frontends.common.arrays.argument_types import Values
+from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.frontends.common.tracing.executables import contents
 from gradloom.frontends.mindspore._api.spellings import Meaning
 from gradloom.frontends.mindspore._core import checks
@@ -28,6 +30,11 @@ def numpy_array(data: Any) -> Tensor:
     made = Tensor(data, mstype.float32 if isinstance(data, float) else None)
     narrower = {mstype.float64: mstype.float32, mstype.int64: mstype.int32}
     return Tensor(made, narrower.get(made.dtype))
+
+
+def numpy_type(dtype: Any) -> DType:
+    """There Python's own types stand for 32-bit ones too."""
+    return DType.I32 if dtype is int else DType.F32 if dtype is float else mstype._element(dtype)
 
 
 def _members(annotation: Any) -> set[Any]:
@@ -54,6 +61,21 @@ def _number(function: str, name: str, given: Any) -> Any:
     return contents(given).item()
 
 
+def _operands(function: str, takes_lists: bool) -> _Coercion:
+    """In `mindspore.numpy`, a tensor stands for its rows."""
+    each = _operand(function, False, takes_lists)
+    assert each
+
+    def coerce(given: Any) -> Any:
+        if takes_lists and isinstance(given, Value):
+            given = join_split.unstack(given)
+        if not isinstance(given, tuple | list) or not given:
+            raise bad_value(f"{function} needs a tuple or list with at least one tensor")
+        return list(map(each, given))
+
+    return coerce
+
+
 def _for_kinds(function: str, name: str, kinds: set[Any], takes_lists: bool) -> _Coercion | None:
     if kinds in ({Value}, {Value, float}):
         return _operand(function, float in kinds, takes_lists)
@@ -61,7 +83,9 @@ def _for_kinds(function: str, name: str, kinds: set[Any], takes_lists: bool) -> 
         return None
     (kind,) = kinds
     if kind is DType:
-        return mstype._element
+        return numpy_type if takes_lists else mstype._element
+    if kind is Values:
+        return _operands(function, takes_lists)
     if kind in (int, float):
         return functools.partial(_number, function, name)
     if typing.get_origin(kind) is Literal:

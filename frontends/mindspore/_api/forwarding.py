@@ -9,10 +9,10 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
-from gradloom.frontends.common.script.location import unsupported
+from gradloom.frontends.common.script.location import call_explaining, unsupported
 from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import is_tensor
-from gradloom.frontends.mindspore._api.coercions import coercing
+from gradloom.frontends.mindspore._api.coercions import coercing, numpy_type
 from gradloom.frontends.mindspore._api.overloads import VOCABULARY, Overload
 from gradloom.frontends.mindspore._core.tensors import Tensor, operation, simple_operation
 from gradloom.frontends.mindspore._core.view_functions import sharing
@@ -26,7 +26,7 @@ def store(target: Tensor, result: Tensor) -> Tensor:
 
 
 def _cast(result: Any, dtype: Any) -> Any:
-    return trees.map_leaves(lambda x: Tensor(x, dtype), result, is_tensor)
+    return trees.map_leaves(lambda x: Tensor(x, numpy_type(dtype)), result, is_tensor)
 
 
 def _require_default(function: str, name: str, given: Any, default: Any) -> None:
@@ -34,6 +34,10 @@ def _require_default(function: str, name: str, given: Any, default: Any) -> None
     if is_tensor(given) or hasattr(given, "__array__") or plain != default:
         shown = "a tensor" if is_tensor(given) else repr(given)
         raise unsupported(f"{function} with {name}={shown}")
+
+
+def _explaining(meaning: Callable[..., Any]) -> Callable[..., Any]:
+    return lambda *args, **kwargs: call_explaining(meaning.__name__, meaning, args, kwargs)
 
 
 class _Source:
@@ -100,7 +104,9 @@ def _body(overload: Overload) -> Iterator[str]:
 def forwarder(overload: Overload) -> Callable[..., Any]:
     spelling = overload.spelling
     meaning = coercing(spelling.meaning, spelling.name, takes_lists=spelling.namespace == "numpy")
-    if not getattr(spelling.meaning, "is_on_tensors", False):
+    if getattr(spelling.meaning, "is_on_tensors", False):
+        meaning = _explaining(meaning)
+    else:
         meaning = (simple_operation if spelling.is_simple else operation)(meaning)
     scope: dict[str, Any] = {"_given": overload.signature.parameters, "_taken": overload.taken}
     scope |= VOCABULARY

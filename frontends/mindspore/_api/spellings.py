@@ -70,7 +70,7 @@ def expose(
             head, _, rest = spelling.partition("(")
             tag, _, names = head.strip().rpartition(":")
             for name in names.replace("|", " ").split():
-                stores = in_place or (name.endswith("_") and namespace != "ops")
+                stores = in_place or (name.endswith("_") and namespace not in ("ops", "numpy"))
                 SPELLINGS[namespace].setdefault(name, []).append(
                     Spelling(
                         namespace, name, f"({rest}", meaning, tag, hints, simple, stores, updates

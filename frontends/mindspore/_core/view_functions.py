@@ -18,11 +18,15 @@ from gradloom.frontends.common.tracing.trace import current_frame
 from gradloom.frontends.common.tracing.views import Lens, ViewLink
 from gradloom.frontends.mindspore._core import release
 
-_RESHAPING = "reshape view view_as reshape_as flatten ravel contiguous Reshape"
+_RESHAPING = """reshape reshape_ view view_as reshape_as flatten ravel contiguous Flatten Reshape
+    Unflatten"""
 _OTHERS = """broadcast_to chunk detach diagonal expand expand_as expand_dims moveaxis movedim narrow
     permute slice split squeeze stop_gradient strided_slice swapaxes swapdims t transpose unbind
-    unsqueeze unstack BroadcastTo ExpandDims Slice Split Squeeze StridedSlice Transpose Unstack"""
-_CASTS = "astype bool cast double float half int long to type_as Cast"
+    unsqueeze unstack array_split dsplit hsplit tensor_split vsplit atleast_1d atleast_2d atleast_3d
+    rollaxis BroadcastTo ExpandDims Slice Split Squeeze StopGradient StridedSlice Transpose
+    TransposeExtView TransposeView Unpack Unstack"""
+_CASTS = """astype bfloat16 bool byte cast double float half identity int long move_to short to type
+    type_as Cast Identity TypeAs"""
 _MAY_COPY = dict.fromkeys(_RESHAPING.split(), True) | dict.fromkeys(_OTHERS.split(), False)
 
 
@@ -62,13 +66,17 @@ def attach(part: Any, whole: BaseTensor, lens: Lens) -> Any:
 def as_view(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     """The function that scripts know by this name. The frontend's own calls need no views."""
     if name not in _MAY_COPY:
-        return _as_alias(function) if name in _CASTS.split() else function
+        return _as_alias(name, function) if name in _CASTS.split() else function
 
     @functools.wraps(function)
     def view(*args: Any, **kwargs: Any) -> Any:
         result, shares = function(*args, **kwargs), sharing()
         if shares is never or not args or not isinstance(args[0], BaseTensor):
             return result
+        if name == "view" and result._type.dtype is not args[0]._type.dtype:
+            return result
+        if name.startswith("atleast") and len(args) > 1:
+            return result  # Only the first of these results comes from the first operand.
         wrap, rest = args[0]._wrap, [tuple(x) if type(x) is list else x for x in args[1:]]
         given = rest, list(kwargs.items())
         if _trace_has_symbols():
@@ -96,13 +104,16 @@ def as_view(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     return view
 
 
-def _as_alias(cast: Callable[..., Any]) -> Callable[..., Any]:
+def _as_alias(name: str, cast: Callable[..., Any]) -> Callable[..., Any]:
     """A cast to the type that a tensor has gives the same memory."""
 
     @functools.wraps(cast)
     def alias(*args: Any, **kwargs: Any) -> Any:
         result, shares = cast(*args, **kwargs), sharing()
-        if shares is never or not (args and is_tensor(args[0]) and result._type == args[0]._type):
+        is_same = (
+            args and is_tensor(args[0]) and is_tensor(result) and result._type == args[0]._type
+        )
+        if shares is never or not is_same or (kwargs.get("copy") and name != "astype"):
             return result
         return attach(result, args[0], Lens(lambda x: x, shares, shares, lambda _, new: new))
 

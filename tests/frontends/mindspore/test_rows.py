@@ -76,6 +76,7 @@ def test_rows_have_each_signature_of_the_originals(namespace):
         f"{name}{''.join(texts)}"
         for name, row in SPELLINGS[namespace].items()
         for texts in ORIGINAL.get((namespace, name), ())
+        if len(texts) == 1 + row[0].is_class  # `identity` is recorded both as a class and not.
         if texts[0] not in UNKNOWN and not any(has_form(spelling, texts) for spelling in row)
     ]
     assert not lacking, "\n".join(lacking)

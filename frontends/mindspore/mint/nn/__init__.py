@@ -7,6 +7,7 @@ from gradloom.frontends.mindspore.nn._row_layers import layer_class as _layer_cl
 from gradloom.frontends.mindspore.nn.layer.activation import PReLUExt as PReLU
 from gradloom.frontends.mindspore.nn.layer.basic import Dropout2dExt as Dropout2d
 from gradloom.frontends.mindspore.nn.layer.basic import DropoutExt as Dropout
+from gradloom.frontends.mindspore.nn.layer.basic import Identity
 from gradloom.frontends.mindspore.nn.layer.embedding import EmbeddingExt as Embedding
 
 _binder.offer(globals(), "mint.nn", classes=_layer_class)

@@ -16,7 +16,7 @@ from gradloom.frontends.mindspore.nn.layer._base import stateless_layer, weight_
 from gradloom.frontends.mindspore.nn.layer.activation import _activation
 from gradloom.frontends.mindspore.ops import function as F
 from gradloom.frontends.mindspore.ops import operations as P
-from gradloom.frontends.mindspore.ops.function import array_func, nn_func
+from gradloom.frontends.mindspore.ops.function import nn_func
 from gradloom.frontends.mindspore.ops.operations.math_ops import MatMul as _MatMul
 from gradloom.frontends.mindspore.ops.operations.nn_ops import BiasAdd
 from gradloom.frontends.mindspore.parallel._strategies import strategy_of
@@ -149,54 +149,14 @@ class Dropout3d(_DropoutByRate):
     _spatial_rank = 3
 
 
-@stateless_layer
-def Identity(x: Any) -> Any:
-    return x
+class Identity(Cell):
+    """It takes any arguments, so that it can stand in for another layer's class."""
 
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__()
 
-@stateless_layer
-def Flatten(x: Tensor, *, start_dim: int = 1, end_dim: int = -1) -> Tensor:
-    return F.flatten(x, start_dim=start_dim, end_dim=end_dim)
-
-
-@stateless_layer
-def Unflatten(x: Tensor, *, axis: int, unflattened_size: Any) -> Tensor:
-    return F.reshape(x, x.shape[:axis], unflattened_size, x.shape[axis:][1:])
-
-
-@stateless_layer
-def Pad(x: Tensor, *, paddings: Any, mode: str = "CONSTANT") -> Tensor:
-    chosen = checks.choice("mode", mode, ("constant", "reflect", "symmetric"))
-    return array_func._padded(x, paddings, chosen)
-
-
-def _sides(padding: Any, count: int) -> Any:
-    return (padding,) * count if isinstance(padding, int) else padding
-
-
-@stateless_layer
-def ZeroPad2d(x: Tensor, *, padding: Any) -> Tensor:
-    return F.pad(x, _sides(padding, 4))
-
-
-@stateless_layer
-def ConstantPad1d(x: Tensor, *, padding: Any, value: float) -> Tensor:
-    return F.pad(x, _sides(padding, 2), value=value)
-
-
-@stateless_layer
-def ConstantPad2d(x: Tensor, *, padding: Any, value: float) -> Tensor:
-    return F.pad(x, _sides(padding, 4), value=value)
-
-
-@stateless_layer
-def ReflectionPad2d(x: Tensor, *, padding: Any) -> Tensor:
-    return F.pad(x, _sides(padding, 4), "reflect")
-
-
-@stateless_layer
-def ReplicationPad2d(x: Tensor, *, padding: Any) -> Tensor:
-    return F.pad(x, _sides(padding, 4), "replicate")
+    def construct(self, input: Any) -> Any:
+        return input
 
 
 @stateless_layer
@@ -229,39 +189,10 @@ def Upsample(
 
 
 @stateless_layer
-def PixelShuffle(x: Tensor, *, upscale_factor: int) -> Tensor:
-    return F.pixel_shuffle(x, upscale_factor)
-
-
-@stateless_layer
-def PixelUnshuffle(x: Tensor, *, downscale_factor: int) -> Tensor:
-    return F.pixel_unshuffle(x, downscale_factor)
-
-
-@stateless_layer
-def ChannelShuffle(x: Tensor, *, groups: int) -> Tensor:
-    return F.channel_shuffle(x, groups)
-
-
-@stateless_layer
-def Roll(x: Tensor, *, shift: Any, axis: Any) -> Tensor:
-    return F.roll(x, shift, axis)
-
-
-@stateless_layer
-def Range(*, start: Any, limit: Any = None, delta: Any = 1) -> Tensor:
-    values = F.arange(start, limit, delta)
-    return F.cast(values, mstype.int32) if values.dtype is mstype.int64 else values
-
-
-@stateless_layer
 def LRN(
     x: Tensor, *, depth_radius: int = 5, bias: float = 1.0, alpha: float = 1.0, beta: float = 0.5
 ) -> Tensor:
     return F.lrn(x, depth_radius, bias, alpha, beta)
-
-
-Tril, Triu = stateless_layer(F.tril, "Tril", __name__), stateless_layer(F.triu, "Triu", __name__)
 
 
 publish(globals())
