@@ -1,4 +1,4 @@
-"""The matrix factorizations of `library_call`, with LAPACK's signs and orders.
+"""The matrix factorizations of `library_call`, with LAPACK's signs.
 
 The gradients of eigenvectors and singular vectors are infinite where two values are equal. Those of
 complex ones hold for a loss that does not depend on each vector's arbitrary phase.
@@ -23,6 +23,7 @@ from gradloom.compiler.ops.matrices import (
     diagonal,
     each_matrix,
     matrix_type,
+    mirrored_lower,
     on_diagonal,
     product,
     square_type,
@@ -43,15 +44,9 @@ def _cholesky(a: Array) -> Array:
     return np.linalg.cholesky((a + mirrored) / 2)
 
 
-def _mirrored_lower(a: Value) -> Value:
-    """The Hermitian matrix that has a's lower triangle."""
-    below = triangle(a, lower=True, strict=True)
-    return select(on_diagonal(a), cast(real(a), a.dtype), below + adjoint(below))
-
-
 def _cholesky_gradient(node: Node, grad: Value) -> Gradients:
     upper = adjoint(node.output)
-    middle = _mirrored_lower(product(upper, triangle(grad, lower=True))) * 0.5
+    middle = mirrored_lower(product(upper, triangle(grad, lower=True))) * 0.5
     half = triangular_solve(upper, middle, lower=False)
     return [triangular_solve(upper, adjoint(half), lower=False)]
 
@@ -84,7 +79,7 @@ def _qr_gradient(node: Node, by_q: Value | None, by_r: Value | None, complete: i
     # The columns of a wide matrix beyond its square are only multiplied by the adjoint of q.
     (r, beyond), (by_r, by_beyond) = (split(x, last, [size, columns - size]) for x in (r, by_r))
     by_q = by_q + product(q, beyond, adjoint(by_beyond))
-    middle = _mirrored_lower(product(r, adjoint(by_r)) - product(adjoint(by_q), q))
+    middle = mirrored_lower(product(r, adjoint(by_r)) - product(adjoint(by_q), q))
     return [Concat(last)(_over_adjoint(by_q + product(q, middle), r), product(q, by_beyond))]
 
 
@@ -176,6 +171,15 @@ def _eig_types(a: TensorType) -> Sequence[TensorType]:
     return TensorType(dtype, a.shape[:-1]), TensorType(dtype, a.shape)
 
 
+def _eig(a: Array) -> Sequence[Array]:
+    """By rising magnitude."""
+    values, vectors = np.linalg.eig(a)
+    order = np.abs(values).argsort(kind="stable")
+    return np.take_along_axis(values, order, -1), np.take_along_axis(
+        vectors, order[..., None, :], -1
+    )
+
+
 def _eig_gradient(node: Node, by_values: Value | None, by_vectors: Value | None) -> Gradients:
     values, v = node.outputs
     middle = full(v.type, 0)
@@ -247,7 +251,7 @@ LIBRARY.update(
     lu=LibraryFunction(_lu_types, _lu, by_adjoints(_lu_gradient)),
     row_order=LibraryFunction(_row_order_type, _row_order, options=("rows",)),
     eigh=LibraryFunction(_eigh_types, np.linalg.eigh, by_adjoints(_eigh_gradient)),
-    eig=LibraryFunction(_eig_types, np.linalg.eig, by_adjoints(_eig_gradient)),
+    eig=LibraryFunction(_eig_types, _eig, by_adjoints(_eig_gradient)),
     svd=LibraryFunction(_svd_types, _svd, by_adjoints(_svd_gradient), options=("complete",)),
     singular_values=LibraryFunction(
         _singular_values_type,

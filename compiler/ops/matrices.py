@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.compiler.ir import Array, DType, Gradients, Node, TensorType, Value
-from gradloom.compiler.ops.complex_numbers import conj
+from gradloom.compiler.ir import Array, Gradients, Node, TensorType, Value
+from gradloom.compiler.ops.complex_numbers import conj, real
 from gradloom.compiler.ops.elementwise import cast, equal, select
 from gradloom.compiler.ops.gather_scatter import positions
 from gradloom.compiler.ops.library_call import library
@@ -74,17 +74,18 @@ def for_each_matrix(numbers: Value) -> Value:
     return reshape(numbers, (*numbers.shape, 1, 1))
 
 
-def offsets(rows: int, columns: int) -> Value:
+def _offsets(a: Value) -> Value:
     """How far above the main diagonal each element lies."""
-    return positions(columns, 1, 2) - positions(rows, 0, 2)
+    return positions(a.shape[-1], 1, 2) - positions(a.shape[-2], 0, 2)
 
 
 def on_diagonal(a: Value) -> Value:
-    return equal(offsets(*a.shape[-2:]), 0)
+    return equal(_offsets(a), 0)
 
 
-def identity(rows: int, columns: int, dtype: DType) -> Value:
-    return cast(equal(offsets(rows, columns), 0), dtype)
+def identity_like(a: Value) -> Value:
+    """One matrix, whatever the batch."""
+    return cast(on_diagonal(a), a.dtype)
 
 
 def diagonal(a: Value) -> Value:
@@ -92,8 +93,14 @@ def diagonal(a: Value) -> Value:
 
 
 def triangle(a: Value, *, lower: bool, strict: bool = False) -> Value:
-    above = offsets(*a.shape[-2:])
+    above = _offsets(a)
     return select((-above if lower else above) >= int(strict), a, 0)
+
+
+def mirrored_lower(a: Value) -> Value:
+    """The Hermitian matrix that has a's lower triangle."""
+    below = triangle(a, lower=True, strict=True)
+    return select(on_diagonal(a), cast(real(a), a.dtype), below + adjoint(below))
 
 
 def triangular_solve(a: Value, b: Value, *, lower: bool, unit: bool = False) -> Value:

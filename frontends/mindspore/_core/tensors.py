@@ -10,10 +10,12 @@ from typing import Any, Self, overload
 import numpy as np
 
 from gradloom.compiler import ops
+from gradloom.compiler.errors import notice
 from gradloom.compiler.ir import Array, DType, Op, Shape, TensorType, Value, dims
 from gradloom.compiler.ir.types import kind_of
 from gradloom.frontends.common.arrays import numeric
 from gradloom.frontends.common.script.location import (
+    at_script,
     bad_type,
     bad_value,
     call_explaining,
@@ -405,7 +407,8 @@ def _array_of(data: Any, dtype: Any) -> Array:
     if kind_of(array) not in "biufc":
         raise bad_type(f"a tensor cannot be made from {type(data).__name__} of {array.dtype}")
     if array.dtype.kind == "c" and dtype is not None and dtype.kind not in "bc":
-        raise bad_type(f"complex numbers would lose their imaginary parts as {dtype}")
+        notice(at_script(f"complex numbers lose their imaginary parts as {dtype}"))
+        array = array.real.copy()
     from_python = not isinstance(data, np.ndarray | np.generic)
     untyped_floats = dtype is None and from_python and array.dtype == np.float64
     if untyped_floats and release.is_2("the type of a tensor of Python floats"):

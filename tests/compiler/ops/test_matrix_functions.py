@@ -7,7 +7,7 @@ from support.slopes import assert_gradient_is_right, draw, gradient_of
 
 from gradloom.compiler import ops
 from gradloom.compiler.errors import CheckError, UnsupportedError
-from gradloom.compiler.ops.matrices import adjoint, as_row, identity, product
+from gradloom.compiler.ops.matrices import adjoint, as_row, identity_like, product
 
 SQUARE, TALL, WIDE = (2, 3, 3), (2, 4, 2), (2, 2, 4)
 
@@ -17,7 +17,7 @@ def call(name, **options):
 
 
 def positive(a):
-    return product(a, adjoint(a)) + identity(3, 3, a.dtype)
+    return product(a, adjoint(a)) + identity_like(a)
 
 
 def rebuilt(values, left, right):

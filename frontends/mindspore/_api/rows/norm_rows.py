@@ -5,9 +5,9 @@ from typing import Any
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value
-from gradloom.frontends.common.arrays import norms, numeric
+from gradloom.frontends.common.arrays import matrix_norms, norms, numeric
 from gradloom.frontends.common.arrays.argument_types import Integers
-from gradloom.frontends.common.script.location import bad_type, unsupported
+from gradloom.frontends.common.script.location import bad_type
 from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import is_tensor
 from gradloom.frontends.mindspore._api.spellings import expose, on_tensors
@@ -37,7 +37,7 @@ def _norm(
         return norms.vector_norm(x, 2, axis, keep_dims, dtype)
     if not isinstance(order, str) and (numbers_flatten or len(numeric.axes_of(axis, x.rank)) < 2):
         return norms.vector_norm(x, order, axis, keep_dims, dtype)
-    raise unsupported(f"the matrix norm of order {order!r}")
+    return matrix_norms.matrix_norm(x, order, axis or tuple(range(x.rank)), keep_dims, dtype)
 
 
 expose(
