@@ -99,18 +99,6 @@ def whole_diagonal(x: Value) -> Value:
     return ops.reshape(diagonal(ops.reshape(x, (math.prod(half),) * 2)), half)
 
 
-def fill_diagonal(x: Value, value: Operand, wrap: bool = False) -> Value:
-    """With `wrap`, a tall matrix's diagonal starts again after leaving out a row."""
-    reshaping.require_rank(x, 2)
-    if x.rank > 2 and any(extent != x.shape[0] for extent in x.shape):
-        raise bad_value(f"the axes of {x.type} must have one length to have a diagonal")
-    first, second, *others = creation.position_grids(x.shape, DType.I64, sparse=True)
-    chosen = ops.equal(numeric.remainder(first, x.shape[1] + 1) if wrap else first, second)
-    for places in others:
-        chosen = chosen & ops.equal(first, places)
-    return ops.select(chosen, as_value(value, x.dtype), x)
-
-
 def block_diagonal(*tensors: Value) -> Value:
     """Vectors count as rows."""
     if not tensors or any(x.rank > 2 for x in tensors):

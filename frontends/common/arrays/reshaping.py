@@ -139,15 +139,6 @@ def broadcast_together(*tensors: Value) -> list[Value]:
     return [ops.broadcast(x, shape) for x in tensors]
 
 
-def sum_to_shape(x: Value, shape: Extents) -> Value:
-    """Undoes a broadcast from that shape."""
-    if len(shape) > x.rank or numeric.broadcast_shape(x.shape, shape) != x.shape:
-        raise bad_value(f"shape {list(shape)} does not broadcast to that of {x.type}")
-    aligned = (1,) * (x.rank - len(shape)) + shape
-    axes = [axis for axis in range(x.rank) if aligned[axis] != x.shape[axis]]
-    return ops.reshape(numeric.reduce(ops.ReduceSum, x, axes, True) if axes else x, shape)
-
-
 def narrow(x: Value, axis: int, start: Extent, length: Extent) -> Value:
     require_rank(x, 1)
     axis = axis_of(axis, x.rank)

@@ -49,11 +49,6 @@ expose(
     method="diag(diagonal=0) -> offset=diagonal",
     numpy="diag(v, k=0) -> offset=k",
 )
-expose(
-    diagonals.fill_diagonal,
-    ops="FillDiagonal(fill_value, wrap=False)(input_x)",
-    method="fill_diagonal|fill_diagonal_(fill_value, wrap=False)",
-)
 expose(diagonals.block_diagonal, ops="block_diag(*inputs)", scipy_linalg="block_diag(*arrs)")
 expose(
     diagonals.pack_diagonals,

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, TensorType, Value
 from gradloom.frontends.common.arrays import numeric
 from gradloom.frontends.mindspore._api.coercions import numpy_array, numpy_type
@@ -82,22 +81,7 @@ def _result_type(*items: Any) -> mstype.Type:
     return mstype._of(numeric.promoted_type(*vectors))
 
 
-def _are_equal(x: Value, other: Value, equal_nan: bool = False, broadcast: bool = False) -> Value:
-    """In shape and in every element."""
-    pairs = zip(x.shape[::-1], other.shape[::-1], strict=False)
-    if not (all(a == b or 1 in (a, b) for a, b in pairs) if broadcast else x.shape == other.shape):
-        return numeric.truth(False)
-    same = numeric.equal(x, other)
-    if equal_nan:
-        same = same | (numeric.not_equal(x, x) & numeric.not_equal(other, other))
-    return ops.reduce_all(same)
-
-
 expose(
     _result_type,
     numpy="result_type(*arrays_and_dtypes); promote_types(type1, type2) -> items=(type1, type2)",
-)
-expose(
-    _are_equal,
-    numpy="array_equal(a1, a2, equal_nan=False); array_equiv(a1, a2) -> broadcast=True",
 )

@@ -121,7 +121,6 @@ expose(
         copy_(src, non_blocking=False) -> x=src, other=self""",
 )
 expose(reshaping.broadcast_together, numpy="broadcast_arrays(*args) -> result=list(result)")
-expose(reshaping.sum_to_shape, method="sum_to_size(*size)")
 expose(
     reshaping.narrow,
     ops="narrow(input, axis, start, length)",
