@@ -45,26 +45,34 @@ def padded_positions(extent: int, before: int, after: int, mode: Any) -> Value:
     return ops.select(place < 0, early, ops.select(place < extent, place, late))
 
 
-def _sample_points(places: Any, extent: int, count: int, rule: str) -> Any:
+def _sample_points(places: Any, extent: int, count: int, rule: str, scale: float | None) -> Any:
     """Where in an axis each sample lies. The same expressions serve arrays and graph values."""
     if rule == "corners":
         return places * (extent - 1) / dims.maximum(count - 1, 1)
-    return (places + 0.5) * extent / count - 0.5 if rule == "centres" else places * extent / count
+    old, new = (1, scale) if scale else (extent, count)
+    return (places + 0.5) * old / new - 0.5 if rule == "centres" else places * old / new
 
 
-def samples(extent: int, count: int, rule: str, offset: float) -> tuple[Value, Value, Value]:
+def sample_points(extent: int, count: int, rule: str, scale: float | None = None) -> Value:
+    """As float64. Those at the ends may lie outside the axis."""
+    points: Value = _sample_points(_counting(count, DType.F64), extent, count, rule, scale)
+    return points
+
+
+def samples(
+    extent: int, count: int, rule: str, offset: float, scale: float | None = None
+) -> tuple[Value, Value, Value]:
     """For each sample: the element before it, the one after it, and its distance from the first.
 
     `rule` aligns the two grids by their corners, centres or origins. An `offset` of one half makes
-    the first element the nearest.
+    the first element the nearest. A `scale` stands in for the ratio of the count to the extent.
     """
     if has_symbols((extent, count)):
-        unlimited = _sample_points(_counting(count, DType.F64), extent, count, rule)
-        points = ops.Clamp()(unlimited, 0, extent - 1)
+        points = ops.Clamp()(sample_points(extent, count, rule, scale), 0, extent - 1)
         whole = ops.Floor()(points + offset)
         first = ops.cast(whole, DType.I32)
         return first, ops.minimum(first + 1, extent - 1), points - whole
-    places = np.clip(_sample_points(np.arange(count), extent, count, rule), 0, extent - 1)
+    places = np.clip(_sample_points(np.arange(count), extent, count, rule, scale), 0, extent - 1)
     low = np.floor(places + offset).astype(np.int32)
     return Known(low), Known(np.minimum(low + 1, extent - 1)), Known(places - low)
 

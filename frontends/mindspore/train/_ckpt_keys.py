@@ -32,6 +32,7 @@ def found_keys(
     be another's today. So the whole checkpoint is read in the way that fits it better.
     """
     names, former = [x.name for x in parameters], former_names(parameters)
+    names, former = ([_as_stored(name, stored) for name in each] for each in (names, former))
     meanings = Counter(name for name, _ in set(zip(names, former, strict=True)))
     # A name that MindSpore gives to the members of two containers could mean either.
     unclear = {name for name, count in meanings.items() if count > 1 and f"{name}#1" not in stored}
@@ -41,6 +42,12 @@ def found_keys(
         by_former = _matches_by_former(wanted, numbered(former), stored, strict)
         found = max((found, wanted), by_former, key=lambda pair: _fit(*pair))[0]
     return {id(parameters[at]): key for at, key in _with_namesakes(found, former).items()}
+
+
+def _as_stored(name: str, stored: Collection[str]) -> str:
+    """An earlier Gradloom's `BatchNorm3d` had no `bn2d`."""
+    without = f".{name}".replace(".bn2d.", ".")[1:]
+    return without if name not in stored and without in stored else name
 
 
 def _matches_by_former(

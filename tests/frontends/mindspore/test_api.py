@@ -65,8 +65,6 @@ def test_an_alias_is_the_module_itself():
         (lambda: nn.Absent, "mindspore.nn.Absent"),
         (lambda: ops.operations.Absent, "operations.Absent"),
         (lambda: Tensor(1).absent, "Tensor.absent"),
-        (lambda: nn.Conv2d(1, 1, 1, data_format="NHWC"), "data_format='NHWC'"),
-        (lambda: nn.MaxPool2d(2, return_indices=True), "return_indices"),
         (lambda: ms.Model(nn.ReLU(), novelty=1), "novelty"),
         (lambda: ms.export(nn.ReLU(), file_name="x", enc_key=b"k"), "enc_key"),
         (lambda: ms.save_checkpoint([], "x", enc_key=b"k"), "enc_key"),

@@ -9,6 +9,7 @@ from gradloom.frontends.mindspore.nn.layer.combined import *
 from gradloom.frontends.mindspore.nn.layer.container import *
 from gradloom.frontends.mindspore.nn.layer.conv import *
 from gradloom.frontends.mindspore.nn.layer.embedding import *
+from gradloom.frontends.mindspore.nn.layer.linear import *
 from gradloom.frontends.mindspore.nn.layer.normalization import *
 from gradloom.frontends.mindspore.nn.layer.pooling import *
 from gradloom.frontends.mindspore.nn.layer.quant.activations import *

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from typing import Any
 
 from gradloom.compiler.ir import Shape
-from gradloom.frontends.common.script.location import bad_type
+from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.frontends.common.training.initializers import fans
+from gradloom.frontends.mindspore._core import checks, release
 from gradloom.frontends.mindspore._core import element_types as mstype
-from gradloom.frontends.mindspore._core import release
 from gradloom.frontends.mindspore._core.initial_values import Uniform, initializer
 from gradloom.frontends.mindspore._core.parameters import Parameter
 from gradloom.frontends.mindspore.nn.cell import Cell
@@ -19,6 +19,21 @@ def parameter(
     name: str, init: Any, shape: Shape, dtype: Any = mstype.float32, trainable: bool = True
 ) -> Parameter:
     return Parameter(initializer(init, shape, dtype), name, trainable)
+
+
+def require_groups(in_channels: int, out_channels: int, groups: int) -> tuple[int, int, int]:
+    inputs = checks.whole("in_channels", in_channels)
+    outputs = checks.whole("out_channels", out_channels)
+    if inputs % groups or outputs % groups:
+        raise bad_value(f"{groups} groups do not divide {inputs} and {outputs} channels")
+    return inputs, outputs, groups
+
+
+def format_and_type(data_format: Any, dtype: Any) -> tuple[Any, Any]:
+    """Where a layer has its `dtype`, earlier releases had a `data_format` first."""
+    if not isinstance(dtype, str):
+        return data_format, dtype
+    return dtype, mstype.float32 if isinstance(data_format, str) else data_format
 
 
 def weight_and_bias(

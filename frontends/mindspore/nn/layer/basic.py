@@ -3,7 +3,6 @@
 from typing import Any
 
 from gradloom.frontends.common.arrays import dropping
-from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore._api.forwarding import store
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core import element_types as mstype
@@ -12,13 +11,10 @@ from gradloom.frontends.mindspore._core.tensors import Tensor, operation
 from gradloom.frontends.mindspore.common.seed import _stream_for
 from gradloom.frontends.mindspore.nn._primitive_holder import PrimitiveHolder
 from gradloom.frontends.mindspore.nn.cell import Cell
-from gradloom.frontends.mindspore.nn.layer._base import stateless_layer, weight_and_bias
+from gradloom.frontends.mindspore.nn.layer._base import weight_and_bias
 from gradloom.frontends.mindspore.nn.layer.activation import _activation
 from gradloom.frontends.mindspore.ops import function as F
 from gradloom.frontends.mindspore.ops import operations as P
-from gradloom.frontends.mindspore.ops.function import nn_func
-from gradloom.frontends.mindspore.ops.operations.math_ops import MatMul as _MatMul
-from gradloom.frontends.mindspore.ops.operations.nn_ops import BiasAdd
 from gradloom.frontends.mindspore.parallel._strategies import strategy_of
 
 
@@ -45,7 +41,7 @@ class Dense(Cell):
             dtype,
         )
         # Scripts reach for these two to shard or place the work.
-        self.matmul, self.bias_add = _MatMul(transpose_b=True), BiasAdd()
+        self.matmul, self.bias_add = P.MatMul(transpose_b=True), P.BiasAdd()
         self.activation = _activation(activation)
         self.activation_flag = self.activation is not None
 
@@ -157,42 +153,6 @@ class Identity(Cell):
 
     def construct(self, input: Any) -> Any:
         return input
-
-
-@stateless_layer
-def ResizeBilinear(
-    x: Tensor,
-    size: Any = None,
-    scale_factor: int | None = None,
-    align_corners: bool = False,
-    *,
-    half_pixel_centers: bool = False,
-) -> Tensor:
-    if (size is None) == (scale_factor is None):
-        raise bad_value("give exactly one of 'size' and 'scale_factor'")
-    size = [extent * scale_factor for extent in x.shape[2:]] if scale_factor else size
-    rule = "corners" if align_corners else "centres" if half_pixel_centers else "origins"
-    return nn_func._resized(x, size, True, rule)
-
-
-@stateless_layer
-def Upsample(
-    x: Tensor,
-    *,
-    size: Any = None,
-    scale_factor: Any = None,
-    mode: str = "nearest",
-    align_corners: bool | None = None,
-    recompute_scale_factor: bool | None = None,
-) -> Tensor:
-    return F.interpolate(x, size, scale_factor, mode, align_corners, recompute_scale_factor)
-
-
-@stateless_layer
-def LRN(
-    x: Tensor, *, depth_radius: int = 5, bias: float = 1.0, alpha: float = 1.0, beta: float = 0.5
-) -> Tensor:
-    return F.lrn(x, depth_radius, bias, alpha, beta)
 
 
 publish(globals())

@@ -1,49 +1,52 @@
-"""Pooling layers."""
+"""The pooling layers that have a `pad_mode`. The others are rows."""
 
-from typing import Any
+from typing import Any, get_args
 
+from gradloom.frontends.common.arrays import sliding, subsampling
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core.exports import publish
-from gradloom.frontends.mindspore._core.tensors import Tensor
+from gradloom.frontends.mindspore._core.tensors import operation
 from gradloom.frontends.mindspore.nn.cell import Cell
-from gradloom.frontends.mindspore.nn.layer._base import stateless_layer
-from gradloom.frontends.mindspore.ops import function as F
-from gradloom.frontends.mindspore.ops.function import nn_func
+from gradloom.frontends.mindspore.ops import operations as P
+
+_max_pool: Any = operation(subsampling.max_pool)  # type: ignore[arg-type]
+_average_pool = operation(subsampling.average_pool)
 
 
 class _Pool(Cell):
-    _kind: str
     _rank = 2
+    format = "NCHW"
 
     def __init__(
-        self, kernel_size: Any, stride: Any, pad_mode: str, padding: Any, *options: Any
+        self, kernel_size: Any, stride: Any, pad_mode: str, padding: Any, data_format: str
     ) -> None:
         super().__init__()
-        checks.pair("kernel_size", self._both(kernel_size))
-        checks.pair("stride", self._both(stride))
+        sliding.per_axis("kernel_size", kernel_size, self._rank)
+        sliding.per_axis("stride", stride, self._rank)
         self.kernel_size, self.stride, self.padding = kernel_size, stride, padding
-        self.pad_mode = checks.choice("pad_mode", pad_mode, nn_func._PAD_MODES)
-        nn_func._explicit_padding(pad_mode, padding)
-        self._options = options
+        self.pad_mode = checks.choice("pad_mode", pad_mode, get_args(sliding.PadMode))
+        sliding.explicit_sides(self._rank, self.pad_mode, padding)
+        formats = ("NCHW", "NHWC") if self._rank == 2 else ("NCHW",)
+        self.format = checks.choice("data_format", data_format, formats)
 
-    def _both(self, value: Any, other: int = 1) -> Any:
-        return value if self._rank == 2 else checks.integers(other, value)
+    def _geometry(self) -> tuple[Any, ...]:
+        return self.kernel_size, self.stride, self.pad_mode.lower(), self.padding
 
-    def construct(self, x: Tensor) -> Tensor:
-        kernel, stride = self._both(self.kernel_size), self._both(self.stride)
-        images = x if self._rank == 2 else x[:, :, None]
-        padding = self._both(self.padding, 0)
-        y = nn_func._pool(
-            self._kind, images, kernel, stride, self.pad_mode, padding, *self._options
-        )
-        return y if self._rank == 2 else y[:, :, 0]
+    def _primitive(self, for_images: Any, for_volumes: Any) -> Any:
+        """Scripts reach for it to shard the work. It takes no padding."""
+        given = self.kernel_size, self.stride
+        if self._rank == 3:
+            return for_volumes(*given, self.pad_mode)
+        window = [checks.integers(1, x) for x in given] if self._rank == 1 else given
+        return for_images(*window, self.pad_mode, self.format)
 
     def extend_repr(self) -> str:
         return f"kernel_size={self.kernel_size}, stride={self.stride}, pad_mode={self.pad_mode}"
 
 
 class _MaxPool(_Pool):
-    _kind = "max"
+    dilation: Any = 1
+    return_indices = False
 
     def __init__(
         self,
@@ -56,18 +59,19 @@ class _MaxPool(_Pool):
         ceil_mode: bool = False,
         data_format: str = "NCHW",
     ) -> None:
-        checks.only_default(
-            self.cls_name,
-            dilation=(max(checks.integers(dilation)), 1),
-            return_indices=(return_indices, False),
-            data_format=(data_format, "NCHW"),
-        )
-        super().__init__(kernel_size, stride, pad_mode, padding, ceil_mode)
+        super().__init__(kernel_size, stride, pad_mode, padding, data_format)
+        sliding.per_axis("dilation", dilation, self._rank)
+        self.dilation, self.return_indices = dilation, return_indices
+        self._options = (ceil_mode,)
+        if self.pad_mode != "pad":
+            self.max_pool = self._primitive(P.MaxPool, P.MaxPool3D)
+
+    def construct(self, x: Any) -> Any:
+        options = *self._options, self.dilation, self.return_indices, self.format
+        return _max_pool(self._rank, x, *self._geometry(), *options)
 
 
 class _AvgPool(_Pool):
-    _kind = "average"
-
     def __init__(
         self,
         kernel_size: Any = 1,
@@ -79,16 +83,32 @@ class _AvgPool(_Pool):
         divisor_override: int | None = None,
         data_format: str = "NCHW",
     ) -> None:
-        checks.only_default(self.cls_name, data_format=(data_format, "NCHW"))
-        options = ceil_mode, count_include_pad, divisor_override
-        super().__init__(kernel_size, stride, pad_mode, padding, *options)
+        super().__init__(kernel_size, stride, pad_mode, padding, data_format)
+        self._options = ceil_mode, count_include_pad, divisor_override
+        if self.pad_mode != "pad":
+            self.avg_pool = self._primitive(P.AvgPool, P.AvgPool3D)
+
+    def construct(self, x: Any) -> Any:
+        ceil_mode, counts_padding, divisor = self._options
+        # Only for volumes does MindSpore count the padding of "same".
+        counts_padding = counts_padding and (self.pad_mode.lower() == "pad" or self._rank == 3)
+        options = ceil_mode, counts_padding, divisor, self.format
+        return _average_pool(self._rank, x, *self._geometry(), *options)
+
+
+class MaxPool1d(_MaxPool):
+    _rank = 1
 
 
 class MaxPool2d(_MaxPool):
     pass
 
 
-class MaxPool1d(_MaxPool):
+class MaxPool3d(_MaxPool):
+    _rank = 3
+
+
+class AvgPool1d(_AvgPool):
     _rank = 1
 
 
@@ -96,28 +116,8 @@ class AvgPool2d(_AvgPool):
     pass
 
 
-class AvgPool1d(_AvgPool):
-    _rank = 1
-
-
-@stateless_layer
-def AdaptiveAvgPool2d(x: Tensor, *, output_size: Any) -> Tensor:
-    return F.adaptive_avg_pool2d(x, output_size)
-
-
-@stateless_layer
-def AdaptiveMaxPool2d(x: Tensor, *, output_size: Any, return_indices: bool = False) -> Tensor:
-    return F.adaptive_max_pool2d(x, output_size, return_indices)
-
-
-@stateless_layer
-def AdaptiveAvgPool1d(x: Tensor, *, output_size: int) -> Tensor:
-    return F.adaptive_avg_pool1d(x, output_size)
-
-
-@stateless_layer
-def AdaptiveMaxPool1d(x: Tensor, *, output_size: int) -> Tensor:
-    return F.adaptive_max_pool1d(x, output_size)
+class AvgPool3d(_AvgPool):
+    _rank = 3
 
 
 publish(globals())

@@ -1,0 +1,183 @@
+"""Batch, instance, layer, group and other normalization."""
+
+from gradloom.compiler import ops
+from gradloom.compiler.ir import Value
+from gradloom.frontends.common.arrays import numeric, standardizing
+from gradloom.frontends.common.arrays.sliding import DataFormat
+from gradloom.frontends.common.script.location import bad_value
+from gradloom.frontends.mindspore._api.spellings import expose, on_tensors
+from gradloom.frontends.mindspore._core.tensors import Tensor, operation
+
+_by_batch = operation(standardizing.by_batch)
+_by_statistics = operation(standardizing.by_statistics)
+
+
+def track(momentum: float, *pairs: tuple[Tensor | None, Tensor]) -> None:
+    """Move each running statistic towards its sample. `momentum` is the sample's share."""
+    for running, sample in pairs:
+        if running is not None:
+            running.assign_value(running * (1 - momentum) + sample * momentum)
+
+
+def _normalized(
+    x: Tensor,
+    affine: tuple[Tensor | None, Tensor | None],
+    running: tuple[Tensor | None, Tensor | None],
+    training: bool,
+    momentum: float,
+    epsilon: float,
+    data_format: str,
+) -> tuple[Tensor, ...]:
+    """With the mean and the variance."""
+    if training:
+        y, *moments = _by_batch(x, *affine, epsilon, data_format)
+        track(momentum, *zip(running, moments, strict=True))
+        return y, *moments
+    mean, variance = running
+    if mean is None or variance is None:
+        raise bad_value("outside training, batch normalization needs a mean and a variance")
+    return _by_statistics(x, *affine, mean, variance, epsilon, data_format), mean, variance
+
+
+@on_tensors
+def batch_norm(
+    x: Tensor,
+    mean: Tensor | None,
+    variance: Tensor | None,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    training: bool = False,
+    momentum: float = 0.1,
+    epsilon: float = 1e-5,
+    data_format: DataFormat = "NCHW",
+) -> Tensor:
+    """Training uses the batch's moments. `momentum` is their share in the running statistics."""
+    options = training, momentum, epsilon, data_format
+    return _normalized(x, (weight, bias), (mean, variance), *options)[0]
+
+
+@on_tensors
+def _batch_norm_with_moments(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    training: bool = True,
+    momentum: float = 0.1,
+    epsilon: float = 1e-5,
+    data_format: DataFormat = "NCHW",
+) -> tuple[Tensor, ...]:
+    """The result, the batch's mean and variance, and the running ones."""
+    options = training, momentum, epsilon, data_format
+    used = _normalized(x, (weight, bias), (mean, variance), *options)
+    return *used, Tensor(mean), Tensor(variance)
+
+
+@on_tensors
+def instance_norm(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    momentum: float = 0.1,
+    epsilon: float = 1e-5,
+) -> tuple[Tensor, ...]:
+    """Updates the running statistics. With each channel's mean and reciprocal deviation."""
+    moments = operation(standardizing.instance_moments)(x)
+    track(momentum, *zip((mean, variance), moments, strict=True))
+    return operation(standardizing.by_instance)(x, weight, bias, epsilon)
+
+
+def _pooled_moments(mean: Value, invstd: Value, counts: Value, epsilon: float) -> list[Value]:
+    """The mean, the reciprocal deviation and the unbiased variance of several batches together."""
+    counts = numeric.expand(ops.cast(counts, mean.dtype), 1)
+    total = ops.reduce_sum(counts)
+    centre = ops.reduce_sum(mean * counts, [0]) / total
+    spreads = 1 / (invstd * invstd) - epsilon + (mean - centre) * (mean - centre)
+    squares = ops.reduce_sum(ops.select(counts > 0, spreads * counts, 0), [0])
+    return [centre, ops.rsqrt(squares / total + epsilon), squares / (total - 1)]
+
+
+@on_tensors
+def _gathered_statistics(
+    mean: Tensor,
+    invstd: Tensor,
+    running_mean: Tensor | None,
+    running_var: Tensor | None,
+    momentum: float,
+    epsilon: float,
+    counts: Tensor | None,
+) -> tuple[Tensor, Tensor]:
+    """Merges the moments of batches with so many elements, and updates the running statistics."""
+    if counts is None:
+        raise bad_value("merging the moments of batches needs their 'counts'")
+    centre, inverse, variance = operation(_pooled_moments)(mean, invstd, counts, epsilon)
+    track(momentum, (running_mean, centre), (running_var, variance))
+    return centre, inverse
+
+
+_RUNNING = "-> mean=running_mean, variance=running_var"
+expose(
+    batch_norm,
+    ops=f"""batch_norm(input_x, running_mean, running_var, weight, bias, training=False,
+        momentum=0.1, eps=1e-05) {_RUNNING}""",
+    mint_functional=f"""batch_norm(input, running_mean, running_var, weight=None, bias=None,
+        training=False, momentum=0.1, eps=1e-05) {_RUNNING}""",
+)
+_VECTORS = "(input_x, scale, bias, mean, variance)"
+expose(
+    _batch_norm_with_moments,
+    ops=f"""BatchNorm(is_training=False, epsilon=1e-05, momentum=0.1, data_format='NCHW'){_VECTORS}
+            -> training=is_training;
+        1: BatchNorm(is_training=False, epsilon=1e-05){_VECTORS} -> training=is_training;
+        FusedBatchNorm(mode=0, epsilon=1e-05, momentum=0.1){_VECTORS}
+            -> result=(result[0], *result[3:], *result[1:3]);
+        FusedBatchNormEx(mode=0, epsilon=1e-05, momentum=0.1){_VECTORS}
+            -> result=(*result, result[1])""",
+    hints="mode",
+)
+expose(
+    instance_norm,
+    ops="InstanceNorm(epsilon=1e-05, momentum=0.1)(input_x, gamma, beta, mean, variance)",
+)
+expose(standardizing.channel_totals, ops="BNTrainingReduce()(x)")
+expose(standardizing.channel_moments, mint="batch_norm_stats(input, eps)")
+expose(
+    standardizing.by_inverse_deviation,
+    mint="batch_norm_elemt(input, weight=None, bias=None, mean=None, invstd=None, eps=1e-05)",
+    hints="eps",
+)
+expose(
+    _gathered_statistics,
+    mint="""batch_norm_gather_stats_with_counts(input, mean, invstd, running_mean=None,
+        running_var=None, momentum=0.1, eps=1e-05, counts=None)""",
+    hints="input",
+)
+
+_LAYER_NORM = "layer_norm(input, normalized_shape, weight=None, bias=None, eps=1e-05)"
+expose(standardizing.layer_norm, ops=_LAYER_NORM, mint_functional=_LAYER_NORM)
+expose(
+    standardizing.layer_norm_from_axis,
+    ops="LayerNorm(begin_norm_axis=1, begin_params_axis=1, epsilon=1e-07)(input_x, gamma, beta)",
+)
+expose(
+    standardizing.layer_norm_of_sum,
+    ops="add_layer_norm(x1, x2, gamma, beta, epsilon=1e-05, additional_output=False)",
+    hints="additional_output",
+)
+expose(
+    standardizing.rms_norm,
+    ops="rms_norm(x, gamma, epsilon=1e-06); RmsNorm(epsilon=1e-06)(x, gamma)",
+)
+expose(standardizing.rms_norm_of_sum, ops="add_rms_norm(x1, x2, gamma, epsilon=1e-06)")
+_GROUP_NORM = "group_norm(input, num_groups, weight=None, bias=None, eps=1e-05)"
+expose(standardizing.group_norm, ops=_GROUP_NORM, mint_functional=_GROUP_NORM)
+expose(standardizing.l2_normalize, ops="L2Normalize(axis=0, epsilon=0.0001)(x)")
+_LRN = "depth_radius=5, bias=1.0, alpha=1.0, beta=0.5, norm_region='ACROSS_CHANNELS'"
+expose(
+    standardizing.local_response_norm,
+    ops=f"lrn(x, {_LRN}); LRN({_LRN})(x)",
+    nn=f"LRN({_LRN})(input_x)",
+)

@@ -1,0 +1,127 @@
+"""Pooling and unpooling."""
+
+from gradloom.frontends.common.arrays import subsampling
+from gradloom.frontends.mindspore._api.rows._variants import variant
+from gradloom.frontends.mindspore._api.spellings import expose
+
+_WINDOW = "kernel_size=1, strides=1, pad_mode='valid', data_format='NCHW'"
+_WINDOW_1 = "(ksize=1, strides=1, padding='valid')(x) -> pad_mode=padding"
+_MINT_MAX = """(kernel_size=1, stride=None, padding=0, dilation=1, return_indices=False,
+    ceil_mode=False)(input)"""
+_INDEXED = "-> return_indices=True, index_type=argmax_type"
+
+expose(
+    variant(subsampling.max_pool, 2),
+    ops=f"""max_pool2d(x, kernel_size, stride=None, padding=0, dilation=1, return_indices=False,
+            ceil_mode=False);
+        MaxPool({_WINDOW})(x); 1: MaxPool{_WINDOW_1};
+        MaxPoolWithArgmaxV2(kernel_size, strides=None, pads=0, dilation=(1, 1), ceil_mode=False,
+            argmax_type=int64)(x) {_INDEXED}""",
+    nn=f"MaxPool2dExt{_MINT_MAX}",
+    mint_nn=f"MaxPool2d{_MINT_MAX}",
+    mint_functional="""max_pool2d(input, kernel_size, stride=None, padding=0, dilation=1,
+        ceil_mode=False, return_indices=False)""",
+)
+expose(
+    variant(subsampling.max_pool, 3),
+    ops=f"""max_pool3d(x, kernel_size, stride=None, padding=0, dilation=1, ceil_mode=False,
+            return_indices=False);
+        MaxPool3D(kernel_size=1, strides=1, pad_mode='VALID', pad_list=0, ceil_mode=None,
+            data_format='NCDHW')(x) -> padding=pad_list;
+        MaxPool3DWithArgmax(ksize, strides, pads, dilation=(1, 1, 1), ceil_mode=False,
+            data_format='NCDHW', argmax_type=int64)(x) {_INDEXED}""",
+)
+expose(
+    subsampling.max_pool_with_sample_indices,
+    ops=f"MaxPoolWithArgmax({_WINDOW})(x); 1: MaxPoolWithArgmax{_WINDOW_1}",
+)
+
+_EDGES = "padding=0, ceil_mode=False, count_include_pad=True"
+expose(
+    variant(subsampling.average_pool, 1),
+    ops=f"avg_pool1d(input_x, kernel_size=1, stride=1, {_EDGES})",
+)
+expose(
+    variant(subsampling.average_pool, 2),
+    ops=f"""avg_pool2d(input_x, kernel_size=1, stride=1, {_EDGES}, divisor_override=0);
+        AvgPool(kernel_size=1, strides=1, pad_mode='VALID', data_format='NCHW')(x);
+        1: AvgPool{_WINDOW_1}""",
+)
+expose(
+    variant(subsampling.average_pool, 3),
+    ops=f"""avg_pool3d(input_x, kernel_size=1, stride=1, {_EDGES}, divisor_override=0);
+        AvgPool3D(kernel_size=1, strides=1, pad_mode='valid', pad=0, ceil_mode=False,
+            count_include_pad=True, divisor_override=0, data_format='NCDHW')(x)""",
+)
+
+for _n in (1, 2, 3):
+    _settings = f"kernel_size, stride=None, {_EDGES}" + ", divisor_override=None" * (_n > 1)
+    expose(
+        variant(subsampling.average_pool, _n),
+        nn=f"AvgPool{_n}dExt({_settings})(input)",
+        mint_nn=f"AvgPool{_n}d({_settings})(input)",
+        mint_functional=f"avg_pool{_n}d(input, {_settings})",
+    )
+    _function = f"adaptive_avg_pool{_n}d(input, output_size)"
+    _layer = f"AdaptiveAvgPool{_n}d(output_size)(input)"
+    expose(
+        variant(subsampling.adaptive_average_pool, _n),
+        ops=_function,
+        nn=_layer,
+        mint_nn=_layer,
+        mint_functional=_function,
+    )
+    expose(
+        variant(subsampling.max_unpool, _n),
+        ops=f"max_unpool{_n}d(x, indices, kernel_size, stride=None, padding=0, output_size=None)",
+        nn=f"MaxUnpool{_n}d(kernel_size, stride=None, padding=0)(x, indices, output_size=None)",
+    )
+
+for _n in (1, 2):
+    _settings = "norm_type, kernel_size, stride=None, ceil_mode=False"
+    expose(
+        variant(subsampling.power_pool, _n),
+        ops=f"lp_pool{_n}d(x, {_settings})",
+        nn=f"LPPool{_n}d({_settings})(x)",
+    )
+    expose(
+        variant(subsampling.adaptive_max_pool, _n),
+        mint_nn=f"AdaptiveMaxPool{_n}d(output_size, return_indices=False)(input)",
+        mint_functional=f"adaptive_max_pool{_n}d(input, output_size, return_indices=False)",
+    )
+
+expose(
+    variant(subsampling.adaptive_average_pool, 2),
+    ops="adaptive_avg_pool2d_ext(input, output_size); AdaptiveAvgPool2D(output_size)(input_x)",
+)
+expose(variant(subsampling.adaptive_average_pool, 3), ops="AdaptiveAvgPool3D(output_size)(x)")
+expose(
+    variant(subsampling.adaptive_max_pool, 1),
+    ops="adaptive_max_pool1d(input, output_size)",
+    nn="AdaptiveMaxPool1d(output_size)(x)",
+)
+expose(
+    variant(subsampling.adaptive_max_pool, 2),
+    ops="""adaptive_max_pool2d(input, output_size, return_indices=False);
+        AdaptiveMaxPool2D(output_size)(input) -> return_indices=True""",
+    nn="AdaptiveMaxPool2d(output_size, return_indices=False)(input)",
+)
+expose(
+    variant(subsampling.adaptive_max_pool, 3),
+    ops="""adaptive_max_pool3d(input, output_size, return_indices=False) -> index_type=int32;
+        AdaptiveMaxPool3D()(x, output_size) -> return_indices=True, index_type=int32""",
+    nn="AdaptiveMaxPool3d(output_size, return_indices=False)(input) -> index_type=int32",
+)
+
+_UNPOOL = "ksize, strides=0, pads=0, output_shape=(), data_format="
+expose(
+    variant(subsampling.max_unpool, 2),
+    ops=f"MaxUnpool2D({_UNPOOL}'NCHW')(x, argmax) -> output_size=output_shape",
+    mint_nn="MaxUnpool2d(kernel_size, stride=None, padding=0)(input, indices, output_size=None)",
+    mint_functional="""max_unpool2d(input, indices, kernel_size, stride=None, padding=0,
+        output_size=None)""",
+)
+expose(
+    variant(subsampling.max_unpool, 3),
+    ops=f"MaxUnpool3D({_UNPOOL}'NCDHW')(x, argmax) -> output_size=output_shape",
+)
