@@ -118,8 +118,9 @@ def letter(number: int) -> str:
 
 def matrix_chain(*factors: Value) -> Value:
     """The product, in a cheap order. The first and the last factor may be vectors."""
-    if len(factors) < 2:
-        raise bad_value("a chain of matrices needs at least two")
+    ranks = [x.rank for x in factors]
+    if len(ranks) < 2 or {*ranks} - {1, 2} or 1 in ranks[1:-1]:
+        raise bad_value(f"a chain needs two or more matrices, not tensors of ranks {ranks}")
     terms = [letter(n) + letter(n + 1) for n in range(len(factors))]
     terms[0], terms[-1] = terms[0][2 - factors[0].rank :], terms[-1][: factors[-1].rank]
     for before, after in itertools.pairwise(factors):

@@ -3,8 +3,6 @@
 import math
 from collections.abc import Callable
 
-import numpy as np
-
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value
 from gradloom.frontends.common.arrays import logarithms, numeric, reductions
@@ -69,7 +67,7 @@ def cumulative_log_sum_exp(
 ) -> Value:
     """An exclusive one starts at the lowest finite number."""
     (x,) = numeric.floats(x)
-    start = float(np.finfo(x.dtype.numpy).min) if exclusive else -math.inf
+    start = float(x.dtype.finfo.min) if exclusive else -math.inf
     return _scan(logarithms.log_add_exp, start, x, axis, exclusive, reverse)
 
 

@@ -23,6 +23,12 @@ def _neighbours(x: Value, axis: int, gap: int = 1) -> tuple[Value, Value]:
     return ops.narrow(x, axis, x.shape[axis] - count, count), ops.narrow(x, axis, 0, count)
 
 
+def _beside(part: Value, x: Value, axis: int) -> Value:
+    """Broadcast to the shape of x, but for its own length along the axis."""
+    length = part.shape[axis - x.rank] if part.rank >= x.rank - axis else 1
+    return ops.broadcast(part, replaced(x.shape, axis, length))
+
+
 def difference(
     x: Value,
     n: int = 1,
@@ -36,8 +42,7 @@ def difference(
         raise bad_value(f"the order of a difference cannot be negative, as {n} is")
     if n and (prepend is not None or append is not None):
         parts = numeric.promote(*(part for part in (prepend, x, append) if part is not None))
-        edge = replaced(x.shape, axis, 1)
-        x = ops.Concat(axis)(*(part if part.rank else ops.broadcast(part, edge) for part in parts))
+        x = ops.Concat(axis)(*(_beside(part, x, axis) for part in parts))
     for _ in range(n):
         x = numeric.subtract(*_neighbours(x, axis))
     return x

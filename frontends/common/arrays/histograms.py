@@ -74,7 +74,7 @@ def equal_bins(
     wide = ops.cast(ops.stop_gradient(x), DType.F64)
     place = ops.Clamp()(ops.Floor()((wide - low) * bins / (high - low)), 0, bins - 1)
     counts = ops.equal(wide, wide) if clamps else (wide >= low) & (wide <= high)
-    dtype = DType.I32 if clamps else DType.F32 if x.dtype is DType.F16 else x.dtype
+    dtype = DType.I32 if clamps else DType.F32 if x.dtype.is_narrow_float else x.dtype
     return _tally(ops.cast(ops.select(counts, place, -1), DType.I32), bins, None, dtype)
 
 

@@ -13,7 +13,7 @@ def variance(
     x: Value, axis: Integers | None = None, ddof: float = 0, keep_dims: bool = False
 ) -> Value:
     centred = numeric.subtract(x, numeric.mean(x, axis, True))
-    squares = total(centred * centred, axis, keep_dims)
+    squares = total(ops.real(centred * ops.conj(centred)), axis, keep_dims)
     return numeric.divide(squares, max(count_over(x, axis) - ddof, 0))
 
 
@@ -119,8 +119,9 @@ def covariance(
     weights = _observation_weights(fweights, x) * importance
     weight = total(weights)
     centred = x - total(x * weights, (1,), True) / weight
-    freedom = ops.maximum(weight - total(weights * importance) / weight * ddof, 0)
-    matrix = numeric.matmul(centred * weights, centred, transpose_b=True) / freedom
+    freedom = ops.maximum(ops.real(weight - total(weights * importance) / weight * ddof), 0)
+    products = numeric.matmul(centred * weights, ops.conj(centred), transpose_b=True)
+    matrix = numeric.divide(products, freedom)
     return ops.reshape(matrix, ()) if x.shape[0] == 1 else matrix
 
 
@@ -131,4 +132,5 @@ def correlation(x: Value, y: Value | None = None, in_rows: bool = True) -> Value
     if not matrix.rank:
         return matrix / matrix
     own = ops.sqrt(numeric.take_along(matrix, ops.positions(matrix.shape[0], 0, 2), 1))
-    return ops.Clamp()(matrix / own / ops.transpose(own, (1, 0)), -1, 1)
+    matrix = matrix / own / ops.transpose(own, (1, 0))
+    return matrix if matrix.dtype.is_complex else ops.Clamp()(matrix, -1, 1)

@@ -24,6 +24,8 @@ def vector_norm(
     dtype: DType | None = None,
 ) -> Value:
     """The axes count as one. Order 0 gives the number of elements that are not zero."""
+    if not isinstance(order, int | float):
+        raise bad_value(f"the order of a vector norm must be a number, not {order!r}")
     size = ops.Abs()(numeric.floats(ops.cast(x, dtype or x.dtype))[0])
     extreme = ops.ReduceMax if order > 0 else ops.ReduceMin
     if math.isinf(order):

@@ -142,7 +142,10 @@ def _recast(item: Any, old: Sequence[DType], new: DType) -> Any:
 
 
 def axis_of(axis: Any, rank: int) -> int:
-    number = operator.index(axis.array.item() if isinstance(axis, Known) else axis)
+    try:
+        number = operator.index(axis.array.item() if isinstance(axis, Known) else axis)
+    except (TypeError, ValueError):
+        raise bad_type(f"an axis must be one integer, not {axis!r}") from None
     if not -max(rank, 1) <= number < max(rank, 1):
         raise bad_value(f"axis {number} is out of range for a tensor of rank {rank}")
     return number % max(rank, 1)

@@ -37,8 +37,11 @@ def top_k(
     """The k most extreme elements, in order."""
     if not x.rank:
         raise bad_value(f"cannot take the top {k} of a tensor of rank 0")
-    places = sorting.top_positions(x, k, numeric.axis_of(axis, x.rank), largest)
-    return _taken(x, places, axis, index_type)
+    axis = numeric.axis_of(axis, x.rank)
+    if k == 0:
+        none = ops.narrow(x, axis, 0, 0)
+        return none, ops.cast(none, index_type)
+    return _taken(x, sorting.top_positions(x, k, axis, largest), axis, index_type)
 
 
 def in_top_k(scores: Value, labels: Value, k: int) -> Value:

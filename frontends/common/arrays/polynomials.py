@@ -35,8 +35,8 @@ def convolve(x: Value, y: Value, mode: Overlap = "full") -> Value:
 def correlate(x: Value, y: Value, mode: Overlap = "valid") -> Value:
     x, y = numeric.floats(_vector(x), _vector(y))
     if x.shape[0] < y.shape[0]:
-        return numeric.flip(correlate(y, x, mode), [0])
-    return convolve(x, numeric.flip(y, [0]), mode)
+        return ops.conj(numeric.flip(correlate(y, x, mode), [0]))
+    return convolve(x, ops.conj(numeric.flip(y, [0])), mode)
 
 
 def _aligned(p: Value, q: Value) -> list[Value]:

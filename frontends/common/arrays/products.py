@@ -44,10 +44,10 @@ def outer(a: Value, b: Value) -> Value:
 
 def tensor_dot(a: Value, b: Value, axes: int | Sequence[int | Sequence[int]] = 2) -> Value:
     """Over the axes listed for each, or over so many last ones of a and first ones of b."""
-    if not isinstance(axes, Sequence):
+    if isinstance(axes, int) and axes >= 0:
         axes = range(-axes, 0), range(axes)
-    if len(axes) != 2:
-        raise bad_value(f"'axes' must be a number, or the axes of each operand, not {axes}")
+    if not isinstance(axes, Sequence) or len(axes) != 2:
+        raise bad_value(f"'axes' must be a count, or the axes of each operand, not {axes}")
     first, second = (given if isinstance(given, Sequence) else [given] for given in axes)
     return contraction.over_axes(a, b, (first, second))
 
@@ -63,8 +63,9 @@ def batch_dot(a: Value, b: Value, axes: Integers | None = None) -> Value:
 
 @numeric.in_float32
 def vector_dot(a: Value, b: Value, axis: int = -1) -> Value:
-    """Along one axis of the operands, which are broadcast."""
-    return reductions.total(numeric.multiply(*numeric.numbers(a, b)), (axis,), widens=True)
+    """Along one axis of the operands, which are broadcast. The first is conjugated."""
+    a, b = numeric.numbers(a, b)
+    return reductions.total(numeric.multiply(ops.conj(a), b), (axis,), widens=True)
 
 
 def _scaled_sum(x: Value, product: Value, beta: Operand, alpha: Operand) -> Value:

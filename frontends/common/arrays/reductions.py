@@ -99,7 +99,7 @@ def log_sum_exp(x: Value, axis: Integers | None = None, keep_dims: bool = False)
 
 
 def without_nan(x: Value, fill: float = 0) -> Value:
-    return ops.select(ops.equal(x, x), x, fill) if x.dtype.is_float else x
+    return ops.select(ops.equal(x, x), x, fill) if x.dtype.is_inexact else x
 
 
 def nan_sum(
@@ -141,7 +141,10 @@ class Extremum:
         """Where the first extreme is. Without an axis, a scalar position in the flat tensor."""
         if axis is None or not x.rank:
             return self.position(numeric.flat(x), 0, False, index_type)
-        extreme = self.kind((numeric.axis_of(axis, x.rank),))
+        axis = numeric.axis_of(axis, x.rank)
+        if x.shape[axis] < 1:
+            raise bad_value(f"{x.type} has no extreme along axis {axis}, which is empty")
+        extreme = self.kind((axis,))
         found = ops.cast(ops.position_of(numeric.numbers(x)[0], extreme), index_type)
         return extreme.restore(found, x.shape) if keep_dims else found
 

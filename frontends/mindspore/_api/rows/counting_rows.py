@@ -24,7 +24,7 @@ def _unique_with_pad(x: Value, pad_num: Operand) -> tuple[Value, Value]:
     """As `unique`, with the distinct elements padded to the length of x."""
     if x.rank != 1:
         raise bad_value(f"unique_with_pad takes a vector, not {x.type}")
-    elements, ranks, _ = distinct.groups(x, "first", None, x.dtype)
+    elements, ranks = _unique(x)
     places, padding = ops.Iota(x.shape[0])(), numeric.as_value(pad_num, x.dtype)
     return ops.select(places < elements.shape[0], ops.Gather()(elements, places), padding), ranks
 
@@ -161,9 +161,9 @@ def _histogram_nd(
     sample: Any, bins: Any, range: Any, weights: Value | None, density: bool
 ) -> tuple[Value, list[Value]]:
     """The sample is a tensor with a row for each point, or a list of the coordinates."""
-    points = _array(sample)
-    columns = ops.transpose(points, (1, 0)) if points is sample and points.rank == 2 else points
-    coordinates = [points] if points.rank == 1 else _rows(columns)
+    if isinstance(sample, Value):
+        sample = _rows(ops.transpose(sample, (1, 0))) if sample.rank > 1 else [sample]
+    coordinates = list(map(_array, sample))
     return _joint_histogram(coordinates, bins, range, weights, density)
 
 

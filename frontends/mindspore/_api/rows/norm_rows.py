@@ -108,7 +108,8 @@ def _on_tree(meaning: Callable[..., Sequence[Value]], tree: Any, *options: Any) 
     if not tensors:
         raise bad_type(f"clipping by a norm needs tensors, not {tree!r}")
     results = iter(operation(meaning)(tensors, *options))
-    return trees.map_leaves(lambda _: next(results), tree, is_tensor)
+    clipped = trees.map_leaves(lambda _: next(results), tree, is_tensor)
+    return tuple(clipped) if isinstance(clipped, list) else clipped
 
 
 @on_tensors

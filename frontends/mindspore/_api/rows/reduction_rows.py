@@ -131,7 +131,7 @@ def _expose_values(name: str, extremum: reductions.Extremum) -> None:
             Reduce{name.title()}(keep_dims=False)(x, axis=())""",
         mint=f"a{name}(input, dim=(), keepdim=False); {name}(input)",
         method=f"""a{name}({options}); {_released(f"a{name}", "self")};
-            {name}(); {_released(name, "self")}""",
+            {name}(); also: {name}(*, axis, keepdim); {_released(name, "self")}""",
         numpy=f"""a{name}|{name}(a, axis=None, keepdims=False, initial=None, where=True);
             {_released(f"a{name}|{name}")}""",
     )
