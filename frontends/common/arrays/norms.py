@@ -95,12 +95,6 @@ def normalize(x: Value, order: float = 2, axis: Integers = (1,), epsilon: float 
 
 
 @numeric.in_float32
-def l2_normalize(x: Value, axis: Integers, epsilon: float) -> Value:
-    """Divided by its length. Epsilon is the least that the length's square counts as."""
-    return x / ops.sqrt(ops.maximum(total(x * x, axis, True), epsilon))
-
-
-@numeric.in_float32
 def limit_slices(x: Value, order: float, axis: int, limit: float) -> Value:
     """Scales down each slice along the axis whose norm is above the limit."""
     if x.rank < 2 or order <= 0 or limit < 0:

@@ -44,26 +44,5 @@ def _apply_over_axes(function: Callable[..., Any], x: Any, axes: Integers) -> An
     return x
 
 
-@on_tensors
-def _piecewise(
-    x: Any, conditions: Any, pieces: Any, args: Sequence[Any], kwargs: dict[str, Any]
-) -> Any:
-    """The piece of the first condition that holds. A spare last piece is for the rest, or else 0.
-
-    A piece is a value, or a function of the whole of x.
-    """
-    x = _tensor(x)
-    is_single = isinstance(conditions, Tensor) and conditions.ndim == x.ndim
-    masks = [_tensor(mask).bool() for mask in ([conditions] if is_single else conditions)]
-    values = [_tensor(piece(x, *args, **kwargs) if callable(piece) else piece) for piece in pieces]
-    if not masks or len(values) - len(masks) not in (0, 1):
-        raise bad_value(f"{len(masks)} conditions cannot choose among {len(values)} pieces")
-    result = values.pop() if len(values) > len(masks) else Tensor(0, values[0].dtype)
-    for mask, value in reversed(list(zip(masks, values, strict=True))):
-        result = value.where(mask, result)
-    return result.broadcast_to(x.shape)
-
-
 expose(_apply_along_axis, numpy="apply_along_axis(func1d, axis, arr, *args, **kwargs)")
 expose(_apply_over_axes, numpy="apply_over_axes(func, a, axes)")
-expose(_piecewise, numpy="piecewise(x, condlist, funclist, *args, **kw) -> kwargs=kw")

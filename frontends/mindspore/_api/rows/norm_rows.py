@@ -93,7 +93,6 @@ expose(
 expose(norms.distances_within, ops="pdist(input, p=2.0) -> order=p; Pdist(p=2.0)(x) -> order=p")
 expose(norms.cosine_similarity, ops="cosine_similarity(x1, x2, dim=1, eps=1e-08)")
 expose(norms.normalize, mint_functional="normalize(input, p=2.0, dim=1, eps=1e-12) -> order=p")
-expose(norms.l2_normalize, ops="L2Normalize(axis=0, epsilon=0.0001)(x)")
 expose(
     norms.limit_slices,
     ops="""renorm(input, p, axis, maxnorm) -> order=p, limit=maxnorm;
