@@ -22,6 +22,7 @@ from gradloom.compiler.passes.general.simplify import simplify
 from gradloom.compiler.passes.general.sink_dataset import sink_dataset
 from gradloom.compiler.passes.loops.optimize_scans import has_scans, optimize_scans
 from gradloom.compiler.passes.loops.reroll_loops import has_repeats, reroll_loops
+from gradloom.compiler.passes.loops.vectorize import has_vmaps, vectorize
 from gradloom.compiler.passes.lowering.assign_layout import assign_layout
 from gradloom.compiler.passes.lowering.fuse_kernels import fuse_kernels, kernel_for_each_node
 from gradloom.compiler.passes.lowering.move_views import move_views
@@ -42,6 +43,7 @@ PASSES: dict[str, Pass] = {
     "fold-batch-norm": fold_batch_norm,
     "insert-fake-quant": insert_fake_quant,
     "lower-to-int8": lower_to_int8,
+    "vmap": vectorize,
     "optimize-scans": optimize_scans,
     "autodiff": autodiff,
     "partition": partition,
@@ -82,6 +84,7 @@ LOWERING = (
 
 _NEEDED = {
     "insert-fake-quant": "it gives quantizers their meaning",
+    "vmap": "kernels are generated only for the ops that it leaves",
     "autodiff": "it computes the gradients",
     "partition": "it gives each rank its slices, which may be all that the rank holds",
     "place-on-host": "it inserts the copies between the host and a GPU",
@@ -102,6 +105,7 @@ _WHEN_DISABLED: dict[str, Pass] = {
 
 _ONLY_IF: dict[Pass, Callable[[Graph], bool]] = {
     reroll_loops: has_repeats,
+    vectorize: has_vmaps,
     optimize_scans: has_scans,
     split_complex: has_complex_values,
 }
@@ -118,6 +122,7 @@ def graph_passes(*, sink: bool = False) -> list[str]:
         "reroll-loops",
         *FORWARD,
         "lower-to-int8",
+        "vmap",
         "optimize-scans",
         "autodiff",
         "optimize-scans",

@@ -87,7 +87,7 @@ class Traced:
 
     def prepared(self) -> Traced:
         """Constants are not folded here, since that would erase the quantizers of weights."""
-        graph = run_passes(self.graph, [*FORWARD, "autodiff"])
+        graph = run_passes(self.graph, [*FORWARD, "vmap", "autodiff"])
         for new in graph.updates.values():
             message = "the network assigns to a parameter, which an ONNX model cannot remember"
             notice(located(new.node.location if new.node else None, message))

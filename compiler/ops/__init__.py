@@ -108,6 +108,7 @@ from gradloom.compiler.ops.quantization import (
 )
 from gradloom.compiler.ops.quantized_sum import PACKED_BITS, ReduceQuantized
 from gradloom.compiler.ops.random import RandomUniform
+from gradloom.compiler.ops.recomputation import Barrier, Recompute
 from gradloom.compiler.ops.reduction import (
     Reduce,
     ReduceExtreme,
@@ -154,4 +155,5 @@ from gradloom.compiler.ops.shape import (
 )
 from gradloom.compiler.ops.sharding import Held, Partition, Shard
 from gradloom.compiler.ops.transfers import ToDevice, ToHost
+from gradloom.compiler.ops.vectorizing import Vmap, vmap
 from gradloom.compiler.ops.window import NO_PADDING, Padding, Pair, Window, same_padding

@@ -20,8 +20,8 @@ flop_rules = OpTable(_of_regions)
 flop_rules.exempt(*(kind for kind in Kind if kind is not Kind.PRODUCT))
 
 
-@flop_rules.on(ops.Scan)
-def _scan(op: ops.Scan, node: Node) -> int:
+@flop_rules.on(ops.Scan, ops.Vmap)
+def _repeated(op: ops.Scan | ops.Vmap, node: Node) -> int:
     return op.length * _of_regions(op, node)
 
 

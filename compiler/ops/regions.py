@@ -16,6 +16,7 @@ from gradloom.compiler.ir import (
     Op,
     TensorType,
     Value,
+    build_region,
     inline,
     register_op,
 )
@@ -102,6 +103,21 @@ def pull_back(body: Graph, arguments: Sequence[Value], seeds: Sequence[Value]) -
     """The gradient of each of a region's arguments, given that of each result."""
     request = Grad(tuple(range(len(arguments))))
     return request.emit(*arguments, *seeds, regions=[body.clone()])[len(body.results) :]
+
+
+def push_forward(body: Graph, arguments: Sequence[Value], tangents: Sequence[Value]) -> list[Value]:
+    """How each of a region's results changes, given how its first arguments do.
+
+    The gradients are linear in the seeds, so their own gradient by the seeds is the transpose.
+    """
+    count, request = len(body.results), Grad(tuple(range(len(tangents))))
+    operands = [*(full(result.type, 0) for result in body.results), *arguments]
+    linear = build_region(
+        "pulled",
+        operands,
+        lambda p: request.emit(*p[count:], *p[:count], regions=[body.clone()])[count:],
+    )
+    return Grad(tuple(range(count))).emit(*operands, *tangents, regions=[linear])[len(tangents) :]
 
 
 @register_op("custom_gradient")

@@ -155,16 +155,28 @@ def scan(
     """The last carried values, and the stacks. `step` may use values from outside the loop."""
     carried = [Value(x.type, x.name) for x in starts]
     slices = [Value(slice_type(x.type), x.name) for x in sequences]
-    body = Graph("body", [*carried, *slices])
-    with _BodyBuilder(body):
+
+    def turn() -> list[Value]:
         new, made = step(list(carried), list(slices))
-    require(len(new) == len(starts), f"a step carries {len(new)} values, not {len(starts)}")
-    body.results = [*new, *made]
-    captured = _capture(body)
+        require(len(new) == len(starts), f"a step carries {len(new)} values, not {len(starts)}")
+        return [*new, *made]
+
+    body, captured = closed_region(turn, [*carried, *slices])
     body.params = [*carried, *captured.values(), *slices]
-    op = Scan(sequences[0].shape[0] if length is None else length, len(new), len(slices), reverse)
+    length = sequences[0].shape[0] if length is None else length
+    op = Scan(length, len(carried), len(slices), reverse)
     results = op.emit(*starts, *captured, *sequences, regions=[body])
     return results[: op.carried], results[op.carried :]
+
+
+def closed_region(
+    build: Callable[[], Sequence[Value]], params: Sequence[Value]
+) -> tuple[Graph, dict[Value, Value]]:
+    """With a stand-in for each value from outside, which the caller is to make a parameter."""
+    body = Graph("body", list(params))
+    with _BodyBuilder(body):
+        body.results = list(build())
+    return body, _capture(body)
 
 
 def _capture(body: Graph) -> dict[Value, Value]:

@@ -131,6 +131,8 @@ class _Planner:
             )
         elif isinstance(node.op, ops.Scan):
             self._add_scan(node.op, node.regions[0], inputs, outputs)
+        elif isinstance(node.op, ops.Barrier):
+            self._move([(inputs[0], outputs[0])])
         elif isinstance(node.op, ops.If):
             then, otherwise = (self._region(region, inputs[1:], outputs) for region in node.regions)
             self.steps.append(Branch(inputs[0], then, otherwise))

@@ -77,7 +77,7 @@ def test_the_generator_is_repeatable_and_reaches_every_op():
     need_ranks = {name for name, op in OPS.items() if issubclass(op, ops.GroupOp)}
     made_by_passes |= {"conv_integer", "matmul_integer"}
     made_by_passes |= {"first_positions", "put_rows", "to_host", "to_device"}
-    marks = {"quantizer", "batch_norm_folding", "shard", "held"}
+    marks = {"quantizer", "batch_norm_folding", "shard", "held", "vmap", "recompute", "barrier"}
     on_host = {"all_reduce_wait", "host_call", "library_call"}
     give_infinities = {"scatter_reduce"}
     assert seen == set(OPS) - made_by_passes - marks - need_ranks - on_host - give_infinities

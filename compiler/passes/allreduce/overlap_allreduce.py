@@ -53,11 +53,15 @@ def _starting_early(nodes: list[Node]) -> list[Node]:
 def _waiting_late(nodes: list[Node]) -> list[Node]:
     """First all that needs no wait, then the first wait with what needs only that, and so on."""
     stage: dict[Node, int] = {}
-    waits = effects = 0
+    waits = effects = latest = 0
     for node in nodes:
         stage[node] = max((stage[x.node] for x in node.inputs if x.node), default=0)
         if isinstance(node.op, ops.AllReduceWait):
             stage[node] = waits = waits + 1
-        elif node.effectful and not isinstance(node.op, ops.AllReduceStart):
+            continue
+        latest = max(latest, stage[node])
+        if node.effectful and not isinstance(node.op, ops.AllReduceStart):
             stage[node] = effects = max(stage[node], effects)
+        elif isinstance(node.op, ops.Barrier):
+            stage[node] = latest  # To recompute early would save no memory.
     return sorted(nodes, key=stage.__getitem__)

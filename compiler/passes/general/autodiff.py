@@ -7,6 +7,7 @@ from gradloom.compiler.errors import UnsupportedError
 from gradloom.compiler.ir import Builder, Gradients, Graph, Node, Value, inline, located
 from gradloom.compiler.passes.context import PassContext
 from gradloom.compiler.passes.general.join_pads import join_pads
+from gradloom.compiler.passes.general.recomputing import DroppedResults, recomputed_gradient
 from gradloom.compiler.passes.general.scan_gradient import scan_gradient
 from gradloom.compiler.passes.rewrite import Outcome, RuleSet
 
@@ -39,8 +40,8 @@ def remove_stop(op: ops.StopGradient, node: Node) -> Outcome:
     return node.inputs[0]
 
 
-@_remove_markers.on(ops.CustomGradient)
-def keep_forward(op: ops.CustomGradient, node: Node) -> Outcome:
+@_remove_markers.on(ops.CustomGradient, ops.Recompute)
+def keep_forward(op: ops.RegionOp, node: Node) -> Outcome:
     return inline(node.regions[0], node.inputs)
 
 
@@ -57,20 +58,25 @@ def _backward(
                 grads[value] = grads[value] + part if value in grads else part
 
     accumulate(seeds)
+    dropped = DroppedResults()
     for node in reversed(forward):
         incoming = [grads.get(value) for value in node.outputs]
         if any(incoming):
             builder.like(node)
+            start = len(builder.graph.nodes)
             try:
                 accumulate(zip(node.inputs, _gradient(node, incoming, active), strict=True))
             except UnsupportedError as error:
                 raise UnsupportedError(located(node.location, str(error))) from None
+            dropped.replace_in(builder.graph, start)
     return [grads.get(param) for param in wanted]
 
 
 def _gradient(node: Node, incoming: Gradients, active: set[Value]) -> Gradients:
     if isinstance(node.op, ops.Scan):
         return scan_gradient(node, incoming, active, _backward)
+    if isinstance(node.op, ops.Recompute):
+        return recomputed_gradient(node, incoming, active, _backward)
     if node.regions:
         return node.op.gradient(node, *incoming)
     return _conjugated(node.op.gradient(node, *_conjugated(incoming)))

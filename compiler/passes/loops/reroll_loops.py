@@ -20,7 +20,7 @@ from gradloom.compiler.passes.loops.stack_views import joined_rows
 from gradloom.compiler.passes.loops.writes import join_writes
 
 _FREE = (Kind.VIEW, Kind.SOURCE)
-_LOOPED = (ops.Check, ops.LibraryCall, ops.Scan, ops.If, ops.CustomGradient)
+_LOOPED = (ops.Check, ops.LibraryCall, ops.Scan, ops.If, ops.CustomGradient, ops.Recompute)
 """What a rolled loop may hold besides the ops of kernels."""
 _LEAST_RECURRENT_TURNS = 8
 _LEAST_TURNS = 32

@@ -37,7 +37,7 @@ def _none(op: Op, node: Node, operands: object, length: int) -> Value | None:
 _batching, _summing = OpTable(_none), OpTable(_none)
 
 
-def _merged(stack: Value) -> Value:
+def merged(stack: Value) -> Value:
     """The turns become part of the first axis."""
     return ops.reshape(stack, (stack.shape[0] * stack.shape[1], *stack.shape[2:]))
 
@@ -97,7 +97,7 @@ def _convolution(op: Op, node: Node, operands: Sequence[Stack], length: int) -> 
     images, filters = operands
     if filters.is_stacked:
         return None
-    return ops.reshape(op(_merged(images.value), filters.value), (length, *node.output.shape))
+    return ops.reshape(op(merged(images.value), filters.value), (length, *node.output.shape))
 
 
 def _swapped(x: Value) -> Value:
@@ -113,10 +113,10 @@ def _matmul(op: ops.Matmul, node: Node, operands: Sequence[Stack], length: int) 
         return None
     rows, columns = node.output.shape
     if a.is_stacked:
-        left = _merged(_swapped(a.value) if op.transpose_a else a.value)
+        left = merged(_swapped(a.value) if op.transpose_a else a.value)
         product = ops.Matmul(False, op.transpose_b)(left, b.value)
         return ops.reshape(product, (length, rows, columns))
-    left = _merged(b.value if op.transpose_b else _swapped(b.value))
+    left = merged(b.value if op.transpose_b else _swapped(b.value))
     product = ops.Matmul(False, not op.transpose_a)(left, a.value)
     return _swapped(ops.reshape(product, (length, columns, rows)))
 
@@ -137,7 +137,7 @@ def _sum_of_products(op: ops.Matmul, node: Node, stacks: Sequence[Value], length
 
 @_summing.on(ops.ConvGradFilter)
 def _sum_over_images(op: Op, node: Node, stacks: Sequence[Value], length: int) -> Value:
-    return op(*map(_merged, stacks))
+    return op(*map(merged, stacks))
 
 
 @_summing.on(ops.ScatterAdd)

@@ -104,6 +104,11 @@ def _undecided(op: Op, node: Node, assigner: _Assigner) -> None:
     assigner.free.add(node.output)
 
 
+@layout_rules.on(ops.Barrier)
+def _same_memory(op: Op, node: Node, assigner: _Assigner) -> None:
+    node.output.layout = assigner.fixed(node)
+
+
 @layout_rules.on(Kind.ELEMENTWISE)
 def _elementwise(op: Op, node: Node, assigner: _Assigner) -> None:
     assigner.follow(node, [x for x in node.inputs if x.shape == node.output.shape])

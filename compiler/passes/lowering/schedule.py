@@ -22,6 +22,7 @@ def _reorder(graph: Graph, ties: Collection[tuple[Value, Value]], context: PassC
                 region.params, region.results[: len(outputs)] if repeats else (), strict=False
             )
             _reorder(region, list(carried), context)
+    _remove_barriers(graph, ties)
     dag = dependencies(graph)
     users = graph.users()
     ties = [*ties, *_overwritten_tables(graph, ties)]
@@ -45,6 +46,26 @@ def _reorder(graph: Graph, ties: Collection[tuple[Value, Value]], context: PassC
             dag.remove_edge(reader, writer)
             context.remark(writer, f"cannot wait for {reader} to read the state that it replaces")
     graph.nodes = eager_order(dag)
+
+
+def _remove_barriers(graph: Graph, ties: Collection[tuple[Value, Value]]) -> None:
+    """Nothing is merged from here on, and the order already has recomputation in its place.
+
+    One stays, as a copy, if it reads state that has been replaced by then, such as a random
+    counter. Without it, the update would pull all that is recomputed from that state forward.
+    """
+    updates, exits = dict(ties), set(graph.exits)
+    made: set[Value] = set()
+    sources: dict[Value, Value] = {}
+    nodes, graph.nodes = graph.nodes, []
+    for node in nodes:
+        node.inputs = [sources.get(value, value) for value in node.inputs]
+        is_barrier = isinstance(node.op, ops.Barrier)
+        if is_barrier and updates.get(node.inputs[0]) not in made and node.output not in exits:
+            sources[node.output] = node.inputs[0]
+        else:
+            graph.nodes.append(node)
+            made.update(node.outputs)
 
 
 def _last_checks_before(

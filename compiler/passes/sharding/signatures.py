@@ -40,7 +40,7 @@ signature.exempt(Kind.SOURCE, Kind.COMPOSITE, Kind.MARK, Kind.CONTROL, Kind.KERN
 signature.exempt(ops.FirstPositions, ops.PutRows, ops.ScatterReduce)
 
 
-@signature.on(Kind.ELEMENTWISE, ops.Broadcast, ops.Copy, ops.Shard, ops.RandomUniform)
+@signature.on(Kind.ELEMENTWISE, ops.Broadcast, ops.Copy, ops.Barrier, ops.Shard, ops.RandomUniform)
 def _elementwise(op: Op, node: Node) -> Signature:
     shape = node.output.shape
 

@@ -82,6 +82,21 @@ def binary(op):
     return op, [(2, 1, 2), (3, 1)]
 
 
+def mapped(batch, shared):
+    body = build_region("body", [shared, shared], lambda p: [ops.Sin()(p[0] * p[1]), p[1] * p[1]])
+    return ops.Vmap(3, mapped=1, shared=1).emit(batch, shared, regions=[body])
+
+
+def recomputed(results):
+    def function(x, y):
+        for _ in range(2):
+            body = build_region("body", [x, y], lambda p: [ops.Sin()(p[0] * p[1])])
+            (x,) = ops.Recompute(results).emit(x, y, regions=[body])
+        return x * x
+
+    return function
+
+
 CASES = {
     **{name: unary(OPS[name]()) for name in ("neg", "abs", "floor", "round", "relu", "copy")},
     **{name: unary(OPS[name]()) for name in ("exp", "expm1", "tanh", "sigmoid", "erf")},
@@ -144,6 +159,10 @@ CASES = {
     ),
     "library_call": unary(ops.LibraryCall("lgamma"), positive),
     "custom_gradient": (custom, [(3,)]),
+    "vmap": (mapped, [(3, 2), (2,)]),
+    "recompute": (recomputed(results=False), [(2,), (2,)]),
+    "recompute/results": (recomputed(results=True), [(2,), (2,)]),
+    "barrier": unary(ops.Barrier()),
     "if/true": (branch(True), [(2,), (2,)]),
     "if/false": (branch(False), [(2,), (2,)]),
     "scan": (recurrence, [(3, 2), (2,)]),
