@@ -43,6 +43,8 @@ def write(
     path: Path,
     entries: Iterable[tuple[str, Array | str | ServedState]],
     when_written: Callable[[int], None] = lambda checksum: None,
+    *,
+    with_checksum: bool = False,
 ) -> None:
     """Messages concatenate, so one tensor, or one piece of a served table, is in memory at once.
 
@@ -56,6 +58,9 @@ def write(
                     message = _message_class()(entries=[{"name": name, "tensor": tensor}])
                     file.write(data := message.SerializeToString())
                     checksum = zlib.crc32(data, checksum)
+            if with_checksum:
+                file.write(trailer := _CHECKSUM_MARK + checksum.to_bytes(_CHECKSUM_BYTES))
+                checksum = zlib.crc32(trailer, checksum)
             file.flush()
             when_written(checksum)
     except OSError as error:
@@ -72,7 +77,7 @@ def _tensors(value: Array | str | ServedState) -> Iterator[dict[str, Any]]:
 
 def _encoded(value: Array | str) -> tuple[tuple[int, ...], str, bytes]:
     if isinstance(value, str):
-        return (1,), _TEXT, value.encode("utf-32-le")
+        return (1,), _TEXT, (value or "\0").encode("utf-32-le")  # As NumPy holds a string.
     data = value.astype(value.dtype.newbyteorder("<"), copy=False).tobytes()
     return value.shape, str(mstype._of(DType.of(value.dtype))), data
 
@@ -158,7 +163,7 @@ def _decoded(parts: list[Any]) -> Array | str:
     kind, shape = parts[0].type, tuple(parts[0].dims)
     data = b"".join(part.content for part in parts)
     if kind == _TEXT:
-        return data.decode("utf-32-le")
+        return data.decode("utf-32-le").rstrip("\0")
     known = mstype._BY_NAME.get(kind)
     if known is None or known._element is None:
         raise ValueError(f"has the unknown type {kind!r}")

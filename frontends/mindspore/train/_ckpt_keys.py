@@ -73,14 +73,19 @@ def _matches(wanted: Mapping[int, str], stored: Collection[str], strict: bool) -
     for key in found.values():
         del free[key]
     for at, name in () if strict else wanted.items():
-        endings = (key for key in free if key.endswith(f".{name}"))
-        if at not in found and (shortest := min(endings, key=len, default=None)):
-            prefix = shortest.removesuffix(name)
+        if at not in found and (prefix := _prefix_before(name, free)):
             for other, other_name in wanted.items():
                 if other not in found and prefix + other_name in free:
                     found[other] = prefix + other_name
                     del free[prefix + other_name]
     return found
+
+
+def _prefix_before(name: str, keys: Iterable[str]) -> str | None:
+    """The shortest that ends in a dot, or else in another mark: `11.weight` is no `1.weight`."""
+    prefixes = (key.removesuffix(name) for key in keys if key.endswith(name) and key != name)
+    marked = (prefix for prefix in prefixes if not prefix[-1].isalnum())
+    return min(marked, key=lambda prefix: (prefix[-1] != ".", len(prefix)), default=None)
 
 
 def _with_namesakes(found: Mapping[int, str], names: Sequence[str]) -> dict[int, str]:

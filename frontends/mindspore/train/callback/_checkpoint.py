@@ -16,7 +16,7 @@ from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.train._resume import sidecar_of
 from gradloom.frontends.mindspore.train.callback._callback import Callback, RunContext
 from gradloom.frontends.mindspore.train.callback._monitors import _step_in_epoch
-from gradloom.frontends.mindspore.train.serialization import save_checkpoint
+from gradloom.frontends.mindspore.train.serialization import _flag_and_format, save_checkpoint
 from gradloom.runtime.comm.parts import from_rank
 
 
@@ -36,9 +36,12 @@ class CheckpointConfig:
         enc_key: bytes | None = None,
         enc_mode: str = "AES-GCM",
         exception_save: bool = False,
+        crc_check: bool = False,
+        remove_redundancy: bool = False,
         format: str = "ckpt",
     ) -> None:
-        checks.only_default("CheckpointConfig", enc_key=(enc_key, None), format=(format, "ckpt"))
+        checks.only_default("CheckpointConfig", enc_key=(enc_key, None))
+        self.crc_check, self.format = _flag_and_format("crc_check", crc_check, format)
         steps = checks.whole("save_checkpoint_steps", save_checkpoint_steps or 0, 0)
         seconds = checks.whole("save_checkpoint_seconds", save_checkpoint_seconds or 0, 0)
         count = checks.whole("keep_checkpoint_max", keep_checkpoint_max or 0, 0)
@@ -119,12 +122,14 @@ class ModelCheckpoint(Callback):
 
     def _write(self, args: Any, suffix: str = "") -> Path:
         config = self._config
-        name = f"{self._prefix}-{args.cur_epoch_num}_{_step_in_epoch(args)}{suffix}.ckpt"
+        name = f"{self._prefix}-{args.cur_epoch_num}_{_step_in_epoch(args)}{suffix}"
+        path = self._directory / f"{name}.{config.format}"
         counts = {counter: args[_COUNTERS[counter]] for counter in config._counters}
         network = args.train_network if config.saved_network is None else config.saved_network
         extra = config.append_dict | counts
-        save_checkpoint(network, self._directory / name, config.integrated_save, append_dict=extra)
-        return self._directory / name
+        form: dict[str, Any] = {"crc_check": config.crc_check, "format": config.format}
+        save_checkpoint(network, path, config.integrated_save, append_dict=extra, **form)
+        return path
 
     def _save(self, args: Any) -> None:
         """Older files go only once the new one is complete, and only those of this callback."""
@@ -148,7 +153,8 @@ class ModelCheckpoint(Callback):
 
 def _unused_prefix(prefix: str, directory: Path) -> str:
     """`prefix_1`, `prefix_2` and so on if earlier runs have left files."""
-    pattern = re.compile(rf"{re.escape(prefix)}(?:_(\d+))?-\d+_\d+(?:_breakpoint)?\.ckpt")
+    ending = r"(?:_breakpoint)?\.(?:ckpt|safetensors)"
+    pattern = re.compile(rf"{re.escape(prefix)}(?:_(\d+))?-\d+_\d+{ending}")
     runs = [int(found[1] or 0) for found in map(pattern.fullmatch, os.listdir(directory)) if found]
     return f"{prefix}_{max(runs) + 1}" if runs else prefix
 
