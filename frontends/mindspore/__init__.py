@@ -29,6 +29,7 @@ from gradloom.frontends.mindspore._hints import (
 from gradloom.frontends.mindspore.common import dtype
 from gradloom.frontends.mindspore.common.api import (
     JitConfig,
+    _no_grad,
     enable_dynamic,
     jit,
     jit_class,
@@ -36,6 +37,7 @@ from gradloom.frontends.mindspore.common.api import (
     ms_class,
     ms_function,
     mutable,
+    recompute,
 )
 from gradloom.frontends.mindspore.common.generator import Generator, default_generator
 from gradloom.frontends.mindspore.common.seed import (
@@ -48,7 +50,9 @@ from gradloom.frontends.mindspore.common.seed import (
     set_seed,
 )
 from gradloom.frontends.mindspore.nn.metrics import *
-from gradloom.frontends.mindspore.ops.function.grad_func import grad, value_and_grad
+from gradloom.frontends.mindspore.ops.function.grad_func import get_grad, grad, value_and_grad
+from gradloom.frontends.mindspore.ops.function.jacobian_func import jacfwd, jacrev, jvp, vjp
+from gradloom.frontends.mindspore.ops.function.vmap_func import vmap
 from gradloom.frontends.mindspore.ops.primitive import constexpr
 from gradloom.frontends.mindspore.profiler import Profiler
 from gradloom.frontends.mindspore.train import amp

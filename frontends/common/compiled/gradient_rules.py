@@ -56,7 +56,7 @@ def apply_rule(
             trace.host_rules[key] = _HostRule(restart.reason)
     host: _HostRule = trace.host_rules[key]
     host.use(rule)
-    if _is_differentiated(frame):
+    if frame.is_differentiated:
         trace.single_use = trace.single_use or host.reason
     return ops.HostCall(host.function.name, tuple(types)).emit(*operands)
 
@@ -79,7 +79,3 @@ def _traced(rule: Rule, operands: list[Value], frame: Frame) -> list[Value]:
     finally:
         trace.is_tentative = was_tentative
         trace.observer.pop(watcher)
-
-
-def _is_differentiated(frame: Frame | None) -> bool:
-    return frame is not None and (frame.differentiates or _is_differentiated(frame.parent))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import weakref
 from typing import Any, Self
 
+from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, TensorType, Value
 from gradloom.frontends.common.tracing.eager.recorder import escaped
 from gradloom.frontends.common.tracing.executables import contents
@@ -17,6 +18,7 @@ from gradloom.frontends.common.tracing.trace import (
     eagerly,
     give_up_regions,
     read_state,
+    with_gradient_of,
     write_state,
 )
 from gradloom.frontends.common.tracing.views import ViewLink
@@ -31,6 +33,8 @@ class BaseTensor(SelfGuarding):
     """Only for a tensor that was just made. `_read` knows of views, and of the running trace."""
     _state: State | None = None
     _birthplace: Frame | None = None
+    _birthtime = 0
+    """The trace's moment then."""
     _view: ViewLink | None = None
     _epoch = 0
     """Counts the times that it has got new memory, which its earlier views do not look at."""
@@ -51,7 +55,9 @@ class BaseTensor(SelfGuarding):
     def _hold(self, value: Value) -> None:
         self._value = unshared(value)
         if frame := current_frame():
-            self._birthplace = frame
+            self._birthplace, self._birthtime = frame, frame.trace.moment
+            if _loses_its_gradient(value, frame):
+                self._value = frame.emit(ops.StopGradient(), [value]).output
             frame.trace.tensors.append(weakref.ref(self))
 
     def _share(self, array: Array) -> None:
@@ -128,6 +134,8 @@ class BaseTensor(SelfGuarding):
             frame.trace.outer.write(self, value)
         elif type(self._value) is SharedArray and self._value.array.flags.writeable:
             self._value.array[...] = contents(value)
+        elif frame and _loses_its_gradient(self._value, frame):
+            self._value = with_gradient_of(self._value, value)
         else:
             self._value = unshared(value)
 
@@ -152,6 +160,11 @@ class BaseTensor(SelfGuarding):
         if can_restart and not isinstance(value, Known):
             raise Restart(Strategy.REGIONS, "a tensor is used as a condition")
         return bool(contents(value))
+
+
+def _loses_its_gradient(value: Value, frame: Frame) -> bool:
+    """Where no gradient is recorded, a new tensor has none, and a changed one keeps its old one."""
+    return bool(frame.trace.no_grad) and value.dtype.is_inexact and value in frame.trace.owner
 
 
 def is_tensor(item: Any) -> bool:

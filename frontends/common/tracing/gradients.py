@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Value
+from gradloom.compiler.ir import Node, Value
 from gradloom.frontends.common.tracing.trace import Frame, current_frame
 from gradloom.runtime import State
 
@@ -15,6 +15,8 @@ class Differentiated:
     outputs: list[Value]
     by_input: list[Value]
     by_state: list[Value]
+    request: Node
+    """Its operands start with the inputs and the distinct states."""
 
 
 def tracing_frame() -> Frame:
@@ -37,7 +39,12 @@ def differentiate(
         params = [frame.parameter(value.type, value.name, value) for value in operands]
         frame.differentiates = True
         frame.bound = dict(zip(distinct, params[len(inputs) :], strict=True))
-        outputs = function(params[: len(inputs)])
+        # A block without gradients around the request does not reach into it.
+        blocks, outer.trace.no_grad = outer.trace.no_grad, 0
+        try:
+            outputs = function(params[: len(inputs)])
+        finally:
+            outer.trace.no_grad = blocks
         frame.graph.results = [frame.own(x) for x in (*outputs, *frame.written.values())]
     request = ops.Grad(tuple(range(len(operands))))
     frame.request = outer.emit(
@@ -49,9 +56,8 @@ def differentiate(
     grads = results[len(frame.graph.results) :]
     outer.trace.gradients += grads
     by_state = dict(zip(distinct, grads[len(inputs) :], strict=True))
-    return Differentiated(
-        results[: len(outputs)], grads[: len(inputs)], [by_state[state] for state in states]
-    )
+    of_states = [by_state[state] for state in states]
+    return Differentiated(results[: len(outputs)], grads[: len(inputs)], of_states, frame.request)
 
 
 def with_gradient(

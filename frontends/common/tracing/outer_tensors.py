@@ -24,6 +24,8 @@ class OuterTensors:
         self._trace = trace
         self.bound: list[Any] = []
         """The tensors of `CallValues`. Their contents are inputs; any other's are constant."""
+        self.arguments: list[Any] = []
+        """The first of them."""
         self.finders: list[Callable[[], Any]] = []
         """How a later call finds those of them that are not arguments."""
         self.varying: Container[Any] = ()
@@ -40,6 +42,7 @@ class OuterTensors:
 
     def bind_argument(self, tensor: Any, param: Value) -> None:
         self.bind(tensor)
+        self.arguments.append(tensor)
         self._inputs.setdefault(id(tensor), param)
         self._types.setdefault(id(tensor), (tensor, param.type))
 

@@ -137,9 +137,18 @@ class Trace:
         """For a region's parameter or an input, the value that it stands for."""
         self.states: dict[State, Value] = {}
         self.replaying = False
+        self.no_grad = 0
+        """How many blocks are open whose tensors pass no gradient on."""
+        self.hooks: set[Node] = set()
+        """The nodes of the hooks that the code has given to its tensors."""
         self.is_spread = False
         """Whether the graph is to be partitioned, so that strategies matter."""
         self.root = Frame(self, name)
+
+    @property
+    def moment(self) -> int:
+        """How many values have been traced, which `owner` lists in order."""
+        return len(self.owner)
 
     def note_effect(self, what: str) -> None:
         """Call this before doing something that cannot be undone, and that no graph repeats."""
@@ -188,7 +197,7 @@ class Frame(Builder):
         self.conditional: bool = conditional or bool(parent and parent.conditional)
         """Whether this is, or is inside, a branch or a loop body."""
         self.request: Node | None = None
-        """The gradient request that holds this region, once it is complete."""
+        """The gradient request or `recompute` that holds this region, once it is complete."""
         self.differentiates = False
         """Whether it is the region of a gradient request."""
         self._assigned: dict[tuple[Value, Frame], Value] = {}
@@ -209,6 +218,11 @@ class Frame(Builder):
     def __exit__(self, *exception: object) -> None:
         super().__exit__(*exception)
         _frame.reset(self._frame_tokens.pop())
+
+    @property
+    def is_differentiated(self) -> bool:
+        """Whether this is, or is inside, the region of a gradient request."""
+        return self.differentiates or bool(self.parent and self.parent.is_differentiated)
 
     def child(self, name: str, *, conditional: bool = False) -> Frame:
         return Frame(self.trace, name, self, conditional=conditional)
@@ -320,7 +334,7 @@ class Frame(Builder):
         if (value, self) not in frame._assigned:
             start = frame.bound.get(state) or (frame.parent and frame.parent.read_for_use(state))
             assert start
-            frame._assigned[value, self] = _with_gradient_of(start, value)
+            frame._assigned[value, self] = with_gradient_of(start, value)
         return frame._assigned[value, self]
 
     def write(self, state: State, value: Value, name: str | None = None) -> None:
@@ -345,7 +359,8 @@ class Frame(Builder):
         The repeat starts from the state that the first call found, and its writes are dropped. So
         statistics and random counters advance once, and CSE merges the two.
         """
-        first = None if self.conditional or self.trace.replaying else self.parent
+        may_repeat = self.differentiates and not (self.conditional or self.trace.replaying)
+        first = self.parent if may_repeat else None
         if first is None or call not in first._calls or not shares():
             start = len(self._overwritten)
             yield
@@ -359,7 +374,7 @@ class Frame(Builder):
             self.written, self.trace.replaying = written, False
 
 
-def _with_gradient_of(source: Value, value: Value) -> Value:
+def with_gradient_of(source: Value, value: Value) -> Value:
     """`value`, whose gradient goes to `source`."""
     forward = build_region("forward", [source, value], lambda params: params[1:])
     backward = build_region(

@@ -69,6 +69,11 @@ class Observer:
         for watcher in self.watchers if self._is_on else ():
             watcher.read(owner, key)
 
+    def probe(self, name: str) -> None:
+        """Depend on whether the tensors among the arguments have an attribute."""
+        for watcher in self.watchers if self._is_on else ():
+            watcher.probe(name)
+
     def read_inherited(self, kind: type, name: str) -> None:
         """What a class gives for a name, and what could come to hide that."""
         for watcher in self.watchers if self._is_on else ():

@@ -121,6 +121,9 @@ class Watcher:
             self._read(owner, key)
             self._search()
 
+    def probe(self, name: str) -> None:
+        self._probed.add(name)
+
     def read_inherited(self, kind: type, name: str) -> None:
         if (kind, name) not in self._inherited:
             self._inherited.add((kind, name))

@@ -83,6 +83,9 @@ class Parameter(Tensor):
     def value(self) -> Tensor:
         return Tensor(self)
 
+    def register_hook(self, hook_fn: Any) -> Any:
+        return super().register_hook(hook_fn)
+
     def set_data(self, data: Any, slice_shape: bool = False) -> Self:
         """A number fills the parameter. Anything else must have its shape."""
         if not current_frame():
@@ -198,6 +201,9 @@ def checked_for(parameter: Parameter, value: object, strict: bool, source: str) 
         and parameter.shape == (value.shape[1], 1, *value.shape[2:])
     ):
         value = Tensor.from_numpy(value.asnumpy().swapaxes(0, 1))
+    # Its graph engine gives four axes to every tensor.
+    if value.ndim == 4 > parameter.ndim and value.shape == (*parameter.shape, 1, 1, 1, 1)[:4]:
+        value = Tensor.from_numpy(value.asnumpy().reshape(parameter.shape))
     fits = value.shape == parameter.shape or value.numel() == parameter.numel() == 1
     kinds = {x._type.dtype.is_float for x in (value, parameter)}
     if not fits or len(kinds) > 1 or (strict and value.dtype is not parameter.dtype):

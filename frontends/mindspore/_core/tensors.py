@@ -35,6 +35,7 @@ from gradloom.frontends.common.tracing.varying import VaryingNumber
 from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core import release, run_context, subscripts
 from gradloom.frontends.mindspore._core.extent_limits import without_data
+from gradloom.frontends.mindspore._core.hooks import hooks_for, register_hook
 from gradloom.frontends.mindspore._core.single_elements import convertible
 from gradloom.frontends.mindspore._core.unwrapping import PLAIN, holds_tensors, stacked, unwrapped
 
@@ -263,6 +264,12 @@ class Tensor(BaseTensor):
 
     def copy(self) -> Any:
         return Tensor(self)
+
+    def register_hook(self, hook: Callable[[Tensor], Tensor | None]) -> Any:
+        return register_hook(self, hook)
+
+    def hooks(self) -> list[Any]:
+        return [hook.function for hook in hooks_for(self, "gradient")]
 
     def init_data(self, *layout: Any, **options: Any) -> Self:
         """Initial values are drawn when a tensor is made, so there is nothing left to do."""

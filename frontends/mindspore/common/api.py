@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Hashable
+from contextvars import ContextVar
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -10,7 +11,9 @@ from weakref import WeakKeyDictionary
 from gradloom.frontends.common.compiled.ast_transform import traceable
 from gradloom.frontends.common.compiled.calls import Dialect, TraceCache
 from gradloom.frontends.common.compiled.history import History
+from gradloom.frontends.common.script.location import bad_type, unsupported
 from gradloom.frontends.common.tracing.trace import current_frame
+from gradloom.frontends.common.tracing.transforms import recomputed
 from gradloom.frontends.common.watching.understood import is_users
 from gradloom.frontends.mindspore._core import run_context
 from gradloom.frontends.mindspore._core.placeholders import (
@@ -121,6 +124,60 @@ def lazy_inline(fn: Callable[..., Any] | None = None, **options: Any) -> Any:
 def mutable(input_data: Any, dynamic_len: bool = False) -> Any:
     """Tensors are never compiled in as constants when they are arguments."""
     return input_data
+
+
+class _no_grad:
+    """A block, or as a decorator a function, whose tensors pass no gradient on."""
+
+    _depth = ContextVar("no_grad", default=0)
+    """Of the blocks around every trace. Those stop nothing, as a gradient traces its function."""
+
+    @classmethod
+    def is_open(cls) -> bool:
+        return not current_frame() and cls._depth.get() > 0
+
+    def __enter__(self) -> None:
+        self._count(1)
+
+    def __exit__(self, *exception: object) -> None:
+        self._count(-1)
+
+    def _count(self, step: int) -> None:
+        if (frame := current_frame()) is None:
+            self._depth.set(self._depth.get() + step)
+        elif frame.is_differentiated:
+            frame.trace.no_grad += step
+
+    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        @functools.wraps(function)
+        def without_gradient(*args: Any, **kwargs: Any) -> Any:
+            with _no_grad():
+                return traceable(function)(*args, **kwargs)
+
+        return without_gradient
+
+
+def recompute(
+    block: Any,
+    *args: Any,
+    use_reentrant: bool = True,
+    output_recompute: bool = False,
+    early_stop: bool = True,
+    context_fn: Any = None,
+    **kwargs: Any,
+) -> Any:
+    """Call a cell or a function, whose values the backward pass computes again."""
+    if not callable(block):
+        raise bad_type(f"only a cell or a function can be recomputed, not {type(block).__name__}")
+    _refuse_contexts(use_reentrant, context_fn)
+    with recomputed(results=output_recompute):
+        return traceable(block)(*args, **kwargs)
+
+
+def _refuse_contexts(use_reentrant: bool, context_fn: Any) -> None:
+    """No Python runs for the second time, so there is nothing to put a context around."""
+    if context_fn is not None and not use_reentrant:
+        raise unsupported("recompute with a context_fn")
 
 
 class JitConfig:

@@ -6,6 +6,7 @@ from gradloom.frontends.mindspore.nn import layer
 from gradloom.frontends.mindspore.nn._row_layers import layer_class as _layer_class
 from gradloom.frontends.mindspore.nn.cell import Cell as Cell
 from gradloom.frontends.mindspore.nn.dynamic_lr import *
+from gradloom.frontends.mindspore.nn.grad import *
 from gradloom.frontends.mindspore.nn.learning_rate_schedule import *
 from gradloom.frontends.mindspore.nn.loss.loss import *
 from gradloom.frontends.mindspore.nn.metrics import *

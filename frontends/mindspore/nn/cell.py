@@ -8,10 +8,11 @@ import sys
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from gradloom.compiler.errors import notice
 from gradloom.compiler.ir import Array
+from gradloom.frontends.common.compiled.ast_transform import traceable
 from gradloom.frontends.common.compiled.control_flow import refuse_under_condition
 from gradloom.frontends.common.compiled.variant import PreparedCall, Variant
 from gradloom.frontends.common.script.location import bad_type, bad_usage, bad_value, missing_name
@@ -20,16 +21,20 @@ from gradloom.frontends.common.tracing.spreading import Spread
 from gradloom.frontends.common.tracing.symbols import FreeAxes
 from gradloom.frontends.common.tracing.trace import Trace, current_frame
 from gradloom.frontends.common.watching.snapshots import same_value
-from gradloom.frontends.common.watching.understood import SelfGuarding
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core.former_names import distinct_names, make_distinct
+from gradloom.frontends.mindspore._core.hooks import Hook, hooks_for
 from gradloom.frontends.mindspore._core.parameters import _UNNAMED, Parameter, ParameterTuple
 from gradloom.frontends.mindspore._core.placeholders import DeclaredInputs, declared_axes
 from gradloom.frontends.mindspore._core.tensors import Tensor
-from gradloom.frontends.mindspore.common.api import _cache_of, _executor
+from gradloom.frontends.mindspore.common.api import _cache_of, _executor, _refuse_contexts
 from gradloom.frontends.mindspore.nn import _calling
+from gradloom.frontends.mindspore.nn._cell_state import CellState, checked_buffer
+from gradloom.frontends.mindspore.ops import function as F
 from gradloom.frontends.mindspore.parallel._partitioning import spread_for
+
+_TABLES = "_params", "_cells", "_buffers"
 
 
 def _attributes(cell: Cell) -> dict[str, Any]:
@@ -72,13 +77,15 @@ def _note_read(trace: Trace, cell: Cell, name: str) -> None:
     observer.read_inherited(type(cell), name)
 
 
-class Cell(SelfGuarding):
-    """Children and parameters live in `_cells` and `_params`, which scripts also edit directly."""
+class Cell(CellState):
+    """Members live in `_cells`, `_params` and `_buffers`, which scripts also edit directly."""
 
     _reports_attributes = True
     _is_partitioned = False
     """Whether the automatic parallel modes shard it even if it has no parameter or strategy."""
     _takes_batches = True
+    _recomputed: Literal["inside", "results"] | None = None
+    """Which of its values the backward pass computes again."""
     _declared_inputs: DeclaredInputs | None = None
 
     def __init__(self, auto_prefix: bool = True, flags: dict[str, Any] | None = None) -> None:
@@ -87,6 +94,7 @@ class Cell(SelfGuarding):
         _attributes(self).update(
             _params=OrderedDict(),
             _cells=OrderedDict(),
+            _buffers=OrderedDict(),
             _auto_prefix=auto_prefix,
             _flags={},
             _path=type(self).__name__,
@@ -100,9 +108,8 @@ class Cell(SelfGuarding):
         self.add_flags(**flags or {})
 
     if TYPE_CHECKING:
-        _params: OrderedDict[str, Parameter]
         _cells: OrderedDict[str, Cell]
-        _hooks: tuple[_calling.Hook, ...]
+        _hooks: tuple[Hook, ...]
         training: bool
     else:
 
@@ -113,13 +120,14 @@ class Cell(SelfGuarding):
             return object.__getattribute__(self, name)
 
     def __getattr__(self, name: str) -> Any:
-        tables = [_attributes(self).get(table, {}) for table in ("_params", "_cells")]
+        tables = [_attributes(self).get(table, {}) for table in _TABLES]
         home = next((table for table in tables if name in table), None)
         if trace := _trace_outside(self):
             for table in tables if home is None else [home]:
                 trace.observer.read(table, name)
         if home is not None:
-            return home[name]
+            is_used = trace and home is tables[0]
+            return _as_used(self, home[name]) if is_used else home[name]
         if type(self).__module__.startswith("gradloom."):
             raise missing_name(type(self).__name__, name)
         raise _calling.NoAttributeError(f"'{type(self).__name__}' has no attribute '{name}'")
@@ -132,6 +140,9 @@ class Cell(SelfGuarding):
         elif name in attributes["_params"] and _is_new_data(value):
             attributes["_params"][name].assign_value(value)
             return
+        elif name in attributes.get("_buffers", ()):
+            self._set_buffer(name, value)
+            return
         elif trace := _trace_outside(self):
             if not same_value(value, attributes.get(name)):
                 refuse_under_condition(f"the attribute '{name}' is set")
@@ -143,6 +154,14 @@ class Cell(SelfGuarding):
             object.__setattr__(self, name, value)
         else:
             self._store(name, value)
+
+    def _set_buffer(self, name: str, value: Any) -> None:
+        buffers = _attributes(self)["_buffers"]
+        if trace := _trace_outside(self):
+            if value is not buffers[name]:
+                refuse_under_condition(f"the buffer '{name}' is set")
+            trace.observer.write(buffers, name)
+        buffers[name] = checked_buffer(name, value)
 
     def _store(self, name: str, value: Any) -> None:
         attributes = _attributes(self)
@@ -169,13 +188,23 @@ class Cell(SelfGuarding):
 
     def __delattr__(self, name: str) -> None:
         getattr(self, name, None)  # So that a trace notes what was there.
-        if self._params.pop(name, None) is None and self._cells.pop(name, None) is None:
+        home = next((x for table in _TABLES if name in (x := getattr(self, table))), None)
+        if home is None:
             object.__delattr__(self, name)
+        else:
+            del home[name]
+
+    def __setstate__(self, state: Any) -> None:
+        """A cell that an earlier release has pickled has no table of buffers."""
+        attributes, slots = state if isinstance(state, tuple) else (state, {})
+        _attributes(self).update({"_buffers": OrderedDict(), **attributes})
+        for name, value in slots.items():
+            object.__setattr__(self, name, value)
 
     def __copy__(self) -> Self:
         duplicate = object.__new__(type(self))
         shared = {name: x for name, x in _attributes(self).items() if name != "_gradloom_traces"}
-        tables = {name: copy.copy(shared[name]) for name in ("_params", "_cells")}
+        tables = {name: copy.copy(shared[name]) for name in _TABLES}
         _attributes(duplicate).update(shared | tables)
         return duplicate
 
@@ -238,7 +267,11 @@ class Cell(SelfGuarding):
         self._cells[child_name] = child_cell
 
     def insert_param_to_cell(
-        self, param_name: str, param: Parameter, check_name: bool = True
+        self,
+        param_name: str,
+        param: Parameter,
+        check_name_contain_dot: bool = True,
+        check_name: bool = True,
     ) -> None:
         if not isinstance(param, Parameter):
             raise bad_type(f"'{param_name}' must be a Parameter, not {type(param).__name__}")
@@ -288,8 +321,14 @@ class Cell(SelfGuarding):
         parameters = list(self.get_parameters(recurse))
         return OrderedDict(zip(distinct_names(parameters), parameters, strict=True))
 
-    def state_dict(self) -> OrderedDict[str, Parameter]:
-        return OrderedDict(self.parameters_and_names())
+    def parameters_broadcast_dict(self, recurse: bool = True) -> OrderedDict[str, Parameter] | None:
+        pairs = self.parameters_dict(recurse).items()
+        return OrderedDict((name, x) for name, x in pairs if not x.layerwise_parallel) or None
+
+    def check_names_and_refresh_name(self) -> None:
+        names = [parameter.name for parameter in self.get_parameters()]
+        if len(set(names)) < len(names):
+            self.update_parameters_name()
 
     def check_names(self) -> None:
         names = [parameter.name for parameter in self.get_parameters()]
@@ -319,6 +358,13 @@ class Cell(SelfGuarding):
     @property
     def cls_name(self) -> str:
         return type(self).__name__
+
+    @property
+    def enable_backward_hook(self) -> bool:
+        return bool(hooks_for(self, "backward"))
+
+    def cast_inputs(self, inputs: Any, dst_type: mstype.Type) -> tuple[Any, ...]:
+        return tuple(F.mixed_precision_cast(dst_type, inputs))
 
     def set_train(self, mode: bool = True) -> Self:
         self.phase = "train" if mode else "predict"
@@ -370,13 +416,54 @@ class Cell(SelfGuarding):
         """Advice on scheduling or placement, which leaves results as they are."""
         return self
 
-    recompute = set_broadcast_flag = set_jit_config = _hint
+    set_broadcast_flag = set_jit_config = set_data_parallel = offload = _hint
 
-    def register_forward_pre_hook(self, hook_fn: Callable[..., Any]) -> _calling.Hook:
-        return _calling.Hook(self, hook_fn, before=True)
+    def recompute(
+        self,
+        mode: bool = True,
+        output_recompute: bool = False,
+        *,
+        use_reentrant: bool = True,
+        context_fn: Any = None,
+        **hints: Any,
+    ) -> Self:
+        """The backward pass runs it again, and keeps only its inputs and its results."""
+        _refuse_contexts(use_reentrant, context_fn)
+        self._recomputed = ("results" if output_recompute else "inside") if mode else None
+        return self
 
-    def register_forward_hook(self, hook_fn: Callable[..., Any]) -> _calling.Hook:
-        return _calling.Hook(self, hook_fn, before=False)
+    def register_forward_pre_hook(
+        self, hook_fn: Callable[..., Any], with_kwargs: bool = False, *, prepend: bool = False
+    ) -> Hook:
+        return Hook(self, hook_fn, "forward_pre", prepend=prepend, with_kwargs=with_kwargs)
+
+    def register_forward_hook(
+        self,
+        hook_fn: Callable[..., Any],
+        with_kwargs: bool = False,
+        *,
+        prepend: bool = False,
+        always_call: bool = False,
+    ) -> Hook:
+        options = {"with_kwargs": with_kwargs, "always_call": always_call}
+        return Hook(self, hook_fn, "forward", prepend=prepend, **options)
+
+    def register_backward_pre_hook(self, hook_fn: Callable[..., Any]) -> Hook:
+        return Hook(self, hook_fn, "backward_pre")
+
+    def register_backward_hook(self, hook_fn: Callable[..., Any]) -> Hook:
+        return Hook(self, hook_fn, "backward")
+
+    def register_parameter_forward_hook(self, hook: Any) -> None:
+        """Traced code gets the hook's result in a parameter's place. A list has one by group."""
+        groups = [{"params": self.get_parameters(), "hook": hook}] if callable(hook) else hook
+        for group in groups:
+            if not isinstance(group, dict) or group.keys() != {"params", "hook"}:
+                raise bad_value("each group of parameter hooks is a dict of 'params' and 'hook'")
+            chosen = ParameterTuple(group["params"])
+            for _, cell in self.cells_and_names():
+                if own := tuple(x for x in cell._params.values() if id(x) in map(id, chosen)):
+                    Hook(cell, group["hook"], "parameter", parameters=own)
 
     def extend_repr(self) -> str:
         return ""
@@ -389,3 +476,12 @@ class Cell(SelfGuarding):
 
 def _announce_float32() -> None:
     notice("float16 and mixed precision are computed in float32 on this device")
+
+
+def _as_used(cell: Cell, parameter: Parameter) -> Any:
+    """What traced code gets for one of the cell's parameters."""
+    value = parameter
+    for hook in hooks_for(cell, "parameter"):
+        if any(x is parameter for x in hook.options["parameters"]):
+            value = traceable(hook.function)(value)
+    return value

@@ -3,10 +3,12 @@
 import functools
 import inspect
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar, Self
 
 from gradloom.frontends.common.script.location import bad_type, call_explaining, unsupported
 from gradloom.frontends.common.tracing.trace import on_host
+from gradloom.frontends.common.tracing.transforms import recomputed
 from gradloom.frontends.mindspore._api.binder import BoundClass
 from gradloom.frontends.mindspore._api.spellings import SPELLINGS
 from gradloom.frontends.mindspore._core.view_functions import as_view
@@ -54,7 +56,7 @@ class Primitive:
             raise unsupported(f"the user-defined primitive {type(self).__name__}")
         attributes = {name: vars(self)[name] for name in self._attributes.parameters}
         keywords = kwargs | attributes
-        with on_host(self._asks_for_host()):
+        with on_host(self._asks_for_host()), self._recomputation():
             return sharded(
                 self, lambda *x: call_explaining(self.name, function, x, keywords), *args
             )
@@ -79,8 +81,11 @@ class Primitive:
         return self.add_prim_attr("primitive_target", device_target)
 
     def recompute(self, mode: bool = True) -> Self:
-        """The compiler decides what to recompute."""
-        return self
+        """The backward pass computes its result again, and does not keep it."""
+        return self.add_prim_attr("_is_recomputed", mode)
+
+    def _recomputation(self) -> AbstractContextManager[None]:
+        return recomputed(results=True) if vars(self).get("_is_recomputed") else nullcontext()
 
     def __repr__(self) -> str:
         names = (name for name in vars(self) if name != "name" and name[0] != "_")
@@ -114,7 +119,7 @@ class _RowPrimitive(Primitive):
         self._bound.configure(self, self._bound.settings(args, kwargs))
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        with on_host(self._asks_for_host()):
+        with on_host(self._asks_for_host()), self._recomputation():
             return sharded(self, lambda *x: self._bound.apply(self, x, kwargs), *args)
 
     def __repr__(self) -> str:

@@ -141,6 +141,9 @@ class SequentialCell(_Sequence):
 
 
 class CellList(_Sequence):
+    _is_ensemble = True
+    """Under `vmap`, each member takes one slice."""
+
     def __init__(self, cells: Iterable[Cell] = (), auto_prefix: bool = True) -> None:
         super().__init__(auto_prefix)
         self.extend(cells)
@@ -156,6 +159,8 @@ class CellDict(_Container):
             self[name] = cell
 
     def __setitem__(self, name: str, cell: Cell) -> None:
+        if not isinstance(name, str):
+            raise bad_type(f"a key of a CellDict must be a string, not {name!r}")
         self._put(name, cell, self._prefix())
 
     def __getitem__(self, name: str) -> Cell:
@@ -166,6 +171,12 @@ class CellDict(_Container):
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._cells)
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._cells
+
+    def clear(self) -> None:
+        self._cells.clear()
 
     def pop(self, key: str) -> Cell:
         return self._cells.pop(key)

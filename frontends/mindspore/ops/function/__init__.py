@@ -11,6 +11,7 @@ from gradloom.frontends.mindspore.ops.function.array_func import *
 from gradloom.frontends.mindspore.ops.function.clip_func import *
 from gradloom.frontends.mindspore.ops.function.ctc_func import *
 from gradloom.frontends.mindspore.ops.function.grad_func import *
+from gradloom.frontends.mindspore.ops.function.jacobian_func import *
 from gradloom.frontends.mindspore.ops.function.loss_func import *
 from gradloom.frontends.mindspore.ops.function.math_func import *
 from gradloom.frontends.mindspore.ops.function.nn_func import *
@@ -18,6 +19,7 @@ from gradloom.frontends.mindspore.ops.function.random_func import *
 from gradloom.frontends.mindspore.ops.function.reduce_func import *
 from gradloom.frontends.mindspore.ops.function.rnn_func import *
 from gradloom.frontends.mindspore.ops.function.state_func import *
+from gradloom.frontends.mindspore.ops.function.vmap_func import *
 
 # isort: split
 from gradloom.frontends.mindspore.ops.function.python_func import *

@@ -2,20 +2,22 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
 from gradloom.frontends.common.compiled.ast_transform import traceable
-from gradloom.frontends.common.script.location import bad_type, bad_value
+from gradloom.frontends.common.script.location import bad_type, bad_usage, bad_value
 from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import is_tensor
-from gradloom.frontends.common.tracing.gradients import differentiate, tracing_frame
-from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.common.tracing.gradients import Differentiated, differentiate, tracing_frame
+from gradloom.frontends.mindspore._core import checks, run_context
 from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.hooks import through_hooks
 from gradloom.frontends.mindspore._core.parameters import Parameter, ParameterTuple
 from gradloom.frontends.mindspore._core.tensors import Tensor, wrap
-from gradloom.frontends.mindspore.common.api import _compiled_call
+from gradloom.frontends.mindspore.common.api import _compiled_call, _no_grad
 
 
 @dataclass
@@ -43,6 +45,61 @@ def _seeds(sens: Any, outputs: Sequence[Value]) -> list[Value]:
     return list(map(_seed, given, outputs))
 
 
+@dataclass
+class _TracedCall:
+    output: Any
+    found: Differentiated
+    inputs: trees.Structure
+    outputs: trees.Structure
+    """That of the results that have gradients, whose tensors number `seeded`."""
+    seeded: int
+    places: list[int | None]
+    """Of each weight in `found.by_state`. A frozen one has none."""
+
+
+def _trace_call(
+    function: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: dict[str, Any],
+    positions: Sequence[int],
+    weights: Sequence[Parameter],
+    has_aux: bool,
+    seeds_for: Callable[[list[Value]], Sequence[Value]],
+) -> _TracedCall:
+    """Inside a trace, a request for gradients by some arguments and some parameters."""
+    if any(not 0 <= position < len(args) for position in positions):
+        raise bad_value(f"a gradient is asked for at {list(positions)} of {len(args)} arguments")
+    leaves, layout = trees.flatten(tuple(args[n] for n in positions), is_tensor)
+    seen: dict[str, Any] = {}
+    trace = tracing_frame().trace
+    for weight in weights:
+        weight._read()  # Guards the parameter, and gives its name to the graph's.
+        trace.observer.read(vars(weight), "requires_grad")
+    # Graph mode goes by the list alone.
+    trained = {id(x): x._state for x in weights if x.requires_grad or not trace.python}
+
+    def forward(inputs: list[Value]) -> list[Value]:
+        varied = dict(zip(positions, trees.unflatten(layout, list(map(wrap, inputs))), strict=True))
+        output = traceable(function)(*(varied.get(n, x) for n, x in enumerate(args)), **kwargs)
+        if has_aux and not (isinstance(output, tuple | list) and len(output) > 1):
+            raise bad_value("with has_aux=True the function must return at least two values")
+        tensors, seen["layout"] = trees.flatten(output, is_tensor)
+        seeded, seen["outputs"] = trees.flatten(output[0] if has_aux else output, is_tensor)
+        seen["seeded"] = len(seeded)
+        return [tensor._read() for tensor in tensors]
+
+    found = differentiate(
+        forward,
+        [leaf._read() for leaf in leaves],
+        list(trained.values()),
+        lambda outputs: seeds_for(outputs[: seen["seeded"]]),
+    )
+    output = trees.unflatten(seen["layout"], list(map(wrap, found.outputs)))
+    place_of = {key: place for place, key in enumerate(trained)}
+    places = [place_of.get(id(weight)) for weight in weights]
+    return _TracedCall(output, found, layout, seen["outputs"], seen["seeded"], places)
+
+
 def _gradients(
     function: Callable[..., Any],
     args: Sequence[Any],
@@ -54,38 +111,35 @@ def _gradients(
     has_aux: bool = False,
 ) -> _Gradients:
     """Inside a trace, differentiate a call by some of its arguments and some parameters."""
-    if any(position >= len(args) for position in positions):
-        raise bad_value(f"a gradient is asked for at {list(positions)} of {len(args)} arguments")
-    leaves, layout = trees.flatten(tuple(args[n] for n in positions), is_tensor)
-    seen: dict[str, Any] = {}
-    trace = tracing_frame().trace
-    for weight in weights:
-        weight._read()  # Guards the parameter, and gives its name to the graph's.
-        trace.observer.read(vars(weight), "requires_grad")
-    # Graph mode goes by the list alone.
-    trained = [weight for weight in weights if weight.requires_grad or not trace.python]
-
-    def forward(inputs: list[Value]) -> list[Value]:
-        varied = dict(zip(positions, trees.unflatten(layout, list(map(wrap, inputs))), strict=True))
-        output = traceable(function)(*(varied.get(n, x) for n, x in enumerate(args)), **kwargs)
-        if has_aux and not (isinstance(output, tuple | list) and len(output) > 1):
-            raise bad_value("with has_aux=True the function must return at least two values")
-        tensors, seen["layout"] = trees.flatten(output, is_tensor)
-        seen["seeded"] = len(trees.flatten(output[0], is_tensor)[0]) if has_aux else len(tensors)
-        return [tensor._read() for tensor in tensors]
-
-    result = differentiate(
-        forward,
-        [leaf._read() for leaf in leaves],
-        [weight._state for weight in trained],
-        lambda outputs: _seeds(sens, outputs[: seen["seeded"]]),
+    call = _trace_call(function, args, kwargs, positions, weights, has_aux, partial(_seeds, sens))
+    leaves = trees.flatten([args[n] for n in positions], is_tensor)[0]
+    by_input = list(map(through_hooks, leaves, map(wrap, call.found.by_input)))
+    by_weight = tuple(
+        wrap(ops.full(x._type, 0)) if n is None else through_hooks(x, wrap(call.found.by_state[n]))
+        for x, n in zip(weights, call.places, strict=True)
     )
-    by_weight = dict(zip(map(id, trained), result.by_state, strict=True))
-    return _Gradients(
-        trees.unflatten(seen["layout"], list(map(wrap, result.outputs))),
-        trees.unflatten(layout, list(map(wrap, result.by_input))),
-        tuple(wrap(by_weight.get(id(x)) or ops.full(x._type, 0)) for x in weights),
-    )
+    return _Gradients(call.output, trees.unflatten(call.inputs, by_input), by_weight)
+
+
+def _gradient_call(fn: Any, purpose: Any, body: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    if _no_grad.is_open() and not run_context._is_graph_mode():
+        raise bad_usage("a gradient cannot be taken inside _no_grad")
+    return _compiled_call(fn, purpose, body, args, kwargs)
+
+
+def _require_callable(fn: Any) -> Any:
+    if not callable(fn):
+        raise bad_type(f"expected a cell or a function, not {type(fn).__name__}")
+    return fn
+
+
+def _take_sens(args: Any, kwargs: dict[str, Any]) -> tuple[Any, Any]:
+    """The other positional arguments, and the sensitivity."""
+    if "sens" in kwargs:
+        return args, kwargs.pop("sens")
+    if not args:
+        raise bad_type("with sens_param=True the last argument must be the sensitivity")
+    return args[:-1], args[-1]
 
 
 def _weights(given: Any) -> ParameterTuple:
@@ -115,11 +169,7 @@ class GradOperation:
         options = get_all, by_list, takes_sens = self.get_all, self.get_by_list, self.sens_param
 
         def body(*args: Any, **kwargs: Any) -> Any:
-            sens = 1
-            if takes_sens and "sens" in kwargs:
-                sens = kwargs.pop("sens")
-            elif takes_sens:
-                args, sens = args[:-1], args[-1]
+            args, sens = _take_sens(args, kwargs) if takes_sens else (args, 1)
             positions = _tensor_positions(args)[: None if get_all else 0 if by_list else 1]
             found = _gradients(fn, args, kwargs, positions=positions, weights=chosen, sens=sens)
             by_weight = found.by_weight[0] if isinstance(weights, Parameter) else found.by_weight
@@ -128,22 +178,30 @@ class GradOperation:
             return found.by_argument if get_all or not positions else found.by_argument[0]
 
         purpose = GradOperation, options, type(weights), tuple(map(id, chosen))
-        return lambda *args, **kwargs: _compiled_call(fn, purpose, body, args, kwargs)
+        return lambda *args, **kwargs: _gradient_call(fn, purpose, body, args, kwargs)
 
 
 def _gradient_function(
-    fn: Callable[..., Any], position: Any, weights: Any, has_aux: bool, with_value: bool
+    fn: Callable[..., Any], position: Any, weights: Any, with_value: bool, **flags: bool
 ) -> Callable[..., Any]:
-    if not callable(fn):
-        raise bad_type(f"only a cell or a function has a gradient, not {type(fn).__name__}")
+    _require_callable(fn)
     if position is None and weights is None:
         raise bad_value("'grad_position' and 'weights' cannot both be None")
     positions, chosen = checks.integers(() if position is None else position), _weights(weights)
+    options = has_aux, return_ids, takes_sens = tuple(checks.flag(*x) for x in flags.items())
 
     def body(*args: Any, **kwargs: Any) -> Any:
-        found = _gradients(fn, args, kwargs, positions=positions, weights=chosen, has_aux=has_aux)
-        by_argument = found.by_argument[0] if len(positions) == 1 else found.by_argument
-        by_weight = found.by_weight[0] if isinstance(weights, Parameter) else found.by_weight
+        args, sens = _take_sens(args, kwargs) if takes_sens else (args, 1)
+        found = _gradients(
+            fn, args, kwargs, positions=positions, weights=chosen, sens=sens, has_aux=has_aux
+        )
+        by_argument: Any = found.by_argument
+        by_weight: Any = found.by_weight
+        if return_ids:
+            by_argument = tuple(zip(positions, by_argument, strict=True))
+            by_weight = tuple(zip(map(_guarded_name, chosen), by_weight, strict=True))
+        by_argument = by_argument[0] if len(positions) == 1 else by_argument
+        by_weight = by_weight[0] if isinstance(weights, Parameter) else by_weight
         grads = (
             by_argument if weights is None else (by_argument, by_weight) if positions else by_weight
         )
@@ -151,8 +209,13 @@ def _gradient_function(
             return found.output, grads
         return (grads, tuple(found.output[1:])) if has_aux else grads
 
-    purpose = positions, has_aux, with_value, type(weights), tuple(map(id, chosen))
-    return lambda *args, **kwargs: _compiled_call(fn, purpose, body, args, kwargs)
+    purpose = positions, options, with_value, type(weights), tuple(map(id, chosen))
+    return lambda *args, **kwargs: _gradient_call(fn, purpose, body, args, kwargs)
+
+
+def _guarded_name(weight: Parameter) -> str:
+    tracing_frame().trace.observer.read(vars(weight), "name")
+    return weight.name
 
 
 def grad(
@@ -161,9 +224,10 @@ def grad(
     weights: Any = None,
     has_aux: bool = False,
     return_ids: bool = False,
+    sens_param: bool = False,
 ) -> Callable[..., Any]:
-    checks.only_default("grad", return_ids=(return_ids, False))
-    return _gradient_function(fn, grad_position, weights, has_aux, with_value=False)
+    flags = {"has_aux": has_aux, "return_ids": return_ids, "sens_param": sens_param}
+    return _gradient_function(fn, grad_position, weights, False, **flags)
 
 
 def value_and_grad(
@@ -172,9 +236,25 @@ def value_and_grad(
     weights: Any = None,
     has_aux: bool = False,
     return_ids: bool = False,
+    sens_param: bool = False,
 ) -> Callable[..., Any]:
-    checks.only_default("value_and_grad", return_ids=(return_ids, False))
-    return _gradient_function(fn, grad_position, weights, has_aux, with_value=True)
+    flags = {"has_aux": has_aux, "return_ids": return_ids, "sens_param": sens_param}
+    return _gradient_function(fn, grad_position, weights, True, **flags)
+
+
+def get_grad(gradients: Any, identifier: int | Parameter) -> Any:
+    """From the result of `return_ids=True`, the gradient of an argument's position or a weight."""
+    if not isinstance(identifier, int | Parameter):
+        raise bad_type(f"a gradient is found by a position or a Parameter, not {identifier!r}")
+    key = identifier.name if isinstance(identifier, Parameter) else identifier
+
+    def is_pair(item: Any) -> bool:
+        return isinstance(item, tuple) and len(item) == 2 and isinstance(item[0], int | str)
+
+    for name, found in trees.flatten(gradients, is_pair)[0]:
+        if name == key:
+            return found
+    raise bad_usage(f"there is no gradient for {key!r} among these")
 
 
 publish(globals())

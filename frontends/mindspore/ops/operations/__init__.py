@@ -8,6 +8,7 @@ from gradloom.frontends.mindspore.ops.operations.array_ops import *
 from gradloom.frontends.mindspore.ops.operations.comm_ops import *
 from gradloom.frontends.mindspore.ops.operations.control_ops import *
 from gradloom.frontends.mindspore.ops.operations.debug_ops import *
+from gradloom.frontends.mindspore.ops.operations.gradient_ops import *
 from gradloom.frontends.mindspore.ops.operations.math_ops import *
 from gradloom.frontends.mindspore.ops.operations.nn_ops import *
 from gradloom.frontends.mindspore.ops.operations.sequence_ops import *

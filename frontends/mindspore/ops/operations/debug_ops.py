@@ -10,16 +10,12 @@ from gradloom.compiler import ops
 from gradloom.compiler.errors import notice
 from gradloom.compiler.ir import Array, TensorType, Value
 from gradloom.frontends.common.arrays import numeric
-from gradloom.frontends.common.compiled.ast_transform import traceable
-from gradloom.frontends.common.compiled.gradient_rules import apply_rule
 from gradloom.frontends.common.compiled.host_calls import call_on_host
 from gradloom.frontends.common.script.location import UsageError, at_script, bad_type, bad_value
-from gradloom.frontends.common.tracing.gradients import with_gradient
-from gradloom.frontends.common.tracing.trace import current_frame
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core.exports import publish
-from gradloom.frontends.mindspore._core.tensors import Tensor, operation, wrap
+from gradloom.frontends.mindspore._core.tensors import Tensor, operation
 from gradloom.frontends.mindspore.ops.function import python_func
 from gradloom.frontends.mindspore.ops.primitive import Primitive
 
@@ -132,28 +128,6 @@ class PyFunc(Primitive):
             return [np.array(x, type.dtype.numpy) for x, type in zip(results, types, strict=True)]
 
         return _on_host(call, (function, types), input_x, types)
-
-
-class InsertGradientOf(Primitive):
-    """The identity, whose gradient goes through `f`."""
-
-    def __init__(self, f: Callable[[Tensor], Tensor]) -> None:
-        super().__init__()
-        self.f = f
-
-    def __call__(self, x: Tensor) -> Tensor:
-        if current_frame() is None:
-            return x
-        f, x_type = self.f, x._type
-
-        def rule(grads: list[Value]) -> list[Value]:
-            return [Tensor(traceable(f)(wrap(grads[0])), x_type.dtype)._read()]
-
-        def backward(inputs: list[Value], outputs: list[Value], grads: list[Value]) -> list[Value]:
-            return apply_rule(rule, grads, [x_type], getattr(f, "__code__", type(f)))
-
-        (y,) = with_gradient(lambda xs: xs, backward, [x._read()])
-        return wrap(y)
 
 
 publish(globals())
