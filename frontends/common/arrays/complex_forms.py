@@ -17,8 +17,8 @@ def _times_i(z: Value) -> Value:
 
 def sign(z: Value) -> Value:
     """The number of size one in the direction of z, or zero."""
-    size = ops.Abs()(z)
-    return z / ops.cast(ops.select(ops.equal(size, 0), 1, size), z.dtype)
+    size = ops.select(numeric.truth(z), ops.Abs()(z), 1)
+    return ops.complex_of(real(z) / size, ops.imag(z) / size)
 
 
 def sigmoid(z: Value) -> Value:

@@ -13,6 +13,8 @@ NAMESPACES = {
     "ops": "ops",
     "method": "Tensor",
     "numpy": "numpy",
+    "numpy_fft": "numpy.fft",
+    "scipy_fft": "scipy.fft",
     "scipy_linalg": "scipy.linalg",
     "nn": "nn",
     "mint": "mint",

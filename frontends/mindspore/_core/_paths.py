@@ -28,6 +28,7 @@ _GROUPS = {
         ops.operations.random_ops ops.operations.other_ops ops.operations._csr_ops
         ops.operations.sparse_ops
     """,
+    "_numpy_fft": "numpy.fft",
     "profiler": "profiler.profiling",
     "train.amp": "amp",
     "context": "train.parallel_utils",

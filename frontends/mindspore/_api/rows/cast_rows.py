@@ -21,12 +21,16 @@ _DEVICES = ("cpu", "gpu", "ascend")
 
 @on_tensors
 def _cast(x: Any, dtype: Any) -> Tensor:
+    """A complex tensor becomes a real one by its real part, which no other operation takes."""
+    is_complex = isinstance(x, Tensor) and x._type.dtype.is_complex
+    if is_complex and dtype is not None and mstype._element(dtype).kind not in "bc":
+        x = operation(ops.real)(x)
     return Tensor(x, dtype)
 
 
 @on_tensors
 def _cast_as(x: Any, other: Tensor) -> Tensor:
-    return Tensor(x, other.dtype)
+    return _cast(x, other.dtype)
 
 
 @on_tensors
@@ -34,14 +38,14 @@ def _moved(x: Any, target: Any = None, dtype: Any = None) -> Tensor:
     """Tensors go where their graphs need them, so naming a device changes nothing."""
     if isinstance(target, str) and target.lower().partition(":")[0] in _DEVICES:
         target = None
-    return Tensor(x, target if dtype is None else dtype)
+    return _cast(x, target if dtype is None else dtype)
 
 
 @on_tensors
 def _type_or_cast(x: Tensor, dtype: Any = None) -> str | Tensor:
     if dtype is None:
         return str(x.dtype)
-    return Tensor(x, mstype._BY_NAME.get(dtype, dtype) if isinstance(dtype, str) else dtype)
+    return _cast(x, mstype._BY_NAME.get(dtype, dtype) if isinstance(dtype, str) else dtype)
 
 
 expose(
