@@ -26,7 +26,7 @@ from gradloom.compiler.ir.types import kind_of
 from gradloom.compiler.ops.complex_numbers import COMPLEX_FUNCTIONS, conj, real
 from gradloom.compiler.ops.constants import constant
 from gradloom.compiler.ops.shape import sum_to
-from gradloom.compiler.ops.type_rules import broadcast_shapes, common_dtype, require
+from gradloom.compiler.ops.type_rules import broadcast_shapes, common_dtype, require, require_real
 
 _KINDS = {"f": "floating-point", "fiu": "numeric", "iu": "integer", "biu": "boolean or integer"}
 _ALSO_COMPLEX = {*COMPLEX_FUNCTIONS, "add", "sub", "mul", "neg", "abs", "equal", "stop_gradient"}
@@ -48,8 +48,8 @@ class Elementwise(Op):
 
     def result_dtype(self, *inputs: TensorType) -> DType:
         dtype = common_dtype(*inputs)
-        if dtype.is_complex and self.name not in _ALSO_COMPLEX:
-            raise OpTypeError("does not take complex operands")
+        if self.name not in _ALSO_COMPLEX:
+            require_real(inputs[0])
         if not dtype.is_complex and dtype.kind not in self.kinds:
             raise OpTypeError(f"needs {_KINDS[self.kinds]} operands")
         return dtype

@@ -25,7 +25,7 @@ from gradloom.compiler.ops.complex_numbers import real
 from gradloom.compiler.ops.elementwise import cast, equal, select
 from gradloom.compiler.ops.gather_scatter import one_hot, positions
 from gradloom.compiler.ops.shape import broadcast, reshape
-from gradloom.compiler.ops.type_rules import require, require_axes, widened
+from gradloom.compiler.ops.type_rules import require, require_axes, require_real, widened
 
 
 @dataclass(frozen=True)
@@ -92,8 +92,7 @@ class ReduceExtreme(Reduce):
 
     def infer(self, x: TensorType) -> TensorType:
         require(self.share_ties or len(self.axes) == 1, "a first extreme needs exactly one axis")
-        if x.dtype.is_complex:
-            raise OpTypeError("does not take complex operands")
+        require_real(x)
         return super().infer(x)
 
     def gradient(self, node: Node, grad: Value) -> Gradients:
@@ -112,7 +111,7 @@ class ReduceMax(ReduceExtreme):
     combiner = "maximum"
 
     def identity(self, dtype: DType) -> Any:
-        return -math.inf if dtype.is_float else np.iinfo(dtype.numpy).min
+        return -math.inf if dtype.is_inexact else np.iinfo(dtype.numpy).min
 
 
 @register_op("reduce_min")
@@ -121,7 +120,7 @@ class ReduceMin(ReduceExtreme):
     combiner = "minimum"
 
     def identity(self, dtype: DType) -> Any:
-        return math.inf if dtype.is_float else np.iinfo(dtype.numpy).max
+        return math.inf if dtype.is_inexact else np.iinfo(dtype.numpy).max
 
 
 def reduce_sum(x: Value, axes: Sequence[int] | None = None) -> Value:

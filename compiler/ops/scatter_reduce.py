@@ -4,7 +4,7 @@ from gradloom.compiler.ir import Array, DType, Gradients, Node, TensorType, Valu
 from gradloom.compiler.ops.elementwise import cast, equal, select
 from gradloom.compiler.ops.gather_scatter import Gather, Scatter, ScatterAdd
 from gradloom.compiler.ops.reduction import Reduce, ReduceMax, ReduceMin, ReduceProd, ReduceSum
-from gradloom.compiler.ops.type_rules import require
+from gradloom.compiler.ops.type_rules import require, require_real
 
 _REDUCTIONS = {"prod": ReduceProd(()), "max": ReduceMax(()), "min": ReduceMin(())}
 
@@ -17,6 +17,7 @@ class ScatterReduce(Scatter):
 
     def infer(self, slices: TensorType, indices: TensorType) -> TensorType:
         require(self.reduction in _REDUCTIONS, "the reduction must be prod, max or min")
+        require_real(slices)
         return super().infer(slices, indices)
 
     def reference(self, slices: Array, indices: Array) -> Array:

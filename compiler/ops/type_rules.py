@@ -34,6 +34,11 @@ def inexact_dtype(*types: TensorType) -> DType:
     return types[0].dtype if common_dtype(*types).is_complex else float_dtype(*types)
 
 
+def require_real(x: TensorType) -> None:
+    if x.dtype.is_complex:
+        raise OpTypeError("does not take complex operands")
+
+
 def require_axes(type: TensorType, axes: Sequence[int]) -> None:
     for axis in axes:
         require(0 <= axis < type.rank, f"axis {axis} is out of range for {type}")

@@ -8,7 +8,8 @@ import math
 from dataclasses import replace
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import DType, Graph, Node, Op
+from gradloom.compiler.errors import UnsupportedError
+from gradloom.compiler.ir import DType, Graph, Node, Op, located
 from gradloom.compiler.ir.graph import OPS
 from gradloom.compiler.ir.types import other_axes
 from gradloom.compiler.ops import complex_of, imag, real
@@ -87,10 +88,18 @@ def leave_product_to_numpy(op: ops.ReduceProd, node: Node) -> Outcome:
     return ops.library("complex_prod", ops.reshape(moved, (*node.output.shape, count)))
 
 
-@_rules.on(Op)
+@_rules.on(ops.View, ops.Pad, ops.Concat, ops.Gather, ops.ScatterAdd, ops.PutRows, ops.Select)
+@_rules.on(ops.Add, ops.Sub, ops.Neg, ops.ReduceSum)
 def apply_to_each_part(op: Op, node: Node) -> Outcome:
-    """The other ops that take complex operands only move or add elements."""
-    if not node.kind.runs_in_a_kernel or isinstance(op, ops.Constant) or not _is_complex(node):
+    """These only move or add elements."""
+    if not _is_complex(node):
         return None
     a, b = ([part(x) if x.dtype.is_complex else x for x in node.inputs] for part in (real, imag))
     return complex_of(op(*a), op(*b))
+
+
+@_rules.on(Op)
+def refuse_the_rest(op: Op, node: Node) -> Outcome:
+    if node.kind.runs_in_a_kernel and _is_complex(node) and not isinstance(op, ops.Constant):
+        raise UnsupportedError(located(node.location, f"{op.name} has no complex kernel"))
+    return None

@@ -61,8 +61,9 @@ def nan_variance(
     (x,) = numeric.floats(x)
     is_number = ops.equal(x, x)
     centred = ops.select(is_number, x - nan_mean(x, axis, True), 0)
-    count = count_nonzero(is_number, axis, keep_dims, x.dtype)
-    return total(centred * centred, axis, keep_dims) / ops.maximum(count - ddof, 0)
+    count = count_nonzero(is_number, axis, keep_dims, x.dtype.real)
+    squares = ops.real(centred * ops.conj(centred))
+    return total(squares, axis, keep_dims) / ops.maximum(count - ddof, 0)
 
 
 @numeric.in_float32

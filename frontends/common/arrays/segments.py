@@ -40,7 +40,7 @@ def unsorted_segments(
     message = f"UnsortedSegment{reduction.title()}: an id is out of range for {shown} segments"
     indexing.require_inside(inside, message)
     (x,) = numeric.numbers(x)
-    limits = x.dtype.finfo if x.dtype.is_float else np.iinfo(x.dtype.numpy)
+    limits = x.dtype.finfo if x.dtype.is_inexact else np.iinfo(x.dtype.numpy)
     empty = np.asarray(limits.min if reduction == "max" else limits.max).item()
     return reduced(x, segment_ids, num_segments, reduction, empty)
 
