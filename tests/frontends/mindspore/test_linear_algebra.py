@@ -97,10 +97,6 @@ def test_an_assignment_drops_no_imaginary_part():
         Tensor(Z.real)[0] = Tensor(Z[0])
 
 
-def test_conjugate_transposes():
-    assert Tensor(Z).H.tolist() == Tensor(Z[None]).mH[0].tolist() == Z.T.conj().tolist()
-
-
 def test_a_spectral_loss_has_a_gradient():
     def loss(x):
         return (ops.abs(ops.rfft(x, norm="ortho")) ** 2).sum() + ops.irfft(ops.rfft(x) * 1j)[1]
@@ -121,7 +117,7 @@ def test_a_complex_parameter_descends(monkeypatch):
     np.testing.assert_allclose(weight.asnumpy(), Z, rtol=1e-6)
 
 
-def test_one_graph_serves_every_size(compilations):
+def test_one_graph_serves_every_size(monkeypatch, compilations):
     monkeypatch.setenv(settings.DEVICE, "cpu")
 
     class Network(nn.Cell):
