@@ -14,8 +14,11 @@ _GROUPS = {
     "dataset.vision.utils": "dataset.transforms.vision.utils",
     "nn.metrics": """
         train.metrics train.metrics.metric train.metrics.accuracy train.metrics.topk
-        nn.metrics.metric nn.metrics.accuracy nn.metrics.topk nn.metrics.loss nn.metrics.error
-        nn.metrics.precision nn.metrics.recall nn.metrics.fbeta
+        train.metrics.loss train.metrics.error train.metrics.precision train.metrics.recall
+        train.metrics.fbeta train.metrics.dice train.metrics.roc train.metrics.confusion_matrix
+        train.metrics.perplexity train.metrics.bleu_score
+        nn.metrics.topk nn.metrics.loss nn.metrics.precision nn.metrics.recall nn.metrics.fbeta
+        nn.metrics.dice nn.metrics.perplexity nn.metrics.bleu_score
     """,
     "nn.optim": """
         nn.optim.momentum nn.optim.sgd nn.optim.lazyadam nn.optim.rmsprop nn.optim.adamax
