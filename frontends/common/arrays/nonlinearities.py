@@ -19,7 +19,7 @@ def relu(x: Value) -> Value:
 
 
 def relu6(x: Value) -> Value:
-    return ops.Relu(6.0)(x) if x.dtype.is_float else ops.Clamp()(x, 0, 6)
+    return ops.Relu(6.0)(x) if x.dtype.is_float else ops.minimum(relu(x), 6)
 
 
 def leaky_relu(x: Value, alpha: Operand = 0.2, share_ties: bool = True) -> Value:

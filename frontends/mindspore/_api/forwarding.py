@@ -16,6 +16,7 @@ from gradloom.frontends.mindspore._api.coercions import coercing, numpy_type
 from gradloom.frontends.mindspore._api.overloads import VOCABULARY, Overload
 from gradloom.frontends.mindspore._core.tensors import Tensor, operation, simple_operation
 from gradloom.frontends.mindspore._core.view_functions import sharing
+from gradloom.frontends.mindspore.common.api import jit
 
 
 def store(target: Tensor, result: Tensor) -> Tensor:
@@ -108,6 +109,8 @@ def forwarder(overload: Overload) -> Callable[..., Any]:
         meaning = _explaining(meaning)
     else:
         meaning = (simple_operation if spelling.is_simple else operation)(meaning)
+    if getattr(spelling.meaning, "is_compiled", False):
+        meaning = jit(meaning)
     scope: dict[str, Any] = {"_given": overload.signature.parameters, "_taken": overload.taken}
     scope |= VOCABULARY
     scope |= {"_meaning": meaning, "_store": store, "_cast": _cast, "_require": _require_default}

@@ -84,3 +84,9 @@ def on_tensors(meaning: _Meaning) -> _Meaning:
     """Marks a meaning that takes and gives the script's own objects, and not graph values."""
     vars(meaning)["is_on_tensors"] = True
     return meaning
+
+
+def compiled(meaning: _Meaning) -> _Meaning:
+    """Marks a meaning that holds a loop, which only a graph can run, so eager calls compile."""
+    vars(meaning)["is_compiled"] = True
+    return meaning

@@ -1,10 +1,11 @@
 """Makes the layers and losses that have no parameters from their rows."""
 
 import functools
-from typing import Any, ClassVar
+from typing import Any, ClassVar, get_args
 
 from gradloom.frontends.mindspore._api.binder import BoundClass
 from gradloom.frontends.mindspore._api.spellings import SPELLINGS
+from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core.exports import FRONTEND
 from gradloom.frontends.mindspore.nn._loss_base import LossBase
 from gradloom.frontends.mindspore.nn._primitive_holder import PrimitiveHolder
@@ -45,11 +46,11 @@ class _RowActivation(_RowLayer, PrimitiveHolder):
 
 
 class _RowLoss(_RowLayer, LossBase):
-    """Its meaning checks `reduction`, of which some losses have more kinds than `LossBase`."""
+    """Its meaning lists the kinds of `reduction`, of which some have more than `LossBase`."""
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.reduction = self.reduction or "none"
+        self.reduction = checks.choice("reduction", self.reduction or "none", self._reductions)
         self.average, self.reduce = self.reduction != "sum", self.reduction != "none"
 
 
@@ -62,4 +63,8 @@ def layer_class(namespace: str, name: str) -> type[Cell]:
     if namespace == "nn" and name in _HELD:
         members["_primitive_name"], members["_primitive_class"] = _HELD[name]
         return type(name, (_RowActivation,), members)
-    return type(name, (_RowLoss if "reduction" in bound.names else _RowLayer,), members)
+    if "reduction" in bound.names:
+        kinds = get_args(spellings[0].meaning.__annotations__.get("reduction"))
+        members["_reductions"] = kinds or LossBase._reductions
+    is_loss = "reduction" in bound.names or name.endswith("Loss")
+    return type(name, (_RowLoss if is_loss else _RowLayer,), members)

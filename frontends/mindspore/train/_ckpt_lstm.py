@@ -5,10 +5,10 @@ from typing import Any
 
 from gradloom.frontends.common.arrays import packed_weights, recurrence
 from gradloom.frontends.common.script.location import bad_usage
+from gradloom.frontends.mindspore._api.rows import recurrent_rows
 from gradloom.frontends.mindspore._core.parameters import Parameter
-from gradloom.frontends.mindspore._core.tensors import Tensor
+from gradloom.frontends.mindspore._core.tensors import Tensor, operation
 from gradloom.frontends.mindspore.ops import function as F
-from gradloom.frontends.mindspore.ops.function import rnn_func
 
 _KINDS = "weight_ih", "weight_hh", "bias_ih", "bias_hh"
 _FIRST = "weight_ih_l0"
@@ -47,7 +47,7 @@ def _pieces(key: str, packed: Tensor, stack: packed_weights.LayerStack) -> dict[
     if packed.shape[0] != (needed := packed_weights.size_of(stack.cudnn())):
         raise bad_usage(f"'{key}' has {packed.shape[0]} weights, but its LSTM has {needed}")
     pieces, prefix = {}, key.removesuffix("weight")
-    unpacked: Any = rnn_func._unpacked(packed, stack)
+    unpacked: Any = operation(recurrent_rows.unpacked)(packed, stack)
     for number, weights in enumerate(unpacked):
         layer, direction = divmod(number, stack.directions)
         for kind, piece in zip(_KINDS[: 4 if stack.has_bias else 2], weights, strict=False):

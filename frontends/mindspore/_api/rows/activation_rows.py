@@ -1,20 +1,11 @@
 """Activations, and softmax and its kin."""
 
-from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common.arrays import nonlinearities, numeric
+from gradloom.frontends.common.arrays import nonlinearities
 from gradloom.frontends.common.arrays.numeric import Operand
 from gradloom.frontends.mindspore._api.spellings import expose
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore.common.seed import _stream_for
-
-
-def _sigmoid(x: Value) -> Value:
-    return ops.Sigmoid()(*numeric.floats(x))
-
-
-def _tanh(x: Value) -> Value:
-    return ops.Tanh()(*numeric.floats(x))
 
 
 def _gelu_by_flag(x: Value, approximate: bool = True) -> Value:
@@ -31,14 +22,6 @@ def _gumbel_softmax(x: Value, tau: Operand = 1.0, hard: bool = False, axis: int 
     return nonlinearities.gumbel_softmax(x, tau, checks.flag("hard", hard), axis, _stream_for())
 
 
-expose(
-    _sigmoid,
-    simple=True,
-    nn="Sigmoid()(x)",
-    mint_functional="sigmoid|sigmoid_(input)",
-    mint_nn="Sigmoid()(input)",
-)
-expose(_tanh, simple=True, nn="Tanh()(x)", mint_functional="tanh(input)", mint_nn="Tanh()(input)")
 expose(
     nonlinearities.relu,
     simple=True,

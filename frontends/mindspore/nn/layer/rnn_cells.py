@@ -3,18 +3,20 @@
 import math
 from typing import Any
 
-from gradloom.frontends.common.arrays import recurrence
+from gradloom.frontends.common.arrays import recurrence, recurrent_stacks
 from gradloom.frontends.common.script.location import bad_type
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore._core.initial_values import Uniform, initializer
-from gradloom.frontends.mindspore._core.tensors import Tensor
+from gradloom.frontends.mindspore._core.tensors import Tensor, operation
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.layer._base import parameter
 from gradloom.frontends.mindspore.ops import function as F
 from gradloom.frontends.mindspore.ops import operations as P
-from gradloom.frontends.mindspore.ops.function import rnn_func
+
+_checked_input = operation(recurrent_stacks.checked_input)
+_checked_state, _step = operation(recurrent_stacks.checked_state), operation(recurrent_stacks.step)
 
 
 class RNNCellBase(Cell):
@@ -44,11 +46,11 @@ class RNNCellBase(Cell):
             weight.set_data(initializer(self._initial_values(), weight.shape, dtype))
 
     def _step(self, rule: recurrence.Gating, x: Tensor, hx: Any) -> tuple[Tensor, ...]:
-        rnn_func._check_input(self.cls_name, x, 2, self.input_size)
+        x = _checked_input(self.cls_name, x, 2, self.input_size)
         shapes = [(x.shape[0], self.hidden_size)] * rule.state_size
-        state = rnn_func._checked_state(self.cls_name, hx, shapes)
+        state = _checked_state(self.cls_name, hx, shapes)
         weights = self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh
-        return rnn_func._step(rule, x, weights, state)[: rule.state_size]
+        return _step(rule, x, weights, state)[: rule.state_size]
 
 
 class RNNCell(RNNCellBase):

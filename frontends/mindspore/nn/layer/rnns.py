@@ -3,23 +3,30 @@
 import math
 from typing import Any
 
-from gradloom.frontends.common.arrays import recurrence
+from gradloom.frontends.common.arrays import recurrence, recurrent_stacks
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore._core.initial_values import Uniform
 from gradloom.frontends.mindspore._core.parameters import ParameterTuple
-from gradloom.frontends.mindspore._core.tensors import Tensor
+from gradloom.frontends.mindspore._core.tensors import Tensor, operation
+from gradloom.frontends.mindspore.common.seed import _stream_for
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.layer._base import parameter
+from gradloom.frontends.mindspore.nn.layer.rnn_cells import _checked_input, _checked_state
 from gradloom.frontends.mindspore.ops import function as F
-from gradloom.frontends.mindspore.ops.function import rnn_func
+
+_stacked = operation(recurrent_stacks.stacked)
 
 
 class _Recurrent(Cell):
     @property
     def _rule(self) -> recurrence.Gating:
         raise NotImplementedError
+
+    @property
+    def is_lstm(self) -> bool:
+        return self._rule is recurrence.LSTM
 
     def __init__(
         self,
@@ -58,18 +65,25 @@ class _Recurrent(Cell):
         self.b_hh_list = weights("bias_hh", [()] * len(names) if has_bias else [])
 
     def construct(self, x: Tensor, hx: Any = None, seq_length: Tensor | None = None) -> Any:
-        rnn_func._check_input(self.cls_name, x, 3, self.input_size)
+        x = _checked_input(self.cls_name, x, 3, self.input_size)
         x = F.swapaxes(x, 0, 1) if self.batch_first else x
         shape = len(self.w_ih_list), x.shape[1], self.hidden_size
         if hx is None:
             starts = (F.zeros(shape, x.dtype),) * self._rule.state_size
         else:
-            starts = rnn_func._checked_state(self.cls_name, hx, [shape] * self._rule.state_size)
+            starts = _checked_state(self.cls_name, hx, [shape] * self._rule.state_size)
         kinds = self.w_ih_list, self.w_hh_list, self.b_ih_list, self.b_hh_list
         weights = list(zip(*(kind for kind in kinds if kind), strict=True))
         dropout = self.dropout if self.training else 0
-        x, *last = rnn_func._stacked(
-            self._rule, x, weights, starts, 1 + self.bidirectional, dropout, seq_length
+        x, *last = _stacked(
+            self._rule,
+            x,
+            weights,
+            starts,
+            1 + self.bidirectional,
+            dropout,
+            _stream_for(),
+            seq_length,
         )
         x = F.swapaxes(x, 0, 1) if self.batch_first else x
         return x, tuple(last) if len(last) > 1 else last[0]

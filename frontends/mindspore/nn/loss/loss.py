@@ -1,25 +1,28 @@
-"""Loss cells."""
+"""The loss cells that rows cannot describe."""
 
 from collections.abc import Callable
 from typing import Any
 
-from gradloom.frontends.common.arrays import indexing
-from gradloom.frontends.common.script.location import bad_type
+from gradloom.frontends.common.arrays import class_losses, margin_losses, pointwise_losses
+from gradloom.frontends.common.script.location import bad_type, bad_value
+from gradloom.frontends.mindspore._api import binder
 from gradloom.frontends.mindspore._core import checks
-from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore._core.tensors import Tensor, operation
+from gradloom.frontends.mindspore.common.seed import _stream_for
 from gradloom.frontends.mindspore.nn._loss_base import LossBase
-from gradloom.frontends.mindspore.nn.layer._base import stateless_layer
+from gradloom.frontends.mindspore.nn._row_layers import layer_class
+from gradloom.frontends.mindspore.nn.layer.activation import _activation
 from gradloom.frontends.mindspore.ops import function as F
-from gradloom.frontends.mindspore.ops.function import loss_func
-from gradloom.frontends.mindspore.ops.function._precision import in_float32
 
 _Loss = LossBase
-
-
-def _loss(function: Callable[..., Tensor]) -> Any:
-    return stateless_layer(function, base=LossBase)
+_class_targets = operation(class_losses.class_targets)
+_softmax_cross_entropy = operation(class_losses.softmax_cross_entropy)
+_uniform_candidates = operation(class_losses.uniform_candidates)
+_sampled_softmax = operation(class_losses.sampled_softmax)
+_dice = operation(pointwise_losses.dice)
+_pair_distance = operation(margin_losses.pair_distance)
+_triplet_hinge = operation(margin_losses.triplet_hinge)
 
 
 class SoftmaxCrossEntropyWithLogits(LossBase):
@@ -48,187 +51,130 @@ class SoftmaxCrossEntropyWithLogits(LossBase):
             given = f"{type(logits).__name__} and {type(labels).__name__}"
             raise bad_type(f"{self.cls_name} needs two tensors, not {given}")
         if self.sparse:
-            labels = loss_func._class_targets(logits, labels, -1)
+            labels = _class_targets(logits, labels)
         if self.sparse and self.smooth_factor:
             off = self.smooth_factor / (self.num_classes - 1)
             labels = labels * (1 - self.smooth_factor - off) + off
-        return self.get_loss(loss_func._softmax_cross_entropy(logits, labels))
+        return self.get_loss(_softmax_cross_entropy(logits, labels))
 
 
-@_loss
-def SoftmaxCrossEntropyExpand(logits: Tensor, labels: Tensor, *, sparse: bool = False) -> Tensor:
-    targets = loss_func._class_targets(logits, labels, -1) if sparse else labels
-    return F.mean(loss_func._softmax_cross_entropy(logits, targets))
+class SampledSoftmaxLoss(LossBase):
+    """`sampled_values` are the candidates, and the expected counts of true classes and of them."""
+
+    def __init__(
+        self,
+        num_sampled: int,
+        num_classes: int,
+        num_true: int = 1,
+        sampled_values: Any = None,
+        remove_accidental_hits: bool = True,
+        seed: int = 0,
+        reduction: str = "none",
+    ) -> None:
+        super().__init__(reduction)
+        self.num_sampled = checks.whole("num_sampled", num_sampled)
+        self.num_true = checks.whole("num_true", num_true)
+        self.num_classes = checks.whole("num_classes", num_classes, max(num_sampled, num_true))
+        is_triple = isinstance(sampled_values, tuple | list) and len(sampled_values) == 3
+        if sampled_values is not None and not is_triple:
+            raise bad_type("'sampled_values' must be the three results of a candidate sampler")
+        self.sampled_values, self.seed = sampled_values, seed
+        self.remove_accidental_hits = checks.flag("remove_accidental_hits", remove_accidental_hits)
+
+    def construct(self, weights: Tensor, biases: Tensor, labels: Tensor, logits: Tensor) -> Tensor:
+        if labels.size != logits.shape[0] * self.num_true:
+            raise bad_value(f"the labels, {labels._type}, need {self.num_true} for each sample")
+        if self.sampled_values is None:
+            shunned = labels if self.remove_accidental_hits else None
+            sizes, counts = (self.num_sampled, self.num_classes), None
+            candidates = _uniform_candidates(*sizes, shunned, _stream_for(self.seed))
+        else:
+            candidates, *counts = self.sampled_values
+        return self.get_loss(_sampled_softmax(logits, weights, biases, labels, candidates, counts))
 
 
-@_loss
-def CrossEntropyLoss(
-    logits: Tensor,
-    labels: Tensor,
-    *,
-    weight: Tensor | None = None,
-    ignore_index: int = -100,
-    reduction: str = "mean",
-    label_smoothing: float = 0.0,
-) -> Tensor:
-    return F.cross_entropy(logits, labels, weight, ignore_index, reduction, label_smoothing)
+class MultiClassDiceLoss(LossBase):
+    """The ignored class adds nothing, but counts in the mean. The misspelling is the original's."""
+
+    def __init__(
+        self,
+        weights: Tensor | None = None,
+        ignore_indiex: int | None = None,
+        activation: Any = "softmax",
+    ) -> None:
+        super().__init__()
+        if weights is not None and weights.ndim != 2:
+            raise bad_value(f"'weights' must have a row for each class, but is {weights._type}")
+        self.weights, self.ignore_indiex = weights, ignore_indiex
+        self.activation = _activation(activation)
+
+    def construct(self, logits: Tensor, label: Tensor) -> Tensor:
+        if logits.ndim < 2 or label.shape != logits.shape:
+            raise bad_value(f"labels of {label._type} do not match logits of {logits._type}")
+        shares = logits if self.activation is None else self.activation(logits)
+        losses = _dice(shares, label, axes=(0, *range(2, logits.ndim)))
+        if self.ignore_indiex is not None:
+            losses = F.where(F.arange(logits.shape[1]) == self.ignore_indiex, 0, losses)
+        return F.mean(losses if self.weights is None else losses[:, None] * self.weights, 0)
 
 
-@_loss
-def NLLLoss(
-    logits: Tensor,
-    labels: Tensor,
-    *,
-    weight: Tensor | None = None,
-    ignore_index: int = -100,
-    reduction: str = "mean",
-) -> Tensor:
-    return F.nll_loss(logits, labels, weight, ignore_index, reduction)
+class MultiMarginLoss(LossBase):
+    def __init__(
+        self, p: int = 1, margin: float = 1.0, reduction: str = "mean", weight: Tensor | None = None
+    ) -> None:
+        super().__init__(reduction)
+        self.p, self.margin, self.weight = p, margin, weight
+
+    def construct(self, x: Tensor, target: Tensor, weight: Tensor | None = None) -> Tensor:
+        """The cell's own weight comes before the call's."""
+        weight = weight if self.weight is None else self.weight
+        return F.multi_margin_loss(x, target, self.p, self.margin, weight, self.reduction)
 
 
-@_loss
-def CTCLoss(
-    log_probs: Tensor,
-    targets: Tensor,
-    input_lengths: Any,
-    target_lengths: Any,
-    *,
-    blank: int = 0,
-    reduction: str = "mean",
-    zero_infinity: bool = False,
-) -> Tensor:
-    is_single = log_probs.ndim == 2
-    if is_single:
-        log_probs = F.expand_dims(log_probs, 1)
-        targets = F.expand_dims(targets, 0) if targets.ndim == 1 else targets
-    lengths = input_lengths, target_lengths
-    loss, _ = F.ctc_loss(log_probs, targets, *lengths, blank, reduction, zero_infinity)
-    return F.reshape(loss, ()) if is_single else loss
+class TripletMarginLoss(LossBase):
+    def __init__(
+        self,
+        p: float = 2,
+        swap: Any = False,
+        eps: Any = 1e-6,
+        reduction: str = "mean",
+        margin: Any = 1.0,
+    ) -> None:
+        """A number in second place is `eps`, which earlier releases of Gradloom had there."""
+        super().__init__(reduction)
+        if isinstance(swap, float):
+            swap, eps = eps is True, swap
+        self.p, self.swap, self.eps, self.margin = p, swap, eps, margin
+
+    def construct(self, x: Tensor, positive: Tensor, negative: Tensor, margin: Any = 1.0) -> Tensor:
+        """The call's margin counts only if the cell's is the default."""
+        if isinstance(self.margin, Tensor) or self.margin != 1:
+            margin = self.margin
+        options = margin, self.p, self.eps, self.swap, self.reduction
+        return F.triplet_margin_loss(x, positive, negative, *options)
 
 
-@_loss
-def MSELoss(logits: Tensor, labels: Tensor, *, reduction: str = "mean") -> Tensor:
-    return F.mse_loss(logits, labels, reduction)
+class TripletMarginWithDistanceLoss(LossBase):
+    def __init__(
+        self,
+        distance_function: Callable[[Tensor, Tensor], Tensor] | None = None,
+        swap: bool = False,
+        reduction: str = "mean",
+        margin: float = 1.0,
+    ) -> None:
+        super().__init__(reduction)
+        self.distance_function, self.margin = distance_function, margin
+        self.swap = checks.flag("swap", swap)
 
+    def _distance(self, a: Tensor, b: Tensor) -> Tensor:
+        own = self.distance_function
+        return _pair_distance(a, b, epsilon=0.0) if own is None else own(a, b)
 
-@_loss
-@in_float32
-def RMSELoss(logits: Tensor, labels: Tensor) -> Tensor:
-    return F.sqrt(F.mse_loss(logits, labels))
-
-
-@_loss
-def L1Loss(logits: Tensor, labels: Tensor, *, reduction: str = "mean") -> Tensor:
-    return F.l1_loss(logits, labels, reduction)
-
-
-MAELoss = L1Loss
-
-
-@_loss
-def SmoothL1Loss(
-    logits: Tensor, labels: Tensor, *, beta: float = 1.0, reduction: str = "none"
-) -> Tensor:
-    return F.smooth_l1_loss(logits, labels, beta, reduction)
-
-
-@_loss
-def HuberLoss(
-    logits: Tensor, labels: Tensor, *, reduction: str = "mean", delta: float = 1.0
-) -> Tensor:
-    return F.huber_loss(logits, labels, reduction, delta)
-
-
-@_loss
-def BCELoss(
-    logits: Tensor, labels: Tensor, *, weight: Tensor | None = None, reduction: str = "mean"
-) -> Tensor:
-    return F.binary_cross_entropy(logits, labels, weight, reduction)
-
-
-@_loss
-def BCEWithLogitsLoss(
-    logits: Tensor,
-    labels: Tensor,
-    *,
-    reduction: str = "mean",
-    weight: Tensor | None = None,
-    pos_weight: Tensor | None = None,
-) -> Tensor:
-    return F.binary_cross_entropy_with_logits(logits, labels, weight, pos_weight, reduction)
-
-
-class KLDivLoss(LossBase):
-    _reductions = (*loss_func._REDUCTIONS, "batchmean")
-
-    def construct(self, logits: Tensor, labels: Tensor) -> Tensor:
-        return F.kl_div(logits, labels, self.reduction)
-
-
-@_loss
-@in_float32
-def DiceLoss(logits: Tensor, label: Tensor, *, smooth: float = 1e-5) -> Tensor:
-    sizes = F.sum(logits * logits) + F.sum(label * label)
-    return 1 - 2 * F.sum(logits * label) / (sizes + smooth)
-
-
-@_loss
-def CosineEmbeddingLoss(
-    x1: Tensor, x2: Tensor, labels: Tensor, *, margin: float = 0.0, reduction: str = "mean"
-) -> Tensor:
-    return F.cosine_embedding_loss(x1, x2, labels, margin, reduction)
-
-
-@_loss
-def MarginRankingLoss(
-    x1: Tensor, x2: Tensor, target: Tensor, *, margin: float = 0.0, reduction: str = "mean"
-) -> Tensor:
-    return F.margin_ranking_loss(x1, x2, target, margin, reduction)
-
-
-@_loss
-def SoftMarginLoss(logits: Tensor, labels: Tensor, *, reduction: str = "mean") -> Tensor:
-    return F.soft_margin_loss(logits, labels, reduction)
-
-
-_classes = operation(indexing.strict_positions)
-
-
-@_loss
-@in_float32
-def FocalLoss(
-    logits: Tensor,
-    labels: Tensor,
-    *,
-    weight: Tensor | None = None,
-    gamma: float = 2.0,
-    reduction: str = "mean",
-) -> Tensor:
-    """Labels are (batch, 1, ...) class numbers, or shares in the logits' shape."""
-    scores, labels = (F.reshape(x, x.shape[:2], -1) for x in (logits, labels))
-    logarithms = F.log_softmax(scores, 1)
-    weights = 1 if weight is None else F.broadcast_to(F.reshape(weight, -1, 1), scores.shape)
-    if labels.shape[1] == 1:
-        places = _classes(F.cast(labels, mstype.int32), scores.shape[1], "FocalLoss")
-        logarithms, labels = F.gather_elements(logarithms, 1, places), F.ones_like(labels)
-        weights = 1 if weight is None else F.gather_elements(weights, 1, places)
-    losses = F.mean(-F.pow(-F.expm1(logarithms), gamma) * logarithms * weights * labels, -1)
-    return loss_func._reduced(losses[:, 0] if labels.shape[1] == 1 else losses, reduction)
-
-
-@_loss
-def TripletMarginLoss(
-    x: Tensor,
-    positive: Tensor,
-    negative: Tensor,
-    *,
-    p: float = 2,
-    eps: float = 1e-6,
-    swap: bool = False,
-    reduction: str = "mean",
-    margin: float = 1.0,
-) -> Tensor:
-    return F.triplet_margin_loss(x, positive, negative, margin, p, eps, swap, reduction)
+    def construct(self, x: Tensor, positive: Tensor, negative: Tensor) -> Tensor:
+        near, far = self._distance(x, positive), self._distance(x, negative)
+        other_far = self._distance(positive, negative) if self.swap else None
+        return _triplet_hinge(near, far, other_far, self.margin, self.reduction)
 
 
 publish(globals(), "LossBase")
+binder.offer(globals(), "nn", classes=layer_class)
