@@ -17,7 +17,8 @@ class ScatterReduce(Scatter):
 
     def infer(self, slices: TensorType, indices: TensorType) -> TensorType:
         require(self.reduction in _REDUCTIONS, "the reduction must be prod, max or min")
-        require_real(slices)
+        if self.reduction != "prod":
+            require_real(slices)
         return super().infer(slices, indices)
 
     def reference(self, slices: Array, indices: Array) -> Array:

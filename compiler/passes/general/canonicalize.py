@@ -81,7 +81,8 @@ def avoid_empty_tensors(op: Op, node: Node) -> Outcome:
         return None
     if isinstance(op, ops.Concat):
         return op(*(part for part in node.inputs if part.type.size))
-    fill = op.identity(node.output.dtype) if isinstance(op, ops.Reduce) else 0
+    reduce = ops.reduction_of(op) if isinstance(op, ops.Scatter) else op
+    fill = reduce.identity(node.output.dtype) if isinstance(reduce, ops.Reduce) else 0
     return [ops.full(value.type, fill) for value in node.outputs]
 
 

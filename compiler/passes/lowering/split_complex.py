@@ -88,6 +88,16 @@ def leave_product_to_numpy(op: ops.ReduceProd, node: Node) -> Outcome:
     return ops.library("complex_prod", ops.reshape(moved, (*node.output.shape, count)))
 
 
+@_rules.on(ops.ScatterReduce)
+def multiply_in_polar_form(op: ops.ScatterReduce, node: Node) -> Outcome:
+    if not _is_complex(node):
+        return None
+    slices, indices = node.inputs
+    size = op(ops.Abs()(slices), indices)
+    angle = ops.ScatterAdd(op.length, op.axis)(imag(ops.log(slices)), indices)
+    return complex_of(size * ops.Cos()(angle), size * ops.Sin()(angle))
+
+
 @_rules.on(ops.View, ops.Pad, ops.Concat, ops.Gather, ops.ScatterAdd, ops.PutRows, ops.Select)
 @_rules.on(ops.Add, ops.Sub, ops.Neg, ops.ReduceSum)
 def apply_to_each_part(op: Op, node: Node) -> Outcome:
