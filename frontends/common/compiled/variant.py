@@ -37,8 +37,7 @@ def is_argument_leaf(item: Any) -> bool:
 
 def _is_argument_record(item: Any) -> bool:
     """A batch is often a new dataclass on every call. Other objects are known by identity."""
-    is_plain = trees.is_dataclass(item) and not trees.slot_names(type(item))
-    return is_plain or isinstance(item, trees.Record)
+    return trees.is_dataclass(item) and not trees.slot_names(type(item))
 
 
 class Arguments:

@@ -35,7 +35,7 @@ class _Same:
 
 
 class Record:
-    """A frontend's object that is no more than its attributes, as a dataclass is."""
+    """A frontend's object that every tree takes for its attributes."""
 
 
 def is_dataclass(item: Any) -> bool:
@@ -66,7 +66,7 @@ class Flattened:
         kind = type(item)
         if issubclass(kind, tuple):
             return "tuple", kind, tuple([self._describe(part) for part in item])
-        if issubclass(kind, list | dict) or self._is_record(item):
+        if issubclass(kind, (list, dict, Record)) or self._is_record(item):
             return self._container(item, kind)
         # The type is kept because 1, 1.0 and True are equal.
         if issubclass(kind, _BY_VALUE):

@@ -292,3 +292,13 @@ def to_csr(x: Tensor) -> CSRTensor:
     if require(Tensor, x).ndim != 2:
         raise bad_value(f"only a matrix has compressed rows, not {x._type}")
     return _compressed(to_coo(x)._entries, x.shape)
+
+
+def with_indices_of(arguments: Any, gradients: Any) -> Any:
+    """The gradient of a sparse argument has that argument's places."""
+
+    def is_sparse(item: Any) -> bool:
+        return isinstance(item, _Sparse)
+
+    given = iter(trees.flatten(arguments, is_sparse)[0])
+    return trees.map_leaves(lambda x: next(given)._with_values(x.values), gradients, is_sparse)
