@@ -1,11 +1,10 @@
 """Looking up the rows of a table of vectors."""
 
-import math
 from typing import Literal
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common.arrays import indexing, numeric, scattering, segments
+from gradloom.frontends.common.arrays import indexing, norms, numeric, scattering, segments
 from gradloom.frontends.common.script.location import bad_value
 
 
@@ -47,17 +46,10 @@ def _with_gradient_of(source: Value, value: Value) -> Value:
 
 def renormalized(table: Value, indices: Value, max_norm: float, norm_type: float) -> Value:
     """The table, with the named rows scaled down to a norm. Its gradient passes unchanged."""
-    if norm_type <= 0:
-        raise bad_value(f"'norm_type' must be above 0, not {norm_type}")
     rows = _rows(table, indices)
     found = ops.Gather()(table, rows)
-    sizes = ops.Abs()(numeric.widened(ops.stop_gradient(found)))
-    if norm_type == math.inf:
-        norms = numeric.reduce(ops.ReduceMax, sizes, -1, True)
-    else:
-        total = numeric.reduce(ops.ReduceSum, numeric.power(sizes, norm_type), -1, True)
-        norms = numeric.power(total, 1 / norm_type)
-    scaled = numeric.widened(found) * ops.select(norms > max_norm, max_norm / (norms + 1e-7), 1)
+    sizes = norms.vector_norm(numeric.widened(found), norm_type, (-1,), keep_dims=True)
+    scaled = numeric.widened(found) * ops.select(sizes > max_norm, max_norm / (sizes + 1e-7), 1)
     return indexing.put(table, rows, _with_gradient_of(found, ops.cast(scaled, table.dtype)))
 
 

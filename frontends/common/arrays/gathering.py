@@ -27,10 +27,6 @@ Mode = Literal["raise", "wrap", "clip"]
 Order = Literal["C", "F"]
 
 
-def flattened(x: Value) -> Value:
-    return ops.reshape(x, (x.type.size,))
-
-
 def as_indices(indices: Indices) -> Value:
     if isinstance(indices, Value):
         return indices
@@ -87,7 +83,7 @@ def gather_elements(x: Value, axis: int, indices: Value) -> Value:
 
 def take_along_axis(x: Value, indices: Value, axis: int | None) -> Value:
     """On the other axes, x and the indices broadcast. Without an axis, x is flattened."""
-    x = flattened(x) if axis is None else x
+    x = numeric.flat(x) if axis is None else x
     axis = indexed_axis(x, axis or 0)
     if indices.rank != x.rank:
         raise bad_value(f"the indices, {indices.type}, need the rank of {x.type}")
@@ -128,7 +124,7 @@ def _in_range(indices: Value, extent: int, mode: Mode, operator: str) -> Value:
 
 def take(x: Value, indices: Indices, axis: int | None = None, mode: Mode = "raise") -> Value:
     """Without an axis, x is flattened. In every mode, a negative index counts from the end."""
-    x = flattened(x) if axis is None else x
+    x = numeric.flat(x) if axis is None else x
     axis = indexed_axis(x, axis or 0)
     places = numeric.wrapped(as_indices(indices), x.shape[axis])
     if x.shape[axis] == 0:
@@ -208,6 +204,10 @@ def one_hot(
     dtype: DType | None = None,
 ) -> Value:
     """An index out of range has `off_value` throughout."""
+    if not indices.dtype.is_integer:
+        raise bad_type(f"indices must be integers, not {indices.type}")
+    if depth < 0:
+        raise bad_value(f"'depth' must be at least 0, not {depth}")
     hot = ops.one_hot(indices, depth, numeric.axis_of(axis, indices.rank + 1))
     dtype = dtype or numeric.promoted_type(on_value, off_value)
     return ops.select(hot, *(numeric.as_value(x, dtype) for x in (on_value, off_value)))

@@ -51,8 +51,7 @@ def set_item(x: Value, key: Any, new: Value) -> Value:
     if any(isinstance(part, Value) for part in parts):
         places = _selected(ops.reshape(ops.Iota(x.type.size)(), x.shape), parts, from_masks)
         flat = ops.reshape(x, (x.type.size,))
-        is_mask = isinstance(key, Value) and key.dtype is DType.BOOL
-        flat = put(flat, places, _fitted(new, places.shape), are_distinct=is_mask)
+        flat = put(flat, places, _fitted(new, places.shape))
         return ops.reshape(flat, x.shape)
     window, shape = _window(x, parts)
     spread = ops.Pad(window.start, window.step, x.shape)
@@ -61,17 +60,14 @@ def set_item(x: Value, key: Any, new: Value) -> Value:
     return ops.select(numeric.truth(chosen), new, x)
 
 
-def put(x: Value, rows: Value, new: Value, *, are_distinct: bool = False) -> Value:
+def put(x: Value, rows: Value, new: Value) -> Value:
     """x with some rows replaced. Of several for one row, the last counts."""
     count = rows.type.size
     if not count:
         return x
     rows, new = ops.reshape(rows, (count,)), ops.reshape(new, (count, *x.shape[1:]))
-    if are_distinct:
-        source = ops.ScatterAdd(x.shape[0])(ops.Iota(count)() + 1, rows) - 1
-    else:
-        # A GPU has an atomic instruction for the minimum.
-        source = -ops.ScatterReduce(x.shape[0], 0, "min")(-ops.Iota(count)(), rows)
+    # As a minimum, for which a GPU has an atomic instruction.
+    source = -ops.ScatterReduce(x.shape[0], 0, "min")(-ops.Iota(count)(), rows)
     return ops.select(ops.along(source >= 0, 0, x.rank), ops.Gather()(new, source), x)
 
 

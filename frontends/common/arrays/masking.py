@@ -7,7 +7,6 @@ import numpy as np
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value
 from gradloom.frontends.common.arrays import cumulative, indexing, numeric
-from gradloom.frontends.common.arrays.gathering import flattened
 from gradloom.frontends.common.arrays.numeric import Operand
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing.counts import counted
@@ -31,7 +30,7 @@ def masked_scatter(x: Value, mask: Value, source: Value) -> Value:
     places = cumulative.cumulative_sum(marks, dtype=DType.I32) - 1
     message = "masked_scatter: the mask marks more elements than the source has"
     indexing.require_inside(places < source.type.size, message)
-    new = ops.Gather()(flattened(ops.cast(source, x.dtype)), ops.reshape(places, shape))
+    new = ops.Gather()(numeric.flat(ops.cast(source, x.dtype)), ops.reshape(places, shape))
     return ops.select(marks, new, x)
 
 

@@ -11,13 +11,7 @@ from gradloom.compiler.ir import DType, Shape, Value
 from gradloom.compiler.ops.type_rules import replaced
 from gradloom.frontends.common.arrays import division, indexing, numeric
 from gradloom.frontends.common.arrays.argument_types import Extents
-from gradloom.frontends.common.arrays.gathering import (
-    Indices,
-    as_indices,
-    as_rows,
-    flattened,
-    indexed_axis,
-)
+from gradloom.frontends.common.arrays.gathering import Indices, as_indices, as_rows, indexed_axis
 from gradloom.frontends.common.arrays.numeric import Operand
 from gradloom.frontends.common.script.location import bad_type, bad_value
 
@@ -53,7 +47,9 @@ def _reduced(x: Value, new: Value, places: Value, reduction: Reduction, axis: in
     if reduction in ("max", "min"):
         # The old elements compete as updates do, so that all equal extremes share the gradient.
         new = ops.reshape(new, replaced(x.shape, axis, places.type.size))
-        every = ops.Concat(0)(ops.Iota(length, DType.I64)(), ops.cast(flattened(places), DType.I64))
+        every = ops.Concat(0)(
+            ops.Iota(length, DType.I64)(), ops.cast(numeric.flat(places), DType.I64)
+        )
         return ops.ScatterReduce(length, axis, reduction)(ops.Concat(axis)(x, new), every)
     # The product of the updates alone may be beyond a type that holds the result.
     wide = DType.F64 if x.dtype.is_float else DType.I64 if x.dtype.itemsize < 8 else x.dtype
@@ -63,7 +59,7 @@ def _reduced(x: Value, new: Value, places: Value, reduction: Reduction, axis: in
     )
     if reduction == "multiply":
         return x * product
-    return x / product if wide.is_float else division.truncated_quotient(x, product)
+    return x / product if wide.is_inexact else division.truncated_quotient(x, product)
 
 
 def scatter_slices(
@@ -82,7 +78,7 @@ def scatter_slices(
 
 def scatter_listed(x: Value, updates: Value, indices: Indices, reduction: Reduction) -> Value:
     """A row of updates for each index. One integer stands for a list of one."""
-    return scatter_slices(x, flattened(as_indices(indices)), updates, reduction)
+    return scatter_slices(x, numeric.flat(as_indices(indices)), updates, reduction)
 
 
 def scatter_nd(
@@ -114,7 +110,7 @@ def scatter_elements(
     if new.rank == x.rank and any(a > b for a, b in zip(new.shape, indices.shape, strict=True)):
         new = indexing.get_item(new, tuple(map(slice, indices.shape)))
     new = ops.broadcast(new, indices.shape)
-    return ops.reshape(combined(flattened(x), places, new, reduction), x.shape)
+    return ops.reshape(combined(numeric.flat(x), places, new, reduction), x.shape)
 
 
 def index_add(
@@ -122,7 +118,7 @@ def index_add(
 ) -> Value:
     """Adds `alpha` times each slice. Without `checks`, an index out of range adds nothing."""
     axis = indexed_axis(x, axis)
-    indices = indices if indices.rank else flattened(indices)
+    indices = indices if indices.rank else numeric.flat(indices)
     if isinstance(alpha, Value) or alpha != 1:
         updates = numeric.multiply(updates, alpha)
     if checks:
@@ -152,13 +148,13 @@ def index_put(x: Value, indices: Sequence[Value], values: Value, accumulate: boo
         return indexing.set_item(x, key, ops.cast(values, x.dtype))
     places = indexing.get_item(ops.reshape(ops.Iota(x.type.size)(), x.shape), key)
     new = ops.broadcast(values, places.shape)
-    return ops.reshape(combined(flattened(x), places, new, "add"), x.shape)
+    return ops.reshape(combined(numeric.flat(x), places, new, "add"), x.shape)
 
 
 def put(x: Value, indices: Value, updates: Value, accumulate: bool = False) -> Value:
     """At positions in the flattened tensor."""
-    places = indexing.checked_positions(flattened(indices), x.type.size, "put")
-    flat = combined(flattened(x), places, flattened(updates), "add" if accumulate else "none")
+    places = indexing.checked_positions(numeric.flat(indices), x.type.size, "put")
+    flat = combined(numeric.flat(x), places, numeric.flat(updates), "add" if accumulate else "none")
     return ops.reshape(flat, x.shape)
 
 

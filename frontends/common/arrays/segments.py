@@ -27,7 +27,7 @@ def reduced(
         return ops.select(sizes > 0, ops.ScatterReduce(count, 0, reduction)(x, ids), empty)
     total = ops.ScatterAdd(count)(numeric.widened(x) if x.dtype.is_float else x, ids)
     sizes = ops.cast(numeric.maximum(sizes, 1), total.dtype)
-    mean = total / sizes if x.dtype.is_float else division.truncated_quotient(total, sizes)
+    mean = total / sizes if x.dtype.is_inexact else division.truncated_quotient(total, sizes)
     return ops.cast(mean, x.dtype)
 
 

@@ -145,15 +145,16 @@ def times_dense(
     values: Value,
     shape: Extents,
     dense: Value,
-    transpose_a: bool = False,
-    transpose_b: bool = False,
+    adjoint_a: bool = False,
+    adjoint_b: bool = False,
 ) -> Value:
     """A sparse matrix times a dense one."""
-    step = -1 if transpose_a else 1
+    step = -1 if adjoint_a else 1
     (rows, columns), (height, depth) = _matrix_places(indices, shape)[::step], shape[::step]
-    if dense.rank != 2 or dense.shape[bool(transpose_b)] != depth:
+    if dense.rank != 2 or dense.shape[bool(adjoint_b)] != depth:
         raise bad_value(f"a sparse matrix of {depth} columns cannot multiply {dense.type}")
-    dense = ops.transpose(dense, (1, 0)) if transpose_b else dense
+    values = ops.conj(values) if adjoint_a else values
+    dense = ops.conj(ops.transpose(dense, (1, 0))) if adjoint_b else dense
     terms = numeric.multiply(numeric.expand(values, 1), ops.Gather()(dense, columns))
     return ops.ScatterAdd(height)(terms, rows)
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
-from gradloom.frontends.common.script.location import call_explaining, unsupported
+from gradloom.frontends.common.script.location import bad_type, call_explaining, unsupported
 from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import is_tensor
 from gradloom.frontends.mindspore._api.coercions import coercing, numpy_type
@@ -21,6 +21,8 @@ from gradloom.frontends.mindspore.common.api import jit
 
 def store(target: Tensor, result: Tensor) -> Tensor:
     """Ends an in-place operation."""
+    if not is_tensor(target):
+        raise bad_type(f"a result can be stored only in a tensor, not in {type(target).__name__}")
     if target._view and sharing()() and not target._view.follows_root():
         target._view = None  # Only an assignment goes back through an index tensor.
     return target.assign_value(result)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
 from gradloom.frontends.common.arrays import sparse_arrays
 from gradloom.frontends.common.arrays.argument_types import Extents
@@ -68,13 +69,21 @@ def _csr_method(x: CSRTensor, method: str, arguments: Any = ()) -> Any:
     return getattr(require(CSRTensor, x), method)(*arguments)
 
 
+def _factor(x: Any, transposes: bool, is_adjoint: bool) -> Any:
+    conjugate = operation(ops.conj) if is_adjoint else Tensor
+    if not (transposes or is_adjoint):
+        return x
+    if isinstance(x, CSRTensor):
+        return x._with_values(conjugate(x.values))._transposed()
+    return conjugate(require(Tensor, x).T)
+
+
 @on_tensors
-def _csr_product(a: CSRTensor, b: Any, transpose_a: bool, transpose_b: bool) -> Any:
+def _csr_product(
+    a: CSRTensor, b: Any, trans_a: bool, trans_b: bool, adjoint_a: bool, adjoint_b: bool
+) -> Any:
     """Sparse if both matrices are."""
-    a = require(CSRTensor, a)._transposed() if transpose_a else require(CSRTensor, a)
-    if transpose_b:
-        b = b._transposed() if isinstance(b, CSRTensor) else require(Tensor, b).T
-    return a.mm(b)
+    return _factor(require(CSRTensor, a), trans_a, adjoint_a).mm(_factor(b, trans_b, adjoint_b))
 
 
 @on_tensors
@@ -102,9 +111,7 @@ expose(
         csr_reduce_sum(csr_tensor, axis) -> method='sum', arguments=(axis,)""",
 )
 expose(
-    _csr_product,
-    ops="""csr_mm(a, b, trans_a=False, trans_b=False, adjoint_a=False, adjoint_b=False)
-        -> transpose_a=trans_a or adjoint_a, transpose_b=trans_b or adjoint_b""",
+    _csr_product, ops="csr_mm(a, b, trans_a=False, trans_b=False, adjoint_a=False, adjoint_b=False)"
 )
 expose(_csr_softmax, ops="csr_softmax(logits, dtype)")
 expose(on_tensors(sparse_tensors.to_coo), ops="dense_to_sparse_coo(tensor)", method="to_coo()")
@@ -123,5 +130,5 @@ expose(sparse_arrays.to_dense, ops="SparseToDense()(indices, values, sparse_shap
 expose(sparse_arrays.add_dense, ops="SparseTensorDenseAdd()(x1_indices, x1_values, x1_shape, x2)")
 expose(sparse_arrays.sliced, ops="SparseSlice()(indices, values, shape, start, size)")
 _PRODUCT = """SparseTensorDenseMatmul(adjoint_st=False, adjoint_dt=False)(indices, values,
-    sparse_shape, dense) -> transpose_a=adjoint_st, transpose_b=adjoint_dt"""
+    sparse_shape, dense) -> adjoint_a=adjoint_st, adjoint_b=adjoint_dt"""
 expose(sparse_arrays.times_dense, ops=_PRODUCT, nn=_PRODUCT)
