@@ -16,6 +16,7 @@ from gradloom.frontends.mindspore._core import checks, run_context
 from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore._core.hooks import through_hooks
 from gradloom.frontends.mindspore._core.parameters import Parameter, ParameterTuple
+from gradloom.frontends.mindspore._core.sparse_tensors import with_indices_of
 from gradloom.frontends.mindspore._core.tensors import Tensor, wrap
 from gradloom.frontends.mindspore.common.api import _compiled_call, _no_grad
 
@@ -112,13 +113,15 @@ def _gradients(
 ) -> _Gradients:
     """Inside a trace, differentiate a call by some of its arguments and some parameters."""
     call = _trace_call(function, args, kwargs, positions, weights, has_aux, partial(_seeds, sens))
-    leaves = trees.flatten([args[n] for n in positions], is_tensor)[0]
+    varied = [args[n] for n in positions]
+    leaves = trees.flatten(varied, is_tensor)[0]
     by_input = list(map(through_hooks, leaves, map(wrap, call.found.by_input)))
     by_weight = tuple(
         wrap(ops.full(x._type, 0)) if n is None else through_hooks(x, wrap(call.found.by_state[n]))
         for x, n in zip(weights, call.places, strict=True)
     )
-    return _Gradients(call.output, trees.unflatten(call.inputs, by_input), by_weight)
+    by_argument = with_indices_of(varied, trees.unflatten(call.inputs, by_input))
+    return _Gradients(call.output, by_argument, by_weight)
 
 
 def _gradient_call(fn: Any, purpose: Any, body: Callable[..., Any], args: Any, kwargs: Any) -> Any:
