@@ -7,18 +7,19 @@ import math
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
-from gradloom.compiler.ops.complex_numbers import real
-from gradloom.frontends.common.arrays import numeric, trigonometry
+from gradloom.compiler.ops.complex_numbers import complex_of, imag, real
+from gradloom.frontends.common.arrays import trigonometry
 
 
 def _times_i(z: Value) -> Value:
-    return numeric.multiply(z, 1j)  # type: ignore[arg-type]
+    return complex_of(-imag(z), real(z))
 
 
 def sign(z: Value) -> Value:
     """The number of size one in the direction of z, or zero."""
-    size = ops.select(numeric.truth(z), ops.Abs()(z), 1)
-    return ops.complex_of(real(z) / size, ops.imag(z) / size)
+    size = ops.Abs()(z)
+    size = ops.select(ops.equal(size, 0), 1, size)
+    return complex_of(real(z) / size, imag(z) / size)
 
 
 def sigmoid(z: Value) -> Value:

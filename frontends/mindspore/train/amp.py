@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from gradloom.frontends.common.arrays import predicates
 from gradloom.frontends.common.script.location import bad_usage
 from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import is_tensor
@@ -12,7 +13,7 @@ from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore._core.parameters import Parameter
-from gradloom.frontends.mindspore._core.tensors import Tensor
+from gradloom.frontends.mindspore._core.tensors import Tensor, operation
 from gradloom.frontends.mindspore.boost.grad_accumulation import _boosted
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.wrap.cell_wrapper import TrainOneStepCell, WithLossCell
@@ -20,7 +21,6 @@ from gradloom.frontends.mindspore.nn.wrap.loss_scale import (
     DynamicLossScaleUpdateCell,
     TrainOneStepWithLossScaleCell,
 )
-from gradloom.frontends.mindspore.ops.operations.math_ops import _all_finite
 from gradloom.frontends.mindspore.train.loss_scale_manager import *  # noqa: F403
 from gradloom.frontends.mindspore.train.loss_scale_manager import DynamicLossScaleManager
 
@@ -76,7 +76,7 @@ def build_train_network(
 
 
 def all_finite(inputs: Any) -> Tensor:
-    return _all_finite(trees.flatten(inputs, is_tensor)[0])
+    return operation(predicates.all_finite)(trees.flatten(inputs, is_tensor)[0])
 
 
 def _grad_scale_map(scale_value: Tensor, inputs: Any) -> Any:

@@ -128,7 +128,8 @@ binary(
 
 expose(
     binary_math.add_all,
-    ops="AddN|AccumulateNV2()(x) -> terms=list(x); addn|accumulate_n(x) -> terms=list(x)",
+    ops="""AddN|AccumulateNV2()(x: tuple | Tensor) -> terms=list(x);
+        addn|accumulate_n(x: tuple | Tensor) -> terms=list(x)""",
 )
 expose(
     binary_math.lerp,

@@ -5,19 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from gradloom.frontends.common.arrays import predicates
 from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.frontends.common.tracing.gradients import tracing_frame
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore._core.parameters import Parameter
-from gradloom.frontends.mindspore._core.tensors import Tensor
+from gradloom.frontends.mindspore._core.tensors import Tensor, operation
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.wrap.cell_wrapper import TrainOneStepCell
 from gradloom.frontends.mindspore.ops import function as F
 from gradloom.frontends.mindspore.ops.composite import HyperMap, MultitypeFuncGraph
 from gradloom.frontends.mindspore.ops.operations.comm_ops import AllReduce, ReduceOp
-from gradloom.frontends.mindspore.ops.operations.math_ops import _all_finite
 from gradloom.frontends.mindspore.parallel._serving import is_served
 
 _grad_scale = MultitypeFuncGraph("grad_scale")
@@ -82,7 +82,7 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
 
     def get_overflow_status(self, status: Any, compute_output: Sequence[Tensor]) -> Tensor:
         """All ranks skip a step or none does, even if only a local gradient overflows."""
-        overflow: Tensor = ~_all_finite(compute_output)
+        overflow: Tensor = ~operation(predicates.all_finite)(list(compute_output))
         is_shared = self.is_distributed or is_served(self.weights)
         return AllReduce(ReduceOp.MAX)(overflow) if is_shared else overflow
 
