@@ -24,6 +24,7 @@ SLOW = [
     "*/test_kernels.py::test_random_convolutions[[]*[5-9]]",
     "*test_programs_agree_with_plain_python[[][1-3]0]",
     "*test_a_dropped_guard_on_sizes_is_noticed",
+    "*test_they_are_the_same_on_a_gpu",
     "*test_ranks_match_one_rank_and_each_other[[]4-cpu]",
     "*test_a_classifier_learns_from_a_map_file*",
     "*test_a_detector_learns_on_the_saved_convnet[[]fast_rcnn.py]",

@@ -35,6 +35,8 @@ class BaseTensor(SelfGuarding):
     _birthplace: Frame | None = None
     _birthtime = 0
     """The trace's moment then."""
+    _is_detached = False
+    """Whether it was made where no gradient is recorded, which a view goes on remembering."""
     _view: ViewLink | None = None
     _epoch = 0
     """Counts the times that it has got new memory, which its earlier views do not look at."""
@@ -58,6 +60,7 @@ class BaseTensor(SelfGuarding):
             self._birthplace, self._birthtime = frame, frame.trace.moment
             if _loses_its_gradient(value, frame):
                 self._value = frame.emit(ops.StopGradient(), [value]).output
+                self._is_detached = True
             frame.trace.tensors.append(weakref.ref(self))
 
     def _share(self, array: Array) -> None:
@@ -106,6 +109,8 @@ class BaseTensor(SelfGuarding):
             if frame := current_frame():
                 frame.trace.outer.note_use_of_root(view.root)
             self._value = unshared(view.of(view.root._read()))
+            if frame and self._is_detached:
+                self._value = frame.emit(ops.StopGradient(), [self._value]).output
         view.stamp = stamp
 
     def _write(self, value: Value) -> None:

@@ -6,8 +6,9 @@ import copy
 import functools
 import sys
 from collections import OrderedDict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from gradloom.compiler.errors import notice
@@ -35,6 +36,11 @@ from gradloom.frontends.mindspore.ops import function as F
 from gradloom.frontends.mindspore.parallel._partitioning import spread_for
 
 _TABLES = "_params", "_cells", "_buffers"
+_LACKING = {
+    *("shard", "set_boost", "register_saved_tensors_hooks", "get_func_graph_proto"),
+    *("get_scope", "generate_scope", "cell_init_args", "compile_cache", "phase_cache"),
+}
+"""Members of MindSpore's class, which a script's own cell is told are not supported."""
 
 
 def _attributes(cell: Cell) -> dict[str, Any]:
@@ -86,6 +92,11 @@ class Cell(CellState):
     _takes_batches = True
     _recomputed: Literal["inside", "results"] | None = None
     """Which of its values the backward pass computes again."""
+    bprop_debug = False
+    """The gradients that a bprop gives are always checked."""
+    parameter_layout_dict: Mapping[str, Any] = MappingProxyType({})
+    """Scripts see every parameter whole."""
+    jit_config_dict: Mapping[str, Any] = MappingProxyType({})
     _declared_inputs: DeclaredInputs | None = None
 
     def __init__(self, auto_prefix: bool = True, flags: dict[str, Any] | None = None) -> None:
@@ -128,6 +139,8 @@ class Cell(CellState):
         if home is not None:
             is_used = trace and home is tables[0]
             return _as_used(self, home[name]) if is_used else home[name]
+        if name in _LACKING:
+            raise missing_name("Cell", name)
         if type(self).__module__.startswith("gradloom."):
             raise missing_name(type(self).__name__, name)
         raise _calling.NoAttributeError(f"'{type(self).__name__}' has no attribute '{name}'")
@@ -259,6 +272,9 @@ class Cell(CellState):
 
     def compile_and_run(self, *args: Any, **kwargs: Any) -> Any:
         return self(*args, **kwargs)
+
+    def run_construct(self, cast_inputs: Any, kwargs: Any) -> Any:
+        return self(*cast_inputs, **kwargs)
 
     def insert_child_to_cell(self, child_name: str, child_cell: Cell) -> None:
         if not isinstance(child_cell, Cell):
@@ -416,7 +432,14 @@ class Cell(CellState):
         """Advice on scheduling or placement, which leaves results as they are."""
         return self
 
-    set_broadcast_flag = set_jit_config = set_data_parallel = offload = _hint
+    set_broadcast_flag = set_data_parallel = offload = remove_redundant_parameters = _hint
+
+    def set_jit_config(self, jit_config: Any) -> Self:
+        self.jit_config_dict = getattr(jit_config, "jit_config_dict", {})
+        return self
+
+    def update_cell_type(self, cell_type: str) -> None:
+        self.cell_type = cell_type
 
     def recompute(
         self,

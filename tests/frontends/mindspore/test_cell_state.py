@@ -55,6 +55,7 @@ def test_buffers_are_listed_apart_from_parameters():
         (lambda net: net.get_sub_cell("first.total"), AttributeError),
         (lambda net: net.to(ms.int32), TypeError),
         (lambda net: net.to("meta"), NotImplementedError),
+        (lambda net: net.register_saved_tensors_hooks(print, print), NotImplementedError),
     ],
 )
 def test_bad_names_and_values(call, error):

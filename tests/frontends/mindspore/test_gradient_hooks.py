@@ -189,9 +189,9 @@ def test_no_gradient_leaves_a_block_without_them(device):
     def function(x):
         hidden = x * 2
         with ms._no_grad():
-            same, copied = x, x.copy()
+            same, copied, view = x, x.copy(), hidden[:1]
             hidden[:] = hidden * 3
-        return x * target(x) + same + copied * 10 + hidden * 100
+        return x * target(x) + same + (copied + view) * 10 + hidden * 100
 
     assert [x.tolist() for x in ms.grad(function, 0, net.weight)(X)] == [[203, 207], [0, 0]]
 

@@ -7,6 +7,7 @@ from mindspore import Tensor, nn, ops
 
 from gradloom.compiler.pipeline import LOWERING, graph_passes, run_passes
 from gradloom.compiler.plan.buffers import plan_memory
+from gradloom.runtime.system import settings
 
 pytestmark = pytest.mark.usefixtures("release_2")
 
@@ -74,6 +75,12 @@ def test_weights_masks_and_statistics_are_the_same(way):
 
 def test_they_are_the_same_on_kernels(device):
     np.testing.assert_allclose(trained(nested), trained(lambda block: block), atol=1e-5)
+
+
+def test_they_are_the_same_on_a_gpu(cuda, monkeypatch):
+    expected = trained(lambda block: block)
+    monkeypatch.setenv(settings.DEVICE, "cuda")
+    np.testing.assert_allclose(trained(Block.recompute), expected, atol=1e-5)
 
 
 def arena_of(step):
