@@ -33,9 +33,11 @@ def escaped() -> Exception:
     )
 
 
-def evaluated(op: Op, inputs: Sequence[Any], location: Location | None = None) -> Node:
+def evaluated(
+    op: Op, inputs: Sequence[Any], location: Location | None = None, regions: Sequence[Graph] = ()
+) -> Node:
     """A node of no graph, whose results NumPy has computed."""
-    node = Node(op, (), (), (), location)
+    node = Node(op, (), (), regions, location)
     node.outputs += _known(_INTERPRETER.run_node(node, [x.array for x in inputs]), inputs)
     return node
 
@@ -99,7 +101,7 @@ class Recorder(Builder):
             raise escaped()
         location = self.locate()
         checked_types(op, inputs, regions, location)
-        return evaluated(op, inputs, location)
+        return evaluated(op, inputs, location, regions)
 
     def _record(self, application: Application, inputs: Sequence[Known]) -> Sequence[Value]:
         if type(application.op) is ops.Slice and type(inputs[0]) is Loan:
