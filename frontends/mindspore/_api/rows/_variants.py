@@ -6,7 +6,7 @@ from typing import Any
 from gradloom.frontends.mindspore._api.spellings import Meaning
 
 
-@functools.cache
+@functools.lru_cache(None, typed=True)
 def variant(meaning: Meaning, first: Any) -> Meaning:
     """Each has its own samples, since no tensor suits them all."""
     fixed = functools.partial(meaning, first)

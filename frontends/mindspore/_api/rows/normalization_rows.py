@@ -1,5 +1,7 @@
 """Batch, instance, layer, group and other normalization."""
 
+import math
+
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
 from gradloom.frontends.common.arrays import numeric, standardizing
@@ -90,6 +92,27 @@ def instance_norm(
     return operation(standardizing.by_instance)(x, weight, bias, epsilon)
 
 
+@on_tensors
+def _batch_norm_from_totals(
+    x: Tensor,
+    total: Tensor,
+    squares: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    mean: Tensor,
+    variance: Tensor,
+    epsilon: float,
+    momentum: float,
+) -> tuple[Tensor, ...]:
+    """The result, the running mean and variance, and the batch's."""
+    count = math.prod((x.shape[0], *x.shape[2:]))
+    centre = total / count
+    spread = squares / count - centre * centre
+    track(momentum, (mean, centre), (variance, spread * (count / max(count - 1, 1))))
+    y = _by_statistics(x, weight, bias, centre, spread, epsilon)
+    return y, Tensor(mean), Tensor(variance), centre, spread
+
+
 def _pooled_moments(mean: Value, invstd: Value, counts: Value, epsilon: float) -> list[Value]:
     """The mean, the reciprocal deviation and the unbiased variance of several batches together."""
     counts = numeric.expand(ops.cast(counts, mean.dtype), 1)
@@ -143,6 +166,11 @@ expose(
     ops="InstanceNorm(epsilon=1e-05, momentum=0.1)(input_x, gamma, beta, mean, variance)",
 )
 expose(standardizing.channel_totals, ops="BNTrainingReduce()(x)")
+expose(
+    _batch_norm_from_totals,
+    ops="""BNTrainingUpdate(isRef=True, epsilon=1e-05, factor=0.1)(x, sum, square_sum, scale, b,
+        mean, variance) -> momentum=factor""",
+)
 expose(standardizing.channel_moments, mint="batch_norm_stats(input, eps)")
 expose(
     standardizing.by_inverse_deviation,

@@ -1,8 +1,58 @@
 """Pooling and unpooling."""
 
-from gradloom.frontends.common.arrays import subsampling
+from collections.abc import Sequence
+
+import numpy as np
+
+from gradloom.compiler.ir import Shape, Value
+from gradloom.frontends.common.arrays import fractional, resampling, sliding, subsampling
+from gradloom.frontends.common.arrays.sliding import PerAxis
+from gradloom.frontends.common.script.location import bad_value
+from gradloom.frontends.common.tracing.known import Known
 from gradloom.frontends.mindspore._api.rows._variants import variant
 from gradloom.frontends.mindspore._api.spellings import expose
+from gradloom.frontends.mindspore.common.seed import _stream_for
+
+
+def _fractional_max_pool(
+    rank: int,
+    x: Value,
+    kernel_size: PerAxis,
+    output_size: PerAxis | None,
+    output_ratio: resampling.Factors | None,
+    return_indices: bool,
+    _random_samples: Value | None,
+) -> subsampling.Maxima:
+    """To a size, or else by a ratio, with windows at randomly uneven distances."""
+    batch = sliding.as_batch("pooling", rank, x)
+    if output_size is None and output_ratio is None:
+        raise bad_value("give 'output_size' or 'output_ratio'")
+    size = output_size or resampling.scaled_size(batch, None, output_ratio)[0]
+    samples = _random_samples or _stream_for().uniform((*batch.shape[:2], rank))
+    found = fractional.max_pool_fixed_kernel(rank, x, samples, kernel_size, size)
+    return found if return_indices else found[0]
+
+
+def _pool_by_ratio(
+    averages: bool,
+    x: Value,
+    pooling_ratio: Sequence[float],
+    pseudo_random: bool,
+    overlapping: bool,
+    deterministic: bool,
+    seed: int,
+    seed2: int,
+) -> tuple[Value, ...]:
+    """Fractional pooling of NHWC images, with the borders between its rows and its columns."""
+    fixed = np.random.default_rng([abs(seed), abs(seed2)])
+
+    def draw(shape: Shape) -> Value:
+        if deterministic:
+            return Known(np.asarray(fixed.random(shape, np.float32)))
+        return _stream_for(seed, seed2).uniform(shape)
+
+    return fractional.pool_by_ratio(averages, x, pooling_ratio, pseudo_random, overlapping, draw)
+
 
 _WINDOW = "kernel_size=1, strides=1, pad_mode='valid', data_format='NCHW'"
 _WINDOW_1 = "(ksize=1, strides=1, padding='valid')(x) -> pad_mode=padding"
@@ -125,3 +175,26 @@ expose(
     variant(subsampling.max_unpool, 3),
     ops=f"MaxUnpool3D({_UNPOOL}'NCDHW')(x, argmax) -> output_size=output_shape",
 )
+
+_FRACTIONAL = """kernel_size, output_size=None, output_ratio=None, return_indices=False,
+    _random_samples=None"""
+for _n in (2, 3):
+    expose(
+        variant(_fractional_max_pool, _n),
+        ops=f"fractional_max_pool{_n}d(input, {_FRACTIONAL})",
+        nn=f"FractionalMaxPool{_n}d({_FRACTIONAL})(input)",
+    )
+expose(
+    variant(fractional.max_pool_fixed_kernel, 2),
+    ops="""FractionalMaxPoolWithFixedKsize(ksize, output_shape,
+        data_format='NCHW')(input_x, random_samples) -> output_size=output_shape""",
+)
+expose(
+    variant(fractional.max_pool_fixed_kernel, 3),
+    ops="""FractionalMaxPool3DWithFixedKsize(ksize, output_shape,
+        data_format='NCDHW')(x, random_samples) -> output_size=output_shape""",
+)
+_BY_RATIO = """(pooling_ratio, pseudo_random=False, overlapping=False, deterministic=False, seed=0,
+    seed2=0)(x)"""
+expose(variant(_pool_by_ratio, False), ops=f"FractionalMaxPool{_BY_RATIO}")
+expose(variant(_pool_by_ratio, True), ops=f"FractionalAvgPool{_BY_RATIO}")
