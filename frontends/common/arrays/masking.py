@@ -1,14 +1,11 @@
 """Selecting and replacing elements under boolean masks."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value
 from gradloom.frontends.common.arrays import cumulative, indexing, numeric
 from gradloom.frontends.common.arrays.numeric import Operand
-from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing.counts import counted
 from gradloom.frontends.common.tracing.executables import contents
 
@@ -32,19 +29,6 @@ def masked_scatter(x: Value, mask: Value, source: Value) -> Value:
     indexing.require_inside(places < source.type.size, message)
     new = ops.Gather()(numeric.flat(ops.cast(source, x.dtype)), ops.reshape(places, shape))
     return ops.select(marks, new, x)
-
-
-def first_that_holds(
-    conditions: Sequence[Value], choices: Sequence[Value], default: Operand = 0
-) -> Value:
-    """At each place, the choice of the first true condition. The default takes their type."""
-    if not choices or len(conditions) != len(choices):
-        raise bad_value(f"{len(conditions)} conditions are given for {len(choices)} choices")
-    choices = numeric.promote(*choices)
-    result = numeric.as_value(default, choices[0].dtype)
-    for condition, choice in reversed(list(zip(conditions, choices, strict=True))):
-        result = ops.select(numeric.truth(condition), choice, result)
-    return result
 
 
 def nonzero(x: Value, as_tuple: bool = False) -> Value | list[Value]:

@@ -7,7 +7,7 @@ from gradloom.compiler.ir import DType, Value
 from gradloom.frontends.common.arrays import embeddings, gathering, indexing, masking, numeric
 from gradloom.frontends.common.arrays.argument_types import Integers
 from gradloom.frontends.common.arrays.gathering import Indices, Mode, Order
-from gradloom.frontends.common.script.location import bad_type, bad_value
+from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore._api.coercions import numpy_array
 from gradloom.frontends.mindspore._api.spellings import expose, on_tensors
 from gradloom.frontends.mindspore._core.lookups import sparse_lookup
@@ -34,12 +34,6 @@ def _choose(x: Any, choices: Any, mode: Mode) -> Tensor:
 
 
 @on_tensors
-def _first_that_holds(condlist: Any, choicelist: Any, default: Any) -> Tensor:
-    """At each place, the choice of the first condition that is true."""
-    return operation(masking.first_that_holds)(_tensors(condlist), _tensors(choicelist), default)
-
-
-@on_tensors
 def _ravel_multi_index(multi_index: Any, shape: Integers, mode: Mode, order: Order) -> Tensor:
     """Flat positions, which MindSpore gives as float32."""
     ravel = operation(gathering.ravel_multi_index)
@@ -57,14 +51,6 @@ def _inverse_permutation(order: Integers) -> tuple[int, ...]:
     if sorted(order) != list(range(len(order))):
         raise bad_value(f"{list(order)} is not a permutation of the numbers below {len(order)}")
     return tuple(sorted(range(len(order)), key=order.__getitem__))
-
-
-@on_tensors
-def _view_at(x: Tensor, axis: int, position: int) -> Tensor:
-    """A subscript of one axis, which shares memory as subscripts do."""
-    if not isinstance(x, Tensor):
-        raise bad_type(f"select needs a tensor, not {type(x).__name__}")
-    return x[(slice(None),) * numeric.axis_of(axis, x.ndim) + (int(position),)]
 
 
 @operation
@@ -140,8 +126,6 @@ expose(
 )
 expose(gathering.take_along_axis, numpy="take_along_axis(arr, indices, axis)")
 expose(_choose, numpy="choose(a, choices, mode='clip')", method="choose(choices, mode='clip')")
-expose(_first_that_holds, numpy="select(condlist, choicelist, default=0)")
-expose(_view_at, mint="select(input, dim, index)", ops="SelectView()(input, index, axis)")
 expose(
     gathering.window,
     ops="""slice(input_x, begin, size); tensor_slice(input, begin, size);

@@ -5,7 +5,7 @@ from typing import Any
 
 from gradloom.frontends.common.compiled.ast_transform import traceable
 from gradloom.frontends.common.compiled.control_flow import while_loop
-from gradloom.frontends.common.script.location import bad_type, bad_value
+from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.ops.function import python_func
@@ -34,13 +34,6 @@ class IsSubClass(Primitive):
 
 class SameTypeShape(Primitive):
     __call__ = staticmethod(python_func.same_type_shape)
-
-
-class IdentityN(Primitive):
-    def __call__(self, x: Any) -> tuple[Tensor, ...]:
-        if not isinstance(x, tuple | list) or not all(isinstance(part, Tensor) for part in x):
-            raise bad_type("IdentityN needs a tuple or list of tensors")
-        return tuple(map(Tensor, x))
 
 
 class WhileLoop(Primitive):
