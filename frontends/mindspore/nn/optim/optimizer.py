@@ -1,6 +1,5 @@
 """What all optimizers share: parameter groups, learning rates, decay and loss scale."""
 
-import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -187,45 +186,24 @@ class Optimizer(Cell):
         self.weight_decay: Any = held if self.is_group else held[0]
         self._centralized = tuple(bool(group_of[id(p)].get("grad_centralization")) for p in weights)
         self._target: str | None = None
-        # Subclasses in scripts use these without making their own.
+        self.is_group_params_ordered = any("order_params" in x for x in items if self.is_group)
+        self._equip_subclasses(held)
+
+    def _equip_subclasses(self, decays: Sequence[Any]) -> None:
+        """What a script's subclass finds on MindSpore's base class."""
         self.hyper_map, self.map_, self.assignadd = HyperMap(), Map(), P.AssignAdd()
         self.hyper_map_reverse, self.map_reverse = self.hyper_map, self.map_
         self.global_step_increase_tensor = Tensor([1], mstype.int32)
-        self.is_group_params_ordered = any("order_params" in x for x in items if self.is_group)
-
-    # What a script's subclass finds on MindSpore's base class.
-    use_parallel, param_rank, unique, grad_centralization = False, None, True, False
-
-    @functools.cached_property
-    def optim_filter(self) -> tuple[bool, ...]:
-        """Every rank updates every parameter."""
-        return (True,) * self.param_length
-
-    @functools.cached_property
-    def grad_centralization_flags(self) -> tuple[bool, ...]:
-        return self._centralized
-
-    @functools.cached_property
-    def dynamic_decay_flags(self) -> Any:
-        if self.is_group:
-            return tuple(isinstance(x, Cell) for x in self.weight_decay)
-        return isinstance(self.weight_decay, Cell)
-
-    @functools.cached_property
-    def dynamic_weight_decay(self) -> bool:
-        return bool(np.any(self.dynamic_decay_flags))
-
-    @functools.cached_property
-    def exec_weight_decay(self) -> bool:
-        return any(x is not None for x in self._decays())
-
-    @functools.cached_property
-    def need_scale(self) -> bool:
-        return self.loss_scale != 1
-
-    @functools.cached_property
-    def reciprocal_scale(self) -> Tensor:
-        return Tensor(1 / self.loss_scale, mstype.float32)
+        # Every rank updates every parameter.
+        self.use_parallel, self.param_rank, self.unique = False, None, True
+        self.optim_filter = (True,) * self.param_length
+        self.grad_centralization, self.grad_centralization_flags = False, self._centralized
+        scheduled = tuple(isinstance(x, Cell) for x in decays)
+        self.dynamic_weight_decay = any(scheduled)
+        self.dynamic_decay_flags = scheduled if self.is_group else scheduled[0]
+        self.exec_weight_decay = not all(map(_is_zero, decays))
+        self.need_scale = self.loss_scale != 1
+        self.reciprocal_scale = Tensor(1 / self.loss_scale, mstype.float32)
 
     def _is_dynamic_lr_or_weight_decay(self) -> bool:
         return self.dynamic_lr or self.dynamic_weight_decay
