@@ -26,9 +26,14 @@ def _unguarded(signature: inspect.Signature) -> inspect.Signature:
 
 def _function(spellings: Sequence[Spelling], module: str) -> Callable[..., Any]:
     dispatcher = Dispatcher(spellings, lambda overload: overload.signature)
+    by_types: dict[tuple[type, ...], Callable[..., Any]] = {}
 
     def call(*args: Any, **kwargs: Any) -> Any:
+        if not kwargs and (forward := by_types.get((*map(type, args),))):
+            return forward(*args)
         match = dispatcher.choose(args, kwargs)
+        if not (kwargs or dispatcher.depends_on_release):
+            by_types[(*map(type, args),)] = forwarder(match.overload)
         return forwarder(match.overload)(*args, **(kwargs and match.renamed(kwargs)))
 
     first = dispatcher.overloads[0]

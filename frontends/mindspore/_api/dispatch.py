@@ -28,6 +28,7 @@ class Dispatcher:
     ) -> None:
         recorded_first = sorted(spellings, key=lambda spelling: spelling.tag == "also")
         self.overloads = list(map(overload_of, recorded_first))
+        self.depends_on_release = any(spelling.tag in ("1", "2") for spelling in spellings)
         self._signature_of = signature_of
         self._found: dict[Hashable, tuple[Match, Match]] = {}
 

@@ -9,7 +9,12 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
-from gradloom.frontends.common.script.location import bad_type, call_explaining, unsupported
+from gradloom.frontends.common.script.location import (
+    bad_type,
+    bad_value,
+    call_explaining,
+    unsupported,
+)
 from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import is_tensor
 from gradloom.frontends.mindspore._api.coercions import coercing, numpy_type
@@ -19,10 +24,12 @@ from gradloom.frontends.mindspore._core.view_functions import sharing
 from gradloom.frontends.mindspore.common.api import jit
 
 
-def store(target: Tensor, result: Tensor) -> Tensor:
-    """Ends an in-place operation."""
+def store(target: Tensor, result: Tensor, resizes: bool = False) -> Tensor:
+    """Ends an in-place operation. Only an `out` argument takes another shape."""
     if not is_tensor(target):
         raise bad_type(f"a result can be stored only in a tensor, not in {type(target).__name__}")
+    if result._type.shape != target._type.shape and not resizes:
+        raise bad_value(f"a result of type {result._type} cannot be stored in {target._type}")
     if target._view and sharing()() and not target._view.follows_root():
         target._view = None  # Only an assignment goes back through an index tensor.
     return target.assign_value(result)
@@ -81,7 +88,7 @@ def _body(overload: Overload) -> Iterator[str]:
     spelling, untaken = overload.spelling, overload.untaken
     first = next(iter(overload.signature.parameters), None)
     endings = {
-        "out": "if out is not None: result = _store(out, result)",
+        "out": "if out is not None: result = _store(out, result, True)",
         "inplace": f"if inplace: result = _store({first}, result)",
     }
     if spelling.namespace == "numpy":

@@ -53,7 +53,7 @@ def refuse_others(module: str) -> Callable[[str], Any]:
         if home := MOVED.get(f"{module}.{name}".removeprefix(f"{FRONTEND}.")):
             return importlib.import_module(f"{FRONTEND}.{home}")
         # The original defines its names in modules below the package that offers them.
-        package = module
+        package = "" if module in _BUILDERS else module
         while package := package.rpartition(".")[0]:
             if package in _BUILDERS and name in _BUILDERS[package][0]:
                 return _BUILDERS[package][1](name)

@@ -133,3 +133,10 @@ def test_released_calls_still_bind(namespace, monkeypatch):
         if not takes(namespace, name, count, keywords)
     ]
     assert not refused, "\n".join(refused)
+
+
+@each_namespace
+def test_no_overload_hides_another(namespace):
+    for name, row in SPELLINGS[namespace].items():
+        forms = [(x.tag, str(overload_of(x).settings), str(overload_of(x).operands)) for x in row]
+        assert len(set(forms)) == len(forms), name
