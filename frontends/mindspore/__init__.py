@@ -19,7 +19,7 @@ from gradloom.frontends.mindspore._core.sparse_tensors import (
     RowTensor,
     SparseTensor,
 )
-from gradloom.frontends.mindspore._core.tensors import Tensor
+from gradloom.frontends.mindspore._core.tensors import Tensor, frombuffer
 from gradloom.frontends.mindspore._hints import (
     ms_memory_recycle,
     no_inline,

@@ -11,7 +11,7 @@ from gradloom.compiler.ir.sizing import has_symbols
 from gradloom.frontends.common.arrays import grids, numeric
 from gradloom.frontends.common.arrays.argument_types import Extent, Extents
 from gradloom.frontends.common.arrays.numeric import Operand, as_value
-from gradloom.frontends.common.script.location import bad_value
+from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.frontends.common.tracing.counts import adopted, lengths
 from gradloom.frontends.common.tracing.executables import contents
 from gradloom.frontends.common.tracing.known import Known
@@ -76,6 +76,8 @@ def counting(count: int, dtype: DType = DType.I64) -> Value:
 
 def _limit(given: Operand) -> Any:
     if not isinstance(given, Value):
+        if not (isinstance(given, float) or _is_integer(given)):
+            raise bad_type(f"a range is given by numbers, not by {type(given).__name__}")
         return given
     if given.type.size != 1:
         raise bad_value(f"a range is given by single numbers, not by {given.type}")

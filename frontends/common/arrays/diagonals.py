@@ -8,6 +8,7 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, DType, Value
+from gradloom.compiler.ir.sizing import has_symbols
 from gradloom.frontends.common.arrays import creation, grids, join_split, numeric, reshaping
 from gradloom.frontends.common.arrays.argument_types import Integers
 from gradloom.frontends.common.arrays.numeric import Operand, as_value
@@ -60,9 +61,12 @@ def diagonal(x: Value, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value
     reshaping.require_rank(x, 2)
     x = reshaping.move_axes(x, (axis1, axis2), (-2, -1))
     (rows, columns), row, column = x.shape[-2:], max(-offset, 0), max(offset, 0)
-    steps = creation.counting(max(min(rows - row, columns - column), 0))
-    places = steps * (columns + 1) + (row * columns + column)
-    return ops.Gather(x.rank - 2)(reshaping.flatten(x, -2), places)
+    count, first = max(min(rows - row, columns - column), 0), row * columns + column
+    flat, lead = reshaping.flatten(x, -2), x.rank - 2
+    if has_symbols((columns, first)):  # A slice's step must be a number.
+        return ops.Gather(lead)(flat, creation.counting(count) * (columns + 1) + first)
+    start, step = (*[0] * lead, first if count else 0), (*[1] * lead, columns + 1)
+    return ops.Slice(start, step, (*x.shape[:lead], count))(flat)
 
 
 def embed_diagonal(x: Value, offset: int = 0, axis1: int = -2, axis2: int = -1) -> Value:

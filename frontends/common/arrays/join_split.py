@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -42,10 +43,14 @@ def stack_columns(tensors: Values) -> Value:
     return concat([reshaping.as_rows(x) if x.rank < 2 else x for x in tensors], 1)
 
 
+def _integer(name: str, number: object) -> int:
+    if not (isinstance(number, int) or dims.is_symbolic(number)):
+        raise bad_type(f"the {name} must be an integer, not {number!r}")
+    return number
+
+
 def require_count(name: str, count: int) -> None:
-    if not (isinstance(count, int) or dims.is_symbolic(count)):
-        raise bad_type(f"the {name} must be an integer, not {count!r}")
-    if count < 1:
+    if _integer(name, count) < 1:
         raise bad_value(f"the {name} must be at least 1, not {count}")
 
 
@@ -55,12 +60,12 @@ def _axis_to_split(x: Value, axis: int) -> int:
 
 
 def _numbers(parts: Parts) -> int | list[int]:
-    if isinstance(parts, Value):
-        parts = listed(parts)
-    if isinstance(parts, Sequence):
-        return [listed(part) if isinstance(part, Value) else part for part in parts]
-    assert not isinstance(parts, Value)
-    return parts
+    def plain(item: Parts) -> Any:
+        return listed(item) if isinstance(item, Value) else item
+
+    if isinstance(given := plain(parts), Sequence):
+        return [_integer("length or position of a part", plain(part)) for part in given]
+    return _integer("length or number of the parts", given)
 
 
 def split(x: Value, lengths: Parts, axis: int = 0) -> list[Value]:

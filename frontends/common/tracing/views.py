@@ -87,7 +87,7 @@ class ViewLink:
     def _is_alias(self) -> bool:
         if not self.is_of_present_memory:
             return False
-        is_copy = any(lens.may_copy for lens in self._lenses) and self._positions is None
+        is_copy = any(lens.may_copy for lens in self._lenses) and self.positions is None
         if is_copy and (frame := current_frame()):
             frame.trace.outer.note_use_of_root(self.root)
         return not is_copy
@@ -114,7 +114,7 @@ class ViewLink:
         return _lenses(self._chain)
 
     @cached_property
-    def _positions(self) -> Array | None:
+    def positions(self) -> Array | None:
         """Where each element lies in the root. None if a step was a copy after all."""
         whole = self.root._type
         positions: Any = Known(np.arange(whole.size).reshape(whole.shape))
@@ -130,9 +130,9 @@ class ViewLink:
         return array
 
     def _scattered(self, root: Value, new: Value) -> Value:
-        assert self._positions is not None
+        assert self.positions is not None
         source = np.full(root.type.size, -1)
-        source[self._positions.ravel()] = np.arange(new.type.size)
+        source[self.positions.ravel()] = np.arange(new.type.size)
         with building():
             if np.array_equal(source, np.arange(new.type.size)):
                 return ops.reshape(new, root.shape)

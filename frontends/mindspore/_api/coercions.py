@@ -61,6 +61,13 @@ def _number(function: str, name: str, given: Any) -> Any:
     return contents(given).item()
 
 
+def _integer(function: str, name: str, given: Any) -> Any:
+    number = _number(function, name, given)
+    if isinstance(number, str) or (type(number) is float and number % 1 > 0):
+        raise bad_type(f"{function}: '{name}' must be an integer, not {number!r}")
+    return number
+
+
 def _operands(function: str, takes_lists: bool) -> _Coercion:
     """In `mindspore.numpy`, a tensor stands for its rows."""
     each = _operand(function, False, takes_lists)
@@ -87,7 +94,7 @@ def _for_kinds(function: str, name: str, kinds: set[Any], takes_lists: bool) -> 
     if kind is Values:
         return _operands(function, takes_lists)
     if kind in (int, float):
-        return functools.partial(_number, function, name)
+        return functools.partial(_integer if kind is int else _number, function, name)
     if typing.get_origin(kind) is Literal:
         return functools.partial(checks.choice, name, options=typing.get_args(kind))
     return _MARKED[kind.__metadata__[0]] if typing.get_origin(kind) is Annotated else None

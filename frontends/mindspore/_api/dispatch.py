@@ -81,6 +81,8 @@ class Dispatcher:
         for word in kwargs:
             if not any({*self._own_keywords(x, {word: None})} & known for x in self.overloads):
                 return bad_type(f"{name}: got an unexpected keyword argument '{word}'")
+        if all(len({*self._own_keywords(x, kwargs)}) < len(kwargs) for x in self.overloads):
+            return bad_type(f"{name}: one argument is given twice among {', '.join(kwargs)}")
         reasons: dict[str, None] = {}
         for overload in self.overloads:
             try:

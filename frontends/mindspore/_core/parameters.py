@@ -42,7 +42,11 @@ class Parameter(Tensor):
     _is_table = False
     comm_fusion = 0
     is_param_ps = False
-    is_init = cache_enable = False
+    is_init: Any = False
+    cache_enable = sliced = unique = is_in_parallel = parallel_optimizer_comm_recompute = False
+    key, cache_shape = -1, ()
+    inited_param = None
+    """The parameter that `init_data` made from this one, which here makes none."""
 
     def __init__(
         self,
@@ -51,6 +55,8 @@ class Parameter(Tensor):
         requires_grad: bool = True,
         layerwise_parallel: bool = False,
         parallel_optimizer: bool = True,
+        storage_format: str = "",
+        device: str | None = None,
     ) -> None:
         if not isinstance(name, str | None):
             raise bad_type(f"a parameter's name must be a string, not {name!r}")

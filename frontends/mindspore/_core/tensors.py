@@ -11,7 +11,7 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.errors import notice
-from gradloom.compiler.ir import Array, DType, Op, Shape, TensorType, Value, dims
+from gradloom.compiler.ir import Array, DType, Op, Shape, TensorType, Value
 from gradloom.compiler.ir.types import kind_of
 from gradloom.frontends.common.arrays import numeric
 from gradloom.frontends.common.script.location import (
@@ -20,6 +20,7 @@ from gradloom.frontends.common.script.location import (
     bad_value,
     call_explaining,
     missing_name,
+    unsupported,
 )
 from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import BaseTensor, is_tensor
@@ -27,17 +28,19 @@ from gradloom.frontends.common.tracing.counts import adopted
 from gradloom.frontends.common.tracing.eager.recorder import this_thread
 from gradloom.frontends.common.tracing.eager.single_ops import Shortcuts
 from gradloom.frontends.common.tracing.executables import contents
-from gradloom.frontends.common.tracing.extents import ScriptExtent, for_script, is_stand_in
+from gradloom.frontends.common.tracing.extents import is_stand_in
 from gradloom.frontends.common.tracing.known import Known, SharedArray, known_number
 from gradloom.frontends.common.tracing.trace import building, current_frame
 from gradloom.frontends.common.tracing.unfilled import Unfilled
 from gradloom.frontends.common.tracing.varying import VaryingNumber
 from gradloom.frontends.mindspore._core import element_types as mstype
-from gradloom.frontends.mindspore._core import release, run_context, subscripts
+from gradloom.frontends.mindspore._core import foreign_memory, release, run_context, subscripts
 from gradloom.frontends.mindspore._core.extent_limits import without_data
 from gradloom.frontends.mindspore._core.hooks import hooks_for, register_hook
 from gradloom.frontends.mindspore._core.single_elements import convertible
+from gradloom.frontends.mindspore._core.tensor_attributes import TensorAttributes
 from gradloom.frontends.mindspore._core.unwrapping import PLAIN, holds_tensors, stacked, unwrapped
+from gradloom.frontends.mindspore._core.view_functions import alias_of
 
 _LARGEST_HALF = 65504
 """Every float type can hold a number up to this one."""
@@ -128,20 +131,8 @@ def _like_floats(tensor: Tensor, other: Any) -> tuple[Value, Value] | None:
     return (tensor._read(), other._read()) if is_like else None
 
 
-class _Size(int):
-    """`size` is a method in MindSpore 1.0 and a number later."""
-
-    def __call__(self) -> int:
-        return int(self)
-
-
-class _SymbolicSize(ScriptExtent):
-    def __call__(self) -> Any:
-        return self + 0
-
-
-class Tensor(BaseTensor):
-    """An array. Methods that mirror a function of `mindspore.ops` come from a table there."""
+class Tensor(TensorAttributes):
+    """An array. Methods that mirror a function come from the rows."""
 
     _wrap = staticmethod(wrap)
     _has_python_types = staticmethod(lambda: not run_context._is_graph_mode())
@@ -154,7 +145,10 @@ class Tensor(BaseTensor):
         shape: Any = None,
         init: Any = None,
         const_arg: bool = False,
+        device: str | None = None,
     ) -> None:
+        if const_arg or device == "meta":
+            self.const_arg, self.is_meta = const_arg, device == "meta"
         if input_data is None and init is None and not (shape is None and dtype is None):
             if dtype is None:
                 raise bad_value("a tensor with a shape but no data needs a dtype")
@@ -183,6 +177,20 @@ class Tensor(BaseTensor):
             tensor._share(np.asarray(array))
         return tensor
 
+    @staticmethod
+    def from_dlpack(dlpack: Any) -> Tensor:
+        return Tensor.from_numpy(foreign_memory.array_in_capsule(dlpack))
+
+    def to_dlpack(self) -> Any:
+        return foreign_memory.capsule_of(self._shared_array())
+
+    @staticmethod
+    def convert_bytes_to_tensor(bytes_obj: bytes, dims: Shape, type_ptr: Any = None) -> Any:
+        return Tensor(foreign_memory.array_in_buffer(bytes_obj, type_ptr)).reshape(dims)
+
+    def get_bytes(self) -> bytes:
+        return self._contents().tobytes()
+
     @property
     def _type(self) -> TensorType:
         """A trace may have symbols for a tensor from outside."""
@@ -192,34 +200,22 @@ class Tensor(BaseTensor):
         return frame.trace.outer.type_of(self)
 
     @property
-    def shape(self) -> Shape:
-        shape = self._type.shape
-        return tuple(map(for_script, shape)) if current_frame() else shape
-
-    @property
-    def dtype(self) -> mstype.Type:
-        return mstype._of(self._type.dtype)
-
-    @property
-    def ndim(self) -> int:
-        return self._type.rank
-
-    @property
-    def size(self) -> Any:
-        size = self._type.size
-        return for_script(size, _SymbolicSize) if dims.is_symbolic(size) else _Size(size)
-
-    @property
-    def itemsize(self) -> int:
-        return self._type.dtype.itemsize
-
-    @property
-    def nbytes(self) -> int:
-        return self.numel() * self.itemsize
-
-    @property
     def T(self) -> Any:
         return self.transpose()
+
+    @property
+    def mT(self) -> Any:
+        return self.swapaxes(-1, -2)
+
+    @property
+    def mH(self) -> Any:
+        return self.mT.conj() if self._type.dtype.is_complex else self.mT
+
+    @property
+    def H(self) -> Any:
+        if self.ndim != 2:
+            raise bad_value(f"H is for a matrix, and mH for a batch of them; this is {self._type}")
+        return self.mH
 
     @property
     def data(self) -> Any:
@@ -229,13 +225,6 @@ class Tensor(BaseTensor):
     @data.setter
     def data(self, value: Tensor) -> None:
         self._replace(value._read())
-
-    def dim(self) -> int:
-        return self.ndim
-
-    def numel(self) -> int:
-        size: int = for_script(self._type.size)
-        return size
 
     def asnumpy(self) -> Array:
         """Outside a trace, a plain tensor shares the array from now on."""
@@ -279,11 +268,40 @@ class Tensor(BaseTensor):
         self._write(Tensor(value, self.dtype)._value)
         return self
 
+    def value(self) -> Any:
+        return self
+
+    def set_(
+        self, source: Any = None, storage_offset: int = 0, size: Any = None, stride: Any = None
+    ) -> Self:
+        """From now on it is the source under another name. Without one it is empty."""
+        if self._state or storage_offset or size is not None or stride is not None:
+            raise unsupported("set_ on a parameter, or with an offset, a size or strides")
+        source = Tensor([], self.dtype) if source is None else source
+        if not isinstance(source, Tensor):
+            raise bad_type(f"set_ needs a tensor, not {type(source).__name__}")
+        if source is not self:
+            self._replace(source._read())
+            alias_of(source, self)
+        return self
+
+    def itemset(self, *args: Any) -> Any:
+        """A copy with one element replaced. A single index counts through all elements."""
+        if not args:
+            raise bad_type("itemset needs a value")
+        *index, new = args
+        place = tuple(index[0] if index and isinstance(index[0], tuple) else index)
+        changed = Tensor(self.ravel() if len(place) < 2 else self)
+        if len(place) != changed.ndim and (place or self._type.size != 1):
+            raise bad_value(f"index {place} does not name one element of {self._type}")
+        changed[place or 0] = new
+        return Tensor(changed.reshape(self.shape))
+
     def set_dtype(self, dtype: Any) -> Any:
         self._write(Tensor(self, dtype)._value)
         return dtype
 
-    numpy, to_tensor, ndimension, nelement = asnumpy, init_data, dim, numel
+    numpy, to_tensor = asnumpy, init_data
 
     def __getattr__(self, name: str) -> Any:
         raise missing_name("Tensor", name)
@@ -341,6 +359,9 @@ class Tensor(BaseTensor):
     def __iter__(self) -> Iterator[Tensor]:
         return (self[index] for index in range(len(self)))
 
+    def __contains__(self, item: Any) -> bool:
+        return bool((self == item).any())
+
     def __str__(self) -> str:
         return str(self._contents())
 
@@ -386,6 +407,11 @@ class Tensor(BaseTensor):
 
     def __pos__(self) -> Self:
         return self
+
+
+def frombuffer(buffer: Any, dtype: Any, count: int = -1, offset: int = 0) -> Tensor:
+    """A vector that shares the buffer's memory."""
+    return Tensor.from_numpy(foreign_memory.array_in_buffer(buffer, dtype, count, offset))
 
 
 def _holds_extents(data: Any) -> bool:

@@ -4,7 +4,7 @@ MindSpore 2 has views in PyNative mode. Elsewhere only a chain of subscripts wri
 """
 
 import functools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from gradloom.compiler.ir import Value
@@ -17,14 +17,15 @@ from gradloom.frontends.common.tracing.symbols import symbols_of, with_numbers
 from gradloom.frontends.common.tracing.trace import current_frame
 from gradloom.frontends.common.tracing.views import Lens, ViewLink
 from gradloom.frontends.mindspore._core import release
+from gradloom.frontends.mindspore._core.element_types import Type
 
 _RESHAPING = """reshape reshape_ view view_as reshape_as flatten ravel contiguous Flatten Reshape
     Unflatten"""
 _OTHERS = """broadcast_to chunk detach diagonal expand expand_as expand_dims moveaxis movedim narrow
     permute slice split squeeze stop_gradient strided_slice swapaxes swapdims t transpose unbind
     unsqueeze unstack array_split dsplit hsplit tensor_split vsplit atleast_1d atleast_2d atleast_3d
-    rollaxis BroadcastTo ExpandDims Slice Split Squeeze StopGradient StridedSlice Transpose
-    TransposeExtView TransposeView Unpack Unstack"""
+    adjoint rollaxis BroadcastTo ExpandDims Slice Split Squeeze StopGradient StridedSlice
+    Transpose TransposeExtView TransposeView Unpack Unstack"""
 _CASTS = """astype bfloat16 bool byte cast double float half identity int long move_to short to type
     type_as Cast Identity TypeAs"""
 _MAY_COPY = dict.fromkeys(_RESHAPING.split(), True) | dict.fromkeys(_OTHERS.split(), False)
@@ -63,6 +64,22 @@ def attach(part: Any, whole: BaseTensor, lens: Lens) -> Any:
     return part
 
 
+def alias_of(whole: Any, result: Any) -> Any:
+    """Makes the result the same memory, if both are tensors of one type."""
+    shares = sharing()
+    if shares is never or not (is_tensor(whole) and is_tensor(result)):
+        return result
+    if result._type != whole._type:
+        return result
+    return attach(result, whole, Lens(lambda x: x, shares, shares, lambda _, new: new))
+
+
+def _is_more_than_a_view(name: str, args: Sequence[Any]) -> bool:
+    if name == "adjoint":
+        return bool(args[0]._type.dtype.is_complex)
+    return name.startswith("atleast") and len(args) > 1
+
+
 def as_view(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     """The function that scripts know by this name. The frontend's own calls need no views."""
     if name not in _MAY_COPY:
@@ -73,10 +90,10 @@ def as_view(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
         result, shares = function(*args, **kwargs), sharing()
         if shares is never or not args or not isinstance(args[0], BaseTensor):
             return result
-        if name == "view" and result._type.dtype is not args[0]._type.dtype:
+        if name == "view" and any(isinstance(x, Type) for x in (*args, *kwargs.values())):
+            return alias_of(args[0], result)
+        if _is_more_than_a_view(name, args):
             return result
-        if name.startswith("atleast") and len(args) > 1:
-            return result  # Only the first of these results comes from the first operand.
         wrap, rest = args[0]._wrap, [tuple(x) if type(x) is list else x for x in args[1:]]
         given = rest, list(kwargs.items())
         if _trace_has_symbols():
@@ -109,13 +126,10 @@ def _as_alias(name: str, cast: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(cast)
     def alias(*args: Any, **kwargs: Any) -> Any:
-        result, shares = cast(*args, **kwargs), sharing()
-        is_same = (
-            args and is_tensor(args[0]) and is_tensor(result) and result._type == args[0]._type
-        )
-        if shares is never or not is_same or (kwargs.get("copy") and name != "astype"):
-            return result
-        return attach(result, args[0], Lens(lambda x: x, shares, shares, lambda _, new: new))
+        result = cast(*args, **kwargs)
+        # `astype` has the same keyword, but MindSpore shares there all the same.
+        is_copy = not args or (name == "to" and kwargs.get("copy"))
+        return result if is_copy else alias_of(args[0], result)
 
     return alias
 

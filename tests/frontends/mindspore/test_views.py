@@ -4,7 +4,7 @@ import mindspore as ms
 import mindspore.numpy as mnp
 import numpy as np
 import pytest
-from mindspore import Parameter, Tensor, nn, ops
+from mindspore import Parameter, Tensor, mint, nn, ops
 
 VIEWS = {
     "row": lambda a: a[0],
@@ -22,6 +22,13 @@ VIEWS = {
     "contiguous": lambda a: a[0].contiguous(),
     "same type": lambda a: ops.cast(a.float(), ms.float32).astype(ms.float32),
     "stop_gradient": ops.stop_gradient,
+    "mint": lambda a: mint.narrow(mint.transpose(mint.flatten(a).view(2, 3), 0, 1), 0, 0, 2),
+    "mint layer": mint.nn.Flatten(0),
+    "select": lambda a: mint.select(a, 0, 0),
+    "hsplit": lambda a: ops.hsplit(ops.atleast_3d(a), 2)[0],
+    "adjoint": lambda a: a.mH.adjoint(),
+    "view as its type": lambda a: a.view(ms.float32).to("CPU").type(ms.float32),
+    "set_": lambda a: ops.ones(1).set_(a),
     "chain": lambda a: a.unsqueeze(0).permute(0, 2, 1)[0].narrow(0, 0, 2),
 }
 COPIES = {
@@ -30,6 +37,10 @@ COPIES = {
     "contiguous transpose": lambda a: a.T.contiguous(),
     "other type": lambda a: a.half(),
     "numpy.broadcast_to": lambda a: mnp.broadcast_to(a, (1, 2, 3)),
+    "layer": nn.Flatten(),
+    "copy asked for": lambda a: a.to(ms.float32, copy=True),
+    "view as another type": lambda a: a.view(ms.int32).view(ms.float32),
+    "clone": mint.clone,
     "copy": lambda a: a.copy(),
     "flip": lambda a: ops.flip(a, (0,)),
     "arithmetic": lambda a: a * 1,

@@ -8,6 +8,7 @@ import numpy as np
 
 from gradloom.compiler.ir import DType, TensorType, Value
 from gradloom.frontends.common.arrays import numeric
+from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore._api.coercions import numpy_array, numpy_type
 from gradloom.frontends.mindspore._api.spellings import expose, on_tensors
 from gradloom.frontends.mindspore._core import element_types as mstype
@@ -77,6 +78,8 @@ def _result_type(*items: Any) -> mstype.Type:
             item = numpy_array(item)
         return item._type.dtype if isinstance(item, Tensor) else numpy_type(item)
 
+    if not items:
+        raise bad_value("result_type needs at least one tensor, number or type")
     vectors = [Value(TensorType(element(item), (1,))) for item in items]
     return mstype._of(numeric.promoted_type(*vectors))
 

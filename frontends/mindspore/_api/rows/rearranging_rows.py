@@ -1,6 +1,14 @@
 """Flips, rolls, rotations, and shuffles of pixels and channels."""
 
-from gradloom.frontends.common.arrays import rearranging
+from typing import Literal
+
+import numpy as np
+
+from gradloom.compiler import ops
+from gradloom.compiler.ir import Value
+from gradloom.frontends.common.arrays import numeric, rearranging
+from gradloom.frontends.common.script.location import bad_value
+from gradloom.frontends.common.tracing.known import Known
 from gradloom.frontends.mindspore._api.spellings import expose
 
 expose(
@@ -57,3 +65,25 @@ expose(
         BatchToSpaceND(block_shape, crops)(input_x);
         BatchToSpaceNDV2()(input_x, block_shape, crops)""",
 )
+
+_Format = Literal["NHWC", "NCHW"]
+
+
+def _axes_in(src_format: str, dst_format: str) -> Value:
+    return Known(np.array([src_format.index(letter) for letter in dst_format]))
+
+
+def _map_axes(x: Value, src_format: _Format, dst_format: _Format) -> Value:
+    """For numbers of axes in the second format, their numbers in the first."""
+    places = numeric.remainder(numeric.positions_of(x), 4)
+    return ops.cast(ops.Gather()(_axes_in(src_format, dst_format), places), x.dtype)
+
+
+def _reorder_by_axis(x: Value, src_format: _Format, dst_format: _Format) -> Value:
+    if x.shape not in ((4,), (4, 2)):
+        raise bad_value(f"expected a number or a pair for each of four axes, not {x.type}")
+    return ops.Gather()(x, _axes_in(src_format, dst_format))
+
+
+expose(_map_axes, ops="DataFormatDimMap(src_format='NHWC', dst_format='NCHW')(input_x)")
+expose(_reorder_by_axis, ops="DataFormatVecPermute(src_format='NHWC', dst_format='NCHW')(input_x)")

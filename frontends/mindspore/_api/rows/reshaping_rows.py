@@ -12,7 +12,7 @@ from gradloom.frontends.mindspore._core import checks, release
 expose(ops.reinterpret, method="view(dtype: Type)")
 expose(
     reshaping.reshape,
-    ops="""reshape|reshape_(input, shape); Reshape()(input, shape);
+    ops="""reshape|reshape_(input, shape); Reshape()(input, shape); TransShape()(x, shape);
         also: reshape(input, *extents, shape=()) -> shape=(extents, shape);
         also: Reshape()(input, *extents) -> shape=extents""",
     mint="reshape(input, shape)",

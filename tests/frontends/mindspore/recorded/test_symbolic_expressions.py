@@ -29,6 +29,9 @@ def labels(like, classes):
 SIZED = {
     "conv_same": lambda x, m: [seeded(nn.Conv2d(4, 2, k, s))(x) for k, s in ((3, 2), (1, 2), (4, 3), (2, 1))],
     "conv_transposed": lambda x, m: [seeded(nn.Conv2dTranspose(4, 2, k, 2))(x) for k in (2, 3)],
+    "diagonals": lambda x, m: [x.diagonal(1, 1, 3), ops.diag_embed(m[:, 0], 1), ops.matrix_band_part(x, 1, 2), ops.block_diag(m, m), mnp.eye(m.shape[0], k=1), mnp.tri(m.shape[0])],
+    "rearranged": lambda x, m: [ops.rot90(x, 1, (2, 3)), *ops.tensor_split(m, [1, 3]), ops.pad(x, (2, -1), "reflect"), mnp.pad(m, 1, "mean"), ops.pixel_shuffle(x, 2), ops.cartesian_prod(m[0], m[:, 0])],
+    "made_to_size": lambda x, m: [mnp.linspace(m[0, 0], 2, m.shape[0]), *mnp.indices(m.shape), m.new_full(x.shape[2:], 2), ops.vander(m[:, 0], 3), ops.sequence_mask(Tensor([1, 2]), m.shape[0]).float()],
     "pool_same": lambda x, m: [nn.MaxPool2d(3, 2, "same")(x), nn.AvgPool2d(3, 2, "same")(x), nn.AvgPool2d(2, 2)(x)],
     "pool_whole": lambda x, m: [ops.avg_pool2d(x, x.shape[2:], x.shape[2:]), ops.max_pool2d(x.round(), x.shape[2:]), nn.AdaptiveMaxPool2d(1)(x)],
     "batch_norm": lambda x, m: [seeded(nn.BatchNorm2d(4)).set_train()(x), seeded(nn.BatchNorm1d(5)).set_train()(m)],
