@@ -14,6 +14,7 @@ expose(
     reshaping.reshape,
     ops="""reshape|reshape_(input, shape); Reshape()(input, shape); TransShape()(x, shape);
         also: reshape(input, *extents, shape=()) -> shape=(extents, shape);
+        also: reshape(input_x, input_shape);
         also: Reshape()(input, *extents) -> shape=extents""",
     mint="reshape(input, shape)",
     method="""reshape|view(*shape);
