@@ -19,6 +19,9 @@ Filter = Literal["nearest", "linear", "cubic", "tabled cubic"]
 """The cubic is PyTorch's, and the tabled one TensorFlow's."""
 Alignment = Literal["corners", "centres", "origins"]
 Mode = Literal["nearest", "nearest-exact", "linear", "bilinear", "trilinear", "bicubic", "area"]
+Kernel = Literal[
+    "lanczos1", "lanczos3", "lanczos5", "gaussian", "box", "triangle", "keyscubic", "mitchellcubic"
+]
 Factors = float | Sequence[float] | Value
 
 _TABLE_STEPS = 1024
@@ -46,6 +49,7 @@ def _nearest(x: Value, axis: int, count: int, rule: str, scale: float | None) ->
 
 
 def _linear(x: Value, axis: int, count: int, rule: str, scale: float | None) -> Value:
+    scale = None if scale and count == x.shape[axis] else scale  # As in PyTorch, it is copied.
     sources, following, share = grids.samples(x.shape[axis], count, rule, 0, scale)
     share = ops.along(ops.cast(share, x.dtype), axis, x.rank)
     below, above = ops.Gather(axis)(x, sources), ops.Gather(axis)(x, following)
@@ -168,4 +172,51 @@ def resize_by_area(x: Value, size: Integers, align_corners: bool = False) -> Val
         shares = covered.clip(0) / width if width else places == 0
         table = Known(np.minimum(places, extent - 1).astype(np.int32))
         y = subsampling.weighted_along(y, axis, table, Known(shares))
+    return y
+
+
+def _kernel_weight(kernel: Kernel, d: Value) -> Value:
+    """At these distances, which are not negative."""
+    if kernel.startswith("lanczos"):
+        radius, angle = int(kernel[-1]), ops.maximum(d, 1e-6) * math.pi
+        lobes = ops.Sin()(angle) * ops.Sin()(angle / radius) * radius / (angle * angle)
+        return ops.select(d < radius, lobes, 0)
+    if kernel == "gaussian":
+        return ops.select(d < 1.5, ops.exp(d * d * -2), 0)
+    if kernel == "box":
+        return (ops.sign(0.5 - d) + 1) / 2
+    if kernel == "triangle":
+        return ops.maximum(1 - d, 0)
+    near, far = (7 * d - 12) * d * d / 6 + 8 / 9, ((36 - 7 * d) * d - 60) * d / 18 + 16 / 9
+    cubic = cubic_weight(d, -0.5) if kernel == "keyscubic" else ops.select(d < 1, near, far)
+    return ops.select(d < 2, cubic, 0)
+
+
+def scale_and_translate(
+    x: Value,
+    size: Integers,
+    scale: Value,
+    translation: Value,
+    kernel_type: Kernel = "lanczos3",
+    antialias: bool = True,
+) -> Value:
+    """Of NHWC images, as float32. What comes from outside them is 0."""
+    sliding.require_batch("ScaleAndTranslate", 2, x)
+    if scale.shape != (2,) or translation.shape != (2,):
+        raise bad_value(f"{scale.type} and {translation.type} need a number for each of two axes")
+    y = ops.cast(x, DType.F32)
+    for axis, count in enumerate(sliding.per_axis("size", size, 2), 1):
+        factor, shift = (
+            ops.cast(ops.narrow(ops.stop_gradient(pair), 0, axis - 1, 1), DType.F32)
+            for pair in (scale, translation)
+        )
+        points = (ops.cast(ops.positions(count, 0, 2), DType.F32) + 0.5 - shift) / factor
+        distances = ops.Abs()(ops.cast(ops.Iota(x.shape[axis])(), DType.F32) + 0.5 - points)
+        distances = distances * ops.minimum(factor, 1) if antialias else distances
+        shares = _kernel_weight(kernel_type, distances)
+        total = ops.ReduceSum((1,)).keeping_axes(shares)
+        is_inside = (points >= 0) & (points <= x.shape[axis]) & ~ops.equal(total, 0)
+        shares = ops.select(is_inside, shares / total, 0)
+        y = numeric.matmul(numeric.move_axis(y, axis, 3), shares, transpose_b=True)
+        y = numeric.move_axis(y, 3, axis)
     return y

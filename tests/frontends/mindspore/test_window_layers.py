@@ -67,6 +67,16 @@ def test_the_twelfth_argument_of_conv1d_is_a_type_or_as_released_a_format():
     assert nn.Conv1d(*first, "NCHW").weight.dtype is ms.float32
 
 
+def test_dense_bn_act_takes_release_1s_order_too():
+    layer = nn.DenseBnAct(2, 2, "normal", "zeros", True, True, "relu", False)
+    assert (type(layer.activation), layer.after_fake, layer.batchnorm.eps) == (nn.ReLU, False, 1e-5)
+
+
+def test_a_linear_axis_that_keeps_its_length_is_copied():
+    x = normal(1, 1, 3)
+    assert_close(mint.nn.functional.interpolate(x, scale_factor=1.3, mode="linear"), x)
+
+
 def test_a_volume_is_convolved_and_pooled():
     y = nn.Conv3d(1, 1, 2, pad_mode="valid", weight_init="ones")(ops.ones((1, 1, 3, 3, 3)))
     assert ops.MaxPool3D(2, 2)(y).asnumpy().tolist() == [[[[[8]]]]]

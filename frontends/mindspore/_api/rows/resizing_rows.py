@@ -127,3 +127,8 @@ expose(
             -> size=output_size, mode='trilinear'""",
 )
 expose(resampling.resize_by_area, ops="ResizeArea(align_corners=False)(images, size)")
+expose(
+    resampling.scale_and_translate,
+    ops="""ScaleAndTranslate(kernel_type='lanczos3',
+        antialias=True)(images, size, scale, translation)""",
+)

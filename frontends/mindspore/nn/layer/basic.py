@@ -40,8 +40,9 @@ class Dense(Cell):
             bias_init,
             dtype,
         )
-        # Scripts reach for these two to shard or place the work.
+        # Scripts reach for these to shard or place the work, and subclasses call them.
         self.matmul, self.bias_add = P.MatMul(transpose_b=True), P.BiasAdd()
+        self.reshape, self.shape_op = P.Reshape(), P.Shape()
         self.activation = _activation(activation)
         self.activation_flag = self.activation is not None
 

@@ -1,5 +1,6 @@
 """A layer with its batch norm and activation."""
 
+from numbers import Real
 from typing import Any
 
 from gradloom.frontends.mindspore._core import release
@@ -67,13 +68,17 @@ class DenseBnAct(_Combined):
         bias_init: Any = "zeros",
         has_bias: bool = True,
         has_bn: bool = False,
-        momentum: float = 0.9,
+        momentum: Any = 0.9,
         eps: float = 1e-5,
         activation: Any = None,
         alpha: float = 0.2,
         after_fake: bool = True,
     ) -> None:
         super().__init__()
+        if not isinstance(momentum, Real) and activation is None:
+            # 1.0 has the activation and `after_fake` in the places of the batch norm's numbers.
+            activation, after_fake = momentum, eps if isinstance(eps, bool) else after_fake
+            momentum, eps = 0.9, 1e-5
         self.dense = Dense(in_channels, out_channels, weight_init, bias_init, has_bias)
         norm = BatchNorm1d(out_channels, eps, momentum) if has_bn else None
         self._end_with(norm, activation, alpha, after_fake)

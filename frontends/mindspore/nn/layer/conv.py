@@ -72,6 +72,10 @@ class _Conv(Cell):
         # Scripts reach for these to shard or place the work, and subclasses call them.
         self.bias_add = P.BiasAdd(self.data_format)
         self._add_primitives()
+        if self._rank != 2 or self._transposed:
+            self.shape = P.Shape()
+        if self._rank == 1:
+            self.expand_dims, self.squeeze = P.ExpandDims(), P.Squeeze(2)
 
     def _per_axis(self, name: str, given: Any) -> tuple[int, ...]:
         return (1,) * (self._rank == 1) + sliding.per_axis(name, given, self._rank)
