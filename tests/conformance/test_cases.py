@@ -55,6 +55,7 @@ WITHOUT_KERNELS = [
     "mindspore/parallel_semi_auto_compile",
     "mindspore/quant_convert_names",
     "mindspore/quant_load_checkpoint",
+    "mindspore/tensor_overloads",
 ]
 """Cases that run no network."""
 
