@@ -146,6 +146,23 @@ expose(
             -> key_lengths=actual_seq_lengths,
             attn_mask=attn_mask[:, None] if getattr(attn_mask, 'ndim', 0) == 2 else attn_mask""",
 )
+expose(
+    _flash_attention,
+    hints="inner_precise",
+    ops="""fused_infer_attention_score(query, key, value, *, pse_shift=None, atten_mask=None,
+        actual_seq_lengths=None, actual_seq_lengths_kv=None, dequant_scale1=None, quant_scale1=None,
+        dequant_scale2=None, quant_scale2=None, quant_offset2=None, antiquant_scale=None,
+        antiquant_offset=None, key_antiquant_scale=None, key_antiquant_offset=None,
+        value_antiquant_scale=None, value_antiquant_offset=None, block_table=None,
+        query_padding_size=None, kv_padding_size=None, key_shared_prefix=None,
+        value_shared_prefix=None, actual_shared_prefix_len=None, num_heads=1, scale=1.0,
+        pre_tokens=2147483647, next_tokens=2147483647, input_layout='BSH', num_key_value_heads=0,
+        sparse_mode=0, inner_precise=1, block_size=0, antiquant_mode=0, key_antiquant_mode=0,
+        value_antiquant_mode=0, softmax_lse_flag=False)
+        -> attn_mask=atten_mask, query_lengths=actual_seq_lengths, scale_value=scale,
+        key_lengths=actual_seq_lengths_kv,
+        result=(result, result.new_zeros((1,), dtype=float32))""",
+)
 expose(_rotary, ops="rotary_position_embedding(x, cos, sin, mode=0)")
 expose(
     _merge_attention,
