@@ -92,7 +92,7 @@ def negative_likelihood(
         raise bad_value(f"'label_smoothing' must be from 0 to 1, not {label_smoothing}")
     (x,) = numeric.floats(x)
     axis, weights = _class_axis(x), _class_weights(x, weight)
-    spread = label_smoothing / x.shape[axis]
+    spread = numeric.divide(numeric.as_value(label_smoothing, x.dtype), x.shape[axis])
     if target.dtype.is_float and target.shape == x.shape:
         shares = numeric.add(weighted(target, 1 - label_smoothing), spread)
         # A class without a share must not turn a logarithm of minus infinity into NaN.
