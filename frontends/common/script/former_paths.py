@@ -1,4 +1,4 @@
-"""Modules that pickles made by release 0.1 name, and where their classes are now."""
+"""Modules that pickles made by earlier releases name, and where their classes are now."""
 
 import importlib
 from importlib.machinery import ModuleSpec
@@ -16,6 +16,14 @@ _HOMES = {
     "mindspore.dataset.engine.pipeline": "mindspore.dataset.engine.dataset_base",
     "mindspore.dataset.transforms.base": "mindspore.dataset.transforms.transform_base",
     "mindspore.nn.layer.quant.settings": "mindspore.nn.layer.quant.quant_config",
+    **{
+        f"mindspore.ops.operations.{family}_ops": "mindspore.ops.operations"
+        for family in ("array", "math", "nn", "sequence")
+    },
+    **{
+        f"mindspore.ops.function.{family}_func": "mindspore.ops"
+        for family in "activation array clip ctc loss math nn random reduce rnn state".split()  # noqa: SIM905
+    },
 }
 _RENAMED = {"Node": "FunctionNode"}
 

@@ -26,10 +26,17 @@ _GROUPS = {
         nn.optim.asgd nn.optim.rprop nn.optim.proximal_ada_grad
     """,
     "nn.layer": "nn.layer.math nn.layer.padding nn.layer.lstm",
+    "ops.functional": """
+        ops.function.activation_func ops.function.array_func ops.function.clip_func
+        ops.function.ctc_func ops.function.loss_func ops.function.math_func ops.function.nn_func
+        ops.function.random_func ops.function.reduce_func ops.function.rnn_func
+        ops.function.state_func
+    """,
     "ops.composite": "ops.composite.clip_ops ops.composite.math_ops",
     "ops.operations": """
         ops.operations.random_ops ops.operations.other_ops ops.operations._csr_ops
-        ops.operations.sparse_ops
+        ops.operations.sparse_ops ops.operations.array_ops ops.operations.math_ops
+        ops.operations.nn_ops ops.operations.sequence_ops
     """,
     "_numpy_fft": "numpy.fft",
     "profiler": "profiler.profiling",

@@ -71,8 +71,6 @@ def offering(
     """Give a module what the sources hold now, and names that are built when first asked for."""
     for source in sources:
         module.update({name: x for name, x in vars(source).items() if name[0] != "_"})
-    for name in module.keys() & names:  # TRANSITION: a row replaces what was written by hand.
-        del module[name]
     _BUILDERS[module["__name__"]] = names, build
     refuse = refuse_others(module["__name__"])
 

@@ -4,7 +4,7 @@ MindSpore 2 has views in PyNative mode. Elsewhere only a chain of subscripts wri
 """
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from gradloom.compiler.ir import Value
@@ -132,10 +132,3 @@ def _as_alias(name: str, cast: Callable[..., Any]) -> Callable[..., Any]:
         return result if is_copy else alias_of(args[0], result)
 
     return alias
-
-
-def give_views(namespace: dict[str, Any], copying: Iterable[str] = ("flatten",)) -> None:
-    """Some functions always copy, unlike the methods with their names."""
-    for name in (namespace.keys() & {*_MAY_COPY, *_CASTS.split()}).difference(copying):
-        if not isinstance(namespace[name], type):
-            namespace[name] = as_view(name, namespace[name])

@@ -1,13 +1,10 @@
 """Learning rates as cells that take the step."""
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.nn.cell import Cell
-from gradloom.frontends.mindspore.nn.layer._base import stateless_layer
 from gradloom.frontends.mindspore.ops import function as F
 
 
@@ -15,74 +12,73 @@ class LearningRateSchedule(Cell):
     """A subclass defines `construct(global_step)`."""
 
 
-def _schedule(function: Callable[..., Tensor]) -> Any:
-    return stateless_layer(function, base=LearningRateSchedule)
+class _PeriodicDecay(LearningRateSchedule):
+    def __init__(
+        self, learning_rate: float, decay_rate: float, decay_steps: int, is_stair: bool = False
+    ) -> None:
+        super().__init__()
+        self.learning_rate, self.decay_rate = learning_rate, decay_rate
+        self.decay_steps, self.is_stair = decay_steps, is_stair
+
+    def _periods(self, step: Tensor) -> Tensor:
+        return F.floor(step / self.decay_steps) if self.is_stair else step / self.decay_steps
 
 
-def _periods(step: Tensor, length: int, whole: bool) -> Tensor:
-    return F.floor(step / length) if whole else step / length
+class ExponentialDecayLR(_PeriodicDecay):
+    def construct(self, global_step: Tensor) -> Tensor:
+        return self.learning_rate * F.pow(self.decay_rate, self._periods(global_step))
 
 
-@_schedule
-def ExponentialDecayLR(
-    step: Tensor,
-    *,
-    learning_rate: float,
-    decay_rate: float,
-    decay_steps: int,
-    is_stair: bool = False,
-) -> Tensor:
-    return learning_rate * F.pow(decay_rate, _periods(step, decay_steps, is_stair))
+class NaturalExpDecayLR(_PeriodicDecay):
+    def construct(self, global_step: Tensor) -> Tensor:
+        steps = self.decay_steps * self._periods(global_step)
+        return self.learning_rate * F.exp(-self.decay_rate * steps)
 
 
-@_schedule
-def NaturalExpDecayLR(
-    step: Tensor,
-    *,
-    learning_rate: float,
-    decay_rate: float,
-    decay_steps: int,
-    is_stair: bool = False,
-) -> Tensor:
-    return learning_rate * F.exp(-decay_rate * decay_steps * _periods(step, decay_steps, is_stair))
+class InverseDecayLR(_PeriodicDecay):
+    def construct(self, global_step: Tensor) -> Tensor:
+        return self.learning_rate / (1 + self.decay_rate * self._periods(global_step))
 
 
-@_schedule
-def InverseDecayLR(
-    step: Tensor,
-    *,
-    learning_rate: float,
-    decay_rate: float,
-    decay_steps: int,
-    is_stair: bool = False,
-) -> Tensor:
-    return learning_rate / (1 + decay_rate * _periods(step, decay_steps, is_stair))
+class CosineDecayLR(LearningRateSchedule):
+    def __init__(self, min_lr: float, max_lr: float, decay_steps: int) -> None:
+        super().__init__()
+        self.min_lr, self.max_lr, self.decay_steps = min_lr, max_lr, decay_steps
+
+    def construct(self, global_step: Tensor) -> Tensor:
+        share = F.minimum(global_step / self.decay_steps, 1)
+        return self.min_lr + (self.max_lr - self.min_lr) / 2 * (1 + F.cos(math.pi * share))
 
 
-@_schedule
-def CosineDecayLR(step: Tensor, *, min_lr: float, max_lr: float, decay_steps: int) -> Tensor:
-    share = F.minimum(step / decay_steps, 1)
-    return min_lr + (max_lr - min_lr) / 2 * (1 + F.cos(math.pi * share))
+class PolynomialDecayLR(LearningRateSchedule):
+    def __init__(
+        self,
+        learning_rate: float,
+        end_learning_rate: float,
+        decay_steps: int,
+        power: float,
+        update_decay_steps: bool = False,
+    ) -> None:
+        super().__init__()
+        self.learning_rate, self.end_learning_rate = learning_rate, end_learning_rate
+        self.decay_steps, self.power = decay_steps, power
+        self.update_decay_steps = update_decay_steps
+
+    def construct(self, global_step: Tensor) -> Tensor:
+        periods = global_step / self.decay_steps
+        if self.update_decay_steps:
+            periods = periods / F.maximum(F.ceil(periods), 1)
+        left = F.pow(1 - F.minimum(periods, 1), self.power)
+        return (self.learning_rate - self.end_learning_rate) * left + self.end_learning_rate
 
 
-@_schedule
-def PolynomialDecayLR(
-    step: Tensor,
-    *,
-    learning_rate: float,
-    end_learning_rate: float,
-    decay_steps: int,
-    power: float,
-    update_decay_steps: bool = False,
-) -> Tensor:
-    periods = step / decay_steps
-    share = periods / F.maximum(F.ceil(periods), 1) if update_decay_steps else F.minimum(periods, 1)
-    return (learning_rate - end_learning_rate) * F.pow(1 - share, power) + end_learning_rate
+class WarmUpLR(LearningRateSchedule):
+    def __init__(self, learning_rate: float, warmup_steps: int) -> None:
+        super().__init__()
+        self.learning_rate, self.warmup_steps = learning_rate, warmup_steps
 
-
-@_schedule
-def WarmUpLR(step: Tensor, *, learning_rate: float, warmup_steps: int) -> Tensor:
-    return learning_rate * F.minimum(step / warmup_steps, 1)
+    def construct(self, global_step: Tensor) -> Tensor:
+        return self.learning_rate * F.minimum(global_step / self.warmup_steps, 1)
 
 
 publish(globals())

@@ -3,19 +3,10 @@
 
 from gradloom.frontends.mindspore._api import binder as _binder
 from gradloom.frontends.mindspore._core.tensors import Tensor
-from gradloom.frontends.mindspore._core.view_functions import give_views
-from gradloom.frontends.mindspore.ops import (
-    _tensor_methods,
-    composite,
-    function,
-    functional,
-    operations,
-)
+from gradloom.frontends.mindspore.ops import composite, function, functional, operations
 from gradloom.frontends.mindspore.ops.composite import HyperMap, Map, MultitypeFuncGraph, add_flags
 from gradloom.frontends.mindspore.ops.primitive import *
 from gradloom.frontends.mindspore.ops.primitive import primitive_class as _primitive_class
 
-_tensor_methods.add_to_tensor()
 _binder.add_methods()
 _binder.offer(globals(), "ops", function, operations, classes=_primitive_class)
-give_views(globals())

@@ -1,8 +1,6 @@
 """The functional forms, under the name that scripts import as `F`."""
 
 from gradloom.frontends.mindspore._api import binder as _binder
-from gradloom.frontends.mindspore._core.view_functions import give_views
 from gradloom.frontends.mindspore.ops import function as _function
 
 _binder.offer(globals(), "ops", _function)
-give_views(globals())

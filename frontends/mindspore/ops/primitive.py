@@ -6,12 +6,11 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar, Self
 
-from gradloom.frontends.common.script.location import bad_type, call_explaining, unsupported
+from gradloom.frontends.common.script.location import unsupported
 from gradloom.frontends.common.tracing.trace import on_host
 from gradloom.frontends.common.tracing.transforms import recomputed
 from gradloom.frontends.mindspore._api.binder import BoundClass
 from gradloom.frontends.mindspore._api.spellings import SPELLINGS
-from gradloom.frontends.mindspore._core.view_functions import as_view
 from gradloom.frontends.mindspore.parallel._strategies import sharded
 
 __all__ = [
@@ -23,43 +22,13 @@ __all__ = [
     "prim_attr_register",
 ]
 
-_OTHER_KEYWORDS = {
-    "ksize": "kernel_size",
-    "padding": "pad_mode",
-    "Seed0": "seed",
-    "Seed1": "seed2",
-    "shifts": "shift",
-    "dims": "axis",
-}
-
 
 class Primitive:
-    _function: ClassVar[Callable[..., Any] | None] = None
-    _attributes: ClassVar[inspect.Signature] = inspect.Signature()
-
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         self.name = type(self).__name__
-        if self._function is None:
-            return
-        known = self._attributes.parameters
-        named = {k if k in known else _OTHER_KEYWORDS.get(k, k): v for k, v in kwargs.items()}
-        try:
-            bound = self._attributes.bind(*args, **named)
-        except TypeError as error:
-            raise bad_type(f"{self.name}: {error}") from None
-        bound.apply_defaults()
-        vars(self).update(bound.arguments)
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        function = type(self)._function
-        if function is None:
-            raise unsupported(f"the user-defined primitive {type(self).__name__}")
-        attributes = {name: vars(self)[name] for name in self._attributes.parameters}
-        keywords = kwargs | attributes
-        with on_host(self._asks_for_host()), self._recomputation():
-            return sharded(
-                self, lambda *x: call_explaining(self.name, function, x, keywords), *args
-            )
+        raise unsupported(f"the user-defined primitive {type(self).__name__}")
 
     def _asks_for_host(self) -> bool:
         return vars(self).get("primitive_target") == "CPU"
@@ -96,21 +65,6 @@ class Primitive:
 PrimitiveWithInfer = PrimitiveWithCheck = Primitive
 
 
-def _primitive(function: Callable[..., Any], name: str = "", module: str = "") -> type[Primitive]:
-    """A class whose attributes are a function's keyword-only parameters."""
-    parameters = () if name else inspect.signature(function).parameters.values()
-    attributes = [
-        p.replace(kind=p.POSITIONAL_OR_KEYWORD) for p in parameters if p.kind is p.KEYWORD_ONLY
-    ]
-    namespace = {
-        "__doc__": function.__doc__,
-        "__module__": module or function.__module__,
-        "_function": staticmethod(as_view(name or function.__name__, function)),
-        "_attributes": inspect.Signature(attributes),
-    }
-    return type(name or function.__name__, (Primitive,), namespace)
-
-
 class _RowPrimitive(Primitive):
     _bound: ClassVar[BoundClass]
 
@@ -134,11 +88,6 @@ def primitive_class(namespace: str, name: str) -> type[Primitive]:
     members = {"_bound": bound, "__signature__": bound.signature}
     members |= {"__doc__": spellings[0].meaning.__doc__, "__module__": f"{__package__}.operations"}
     return type(name, (_RowPrimitive,), members)
-
-
-def _plain_primitives(module: str, **functions: Callable[..., Any]) -> dict[str, type[Primitive]]:
-    """Classes without attributes, each of which applies a function."""
-    return {name: _primitive(function, name, module) for name, function in functions.items()}
 
 
 def prim_attr_register(fn: Callable[..., None]) -> Callable[..., None]:

@@ -1,18 +1,15 @@
 """What several layers share."""
 
-import inspect
 import math
-from collections.abc import Callable
 from typing import Any
 
 from gradloom.compiler.ir import Shape
-from gradloom.frontends.common.script.location import bad_type, bad_value
+from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.training.initializers import fans
 from gradloom.frontends.mindspore._core import checks, release
 from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core.initial_values import Uniform, initializer
 from gradloom.frontends.mindspore._core.parameters import Parameter
-from gradloom.frontends.mindspore.nn.cell import Cell
 
 
 def parameter(
@@ -49,45 +46,3 @@ def weight_and_bias(
         return weight, None
     bias_init = defaults[1] if bias_init is None else bias_init
     return weight, parameter("bias", bias_init, (outputs,), dtype)
-
-
-def stateless_layer(
-    function: Callable[..., Any], name: str = "", module: str = "", base: type[Cell] = Cell
-) -> Any:
-    """A cell that applies a function, and whose settings are its keyword-only parameters."""
-    parameters = inspect.signature(function).parameters.values()
-    settings = inspect.Signature(
-        [p.replace(kind=p.POSITIONAL_OR_KEYWORD) for p in parameters if p.kind is p.KEYWORD_ONLY]
-    )
-
-    def __init__(self: Cell, *args: Any, **kwargs: Any) -> None:
-        try:
-            bound = settings.bind(*args, **kwargs)
-        except TypeError as error:
-            raise bad_type(f"{type(self).__name__}: {error}") from None
-        bound.apply_defaults()
-        takes_reduction = base is not Cell and "reduction" in bound.arguments
-        base.__init__(self, *[bound.arguments.pop("reduction")] if takes_reduction else ())
-        for setting, value in bound.arguments.items():
-            setattr(self, setting, value)
-
-    def construct(self: Cell, *args: Any, **kwargs: Any) -> Any:
-        return function(*args, **kwargs, **{key: getattr(self, key) for key in settings.parameters})
-
-    def extend_repr(self: Cell) -> str:
-        return ", ".join(f"{key}={getattr(self, key)}" for key in settings.parameters)
-
-    __init__.__signature__ = settings.replace(  # type: ignore[attr-defined]
-        parameters=[
-            inspect.Parameter("self", inspect.Parameter.POSITIONAL_ONLY),
-            *settings.parameters.values(),
-        ]
-    )
-    namespace = {
-        "__init__": __init__,
-        "__doc__": function.__doc__,
-        "__module__": module or function.__module__,
-        "construct": construct,
-        "extend_repr": extend_repr,
-    }
-    return type(name or function.__name__, (base,), namespace)

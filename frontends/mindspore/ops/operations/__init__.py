@@ -4,14 +4,10 @@
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from gradloom.frontends.mindspore._api import binder as _binder
-from gradloom.frontends.mindspore.ops.operations.array_ops import *
 from gradloom.frontends.mindspore.ops.operations.comm_ops import *
 from gradloom.frontends.mindspore.ops.operations.control_ops import *
 from gradloom.frontends.mindspore.ops.operations.debug_ops import *
 from gradloom.frontends.mindspore.ops.operations.gradient_ops import *
-from gradloom.frontends.mindspore.ops.operations.math_ops import *
-from gradloom.frontends.mindspore.ops.operations.nn_ops import *
-from gradloom.frontends.mindspore.ops.operations.sequence_ops import *
 from gradloom.frontends.mindspore.ops.primitive import Primitive as _Primitive
 from gradloom.frontends.mindspore.ops.primitive import primitive_class as _primitive_class
 
