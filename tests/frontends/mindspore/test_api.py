@@ -44,7 +44,7 @@ def test_names_are_found_under_their_paths(path):
 
 
 @pytest.mark.parametrize("path", MOVED)
-def test_a_moved_module_has_the_names_of_its_home(path):
+def test_a_moved_module_has_the_names_of_its_home(path, release_2):
     moved, home = (importlib.import_module(f"mindspore.{x}") for x in (path, MOVED[path]))
     assert moved.__all__ and all(getattr(moved, x) is getattr(home, x) for x in moved.__all__)
 
