@@ -33,6 +33,12 @@ def test_a_frozen_parameter_has_no_gradient_in_pynative_mode(mode, frozen):
     assert found == [3, frozen, 3]
 
 
+def test_no_gradient_reaches_the_labels_of_a_softmax_cross_entropy():
+    logits, labels = ops.zeros((1, 2)), Tensor([[1.0, 0.0]])
+    for loss in (nn.SoftmaxCrossEntropyWithLogits(), ops.SoftmaxCrossEntropyWithLogits()):
+        assert ms.grad(loss, 1)(logits, labels).tolist() == [[0, 0]]
+
+
 def test_no_gradient_goes_through_data():
     weight = Parameter(Tensor([2.0]))
     assert float(ms.grad(lambda x: weight.data * weight * x, None, weight)(THREE)) == 6

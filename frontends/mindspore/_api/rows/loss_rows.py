@@ -1,5 +1,6 @@
 """Losses. Those that hold a cell or a function are in `nn.loss`."""
 
+from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
 from gradloom.frontends.common.arrays import class_losses, margin_losses, numeric, pointwise_losses
 from gradloom.frontends.common.arrays.nonlinearities import softmax
@@ -16,7 +17,8 @@ def _likelihood_with_weight(
 
 
 def _entropy_with_slope(x: Value, target: Value) -> tuple[Value, Value]:
-    """Each row's cross entropy, and its gradient for the logits."""
+    """Each row's cross entropy, and its gradient for the logits. The target gets none."""
+    target = ops.stop_gradient(target)
     return class_losses.softmax_cross_entropy(x, target), numeric.subtract(softmax(x), target)
 
 

@@ -50,8 +50,7 @@ class SoftmaxCrossEntropyWithLogits(LossBase):
         if not isinstance(logits, Tensor) or not isinstance(labels, Tensor):
             given = f"{type(logits).__name__} and {type(labels).__name__}"
             raise bad_type(f"{self.cls_name} needs two tensors, not {given}")
-        if self.sparse:
-            labels = _class_targets(logits, labels)
+        labels = _class_targets(logits, labels) if self.sparse else F.stop_gradient(labels)
         if self.sparse and self.smooth_factor:
             off = self.smooth_factor / (self.num_classes - 1)
             labels = labels * (1 - self.smooth_factor - off) + off
