@@ -53,7 +53,7 @@ def _types(x: Value, weights: Matrices) -> tuple[DType, DType]:
     """The one to compute in, which is the weights' but at least float32, and the result's."""
     assert weights[0]
     wide = numeric.widened(weights[0]).dtype
-    return wide, DType.F16 if x.dtype is weights[0].dtype is DType.F16 else wide
+    return wide, x.dtype if x.dtype is weights[0].dtype and x.dtype.is_narrow_float else wide
 
 
 def _in_one_type(x: Value, weights: Matrices, state: State) -> tuple[Value, Weights, State]:
