@@ -4,7 +4,7 @@ from typing import Literal
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common.arrays import boxes, numeric, pictures, sliding, warping
+from gradloom.frontends.common.arrays import boxes, imaging, numeric, sliding, warping
 from gradloom.frontends.common.arrays.argument_types import Integers
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore._api.spellings import expose
@@ -113,16 +113,16 @@ expose(
         max_output_size_per_class, max_total_size, iou_threshold, score_threshold)""",
 )
 
-expose(pictures.rgb_to_hsv, ops="RGBToHSV()(images)")
-expose(pictures.hsv_to_rgb, ops="HSVToRGB()(x)")
-expose(pictures.adjust_hue, ops="AdjustHue()(image, delta)")
-expose(pictures.adjust_saturation, ops="AdjustSaturation()(image, scale)")
-expose(pictures.image_gradients, nn="ImageGradients()(images)")
-expose(pictures.central_crop, nn="CentralCrop(central_fraction)(image)")
-expose(pictures.peak_signal_to_noise, nn="PSNR(max_val=1.0)(img1, img2)")
+expose(imaging.rgb_to_hsv, ops="RGBToHSV()(images)")
+expose(imaging.hsv_to_rgb, ops="HSVToRGB()(x)")
+expose(imaging.adjust_hue, ops="AdjustHue()(image, delta)")
+expose(imaging.adjust_saturation, ops="AdjustSaturation()(image, scale)")
+expose(imaging.image_gradients, nn="ImageGradients()(images)")
+expose(imaging.central_crop, nn="CentralCrop(central_fraction)(image)")
+expose(imaging.peak_signal_to_noise, nn="PSNR(max_val=1.0)(img1, img2)")
 _FILTER = "filter_size=11, filter_sigma=1.5, k1=0.01, k2=0.03)(img1, img2)"
-expose(pictures.structural_similarity, nn=f"SSIM(max_val=1.0, {_FILTER}")
+expose(imaging.structural_similarity, nn=f"SSIM(max_val=1.0, {_FILTER}")
 expose(
-    pictures.multiscale_similarity,
+    imaging.multiscale_similarity,
     nn=f"MSSSIM(max_val=1.0, power_factors=(0.0448, 0.2856, 0.3001, 0.2363, 0.1333), {_FILTER}",
 )
