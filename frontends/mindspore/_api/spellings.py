@@ -45,6 +45,10 @@ class Spelling(NamedTuple):
     def is_class(self) -> bool:
         return self.name[0].isupper() and ")(" in self.text.partition("->")[0]
 
+    @property
+    def is_loss(self) -> bool:
+        return "reduction" in self.text or "Loss" in self.name or "CrossEntropy" in self.name
+
 
 SPELLINGS: dict[str, dict[str, list[Spelling]]] = {name: {} for name in NAMESPACES.values()}
 """By namespace and name, the overloads in the order in which they are tried."""

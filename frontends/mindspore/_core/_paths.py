@@ -4,7 +4,7 @@ FRONTEND = "gradloom.frontends.mindspore"
 
 _GROUPS = {
     "_hints": "_extends _extends.utils ops._primitive_cache",
-    "common.api": "common.lazy_inline common.recompute graph.lazy_inline",
+    "common.api": "common.lazy_inline common.recompute",
     "compression.common": "compression.common.constant",
     "compression.quant.qat": "compression.quant.quantizer",
     "compression.quant.quant_utils": "train.quant.quant_utils",

@@ -63,8 +63,8 @@ def layer_class(namespace: str, name: str) -> type[Cell]:
     if namespace == "nn" and name in _HELD:
         members["_primitive_name"], members["_primitive_class"] = _HELD[name]
         return type(name, (_RowActivation,), members)
-    if "reduction" in bound.names:
+    if spellings[0].is_loss:
         kinds = get_args(spellings[0].meaning.__annotations__.get("reduction"))
         members["_reductions"] = kinds or LossBase._reductions
-    is_loss = "reduction" in bound.names or name.endswith("Loss")
-    return type(name, (_RowLoss if is_loss else _RowLayer,), members)
+        return type(name, (_RowLoss,), members)
+    return type(name, (_RowLayer,), members)

@@ -74,7 +74,7 @@ def test_the_release_decides_only_where_both_take_the_call(bound, monkeypatch, r
     ("call", "message"),
     [
         (lambda f: f(X, colour=1), "f: got an unexpected keyword argument 'colour'"),
-        (lambda f: f(X, dim=1, axis=1), "f: got an unexpected keyword argument 'axis'"),
+        (lambda f: f(X, dim=1, axis=1), "f: one argument is given twice among dim, axis"),
         (lambda f: f([1.0]), "f needs a tensor, not list"),
         (lambda f: f(), "f: missing a required argument: 'input'"),
     ],

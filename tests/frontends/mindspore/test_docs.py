@@ -67,7 +67,7 @@ def section_of(namespace, spelling):
     if namespace == "ops":
         return "ops.operations" if spelling.is_class else "ops, ops.functional and ops.composite"
     if namespace == "nn":
-        return "nn: losses" if "reduction" in spelling.text else "nn: layers"
+        return "nn: losses" if spelling.is_loss else "nn: layers"
     return namespace
 
 
@@ -79,6 +79,7 @@ def current_page():
     for namespace, rows in SPELLINGS.items():
         for name, (first, *_) in rows.items():
             lists.setdefault(section_of(namespace, first), set()).add(name)
+    lists["nn: losses"].add("LossBase")
     lists["Tensor"] = set(dir(Tensor))
     lists["Parameter, besides"] = set(dir(Parameter)) - lists["Tensor"]
     lists["Cell"] = set(dir(nn.Cell))

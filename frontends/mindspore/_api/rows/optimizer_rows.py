@@ -7,7 +7,7 @@ from typing import Any
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common.arrays import indexing, numeric
+from gradloom.frontends.common.arrays import numeric
 from gradloom.frontends.common.arrays.numeric import Operand
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.training import update_rules as rules
@@ -34,7 +34,8 @@ def _step(updates: int, spellings: str) -> Callable[[Callable[..., _Step]], None
             given = dict(zip(inspect.signature(rule).parameters, args, strict=True))
             weight, *_ = held = args[:updates]
             if indices is not None:
-                places = indexing.strict_positions(indices, weight.shape[0], "a sparse update")
+                # `EmbeddingLookup` takes an index past its table, so its gradient may hold one.
+                places = numeric.positions_of(indices)
                 given["grad"] = ops.ScatterAdd(weight.shape[0])(given["grad"], places)
             if any(x.shape != weight.shape for x in (*held, given["grad"])):
                 raise bad_value(f"the gradient and the accumulators must be like {weight.type}")

@@ -95,7 +95,9 @@ expose(
         randn(*size, dtype=None, seed=None) -> dtype=dtype or float32;
         randn_like(input, seed=None, *, dtype=None) -> {_FLOATS_LIKE};
         normal(shape, mean, stddev, seed=None)""",
-    mint=f"""randn(*size, generator=None, dtype=None, device=None) -> dtype=dtype or float32;
+    mint=f"""randn(*size: int | tuple | Tensor, generator=None, dtype=None, device=None)
+            -> dtype=dtype or float32;
+        also: randn(size: tuple, dtype: Type);
         randn_like(input, *, dtype=None, device=None) -> {_FLOATS_LIKE};
         normal(mean=0.0, std=1.0, size=None, generator=None)
             -> shape=() if size is None else size, dtype=None""",
