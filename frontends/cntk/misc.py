@@ -10,7 +10,7 @@ from gradloom.frontends.cntk._graph.nodes import FunctionNode, nested_nodes
 from gradloom.frontends.cntk._graph.rules.looping_rules import stack_of
 from gradloom.frontends.cntk.ops.functions import Function
 from gradloom.frontends.cntk.variables import Constant, Parameter, Variable
-from gradloom.frontends.common.arrays import packed_weights
+from gradloom.frontends.common.arrays.networks import packed_weights
 from gradloom.frontends.common.script.location import bad_value, unsupported
 
 _ACTIVATIONS = {"lstm": ops.tanh, "rnnTanh": ops.tanh, "rnnReLU": ops.relu}

@@ -8,7 +8,7 @@ from gradloom.compiler.ir import Shape
 from gradloom.frontends.cntk._graph.nodes import FunctionNode
 from gradloom.frontends.cntk._graph.rules import looping_rules
 from gradloom.frontends.cntk.variables import UNKNOWN, Variable, _Stored
-from gradloom.frontends.common.arrays import packed_weights
+from gradloom.frontends.common.arrays.networks import packed_weights
 from gradloom.frontends.common.script.location import bad_value
 
 

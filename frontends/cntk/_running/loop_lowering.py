@@ -19,7 +19,7 @@ from gradloom.frontends.cntk._running.dataflow import origin, read_by
 from gradloom.frontends.cntk._running.lanes import Lanes
 from gradloom.frontends.cntk._running.node_errors import refuse
 from gradloom.frontends.cntk.variables import Variable
-from gradloom.frontends.common.arrays.randomness import RandomStream
+from gradloom.frontends.common.arrays.basics.randomness import RandomStream
 from gradloom.frontends.common.script.location import bad_value, unsupported
 from gradloom.frontends.common.tracing.gradients import tracing_frame
 

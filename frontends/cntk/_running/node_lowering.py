@@ -20,7 +20,7 @@ from gradloom.frontends.cntk._running.quantized_blocks import lower_block
 from gradloom.frontends.cntk._running.sparse_lowering import SparseValues
 from gradloom.frontends.cntk._running.traced_sequences import TracedSequences
 from gradloom.frontends.cntk.variables import Variable, _Stored
-from gradloom.frontends.common.arrays.randomness import RandomStream
+from gradloom.frontends.common.arrays.basics.randomness import RandomStream
 from gradloom.frontends.common.script.location import bad_usage, bad_value
 from gradloom.frontends.common.tracing.gradients import tracing_frame
 from gradloom.frontends.common.tracing.trace import read_state, write_state

@@ -18,7 +18,7 @@ from gradloom.frontends.cntk._running.runner import Runner
 from gradloom.frontends.cntk.learners.rules import LearnerPosition, Rule
 from gradloom.frontends.cntk.learners.schedules import IGNORE, Schedule, whole_number
 from gradloom.frontends.cntk.variables import Parameter, Variable, _as_array
-from gradloom.frontends.common.arrays.randomness import RandomStream
+from gradloom.frontends.common.arrays.basics.randomness import RandomStream
 from gradloom.frontends.common.script.location import at_script, bad_type, bad_value
 from gradloom.frontends.common.tracing.trace import read_state, write_state
 from gradloom.runtime import State

@@ -31,7 +31,7 @@ from gradloom.frontends.cntk.train.distributed import DistributedLearner
 from gradloom.frontends.cntk.train.session_config import DataUnit
 from gradloom.frontends.cntk.train.step_strategies import AnyLearner, strategy_for
 from gradloom.frontends.cntk.variables import Variable
-from gradloom.frontends.common.arrays.randomness import RandomStream
+from gradloom.frontends.common.arrays.basics.randomness import RandomStream
 from gradloom.frontends.common.script.location import (
     bad_type,
     bad_usage,

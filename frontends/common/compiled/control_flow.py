@@ -14,7 +14,7 @@ import numpy as np
 from gradloom.compiler import ops
 from gradloom.compiler.errors import GradloomError
 from gradloom.compiler.ir import DType, Graph, TensorType, Value
-from gradloom.frontends.common.arrays.numeric import as_value, promoted_type
+from gradloom.frontends.common.arrays.basics.numeric import as_value, promoted_type
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import BaseTensor, is_plain_tensor, is_tensor

@@ -2,8 +2,8 @@
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common.arrays import numeric
-from gradloom.frontends.common.arrays.numeric import Operand
+from gradloom.frontends.common.arrays.basics import numeric
+from gradloom.frontends.common.arrays.basics.numeric import Operand
 
 
 def moving_average(average: Value, sample: Value, decay: Operand) -> Value:

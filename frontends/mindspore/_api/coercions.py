@@ -8,8 +8,8 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal
 
 from gradloom.compiler.ir import DType, Value
-from gradloom.frontends.common.arrays import join_split
-from gradloom.frontends.common.arrays.argument_types import Values
+from gradloom.frontends.common.arrays.basics.argument_types import Values
+from gradloom.frontends.common.arrays.shapes import join_split
 from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.frontends.common.tracing.executables import contents
 from gradloom.frontends.mindspore._api.spellings import Meaning

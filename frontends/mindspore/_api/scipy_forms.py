@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value
-from gradloom.frontends.common.arrays import numeric
+from gradloom.frontends.common.arrays.basics import numeric
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore._api.spellings import Meaning, expose
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Node, Value
-from gradloom.frontends.common.arrays import numeric
+from gradloom.frontends.common.arrays.basics import numeric
 from gradloom.frontends.common.compiled.ast_transform import traceable
 from gradloom.frontends.common.compiled.control_flow import refuse_under_condition
 from gradloom.frontends.common.compiled.gradient_rules import apply_rule

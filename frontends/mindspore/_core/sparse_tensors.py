@@ -6,7 +6,7 @@ import copy
 from typing import Any, ClassVar, Self, TypeVar
 
 from gradloom.compiler.ir import Shape
-from gradloom.frontends.common.arrays import scattering, sparse_arrays
+from gradloom.frontends.common.arrays.selection import scattering, sparse_arrays
 from gradloom.frontends.common.script.location import bad_type, bad_value, missing_name
 from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.mindspore._core import element_types as mstype

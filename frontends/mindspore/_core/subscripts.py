@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gradloom.compiler.ir import Value, dims
-from gradloom.frontends.common.arrays import indexing
+from gradloom.frontends.common.arrays.basics import indexing
 from gradloom.frontends.common.tracing.base_tensor import BaseTensor
 from gradloom.frontends.common.tracing.extents import for_compiler
 from gradloom.frontends.common.tracing.known import Known, unshared

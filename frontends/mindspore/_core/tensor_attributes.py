@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from gradloom.compiler.ir import Array, Shape, dims
-from gradloom.frontends.common.arrays.numeric import axis_of
+from gradloom.frontends.common.arrays.basics.numeric import axis_of
 from gradloom.frontends.common.tracing.base_tensor import BaseTensor
 from gradloom.frontends.common.tracing.extents import ScriptExtent, for_script
 from gradloom.frontends.common.tracing.trace import current_frame

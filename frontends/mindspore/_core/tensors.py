@@ -13,7 +13,7 @@ from gradloom.compiler import ops
 from gradloom.compiler.errors import notice
 from gradloom.compiler.ir import Array, DType, Op, Shape, TensorType, Value
 from gradloom.compiler.ir.types import kind_of
-from gradloom.frontends.common.arrays import numeric
+from gradloom.frontends.common.arrays.basics import numeric
 from gradloom.frontends.common.script.location import (
     at_script,
     bad_type,

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gradloom.compiler import ops
-from gradloom.frontends.common.arrays import numeric
+from gradloom.frontends.common.arrays.basics import numeric
 from gradloom.frontends.common.tracing.base_tensor import BaseTensor
 from gradloom.frontends.common.tracing.counts import adopted
 from gradloom.frontends.common.tracing.extents import for_compiler

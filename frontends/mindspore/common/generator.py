@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from gradloom.frontends.common.arrays.randomness import RandomStream
+from gradloom.frontends.common.arrays.basics.randomness import RandomStream
 from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.frontends.common.tracing.trace import current_frame
 from gradloom.frontends.mindspore._core import checks

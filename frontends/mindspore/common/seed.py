@@ -5,7 +5,7 @@ import secrets
 
 import numpy as np
 
-from gradloom.frontends.common.arrays.randomness import RandomStream
+from gradloom.frontends.common.arrays.basics.randomness import RandomStream
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.common.generator import Generator, default_generator

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gradloom.frontends.common.arrays import packed_weights, recurrence
+from gradloom.frontends.common.arrays.networks import packed_weights, recurrence
 from gradloom.frontends.common.script.location import bad_usage
 from gradloom.frontends.mindspore._api.rows import recurrent_rows
 from gradloom.frontends.mindspore._core.parameters import Parameter

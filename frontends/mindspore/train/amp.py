@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.frontends.common.arrays import predicates
+from gradloom.frontends.common.arrays.elementwise import predicates
 from gradloom.frontends.common.script.location import bad_usage
 from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import is_tensor

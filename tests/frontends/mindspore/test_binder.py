@@ -9,7 +9,7 @@ from mindspore import Tensor, mint, ops
 
 from gradloom.compiler.errors import UnsupportedError
 from gradloom.compiler.ir import DType, Value
-from gradloom.frontends.common.arrays.argument_types import Integers
+from gradloom.frontends.common.arrays.basics.argument_types import Integers
 from gradloom.frontends.mindspore._api import binder, spellings
 from gradloom.frontends.mindspore._api.overloads import RowError
 

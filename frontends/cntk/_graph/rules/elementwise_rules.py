@@ -6,7 +6,7 @@ from typing import Any
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value
 from gradloom.frontends.cntk._graph.rules.registry import RULES, Context, aligned, rule
-from gradloom.frontends.common.arrays import logarithms, trigonometry
+from gradloom.frontends.common.arrays.elementwise import logarithms, trigonometry
 
 _LOG_OF_NOTHING, _TINY = -85.1, 1e-37
 

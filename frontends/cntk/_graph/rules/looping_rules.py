@@ -8,7 +8,9 @@ from gradloom.compiler.ops.type_rules import require
 from gradloom.frontends.cntk._graph.nodes import FunctionNode
 from gradloom.frontends.cntk._graph.rules.registry import Context, rule, unbatched
 from gradloom.frontends.cntk._graph.rules.sequence_steps import SequenceSteps
-from gradloom.frontends.common.arrays import ctc, edit_distance, numeric, packed_weights, recurrence
+from gradloom.frontends.common.arrays.basics import numeric
+from gradloom.frontends.common.arrays.losses import ctc, edit_distance
+from gradloom.frontends.common.arrays.networks import packed_weights, recurrence
 from gradloom.frontends.common.script.location import bad_usage
 
 CELLS = {

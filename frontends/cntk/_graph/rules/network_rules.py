@@ -7,7 +7,7 @@ from gradloom.compiler.ir import DType, Value
 from gradloom.compiler.ops.type_rules import require
 from gradloom.frontends.cntk._graph.rules.registry import Context, rule, unbatched
 from gradloom.frontends.cntk.initializer import _next_generator
-from gradloom.frontends.common.arrays.randomness import RandomStream
+from gradloom.frontends.common.arrays.basics.randomness import RandomStream
 from gradloom.runtime.system.job import current_job
 
 

@@ -15,7 +15,7 @@ from gradloom.frontends.cntk._graph.nodes import FunctionNode
 from gradloom.frontends.cntk._graph.rules.sequence_steps import SequenceSteps
 from gradloom.frontends.cntk.axis import Axis
 from gradloom.frontends.cntk.variables import Variable
-from gradloom.frontends.common.arrays.randomness import RandomStream
+from gradloom.frontends.common.arrays.basics.randomness import RandomStream
 
 RULES: dict[str, Callable[..., Any]] = {}
 """Each gives a value, or a list of them."""

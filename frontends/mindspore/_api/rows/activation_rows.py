@@ -1,8 +1,8 @@
 """Activations, and softmax and its kin."""
 
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common.arrays import nonlinearities
-from gradloom.frontends.common.arrays.numeric import Operand
+from gradloom.frontends.common.arrays.basics.numeric import Operand
+from gradloom.frontends.common.arrays.networks import nonlinearities
 from gradloom.frontends.mindspore._api.spellings import expose
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore.common.seed import _stream_for

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from gradloom.frontends.common.arrays import numeric
-from gradloom.frontends.common.arrays.argument_types import Integers
+from gradloom.frontends.common.arrays.basics import numeric
+from gradloom.frontends.common.arrays.basics.argument_types import Integers
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore._api.coercions import numpy_array
 from gradloom.frontends.mindspore._api.spellings import expose, on_tensors

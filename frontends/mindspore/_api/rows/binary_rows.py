@@ -1,8 +1,9 @@
 """Elementwise arithmetic on two or more operands."""
 
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common.arrays import binary_math, numeric
-from gradloom.frontends.common.arrays.numeric import Operand
+from gradloom.frontends.common.arrays.basics import numeric
+from gradloom.frontends.common.arrays.basics.numeric import Operand
+from gradloom.frontends.common.arrays.elementwise import binary_math
 from gradloom.frontends.mindspore._api.regular_forms import binary
 from gradloom.frontends.mindspore._api.spellings import expose
 from gradloom.frontends.mindspore._core import release

@@ -4,8 +4,9 @@ from typing import Any
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value
-from gradloom.frontends.common.arrays import choices, numeric
-from gradloom.frontends.common.arrays.numeric import Operand
+from gradloom.frontends.common.arrays.basics import numeric
+from gradloom.frontends.common.arrays.basics.numeric import Operand
+from gradloom.frontends.common.arrays.elementwise import choices
 from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import is_tensor
 from gradloom.frontends.mindspore._api.coercions import numpy_array

@@ -2,8 +2,9 @@
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common.arrays import complex_parts, numeric
-from gradloom.frontends.common.arrays.argument_types import Integers
+from gradloom.frontends.common.arrays.basics import numeric
+from gradloom.frontends.common.arrays.basics.argument_types import Integers
+from gradloom.frontends.common.arrays.elementwise import complex_parts
 from gradloom.frontends.mindspore._api.spellings import expose, on_tensors
 from gradloom.frontends.mindspore._core.tensors import Tensor
 

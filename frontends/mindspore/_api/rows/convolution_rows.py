@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
 from gradloom.compiler.ops.type_rules import replaced
-from gradloom.frontends.common.arrays import convolving, sliding
-from gradloom.frontends.common.arrays.argument_types import Integers
-from gradloom.frontends.common.arrays.sliding import DataFormat, PadMode, PerAxis, Sliding
+from gradloom.frontends.common.arrays.basics.argument_types import Integers
+from gradloom.frontends.common.arrays.spatial import convolving, sliding
+from gradloom.frontends.common.arrays.spatial.sliding import DataFormat, PadMode, PerAxis, Sliding
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore._api.rows._variants import variant
 from gradloom.frontends.mindspore._api.spellings import expose

@@ -5,8 +5,9 @@ from typing import Any
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value
-from gradloom.frontends.common.arrays import distinct, histograms, numeric, searching
-from gradloom.frontends.common.arrays.numeric import Operand
+from gradloom.frontends.common.arrays.basics import numeric
+from gradloom.frontends.common.arrays.basics.numeric import Operand
+from gradloom.frontends.common.arrays.statistics import distinct, histograms, searching
 from gradloom.frontends.common.script.location import bad_value, unsupported
 from gradloom.frontends.mindspore._api.coercions import numpy_array
 from gradloom.frontends.mindspore._api.overloads import position_type

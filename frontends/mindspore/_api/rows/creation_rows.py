@@ -1,6 +1,7 @@
 """Fills, ranges, identity matrices and window functions."""
 
-from gradloom.frontends.common.arrays import creation, window_functions
+from gradloom.frontends.common.arrays.algebra import window_functions
+from gradloom.frontends.common.arrays.shapes import creation
 from gradloom.frontends.mindspore._api.spellings import expose
 
 expose(

@@ -1,6 +1,6 @@
 """Running sums, products and extremes, and the differences that undo a running sum."""
 
-from gradloom.frontends.common.arrays import cumulative, differences
+from gradloom.frontends.common.arrays.statistics import cumulative, differences
 from gradloom.frontends.mindspore._api.spellings import expose
 
 expose(

@@ -1,6 +1,6 @@
 """Diagonals, triangles and bands."""
 
-from gradloom.frontends.common.arrays import diagonals
+from gradloom.frontends.common.arrays.shapes import diagonals
 from gradloom.frontends.mindspore._api.spellings import expose
 
 for _name, _upper in (("tril", False), ("triu", True)):

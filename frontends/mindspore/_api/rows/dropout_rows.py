@@ -2,9 +2,10 @@
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common.arrays import dropping, numeric
-from gradloom.frontends.common.arrays.argument_types import Extents
-from gradloom.frontends.common.arrays.numeric import Operand
+from gradloom.frontends.common.arrays.basics import numeric
+from gradloom.frontends.common.arrays.basics.argument_types import Extents
+from gradloom.frontends.common.arrays.basics.numeric import Operand
+from gradloom.frontends.common.arrays.networks import dropping
 from gradloom.frontends.mindspore._api.spellings import expose
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore.common.seed import _stream_for

@@ -2,7 +2,8 @@
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value
-from gradloom.frontends.common.arrays import factorizations, linear_systems, numeric
+from gradloom.frontends.common.arrays.algebra import factorizations, linear_systems
+from gradloom.frontends.common.arrays.basics import numeric
 from gradloom.frontends.mindspore._api.scipy_forms import (
     as_scipy_matrix,
     for_vectors_too,

@@ -4,7 +4,7 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value
-from gradloom.frontends.common.arrays import predicates
+from gradloom.frontends.common.arrays.elementwise import predicates
 from gradloom.frontends.common.tracing.known import Known
 from gradloom.frontends.common.tracing.trace import current_frame
 from gradloom.frontends.mindspore._api.spellings import expose, on_tensors

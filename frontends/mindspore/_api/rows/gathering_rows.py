@@ -4,9 +4,10 @@ from typing import Any
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value
-from gradloom.frontends.common.arrays import embeddings, gathering, indexing, masking, numeric
-from gradloom.frontends.common.arrays.argument_types import Integers
-from gradloom.frontends.common.arrays.gathering import Indices, Mode, Order
+from gradloom.frontends.common.arrays.basics import indexing, numeric
+from gradloom.frontends.common.arrays.basics.argument_types import Integers
+from gradloom.frontends.common.arrays.selection import embeddings, gathering, masking
+from gradloom.frontends.common.arrays.selection.gathering import Indices, Mode, Order
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore._api.coercions import numpy_array
 from gradloom.frontends.mindspore._api.spellings import expose, on_tensors

@@ -4,8 +4,9 @@ from typing import Literal
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common.arrays import boxes, imaging, numeric, sliding, warping
-from gradloom.frontends.common.arrays.argument_types import Integers
+from gradloom.frontends.common.arrays.basics import numeric
+from gradloom.frontends.common.arrays.basics.argument_types import Integers
+from gradloom.frontends.common.arrays.spatial import boxes, imaging, sliding, warping
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore._api.spellings import expose
 from gradloom.frontends.mindspore.common.seed import _stream_for

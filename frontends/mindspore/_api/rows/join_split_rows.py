@@ -3,7 +3,7 @@
 from typing import Any
 
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common.arrays import join_split
+from gradloom.frontends.common.arrays.shapes import join_split
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore._api.spellings import expose
 from gradloom.frontends.mindspore._core import checks, release

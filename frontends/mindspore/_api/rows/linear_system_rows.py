@@ -4,7 +4,8 @@ from typing import Literal
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common.arrays import linear_systems, matrix_norms, numeric
+from gradloom.frontends.common.arrays.algebra import linear_systems, matrix_norms
+from gradloom.frontends.common.arrays.basics import numeric
 from gradloom.frontends.mindspore._api.scipy_forms import (
     as_scipy_matrix,
     for_vectors_too,

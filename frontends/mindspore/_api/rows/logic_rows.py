@@ -1,6 +1,7 @@
 """Comparisons, logic and operations on bits."""
 
-from gradloom.frontends.common.arrays import bit_operations, numeric, predicates
+from gradloom.frontends.common.arrays.basics import numeric
+from gradloom.frontends.common.arrays.elementwise import bit_operations, predicates
 from gradloom.frontends.mindspore._api.regular_forms import binary, unary
 from gradloom.frontends.mindspore._api.spellings import expose
 

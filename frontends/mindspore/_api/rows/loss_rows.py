@@ -2,9 +2,10 @@
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common.arrays import class_losses, margin_losses, numeric, pointwise_losses
-from gradloom.frontends.common.arrays.nonlinearities import softmax
-from gradloom.frontends.common.arrays.pointwise_losses import Reduction
+from gradloom.frontends.common.arrays.basics import numeric
+from gradloom.frontends.common.arrays.losses import class_losses, margin_losses, pointwise_losses
+from gradloom.frontends.common.arrays.losses.pointwise_losses import Reduction
+from gradloom.frontends.common.arrays.networks.nonlinearities import softmax
 from gradloom.frontends.mindspore._api.spellings import expose
 
 

@@ -1,6 +1,6 @@
 """Variances, weighted means and covariances."""
 
-from gradloom.frontends.common.arrays import moments
+from gradloom.frontends.common.arrays.statistics import moments
 from gradloom.frontends.mindspore._api.spellings import expose
 
 _OLDER = "axis=None, ddof=0, keepdims=False)"

@@ -5,8 +5,10 @@ from typing import Any
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value
-from gradloom.frontends.common.arrays import matrix_norms, norms, numeric
-from gradloom.frontends.common.arrays.argument_types import Integers
+from gradloom.frontends.common.arrays.algebra import matrix_norms
+from gradloom.frontends.common.arrays.basics import numeric
+from gradloom.frontends.common.arrays.basics.argument_types import Integers
+from gradloom.frontends.common.arrays.statistics import norms
 from gradloom.frontends.common.script.location import bad_type
 from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import is_tensor

@@ -4,8 +4,9 @@ import math
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common.arrays import numeric, standardizing
-from gradloom.frontends.common.arrays.sliding import DataFormat
+from gradloom.frontends.common.arrays.basics import numeric
+from gradloom.frontends.common.arrays.spatial import standardizing
+from gradloom.frontends.common.arrays.spatial.sliding import DataFormat
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore._api.spellings import expose, on_tensors
 from gradloom.frontends.mindspore._core.tensors import Tensor, operation

@@ -7,8 +7,8 @@ from typing import Any
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common.arrays import numeric
-from gradloom.frontends.common.arrays.numeric import Operand
+from gradloom.frontends.common.arrays.basics import numeric
+from gradloom.frontends.common.arrays.basics.numeric import Operand
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.training import update_rules as rules
 from gradloom.frontends.mindspore._api.spellings import expose

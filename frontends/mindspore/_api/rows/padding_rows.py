@@ -3,9 +3,9 @@
 from typing import Any
 
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common.arrays import padding
-from gradloom.frontends.common.arrays.argument_types import Integers
-from gradloom.frontends.common.arrays.numeric import Operand
+from gradloom.frontends.common.arrays.basics.argument_types import Integers
+from gradloom.frontends.common.arrays.basics.numeric import Operand
+from gradloom.frontends.common.arrays.shapes import padding
 from gradloom.frontends.mindspore._api.spellings import expose
 from gradloom.frontends.mindspore._core import checks
 

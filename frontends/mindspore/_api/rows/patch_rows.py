@@ -1,6 +1,6 @@
 """Unfolding images into windows, and folding them back."""
 
-from gradloom.frontends.common.arrays import patches
+from gradloom.frontends.common.arrays.spatial import patches
 from gradloom.frontends.mindspore._api.rows._variants import variant
 from gradloom.frontends.mindspore._api.spellings import expose
 

@@ -1,6 +1,6 @@
 """Polynomials, and convolutions of vectors."""
 
-from gradloom.frontends.common.arrays import polynomials
+from gradloom.frontends.common.arrays.algebra import polynomials
 from gradloom.frontends.mindspore._api.spellings import expose
 
 expose(polynomials.convolve, numpy="convolve(a, v, mode='full'); polymul(a1, a2)")

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from gradloom.compiler.ir import Shape, Value
-from gradloom.frontends.common.arrays import fractional, resampling, sliding, subsampling
-from gradloom.frontends.common.arrays.sliding import PerAxis
+from gradloom.frontends.common.arrays.spatial import fractional, resampling, sliding, subsampling
+from gradloom.frontends.common.arrays.spatial.sliding import PerAxis
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing.known import Known
 from gradloom.frontends.mindspore._api.rows._variants import variant

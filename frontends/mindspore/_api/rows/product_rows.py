@@ -4,7 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common.arrays import contraction, numeric, products
+from gradloom.frontends.common.arrays.algebra import contraction, products
+from gradloom.frontends.common.arrays.basics import numeric
 from gradloom.frontends.common.script.location import bad_type
 from gradloom.frontends.mindspore._api.spellings import expose
 

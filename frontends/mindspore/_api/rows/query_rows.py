@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gradloom.compiler.ir import DType, TensorType, Value
-from gradloom.frontends.common.arrays import numeric
+from gradloom.frontends.common.arrays.basics import numeric
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore._api.coercions import numpy_array, numpy_type
 from gradloom.frontends.mindspore._api.spellings import expose, on_tensors

@@ -6,9 +6,9 @@ from typing import Any
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value
-from gradloom.frontends.common.arrays import distributions, random_choices
-from gradloom.frontends.common.arrays.argument_types import Extents
-from gradloom.frontends.common.arrays.randomness import RandomStream
+from gradloom.frontends.common.arrays.basics.argument_types import Extents
+from gradloom.frontends.common.arrays.basics.randomness import RandomStream
+from gradloom.frontends.common.arrays.sampling import distributions, random_choices
 from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.frontends.mindspore._api.spellings import Meaning, expose
 from gradloom.frontends.mindspore._core import checks

@@ -6,7 +6,8 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common.arrays import numeric, rearranging
+from gradloom.frontends.common.arrays.basics import numeric
+from gradloom.frontends.common.arrays.shapes import rearranging
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing.known import Known
 from gradloom.frontends.mindspore._api.spellings import expose

@@ -5,8 +5,9 @@ from typing import Any, Literal
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common.arrays import numeric, packed_weights, recurrence
-from gradloom.frontends.common.arrays import recurrent_stacks as stacks
+from gradloom.frontends.common.arrays.basics import numeric
+from gradloom.frontends.common.arrays.networks import packed_weights, recurrence
+from gradloom.frontends.common.arrays.networks import recurrent_stacks as stacks
 from gradloom.frontends.common.script.location import bad_value, unsupported
 from gradloom.frontends.mindspore._api.spellings import compiled, expose
 from gradloom.frontends.mindspore._core import checks, run_context

@@ -4,9 +4,10 @@ from typing import Any
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value
-from gradloom.frontends.common.arrays import moments, numeric, reductions
-from gradloom.frontends.common.arrays.argument_types import Integers
-from gradloom.frontends.common.arrays.numeric import Operand
+from gradloom.frontends.common.arrays.basics import numeric
+from gradloom.frontends.common.arrays.basics.argument_types import Integers
+from gradloom.frontends.common.arrays.basics.numeric import Operand
+from gradloom.frontends.common.arrays.statistics import moments, reductions
 from gradloom.frontends.mindspore._api.spellings import expose
 from gradloom.frontends.mindspore._core import release
 

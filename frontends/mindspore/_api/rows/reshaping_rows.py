@@ -4,8 +4,9 @@ from typing import Any
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common.arrays import numeric, reshaping
-from gradloom.frontends.common.arrays.argument_types import Values
+from gradloom.frontends.common.arrays.basics import numeric
+from gradloom.frontends.common.arrays.basics.argument_types import Values
+from gradloom.frontends.common.arrays.shapes import reshaping
 from gradloom.frontends.mindspore._api.spellings import expose
 from gradloom.frontends.mindspore._core import checks, release
 

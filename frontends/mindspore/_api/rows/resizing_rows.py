@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Literal
 
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common.arrays import resampling, sliding
-from gradloom.frontends.common.arrays.argument_types import Integers
-from gradloom.frontends.common.arrays.resampling import Alignment, Factors, Mode
+from gradloom.frontends.common.arrays.basics.argument_types import Integers
+from gradloom.frontends.common.arrays.spatial import resampling, sliding
+from gradloom.frontends.common.arrays.spatial.resampling import Alignment, Factors, Mode
 from gradloom.frontends.mindspore._api.rows._variants import variant
 from gradloom.frontends.mindspore._api.spellings import expose
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 from gradloom.compiler import ops
-from gradloom.frontends.common.arrays import scattering, segments
+from gradloom.frontends.common.arrays.selection import scattering, segments
 from gradloom.frontends.common.script.location import bad_type
 from gradloom.frontends.mindspore._api.spellings import expose, on_tensors
 from gradloom.frontends.mindspore._core.tensors import Tensor, operation

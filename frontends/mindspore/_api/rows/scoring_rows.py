@@ -4,8 +4,9 @@ import math
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Shape, Value
-from gradloom.frontends.common.arrays import edit_distance, indexing, numeric
-from gradloom.frontends.common.arrays.argument_types import Integers
+from gradloom.frontends.common.arrays.basics import indexing, numeric
+from gradloom.frontends.common.arrays.basics.argument_types import Integers
+from gradloom.frontends.common.arrays.losses import edit_distance
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore._api.spellings import compiled, expose
 from gradloom.frontends.mindspore._core import checks

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from typing import Literal
 
 from gradloom.compiler.ir import DType, Value
-from gradloom.frontends.common.arrays import numeric, order_statistics, searching
-from gradloom.frontends.common.arrays.numeric import Operand
+from gradloom.frontends.common.arrays.basics import numeric
+from gradloom.frontends.common.arrays.basics.numeric import Operand
+from gradloom.frontends.common.arrays.statistics import order_statistics, searching
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore._api.coercions import numpy_array
 from gradloom.frontends.mindspore._api.spellings import expose

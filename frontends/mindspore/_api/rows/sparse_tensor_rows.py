@@ -4,9 +4,9 @@ from typing import Any
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common.arrays import sparse_arrays
-from gradloom.frontends.common.arrays.argument_types import Extents
-from gradloom.frontends.common.arrays.numeric import axis_of
+from gradloom.frontends.common.arrays.basics.argument_types import Extents
+from gradloom.frontends.common.arrays.basics.numeric import axis_of
+from gradloom.frontends.common.arrays.selection import sparse_arrays
 from gradloom.frontends.common.script.location import bad_type
 from gradloom.frontends.mindspore._api.forwarding import forwarder
 from gradloom.frontends.mindspore._api.overloads import overload_of

@@ -1,6 +1,6 @@
 """Special functions, and the others that NumPy computes element by element."""
 
-from gradloom.frontends.common.arrays import special_math
+from gradloom.frontends.common.arrays.elementwise import special_math
 from gradloom.frontends.mindspore._api.regular_forms import binary, unary
 from gradloom.frontends.mindspore._api.spellings import expose
 

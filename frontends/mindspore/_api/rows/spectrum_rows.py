@@ -2,8 +2,8 @@
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common.arrays import spectra
-from gradloom.frontends.common.arrays.argument_types import Extents
+from gradloom.frontends.common.arrays.algebra import spectra
+from gradloom.frontends.common.arrays.basics.argument_types import Extents
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore._api.spellings import Meaning, expose
 

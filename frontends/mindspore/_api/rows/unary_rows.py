@@ -1,6 +1,6 @@
 """Elementwise functions of one operand."""
 
-from gradloom.frontends.common.arrays import unary_math
+from gradloom.frontends.common.arrays.elementwise import unary_math
 from gradloom.frontends.mindspore._api.regular_forms import unary
 
 _AS_FLOAT = "(x, dtype=None) -> as_float=True"

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gradloom.frontends.common.arrays import dropping
+from gradloom.frontends.common.arrays.networks import dropping
 from gradloom.frontends.mindspore._api.forwarding import store
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core import element_types as mstype

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, get_args
 
-from gradloom.frontends.common.arrays import convolving, sliding
+from gradloom.frontends.common.arrays.spatial import convolving, sliding
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing.trace import on_host
 from gradloom.frontends.mindspore._core import checks, release

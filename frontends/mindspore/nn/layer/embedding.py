@@ -4,7 +4,9 @@ from typing import Any
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common.arrays import embeddings, indexing, norms
+from gradloom.frontends.common.arrays.basics import indexing
+from gradloom.frontends.common.arrays.selection import embeddings
+from gradloom.frontends.common.arrays.statistics import norms
 from gradloom.frontends.common.script.location import bad_value, unsupported
 from gradloom.frontends.common.tracing.trace import on_host
 from gradloom.frontends.mindspore._core import checks

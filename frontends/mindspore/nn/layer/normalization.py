@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gradloom.frontends.common.arrays import standardizing
+from gradloom.frontends.common.arrays.spatial import standardizing
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore._api.rows.normalization_rows import batch_norm, track
 from gradloom.frontends.mindspore._core import checks

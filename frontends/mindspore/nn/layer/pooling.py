@@ -2,7 +2,7 @@
 
 from typing import Any, get_args
 
-from gradloom.frontends.common.arrays import sliding, subsampling
+from gradloom.frontends.common.arrays.spatial import sliding, subsampling
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore._core.tensors import operation

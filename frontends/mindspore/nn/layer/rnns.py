@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from gradloom.frontends.common.arrays import recurrence, recurrent_stacks
+from gradloom.frontends.common.arrays.networks import recurrence, recurrent_stacks
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core.exports import publish

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from gradloom.frontends.common.arrays.numeric import axis_of
+from gradloom.frontends.common.arrays.basics.numeric import axis_of
 from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core.exports import publish

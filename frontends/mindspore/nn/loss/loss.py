@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from gradloom.frontends.common.arrays import class_losses, margin_losses, pointwise_losses
+from gradloom.frontends.common.arrays.losses import class_losses, margin_losses, pointwise_losses
 from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.frontends.mindspore._api import binder
 from gradloom.frontends.mindspore._core import checks

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.frontends.common.arrays import predicates
+from gradloom.frontends.common.arrays.elementwise import predicates
 from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.frontends.common.tracing.gradients import tracing_frame
 from gradloom.frontends.mindspore._core import checks

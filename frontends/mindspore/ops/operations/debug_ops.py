@@ -9,7 +9,7 @@ import numpy as np
 from gradloom.compiler import ops
 from gradloom.compiler.errors import notice
 from gradloom.compiler.ir import Array, TensorType, Value
-from gradloom.frontends.common.arrays import numeric
+from gradloom.frontends.common.arrays.basics import numeric
 from gradloom.frontends.common.compiled.host_calls import call_on_host
 from gradloom.frontends.common.script.location import UsageError, at_script, bad_type, bad_value
 from gradloom.frontends.mindspore._core import checks

@@ -5,8 +5,9 @@ from typing import Any
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common.arrays import convolving, grids, sliding
-from gradloom.frontends.common.arrays.sliding import Sliding
+from gradloom.frontends.common.arrays.basics import grids
+from gradloom.frontends.common.arrays.spatial import convolving, sliding
+from gradloom.frontends.common.arrays.spatial.sliding import Sliding
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core import element_types as mstype

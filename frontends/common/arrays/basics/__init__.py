@@ -1,0 +1,1 @@
+"""Type promotion, operators, subscripts and random streams, which all meanings build on."""

@@ -1,0 +1,1 @@
+"""Losses, and other measures of how far a result is from its target."""

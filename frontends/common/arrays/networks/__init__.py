@@ -1,0 +1,1 @@
+"""Activations, dropout, attention and recurrent layers."""

@@ -1,0 +1,1 @@
+"""Operations on channels over spatial axes: sequences, images and volumes."""

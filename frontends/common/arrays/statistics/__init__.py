@@ -1,0 +1,1 @@
+"""Reductions, running totals, order and counts."""
