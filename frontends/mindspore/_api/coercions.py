@@ -32,6 +32,15 @@ def numpy_array(data: Any) -> Tensor:
     return Tensor(made, narrower.get(made.dtype))
 
 
+def numpy_tensor(data: Any) -> Tensor:
+    """A tensor stays as it is."""
+    return data if isinstance(data, Tensor) else numpy_array(data)
+
+
+def numpy_value(data: Any) -> Value:
+    return data if isinstance(data, Value) else numpy_array(data)._read()
+
+
 def numpy_type(dtype: Any) -> DType:
     """There Python's own types stand for 32-bit ones too."""
     return DType.I32 if dtype is int else DType.F32 if dtype is float else mstype._element(dtype)

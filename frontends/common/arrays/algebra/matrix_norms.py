@@ -4,10 +4,10 @@ import math
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value
-from gradloom.compiler.ir.types import other_axes
 from gradloom.frontends.common.arrays.algebra import linear_systems
 from gradloom.frontends.common.arrays.basics import numeric
 from gradloom.frontends.common.arrays.basics.argument_types import Integers
+from gradloom.frontends.common.arrays.shapes import reshaping
 from gradloom.frontends.common.arrays.statistics import norms
 from gradloom.frontends.common.script.location import bad_value
 
@@ -25,11 +25,9 @@ def matrix_norm(
     axes = [numeric.axis_of(number, x.rank) for number in axis]
     if len(axes) != 2 or axes[0] == axes[1]:
         raise bad_value(f"a matrix norm needs two axes of {x.type}, not {list(axis)}")
-    x = ops.transpose(ops.cast(x, dtype or x.dtype), (*other_axes(x.rank, *axes), *axes))
+    x = reshaping.move_axes(ops.cast(x, dtype or x.dtype), axis, (-2, -1))
     norm = _of_last_axes(linear_systems.as_matrix(x), order)
-    for number in sorted(axes) if keep_dims else ():
-        norm = numeric.expand(norm, number)
-    return norm
+    return reshaping.expand_dims(norm, axis) if keep_dims else norm
 
 
 @numeric.in_float32

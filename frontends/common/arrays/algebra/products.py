@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import DType, Value, dims
-from gradloom.compiler.ops.type_rules import replaced
+from gradloom.compiler.ir import DType, Value
 from gradloom.frontends.common.arrays.algebra import contraction
 from gradloom.frontends.common.arrays.basics import numeric
 from gradloom.frontends.common.arrays.basics.argument_types import Integers
 from gradloom.frontends.common.arrays.basics.numeric import Operand
+from gradloom.frontends.common.arrays.shapes import diagonals, join_split, reshaping
 from gradloom.frontends.common.arrays.statistics import reductions
 from gradloom.frontends.common.script.location import bad_value
 
@@ -97,7 +97,7 @@ def add_outer(x: Value, a: Value, b: Value, beta: Operand = 1, alpha: Operand = 
 
 def kronecker(a: Value, b: Value) -> Value:
     rank = max(a.rank, b.rank)
-    blocks, cells = ((1,) * (rank - x.rank) + x.shape for x in (a, b))
+    blocks, cells = (reshaping.with_rank(x, rank).shape for x in (a, b))
     a = ops.reshape(a, [n for extent in blocks for n in (extent, 1)])
     b = ops.reshape(b, [n for extent in cells for n in (1, extent)])
     return ops.reshape(numeric.multiply(a, b), [m * n for m, n in zip(blocks, cells, strict=True)])
@@ -108,8 +108,7 @@ def _components(x: Value, axis: int) -> list[Value]:
     axis = numeric.axis_of(axis, x.rank)
     if not x.rank or x.shape[axis] not in (2, 3):
         raise bad_value(f"a cross product needs 2 or 3 elements along axis {axis} of {x.type}")
-    parts = ops.split(x, axis, [1] * x.shape[axis])
-    parts = [ops.reshape(part, replaced(x.shape, axis)) for part in parts]
+    parts = join_split.unstack(x, axis)
     return [*parts, ops.full(parts[0].type, 0)][:3]
 
 
@@ -119,10 +118,7 @@ def cross_along(a: Value, b: Value, a_axis: int = -1, b_axis: int = -1, axis: in
     a, b = numeric.numbers(a, b)
     u, v = _components(a, a_axis), _components(b, b_axis)
     parts = [u[n - 2] * v[n - 1] - u[n - 1] * v[n - 2] for n in range(3)]
-    if a.shape[a_axis] == b.shape[b_axis] == 2:
-        return parts[2]
-    axis = numeric.axis_of(axis, parts[0].rank + 1)
-    return ops.Concat(axis)(*(numeric.expand(part, axis) for part in parts))
+    return parts[2] if a.shape[a_axis] == b.shape[b_axis] == 2 else join_split.stack(parts, axis)
 
 
 def cross(a: Value, b: Value, axis: int | None = None) -> Value:
@@ -144,13 +140,5 @@ def trace(
     widens: bool = False,
 ) -> Value:
     """The sum of a diagonal. `widens` adds integers as int64."""
-    first, second = (numeric.axis_of(axis, max(x.rank, 2)) for axis in (axis1, axis2))
-    if x.rank < 2 or first == second:
-        raise bad_value(f"a trace needs two axes, not {axis1} and {axis2} of {x.type}")
-    x = ops.transpose(x, [*(n for n in range(x.rank) if n not in (first, second)), first, second])
-    *batch, rows, columns = x.shape
-    row, column = max(-offset, 0), max(offset, 0)
-    steps = ops.Iota(dims.maximum(dims.minimum(rows - row, columns - column), 0))()
-    places = (steps + row) * columns + steps + column
-    diagonal = ops.Gather(len(batch))(ops.reshape(x, (*batch, rows * columns)), places)
+    diagonal = diagonals.diagonal(x, offset, axis1, axis2)
     return reductions.total(diagonal, (-1,), False, dtype, widens=widens)

@@ -9,7 +9,7 @@ from gradloom.compiler.ir import DType, Value
 from gradloom.frontends.common.arrays.basics import numeric
 from gradloom.frontends.common.arrays.basics.argument_types import Extent, Extents, Integers
 from gradloom.frontends.common.arrays.elementwise import complex_parts
-from gradloom.frontends.common.arrays.shapes import padding, rearranging
+from gradloom.frontends.common.arrays.shapes import padding, rearranging, reshaping
 from gradloom.frontends.common.script.location import bad_type, bad_value
 
 Scaling = Literal["backward", "forward", "ortho"]
@@ -28,16 +28,10 @@ def _lengths_by_axis(x: Value, lengths: Extents | None, axes: Integers | None) -
     return dict(zip(numbers, lengths, strict=True))
 
 
-def _resized(x: Value, axis: int, length: int) -> Value:
-    if length <= x.shape[axis]:
-        return ops.narrow(x, axis, 0, length)
-    return ops.pad(x, [(0, length - n if k == axis else 0) for k, n in enumerate(x.shape)])
-
-
 def _transformed(x: Value, lengths: dict[int, int], inverse: bool) -> Value:
     x = ops.cast(x, x.dtype.complex)
     for axis, length in lengths.items():
-        x = ops.library("fft", _resized(x, axis, length), axis=axis, inverse=inverse)
+        x = ops.library("fft", reshaping.resize_axis(x, axis, length), axis=axis, inverse=inverse)
     return x
 
 
@@ -88,7 +82,7 @@ def transform_to_real(
     length = 2 * (length - 1) if lengths is None else length
     if length < 1:
         raise bad_value(f"the transform of {x.type} would have no points on axis {last}")
-    half = _transformed(_resized(x, last, length // 2 + 1), dict(others), inverse)
+    half = _transformed(reshaping.resize_axis(x, last, length // 2 + 1), dict(others), inverse)
     # Each term stands for its mirror image too, unless it is its own.
     place = ops.positions(half.shape[last], last, x.rank)
     weights = 1 + ops.cast((place > 0) & (place * 2 < length), half.dtype)
@@ -106,7 +100,9 @@ def cosine_transform(
     """Of type II, and orthonormal."""
     x = numeric.widened(x)
     for number, length in _lengths_by_axis(x, lengths, axis).items():
-        x = ops.library("dct", _resized(x, number, length), axis=number, inverse=inverse)
+        x = ops.library(
+            "dct", reshaping.resize_axis(x, number, length), axis=number, inverse=inverse
+        )
     return x
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from gradloom.compiler.ir import Array, DType, Value
-from gradloom.frontends.common.arrays.shapes.creation import require_lengths
+from gradloom.frontends.common.arrays.basics.requirements import require_lengths
 from gradloom.frontends.common.tracing.known import Known
 
 

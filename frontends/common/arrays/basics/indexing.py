@@ -10,6 +10,7 @@ import numpy as np
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value, dims
 from gradloom.frontends.common.arrays.basics import numeric
+from gradloom.frontends.common.arrays.basics.requirements import require_all
 from gradloom.frontends.common.script.location import bad_index
 from gradloom.frontends.common.tracing.counts import adopted, counted, lengths
 from gradloom.frontends.common.tracing.executables import contents
@@ -50,9 +51,7 @@ def set_item(x: Value, key: Any, new: Value) -> Value:
     parts, from_masks = _parts(x, key)
     if any(isinstance(part, Value) for part in parts):
         places = _selected(ops.reshape(ops.Iota(x.type.size)(), x.shape), parts, from_masks)
-        flat = ops.reshape(x, (x.type.size,))
-        flat = put(flat, places, _fitted(new, places.shape))
-        return ops.reshape(flat, x.shape)
+        return ops.reshape(put(numeric.flat(x), places, _fitted(new, places.shape)), x.shape)
     window, shape = _window(x, parts)
     spread = ops.Pad(window.start, window.step, x.shape)
     chosen = spread(ops.full(x.type.with_shape(window.shape), 1))
@@ -69,6 +68,12 @@ def put(x: Value, rows: Value, new: Value) -> Value:
     # As a minimum, for which a GPU has an atomic instruction.
     source = -ops.ScatterReduce(x.shape[0], 0, "min")(-ops.Iota(count)(), rows)
     return ops.select(ops.along(source >= 0, 0, x.rank), ops.Gather()(new, source), x)
+
+
+def occurrences(places: Value, length: int) -> Value:
+    """How often each position below the length occurs, as int32."""
+    ones = ops.broadcast(numeric.as_value(1, DType.I32), places.shape)
+    return ops.ScatterAdd(length)(ones, places)
 
 
 def _fitted(new: Value, shape: Sequence[int]) -> Value:
@@ -93,12 +98,7 @@ def strict_positions(indices: Value, extent: int, operator: str = "") -> Value:
 
 
 def require_inside(inside: Value, message: str) -> None:
-    """An error now if the indices are known, and otherwise when the graph runs."""
-    holds = ops.reduce_all(inside)
-    if not isinstance(holds, Known):
-        ops.Check(message).emit(holds)
-    elif not holds.array:
-        raise bad_index(message)
+    require_all(inside, message, bad_index)
 
 
 def _parts(x: Value, key: Any) -> tuple[list[Any], Container[Value]]:

@@ -5,10 +5,11 @@ import math
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value
 from gradloom.frontends.common.arrays.basics import indexing, numeric
+from gradloom.frontends.common.arrays.basics.requirements import check_all, checked_lengths
 from gradloom.frontends.common.arrays.losses import ctc
-from gradloom.frontends.common.arrays.losses.pointwise_losses import Reduction, reduced
+from gradloom.frontends.common.arrays.losses.loss_reduction import Reduction, reduced
 from gradloom.frontends.common.arrays.networks import recurrence
-from gradloom.frontends.common.arrays.networks.recurrent_stacks import checked_lengths
+from gradloom.frontends.common.arrays.shapes import join_split
 from gradloom.frontends.common.script.location import bad_type, bad_value
 
 
@@ -18,10 +19,6 @@ def _checked_scores(scores: object) -> Value:
     if scores.rank != 3:
         raise bad_value(f"CTC needs scores of (frames, batch, classes), not {scores.type}")
     return numeric.widened(scores)
-
-
-def _require(holds: Value, message: str) -> None:
-    ops.Check(message).emit(ops.reduce_all(holds))
 
 
 @numeric.in_float32
@@ -47,7 +44,7 @@ def padded_loss(
     frames = checked_lengths("input_lengths", frames, batch, steps)
     counts = checked_lengths("target_lengths", counts, batch, targets.shape[1])
     is_padding = ~ops.transpose(recurrence.within(counts, targets.shape[1]), (1, 0))
-    _require(is_padding | _is_below(targets, classes), "a target is not one of the classes")
+    check_all(is_padding | _is_below(targets, classes), "a target is not one of the classes")
     paths = ctc.padded_lattice(ops.cast(targets, DType.I32), counts, frames, blank)
     loss = ctc.loss(wide, paths)
     loss = ops.select(ops.equal(loss, math.inf), 0, loss) if zero_infinity else loss
@@ -69,7 +66,7 @@ def _checked_owners(indices: Value, labels: Value, batch: int) -> Value:
         raise bad_value(f"CTCLoss needs a (sequence, step) pair for each label, not {given}")
     owners = ops.reshape(ops.narrow(indices, 1, 0, 1), labels.shape)
     is_valid = _is_below(owners, batch) & (numeric.shifted(owners, 0, 1) <= owners)
-    _require(is_valid, "'labels_indices' must name the batch's sequences in ascending order")
+    check_all(is_valid, "'labels_indices' must name the batch's sequences in ascending order")
     return ops.cast(owners, DType.I32)
 
 
@@ -89,7 +86,7 @@ def listed_loss(
     owners, kept = _checked_owners(indices, labels, batch), _is_below(labels, classes - 1)
     goes_on = ops.equal(numeric.shifted(owners, 0, 1, -1), owners)
     follows_padding = goes_on & ~numeric.shifted(kept, 0, 1)
-    _require(~(kept & follows_padding), "a label follows a blank, which may only pad the labels")
+    check_all(~(kept & follows_padding), "a label follows a blank, which may only pad the labels")
     labels, starts = ops.cast(labels, DType.I32), ctc.counts_before(owners, batch)
     if collapses:
         kept = kept & ~(goes_on & ops.equal(numeric.shifted(labels, 0, 1), labels))
@@ -100,7 +97,7 @@ def listed_loss(
         frames, counts = (ops.select(counts <= frames, x, 0) for x in (frames, counts))
     else:
         hint = "ignore_longer_outputs_than_inputs=True skips those"
-        _require(counts <= frames, f"a sequence has more labels than frames; {hint}")
+        check_all(counts <= frames, f"a sequence has more labels than frames; {hint}")
     paths = ctc.lattice(labels, starts, counts, frames, classes - 1, merges)
     loss, slope = ctc.loss(log_probs, paths), ctc.slope(ops.stop_gradient(log_probs), paths)
     return ops.cast(loss, logits.dtype), ops.cast(slope, logits.dtype)
@@ -122,7 +119,7 @@ def best_path(scores: Value, frames: Value, merge_repeated: bool = True) -> tupl
     longest = numeric.expand(ops.ReduceMax((0, 1))(counts), 0)
     total = ops.reduce_sum(ops.select(inside, ops.ReduceMax((2,))(wide), 0), [0])
     owners = ops.broadcast(ops.positions(batch, 1, 2, DType.I64), best.shape)
-    table = ops.Concat(2)(*(numeric.expand(x, 2) for x in (owners, counts - 1, best)))
+    table = join_split.stack([owners, counts - 1, best], 2)
     emitted = indexing.get_item(ops.transpose(table, (1, 0, 2)), ops.transpose(kept, (1, 0)))
     return (
         ops.narrow(emitted, 1, 0, 2),

@@ -4,14 +4,11 @@ from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value, dims
 from gradloom.frontends.common.arrays.basics import indexing, numeric
 from gradloom.frontends.common.arrays.basics.randomness import RandomStream
-from gradloom.frontends.common.arrays.losses.pointwise_losses import (
-    Reduction,
-    reduced,
-    total,
-    weighted,
-)
+from gradloom.frontends.common.arrays.basics.requirements import check_all
+from gradloom.frontends.common.arrays.losses.loss_reduction import Reduction, reduced, weighted
 from gradloom.frontends.common.arrays.networks.nonlinearities import log_softmax, relu
 from gradloom.frontends.common.arrays.statistics import sorting
+from gradloom.frontends.common.arrays.statistics.reductions import total
 from gradloom.frontends.common.script.location import bad_value
 
 
@@ -28,7 +25,7 @@ def class_mask(logits: Value, labels: Value, axis: int, ignored: int | None = No
     message = f"a label is negative or {classes} or more, but the network gives {classes} classes"
     if dims.is_symbolic(classes):
         message = "a label is negative, or beyond the classes that the network gives"
-    ops.Check(message).emit(ops.reduce_all(valid))
+    check_all(valid, message)
     return hot
 
 
@@ -103,12 +100,12 @@ def negative_likelihood(
         shares = numeric.add(weighted(target, 1 - label_smoothing), spread)
         # A class without a share must not turn a logarithm of minus infinity into NaN.
         terms = weighted(weighted(ops.select(ops.equal(shares, 0), 0, x), shares), weights)
-        return reduced(-total(terms, axis), reduction)
+        return reduced(-total(terms, (axis,)), reduction)
     labels, terms = _Labels(x, target, ignore_index), weighted(x, weights)
     losses = -labels.pick(terms)
     if label_smoothing != 0:
         is_ignored = ops.equal(labels.pick(numeric.as_value(1, x.dtype)), 0)
-        everywhere = ops.select(is_ignored, 0, total(terms, axis))
+        everywhere = ops.select(is_ignored, 0, total(terms, (axis,)))
         losses = weighted(losses, 1 - label_smoothing) - weighted(everywhere, spread)
     if reduction != "mean":
         return reduced(losses, reduction)
@@ -185,7 +182,7 @@ def _label_counts(target: Value) -> Value:
     is_listed = place < ops.ReduceMin((last,)).keeping_axes(ops.select(labels < 0, place, classes))
     indexing.require_inside(~is_listed | (labels < classes), "a label is beyond the classes")
     hot = ops.one_hot(labels, classes, last + 1) & numeric.expand(is_listed, last + 1)
-    return total(hot, last)
+    return total(hot, (last,))
 
 
 @numeric.in_float32
@@ -197,7 +194,7 @@ def multilabel_margin(
         raise bad_value(f"labels of {target.type} do not match scores of {x.type}")
     (x,), last, counts = numeric.floats(x), x.rank - 1, _label_counts(target)
     excess = relu(1 - numeric.expand(x, last + 1) + numeric.expand(x, last))
-    against = total(ops.select(numeric.expand(counts > 0, last), 0, excess), -1)
+    against = total(ops.select(numeric.expand(counts > 0, last), 0, excess), (-1,))
     losses = numeric.mean(weighted(against, counts), -1, False)
     return reduced(losses, reduction), ops.cast(counts > 0, DType.I32)
 
@@ -208,10 +205,8 @@ def uniform_candidates(
     """Distinct classes. The shunned ones are drawn only once no others are left."""
     keys = stream.uniform((classes,))
     if shunned is not None:
-        places = indexing.strict_positions(ops.reshape(shunned, (shunned.type.size,)), classes)
-        keys = keys + ops.ScatterAdd(classes, 0)(
-            ops.full(keys.type.with_shape(places.shape), 1), places
-        )
+        places = indexing.strict_positions(numeric.flat(shunned), classes)
+        keys = keys + ops.cast(indexing.occurrences(places, classes), keys.dtype)
     return sorting.top_positions(keys, count, 0, largest=False)
 
 
@@ -236,7 +231,7 @@ def sampled_softmax(
     true, drawn = (indexing.strict_positions(n, biases.shape[0]) for n in (labels, candidates))
     take = ops.Gather()
     logits = [
-        total(take(weights, true) * numeric.expand(x, 1), 2) + take(biases, true),
+        total(take(weights, true) * numeric.expand(x, 1), (2,)) + take(biases, true),
         numeric.matmul(x, take(weights, drawn), transpose_b=True) + take(biases, drawn),
     ]
     if expected_counts:

@@ -38,8 +38,7 @@ class Lattice(NamedTuple):
     """How many each sequence has."""
 
 
-def _take(x: Value, positions: Value) -> Value:
-    return ops.Gather()(x, positions)
+_take = ops.Gather()
 
 
 def count_by_owner(chosen: Value, owners: Value, batch: int) -> Value:
@@ -96,7 +95,7 @@ def padded_lattice(labels: Value, counts: Value, frames: Value, blank: int) -> L
     """From a row of labels for each sequence."""
     batch, width = labels.shape
     starts = ops.Iota(batch)() * width
-    return lattice(ops.reshape(labels, (batch * width,)), starts, counts, frames, blank)
+    return lattice(numeric.flat(labels), starts, counts, frames, blank)
 
 
 def _moved(x: Value, distance: int) -> Value:

@@ -4,7 +4,7 @@ from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
 from gradloom.frontends.common.arrays.basics import numeric
 from gradloom.frontends.common.arrays.basics.numeric import Operand
-from gradloom.frontends.common.arrays.losses.pointwise_losses import Reduction, reduced
+from gradloom.frontends.common.arrays.losses.loss_reduction import Reduction, reduced
 from gradloom.frontends.common.arrays.networks.nonlinearities import relu, softplus
 from gradloom.frontends.common.arrays.statistics.norms import cosine_similarity, vector_norm
 from gradloom.frontends.common.script.location import bad_value

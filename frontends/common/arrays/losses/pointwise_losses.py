@@ -1,4 +1,4 @@
-"""Losses that compare each element with its target, and the reductions that all losses share."""
+"""Losses that compare each element with its target."""
 
 import math
 from typing import Literal
@@ -7,25 +7,12 @@ from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
 from gradloom.frontends.common.arrays.basics import numeric
 from gradloom.frontends.common.arrays.basics.numeric import Operand
+from gradloom.frontends.common.arrays.losses.loss_reduction import Reduction, reduced, weighted
 from gradloom.frontends.common.arrays.networks.nonlinearities import softplus
+from gradloom.frontends.common.arrays.statistics.reductions import total
 from gradloom.frontends.common.script.location import bad_value
 
-Reduction = Literal["none", "mean", "sum"]
 _HALF_LOG_TAU = math.log(math.tau) / 2
-
-
-def total(x: Value, axes: int | tuple[int, ...] | None = None) -> Value:
-    return numeric.reduce(ops.ReduceSum, x, axes, False)
-
-
-def reduced(losses: Value, reduction: Reduction) -> Value:
-    if reduction == "none":
-        return losses
-    return numeric.mean(losses, None, False) if reduction == "mean" else total(losses)
-
-
-def weighted(losses: Value, weight: Operand | None) -> Value:
-    return losses if weight is None else numeric.multiply(losses, weight)
 
 
 def _difference(x: Operand, target: Operand) -> Value:

@@ -7,8 +7,8 @@ the blank and goes on to the next. A scan follows all paths, one move at a time.
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value, build_region
 from gradloom.frontends.common.arrays.basics import indexing, numeric
+from gradloom.frontends.common.arrays.basics.requirements import checked_lengths
 from gradloom.frontends.common.arrays.elementwise.logarithms import log_add_exp
-from gradloom.frontends.common.arrays.networks.recurrent_stacks import checked_lengths
 from gradloom.frontends.common.script.location import bad_value
 
 _NEVER = -1e30
@@ -27,7 +27,7 @@ def _by_move(scores: Value, is_allowed: Value) -> Value:
 
 
 def _at(x: Value, flat: Value) -> Value:
-    return ops.Gather()(ops.reshape(x, (x.type.size,)), flat)
+    return ops.Gather()(numeric.flat(x), flat)
 
 
 def _costs(operands: list[Value]) -> list[Value]:

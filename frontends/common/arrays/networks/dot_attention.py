@@ -11,7 +11,7 @@ from gradloom.frontends.common.arrays.basics import numeric
 from gradloom.frontends.common.arrays.basics.numeric import Operand
 from gradloom.frontends.common.arrays.basics.randomness import RandomStream
 from gradloom.frontends.common.arrays.networks import dropping
-from gradloom.frontends.common.arrays.networks.nonlinearities import halves
+from gradloom.frontends.common.arrays.shapes import join_split
 from gradloom.frontends.common.script.location import bad_value
 
 Layout = Literal["BSH", "SBH", "BSND", "BNSD"]
@@ -100,7 +100,7 @@ def outside_band(
 def rotate(x: Value, cos: Value, sin: Value, interleaved: bool = False) -> Value:
     """Turns pairs of features: neighbours, or else one from each half of the last axis."""
     x, cos, sin = numeric.floats(x, cos, sin)
-    first, second = halves(x, -1)
+    first, second = join_split.halves(x, -1)
     if interleaved:
-        first, second = halves(ops.reshape(x, (*first.shape, 2)), -1)
+        first, second = join_split.halves(ops.reshape(x, (*first.shape, 2)), -1)
     return x * cos + ops.reshape(ops.Concat(first.rank - 1)(-second, first), x.shape) * sin

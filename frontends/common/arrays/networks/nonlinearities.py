@@ -10,6 +10,7 @@ from gradloom.frontends.common.arrays.basics.argument_types import Integers
 from gradloom.frontends.common.arrays.basics.numeric import Operand
 from gradloom.frontends.common.arrays.basics.randomness import RandomStream
 from gradloom.frontends.common.arrays.elementwise import logarithms
+from gradloom.frontends.common.arrays.shapes import join_split
 from gradloom.frontends.common.script.location import bad_value
 
 _SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
@@ -164,24 +165,17 @@ def softsign(x: Value) -> Value:
     return ops.select(size > 1, ops.sign(x) * (1 - 1 / (size + 1)), small / (size + 1))
 
 
-def halves(x: Value, axis: int) -> list[Value]:
-    axis = numeric.axis_of(axis, x.rank)
-    if not x.rank or x.shape[axis] % 2:
-        raise bad_value(f"axis {axis} of {x.type} cannot be split in two equal parts")
-    return list(ops.split(x, axis, [x.shape[axis] // 2, -(-x.shape[axis] // 2)]))
-
-
 @numeric.in_float32
 def glu(x: Value, axis: int = -1) -> Value:
     """The second half of an axis gates the first."""
-    first, second = halves(numeric.floats(x)[0], axis)
+    first, second = join_split.halves(numeric.floats(x)[0], axis)
     return first * ops.Sigmoid()(second)
 
 
 @numeric.in_float32
 def swiglu(x: Value, axis: int = -1) -> Value:
     """The first half of an axis gates the second."""
-    first, second = halves(numeric.floats(x)[0], axis)
+    first, second = join_split.halves(numeric.floats(x)[0], axis)
     return silu(first) * second
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import DType, Value
+from gradloom.compiler.ir import Value
 from gradloom.frontends.common.arrays.basics import numeric
 
 State = Sequence[Value]
@@ -162,12 +162,3 @@ def directions(
     ]
     outputs = [output for output, _ in runs]
     return ops.Concat(2)(*outputs) if len(runs) > 1 else outputs[0], [last for _, last in runs]
-
-
-def reversed_within(x: Value, lengths: Value) -> Value:
-    """Each sequence backwards up to its own end, of (time, batch, ...). The padding stays."""
-    steps, batch, *rest = x.shape
-    step, ends = ops.positions(steps, 0, 2), ops.cast(lengths, DType.I32)
-    source = ops.select(step < ends, ends - 1 - step, step)
-    rows = source * batch + ops.positions(batch, 1, 2)
-    return ops.Gather()(ops.reshape(x, (steps * batch, *rest)), rows)

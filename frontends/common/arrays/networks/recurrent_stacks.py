@@ -6,8 +6,10 @@ from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Shape, Value
 from gradloom.frontends.common.arrays.basics import indexing, numeric
 from gradloom.frontends.common.arrays.basics.randomness import RandomStream
+from gradloom.frontends.common.arrays.basics.requirements import checked_lengths
 from gradloom.frontends.common.arrays.networks import dropping, recurrence
 from gradloom.frontends.common.arrays.networks.recurrence import Gating, State, Weights
+from gradloom.frontends.common.arrays.shapes import join_split
 from gradloom.frontends.common.script.location import bad_type, bad_value
 
 Matrices = Sequence[Value | None]
@@ -33,21 +35,6 @@ def checked_state(owner: str, state: object, shapes: Sequence[Shape]) -> State:
         if part.shape != shape:
             raise bad_value(f"{owner} needs a state of shape {list(shape)}, not {part.type}")
     return parts
-
-
-def checked_lengths(name: str, lengths: object, batch: int, most: int | None = None) -> Value:
-    """One for each sequence, as int32. A length outside 0 to `most` stops the run."""
-    if not isinstance(lengths, Value) or not lengths.dtype.is_integer:
-        given = lengths.type if isinstance(lengths, Value) else type(lengths).__name__
-        raise bad_type(f"'{name}' must be a tensor of integers, not {given}")
-    if lengths.shape != (batch,):
-        raise bad_value(f"'{name}' is {lengths.type}, but the batch has {batch} sequences")
-    if most is not None:
-        wide = ops.cast(lengths, DType.I64)
-        fits = (wide >= 0) & (wide <= most)
-        message = f"a length in '{name}' is negative, or longer than the axis that it counts along"
-        ops.Check(message).emit(ops.reduce_all(fits))
-    return ops.cast(lengths, DType.I32)
 
 
 def _types(x: Value, weights: Matrices) -> tuple[DType, DType]:
@@ -107,5 +94,4 @@ def stacked(
         own_starts = [[indexing.get_item(part, n) for part in starts] for n in numbers]
         x, states = _directions(rule, x, [weights[n] for n in numbers], own_starts, lengths)
         finals += states
-    by_part = zip(*finals, strict=True)
-    return x, *(ops.Concat(0)(*(numeric.expand(part, 0) for part in parts)) for parts in by_part)
+    return x, *map(join_split.stack, zip(*finals, strict=True))

@@ -11,8 +11,8 @@ from gradloom.frontends.common.arrays.basics import division, numeric
 from gradloom.frontends.common.arrays.basics.argument_types import Extents
 from gradloom.frontends.common.arrays.basics.numeric import Operand
 from gradloom.frontends.common.arrays.basics.randomness import RandomStream
+from gradloom.frontends.common.arrays.basics.requirements import require_all
 from gradloom.frontends.common.arrays.elementwise import trigonometry
-from gradloom.frontends.common.arrays.statistics import reductions
 from gradloom.frontends.common.script.location import bad_type, bad_value
 
 _BITS_OF_A_DRAW = 24
@@ -24,13 +24,6 @@ def _full_shape(shape: Shape, *parameters: Operand) -> Shape:
     if any(extent < 0 for extent in shape):
         raise bad_value(f"the shape {list(shape)} has a negative extent")
     return numeric.broadcast_shape(shape, *(x.shape for x in parameters if isinstance(x, Value)))
-
-
-def _require(holds: Value | bool, message: str) -> None:
-    if isinstance(holds, Value):
-        reductions.require_all(holds, message)
-    elif not holds:
-        raise bad_value(message)
 
 
 def _float_type(dtype: DType) -> DType:
@@ -71,7 +64,7 @@ def _uniform_integers(
     stream: RandomStream, shape: Shape, low: Operand, high: Operand, dtype: DType
 ) -> Value:
     if isinstance(low, Value) or isinstance(high, Value):
-        _require(numeric.less(low, high), "the lower limit must be below the upper one")
+        require_all(numeric.less(low, high), "the lower limit must be below the upper one")
     elif low >= high:
         raise bad_value(f"the lower limit, {low}, must be below the upper one, {high}")
     elif high - low <= _WIDEST_FROM_ONE_DRAW:
@@ -142,7 +135,7 @@ def log_normal(
     stream: RandomStream, shape: Extents, mean: float, std: float, dtype: DType = DType.F32
 ) -> Value:
     """`mean` and `std` are those of the logarithm."""
-    _require(std > 0, "'std' must be positive")
+    require_all(std > 0, "'std' must be positive")
     return ops.cast(ops.exp(normal(stream, shape, mean, std)), _float_type(dtype))
 
 
@@ -158,7 +151,7 @@ def truncated_normal(
     """The part of a normal distribution that lies between the limits."""
     shape = _full_shape(shape, mean, std, low, high)
     mean, std, low, high = (numeric.as_value(x, DType.F64) for x in (mean, std, low, high))
-    _require((std > 0) & (low < high), "'std' must be positive, and the limits in order")
+    require_all((std > 0) & (low < high), "'std' must be positive, and the limits in order")
     # Probabilities near 1 have few digits, so an interval above the mean is mirrored.
     scale = ops.select(low > mean, -std, std)
     start, end = (ops.Erfc()((mean - x) / (scale * math.sqrt(2))) * 0.5 for x in (low, high))
@@ -169,7 +162,7 @@ def truncated_normal(
 def exponential(
     stream: RandomStream, shape: Extents, rate: float = 1, dtype: DType = DType.F32
 ) -> Value:
-    _require(rate > 0, "the rate must be positive")
+    require_all(rate > 0, "the rate must be positive")
     return _shifted(-ops.log(open_uniform(stream, _full_shape(shape))), 0, 1 / rate, dtype)
 
 
@@ -192,7 +185,7 @@ def cauchy(
 
 def bernoulli(stream: RandomStream, shape: Extents, p: Operand, dtype: DType) -> Value:
     """1 with probability p, and else 0."""
-    _require(isinstance(p, Value) or 0 <= p <= 1, "'p' must be from 0 to 1")
+    require_all(isinstance(p, Value) or 0 <= p <= 1, "'p' must be from 0 to 1")
     return ops.cast(numeric.less(stream.uniform(_full_shape(shape, p)), p), dtype)
 
 
@@ -210,7 +203,7 @@ def gamma(
 ) -> Value:
     """Its mean is alpha * beta. With `for_each`, every alpha gets draws of the whole shape."""
     dtype, alpha = numeric.promoted_type(alpha, beta, 0.0), _fixed(alpha)
-    _require(alpha > 0, "'alpha' must be positive")
+    require_all(alpha > 0, "'alpha' must be positive")
     shape = _full_shape((*shape, *alpha.shape) if for_each else shape, alpha, beta)
     return _shifted(ops.library("gammaincinv", alpha, open_uniform(stream, shape)), 0, beta, dtype)
 
@@ -224,6 +217,6 @@ def poisson(
 ) -> Value:
     """With `for_each`, every rate gets draws of the whole shape."""
     rate = _fixed(rate)
-    _require(rate >= 0, "the rate must not be negative")
+    require_all(rate >= 0, "the rate must not be negative")
     shape = _full_shape((*shape, *rate.shape) if for_each else shape, rate)
     return ops.cast(ops.library("poisson_quantile", open_uniform(stream, shape), rate), dtype)

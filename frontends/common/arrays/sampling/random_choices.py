@@ -6,11 +6,12 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, TensorType, Value
-from gradloom.frontends.common.arrays.basics import numeric
+from gradloom.frontends.common.arrays.basics import indexing, numeric
 from gradloom.frontends.common.arrays.basics.argument_types import Extent
 from gradloom.frontends.common.arrays.basics.randomness import RandomStream
+from gradloom.frontends.common.arrays.basics.requirements import require_all
 from gradloom.frontends.common.arrays.sampling.distributions import open_uniform
-from gradloom.frontends.common.arrays.statistics import cumulative, reductions, searching, sorting
+from gradloom.frontends.common.arrays.statistics import cumulative, searching, sorting
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing.counts import counted
 from gradloom.frontends.common.tracing.executables import contents
@@ -43,7 +44,7 @@ def padded_permutation(
     """Of as many numbers as a tensor says, followed by `pad`."""
     _at_least("'max_length'", max_length, 1)
     n = ops.reshape(numeric.positions_of(n), ())
-    reductions.require_all((n >= 0) & (n <= max_length), f"'n' must be from 0 to {max_length}")
+    require_all((n >= 0) & (n <= max_length), f"'n' must be from 0 to {max_length}")
     is_used = ops.Iota(max_length, DType.I64)() < n
     return ops.cast(ops.select(is_used, _true_ones_first(stream, is_used, max_length), pad), dtype)
 
@@ -53,7 +54,7 @@ def among_true(stream: RandomStream, x: Value, count: int) -> tuple[Value, Value
     _at_least("'count'", count, 1)
     if not x.rank:
         raise bad_value("the mask must have at least one axis")
-    mask = ops.reshape(numeric.truth(x), (x.type.size,))
+    mask = numeric.flat(numeric.truth(x))
     mask = ops.pad(mask, [(0, count - x.type.size)]) if x.type.size < count else mask
     places = _true_ones_first(stream, mask, count)
     is_found = ops.Gather()(mask, places)
@@ -94,7 +95,7 @@ def multinomial(
         raise bad_value(f"the weights must be a vector or a matrix, not {weights.type}")
     weights, axis = ops.stop_gradient(ops.cast(weights, DType.F64)), weights.rank - 1
     total = ops.ReduceSum((axis,)).keeping_axes(weights)
-    reductions.require_all(
+    require_all(
         (weights >= 0) & (total > 0) & (total < math.inf),
         "the weights must be finite and not negative, and have a positive sum",
     )
@@ -146,8 +147,7 @@ def candidates(
 
     weights = chance(ops.Iota(range_max)())
     if remove_accidental_hits:
-        labels = numeric.positions_of(true_classes)
-        hits = ops.ScatterAdd(range_max)(ops.full(TensorType(DType.F32, labels.shape), 1), labels)
+        hits = indexing.occurrences(numeric.positions_of(true_classes), range_max)
         weights = ops.select(hits > 0, 0, weights)
     if unique and log_uniform:
         arrivals = _arrivals(stream, weights)

@@ -5,7 +5,7 @@ from typing import Literal
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
 from gradloom.frontends.common.arrays.basics import indexing, numeric
-from gradloom.frontends.common.arrays.selection import scattering, segments
+from gradloom.frontends.common.arrays.selection import segments
 from gradloom.frontends.common.arrays.statistics import norms
 from gradloom.frontends.common.script.location import bad_value
 
@@ -29,7 +29,7 @@ def embedding(
     rows = _rows(table, indices)
     found = ops.Gather()(table, rows)
     if scale_grad_by_freq:
-        counts = ops.Gather()(scattering.uses(rows, table.shape[0]), rows)
+        counts = ops.Gather()(indexing.occurrences(rows, table.shape[0]), rows)
         found = _with_gradient_of(
             found / ops.cast(numeric.expand(counts, rows.rank), found.dtype), found
         )

@@ -16,7 +16,8 @@ from gradloom.compiler.ops.type_rules import replaced
 from gradloom.frontends.common.arrays.basics import indexing, numeric
 from gradloom.frontends.common.arrays.basics.argument_types import Extent, Extents, Integers
 from gradloom.frontends.common.arrays.basics.numeric import Operand
-from gradloom.frontends.common.arrays.networks import recurrence
+from gradloom.frontends.common.arrays.basics.requirements import checked_lengths, existing_axis
+from gradloom.frontends.common.arrays.shapes import reshaping
 from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.frontends.common.tracing.counts import adopted, lengths
 from gradloom.frontends.common.tracing.executables import contents
@@ -45,17 +46,11 @@ def stacked(parts: Sequence[Value]) -> Value:
     return ops.Concat(0)(*(ops.broadcast(x, (1, *shape)) for x in numeric.promote(*parts)))
 
 
-def indexed_axis(x: Value, axis: int) -> int:
-    if not x.rank:
-        raise bad_value(f"{x.type} has no axis to index")
-    return numeric.axis_of(axis, x.rank)
-
-
 def gather(
     x: Value, indices: Indices, axis: int, batch_dims: int = 0, operator: str = "Gather"
 ) -> Value:
     """Slices along an axis. The first `batch_dims` axes are common to x and the indices."""
-    axis = indexed_axis(x, axis)
+    axis = existing_axis(x, axis)
     places = indexing.checked_positions(as_indices(indices), x.shape[axis], operator)
     batch = batch_dims + places.rank if batch_dims < 0 else batch_dims
     if not 0 <= batch <= min(axis, places.rank) or x.shape[:batch] != places.shape[:batch]:
@@ -77,7 +72,7 @@ def _gather_in_batches(x: Value, places: Value, axis: int, batch: int) -> Value:
 
 def gather_elements(x: Value, axis: int, indices: Value) -> Value:
     """An element for each index, which replaces the index's own position along the axis."""
-    axis = indexed_axis(x, axis)
+    axis = existing_axis(x, axis)
     places = indexing.checked_positions(indices, x.shape[axis], "GatherD")
     return numeric.take_along(x, places, axis)
 
@@ -85,7 +80,7 @@ def gather_elements(x: Value, axis: int, indices: Value) -> Value:
 def take_along_axis(x: Value, indices: Value, axis: int | None) -> Value:
     """On the other axes, x and the indices broadcast. Without an axis, x is flattened."""
     x = numeric.flat(x) if axis is None else x
-    axis = indexed_axis(x, axis or 0)
+    axis = existing_axis(x, axis or 0)
     if indices.rank != x.rank:
         raise bad_value(f"the indices, {indices.type}, need the rank of {x.type}")
     shape = numeric.broadcast_shape(*(replaced(y.shape, axis, 1) for y in (x, indices)))
@@ -126,7 +121,7 @@ def _in_range(indices: Value, extent: int, mode: Mode, operator: str) -> Value:
 def take(x: Value, indices: Indices, axis: int | None = None, mode: Mode = "raise") -> Value:
     """Without an axis, x is flattened. In every mode, a negative index counts from the end."""
     x = numeric.flat(x) if axis is None else x
-    axis = indexed_axis(x, axis or 0)
+    axis = existing_axis(x, axis or 0)
     places = numeric.wrapped(as_indices(indices), x.shape[axis])
     if x.shape[axis] == 0:
         mode = "raise"
@@ -135,7 +130,7 @@ def take(x: Value, indices: Indices, axis: int | None = None, mode: Mode = "rais
 
 def choose(x: Value, choices: Value, mode: Mode) -> Value:
     """At each place, the element of the choice that x names. The choices lie along axis 0."""
-    count = choices.shape[indexed_axis(choices, 0)]
+    count = choices.shape[existing_axis(choices, 0)]
     shape = numeric.broadcast_shape(x.shape, choices.shape[1:])
     ones = (1,) * (len(shape) + 1 - choices.rank)
     aligned = ops.reshape(choices, (count, *ones, *choices.shape[1:]))
@@ -180,20 +175,17 @@ def strided_slice(
 
 def reverse_sequence(x: Value, seq_lengths: Value, seq_dim: int, batch_dim: int = 0) -> Value:
     """Each sequence backwards up to its own length. The padding stays."""
-    axes = [indexed_axis(x, axis) for axis in (seq_dim, batch_dim)]
+    axes = existing_axis(x, seq_dim), existing_axis(x, batch_dim)
     if axes[0] == axes[1]:
         raise bad_value(f"'seq_dim' and 'batch_dim' are both axis {axes[0]}")
-    steps, batch = (x.shape[axis] for axis in axes)
-    if not seq_lengths.dtype.is_integer:
-        raise bad_type(f"'seq_lengths' must be a tensor of integers, not {seq_lengths.type}")
-    if seq_lengths.shape != (batch,):
-        raise bad_value(f"'seq_lengths' is {seq_lengths.type}, but the batch has {batch} sequences")
-    ends = ops.cast(seq_lengths, DType.I64)
-    message = "a length in 'seq_lengths' is negative, or longer than the axis that it counts along"
-    ops.Check(message).emit(ops.reduce_all((ends >= 0) & (ends <= steps)))
-    order = [*axes, *(axis for axis in range(x.rank) if axis not in axes)]
-    turned = recurrence.reversed_within(ops.transpose(x, order), ends)
-    return ops.transpose(turned, [order.index(axis) for axis in range(x.rank)])
+    x = reshaping.move_axes(x, axes, (0, 1))
+    steps, batch = x.shape[:2]
+    step, ends = (
+        ops.positions(steps, 0, 2),
+        checked_lengths("seq_lengths", seq_lengths, batch, steps),
+    )
+    rows = ops.select(step < ends, ends - 1 - step, step) * batch + ops.positions(batch, 1, 2)
+    return reshaping.move_axes(ops.Gather()(reshaping.flatten(x, 0, 1), rows), (0, 1), axes)
 
 
 def one_hot(

@@ -12,12 +12,9 @@ from gradloom.compiler.ops.type_rules import replaced
 from gradloom.frontends.common.arrays.basics import division, indexing, numeric
 from gradloom.frontends.common.arrays.basics.argument_types import Extents
 from gradloom.frontends.common.arrays.basics.numeric import Operand
-from gradloom.frontends.common.arrays.selection.gathering import (
-    Indices,
-    as_indices,
-    as_rows,
-    indexed_axis,
-)
+from gradloom.frontends.common.arrays.basics.requirements import existing_axis, require_rank
+from gradloom.frontends.common.arrays.selection.gathering import Indices, as_indices, as_rows
+from gradloom.frontends.common.arrays.shapes import diagonals, reshaping
 from gradloom.frontends.common.script.location import bad_type, bad_value
 
 Reduction = Literal["none", "add", "subtract", "multiply", "divide", "max", "min"]
@@ -76,7 +73,7 @@ def scatter_slices(
     operator: str = "",
 ) -> Value:
     """Each index names a slice along the axis."""
-    axis = indexed_axis(x, axis)
+    axis = existing_axis(x, axis)
     places = indexing.strict_positions(indices, x.shape[axis], operator)
     return combined(x, places, updates, reduction, axis)
 
@@ -107,7 +104,7 @@ def scatter_elements(
     x: Value, indices: Value, updates: Operand, axis: int = 0, reduction: Reduction = "none"
 ) -> Value:
     """The inverse of `gather_elements`. Updates beyond the shape of the indices are not read."""
-    axis = indexed_axis(x, axis)
+    axis = existing_axis(x, axis)
     if indices.type.size == 0:
         return x
     along = indexing.checked_positions(indices, x.shape[axis], "Scatter")
@@ -122,7 +119,7 @@ def index_add(
     x: Value, indices: Value, updates: Value, axis: int, alpha: Operand = 1, checks: bool = True
 ) -> Value:
     """Adds `alpha` times each slice. Without `checks`, an index out of range adds nothing."""
-    axis = indexed_axis(x, axis)
+    axis = existing_axis(x, axis)
     indices = indices if indices.rank else numeric.flat(indices)
     if isinstance(alpha, Value) or alpha != 1:
         updates = numeric.multiply(updates, alpha)
@@ -132,16 +129,10 @@ def index_add(
 
 
 def index_fill(x: Value, axis: int, indices: Value, value: Operand) -> Value:
-    axis = indexed_axis(x, axis)
+    axis = existing_axis(x, axis)
     places = indexing.checked_positions(indices, x.shape[axis], "IndexFill")
-    is_filled = ops.along(uses(places, x.shape[axis]) > 0, axis, x.rank)
+    is_filled = ops.along(indexing.occurrences(places, x.shape[axis]) > 0, axis, x.rank)
     return ops.select(is_filled, numeric.as_value(value, x.dtype), x)
-
-
-def uses(places: Value, length: int) -> Value:
-    """How often each position below the length occurs, as int32."""
-    ones = ops.broadcast(numeric.as_value(1, DType.I32), places.shape)
-    return ops.ScatterAdd(length)(ones, places)
 
 
 def index_put(x: Value, indices: Sequence[Value], values: Value, accumulate: bool = False) -> Value:
@@ -164,7 +155,7 @@ def put(x: Value, indices: Value, updates: Value, accumulate: bool = False) -> V
 
 
 def _with_part(x: Value, axis: int, part: int | slice, source: Value) -> Value:
-    key = (slice(None),) * indexed_axis(x, axis) + (part,)
+    key = (slice(None),) * existing_axis(x, axis) + (part,)
     return indexing.set_item(x, key, ops.cast(source, x.dtype))
 
 
@@ -189,17 +180,12 @@ def diagonal_scatter(
     x: Value, source: Value, offset: int = 0, dim1: int = 0, dim2: int = 1
 ) -> Value:
     """The last axis of the source runs along the diagonal."""
-    axes = indexed_axis(x, dim1), indexed_axis(x, dim2)
-    if axes[0] == axes[1]:
-        raise bad_value(f"'dim1' and 'dim2' are both axis {axes[0]}")
-    order = [*(axis for axis in range(x.rank) if axis not in axes), *axes]
-    x = ops.transpose(x, order)
-    *batch, height, width = x.shape
-    row, column = max(-offset, 0), max(offset, 0)
-    along = ops.Iota(max(min(height - row, width - column), 0), DType.I64)()
-    places = (along + row) * width + along + column
-    flat = combined(ops.reshape(x, (*batch, height * width)), places, source, "none", len(batch))
-    return ops.transpose(ops.reshape(flat, x.shape), [order.index(n) for n in range(x.rank)])
+    require_rank(x, 2)
+    x = reshaping.move_axes(x, (dim1, dim2), (-2, -1))
+    area = x.shape[-2] * x.shape[-1]
+    places = diagonals.diagonal(ops.reshape(ops.Iota(area, DType.I64)(), x.shape[-2:]), offset)
+    flat = combined(reshaping.flatten(x, -2), places, source, "none", x.rank - 2)
+    return reshaping.move_axes(ops.reshape(flat, x.shape), (-2, -1), (dim1, dim2))
 
 
 def fill_diagonal(x: Value, fill_value: Operand, wrap: bool = False) -> Value:

@@ -8,7 +8,7 @@ from gradloom.compiler import ops
 from gradloom.compiler.ir import Value, dims
 from gradloom.frontends.common.arrays.basics import division, indexing, numeric
 from gradloom.frontends.common.arrays.basics.argument_types import Extent
-from gradloom.frontends.common.arrays.selection import gathering, scattering
+from gradloom.frontends.common.arrays.selection import gathering
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing.executables import contents
 
@@ -23,7 +23,7 @@ def reduced(
         return ops.ScatterAdd(count)(x, ids)
     if reduction == "prod":
         return ops.ScatterReduce(count, 0, reduction)(x, ids)
-    sizes = ops.along(scattering.uses(ids, count), 0, x.rank - ids.rank + 1)
+    sizes = ops.along(indexing.occurrences(ids, count), 0, x.rank - ids.rank + 1)
     if reduction != "mean":
         return ops.select(sizes > 0, ops.ScatterReduce(count, 0, reduction)(x, ids), empty)
     total = ops.ScatterAdd(count)(numeric.widened(x) if x.dtype.is_float else x, ids)

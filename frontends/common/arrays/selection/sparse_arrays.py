@@ -14,6 +14,7 @@ from gradloom.frontends.common.arrays.basics import indexing, numeric
 from gradloom.frontends.common.arrays.basics.argument_types import Extent, Extents, Integers
 from gradloom.frontends.common.arrays.basics.numeric import Operand
 from gradloom.frontends.common.arrays.selection import gathering, scattering, segments
+from gradloom.frontends.common.arrays.shapes import join_split, reshaping
 from gradloom.frontends.common.arrays.statistics import cumulative, sorting
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing.counts import counted, shaped_like
@@ -25,22 +26,18 @@ Entries = tuple[Value, Value]
 def expand_rows(row_starts: Value, count: Extent) -> Value:
     """The row of each entry, from the compressed form."""
     ends = indexing.get_item(row_starts, slice(1, None))
-    return cumulative.cumulative_sum(scattering.uses(ends, count), 0, row_starts.dtype)
+    return cumulative.cumulative_sum(indexing.occurrences(ends, count), 0, row_starts.dtype)
 
 
 def compress_rows(rows: Value, height: Extent) -> Value:
     """Where each row starts among entries that are in order, and where the last one ends."""
     places = indexing.strict_positions(rows, height, "a sparse tensor")
-    return cumulative.cumulative_sum(scattering.uses(places + 1, height + 1), 0, rows.dtype)
+    return cumulative.cumulative_sum(indexing.occurrences(places + 1, height + 1), 0, rows.dtype)
 
 
 def coordinates_of(row_starts: Value, columns: Value) -> Value:
     rows = expand_rows(row_starts, columns.shape[0])
-    return ops.transpose(gathering.stacked([rows, columns]), (1, 0))
-
-
-def _columns(indices: Value) -> list[Value]:
-    return [indexing.get_item(indices, (..., n)) for n in range(indices.shape[1])]
+    return join_split.stack([rows, columns], 1)
 
 
 def _picked(indices: Value, values: Value, which: Value) -> Entries:
@@ -86,7 +83,7 @@ def sampled(indices: Value, dense: Value, shape: Extents) -> Value:
     """The elements at the entries' places, of a tensor that broadcasts to the shape."""
     if numeric.broadcast_shape(dense.shape, shape) != tuple(shape):
         raise bad_value(f"{dense.type} does not broadcast to the sparse shape {list(shape)}")
-    dense = ops.reshape(dense, (1,) * (len(shape) - dense.rank) + dense.shape)
+    dense = reshaping.with_rank(dense, len(shape))
     is_full = numeric.vector([int(n != 1) for n in dense.shape[: indices.shape[1]]])
     return gathering.gather_nd(dense, numeric.positions_of(indices) * is_full)
 
@@ -130,7 +127,7 @@ def add_dense(indices: Value, values: Value, shape: Extents, dense: Value) -> Va
 def _matrix_places(indices: Value, shape: Shape) -> list[Value]:
     if len(shape) != 2 or indices.shape[1:] != (2,):
         raise bad_value(f"expected a sparse matrix, not indices {indices.type} in {list(shape)}")
-    pairs = zip(_columns(indices), shape, strict=True)
+    pairs = zip(join_split.unstack(indices, 1), shape, strict=True)
     return [indexing.strict_positions(x, extent, "a sparse tensor") for x, extent in pairs]
 
 

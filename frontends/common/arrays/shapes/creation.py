@@ -11,16 +11,13 @@ from gradloom.compiler.ir.sizing import has_symbols
 from gradloom.frontends.common.arrays.basics import grids, numeric
 from gradloom.frontends.common.arrays.basics.argument_types import Extent, Extents
 from gradloom.frontends.common.arrays.basics.numeric import Operand, as_value
+from gradloom.frontends.common.arrays.basics.requirements import require_lengths
+from gradloom.frontends.common.arrays.shapes import reshaping
 from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.frontends.common.tracing.counts import adopted, lengths
 from gradloom.frontends.common.tracing.executables import contents
 from gradloom.frontends.common.tracing.known import Known
 from gradloom.frontends.common.tracing.shape_tensors import listed
-
-
-def require_lengths(*extents: int) -> None:
-    if any(extent < 0 for extent in extents):
-        raise bad_value(f"a length cannot be negative, as one of {list(extents)} is")
 
 
 def full(
@@ -189,11 +186,7 @@ def geomspace(
 
 def position_grids(shape: Extents, dtype: DType = DType.I32, sparse: bool = False) -> list[Value]:
     """For each axis, every element's position along it. Sparse ones are not broadcast."""
-    lines = [
-        ops.reshape(counting(extent, dtype), [e if n == axis else 1 for n, e in enumerate(shape)])
-        for axis, extent in enumerate(shape)
-    ]
-    return lines if sparse else [ops.broadcast(line, shape) for line in lines]
+    return reshaping.meshgrid([counting(extent, dtype) for extent in shape], "ij", sparse)
 
 
 def sequence_mask(counts: Value, length: Extent | None = None) -> Value:

@@ -12,6 +12,7 @@ from gradloom.compiler.ir.sizing import has_symbols
 from gradloom.frontends.common.arrays.basics import grids, numeric
 from gradloom.frontends.common.arrays.basics.argument_types import Integers
 from gradloom.frontends.common.arrays.basics.numeric import Operand, as_value
+from gradloom.frontends.common.arrays.basics.requirements import require_lengths, require_rank
 from gradloom.frontends.common.arrays.shapes import creation, join_split, reshaping
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing.known import Known
@@ -26,7 +27,7 @@ def _masked(mask: Value, x: Value, other: Operand = 0) -> Value:
 
 def triangle(x: Value, offset: int = 0, upper: bool = False) -> Value:
     """Zeros outside it. A vector stands for each row of a square."""
-    reshaping.require_rank(x, 1)
+    require_rank(x, 1)
     rows, columns = (x.shape * 2)[-2:]
     lower = grids.lower_triangle(rows, columns, offset - 1 if upper else offset)
     return ops.select(lower, as_value(0, x.dtype), x) if upper else _masked(lower, x)
@@ -37,7 +38,7 @@ def triangle_positions(
 ) -> Value:
     """The rows of its elements, above their columns."""
     rows, columns = int(rows), int(rows if columns is None else columns)
-    creation.require_lengths(rows, columns)
+    require_lengths(rows, columns)
     places = (np.triu_indices if upper else np.tril_indices)(rows, int(offset), columns)
     return Known(np.array(places, dtype.numpy))
 
@@ -50,7 +51,7 @@ def triangle_positions_in(x: Value, offset: int, upper: bool, dtype: DType) -> V
 
 def band(x: Value, below: Operand, above: Operand) -> Value:
     """Keeps so many diagonals on each side of the main one. A negative count keeps all."""
-    reshaping.require_rank(x, 2)
+    require_rank(x, 2)
     rows, columns = map(creation.counting, x.shape[-2:])
     offsets = columns - numeric.expand(rows, 1)
     low, high = as_value(below, DType.I64), as_value(above, DType.I64)
@@ -59,7 +60,7 @@ def band(x: Value, below: Operand, above: Operand) -> Value:
 
 def diagonal(x: Value, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value:
     """As the last axis."""
-    reshaping.require_rank(x, 2)
+    require_rank(x, 2)
     x = reshaping.move_axes(x, (axis1, axis2), (-2, -1))
     (rows, columns), row, column = x.shape[-2:], max(-offset, 0), max(offset, 0)
     count, first = max(min(rows - row, columns - column), 0), row * columns + column
@@ -72,7 +73,7 @@ def diagonal(x: Value, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Value
 
 def embed_diagonal(x: Value, offset: int = 0, axis1: int = -2, axis2: int = -1) -> Value:
     """Squares of zeros, with x's last axis on a diagonal."""
-    reshaping.require_rank(x, 1)
+    require_rank(x, 1)
     side = x.shape[-1] + abs(offset)
     if offset:
         x = ops.pad(x, [*[(0, 0)] * (x.rank - 1), (max(offset, 0), max(-offset, 0))])
@@ -81,7 +82,7 @@ def embed_diagonal(x: Value, offset: int = 0, axis1: int = -2, axis2: int = -1) 
 
 
 def embed_flattened(x: Value, offset: int = 0) -> Value:
-    return embed_diagonal(reshaping.ravel(x), offset)
+    return embed_diagonal(numeric.flat(x), offset)
 
 
 def to_or_from_diagonal(x: Value, offset: int = 0) -> Value:
@@ -151,7 +152,7 @@ def pack_diagonals(
     x: Value, offsets: Integers = (0,), value: Operand = 0, align: Alignment = "RIGHT_LEFT"
 ) -> Value:
     """A range of each matrix's diagonals, the shorter ones padded with the value."""
-    reshaping.require_rank(x, 2)
+    require_rank(x, 2)
     places, shape = _packing(x.shape[-2:], offsets, align)
     sources = np.full(math.prod(shape), -1)
     sources[places[places >= 0]] = np.flatnonzero(places >= 0)
@@ -161,7 +162,7 @@ def pack_diagonals(
 def set_diagonals(
     x: Value, packed: Value, offsets: Integers = (0,), align: Alignment = "RIGHT_LEFT"
 ) -> Value:
-    reshaping.require_rank(x, 2)
+    require_rank(x, 2)
     places, shape = _packing(x.shape[-2:], offsets, align)
     if packed.shape != (wanted := (*x.shape[:-2], *shape)):
         raise bad_value(f"these diagonals of {x.type} have shape {list(wanted)}, not {packed.type}")
@@ -178,7 +179,7 @@ def unpack_diagonals(
 ) -> Value:
     """Matrices that have the value elsewhere. An extent of -1 is the least; two make a square."""
     low, high = _offset_range(offsets)
-    reshaping.require_rank(packed, axes := 1 if low == high else 2)
+    require_rank(packed, axes := 1 if low == high else 2)
     least = packed.shape[-1] - min(high, 0), packed.shape[-1] + max(low, 0)
     if rows == columns == -1:
         rows = columns = max(least)

@@ -7,14 +7,19 @@ from typing import Any
 import numpy as np
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Value, dims
+from gradloom.compiler.ir import Value
 from gradloom.compiler.ops.type_rules import replaced
 from gradloom.frontends.common.arrays.basics import indexing, numeric
 from gradloom.frontends.common.arrays.basics.argument_types import Extents, Integers, Values
 from gradloom.frontends.common.arrays.basics.numeric import axis_of
+from gradloom.frontends.common.arrays.basics.requirements import (
+    checked_integer,
+    existing_axis,
+    require_count,
+    require_lengths,
+)
 from gradloom.frontends.common.arrays.shapes import reshaping
-from gradloom.frontends.common.arrays.shapes.creation import require_lengths
-from gradloom.frontends.common.script.location import bad_type, bad_value
+from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing.counts import adopted
 from gradloom.frontends.common.tracing.known import Known
 from gradloom.frontends.common.tracing.shape_tensors import listed
@@ -26,7 +31,7 @@ Parts = int | Sequence[int] | Value
 def concat(tensors: Values, axis: int | None = 0) -> Value:
     """Without an axis, the tensors are flattened."""
     if axis is None:
-        tensors, axis = [reshaping.ravel(x) for x in tensors], 0
+        tensors, axis = [numeric.flat(x) for x in tensors], 0
     return ops.Concat(axis_of(axis, tensors[0].rank))(*numeric.promote(*tensors))
 
 
@@ -44,34 +49,18 @@ def stack_columns(tensors: Values) -> Value:
     return concat([reshaping.as_rows(x) if x.rank < 2 else x for x in tensors], 1)
 
 
-def _integer(name: str, number: object) -> int:
-    if not (isinstance(number, int) or dims.is_symbolic(number)):
-        raise bad_type(f"the {name} must be an integer, not {number!r}")
-    return number
-
-
-def require_count(name: str, count: int) -> None:
-    if _integer(name, count) < 1:
-        raise bad_value(f"the {name} must be at least 1, not {count}")
-
-
-def _axis_to_split(x: Value, axis: int) -> int:
-    reshaping.require_rank(x, 1)
-    return axis_of(axis, x.rank)
-
-
 def _numbers(parts: Parts) -> int | list[int]:
     def plain(item: Parts) -> Any:
         return listed(item) if isinstance(item, Value) else item
 
     if isinstance(given := plain(parts), Sequence):
-        return [_integer("length or position of a part", plain(part)) for part in given]
-    return _integer("length or number of the parts", given)
+        return [checked_integer("length or position of a part", plain(part)) for part in given]
+    return checked_integer("length or number of the parts", given)
 
 
 def split(x: Value, lengths: Parts, axis: int = 0) -> list[Value]:
     """Into parts of these lengths, or of one length but for the last."""
-    axis, given = _axis_to_split(x, axis), _numbers(lengths)
+    axis, given = existing_axis(x, axis), _numbers(lengths)
     if not isinstance(given, list):
         require_count("length of a part", given)
         given = _lengths_of_parts(x.shape[axis], given)
@@ -92,27 +81,34 @@ def split_with_rest(x: Value, lengths: Integers, axis: int, count: int) -> list[
     """Into so many parts. A length of -1 takes what the others leave."""
     if len(lengths) != count:
         raise bad_value(f"{len(lengths)} lengths are given for {count} parts")
-    rest = x.shape[_axis_to_split(x, axis)] - sum(lengths) - 1
+    rest = x.shape[existing_axis(x, axis)] - sum(lengths) - 1
     return split(x, [rest if length == -1 else length for length in lengths], axis)
 
 
 def split_evenly(x: Value, count: int, axis: int = 0) -> list[Value]:
-    axis = _axis_to_split(x, axis)
+    axis = existing_axis(x, axis)
     require_count("number of parts", count)
     if x.shape[axis] % count:
         raise bad_value(f"axis {axis} of {x.type} does not split into {count} parts")
     return split(x, [x.shape[axis] // count] * count, axis)
 
 
+def halves(x: Value, axis: int) -> list[Value]:
+    axis = numeric.axis_of(axis, x.rank)
+    if not x.rank or x.shape[axis] % 2:
+        raise bad_value(f"axis {axis} of {x.type} cannot be split in two equal parts")
+    return list(ops.split(x, axis, [x.shape[axis] // 2, -(-x.shape[axis] // 2)]))
+
+
 def chunk(x: Value, count: int, axis: int = 0) -> list[Value]:
     """Into at most so many parts, which have one length but for the last."""
     require_count("number of parts", count)
-    return split(x, max(-(-x.shape[_axis_to_split(x, axis)] // count), 1), axis)
+    return split(x, max(-(-x.shape[existing_axis(x, axis)] // count), 1), axis)
 
 
 def split_at(x: Value, places: Parts, axis: int = 0, evenly: bool = False) -> list[Value]:
     """Before these positions, or into so many parts, of which the first may be one longer."""
-    axis, given = _axis_to_split(x, axis), _numbers(places)
+    axis, given = existing_axis(x, axis), _numbers(places)
     if isinstance(given, list):
         spans = itertools.starmap(slice, itertools.pairwise([None, *given, None]))
         return [indexing.get_item(x, (*[slice(None)] * axis, span)) for span in spans]
@@ -128,7 +124,7 @@ def split_columns(x: Value, places: Parts, evenly: bool = False) -> list[Value]:
 
 
 def unstack(x: Value, axis: int = 0, count: int | None = None) -> list[Value]:
-    axis = _axis_to_split(x, axis)
+    axis = existing_axis(x, axis)
     if count is not None and count != x.shape[axis]:
         raise bad_value(f"axis {axis} of {x.type} does not have {count} parts")
     parts = ops.split(x, axis, [1] * int(x.shape[axis]))
@@ -152,7 +148,7 @@ def repeat_elements(
     x: Value, repeats: Integers, axis: int | None = None, output_size: int | None = None
 ) -> Value:
     """With one count for all elements, or one for each. Without an axis, x is flattened."""
-    x = reshaping.ravel(x) if axis is None or not x.rank else x
+    x = numeric.flat(x) if axis is None or not x.rank else x
     axis = axis_of(axis or 0, x.rank)
     require_lengths(*repeats)
     if len(repeats) == 1:
@@ -169,7 +165,7 @@ def repeat_elements(
 
 def cartesian_product(tensors: Values) -> Value:
     """A row for each way to take one element from each vector."""
-    return stack([reshaping.ravel(grid) for grid in reshaping.meshgrid(tensors)], 1)
+    return stack([numeric.flat(grid) for grid in reshaping.meshgrid(tensors)], 1)
 
 
 def combinations(x: Value, count: int = 2, with_replacement: bool = False) -> Value:

@@ -11,6 +11,7 @@ from gradloom.compiler.ops.type_rules import replaced
 from gradloom.frontends.common.arrays.basics import grids, indexing, numeric
 from gradloom.frontends.common.arrays.basics.argument_types import Integers
 from gradloom.frontends.common.arrays.basics.numeric import Operand
+from gradloom.frontends.common.arrays.basics.requirements import require_lengths
 from gradloom.frontends.common.arrays.shapes import creation
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing.shape_tensors import listed
@@ -95,7 +96,7 @@ def pad_as_numpy(
 ) -> Value:
     """Each setting is one number, a pair for before and after, or a pair for each axis."""
     pairs = listed(ops.broadcast(widths, (x.rank, 2)))
-    creation.require_lengths(*(flat := tuple(width for pair in pairs for width in pair)))
+    require_lengths(*(flat := tuple(width for pair in pairs for width in pair)))
     if mode == "constant" and isinstance(constant_values, Value):
         return _bordered(x, pairs, constant_values, _constant_border)
     if mode == "linear_ramp":

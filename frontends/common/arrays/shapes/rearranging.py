@@ -8,7 +8,8 @@ from gradloom.compiler.ir import Value
 from gradloom.frontends.common.arrays.basics import numeric
 from gradloom.frontends.common.arrays.basics.argument_types import Integers
 from gradloom.frontends.common.arrays.basics.numeric import axis_of
-from gradloom.frontends.common.arrays.shapes import join_split, padding, reshaping
+from gradloom.frontends.common.arrays.basics.requirements import require_count, require_rank
+from gradloom.frontends.common.arrays.shapes import padding, reshaping
 from gradloom.frontends.common.script.location import bad_value
 
 
@@ -20,7 +21,7 @@ def flip(x: Value, axes: Integers | None = None) -> Value:
 def roll(x: Value, shifts: Integers, axes: Integers | None = None) -> Value:
     """One shift may serve several axes, and the reverse. Without axes, as if x were flat."""
     if not (axes and x.rank):
-        return ops.reshape(roll(reshaping.ravel(x), shifts, (0,)), x.shape)
+        return ops.reshape(roll(numeric.flat(x), shifts, (0,)), x.shape)
     count = max(len(shifts), len(axes))
     if not {len(shifts), len(axes)} <= {1, count}:
         raise bad_value(f"{len(shifts)} shifts are given for {len(axes)} axes")
@@ -44,7 +45,7 @@ def rotate(x: Value, turns: int = 1, axes: Integers = (0, 1)) -> Value:
 
 
 def _quotient(x: Value, axis: int, divisor: int) -> int:
-    join_split.require_count("block size or number of groups", divisor)
+    require_count("block size or number of groups", divisor)
     if x.shape[axis] % divisor:
         raise bad_value(f"axis {axis % x.rank} of {x.type} is not a multiple of {divisor}")
     return x.shape[axis] // divisor
@@ -61,8 +62,8 @@ def _regrouped(
 
 def depth_to_space(x: Value, factor: int, channels_first: bool = True) -> Value:
     """A block's pixels come from neighbouring channels, or else from channels far apart."""
-    reshaping.require_rank(x, 3)
-    join_split.require_count("block size", factor)
+    require_rank(x, 3)
+    require_count("block size", factor)
     c, (h, w), r = _quotient(x, -3, factor**2), x.shape[-2:], factor
     if channels_first:
         return _regrouped(x, (c, r, r, h, w), (0, 3, 1, 4, 2), (c, h * r, w * r))
@@ -71,14 +72,14 @@ def depth_to_space(x: Value, factor: int, channels_first: bool = True) -> Value:
 
 def space_to_depth(x: Value, factor: int, channels_first: bool = True) -> Value:
     """The inverse of `depth_to_space`."""
-    reshaping.require_rank(x, 3)
+    require_rank(x, 3)
     c, h, w, r = x.shape[-3], _quotient(x, -2, factor), _quotient(x, -1, factor), factor
     order = (0, 2, 4, 1, 3) if channels_first else (2, 4, 0, 1, 3)
     return _regrouped(x, (c, h, r, w, r), order, (c * r * r, h, w))
 
 
 def shuffle_channels(x: Value, groups: int) -> Value:
-    reshaping.require_rank(x, 2)
+    require_rank(x, 2)
     grouped = ops.reshape(x, (x.shape[0], groups, _quotient(x, 1, groups), *x.shape[2:]))
     return ops.reshape(reshaping.swap_axes(grouped, 1, 2), x.shape)
 
@@ -90,8 +91,8 @@ def _blocks_of(x: Value, block: Integers, margins: Integers) -> tuple[Integers, 
     if len(margins) != 2 * len(block):
         raise bad_value(f"{len(margins)} margins are given for a block of {list(block)}")
     for extent in block:
-        join_split.require_count("block size", extent)
-    reshaping.require_rank(x, count + 1)
+        require_count("block size", extent)
+    require_rank(x, count + 1)
     return block, x.rank - count
 
 

@@ -10,12 +10,8 @@ from gradloom.compiler.ops.type_rules import replaced
 from gradloom.frontends.common.arrays.basics import numeric
 from gradloom.frontends.common.arrays.basics.argument_types import Extent, Extents, Integers, Values
 from gradloom.frontends.common.arrays.basics.numeric import axis_of
+from gradloom.frontends.common.arrays.basics.requirements import existing_axis
 from gradloom.frontends.common.script.location import bad_value
-
-
-def require_rank(x: Value, least: int) -> None:
-    if x.rank < least:
-        raise bad_value(f"a tensor of rank {least} or more is needed, not {x.type}")
 
 
 def distinct_axes(axes: Sequence[int], rank: int) -> list[int]:
@@ -35,16 +31,12 @@ def reshape_as(x: Value, other: Value) -> Value:
     return ops.reshape(x, other.shape)
 
 
-def ravel(x: Value) -> Value:
-    return ops.reshape(x, (x.type.size,))
-
-
 def flatten(
     x: Value, start_dim: int = 0, end_dim: int = -1, order: Literal["C", "F"] = "C"
 ) -> Value:
     """Merges a run of axes. In Fortran's order, all axes are reversed first."""
     if x.rank < 2:
-        return ravel(x)
+        return numeric.flat(x)
     x = transpose(x) if order == "F" else x
     first, last = axis_of(start_dim, x.rank), axis_of(end_dim, x.rank) + 1
     if first >= last:
@@ -62,11 +54,16 @@ def unflatten(x: Value, axis: int, shape: Extents) -> Value:
     return numeric.reshape(x, replaced(x.shape, axis, *shape))
 
 
+def resize_axis(x: Value, axis: int, length: int) -> Value:
+    """Cut short, or followed by zeros."""
+    if length <= x.shape[axis]:
+        return ops.narrow(x, axis, 0, length)
+    return ops.pad(x, [(0, length - n if k == axis else 0) for k, n in enumerate(x.shape)])
+
+
 def resize(x: Value, shape: Extents) -> Value:
     """The elements in order, cut short or followed by zeros."""
-    missing = math.prod(shape) - x.type.size
-    flat = ops.pad(ravel(x), [(0, missing)]) if missing > 0 else ravel(x)
-    return ops.reshape(ops.narrow(flat, 0, 0, math.prod(shape)), shape)
+    return ops.reshape(resize_axis(numeric.flat(x), 0, math.prod(shape)), shape)
 
 
 def expand_dims(x: Value, axis: Integers) -> Value:
@@ -140,8 +137,7 @@ def broadcast_together(*tensors: Value) -> list[Value]:
 
 
 def narrow(x: Value, axis: int, start: Extent, length: Extent) -> Value:
-    require_rank(x, 1)
-    axis = axis_of(axis, x.rank)
+    axis = existing_axis(x, axis)
     return ops.narrow(x, axis, start + x.shape[axis] if start < 0 else start, length)
 
 

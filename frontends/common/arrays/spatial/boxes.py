@@ -11,9 +11,9 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value, dims
-from gradloom.frontends.common.arrays.basics import numeric
+from gradloom.frontends.common.arrays.basics import indexing, numeric
 from gradloom.frontends.common.arrays.basics.numeric import Operand
-from gradloom.frontends.common.arrays.spatial.warping import columns
+from gradloom.frontends.common.arrays.shapes import join_split
 from gradloom.frontends.common.arrays.statistics import sorting
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing.counts import counted
@@ -32,7 +32,7 @@ def _corners(boxes: Value, rank: int = 2) -> _Corners:
 
 
 def _area(sides: Value) -> Value:
-    width, height = columns(sides)
+    width, height = join_split.unstack(sides, -1)
     return width * height
 
 
@@ -65,12 +65,11 @@ def _outline(boxes: Value, by_corners: bool) -> tuple[Value, Value, Value]:
     across, up = join(cos, sin) * width, join(-sin, cos) * height
     low = centre - (across + up) / 2
     starts, edges = (low, low + across, low + across + up, low + up), (across, up, -across, -up)
-    stacks = [join(*(numeric.expand(x, x.rank - 1) for x in four)) for four in (starts, edges)]
-    return stacks[0], stacks[1], _area(size)
+    return join_split.stack(starts, -2), join_split.stack(edges, -2), _area(size)
 
 
 def _cross(a: Value, b: Value) -> Value:
-    (a_x, a_y), (b_x, b_y) = columns(a), columns(b)
+    (a_x, a_y), (b_x, b_y) = join_split.unstack(a, -1), join_split.unstack(b, -1)
     return a_x * b_y - a_y * b_x
 
 
@@ -203,11 +202,11 @@ def suppress_with_mask(x: Value, iou_threshold: float = 0.5) -> tuple[Value, Val
     if x.rank != 2 or x.shape[1] != 5:
         raise bad_value(f"NMSWithMask needs rows of 4 coordinates and a score, not {x.type}")
     count = x.shape[0]
-    ranked = ops.Gather()(x, sorting.argsort(columns(x)[4], 0, True))
+    ranked = ops.Gather()(x, sorting.argsort(join_split.unstack(x, -1)[4], 0, True))
     boxes = numeric.expand(ops.narrow(numeric.widened(ranked), 1, 0, 4), 0)
     order = numeric.expand(-ops.cast(numbers := ops.Iota(count)(), DType.F32), 0)
     taken = _chosen(order, order <= 0, count, _overlapping(boxes, iou_threshold))
-    return ranked, numbers, ops.ScatterAdd(count)(ops.full(taken.type, 1), taken) > 0
+    return ranked, numbers, indexing.occurrences(taken, count) > 0
 
 
 def _listed(
@@ -283,7 +282,7 @@ def suppress_by_class(
     taken = ops.select(taken < 0, -1, ops.positions(images * classes, 0, 2) * length + taken)
     spare = [(0, 0), (0, dims.maximum(total - classes * each, 0))]
     taken = ops.pad(ops.reshape(taken, (images, classes * each)) + 1, spare) - 1
-    rows = ops.reshape(rows, (rows.type.size,))
+    rows = numeric.flat(rows)
     keys = ops.select(taken < 0, -math.inf, ops.Gather()(rows, taken))
     best = numeric.take_along(taken, sorting.top_positions(keys, total, 1, True), 1)
     found = ops.Gather()(ops.reshape(boxes, (rows.shape[0], 4)), best)

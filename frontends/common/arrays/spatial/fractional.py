@@ -55,7 +55,7 @@ def max_pool_fixed_kernel(
     places = ops.reshape(places, (*planes, math.prod(counts), math.prod(kernel)))
     pixels = ops.reshape(batch, (*planes, 1, math.prod(size)))
     first = ops.reshape(ops.Iota(math.prod(planes), DType.I64)(), (*planes, 1, 1)) * pixels.shape[3]
-    windows = ops.Gather()(ops.reshape(pixels, (pixels.type.size,)), first + places)
+    windows = ops.Gather()(numeric.flat(pixels), first + places)
     largest = ops.ReduceMax((3,), share_ties=False)
     chosen = numeric.take_along(places, numeric.expand(ops.position_of(windows, largest), 3), 3)
     y, indices = (

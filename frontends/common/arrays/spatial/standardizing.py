@@ -166,7 +166,7 @@ def group_norm(
 def by_instance(x: Value, weight: Value, bias: Value, epsilon: float) -> tuple[Value, Value, Value]:
     """With the mean and the reciprocal deviation of each sample's channels, as vectors."""
     _, mean, variance = standardized(x, 2, epsilon)
-    mean, variance = (ops.reshape(moment, (moment.type.size,)) for moment in (mean, variance))
+    mean, variance = (numeric.flat(moment) for moment in (mean, variance))
     return group_norm(x, x.shape[1], weight, bias, epsilon), mean, ops.rsqrt(variance + epsilon)
 
 

@@ -101,7 +101,7 @@ def _tabled_maxima(x: Value, tables: Sequence[Value], with_indices: bool) -> lis
         if with_indices:
             tap = ops.position_of(ops.Gather(axis)(x, table), ops.ReduceMax((axis + 1,)))
             entry = ops.positions(table.shape[0], axis, x.rank) * table.shape[1] + tap
-            chosen = ops.Gather()(ops.reshape(table, (table.type.size,)), entry)
+            chosen = ops.Gather()(numeric.flat(table), entry)
             inner = 0 if places is None else numeric.take_along(places, chosen, axis)
             places = chosen * math.prod(size[axis + 1 :]) + inner
         x = maxima_along(x, axis, table)
@@ -311,8 +311,7 @@ def max_unpool(
     places = indexing.strict_positions(indices, area, "MaxUnpool")
     places = ops.reshape(places, (planes, math.prod(batch.shape[2:])))
     places = places + ops.positions(planes, 0, 2, DType.I64) * area
-    elements, places = (ops.reshape(y, (x.type.size,)) for y in (batch, places))
-    y = _assigned(elements, places, planes * area)
+    y = _assigned(numeric.flat(batch), numeric.flat(places), planes * area)
     return sliding.like_input(ops.reshape(y, (*batch.shape[:2], *size)), x, data_format)
 
 

@@ -11,6 +11,7 @@ from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value
 from gradloom.frontends.common.arrays.basics import indexing, numeric
 from gradloom.frontends.common.arrays.basics.argument_types import Integers
+from gradloom.frontends.common.arrays.shapes import join_split
 from gradloom.frontends.common.arrays.spatial import convolving, resampling, sliding
 from gradloom.frontends.common.arrays.spatial.sliding import PerAxis, Sliding
 from gradloom.frontends.common.script.location import bad_value
@@ -50,11 +51,6 @@ def _sampled(x: Value, image: Value, axes: Sequence[_Taps]) -> Value:
         weight = functools.reduce(operator.mul, (weight for _, weight in corner))
         terms.append(ops.Gather()(pixels, row) * numeric.expand(weight, weight.rank))
     return functools.reduce(operator.add, terms)
-
-
-def columns(x: Value) -> list[Value]:
-    """The slices along the last axis."""
-    return [ops.reshape(part, x.shape[:-1]) for part in ops.split(x, x.rank - 1, [1] * x.shape[-1])]
 
 
 def _clipped(points: Value, extent: int) -> Value:
@@ -99,7 +95,7 @@ def grid_sample(
         points = inside(points)
         return _linear_taps(points) if mode == "bilinear" else _nearest_tap(ops.Round()(points))
 
-    axes = list(map(taps, x.shape[2:], reversed(columns(grid))))
+    axes = list(map(taps, x.shape[2:], reversed(join_split.unstack(grid, -1))))
     image = ops.positions(x.shape[0], 0, rank + 1)
     return sliding.channels_first(_sampled(sliding.in_format(x, "NHWC"), image, axes), "NHWC")
 
@@ -111,7 +107,9 @@ def affine_grid(theta: Value, size: Integers, align_corners: bool = False) -> Va
     if rank not in (2, 3) or theta.shape != (size[0], rank, rank + 1):
         raise bad_value(f"{theta.type} is not an affine matrix for each sample of {list(size)}")
     theta = numeric.floats(theta)[0]
-    *slopes, grid = (ops.reshape(x, (size[0], *[1] * rank, rank)) for x in columns(theta))
+    *slopes, grid = (
+        ops.reshape(x, (size[0], *[1] * rank, rank)) for x in join_split.unstack(theta, -1)
+    )
     for axis, extent in enumerate(extents):
         steps = ops.cast(ops.positions(extent, axis, rank + 1), theta.dtype) * 2 - (extent - 1)
         length = max(extent - 1, 1) if align_corners else extent

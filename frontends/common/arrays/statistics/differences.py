@@ -8,14 +8,9 @@ from gradloom.compiler.ops.type_rules import replaced
 from gradloom.frontends.common.arrays.basics import numeric
 from gradloom.frontends.common.arrays.basics.argument_types import Integers
 from gradloom.frontends.common.arrays.basics.numeric import Operand
+from gradloom.frontends.common.arrays.basics.requirements import existing_axis
 from gradloom.frontends.common.arrays.statistics import cumulative, reductions
 from gradloom.frontends.common.script.location import bad_value, unsupported
-
-
-def _axis(x: Value, axis: int) -> int:
-    if not x.rank:
-        raise bad_value("a tensor of rank 0 has no neighbouring elements")
-    return numeric.axis_of(axis, x.rank)
 
 
 def _neighbours(x: Value, axis: int, gap: int = 1) -> tuple[Value, Value]:
@@ -38,7 +33,7 @@ def difference(
     append: Operand | None = None,
 ) -> Value:
     """Each element less the one before it, n times over. Of masks, whether the two differ."""
-    axis = _axis(x, axis)
+    axis = existing_axis(x, axis)
     if n < 0:
         raise bad_value(f"the order of a difference cannot be negative, as {n} is")
     if n and (prepend is not None or append is not None):
@@ -68,7 +63,7 @@ def _slope(x: Value, axis: int, spacing: Operand) -> Value:
 
 def slopes(x: Value, *spacings: Operand, axis: Integers | None = None) -> tuple[Value, ...]:
     """Central differences along each axis, and one-sided ones at its ends."""
-    axes = [_axis(x, n) for n in (range(x.rank) if axis is None else axis)]
+    axes = [existing_axis(x, n) for n in (range(x.rank) if axis is None else axis)]
     if len(spacings) not in (0, 1, len(axes)):
         raise bad_value(f"{len(spacings)} spacings are given for {len(axes)} axes")
     each = spacings if len(spacings) > 1 else (spacings or (1,)) * len(axes)
@@ -79,7 +74,7 @@ def slopes(x: Value, *spacings: Operand, axis: Integers | None = None) -> tuple[
 @numeric.in_float32
 def trapezoid(y: Value, x: Value | None = None, dx: Operand = 1.0, axis: int = -1) -> Value:
     """The integral by the trapezoidal rule, over the points x or else in steps of dx."""
-    axis = _axis(y, axis)
+    axis = existing_axis(y, axis)
     if x is not None:
         points = ops.along(x, axis, y.rank) if x.rank == 1 else x
         dx = difference(numeric.floats(points)[0], 1, axis - y.rank)
@@ -91,7 +86,7 @@ def trapezoid(y: Value, x: Value | None = None, dx: Operand = 1.0, axis: int = -
 def unwrap(x: Value, threshold: float = math.pi, axis: int = -1) -> Value:
     """Adds whole turns to angles, so that no step of the threshold or more exceeds half a turn."""
     (x,) = numeric.floats(x)
-    axis = _axis(x, axis)
+    axis = existing_axis(x, axis)
     steps = ops.stop_gradient(difference(x, 1, axis, prepend=ops.narrow(x, axis, 0, 1)))
     size = ops.Abs()(steps)
     turns = ops.sign(steps) * ops.Floor()((math.pi - size) / math.tau)

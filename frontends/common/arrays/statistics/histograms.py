@@ -8,6 +8,7 @@ from gradloom.compiler.ir import DType, TensorType, Value
 from gradloom.frontends.common.arrays.basics import numeric
 from gradloom.frontends.common.arrays.basics.argument_types import Extent
 from gradloom.frontends.common.arrays.basics.numeric import Operand
+from gradloom.frontends.common.arrays.basics.requirements import require_all
 from gradloom.frontends.common.arrays.statistics import differences, reductions, searching
 from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.frontends.common.tracing.counts import lengths
@@ -36,7 +37,7 @@ def count_integers(
         raise bad_type(f"bincount takes integers, not {x.type}")
     if minlength < 0 or (length is None and x.rank != 1):
         raise bad_value(f"bincount takes a vector and a length, not {x.type} and {minlength}")
-    reductions.require_all(x >= 0, "bincount takes no negative number")
+    require_all(x >= 0, "bincount takes no negative number")
     if length is None:
         elements = contents(x)
         (length,) = lengths(max(int(elements.max()) + 1 if elements.size else 0, minlength))
@@ -57,7 +58,7 @@ def _span(x: Value, limits: Sequence[Operand] | None, margin: float) -> tuple[Va
     if not limits and x.type.size == 0:
         low, high = numeric.as_value(0, DType.F64), numeric.as_value(1, DType.F64)
     is_sound = (low <= high) & numeric.is_finite(high - low)
-    reductions.require_all(is_sound, "a histogram's range must be finite, and must not fall")
+    require_all(is_sound, "a histogram's range must be finite, and must not fall")
     margins = ops.cast(ops.equal(low, high), DType.F64) * margin
     return low - margins, high + margins
 
@@ -85,7 +86,7 @@ def bin_edges(x: Value, bins: int | Value, limits: Sequence[Operand] | None = No
         if bins.rank != 1 or bins.shape[0] < 2:
             raise bad_value(f"the edges of bins must be a vector of two or more, not {bins.type}")
         rises = differences.difference(ops.cast(bins, DType.F64)) >= 0
-        reductions.require_all(rises, "the edges of bins must not fall")
+        require_all(rises, "the edges of bins must not fall")
         return bins
     _require_bins(bins)
     low, high = _span(x, limits, 0.5)

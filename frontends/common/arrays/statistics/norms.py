@@ -11,7 +11,9 @@ from gradloom.compiler.ir import DType, Value
 from gradloom.frontends.common.arrays.basics import numeric
 from gradloom.frontends.common.arrays.basics.argument_types import Integers
 from gradloom.frontends.common.arrays.basics.numeric import Operand
-from gradloom.frontends.common.arrays.statistics.reductions import require_all, total
+from gradloom.frontends.common.arrays.basics.requirements import require_all
+from gradloom.frontends.common.arrays.shapes import join_split
+from gradloom.frontends.common.arrays.statistics.reductions import total
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing.known import Known
 
@@ -135,7 +137,7 @@ def limit_joint_norm(
 ) -> list[Value]:
     """As `limit_joint_length` for any order, with a margin of a millionth."""
     each = numeric.promote(*(vector_norm(numeric.widened(x), order) for x in tensors))
-    norm = vector_norm(ops.Concat(0)(*(numeric.expand(x, 0) for x in each)), order)
+    norm = vector_norm(join_split.stack(each), order)
     if must_be_finite:
         require_all(numeric.is_finite(norm), "the norm to clip by is not finite")
     factor = numeric.minimum(numeric.divide(limit, norm + 1e-6), 1.0, share_ties=False)

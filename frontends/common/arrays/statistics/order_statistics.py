@@ -7,6 +7,7 @@ from gradloom.compiler.ir import DType, Value
 from gradloom.frontends.common.arrays.basics import numeric
 from gradloom.frontends.common.arrays.basics.argument_types import Extent
 from gradloom.frontends.common.arrays.basics.numeric import Operand
+from gradloom.frontends.common.arrays.basics.requirements import require_all
 from gradloom.frontends.common.arrays.statistics import reductions, sorting
 from gradloom.frontends.common.script.location import bad_value
 
@@ -116,7 +117,7 @@ def quantile(
     q = numeric.as_value(q, DType.F64)
     if q.rank > 1:
         raise bad_value(f"'q' must be a number or a vector, not {q.type}")
-    reductions.require_all((q >= 0) & (q <= 1), "'q' must be from 0 to 1")
+    require_all((q >= 0) & (q <= 1), "'q' must be from 0 to 1")
     count = _count_of_numbers(x, axis)
     last = ops.maximum(count - 1, 0)
     rank = ops.along(q, axis, x.rank) * ops.cast(last, DType.F64)

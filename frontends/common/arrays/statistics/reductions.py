@@ -9,7 +9,6 @@ from gradloom.frontends.common.arrays.basics import division, numeric
 from gradloom.frontends.common.arrays.basics.argument_types import Extents, Integers
 from gradloom.frontends.common.arrays.basics.numeric import Operand
 from gradloom.frontends.common.script.location import bad_value
-from gradloom.frontends.common.tracing.known import Known
 
 _SUMMED_AS_INT64 = (DType.BOOL, DType.U8, DType.I8, DType.I16, DType.I32)
 
@@ -78,15 +77,6 @@ def count_nonzero(
     x: Value, axis: Integers | None = None, keep_dims: bool = False, dtype: DType = DType.I32
 ) -> Value:
     return ops.cast(total(numeric.truth(x), axis, keep_dims, DType.I32), dtype)
-
-
-def require_all(holds: Value, message: str) -> None:
-    """An error now if the values are known, and otherwise when the graph runs."""
-    holds = ops.reduce_all(holds)
-    if not isinstance(holds, Known):
-        ops.Check(message).emit(holds)
-    elif not holds.array:
-        raise bad_value(message)
 
 
 @numeric.in_float32

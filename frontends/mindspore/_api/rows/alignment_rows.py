@@ -4,7 +4,7 @@ from typing import Any
 
 from gradloom.compiler.ir import Value
 from gradloom.frontends.common.arrays.losses import alignment_losses, transducer
-from gradloom.frontends.common.arrays.losses.pointwise_losses import Reduction
+from gradloom.frontends.common.arrays.losses.loss_reduction import Reduction
 from gradloom.frontends.mindspore._api.spellings import compiled, expose, on_tensors
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core import element_types as mstype

@@ -7,9 +7,9 @@ from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
 from gradloom.frontends.common.arrays.basics import numeric
 from gradloom.frontends.common.arrays.basics.numeric import Operand
+from gradloom.frontends.common.arrays.basics.requirements import checked_lengths
 from gradloom.frontends.common.arrays.networks import dot_attention
 from gradloom.frontends.common.arrays.networks.dot_attention import Layout
-from gradloom.frontends.common.arrays.networks.recurrent_stacks import checked_lengths
 from gradloom.frontends.common.script.location import bad_type, bad_value, unsupported
 from gradloom.frontends.mindspore._api.spellings import expose
 from gradloom.frontends.mindspore._core import checks

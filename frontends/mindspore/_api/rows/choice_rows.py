@@ -9,7 +9,7 @@ from gradloom.frontends.common.arrays.basics.numeric import Operand
 from gradloom.frontends.common.arrays.elementwise import choices
 from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import is_tensor
-from gradloom.frontends.mindspore._api.coercions import numpy_array
+from gradloom.frontends.mindspore._api.coercions import numpy_tensor
 from gradloom.frontends.mindspore._api.spellings import expose, on_tensors
 from gradloom.frontends.mindspore._core.tensors import Tensor, operation
 
@@ -30,20 +30,20 @@ def _numpy_where(condition: Operand, x: Operand, y: Operand) -> Value:
 
 
 def _as_tensors(items: Any) -> list[Tensor]:
-    return [x if is_tensor(x) else numpy_array(x) for x in items]
+    return list(map(numpy_tensor, items))
 
 
 @on_tensors
 def _numpy_select(condlist: Any, choicelist: Any, default: Any = 0) -> Tensor:
     """For each element, the choice of the first condition that holds."""
-    (default,) = _as_tensors([default]) if isinstance(default, list | tuple) else [default]
+    default = numpy_tensor(default) if isinstance(default, list | tuple) else default
     return _first_that_holds(_as_tensors(condlist), _as_tensors(choicelist), default)
 
 
 @on_tensors
 def _piecewise(x: Any, condlist: Any, funclist: Any, args: Any, kw: Any) -> Tensor:
     """Each piece is a function or a number. One more than there are conditions is the default."""
-    (x,), conditions = _as_tensors([x]), _as_tensors(condlist)
+    x, conditions = numpy_tensor(x), _as_tensors(condlist)
     if x.ndim and conditions and not conditions[0].ndim:
         conditions = _as_tensors([condlist])
     pieces = [piece(x, *args, **kw) if callable(piece) else piece for piece in funclist]

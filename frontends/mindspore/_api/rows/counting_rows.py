@@ -7,9 +7,10 @@ from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value
 from gradloom.frontends.common.arrays.basics import numeric
 from gradloom.frontends.common.arrays.basics.numeric import Operand
+from gradloom.frontends.common.arrays.shapes import join_split
 from gradloom.frontends.common.arrays.statistics import distinct, histograms, searching
 from gradloom.frontends.common.script.location import bad_value, unsupported
-from gradloom.frontends.mindspore._api.coercions import numpy_array
+from gradloom.frontends.mindspore._api.coercions import numpy_value
 from gradloom.frontends.mindspore._api.overloads import position_type
 from gradloom.frontends.mindspore._api.spellings import expose
 from gradloom.frontends.mindspore._core import element_types as mstype
@@ -107,14 +108,8 @@ expose(
 )
 
 
-def _array(data: Any) -> Value:
-    return data if isinstance(data, Value) else numpy_array(data)._read()
-
-
 def _rows(data: Any) -> list[Any]:
-    if not isinstance(data, Value):
-        return list(data)
-    return [ops.reshape(x, x.shape[1:]) for x in ops.split(data, 0, [1] * data.shape[0])]
+    return join_split.unstack(data) if isinstance(data, Value) else list(data)
 
 
 def _bin_edges(x: Value, bins: Any = 10, range: Any = None) -> Value:
@@ -122,7 +117,7 @@ def _bin_edges(x: Value, bins: Any = 10, range: Any = None) -> Value:
     if isinstance(bins, str):
         raise unsupported(f"a histogram with bins={bins!r}")
     limits = None if range is None else _rows(range)
-    return histograms.bin_edges(x, bins if isinstance(bins, int) else _array(bins), limits)
+    return histograms.bin_edges(x, bins if isinstance(bins, int) else numpy_value(bins), limits)
 
 
 def _joint_histogram(
@@ -164,7 +159,7 @@ def _histogram_nd(
     """The sample is a tensor with a row for each point, or a list of the coordinates."""
     if isinstance(sample, Value):
         sample = _rows(ops.transpose(sample, (1, 0))) if sample.rank > 1 else [sample]
-    coordinates = list(map(_array, sample))
+    coordinates = list(map(numpy_value, sample))
     return _joint_histogram(coordinates, bins, range, weights, density)
 
 

@@ -6,22 +6,21 @@ from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value
 from gradloom.frontends.common.arrays.basics import indexing, numeric
 from gradloom.frontends.common.arrays.basics.argument_types import Integers
+from gradloom.frontends.common.arrays.basics.requirements import existing_axis
 from gradloom.frontends.common.arrays.selection import embeddings, gathering, masking
 from gradloom.frontends.common.arrays.selection.gathering import Indices, Mode, Order
 from gradloom.frontends.common.script.location import bad_value
-from gradloom.frontends.mindspore._api.coercions import numpy_array
+from gradloom.frontends.mindspore._api.coercions import numpy_tensor
 from gradloom.frontends.mindspore._api.spellings import expose, on_tensors
 from gradloom.frontends.mindspore._core.lookups import sparse_lookup
 from gradloom.frontends.mindspore._core.tensors import Tensor, operation
 
 
-def _tensor(given: Any) -> Tensor:
-    return given if isinstance(given, Tensor) else numpy_array(given)
-
-
 def _tensors(given: Any) -> list[Tensor]:
     """From a list of tensors, lists or numbers, or from the rows of one tensor."""
-    return list(map(_tensor, given if isinstance(given, tuple | list) else _tensor(given)))
+    return list(
+        map(numpy_tensor, given if isinstance(given, tuple | list) else numpy_tensor(given))
+    )
 
 
 @on_tensors
@@ -31,7 +30,7 @@ def _choose(x: Any, choices: Any, mode: Mode) -> Tensor:
         if not (parts := _tensors(choices)):
             raise bad_value("choose needs at least one choice")
         choices = operation(gathering.stacked)(parts)
-    return operation(gathering.choose)(_tensor(x), choices, mode)
+    return operation(gathering.choose)(numpy_tensor(x), choices, mode)
 
 
 @on_tensors
@@ -56,7 +55,7 @@ def _inverse_permutation(order: Integers) -> tuple[int, ...]:
 
 @operation
 def _sparse_places(x: Value, indices: Indices, axis: int) -> Value:
-    extent = x.shape[gathering.indexed_axis(x, axis)]
+    extent = x.shape[existing_axis(x, axis)]
     return indexing.checked_positions(gathering.as_indices(indices), extent, "SparseGatherV2")
 
 

@@ -4,7 +4,7 @@ from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
 from gradloom.frontends.common.arrays.basics import numeric
 from gradloom.frontends.common.arrays.losses import class_losses, margin_losses, pointwise_losses
-from gradloom.frontends.common.arrays.losses.pointwise_losses import Reduction
+from gradloom.frontends.common.arrays.losses.loss_reduction import Reduction
 from gradloom.frontends.common.arrays.networks.nonlinearities import softmax
 from gradloom.frontends.mindspore._api.spellings import expose
 

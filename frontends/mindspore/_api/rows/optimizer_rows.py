@@ -7,7 +7,7 @@ from typing import Any
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common.arrays.basics import numeric
+from gradloom.frontends.common.arrays.basics import indexing, numeric
 from gradloom.frontends.common.arrays.basics.numeric import Operand
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.training import update_rules as rules
@@ -42,8 +42,7 @@ def _step(updates: int, spellings: str) -> Callable[[Callable[..., _Step]], None
             news = rule(*(_in_type_of(weight, x) for x in given.values()))
             if indices is None or not lazy:
                 return news
-            uses = ops.ScatterAdd(weight.shape[0])(ops.full(places.type, 1), places)
-            touched = ops.along(uses > 0, 0, weight.rank)
+            touched = ops.along(indexing.occurrences(places, weight.shape[0]) > 0, 0, weight.rank)
             pairs = zip(news, held, strict=True)
             return tuple(ops.select(touched, new, ops.cast(old, new.dtype)) for new, old in pairs)
 

@@ -9,7 +9,7 @@ import numpy as np
 from gradloom.compiler.ir import DType, TensorType, Value
 from gradloom.frontends.common.arrays.basics import numeric
 from gradloom.frontends.common.script.location import bad_value
-from gradloom.frontends.mindspore._api.coercions import numpy_array, numpy_type
+from gradloom.frontends.mindspore._api.coercions import numpy_array, numpy_tensor, numpy_type
 from gradloom.frontends.mindspore._api.spellings import expose, on_tensors
 from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core.tensors import Tensor
@@ -40,7 +40,7 @@ def _is_instance(x: Any, scalar: bool = False) -> bool:
 
 @on_tensors
 def _size_along(x: Any, axis: int | None = None) -> int:
-    shape = (x if isinstance(x, Tensor) else numpy_array(x)).shape
+    shape = numpy_tensor(x).shape
     return math.prod(shape) if axis is None else shape[numeric.axis_of(axis, len(shape))]
 
 

@@ -20,10 +20,10 @@ _GRU_BY_ORDER = {"rzh": recurrence.GRU, "zrh": recurrence.gru("urc")}
 def unpacked(packed: Value, network: packed_weights.LayerStack) -> tuple[Any, ...]:
     """An LSTM's one weight means what it does on the target. A CPU runs only single layers."""
     is_for_cpu = network.layers == 1 and not run_context._asks_for_accelerator()
-    size, layout = packed.type.size, network.onednn() if is_for_cpu else network.cudnn()
-    if size < (needed := packed_weights.size_of(layout)):
+    layout = network.onednn() if is_for_cpu else network.cudnn()
+    if packed.type.size < (needed := packed_weights.size_of(layout)):
         raise bad_value(f"this LSTM has {needed} weights, but is given {packed.type}")
-    return tuple(packed_weights.unpacked(ops.reshape(packed, (size,)), layout))
+    return tuple(packed_weights.unpacked(numeric.flat(packed), layout))
 
 
 @compiled

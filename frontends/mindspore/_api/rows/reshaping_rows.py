@@ -24,7 +24,7 @@ expose(
         also: reshape(input, *extents, shape=()) -> shape=(extents, shape)""",
 )
 expose(reshaping.reshape_as, ops="view_as(input, other)", method="view_as|reshape_as(other)")
-expose(reshaping.ravel, ops="ravel(input)", mint="ravel(input)", method="ravel()", numpy="ravel(x)")
+expose(numeric.flat, ops="ravel(input)", mint="ravel(input)", method="ravel()", numpy="ravel(x)")
 expose(
     reshaping.flatten,
     ops="flatten(input, order='C', *, start_dim=1, end_dim=-1)",

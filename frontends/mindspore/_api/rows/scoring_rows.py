@@ -43,7 +43,7 @@ def _tokens(indices: Value, numbers: Value, shape: Shape) -> edit_distance.Token
     before = ops.cast(is_earlier & ops.equal(numeric.expand(owner, 1), owner), DType.I32)
     place = indexing.strict_positions(ops.reduce_sum(before, [1]), width)
     columns = ops.ScatterAdd(width * batch, 0)(numbers, numeric.add(place * batch, owner))
-    counts = ops.ScatterAdd(batch, 0)(ops.full(owner.type, 1), owner)
+    counts = indexing.occurrences(owner, batch)
     return edit_distance.Tokens(ops.reshape(columns, (width, batch)), counts)
 
 

@@ -11,7 +11,7 @@ from gradloom.frontends.common.arrays.basics import numeric
 from gradloom.frontends.common.arrays.basics.numeric import Operand
 from gradloom.frontends.common.arrays.statistics import order_statistics, searching
 from gradloom.frontends.common.script.location import bad_value
-from gradloom.frontends.mindspore._api.coercions import numpy_array
+from gradloom.frontends.mindspore._api.coercions import numpy_value
 from gradloom.frontends.mindspore._api.spellings import expose
 
 expose(
@@ -83,8 +83,7 @@ def _search_sorted(
 
 def _bucketize(x: Value, boundaries: Value | Sequence[float], right: bool = False) -> Value:
     """The number of boundaries below each element, or with `right` not above it."""
-    edges = boundaries if isinstance(boundaries, Value) else numpy_array(boundaries)._read()
-    return searching.search_sorted(numeric.flat(edges), x, right)
+    return searching.search_sorted(numeric.flat(numpy_value(boundaries)), x, right)
 
 
 _SEARCH = """searchsorted(sorted_sequence, values, *, out_int32=False, right=False, side=None,
