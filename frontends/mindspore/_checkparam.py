@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from gradloom.frontends.common.arrays.spatial import sliding
 from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core import element_types as mstype
@@ -110,8 +111,8 @@ def triple(value: Any) -> tuple[int, ...]:
     return tuple(checks.whole("value", item) for item in items)
 
 
-def twice(value: Any) -> tuple[int, int]:
-    return checks.pair("value", value)
+def twice(value: Any) -> tuple[int, ...]:
+    return sliding.per_axis("value", value, 2)
 
 
 Validator = type(

@@ -123,10 +123,22 @@ def adamax(
     return weight - rate * mean / (peak + epsilon), mean, peak
 
 
+def _shrunk(x: Value, amount: Operand) -> Value:
+    return ops.sign(x) * ops.maximum(ops.Abs()(x) - amount, 0)
+
+
+def dual_averaging(
+    grad: Value, total: Value, squares: Value, rate: Value, l1: Value, l2: Value, count: Value
+) -> tuple[Value, Value, Value]:
+    """Adagrad's form of it. The new weight does not depend on the old one."""
+    total, squares = total + grad, squares + grad * grad
+    weight = -rate * _shrunk(total, l1 * count) / (l2 * count * rate + ops.sqrt(squares))
+    return weight, total, squares
+
+
 def proximal_step(weight: Value, grad: Value, rate: Value, l1: Operand, l2: Operand) -> Value:
     """A gradient step, then the shrinking that the two penalties ask for."""
-    moved = weight - rate * grad
-    return ops.sign(moved) * ops.maximum(ops.Abs()(moved) - rate * l1, 0) / (rate * l2 + 1)
+    return _shrunk(weight - rate * grad, rate * l1) / (rate * l2 + 1)
 
 
 def proximal_adagrad(

@@ -56,15 +56,6 @@ def choice(name: str, value: Any, options: Collection[str]) -> str:
     raise bad_value(f"'{name}' must be one of {', '.join(map(repr, options))}, not {value!r}")
 
 
-def pair(name: str, value: Any, least: int = 1) -> tuple[int, int]:
-    """From one number, two, or four whose first two are ones."""
-    items = tuple(value) if isinstance(value, tuple | list) else (value, value)
-    items = items[2:] if len(items) == 4 and items[:2] == (1, 1) else items
-    if len(items) != 2:
-        raise bad_value(f"'{name}' must be one integer or two, not {value!r}")
-    return whole(name, items[0], least), whole(name, items[1], least)
-
-
 def integers(*items: Any) -> tuple[int, ...]:
     """A shape or a list of axes, given as one sequence, one tensor or several arguments."""
     found: list[int] = []

@@ -1,19 +1,15 @@
 """Functions of single elements, with CNTK's values outside their domains."""
 
+import operator
 from collections.abc import Callable
 from typing import Any
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value
 from gradloom.frontends.cntk._graph.rules.registry import RULES, Context, aligned, rule
-from gradloom.frontends.common.arrays.elementwise import logarithms, trigonometry
+from gradloom.frontends.common.arrays.elementwise import binary_math, logarithms, trigonometry
 
 _LOG_OF_NOTHING, _TINY = -85.1, 1e-37
-
-
-def _reciprocal(x: Value) -> Value:
-    is_zero = ops.equal(x, 0)
-    return ops.select(is_zero, 0, 1 / ops.select(is_zero, 1, x))
 
 
 def _log(x: Value) -> Value:
@@ -31,7 +27,7 @@ _FUNCTIONS: dict[str, Callable[..., Value]] = {
     "Sqrt": lambda x: ops.select(x <= 0, 0, ops.sqrt(ops.select(x <= 0, 1, x))),
     "Floor": ops.Floor(),
     "Abs": ops.Abs(),
-    "Reciprocal": _reciprocal,
+    "Reciprocal": lambda x: binary_math.divide_or_zero(1, x),
     "Sin": ops.Sin(),
     "Cos": ops.Cos(),
     "Tan": trigonometry.tan,
@@ -56,10 +52,10 @@ _FUNCTIONS: dict[str, Callable[..., Value]] = {
 _COMPARISONS: dict[str, Callable[[Value, Value], Value]] = {
     "Equal": ops.equal,
     "NotEqual": lambda a, b: ~ops.equal(a, b),
-    "Less": lambda a, b: a < b,
-    "LessEqual": lambda a, b: a <= b,
-    "Greater": lambda a, b: a > b,
-    "GreaterEqual": lambda a, b: a >= b,
+    "Less": operator.lt,
+    "LessEqual": operator.le,
+    "Greater": operator.gt,
+    "GreaterEqual": operator.ge,
 }
 
 

@@ -8,6 +8,7 @@ from gradloom.compiler.ops.type_rules import require
 from gradloom.frontends.cntk._graph.rules.registry import Context, rule, unbatched
 from gradloom.frontends.cntk.initializer import _next_generator
 from gradloom.frontends.common.arrays.basics.randomness import RandomStream
+from gradloom.frontends.common.arrays.shapes.reshaping import as_rows
 from gradloom.runtime.system.job import current_job
 
 
@@ -52,7 +53,7 @@ def batch_norm(
     epsilon: float,
 ) -> Value:
     vectors = [ops.reshape(unbatched(v), (v.type.size,)) for v in operands[:4]]
-    flat = x if spatial else ops.reshape(x, (x.shape[0], math.prod(x.shape[1:])))
+    flat = x if spatial else as_rows(x)
     if not context.training:
         return ops.reshape(ops.BatchNormInference(1, epsilon)(flat, *vectors), x.shape)
     y, mean, variance = ops.BatchNorm(1, epsilon).emit(flat, *vectors[:2])

@@ -8,13 +8,10 @@ from gradloom.compiler.ir import Value
 from gradloom.compiler.ops.type_rules import require
 from gradloom.frontends.cntk._graph.rules.registry import Context, rule, static_axis
 from gradloom.frontends.cntk.axis import Axis
+from gradloom.frontends.common.arrays.shapes.reshaping import as_rows
 
 _PLAIN = {"Sum": ops.ReduceSum, "Mean": ops.ReduceSum, "Prod": ops.ReduceProd}
 _EXTREMES: dict[str, type[ops.ReduceExtreme]] = {"Max": ops.ReduceMax, "Min": ops.ReduceMin}
-
-
-def _rows(x: Value) -> Value:
-    return ops.reshape(x, (x.shape[0], math.prod(x.shape[1:])))
 
 
 @rule("ReduceElements")
@@ -36,7 +33,7 @@ def _reduced(context: Context, x: Value, how: str, axes: tuple[int, ...]) -> Val
         return total / math.prod(x.shape[n] for n in axes) if how == "Mean" else total
     if how in ("Argmax", "Argmin"):
         require(len(axes) <= 1 or axes == tuple(range(1, x.rank)), "takes one axis, or all")
-        flat, axis = (x, axes[0]) if len(axes) == 1 else (_rows(x), 1)
+        flat, axis = (x, axes[0]) if len(axes) == 1 else (as_rows(x), 1)
         return ops.cast(ops.position_of(flat, _EXTREMES[how[3:].title()]((axis,))), x.dtype)
     require(how in (*_EXTREMES, "LogSum"), f"there is no reduction '{how}'")
     fixed, summing = ops.stop_gradient(x), ops.ReduceSum(axes)
@@ -51,24 +48,24 @@ def _reduced(context: Context, x: Value, how: str, axes: tuple[int, ...]) -> Val
 
 @rule("Softmax")
 def softmax(_: Context, x: Value) -> Value:
-    return ops.reshape(ops.softmax(_rows(x), 1), x.shape)
+    return ops.reshape(ops.softmax(as_rows(x), 1), x.shape)
 
 
 @rule("LogSoftmax")
 def log_softmax(_: Context, x: Value) -> Value:
-    return ops.reshape(ops.LogSoftmax(1)(_rows(x)), x.shape)
+    return ops.reshape(ops.LogSoftmax(1)(as_rows(x)), x.shape)
 
 
 @rule("Hardmax")
 def hardmax(_: Context, x: Value) -> Value:
-    rows = _rows(x)
+    rows = as_rows(x)
     first = ops.one_hot(ops.position_of(rows, ops.ReduceMax((1,))), rows.shape[1], 1)
     return ops.reshape(ops.cast(first, x.dtype), x.shape)
 
 
 @rule("CosDistance")
 def cosine(_: Context, a: Value, b: Value) -> Value:
-    a, b = _rows(a), _rows(b)
+    a, b = as_rows(a), as_rows(b)
     both, first, second = (ops.reduce_sum(x * y, (1,)) for x, y in ((a, b), (a, a), (b, b)))
     return both / ops.sqrt(first * second)
 
@@ -76,7 +73,7 @@ def cosine(_: Context, a: Value, b: Value) -> Value:
 @rule("CrossEntropyWithSoftmax", axes=lambda _: ())
 def total_cross_entropy(context: Context, scores: Value, labels: Value) -> Value:
     """Of the whole batch. Only models that were converted from BrainScript have it."""
-    scores, labels = _rows(scores), _rows(labels)
+    scores, labels = as_rows(scores), as_rows(labels)
     normalizer = reduce(context, scores, "LogSum", [0], True)
     return ops.reshape(ops.reduce_sum(labels * (normalizer - scores)), (1,))
 
@@ -84,14 +81,14 @@ def total_cross_entropy(context: Context, scores: Value, labels: Value) -> Value
 @rule("SquaredError", axes=lambda _: ())
 def total_squared_error(_: Context, x: Value, target: Value) -> Value:
     """Of the whole batch, likewise."""
-    gap = _rows(x) - _rows(target)
+    gap = as_rows(x) - as_rows(target)
     return ops.reshape(ops.reduce_sum(gap * gap), (1,))
 
 
 @rule("ClassificationError")
 def top_errors(_: Context, scores: Value, labels: Value, top: Value | None = None) -> Value:
     """How many of the batch's labels are not among the highest scores."""
-    scores, labels = _rows(scores), _rows(labels)
+    scores, labels = as_rows(scores), as_rows(labels)
     wanted = ops.reshape(ops.position_of(labels, ops.ReduceMax((1,))), (labels.shape[0], 1))
     place, summing = ops.positions(scores.shape[1], 1, 2), ops.ReduceSum((1,))
     own = summing.keeping_axes(ops.select(ops.equal(place, wanted), scores, 0))

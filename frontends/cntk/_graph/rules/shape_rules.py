@@ -15,6 +15,7 @@ from gradloom.frontends.cntk._graph.rules.registry import (
     with_rank,
 )
 from gradloom.frontends.cntk.axis import Axis
+from gradloom.frontends.common.arrays.shapes import reshaping
 
 CONSTANT_PAD, REFLECT_PAD, SYMMETRIC_PAD = 0, 1, 2
 
@@ -50,8 +51,7 @@ def squeeze(_: Context, x: Value, which: Sequence[int] | None) -> Value:
 def transpose(_: Context, x: Value, order: Sequence[int] = (), swap: Sequence[int] = ()) -> Value:
     if not swap:
         return ops.transpose(x, [0, *(static_axis(axis, x) for axis in order)])
-    a, b = (static_axis(axis, x) for axis in swap)
-    return ops.transpose(x, [{a: b, b: a}.get(n, n) for n in range(x.rank)])
+    return reshaping.swap_axes(x, *(static_axis(axis, x) for axis in swap))
 
 
 @rule("Slice")

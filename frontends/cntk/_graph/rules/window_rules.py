@@ -14,6 +14,7 @@ from gradloom.compiler.ops.type_rules import replaced, require
 from gradloom.frontends.cntk._graph.rules.registry import Context, rule, unbatched
 from gradloom.frontends.cntk._graph.rules.shape_rules import pad_with
 from gradloom.frontends.cntk.variables import UNKNOWN
+from gradloom.frontends.common.arrays.basics import numeric
 
 MAX_POOLING, AVG_POOLING = 0, 1
 Padding = bool | tuple[int, int]
@@ -319,6 +320,4 @@ def region_pooling(_: Context, maps: Value, boxes: Value, shape: Shape, scale: f
         has_columns, (batch, count, 1, shape[1], 1)
     )
     flat = ops.select(filled, chosen * channels + ops.positions(channels, 4, 5), -1)
-    return ops.transpose(
-        ops.Gather()(ops.reshape(pixels, (pixels.type.size,)), flat), (0, 1, 4, 2, 3)
-    )
+    return ops.transpose(ops.Gather()(numeric.flat(pixels), flat), (0, 1, 4, 2, 3))

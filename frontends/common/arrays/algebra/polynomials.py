@@ -4,7 +4,7 @@ from typing import Literal
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value, dims
-from gradloom.frontends.common.arrays.basics import numeric
+from gradloom.frontends.common.arrays.basics import indexing, numeric
 from gradloom.frontends.common.script.location import bad_value
 
 Overlap = Literal["full", "same", "valid"]
@@ -59,7 +59,7 @@ def evaluate(p: Value, x: Value) -> Value:
     p, x = numeric.floats(_vector(p), x)
     y = ops.full(x.type, 0)
     for n in range(p.shape[0]):
-        coefficient = ops.reshape(ops.narrow(p, 0, n, 1), ())
+        coefficient = indexing.get_item(p, n)
         y = y * x + coefficient if n else y + coefficient
     return y
 

@@ -13,18 +13,6 @@ from gradloom.frontends.common.arrays.statistics import reductions
 from gradloom.frontends.common.script.location import bad_value
 
 
-def of_matrices(a: Value, b: Value, transpose_a: bool = False, transpose_b: bool = False) -> Value:
-    if a.rank != 2 or b.rank != 2:
-        raise bad_value(f"MatMul needs two matrices, not {a.type} and {b.type}")
-    return numeric.matmul(a, b, transpose_a, transpose_b)
-
-
-def matrix_by_vector(a: Value, b: Value) -> Value:
-    if (a.rank, b.rank) != (2, 1):
-        raise bad_value(f"mv takes a matrix and a vector, not {a.type} and {b.type}")
-    return dot(a, b)
-
-
 def dot(a: Value, b: Value) -> Value:
     """Over the last axis of a, and the last but one of b if it has that."""
     if not (a.rank and b.rank):

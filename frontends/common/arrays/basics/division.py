@@ -1,4 +1,4 @@
-"""Whole quotients and remainders, exact as NumPy's are. Both operands have one type."""
+"""Quotients and remainders, exact as NumPy's are. Both operands have one type."""
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value
@@ -47,3 +47,8 @@ def truncated_remainder(a: Value, b: Value) -> Value:
 
 def truncate(x: Value) -> Value:
     return ops.select(x < 0, -ops.Floor()(-x), ops.Floor()(x)) if x.dtype.is_inexact else x
+
+
+def share(part: Value, whole: Value) -> Value:
+    """Zero unless the whole is positive, and so is its slope there."""
+    return ops.select(whole > 0, part / ops.select(whole > 0, whole, 1), 0)

@@ -99,7 +99,8 @@ def quotient_and_remainder(a: Operand, b: Operand) -> tuple[Value, Value]:
 def divide_or_zero(a: Operand, b: Operand) -> Value:
     """Zero where b is."""
     a, b = numeric.floats(a, b)
-    return ops.select(ops.equal(b, 0), 0, a / ops.select(ops.equal(b, 0), 1, b))
+    is_zero = ops.equal(b, 0)
+    return ops.select(is_zero, 0, a / ops.select(is_zero, 1, b))
 
 
 def divide_unless_zero(a: Operand, b: Operand) -> Value:

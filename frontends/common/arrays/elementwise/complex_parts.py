@@ -1,22 +1,10 @@
-"""Taking complex numbers apart, and making them. A real number's imaginary part is zero."""
+"""Taking complex numbers apart, and making them."""
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
 from gradloom.frontends.common.arrays.basics import numeric
 from gradloom.frontends.common.arrays.elementwise import trigonometry
 from gradloom.frontends.common.script.location import bad_type
-
-
-def real_part(x: Value) -> Value:
-    return ops.real(x)
-
-
-def imaginary_part(x: Value) -> Value:
-    return ops.imag(x)
-
-
-def conjugate(x: Value) -> Value:
-    return ops.conj(x)
 
 
 def magnitude(x: Value) -> Value:

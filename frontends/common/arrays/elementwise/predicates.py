@@ -11,7 +11,6 @@ from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value
 from gradloom.frontends.common.arrays.basics import numeric
 from gradloom.frontends.common.arrays.basics.numeric import Operand
-from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing.known import Known
 
 
@@ -101,11 +100,3 @@ def all_equal(a: Value, b: Value, equal_nan: bool = False, broadcast: bool = Fal
         return Known(np.array(False))
     same = numeric.equal(a, b)
     return ops.reduce_all(same | (is_nan(a) & is_nan(b)) if equal_nan else same)
-
-
-def count_equal(a: Value, b: Value) -> Value:
-    """A vector of one element, in the type of a."""
-    if a.shape != b.shape:
-        raise bad_value(f"expected two tensors of one shape, not {a.type} and {b.type}")
-    count = numeric.reduce(ops.ReduceSum, numeric.equal(a, b), None, keep=False)
-    return ops.reshape(ops.cast(count, a.dtype), (1,))

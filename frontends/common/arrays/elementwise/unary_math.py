@@ -71,12 +71,9 @@ arcsinh = _composed(trigonometry.arcsinh, complex_forms.arcsinh)
 arccosh = _composed(trigonometry.arccosh, complex_forms.arccosh)
 tanh, arctanh = _of_floats(ops.Tanh()), _composed(trigonometry.arctanh)
 sigmoid = _of_floats(ops.Sigmoid(), complex_forms.sigmoid)
-erf = _of_floats(ops.Erf())
-erfc = _of_floats(ops.Erfc())
-radians, degrees = (
-    _composed(lambda x: x * (math.pi / 180)),
-    _composed(lambda x: x * (180 / math.pi)),
-)
+erf, erfc = _of_floats(ops.Erf()), _of_floats(ops.Erfc())
+radians = _composed(lambda x: x * (math.pi / 180))
+degrees = _composed(lambda x: x * (180 / math.pi))
 floor, ceil = _rounding(ops.Floor()), _rounding(lambda x: -ops.Floor()(-x))
 truncate, round_to_even = _rounding(division.truncate), _rounding(ops.Round())
 

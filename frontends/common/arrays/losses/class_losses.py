@@ -38,12 +38,7 @@ def softmax_cross_entropy(logits: Value, targets: Value) -> Value:
     """Along the last axis. One row of targets may serve the whole batch."""
     wide = numeric.widened(logits)
     targets = ops.cast(targets, wide.dtype)
-    if (
-        targets.rank == logits.rank
-        and targets.shape[1:] == logits.shape[1:]
-        and targets.shape != logits.shape
-        and targets.shape[:1] == (1,)
-    ):
+    if logits.rank and targets.shape != logits.shape and targets.shape == (1, *logits.shape[1:]):
         targets = ops.broadcast(targets, logits.shape)
     return ops.cast(ops.SoftmaxCrossEntropy(logits.rank - 1)(wide, targets), logits.dtype)
 

@@ -4,8 +4,10 @@ import math
 from typing import NamedTuple
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import DType, TensorType, Value, build_region
-from gradloom.frontends.common.arrays.basics import numeric
+from gradloom.compiler.ir import DType, Shape, TensorType, Value, build_region
+from gradloom.frontends.common.arrays.basics import indexing, numeric
+from gradloom.frontends.common.arrays.basics.argument_types import Integers
+from gradloom.frontends.common.script.location import bad_value
 
 
 class Tokens(NamedTuple):
@@ -72,18 +74,10 @@ def edits(first: Tokens, second: Tokens, penalties: Penalties) -> Value:
         return [params[0] < ops.ReduceMax((0, 1))(params[-1])]
 
     place = ops.positions(width + 1, 1, 2)
-    never, none = (
-        ops.full(TensorType(DType.F32, (batch, width + 1)), math.inf),
-        ops.full(own.type, 0),
-    )
-    starts = [
-        ops.constant(0, DType.I32),
-        none - 1,
-        never,
-        none,
-        ops.select(place > 0, never, 0),
-        none,
-    ]
+    never = ops.full(TensorType(DType.F32, (batch, width + 1)), math.inf)
+    none = ops.full(own.type, 0)
+    older, last = _Diagonal(never, none), _Diagonal(ops.select(place > 0, never, 0), none)
+    starts = [ops.constant(0, DType.I32), none - 1, *older, *last]
     operands = [*starts, own, second.columns, last_turns]
     regions = [build_region("test", operands, goes_on), build_region("body", operands, body)]
     *_, count = ops.While(len(starts)).emit(*operands, regions=regions)
@@ -94,3 +88,47 @@ def edits(first: Tokens, second: Tokens, penalties: Penalties) -> Value:
 def _moved(diagonal: Value, fill: float) -> Value:
     """At each i, the cell of i - 1."""
     return numeric.shifted(diagonal, 1, 1, fill)
+
+
+def _tokens(indices: Value, numbers: Value, shape: Shape) -> Tokens:
+    """The last axis runs along a sequence, where only the order of the entries counts."""
+    *leading, width = shape
+    if indices.shape != (numbers.shape[0], len(shape)):
+        raise bad_value(
+            f"the indices, {indices.type}, do not fit the values or shape {list(shape)}"
+        )
+    owner, batch = ops.full(numbers.type, 0), math.prod(leading)
+    for axis, extent in enumerate(leading):
+        along = indexing.strict_positions(indexing.get_item(indices, (slice(None), axis)), extent)
+        owner = owner * extent + ops.cast(along, DType.I32)
+    is_earlier = ops.positions(owner.shape[0], 1, 2) < ops.positions(owner.shape[0], 0, 2)
+    before = ops.cast(is_earlier & ops.equal(numeric.expand(owner, 1), owner), DType.I32)
+    place = indexing.strict_positions(ops.reduce_sum(before, [1]), width)
+    columns = ops.ScatterAdd(width * batch, 0)(numbers, numeric.add(place * batch, owner))
+    counts = indexing.occurrences(owner, batch)
+    return Tokens(ops.reshape(columns, (width, batch)), counts)
+
+
+def between_sparse(
+    hypothesis_indices: Value,
+    hypothesis_values: Value,
+    hypothesis_shape: Integers,
+    truth_indices: Value,
+    truth_values: Value,
+    truth_shape: Integers,
+    normalize: bool = True,
+) -> Value:
+    """Levenshtein's, between the rows of two sparse tensors."""
+    if len(hypothesis_shape) != len(truth_shape) or len(truth_shape) < 2:
+        raise bad_value("an edit distance needs two sparse tensors of one rank, which is 2 or more")
+    shape = tuple(map(max, hypothesis_shape, truth_shape))
+    # A value of any type is numbered by where it first occurs.
+    values = ops.Concat(0)(*numeric.promote(hypothesis_values, truth_values))
+    is_same, size = ops.equal(numeric.expand(values, 1), values), values.shape[0]
+    numbers = ops.ReduceMin((1,))(ops.select(is_same, ops.positions(size, 1, 2), size))
+    parts = ops.split(numbers, 0, [hypothesis_values.shape[0], truth_values.shape[0]])
+    guess, truth = map(_tokens, (hypothesis_indices, truth_indices), parts, [shape] * 2)
+    count = ops.cast(edits(guess, truth, Penalties(1, 1, 1)), DType.F32)
+    if normalize:
+        count = ops.select(count > 0, numeric.divide(count, truth.counts), 0)
+    return ops.reshape(count, shape[:-1])

@@ -87,6 +87,30 @@ def attend(
     return ops.cast(numeric.matmul(shares, value), dtype), ops.cast(shares, dtype)
 
 
+def merge(
+    prev_attn_out: Value,
+    prev_softmax_max: Value,
+    prev_softmax_sum: Value,
+    cur_attn_out: Value,
+    cur_softmax_max: Value,
+    cur_softmax_sum: Value,
+    layout: Literal["SBH", "TND"] = "SBH",
+) -> tuple[Value, Value, Value]:
+    """Attention to two sets of keys, from that to each and the statistics of its softmax."""
+    top = ops.maximum(prev_softmax_max, cur_softmax_max)
+    earlier = prev_softmax_sum * ops.exp(prev_softmax_max - top)
+    later = cur_softmax_sum * ops.exp(cur_softmax_max - top)
+
+    def part(out: Value, weight: Value) -> Value:
+        share = ops.narrow(weight / (earlier + later), top.rank - 1, 0, 1)
+        share = ops.transpose(share, (2, 0, 1, 3)) if layout == "SBH" else share
+        by_head = numeric.reshape(out, (*share.shape[:-1], -1))
+        return ops.reshape(numeric.multiply(by_head, share), out.shape)
+
+    merged = part(prev_attn_out, earlier) + part(cur_attn_out, later)
+    return ops.cast(merged, prev_attn_out.dtype), top, earlier + later
+
+
 def outside_band(
     queries: int, keys: int, before: int | None, after: int, diagonal: Operand = 0
 ) -> Value:

@@ -206,13 +206,6 @@ def softmin(x: Value, axis: Integers = (-1,), dtype: DType | None = None) -> Val
     return softmax(-numeric.floats(ops.cast(x, dtype or x.dtype))[0], axis)
 
 
-def channel_softmax(x: Value) -> Value:
-    """Over the channels of an image, or of a batch of them."""
-    if x.rank not in (3, 4):
-        raise bad_value(f"Softmax2d needs a tensor of rank 3 or 4, not {x.type}")
-    return softmax(x, (-3,))
-
-
 @numeric.in_float32
 def gumbel_softmax(x: Value, tau: Operand, hard: bool, axis: int, stream: RandomStream) -> Value:
     """A `hard` sample is one-hot, and has the gradient of the soft one."""

@@ -4,7 +4,7 @@ from typing import Literal
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common.arrays.basics import indexing, numeric
+from gradloom.frontends.common.arrays.basics import division, indexing, numeric
 from gradloom.frontends.common.arrays.selection import segments
 from gradloom.frontends.common.arrays.statistics import norms
 from gradloom.frontends.common.script.location import bad_value
@@ -75,6 +75,5 @@ def merge_fields(
         vectors * column, ids, batch * count, "max" if how == "max" else "sum"
     )
     if how == "mean":
-        total = ops.ScatterAdd(batch * count)(ops.Abs()(column), ids)
-        merged = ops.select(total > 0, merged / ops.select(total > 0, total, 1), 0)
+        merged = division.share(merged, ops.ScatterAdd(batch * count)(ops.Abs()(column), ids))
     return ops.reshape(merged, (batch, count, size))

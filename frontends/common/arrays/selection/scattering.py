@@ -55,10 +55,8 @@ def _reduced(x: Value, new: Value, places: Value, reduction: Reduction, axis: in
         return ops.ScatterReduce(length, axis, reduction)(ops.Concat(axis)(x, new), every)
     # The product of the updates alone may be beyond a type that holds the result.
     wide = DType.F64 if x.dtype.is_float else DType.I64 if x.dtype.itemsize < 8 else x.dtype
-    x, product = (
-        ops.cast(x, wide),
-        ops.ScatterReduce(length, axis, "prod")(ops.cast(new, wide), places),
-    )
+    x, new = ops.cast(x, wide), ops.cast(new, wide)
+    product = ops.ScatterReduce(length, axis, "prod")(new, places)
     if reduction == "multiply":
         return x * product
     return x / product if wide.is_inexact else division.truncated_quotient(x, product)

@@ -8,7 +8,7 @@ import numpy as np
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value
 from gradloom.compiler.ops.type_rules import replaced
-from gradloom.frontends.common.arrays.basics import numeric
+from gradloom.frontends.common.arrays.basics import division, numeric
 from gradloom.frontends.common.arrays.basics.numeric import Operand
 from gradloom.frontends.common.arrays.spatial import sliding, subsampling
 from gradloom.frontends.common.script.location import bad_value
@@ -21,10 +21,6 @@ def _three_channels(x: Value) -> list[Value]:
     return ops.split(numeric.floats(x)[0], x.rank - 1, [1, 1, 1])
 
 
-def _ratio(part: Value, whole: Value) -> Value:
-    return ops.select(whole > 0, part / ops.select(whole > 0, whole, 1), 0)
-
-
 @numeric.in_float32
 def rgb_to_hsv(x: Value) -> Value:
     """Along the last axis. A hue is a share of a full turn."""
@@ -32,8 +28,10 @@ def rgb_to_hsv(x: Value) -> Value:
     value = ops.maximum(ops.maximum(red, green), blue)
     chroma = value - ops.minimum(ops.minimum(red, green), blue)
     beyond_red = ops.select(green >= value, blue - red + 2 * chroma, red - green + 4 * chroma)
-    hue = _ratio(ops.select(red >= value, green - blue, beyond_red), 6 * chroma)
-    return ops.Concat(x.rank - 1)(ops.select(hue < 0, hue + 1, hue), _ratio(chroma, value), value)
+    hue = division.share(ops.select(red >= value, green - blue, beyond_red), 6 * chroma)
+    return ops.Concat(x.rank - 1)(
+        ops.select(hue < 0, hue + 1, hue), division.share(chroma, value), value
+    )
 
 
 @numeric.in_float32
@@ -118,9 +116,8 @@ def _similarities(
     mixed, own = mean_x * mean_y, mean_x * mean_x + mean_y * mean_y
     luminance = (2 * mixed + k1**2) / (own + k1**2)
     structure = (2 * (products - mixed) + k2**2) / (squares - own + k2**2)
-    return numeric.mean(luminance * structure, (2, 3), False), numeric.mean(
-        structure, (2, 3), False
-    )
+    whole = numeric.mean(luminance * structure, (2, 3), False)
+    return whole, numeric.mean(structure, (2, 3), False)
 
 
 def structural_similarity(

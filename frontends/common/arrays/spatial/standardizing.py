@@ -25,6 +25,10 @@ def _rounded_like(y: Value, x: Value) -> Value:
     return ops.cast(y, x.dtype) if x.dtype.is_float and x.dtype.itemsize == 2 else y
 
 
+def _unbiased(variance: Value, count: int) -> Value:
+    return variance * ops.quotient(count, dims.maximum(count - 1, 1), variance.dtype)
+
+
 def by_batch(
     x: Value, weight: Value | None, bias: Value | None, epsilon: float, data_format: str = "NCHW"
 ) -> tuple[Value, Value, Value]:
@@ -33,7 +37,7 @@ def by_batch(
     y, mean, variance = ops.BatchNorm(1, epsilon).emit(*_per_channel(x, weight, bias))
     count = x.type.size // max(x.shape[1], 1)
     y = sliding.in_format(_rounded_like(y, x), data_format)
-    return y, mean, variance * ops.quotient(count, dims.maximum(count - 1, 1), variance.dtype)
+    return y, mean, _unbiased(variance, count)
 
 
 def by_statistics(
@@ -173,8 +177,7 @@ def by_instance(x: Value, weight: Value, bias: Value, epsilon: float) -> tuple[V
 def instance_moments(x: Value) -> tuple[Value, Value]:
     """The mean and the unbiased variance of each sample's channels, averaged over the batch."""
     _, mean, variance = standardized(numeric.widened(x), 2, 0)
-    count, others = math.prod(x.shape[2:]), (0, *range(2, x.rank))
-    variance = variance * ops.quotient(count, dims.maximum(count - 1, 1), variance.dtype)
+    variance, others = _unbiased(variance, math.prod(x.shape[2:])), (0, *range(2, x.rank))
     return numeric.mean(mean, others, False), numeric.mean(variance, others, False)
 
 
@@ -200,3 +203,13 @@ def channel_totals(x: Value, data_format: DataFormat = "NCHW") -> tuple[Value, V
     """Each channel's sum, and its sum of squares."""
     x, axes = numeric.widened(sliding.channels_first(x, data_format)), (0, *range(2, x.rank))
     return ops.reduce_sum(x, axes), ops.reduce_sum(x * x, axes)
+
+
+def pooled_moments(mean: Value, invstd: Value, counts: Value, epsilon: float) -> list[Value]:
+    """The mean, the reciprocal deviation and the unbiased variance of several batches together."""
+    counts = numeric.expand(ops.cast(counts, mean.dtype), 1)
+    total = ops.reduce_sum(counts)
+    centre = ops.reduce_sum(mean * counts, [0]) / total
+    spreads = 1 / (invstd * invstd) - epsilon + (mean - centre) * (mean - centre)
+    squares = ops.reduce_sum(ops.select(counts > 0, spreads * counts, 0), [0])
+    return [centre, ops.rsqrt(squares / total + epsilon), squares / (total - 1)]

@@ -8,18 +8,21 @@ from collections.abc import Sequence
 from typing import Literal
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import DType, Value
+from gradloom.compiler.ir import DType, Shape, Value
 from gradloom.frontends.common.arrays.basics import indexing, numeric
 from gradloom.frontends.common.arrays.basics.argument_types import Integers
+from gradloom.frontends.common.arrays.basics.randomness import RandomStream
 from gradloom.frontends.common.arrays.shapes import join_split
 from gradloom.frontends.common.arrays.spatial import convolving, resampling, sliding
 from gradloom.frontends.common.arrays.spatial.sliding import PerAxis, Sliding
+from gradloom.frontends.common.arrays.statistics import moments
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing.executables import contents
 
 _Taps = list[tuple[Value, Value]]
 """Along one axis: whole coordinates, as floats, each with its weight."""
 Border = Literal["zeros", "border", "reflection"]
+Noise = Literal["uniform", "gaussian", "zero"]
 
 
 def _linear_taps(points: Value) -> _Taps:
@@ -77,11 +80,7 @@ def grid_sample(
 ) -> Value:
     """The grid's last axis holds coordinates from -1 to 1, the one for x's last axis first."""
     rank = x.rank - 2
-    if rank not in (2, 3) or (grid.rank, *grid.shape[:1], *grid.shape[-1:]) != (
-        x.rank,
-        x.shape[0],
-        rank,
-    ):
+    if rank not in (2, 3) or grid.rank != x.rank or grid.shape[:: rank + 1] != (x.shape[0], rank):
         raise bad_value(f"{grid.type} is no grid of points in the images or volumes of {x.type}")
     x, grid = numeric.floats(x, grid)
 
@@ -275,13 +274,33 @@ def crop_and_resize(
     return ops.cast(ops.select(numeric.expand(is_inside, 3), y, extrapolation_value), DType.F32)
 
 
+def _noise_like(x: Value, noise: Noise, shape: Shape, stream: RandomStream) -> Value:
+    """With each image's range, or with the moments of each of its channels."""
+    x = ops.stop_gradient(numeric.widened(x))
+    if noise == "uniform":
+        low, high = (op((1, 2, 3)).keeping_axes(x) for op in (ops.ReduceMin, ops.ReduceMax))
+        return low + numeric.multiply(high - low, stream.uniform(shape))
+    if noise == "gaussian":
+        deviation, mean = moments.deviation_and_mean(x, (1, 2), keep_dims=True)
+        return mean + numeric.multiply(deviation, stream.normal(shape))
+    return ops.constant(0, x.dtype)
+
+
 def glimpses(
-    x: Value, size: Integers, offsets: Value, centered: bool, normalized: bool, noise: Value
+    x: Value,
+    size: Integers,
+    offsets: Value,
+    centered: bool,
+    normalized: bool,
+    noise: Noise,
+    stream: RandomStream,
 ) -> Value:
-    """A window of each NHWC image, around its (row, column). Outside the image it has the noise."""
+    """A window of each NHWC image, around its (row, column). Outside the image it has noise."""
     sliding.require_batch("ExtractGlimpse", 2, x)
     if offsets.shape != (x.shape[0], 2):
         raise bad_value(f"{offsets.type} is not a row and a column for each image of {x.type}")
+    size = sliding.per_axis("size", size, 2)
+    around = _noise_like(x, noise, (x.shape[0], *size, x.shape[3]), stream)
     x, offsets = numeric.floats(x, ops.stop_gradient(offsets))
     axes = []
     for centre, count, extent in zip(
@@ -293,4 +312,4 @@ def glimpses(
         axes.append([(ops.cast(places, x.dtype), ops.full(x.type.with_shape((1, 1)), 1))])
     taps, image = _along_rows_and_columns(*axes), ops.positions(x.shape[0], 0, 3)
     is_inside = _sampled(ops.full(x.type.with_shape((*x.shape[:3], 1)), 1), image, taps) > 0
-    return ops.select(is_inside, _sampled(x, image, taps), ops.cast(noise, x.dtype))
+    return ops.select(is_inside, _sampled(x, image, taps), ops.cast(around, x.dtype))

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, TensorType, Value
-from gradloom.frontends.common.arrays.basics import numeric
+from gradloom.frontends.common.arrays.basics import indexing, numeric
 from gradloom.frontends.common.arrays.basics.argument_types import Extent
 from gradloom.frontends.common.arrays.basics.numeric import Operand
-from gradloom.frontends.common.arrays.basics.requirements import require_all
+from gradloom.frontends.common.arrays.basics.requirements import require_all, require_count
 from gradloom.frontends.common.arrays.statistics import differences, reductions, searching
 from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.frontends.common.tracing.counts import lengths
@@ -44,11 +44,6 @@ def count_integers(
     return _tally(x, length, weights, dtype)
 
 
-def _require_bins(bins: int) -> None:
-    if bins < 1:
-        raise bad_value(f"a histogram needs at least one bin, not {bins}")
-
-
 def _span(x: Value, limits: Sequence[Operand] | None, margin: float) -> tuple[Value, Value]:
     """As float64. Without limits the data's own, and equal ones move apart by the margin."""
     ends = limits or reductions.extremes(ops.stop_gradient(x))
@@ -70,7 +65,7 @@ def equal_bins(
 
     An element beyond them is left out, or with `clamps` goes to the nearest bin.
     """
-    _require_bins(bins)
+    require_count("number of bins", bins)
     is_given = isinstance(low, Value) or isinstance(high, Value) or low != high
     low, high = _span(x, (low, high) if is_given else None, 1)
     wide = ops.cast(ops.stop_gradient(x), DType.F64)
@@ -88,7 +83,7 @@ def bin_edges(x: Value, bins: int | Value, limits: Sequence[Operand] | None = No
         rises = differences.difference(ops.cast(bins, DType.F64)) >= 0
         require_all(rises, "the edges of bins must not fall")
         return bins
-    _require_bins(bins)
+    require_count("number of bins", bins)
     low, high = _span(x, limits, 0.5)
     steps = ops.cast(ops.Iota(bins + 1)(), DType.F64)
     edges = ops.select(steps < bins, low + steps * ((high - low) / bins), high)
@@ -104,9 +99,7 @@ def histogram(
     cell, inside = numeric.as_value(0, DType.I32), numeric.truth(True)
     for x, row, count in zip(coordinates, edges, shape, strict=True):
         place = searching.search_sorted(row, x, right=True) - 1
-        inside &= (place >= 0) & numeric.less_equal(
-            x, ops.reshape(ops.narrow(row, 0, count, 1), ())
-        )
+        inside &= (place >= 0) & numeric.less_equal(x, indexing.get_item(row, count))
         cell = cell * count + ops.minimum(place, count - 1)
     flat = _tally(ops.select(inside, cell, -1), math.prod(shape), weights, DType.F32)
     counts = ops.reshape(flat, shape)
@@ -116,3 +109,20 @@ def histogram(
             widths = ops.cast(differences.difference(row), DType.F32)
             counts = counts / ops.along(widths, axis, len(shape))
     return counts
+
+
+def confusion_matrix(
+    labels: Value,
+    predictions: Value,
+    num_classes: int,
+    weights: Value | None = None,
+    dtype: DType = DType.I32,
+) -> Value:
+    """A row for each true class, and a column for each predicted one."""
+    if labels.rank != 1 or any(x and x.shape != labels.shape for x in (predictions, weights)):
+        raise bad_value("a confusion matrix needs vectors of one length")
+    require_count("number of classes", num_classes)
+    row, column = (indexing.strict_positions(x, num_classes) for x in (labels, predictions))
+    each = ops.broadcast(numeric.as_value(weights or 1, dtype), labels.shape)
+    cells = ops.ScatterAdd(num_classes * num_classes)(each, row * num_classes + column)
+    return ops.reshape(cells, (num_classes, num_classes))

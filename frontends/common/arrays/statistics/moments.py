@@ -4,12 +4,8 @@ from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value
 from gradloom.frontends.common.arrays.basics import numeric
 from gradloom.frontends.common.arrays.basics.argument_types import Integers
-from gradloom.frontends.common.arrays.statistics.reductions import (
-    count_nonzero,
-    count_over,
-    nan_sum,
-    total,
-)
+from gradloom.frontends.common.arrays.statistics import reductions
+from gradloom.frontends.common.arrays.statistics.reductions import count_nonzero, total
 from gradloom.frontends.common.script.location import bad_value
 
 
@@ -19,7 +15,7 @@ def variance(
 ) -> Value:
     centred = numeric.subtract(x, numeric.mean(x, axis, True))
     squares = total(ops.real(centred * ops.conj(centred)), axis, keep_dims)
-    return numeric.divide(squares, max(count_over(x, axis) - ddof, 0))
+    return numeric.divide(squares, max(reductions.count_over(x, axis) - ddof, 0))
 
 
 @numeric.in_float32
@@ -55,7 +51,7 @@ def nan_mean(
     (x,) = numeric.floats(ops.cast(x, dtype) if dtype and dtype.is_float else x)
     wide = numeric.widened(x)
     count = count_nonzero(ops.equal(x, x), axis, keep_dims, wide.dtype)
-    return ops.cast(nan_sum(wide, axis, keep_dims) / count, dtype or x.dtype)
+    return ops.cast(reductions.nan_sum(wide, axis, keep_dims) / count, dtype or x.dtype)
 
 
 @numeric.in_float32

@@ -22,9 +22,8 @@ def sorted_positions(
 
 
 def _taken(x: Value, places: Value, axis: int, index_type: DType) -> tuple[Value, Value]:
-    return numeric.take_along(x, places, numeric.axis_of(axis, x.rank)), ops.cast(
-        places, index_type
-    )
+    elements = numeric.take_along(x, places, numeric.axis_of(axis, x.rank))
+    return elements, ops.cast(places, index_type)
 
 
 def sort(
@@ -53,10 +52,8 @@ def in_top_k(scores: Value, labels: Value, k: int) -> Value:
     labels = numeric.positions_of(labels)
     places = ops.minimum(ops.maximum(labels, 0), scores.shape[1] - 1)
     own = numeric.take_along(scores, numeric.expand(places, 1), 1)
-    is_high = reductions.count_nonzero(scores > own, (1,)) < k
-    return (
-        is_high & ops.equal(places, labels) & reductions.all_true(numeric.is_finite(scores), (1,))
-    )
+    is_sound = ops.equal(places, labels) & reductions.all_true(numeric.is_finite(scores), (1,))
+    return is_sound & (reductions.count_nonzero(scores > own, (1,)) < k)
 
 
 def _with_axis(x: Value, axis: int | None) -> tuple[Value, int]:

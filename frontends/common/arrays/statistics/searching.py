@@ -4,7 +4,7 @@ import math
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, TensorType, Value, dims
-from gradloom.frontends.common.arrays.basics import numeric
+from gradloom.frontends.common.arrays.basics import indexing, numeric
 from gradloom.frontends.common.arrays.basics.numeric import Operand
 from gradloom.frontends.common.arrays.statistics import order_statistics, reductions
 from gradloom.frontends.common.script.location import bad_value
@@ -43,9 +43,8 @@ def search_sorted(
     sequence, values = numeric.comparable(numeric.numbers(sequence)[0], values)
     starts, count = _row_starts(sequence, values), sequence.shape[-1]
     found, elements = ops.full(TensorType(DType.I32, values.shape), 0), numeric.flat(sequence)
-    for bit in reversed(
-        range(_BITS_OF_A_POSITION if dims.is_symbolic(count) else count.bit_length())
-    ):
+    bits = _BITS_OF_A_POSITION if dims.is_symbolic(count) else count.bit_length()
+    for bit in reversed(range(bits)):
         further = found + (1 << bit)
         passed = ops.Gather()(elements, further - 1 + starts)
         is_before = ~_precedes(values, passed) if right else _precedes(passed, values)
@@ -62,7 +61,7 @@ def digitize(x: Value, edges: Value, right: bool = False) -> Value:
     """Each element's bin, between edges that rise or fall. `right` closes a bin at its top."""
     _require_vector("the bins", edges)
     count = edges.shape[0]
-    first, last = (ops.reshape(ops.narrow(edges, 0, n, 1), ()) for n in (0, count - 1))
+    first, last = (indexing.get_item(edges, n) for n in (0, count - 1))
     rising = ops.select(first <= last, edges, numeric.flip(edges, [0]))
     found = search_sorted(rising, x, not right)
     return ops.select(first <= last, found, count - found)

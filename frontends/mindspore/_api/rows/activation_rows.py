@@ -3,6 +3,7 @@
 from gradloom.compiler.ir import Value
 from gradloom.frontends.common.arrays.basics.numeric import Operand
 from gradloom.frontends.common.arrays.networks import nonlinearities
+from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore._api.spellings import expose
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore.common.seed import _stream_for
@@ -20,6 +21,13 @@ def _random_relu(x: Value, lower: float = 1 / 8, upper: float = 1 / 3) -> Value:
 
 def _gumbel_softmax(x: Value, tau: Operand = 1.0, hard: bool = False, axis: int = -1) -> Value:
     return nonlinearities.gumbel_softmax(x, tau, checks.flag("hard", hard), axis, _stream_for())
+
+
+def _channel_softmax(x: Value) -> Value:
+    """Over the channels of an image, or of a batch of them."""
+    if x.rank not in (3, 4):
+        raise bad_value(f"Softmax2d needs a tensor of rank 3 or 4, not {x.type}")
+    return nonlinearities.softmax(x, (-3,))
 
 
 expose(
@@ -180,5 +188,5 @@ expose(
     mint_nn="LogSoftmax(dim=None)(x)",
 )
 expose(nonlinearities.softmin, ops="softmin(x, axis=-1, *, dtype=None)", nn="Softmin(axis=-1)(x)")
-expose(nonlinearities.channel_softmax, nn="Softmax2d()(x)")
+expose(_channel_softmax, nn="Softmax2d()(x)")
 expose(_gumbel_softmax, ops="gumbel_softmax(logits, tau=1.0, hard=False, dim=-1)")

@@ -1,7 +1,6 @@
 """The fused attention functions. Their quantized, paged and packed forms are refused."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
@@ -101,30 +100,6 @@ def _rotary(x: Value, cos: Value, sin: Value, mode: int = 0) -> Value:
     return dot_attention.rotate(x, cos, sin, interleaved=mode == 1)
 
 
-def _merge_attention(
-    prev_attn_out: Value,
-    prev_softmax_max: Value,
-    prev_softmax_sum: Value,
-    cur_attn_out: Value,
-    cur_softmax_max: Value,
-    cur_softmax_sum: Value,
-    layout: Literal["SBH", "TND"] = "SBH",
-) -> tuple[Value, Value, Value]:
-    """Attention to two sets of keys, from that to each and the statistics of its softmax."""
-    top = ops.maximum(prev_softmax_max, cur_softmax_max)
-    earlier = prev_softmax_sum * ops.exp(prev_softmax_max - top)
-    later = cur_softmax_sum * ops.exp(cur_softmax_max - top)
-
-    def part(out: Value, weight: Value) -> Value:
-        share = ops.narrow(weight / (earlier + later), top.rank - 1, 0, 1)
-        share = ops.transpose(share, (2, 0, 1, 3)) if layout == "SBH" else share
-        by_head = numeric.reshape(out, (*share.shape[:-1], -1))
-        return ops.reshape(numeric.multiply(by_head, share), out.shape)
-
-    merged = part(prev_attn_out, earlier) + part(cur_attn_out, later)
-    return ops.cast(merged, prev_attn_out.dtype), top, earlier + later
-
-
 expose(
     _flash_attention,
     hints="inner_precise",
@@ -166,7 +141,7 @@ expose(
 )
 expose(_rotary, ops="rotary_position_embedding(x, cos, sin, mode=0)")
 expose(
-    _merge_attention,
+    dot_attention.merge,
     hints="actual_seq_qlen",
     ops="""ring_attention_update(prev_attn_out, prev_softmax_max, prev_softmax_sum, cur_attn_out,
         cur_softmax_max, cur_softmax_sum, actual_seq_qlen=None, layout='SBH')""",

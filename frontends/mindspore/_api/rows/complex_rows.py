@@ -18,16 +18,9 @@ def _conjugate_transpose(x: Value, perm: Integers) -> Value:
     return ops.conj(ops.transpose(x, [numeric.axis_of(axis, x.rank) for axis in perm]))
 
 
-expose(
-    complex_parts.real_part, ops="real(input); Real()(input)", method="real()", mint="real(input)"
-)
-expose(
-    complex_parts.imaginary_part,
-    ops="imag(input); Imag()(input)",
-    method="imag()",
-    mint="imag(input)",
-)
-expose(complex_parts.conjugate, ops="conj(input); Conj()(input)", method="conj()")
+expose(ops.real, ops="real(input); Real()(input)", method="real()", mint="real(input)")
+expose(ops.imag, ops="imag(input); Imag()(input)", method="imag()", mint="imag(input)")
+expose(ops.conj, ops="conj(input); Conj()(input)", method="conj()")
 expose(complex_parts.magnitude, ops="ComplexAbs()(x)")
 expose(complex_parts.phase, ops="angle(input); Angle()(input)", method="angle()")
 expose(complex_parts.is_real, ops="isreal(input)", method="isreal()")

@@ -1,12 +1,8 @@
 """Warping, regions and boxes, colours, and the likeness of images."""
 
-from typing import Literal
-
-from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common.arrays.basics import numeric
 from gradloom.frontends.common.arrays.basics.argument_types import Integers
-from gradloom.frontends.common.arrays.spatial import boxes, imaging, sliding, warping
+from gradloom.frontends.common.arrays.spatial import boxes, imaging, warping
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore._api.spellings import expose
 from gradloom.frontends.mindspore.common.seed import _stream_for
@@ -19,22 +15,12 @@ def _glimpses(
     centered: bool,
     normalized: bool,
     uniform_noise: bool,
-    noise: Literal["uniform", "gaussian", "zero"],
+    noise: warping.Noise,
 ) -> Value:
-    """A window of each NHWC image. Noise with its range, or its moments, lies around the image."""
-    sliding.require_batch("ExtractGlimpse", 2, x)
+    """A window of each NHWC image, with noise around the image."""
     if uniform_noise and noise != "uniform":
         raise bad_value(f"noise='{noise}' needs uniform_noise=False")
-    size, wide = sliding.per_axis("size", size, 2), ops.stop_gradient(numeric.widened(x))
-    shape, around = (x.shape[0], *size, x.shape[3]), ops.constant(0, wide.dtype)
-    if noise == "uniform":
-        low, high = (op((1, 2, 3)).keeping_axes(wide) for op in (ops.ReduceMin, ops.ReduceMax))
-        around = low + numeric.multiply(high - low, _stream_for().uniform(shape))
-    elif noise == "gaussian":
-        mean = numeric.mean(wide, (1, 2), True)
-        deviation = ops.sqrt(numeric.mean((wide - mean) * (wide - mean), (1, 2), True))
-        around = mean + numeric.multiply(deviation, _stream_for().normal(shape))
-    return warping.glimpses(x, size, offsets, centered, normalized, around)
+    return warping.glimpses(x, size, offsets, centered, normalized, noise, _stream_for())
 
 
 _GRID_SAMPLE = "grid_sample(input, grid, mode='bilinear', padding_mode='zeros', align_corners=None)"

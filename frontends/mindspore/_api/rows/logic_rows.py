@@ -1,7 +1,10 @@
 """Comparisons, logic and operations on bits."""
 
+from gradloom.compiler import ops
+from gradloom.compiler.ir import Value
 from gradloom.frontends.common.arrays.basics import numeric
 from gradloom.frontends.common.arrays.elementwise import bit_operations, predicates
+from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore._api.regular_forms import binary, unary
 from gradloom.frontends.mindspore._api.spellings import expose
 
@@ -40,7 +43,17 @@ expose(
     mint="equal(input, other) -> result=bool(result)",
     numpy="array_equal(a1, a2, equal_nan=False); array_equiv(a1, a2) -> broadcast=True",
 )
-expose(predicates.count_equal, ops="EqualCount()(x, y)")
+
+
+def _count_equal(a: Value, b: Value) -> Value:
+    """A vector of one element, in the type of a."""
+    if a.shape != b.shape:
+        raise bad_value(f"expected two tensors of one shape, not {a.type} and {b.type}")
+    count = numeric.reduce(ops.ReduceSum, numeric.equal(a, b), None, keep=False)
+    return ops.reshape(ops.cast(count, a.dtype), (1,))
+
+
+expose(_count_equal, ops="EqualCount()(x, y)")
 
 unary(
     predicates.is_finite,

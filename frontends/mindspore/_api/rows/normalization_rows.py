@@ -2,9 +2,6 @@
 
 import math
 
-from gradloom.compiler import ops
-from gradloom.compiler.ir import Value
-from gradloom.frontends.common.arrays.basics import numeric
 from gradloom.frontends.common.arrays.spatial import standardizing
 from gradloom.frontends.common.arrays.spatial.sliding import DataFormat
 from gradloom.frontends.common.script.location import bad_value
@@ -114,16 +111,6 @@ def _batch_norm_from_totals(
     return y, Tensor(mean), Tensor(variance), centre, spread
 
 
-def _pooled_moments(mean: Value, invstd: Value, counts: Value, epsilon: float) -> list[Value]:
-    """The mean, the reciprocal deviation and the unbiased variance of several batches together."""
-    counts = numeric.expand(ops.cast(counts, mean.dtype), 1)
-    total = ops.reduce_sum(counts)
-    centre = ops.reduce_sum(mean * counts, [0]) / total
-    spreads = 1 / (invstd * invstd) - epsilon + (mean - centre) * (mean - centre)
-    squares = ops.reduce_sum(ops.select(counts > 0, spreads * counts, 0), [0])
-    return [centre, ops.rsqrt(squares / total + epsilon), squares / (total - 1)]
-
-
 @on_tensors
 def _gathered_statistics(
     mean: Tensor,
@@ -137,7 +124,9 @@ def _gathered_statistics(
     """Merges the moments of batches with so many elements, and updates the running statistics."""
     if counts is None:
         raise bad_value("merging the moments of batches needs their 'counts'")
-    centre, inverse, variance = operation(_pooled_moments)(mean, invstd, counts, epsilon)
+    centre, inverse, variance = operation(standardizing.pooled_moments)(
+        mean, invstd, counts, epsilon
+    )
     track(momentum, (running_mean, centre), (running_var, variance))
     return centre, inverse
 

@@ -59,10 +59,7 @@ def _as_operand(parameter: inspect.Parameter) -> inspect.Parameter:
     return parameter.replace(annotation=Operand) if parameter.annotation is Value else parameter
 
 
-@_step(
-    1,
-    f"ApplyGradientDescent()(variable, alpha, delta) {_FIRST}",
-)
+@_step(1, f"ApplyGradientDescent()(variable, alpha, delta) {_FIRST}")
 def _descent(var: Value, alpha: Value, grad: Value) -> _Step:
     return (var - alpha * grad,)
 
@@ -229,9 +226,7 @@ def _dual_averaging(
     var: Value, total: Value, squares: Value, grad: Value, lr: Value, l1: Value, l2: Value,
     global_step: Value,
 ) -> _Step:  # fmt: skip
-    total, squares = total + grad, squares + grad * grad
-    shrunk = ops.sign(total) * ops.maximum(ops.Abs()(total) - l1 * global_step, 0)
-    return -lr * shrunk / (l2 * global_step * lr + ops.sqrt(squares)), total, squares
+    return rules.dual_averaging(grad, total, squares, lr, l1, l2, global_step)
 
 
 @_step(

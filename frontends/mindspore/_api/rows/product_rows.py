@@ -6,8 +6,21 @@ from typing import Any
 from gradloom.compiler.ir import Value
 from gradloom.frontends.common.arrays.algebra import contraction, products
 from gradloom.frontends.common.arrays.basics import numeric
-from gradloom.frontends.common.script.location import bad_type
+from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.frontends.mindspore._api.spellings import expose
+
+
+def _of_matrices(a: Value, b: Value, transpose_a: bool = False, transpose_b: bool = False) -> Value:
+    if a.rank != 2 or b.rank != 2:
+        raise bad_value(f"MatMul needs two matrices, not {a.type} and {b.type}")
+    return numeric.matmul(a, b, transpose_a, transpose_b)
+
+
+def _matrix_by_vector(a: Value, b: Value) -> Value:
+    if (a.rank, b.rank) != (2, 1):
+        raise bad_value(f"mv takes a matrix and a vector, not {a.type} and {b.type}")
+    return products.dot(a, b)
+
 
 expose(
     numeric.matmul,
@@ -20,8 +33,8 @@ expose(
     nn="""MatMul(transpose_x1=False, transpose_x2=False)(x1, x2)
         -> transpose_a=transpose_x1, transpose_b=transpose_x2""",
 )
-expose(products.of_matrices, ops="MatMul(transpose_a=False, transpose_b=False)(input, mat2)")
-expose(products.matrix_by_vector, ops="mv(mat, vec)", mint="mv(input, vec)")
+expose(_of_matrices, ops="MatMul(transpose_a=False, transpose_b=False)(input, mat2)")
+expose(_matrix_by_vector, ops="mv(mat, vec)", mint="mv(input, vec)")
 expose(
     products.dot,
     ops="dot(input, other)",

@@ -3,9 +3,7 @@
 import math
 from typing import Any
 
-from gradloom.compiler import ops
-from gradloom.compiler.ir import Value
-from gradloom.frontends.common.arrays.basics import grids
+from gradloom.frontends.common.arrays.shapes import padding
 from gradloom.frontends.common.arrays.spatial import convolving, sliding
 from gradloom.frontends.common.arrays.spatial.sliding import Sliding
 from gradloom.frontends.common.script.location import bad_value
@@ -17,18 +15,11 @@ from gradloom.frontends.mindspore._core.tensors import Tensor, operation
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.layer._base import require_groups, weight_and_bias
 
-_BORDERS = {"zeros": "constant", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
-"""With NumPy's name for each."""
+_BORDERS = ("zeros", "reflect", "replicate", "circular")
 
+_pad = operation(padding.pad)
 _convolve = operation(convolving.convolve_padded)
 _convolve_transposed = operation(convolving.convolve_transposed)
-
-
-@operation
-def _bordered(x: Value, sides: sliding.Sides, mode: str) -> Value:
-    for axis, (before, after) in enumerate(sides, x.rank - len(sides)):
-        x = ops.Gather(axis)(x, grids.padded_positions(x.shape[axis], before, after, mode))
-    return x
 
 
 class _Convolution(Cell):
@@ -71,12 +62,13 @@ class _Convolution(Cell):
         )
 
     def construct(self, input: Tensor) -> Tensor:
-        x, padding = input, self.padding
+        x, margins = input, self.padding
         if self.padding_mode != "zeros":
-            pads = (padding, 0) if isinstance(padding, str) else ("pad", padding)
+            pads = (margins, 0) if isinstance(margins, str) else ("pad", margins)
             window = Sliding.over((1,) * self._rank, self.kernel_size, 1, self.dilation, *pads)
-            x, padding = _bordered(x, window.sides, _BORDERS[self.padding_mode]), 0
-        geometry = self.stride, padding, self.dilation, self.groups
+            widths = (0, 0) * (x.ndim - self._rank) + sum(window.sides, ())
+            x, margins = _pad(x, widths, self.padding_mode), 0
+        geometry = self.stride, margins, self.dilation, self.groups
         return _convolve(self._rank, x, self.weight, self.bias, *geometry)
 
     def extend_repr(self) -> str:
