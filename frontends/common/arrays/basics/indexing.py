@@ -1,4 +1,4 @@
-"""NumPy's subscripts on graph values."""
+"""NumPy's subscripts on graph values, and the positions that index tensors hold."""
 
 import math
 import operator
@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import DType, Value, dims
+from gradloom.compiler.ir import DType, Shape, Value, dims
 from gradloom.frontends.common.arrays.basics import numeric
 from gradloom.frontends.common.arrays.basics.requirements import require_all
-from gradloom.frontends.common.script.location import bad_index
+from gradloom.frontends.common.script.location import bad_index, bad_type, bad_value
 from gradloom.frontends.common.tracing.counts import adopted, counted, lengths
 from gradloom.frontends.common.tracing.executables import contents
 from gradloom.frontends.common.tracing.known import Known
@@ -82,14 +82,43 @@ def _fitted(new: Value, shape: Sequence[int]) -> Value:
     return ops.broadcast(new, shape)
 
 
+def take_along(x: Value, indices: Value, axis: int) -> Value:
+    """As NumPy's `take_along_axis`, except that `indices` may be shorter on the other axes."""
+    return ops.Gather()(numeric.flat(x), flat_positions(x.shape, indices, axis))
+
+
+def flat_positions(shape: Shape, indices: Value, axis: int) -> Value:
+    if indices.rank != len(shape):
+        raise bad_value(f"the indices, {indices.type}, need the rank of shape {list(shape)}")
+    if any(indices.shape[n] > extent for n, extent in enumerate(shape) if n != axis):
+        raise bad_value(f"the indices, {indices.type}, reach outside shape {list(shape)}")
+    flat: Value = Known(np.zeros((), np.int64))
+    for other, extent in enumerate(shape):
+        along = ops.positions(indices.shape[other], other, len(shape), DType.I64)
+        flat = flat * extent + (wrapped(indices, extent) if other == axis else along)
+    return flat
+
+
+def positions_of(indices: Value) -> Value:
+    if not indices.dtype.is_integer:
+        raise bad_type(f"indices must be integers, not {indices.type}")
+    return ops.cast(indices, DType.I64)
+
+
+def wrapped(indices: Value, extent: int) -> Value:
+    """Positions as int64, negative ones counting from the end."""
+    wide = positions_of(indices)
+    return ops.select(wide < 0, wide + extent, wide)
+
+
 def checked_positions(indices: Value, extent: int, operator: str = "") -> Value:
     """As int64. Negative ones count from the end."""
-    return strict_positions(numeric.wrapped(indices, extent), extent, operator)
+    return strict_positions(wrapped(indices, extent), extent, operator)
 
 
 def strict_positions(indices: Value, extent: int, operator: str = "") -> Value:
     """As int64. Negative ones are out of range."""
-    places = numeric.positions_of(indices)
+    places = positions_of(indices)
     axis = "its axis" if dims.is_symbolic(extent) else f"an axis of length {extent}"
     message = f"an index is out of range for {axis}"
     inside = (places >= 0) & (places < extent)

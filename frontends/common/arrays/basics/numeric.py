@@ -412,32 +412,3 @@ def running(op: Callable[[Value, Value], Value], x: Value, axis: int, identity: 
         x = op(x, shifted(x, axis, distance, identity))
         distance *= 2
     return x
-
-
-def take_along(x: Value, indices: Value, axis: int) -> Value:
-    """As NumPy's `take_along_axis`, except that `indices` may be shorter on the other axes."""
-    return ops.Gather()(flat(x), flat_positions(x.shape, indices, axis))
-
-
-def flat_positions(shape: Shape, indices: Value, axis: int) -> Value:
-    if indices.rank != len(shape):
-        raise bad_value(f"the indices, {indices.type}, need the rank of shape {list(shape)}")
-    if any(indices.shape[n] > extent for n, extent in enumerate(shape) if n != axis):
-        raise bad_value(f"the indices, {indices.type}, reach outside shape {list(shape)}")
-    flat: Value = Known(np.zeros((), np.int64))
-    for other, extent in enumerate(shape):
-        along = ops.positions(indices.shape[other], other, len(shape), DType.I64)
-        flat = flat * extent + (wrapped(indices, extent) if other == axis else along)
-    return flat
-
-
-def positions_of(indices: Value) -> Value:
-    if not indices.dtype.is_integer:
-        raise bad_type(f"indices must be integers, not {indices.type}")
-    return ops.cast(indices, DType.I64)
-
-
-def wrapped(indices: Value, extent: int) -> Value:
-    """Positions as int64, negative ones counting from the end."""
-    wide = positions_of(indices)
-    return ops.select(wide < 0, wide + extent, wide)

@@ -55,7 +55,7 @@ def padded_loss(
 
 
 def _is_below(labels: Value, limit: int) -> Value:
-    wide = numeric.positions_of(labels)
+    wide = indexing.positions_of(labels)
     return (wide >= 0) & (wide < limit)
 
 

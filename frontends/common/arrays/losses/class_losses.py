@@ -143,8 +143,8 @@ def focal(
     weights = _class_weights(logarithms, weight)
     if are_numbers := target.shape[1] == 1:
         places = indexing.strict_positions(ops.cast(target, DType.I32), x.shape[1], "FocalLoss")
-        logarithms = numeric.take_along(logarithms, places, 1)
-        weights = numeric.take_along(ops.broadcast(weights, x.shape), places, 1)
+        logarithms = indexing.take_along(logarithms, places, 1)
+        weights = indexing.take_along(ops.broadcast(weights, x.shape), places, 1)
     terms = weighted(-numeric.power(-ops.Expm1()(logarithms), gamma) * logarithms, weights)
     losses = numeric.mean(terms if are_numbers else weighted(terms, target), -1, False)
     return reduced(ops.reshape(losses, x.shape[:1]) if are_numbers else losses, reduction)
@@ -173,7 +173,7 @@ def multi_margin(
 def _label_counts(target: Value) -> Value:
     """How often each class is listed, before the first negative number of its row."""
     last, classes = target.rank - 1, target.shape[-1]
-    labels, place = numeric.positions_of(target), ops.positions(classes, last, target.rank)
+    labels, place = indexing.positions_of(target), ops.positions(classes, last, target.rank)
     is_listed = place < ops.ReduceMin((last,)).keeping_axes(ops.select(labels < 0, place, classes))
     indexing.require_inside(~is_listed | (labels < classes), "a label is beyond the classes")
     hot = ops.one_hot(labels, classes, last + 1) & numeric.expand(is_listed, last + 1)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value, build_region
-from gradloom.frontends.common.arrays.basics import numeric
+from gradloom.frontends.common.arrays.basics import indexing, numeric
 
 _NEVER = -1e30
 """The logarithm of zero. With minus infinity, differences would be NaN."""
@@ -62,7 +62,7 @@ def count_so_far(kept: Value) -> Value:
 
 def compacted(x: Value, kept: Value) -> Value:
     """The kept elements moved to the front of the first axis, with zeros behind them."""
-    flat = ops.select(kept, numeric.flat_positions(x.shape, count_so_far(kept) - 1, 0), -1)
+    flat = ops.select(kept, indexing.flat_positions(x.shape, count_so_far(kept) - 1, 0), -1)
     return ops.reshape(ops.ScatterAdd(x.type.size)(x, flat), x.shape)
 
 

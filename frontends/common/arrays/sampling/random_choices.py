@@ -43,7 +43,7 @@ def padded_permutation(
 ) -> Value:
     """Of as many numbers as a tensor says, followed by `pad`."""
     _at_least("'max_length'", max_length, 1)
-    n = ops.reshape(numeric.positions_of(n), ())
+    n = ops.reshape(indexing.positions_of(n), ())
     require_all((n >= 0) & (n <= max_length), f"'n' must be from 0 to {max_length}")
     is_used = ops.Iota(max_length, DType.I64)() < n
     return ops.cast(ops.select(is_used, _true_ones_first(stream, is_used, max_length), pad), dtype)
@@ -147,7 +147,7 @@ def candidates(
 
     weights = chance(ops.Iota(range_max)())
     if remove_accidental_hits:
-        hits = indexing.occurrences(numeric.positions_of(true_classes), range_max)
+        hits = indexing.occurrences(indexing.positions_of(true_classes), range_max)
         weights = ops.select(hits > 0, 0, weights)
     if unique and log_uniform:
         arrivals = _arrivals(stream, weights)

@@ -74,7 +74,7 @@ def gather_elements(x: Value, axis: int, indices: Value) -> Value:
     """An element for each index, which replaces the index's own position along the axis."""
     axis = existing_axis(x, axis)
     places = indexing.checked_positions(indices, x.shape[axis], "GatherD")
-    return numeric.take_along(x, places, axis)
+    return indexing.take_along(x, places, axis)
 
 
 def take_along_axis(x: Value, indices: Value, axis: int | None) -> Value:
@@ -92,7 +92,7 @@ def as_rows(shape: Shape, indices: Value, operator: str) -> tuple[Shape, Value]:
     """The shape with the indexed axes merged, and the rows that the indices' last axis names."""
     if not indices.rank:
         raise bad_value(f"{operator}: the indices need an axis of coordinates")
-    depth, places = indices.shape[-1], numeric.positions_of(indices)
+    depth, places = indices.shape[-1], indexing.positions_of(indices)
     if depth > len(shape):
         raise bad_value(f"{operator}: {indices.type} indexes more axes than {list(shape)} has")
     inside = (places >= 0) & (places < numeric.vector(shape[:depth]))
@@ -110,7 +110,7 @@ def gather_nd(x: Value, indices: Value) -> Value:
 
 
 def _in_range(indices: Value, extent: int, mode: Mode, operator: str) -> Value:
-    places = numeric.positions_of(indices)
+    places = indexing.positions_of(indices)
     if mode == "wrap":
         return numeric.remainder(places, extent)
     if mode == "clip":
@@ -122,7 +122,7 @@ def take(x: Value, indices: Indices, axis: int | None = None, mode: Mode = "rais
     """Without an axis, x is flattened. In every mode, a negative index counts from the end."""
     x = numeric.flat(x) if axis is None else x
     axis = existing_axis(x, axis or 0)
-    places = numeric.wrapped(as_indices(indices), x.shape[axis])
+    places = indexing.wrapped(as_indices(indices), x.shape[axis])
     if x.shape[axis] == 0:
         mode = "raise"
     return ops.Gather(axis)(x, _in_range(places, x.shape[axis], mode, "Gather"))
@@ -214,7 +214,7 @@ def one_hot_classes(indices: Value, num_classes: Extent = -1) -> Value:
 
 def count_of_classes(labels: Value) -> int:
     """One more than the largest. This reads the labels."""
-    return lengths(int(contents(numeric.positions_of(labels)).max(initial=-1)) + 1)[0]
+    return lengths(int(contents(indexing.positions_of(labels)).max(initial=-1)) + 1)[0]
 
 
 def ravel_multi_index(
@@ -235,7 +235,7 @@ def unravel_index(
 ) -> list[Value]:
     """A tensor of coordinates for each axis. With `clips`, positions are limited to the shape."""
     size = math.prod(shape)
-    flat = numeric.wrapped(indices, size) if clips else indices
+    flat = indexing.wrapped(indices, size) if clips else indices
     flat = _in_range(flat, size, "clip" if clips else "raise", "unravel_index")
     found = []
     for extent in shape[::-1] if order == "C" else shape:

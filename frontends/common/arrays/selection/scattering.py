@@ -106,7 +106,7 @@ def scatter_elements(
     if indices.type.size == 0:
         return x
     along = indexing.checked_positions(indices, x.shape[axis], "Scatter")
-    places, new = numeric.flat_positions(x.shape, along, axis), numeric.as_value(updates, x.dtype)
+    places, new = indexing.flat_positions(x.shape, along, axis), numeric.as_value(updates, x.dtype)
     if new.rank == x.rank and any(a > b for a, b in zip(new.shape, indices.shape, strict=True)):
         new = indexing.get_item(new, tuple(map(slice, indices.shape)))
     new = ops.broadcast(new, indices.shape)
@@ -123,7 +123,7 @@ def index_add(
         updates = numeric.multiply(updates, alpha)
     if checks:
         return scatter_slices(x, indices, updates, "add", axis, "IndexAdd")
-    return combined(x, numeric.positions_of(indices), updates, "add", axis)
+    return combined(x, indexing.positions_of(indices), updates, "add", axis)
 
 
 def index_fill(x: Value, axis: int, indices: Value, value: Operand) -> Value:

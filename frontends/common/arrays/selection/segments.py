@@ -36,7 +36,7 @@ def unsorted_segments(
     x: Value, segment_ids: Value, num_segments: Extent, reduction: SegmentReduction
 ) -> Value:
     """Slices with a negative id are left out. An empty segment's extreme is its type's limit."""
-    inside = numeric.positions_of(segment_ids) < num_segments
+    inside = indexing.positions_of(segment_ids) < num_segments
     shown = "the" if dims.is_symbolic(num_segments) else num_segments
     message = f"UnsortedSegment{reduction.title()}: an id is out of range for {shown} segments"
     indexing.require_inside(inside, message)
@@ -48,7 +48,7 @@ def unsorted_segments(
 
 def sorted_segments(x: Value, segment_ids: Value, reduction: SegmentReduction) -> Value:
     """The last id decides the number of segments. An empty one gives 0, or 1 as a product."""
-    ids = contents(numeric.positions_of(segment_ids))
+    ids = contents(indexing.positions_of(segment_ids))
     if ids.ndim != 1 or (np.diff(ids, prepend=0) < 0).any():
         raise bad_value("'segment_ids' must be a vector that ascends from 0 or more")
     return reduced(x, segment_ids, gathering.count_of_classes(segment_ids), reduction)

@@ -85,7 +85,7 @@ def sampled(indices: Value, dense: Value, shape: Extents) -> Value:
         raise bad_value(f"{dense.type} does not broadcast to the sparse shape {list(shape)}")
     dense = reshaping.with_rank(dense, len(shape))
     is_full = numeric.vector([int(n != 1) for n in dense.shape[: indices.shape[1]]])
-    return gathering.gather_nd(dense, numeric.positions_of(indices) * is_full)
+    return gathering.gather_nd(dense, indexing.positions_of(indices) * is_full)
 
 
 def concatenated(parts: Sequence[Entries], shapes: Sequence[Shape], axis: int) -> Entries:
@@ -107,7 +107,7 @@ def sliced(
         raise bad_value("a sparse slice needs a coordinate, a start and a size for each axis")
     triples = zip(shape, start, size, strict=True)
     extents = numeric.vector([max(min(count, extent - at), 0) for extent, at, count in triples])
-    moved = numeric.positions_of(indices) - numeric.vector(start)
+    moved = indexing.positions_of(indices) - numeric.vector(start)
     return *_filtered(moved, values, ops.reduce_all((moved >= 0) & (moved < extents), [1])), extents
 
 
@@ -167,7 +167,7 @@ def reduce_sum(indices: Value, values: Value, shape: Shape, axis: int) -> Value:
     axis, depth = numeric.axis_of(axis, len(shape)), indices.shape[1]
     if axis >= depth:
         values = numeric.reduce(ops.ReduceSum, values, axis - depth + 1, True)
-    places = numeric.positions_of(indices) * numeric.vector([int(n != axis) for n in range(depth)])
+    places = indexing.positions_of(indices) * numeric.vector([int(n != axis) for n in range(depth)])
     kept = tuple(1 if n == axis else extent for n, extent in enumerate(shape))
     return scattering.scatter_into_zeros(places, values, kept, "a sparse tensor")
 

@@ -11,7 +11,7 @@ from gradloom.compiler.ir import DType, Shape, Value, dims
 from gradloom.compiler.ops.type_rules import replaced
 from gradloom.frontends.common.arrays.basics import grids, numeric
 from gradloom.frontends.common.arrays.basics.argument_types import Integers
-from gradloom.frontends.common.arrays.spatial import sliding, subsampling
+from gradloom.frontends.common.arrays.spatial import sliding, window_pooling
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing.executables import contents
 from gradloom.frontends.common.tracing.known import Known
@@ -76,7 +76,7 @@ def _cubic(x: Value, axis: int, points: Value, is_tabled: bool, drops_outside: b
     if drops_outside:
         shares = ops.select(ops.equal(inside, places), shares, 0)
         shares = shares / ops.ReduceSum((1,)).keeping_axes(shares)
-    return subsampling.weighted_along(x, axis, inside, shares)
+    return window_pooling.weighted_along(x, axis, inside, shares)
 
 
 @numeric.in_float32
@@ -153,7 +153,7 @@ def interpolate(
     counts, scales = scaled_size(x, size, scale_factor)
     scales = [] if recompute_scale_factor else scales
     if mode == "area":
-        return subsampling.adaptive_average_pool(len(counts), x, counts)
+        return window_pooling.adaptive_average_pool(len(counts), x, counts)
     if mode in ("nearest", "nearest-exact"):
         return resized(x, counts, "nearest", "origins" if mode == "nearest" else "centres", scales)
     filter = cubic if mode == "bicubic" else "linear"
@@ -172,7 +172,7 @@ def resize_by_area(x: Value, size: Integers, align_corners: bool = False) -> Val
         covered = np.minimum(places + 1, starts + width) - np.maximum(places, starts)
         shares = covered.clip(0) / width if width else places == 0
         table = Known(np.minimum(places, extent - 1).astype(np.int32))
-        y = subsampling.weighted_along(y, axis, table, Known(shares))
+        y = window_pooling.weighted_along(y, axis, table, Known(shares))
     return y
 
 

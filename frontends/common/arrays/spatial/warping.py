@@ -13,7 +13,7 @@ from gradloom.frontends.common.arrays.basics import indexing, numeric
 from gradloom.frontends.common.arrays.basics.argument_types import Integers
 from gradloom.frontends.common.arrays.basics.randomness import RandomStream
 from gradloom.frontends.common.arrays.shapes import join_split
-from gradloom.frontends.common.arrays.spatial import convolving, resampling, sliding
+from gradloom.frontends.common.arrays.spatial import convolutions, resampling, sliding
 from gradloom.frontends.common.arrays.spatial.sliding import PerAxis, Sliding
 from gradloom.frontends.common.arrays.statistics import moments
 from gradloom.frontends.common.script.location import bad_value
@@ -175,7 +175,7 @@ def deformable_convolve(
     if weight.shape[2:] != sliding.per_axis("kernel_size", kernel_size, 2):
         raise bad_value(f"{weight.type} is not filters of size {kernel_size}")
     tiled = deformed_windows(x, offsets, kernel_size, stride, padding, dilation, deformable_groups)
-    return convolving.convolve(2, tiled, weight, bias, kernel_size, groups=groups)
+    return convolutions.convolve(2, tiled, weight, bias, kernel_size, groups=groups)
 
 
 def _along_rows_and_columns(down: _Taps, across: _Taps) -> list[_Taps]:
@@ -272,6 +272,18 @@ def crop_and_resize(
     y = _sampled(x, image, _along_rows_and_columns(*axes))
     is_inside = numeric.expand(are_inside[0], 2) & numeric.expand(are_inside[1], 1)
     return ops.cast(ops.select(numeric.expand(is_inside, 3), y, extrapolation_value), DType.F32)
+
+
+def central_crop(x: Value, central_fraction: float) -> Value:
+    """At least that fraction of the last two axes."""
+    sliding.as_batch("CentralCrop", 2, x)
+    if not 0 < central_fraction <= 1:
+        raise bad_value(f"'central_fraction' must be above 0 and at most 1: {central_fraction}")
+    for axis in (x.rank - 2, x.rank - 1):
+        extent = int(x.shape[axis])
+        margin = int((extent - extent * central_fraction) / 2)
+        x = ops.narrow(x, axis, margin, extent - 2 * margin)
+    return x
 
 
 def _noise_like(x: Value, noise: Noise, shape: Shape, stream: RandomStream) -> Value:

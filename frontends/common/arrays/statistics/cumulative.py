@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value
-from gradloom.frontends.common.arrays.basics import numeric
+from gradloom.frontends.common.arrays.basics import indexing, numeric
 from gradloom.frontends.common.arrays.elementwise import logarithms
 from gradloom.frontends.common.arrays.statistics import reductions
 
@@ -85,7 +85,7 @@ def _cumulative_extreme(
     leads = ops.equal(keys, best) | ~ops.equal(keys, keys)
     own = ops.select(leads, ops.positions(x.shape[axis], axis, x.rank), 0)
     places = numeric.running(ops.Maximum(), own, axis, 0)
-    return numeric.take_along(x, places, axis), ops.cast(places, index_type)
+    return indexing.take_along(x, places, axis), ops.cast(places, index_type)
 
 
 def cumulative_max(x: Value, axis: int, index_type: DType = DType.I64) -> tuple[Value, Value]:

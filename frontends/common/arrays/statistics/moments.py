@@ -2,7 +2,7 @@
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value
-from gradloom.frontends.common.arrays.basics import numeric
+from gradloom.frontends.common.arrays.basics import indexing, numeric
 from gradloom.frontends.common.arrays.basics.argument_types import Integers
 from gradloom.frontends.common.arrays.statistics import reductions
 from gradloom.frontends.common.arrays.statistics.reductions import count_nonzero, total
@@ -133,6 +133,6 @@ def correlation(x: Value, y: Value | None = None, in_rows: bool = True) -> Value
     matrix = covariance(x, y, in_rows)
     if not matrix.rank:
         return matrix / matrix
-    own = ops.sqrt(numeric.take_along(matrix, ops.positions(matrix.shape[0], 0, 2), 1))
+    own = ops.sqrt(indexing.take_along(matrix, ops.positions(matrix.shape[0], 0, 2), 1))
     matrix = matrix / own / ops.transpose(own, (1, 0))
     return matrix if matrix.dtype.is_complex else ops.Clamp()(matrix, -1, 1)

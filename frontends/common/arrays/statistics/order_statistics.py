@@ -4,7 +4,7 @@ import math
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value
-from gradloom.frontends.common.arrays.basics import numeric
+from gradloom.frontends.common.arrays.basics import indexing, numeric
 from gradloom.frontends.common.arrays.basics.argument_types import Extent
 from gradloom.frontends.common.arrays.basics.numeric import Operand
 from gradloom.frontends.common.arrays.basics.requirements import require_all
@@ -22,7 +22,7 @@ def sorted_positions(
 
 
 def _taken(x: Value, places: Value, axis: int, index_type: DType) -> tuple[Value, Value]:
-    elements = numeric.take_along(x, places, numeric.axis_of(axis, x.rank))
+    elements = indexing.take_along(x, places, numeric.axis_of(axis, x.rank))
     return elements, ops.cast(places, index_type)
 
 
@@ -49,9 +49,9 @@ def in_top_k(scores: Value, labels: Value, k: int) -> Value:
     """False for a label that names no class, and for a row that is not all finite."""
     if scores.rank != 2 or labels.shape != scores.shape[:1]:
         raise bad_value(f"scores of type {scores.type} need a label a row, not {labels.type}")
-    labels = numeric.positions_of(labels)
+    labels = indexing.positions_of(labels)
     places = ops.minimum(ops.maximum(labels, 0), scores.shape[1] - 1)
-    own = numeric.take_along(scores, numeric.expand(places, 1), 1)
+    own = indexing.take_along(scores, numeric.expand(places, 1), 1)
     is_sound = ops.equal(places, labels) & reductions.all_true(numeric.is_finite(scores), (1,))
     return is_sound & (reductions.count_nonzero(scores > own, (1,)) < k)
 
@@ -101,7 +101,7 @@ def median(
     count = _count_of_numbers(x, axis)
     rank = ops.maximum(count - 1, 0) >> 1
     rank = rank if skips_nan else ops.select(count < x.shape[axis], count, rank)
-    return _picked(x, numeric.take_along(sorted_positions(x, axis), rank, axis), axis, shape)
+    return _picked(x, indexing.take_along(sorted_positions(x, axis), rank, axis), axis, shape)
 
 
 @numeric.in_float32
@@ -121,7 +121,7 @@ def quantile(
     below, ordered = ops.cast(rank, DType.I32), sort(x, axis)[0]
     share = ops.cast(rank - ops.cast(below, DType.F64), x.dtype)
     above = ops.select(share > 0, below + 1, below)
-    low, high = (numeric.take_along(ordered, places, axis) for places in (below, above))
+    low, high = (indexing.take_along(ordered, places, axis) for places in (below, above))
     # Between equal infinities the difference is NaN.
     result = low + ops.select(ops.equal(low, high), 0, high - low) * share
     result = result if skips_nan else ops.select(count < x.shape[axis], math.nan, result)

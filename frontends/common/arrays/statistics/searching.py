@@ -39,7 +39,7 @@ def search_sorted(
     `sorter` holds the positions that sort the rows. The search settles one bit at a time.
     """
     if sorter is not None:
-        sequence = numeric.take_along(sequence, sorter, sequence.rank - 1)
+        sequence = indexing.take_along(sequence, sorter, sequence.rank - 1)
     sequence, values = numeric.comparable(numeric.numbers(sequence)[0], values)
     starts, count = _row_starts(sequence, values), sequence.shape[-1]
     found, elements = ops.full(TensorType(DType.I32, values.shape), 0), numeric.flat(sequence)

@@ -2,7 +2,13 @@
 
 from gradloom.compiler.ir import Value
 from gradloom.frontends.common.arrays.basics.argument_types import Integers
-from gradloom.frontends.common.arrays.spatial import boxes, imaging, warping
+from gradloom.frontends.common.arrays.spatial import (
+    boxes,
+    colours,
+    image_measures,
+    suppression,
+    warping,
+)
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore._api.spellings import expose
 from gradloom.frontends.mindspore.common.seed import _stream_for
@@ -84,32 +90,32 @@ expose(
         BoundingBoxDecode(max_shape, {_MOMENTS}, wh_ratio_clip=0.016)(anchor_box, deltas)""",
 )
 expose(boxes.are_inside, ops="check_valid(bboxes, img_metas); CheckValid()(bboxes, img_metas)")
-expose(boxes.suppress_with_mask, ops="NMSWithMask(iou_threshold=0.5)(bboxes)")
+expose(suppression.suppress_with_mask, ops="NMSWithMask(iou_threshold=0.5)(bboxes)")
 expose(
-    boxes.suppress,
+    suppression.suppress,
     ops="NonMaxSuppressionV3()(boxes, scores, max_output_size, iou_threshold, score_threshold)",
 )
 expose(
-    boxes.suppress_by_overlaps,
+    suppression.suppress_by_overlaps,
     ops="""NonMaxSuppressionWithOverlaps()(overlaps, scores, max_output_size, overlap_threshold,
         score_threshold)""",
 )
 expose(
-    boxes.suppress_by_class,
+    suppression.suppress_by_class,
     ops="""CombinedNonMaxSuppression(pad_per_class=False, clip_boxes=True)(boxes, scores,
         max_output_size_per_class, max_total_size, iou_threshold, score_threshold)""",
 )
 
-expose(imaging.rgb_to_hsv, ops="RGBToHSV()(images)")
-expose(imaging.hsv_to_rgb, ops="HSVToRGB()(x)")
-expose(imaging.adjust_hue, ops="AdjustHue()(image, delta)")
-expose(imaging.adjust_saturation, ops="AdjustSaturation()(image, scale)")
-expose(imaging.image_gradients, nn="ImageGradients()(images)")
-expose(imaging.central_crop, nn="CentralCrop(central_fraction)(image)")
-expose(imaging.peak_signal_to_noise, nn="PSNR(max_val=1.0)(img1, img2)")
+expose(colours.rgb_to_hsv, ops="RGBToHSV()(images)")
+expose(colours.hsv_to_rgb, ops="HSVToRGB()(x)")
+expose(colours.adjust_hue, ops="AdjustHue()(image, delta)")
+expose(colours.adjust_saturation, ops="AdjustSaturation()(image, scale)")
+expose(image_measures.image_gradients, nn="ImageGradients()(images)")
+expose(warping.central_crop, nn="CentralCrop(central_fraction)(image)")
+expose(image_measures.peak_signal_to_noise, nn="PSNR(max_val=1.0)(img1, img2)")
 _FILTER = "filter_size=11, filter_sigma=1.5, k1=0.01, k2=0.03)(img1, img2)"
-expose(imaging.structural_similarity, nn=f"SSIM(max_val=1.0, {_FILTER}")
+expose(image_measures.structural_similarity, nn=f"SSIM(max_val=1.0, {_FILTER}")
 expose(
-    imaging.multiscale_similarity,
+    image_measures.multiscale_similarity,
     nn=f"MSSSIM(max_val=1.0, power_factors=(0.0448, 0.2856, 0.3001, 0.2363, 0.1333), {_FILTER}",
 )

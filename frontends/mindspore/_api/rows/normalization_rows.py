@@ -2,14 +2,14 @@
 
 import math
 
-from gradloom.frontends.common.arrays.spatial import standardizing
+from gradloom.frontends.common.arrays.spatial import normalizations
 from gradloom.frontends.common.arrays.spatial.sliding import DataFormat
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore._api.spellings import expose, on_tensors
 from gradloom.frontends.mindspore._core.tensors import Tensor, operation
 
-_by_batch = operation(standardizing.by_batch)
-_by_statistics = operation(standardizing.by_statistics)
+_by_batch = operation(normalizations.by_batch)
+_by_statistics = operation(normalizations.by_statistics)
 
 
 def track(momentum: float, *pairs: tuple[Tensor | None, Tensor]) -> None:
@@ -85,9 +85,9 @@ def instance_norm(
     epsilon: float = 1e-5,
 ) -> tuple[Tensor, ...]:
     """Updates the running statistics. With each channel's mean and reciprocal deviation."""
-    moments = operation(standardizing.instance_moments)(x)
+    moments = operation(normalizations.instance_moments)(x)
     track(momentum, *zip((mean, variance), moments, strict=True))
-    return operation(standardizing.by_instance)(x, weight, bias, epsilon)
+    return operation(normalizations.by_instance)(x, weight, bias, epsilon)
 
 
 @on_tensors
@@ -124,7 +124,7 @@ def _gathered_statistics(
     """Merges the moments of batches with so many elements, and updates the running statistics."""
     if counts is None:
         raise bad_value("merging the moments of batches needs their 'counts'")
-    centre, inverse, variance = operation(standardizing.pooled_moments)(
+    centre, inverse, variance = operation(normalizations.pooled_moments)(
         mean, invstd, counts, epsilon
     )
     track(momentum, (running_mean, centre), (running_var, variance))
@@ -155,15 +155,15 @@ expose(
     instance_norm,
     ops="InstanceNorm(epsilon=1e-05, momentum=0.1)(input_x, gamma, beta, mean, variance)",
 )
-expose(standardizing.channel_totals, ops="BNTrainingReduce()(x)")
+expose(normalizations.channel_totals, ops="BNTrainingReduce()(x)")
 expose(
     _batch_norm_from_totals,
     ops="""BNTrainingUpdate(isRef=True, epsilon=1e-05, factor=0.1)(x, sum, square_sum, scale, b,
         mean, variance) -> momentum=factor""",
 )
-expose(standardizing.channel_moments, mint="batch_norm_stats(input, eps)")
+expose(normalizations.channel_moments, mint="batch_norm_stats(input, eps)")
 expose(
-    standardizing.by_inverse_deviation,
+    normalizations.by_inverse_deviation,
     mint="batch_norm_elemt(input, weight=None, bias=None, mean=None, invstd=None, eps=1e-05)",
     hints="eps",
 )
@@ -175,27 +175,27 @@ expose(
 )
 
 _LAYER_NORM = "layer_norm(input, normalized_shape, weight=None, bias=None, eps=1e-05)"
-expose(standardizing.layer_norm, ops=_LAYER_NORM, mint_functional=_LAYER_NORM)
+expose(normalizations.layer_norm, ops=_LAYER_NORM, mint_functional=_LAYER_NORM)
 expose(
-    standardizing.layer_norm_from_axis,
+    normalizations.layer_norm_from_axis,
     ops="LayerNorm(begin_norm_axis=1, begin_params_axis=1, epsilon=1e-07)(input_x, gamma, beta)",
 )
 expose(
-    standardizing.layer_norm_of_sum,
+    normalizations.layer_norm_of_sum,
     ops="add_layer_norm(x1, x2, gamma, beta, epsilon=1e-05, additional_output=False)",
     hints="additional_output",
 )
 expose(
-    standardizing.rms_norm,
+    normalizations.rms_norm,
     ops="rms_norm(x, gamma, epsilon=1e-06); RmsNorm(epsilon=1e-06)(x, gamma)",
 )
-expose(standardizing.rms_norm_of_sum, ops="add_rms_norm(x1, x2, gamma, epsilon=1e-06)")
+expose(normalizations.rms_norm_of_sum, ops="add_rms_norm(x1, x2, gamma, epsilon=1e-06)")
 _GROUP_NORM = "group_norm(input, num_groups, weight=None, bias=None, eps=1e-05)"
-expose(standardizing.group_norm, ops=_GROUP_NORM, mint_functional=_GROUP_NORM)
-expose(standardizing.l2_normalize, ops="L2Normalize(axis=0, epsilon=0.0001)(x)")
+expose(normalizations.group_norm, ops=_GROUP_NORM, mint_functional=_GROUP_NORM)
+expose(normalizations.l2_normalize, ops="L2Normalize(axis=0, epsilon=0.0001)(x)")
 _LRN = "depth_radius=5, bias=1.0, alpha=1.0, beta=0.5, norm_region='ACROSS_CHANNELS'"
 expose(
-    standardizing.local_response_norm,
+    normalizations.local_response_norm,
     ops=f"lrn(x, {_LRN}); LRN({_LRN})(x)",
     nn=f"LRN({_LRN})(input_x)",
 )

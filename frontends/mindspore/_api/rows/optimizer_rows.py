@@ -35,7 +35,7 @@ def _step(updates: int, spellings: str) -> Callable[[Callable[..., _Step]], None
             weight, *_ = held = args[:updates]
             if indices is not None:
                 # `EmbeddingLookup` takes an index past its table, so its gradient may hold one.
-                places = numeric.positions_of(indices)
+                places = indexing.positions_of(indices)
                 given["grad"] = ops.ScatterAdd(weight.shape[0])(given["grad"], places)
             if any(x.shape != weight.shape for x in (*held, given["grad"])):
                 raise bad_value(f"the gradient and the accumulators must be like {weight.type}")

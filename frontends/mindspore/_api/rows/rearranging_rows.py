@@ -6,7 +6,7 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
-from gradloom.frontends.common.arrays.basics import numeric
+from gradloom.frontends.common.arrays.basics import indexing, numeric
 from gradloom.frontends.common.arrays.shapes import rearranging
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing.known import Known
@@ -76,7 +76,7 @@ def _axes_in(src_format: str, dst_format: str) -> Value:
 
 def _map_axes(x: Value, src_format: _Format, dst_format: _Format) -> Value:
     """For numbers of axes in the second format, their numbers in the first."""
-    places = numeric.remainder(numeric.positions_of(x), 4)
+    places = numeric.remainder(indexing.positions_of(x), 4)
     return ops.cast(ops.Gather()(_axes_in(src_format, dst_format), places), x.dtype)
 
 

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, get_args
 
-from gradloom.frontends.common.arrays.spatial import convolving, sliding
+from gradloom.frontends.common.arrays.spatial import convolutions, sliding
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing.trace import on_host
 from gradloom.frontends.mindspore._core import checks, release
@@ -20,9 +20,9 @@ from gradloom.frontends.mindspore.nn.layer._base import (
 from gradloom.frontends.mindspore.ops import function as F
 from gradloom.frontends.mindspore.ops import operations as P
 
-_bias_add = operation(convolving.bias_add)
-_convolve = operation(convolving.convolve)
-_convolve_transposed = operation(convolving.convolve_transposed)
+_bias_add = operation(convolutions.bias_add)
+_convolve = operation(convolutions.convolve)
+_convolve_transposed = operation(convolutions.convolve_transposed)
 
 
 class _Conv(Cell):

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from gradloom.frontends.common.arrays.spatial import standardizing
+from gradloom.frontends.common.arrays.spatial import normalizations
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore._api.rows.normalization_rows import batch_norm, track
 from gradloom.frontends.mindspore._core import checks
@@ -20,7 +20,7 @@ from gradloom.frontends.mindspore.nn.layer._base import format_and_type, paramet
 from gradloom.frontends.mindspore.ops import function as F
 from gradloom.frontends.mindspore.ops import operations as P
 
-_standardized = operation(standardizing.standardized)
+_standardized = operation(normalizations.standardized)
 
 
 def _require_rank(layer: Cell, x: Tensor, ranks: tuple[int, ...]) -> None:
@@ -31,7 +31,7 @@ def _require_rank(layer: Cell, x: Tensor, ranks: tuple[int, ...]) -> None:
 
 def _moments_across(group: str | None, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The mean, the variance and the unbiased variance of a group of ranks' batches together."""
-    own = operation(standardizing.channel_totals)(x.astype(mstype.float64))
+    own = operation(normalizations.channel_totals)(x.astype(mstype.float64))
     counts = F.ones_like(own[0]) * (x.numel() // x.shape[1])
     total, squares, count = F.unstack(P.AllReduce(group=group)(F.stack([*own, counts])))
     mean = total / count
@@ -314,7 +314,7 @@ class _InstanceNorm(Cell):
     def construct(self, x: Tensor) -> Tensor:
         _require_rank(self, x, self._ranks)
         if self.training:
-            mean, variance = operation(standardizing.instance_moments)(x)
+            mean, variance = operation(normalizations.instance_moments)(x)
             track(self.momentum, (self.moving_mean, mean), (self.moving_variance, variance))
         return F.group_norm(x, self.num_features, self.gamma, self.beta, self.eps)
 

@@ -2,15 +2,15 @@
 
 from typing import Any, get_args
 
-from gradloom.frontends.common.arrays.spatial import sliding, subsampling
+from gradloom.frontends.common.arrays.spatial import sliding, window_pooling
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore._core.tensors import operation
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.ops import operations as P
 
-_max_pool: Any = operation(subsampling.max_pool)  # type: ignore[arg-type]
-_average_pool = operation(subsampling.average_pool)
+_max_pool: Any = operation(window_pooling.max_pool)  # type: ignore[arg-type]
+_average_pool = operation(window_pooling.average_pool)
 
 
 class _Pool(Cell):

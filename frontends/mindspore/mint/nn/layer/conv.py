@@ -4,7 +4,7 @@ import math
 from typing import Any
 
 from gradloom.frontends.common.arrays.shapes import padding
-from gradloom.frontends.common.arrays.spatial import convolving, sliding
+from gradloom.frontends.common.arrays.spatial import convolutions, sliding
 from gradloom.frontends.common.arrays.spatial.sliding import Sliding
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore._core import checks
@@ -18,8 +18,8 @@ from gradloom.frontends.mindspore.nn.layer._base import require_groups, weight_a
 _BORDERS = ("zeros", "reflect", "replicate", "circular")
 
 _pad = operation(padding.pad)
-_convolve = operation(convolving.convolve_padded)
-_convolve_transposed = operation(convolving.convolve_transposed)
+_convolve = operation(convolutions.convolve_padded)
+_convolve_transposed = operation(convolutions.convolve_transposed)
 
 
 class _Convolution(Cell):
@@ -47,7 +47,7 @@ class _Convolution(Cell):
         self.stride = sliding.per_axis("stride", stride, self._rank)
         self.dilation = sliding.per_axis("dilation", dilation, self._rank)
         self.padding: Any = (
-            convolving.named_padding(padding, self.stride)
+            convolutions.named_padding(padding, self.stride)
             if isinstance(padding, str) and not self.transposed
             else sliding.per_axis("padding", padding, self._rank, 0)
         )

@@ -77,7 +77,7 @@ def _sliding_maxima(x: Value, window: Sliding, with_indices: bool) -> list[Value
     if not with_indices:
         return [_from_columns(y, found[0])]
     depth = _chosen_places(taps, plane)[0]
-    places = depth * math.prod(x.shape[3:]) + numeric.take_along(_as_columns(found[1]), depth, 2)
+    places = depth * math.prod(x.shape[3:]) + indexing.take_along(_as_columns(found[1]), depth, 2)
     return [_from_columns(y, found[0]), _from_columns(places, found[0])]
 
 
@@ -102,7 +102,7 @@ def _tabled_maxima(x: Value, tables: Sequence[Value], with_indices: bool) -> lis
             tap = ops.position_of(ops.Gather(axis)(x, table), ops.ReduceMax((axis + 1,)))
             entry = ops.positions(table.shape[0], axis, x.rank) * table.shape[1] + tap
             chosen = ops.Gather()(numeric.flat(table), entry)
-            inner = 0 if places is None else numeric.take_along(places, chosen, axis)
+            inner = 0 if places is None else indexing.take_along(places, chosen, axis)
             places = chosen * math.prod(size[axis + 1 :]) + inner
         x = maxima_along(x, axis, table)
     return [x] if places is None else [x, places]

@@ -1,4 +1,4 @@
-"""Colours of images, and measures of how alike two images are."""
+"""Measures of images: their gradients, and how alike two of them are."""
 
 import math
 from collections.abc import Sequence
@@ -8,53 +8,10 @@ import numpy as np
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value
 from gradloom.compiler.ops.type_rules import replaced
-from gradloom.frontends.common.arrays.basics import division, numeric
-from gradloom.frontends.common.arrays.basics.numeric import Operand
-from gradloom.frontends.common.arrays.spatial import sliding, subsampling
+from gradloom.frontends.common.arrays.basics import numeric
+from gradloom.frontends.common.arrays.spatial import sliding, window_pooling
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing.known import Known
-
-
-def _three_channels(x: Value) -> list[Value]:
-    if x.shape[-1:] != (3,):
-        raise bad_value(f"colours need a last axis of 3, not {x.type}")
-    return ops.split(numeric.floats(x)[0], x.rank - 1, [1, 1, 1])
-
-
-@numeric.in_float32
-def rgb_to_hsv(x: Value) -> Value:
-    """Along the last axis. A hue is a share of a full turn."""
-    red, green, blue = _three_channels(x)
-    value = ops.maximum(ops.maximum(red, green), blue)
-    chroma = value - ops.minimum(ops.minimum(red, green), blue)
-    beyond_red = ops.select(green >= value, blue - red + 2 * chroma, red - green + 4 * chroma)
-    hue = division.share(ops.select(red >= value, green - blue, beyond_red), 6 * chroma)
-    return ops.Concat(x.rank - 1)(
-        ops.select(hue < 0, hue + 1, hue), division.share(chroma, value), value
-    )
-
-
-@numeric.in_float32
-def hsv_to_rgb(x: Value) -> Value:
-    """Along the last axis."""
-    hue, saturation, value = _three_channels(x)
-    sector = numeric.remainder(hue * 6 + Known(np.array([5, 3, 1], hue.dtype.numpy)), 6)
-    return value - value * saturation * ops.Clamp()(ops.minimum(sector, 4 - sector), 0, 1)
-
-
-@numeric.in_float32
-def adjust_hue(x: Value, delta: Operand) -> Value:
-    """Of RGB colours along the last axis."""
-    hue, *rest = _three_channels(rgb_to_hsv(x))
-    return hsv_to_rgb(ops.Concat(x.rank - 1)(hue + numeric.as_value(delta, hue.dtype), *rest))
-
-
-@numeric.in_float32
-def adjust_saturation(x: Value, scale: Operand) -> Value:
-    """Of RGB colours along the last axis."""
-    hue, saturation, value = _three_channels(rgb_to_hsv(x))
-    saturation = ops.Clamp()(saturation * numeric.as_value(scale, hue.dtype), 0, 1)
-    return hsv_to_rgb(ops.Concat(x.rank - 1)(hue, saturation, value))
 
 
 def image_gradients(x: Value) -> tuple[Value, Value]:
@@ -66,18 +23,6 @@ def image_gradients(x: Value) -> tuple[Value, Value]:
         return ops.Pad((0,) * 4, (1,) * 4, x.shape)(following - here)
 
     return along(2), along(3)
-
-
-def central_crop(x: Value, central_fraction: float) -> Value:
-    """At least that fraction of the last two axes."""
-    sliding.as_batch("CentralCrop", 2, x)
-    if not 0 < central_fraction <= 1:
-        raise bad_value(f"'central_fraction' must be above 0 and at most 1: {central_fraction}")
-    for axis in (x.rank - 2, x.rank - 1):
-        extent = int(x.shape[axis])
-        margin = int((extent - extent * central_fraction) / 2)
-        x = ops.narrow(x, axis, margin, extent - 2 * margin)
-    return x
 
 
 def _in_unit_range(x: Value, other: Value, max_val: float) -> tuple[Value, Value]:
@@ -149,7 +94,7 @@ def multiscale_similarity(
     product = ops.full(x.type.with_shape(x.shape[:2]), 1)
     for level, power in enumerate(power_factors, 1):
         if level > 1:
-            x, other = (subsampling.average_pool(2, images, 2) for images in (x, other))
+            x, other = (window_pooling.average_pool(2, images, 2) for images in (x, other))
         whole, structure = _similarities(x, other, filter_size, filter_sigma, k1, k2)
         term = whole if level == len(power_factors) else structure
         product = product * ops.Pow()(ops.Relu()(term), power)

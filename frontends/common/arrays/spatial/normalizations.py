@@ -7,7 +7,7 @@ from gradloom.compiler.ir import Value, dims
 from gradloom.frontends.common.arrays.basics import numeric
 from gradloom.frontends.common.arrays.basics.argument_types import Integers
 from gradloom.frontends.common.arrays.basics.numeric import Operand
-from gradloom.frontends.common.arrays.spatial import convolving, sliding
+from gradloom.frontends.common.arrays.spatial import convolutions, sliding
 from gradloom.frontends.common.arrays.spatial.sliding import DataFormat
 from gradloom.frontends.common.script.location import bad_value
 
@@ -60,9 +60,9 @@ def by_inverse_deviation(
 ) -> Value:
     """Batch normalization by a given mean and reciprocal deviation."""
     wide, scale, shift = _per_channel(x, weight, bias)
-    centred = convolving.biased(wide, -ops.cast(mean, wide.dtype))
+    centred = convolutions.biased(wide, -ops.cast(mean, wide.dtype))
     y = centred * ops.along(scale * ops.cast(invstd, wide.dtype), 1, x.rank)
-    return _rounded_like(convolving.biased(y, shift), x)
+    return _rounded_like(convolutions.biased(y, shift), x)
 
 
 def channel_moments(x: Value, epsilon: float) -> tuple[Value, Value]:
@@ -164,7 +164,7 @@ def group_norm(
     if weight is not None:
         y, weight = numeric.floats(y, weight)
         y = y * ops.along(weight, 1, y.rank)
-    return convolving.biased(y, bias)
+    return convolutions.biased(y, bias)
 
 
 def by_instance(x: Value, weight: Value, bias: Value, epsilon: float) -> tuple[Value, Value, Value]:

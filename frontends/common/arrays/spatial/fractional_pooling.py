@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Shape, Value
-from gradloom.frontends.common.arrays.basics import numeric
-from gradloom.frontends.common.arrays.spatial import sliding, subsampling
+from gradloom.frontends.common.arrays.basics import indexing, numeric
+from gradloom.frontends.common.arrays.spatial import sliding, window_pooling
 from gradloom.frontends.common.arrays.spatial.sliding import DataFormat, PerAxis
 from gradloom.frontends.common.arrays.statistics import sorting
 from gradloom.frontends.common.script.location import bad_value
@@ -57,7 +57,7 @@ def max_pool_fixed_kernel(
     first = ops.reshape(ops.Iota(math.prod(planes), DType.I64)(), (*planes, 1, 1)) * pixels.shape[3]
     windows = ops.Gather()(numeric.flat(pixels), first + places)
     largest = ops.ReduceMax((3,), share_ties=False)
-    chosen = numeric.take_along(places, numeric.expand(ops.position_of(windows, largest), 3), 3)
+    chosen = indexing.take_along(places, numeric.expand(ops.position_of(windows, largest), 3), 3)
     y, indices = (
         sliding.like_input(ops.reshape(part, (*planes, *counts)), x, data_format)
         for part in (largest(windows), chosen)
@@ -103,7 +103,7 @@ def pool_by_ratio(
         table = starts + ops.minimum(taps, lengths - 1)
         if averages:
             shares = ops.cast(taps < lengths, DType.F64) / ops.cast(lengths, DType.F64)
-            y = subsampling.weighted_along(y, axis, table, shares)
+            y = window_pooling.weighted_along(y, axis, table, shares)
         else:
-            y = subsampling.maxima_along(y, axis, table)
+            y = window_pooling.maxima_along(y, axis, table)
     return ops.cast(y, x.dtype), *reversed(found)
