@@ -52,7 +52,7 @@ class OuterTensors:
             type = self._trace.symbols.type_here(tensor._value.type)
             self._types[id(tensor)] = tensor, type
             if has_symbols(type):
-                self._input(tensor)
+                self.input_for(tensor)
         return self._types[id(tensor)][1]
 
     def bound_types(self) -> list[TensorType]:
@@ -76,9 +76,9 @@ class OuterTensors:
             self._trace.observer.reach(tensor)
             if not self._varies(tensor):
                 return self._constant(tensor)
-        return self._input(tensor)
+        return self.input_for(tensor)
 
-    def _input(self, tensor: Any) -> Value:
+    def input_for(self, tensor: Any) -> Value:
         if id(tensor) not in self._inputs:
             number = self.number(tensor)
             self._inputs[id(tensor)] = self._trace.add_input(

@@ -3,7 +3,6 @@
 import functools
 import inspect
 from collections.abc import Callable, Hashable
-from contextvars import ContextVar
 from types import CodeType, FunctionType, MethodType
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -16,10 +15,15 @@ from gradloom.frontends.common.tracing.trace import current_frame
 from gradloom.frontends.common.tracing.transforms import recomputed
 from gradloom.frontends.common.watching.understood import is_users
 from gradloom.frontends.mindspore._core import run_context
+from gradloom.frontends.mindspore._core.exports import refuse_others
+from gradloom.frontends.mindspore._core.no_grad import _no_grad as _no_grad
 from gradloom.frontends.mindspore._core.placeholders import (
     DeclaredInputs,
     declared_axes,
     examples_for,
+)
+from gradloom.frontends.mindspore._core.pynative_executor import (
+    _pynative_executor as _pynative_executor,
 )
 from gradloom.frontends.mindspore._core.tensors import wrap
 from gradloom.frontends.mindspore.parallel._partitioning import spread_for
@@ -126,37 +130,6 @@ def mutable(input_data: Any, dynamic_len: bool = False) -> Any:
     return input_data
 
 
-class _no_grad:
-    """A block, or as a decorator a function, whose tensors pass no gradient on."""
-
-    _depth = ContextVar("no_grad", default=0)
-    """Of the blocks around every trace. Those stop nothing, as a gradient traces its function."""
-
-    @classmethod
-    def is_open(cls) -> bool:
-        return not current_frame() and cls._depth.get() > 0
-
-    def __enter__(self) -> None:
-        self._count(1)
-
-    def __exit__(self, *exception: object) -> None:
-        self._count(-1)
-
-    def _count(self, step: int) -> None:
-        if (frame := current_frame()) is None:
-            self._depth.set(self._depth.get() + step)
-        elif frame.is_differentiated:
-            frame.trace.no_grad += step
-
-    def __call__(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        @functools.wraps(function)
-        def without_gradient(*args: Any, **kwargs: Any) -> Any:
-            with _no_grad():
-                return traceable(function)(*args, **kwargs)
-
-        return without_gradient
-
-
 def recompute(
     block: Any,
     *args: Any,
@@ -212,3 +185,5 @@ class _Executor:
 
 
 _executor = _cell_graph_executor = _Executor()
+
+__getattr__ = refuse_others(__name__)

@@ -16,6 +16,7 @@ from gradloom.frontends.mindspore._core import checks, run_context
 from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore._core.hooks import through_hooks
 from gradloom.frontends.mindspore._core.parameters import Parameter, ParameterTuple
+from gradloom.frontends.mindspore._core.sensitivities import _seeds, _take_sens
 from gradloom.frontends.mindspore._core.sparse_tensors import with_indices_of
 from gradloom.frontends.mindspore._core.tensors import Tensor, wrap
 from gradloom.frontends.mindspore.common.api import _compiled_call, _no_grad
@@ -26,24 +27,6 @@ class _Gradients:
     output: Any
     by_argument: tuple[Any, ...]
     by_weight: tuple[Tensor, ...]
-
-
-def _seed(given: Any, output: Value) -> Value:
-    value = Tensor(given, output.dtype)._value
-    if value.type.size == 1:
-        return ops.broadcast(ops.reshape(value, ()), output.shape)
-    if value.shape != output.shape:
-        raise bad_value(f"the sensitivity is {value.type}, but the output is {output.type}")
-    return value
-
-
-def _seeds(sens: Any, outputs: Sequence[Value]) -> list[Value]:
-    """One number or tensor serves every output."""
-    given = trees.flatten(sens, lambda x: not isinstance(x, tuple | list))[0]
-    given = given if isinstance(sens, tuple | list) else given * len(outputs)
-    if len(given) != len(outputs):
-        raise bad_value(f"{len(given)} sensitivities are given for {len(outputs)} outputs")
-    return list(map(_seed, given, outputs))
 
 
 @dataclass
@@ -134,15 +117,6 @@ def _require_callable(fn: Any) -> Any:
     if not callable(fn):
         raise bad_type(f"expected a cell or a function, not {type(fn).__name__}")
     return fn
-
-
-def _take_sens(args: Any, kwargs: dict[str, Any]) -> tuple[Any, Any]:
-    """The other positional arguments, and the sensitivity."""
-    if "sens" in kwargs:
-        return args, kwargs.pop("sens")
-    if not args:
-        raise bad_type("with sens_param=True the last argument must be the sensitivity")
-    return args[:-1], args[-1]
 
 
 def _weights(given: Any) -> ParameterTuple:

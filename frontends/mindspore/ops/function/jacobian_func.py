@@ -22,12 +22,12 @@ from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore._core.hooks import through_hooks
 from gradloom.frontends.mindspore._core.parameters import Parameter
+from gradloom.frontends.mindspore._core.sensitivities import _seeds
 from gradloom.frontends.mindspore._core.tensors import Tensor, wrap
 from gradloom.frontends.mindspore.common.api import _compiled_call
 from gradloom.frontends.mindspore.ops.function.grad_func import (
     _gradient_call,
     _require_callable,
-    _seeds,
     _trace_call,
     _TracedCall,
     _weights,
