@@ -30,10 +30,11 @@ INNER_WORKINGS = re.compile(
     r"|ops_generate|auto_generate\.|\w*_pb2|validators|__main__|_c_(?!expr)|tensor_method"
     r"|multitype_ops\.(?!_constexpr)\w)"
 )
+"""Only the outermost of these are recorded, and without their names."""
 
 
-GENERATED = re.compile(r"pyboost_|.*(Prim_|_op|_impl|_ext|Ext|Grad|View)$|(Inplace|inplace_|Inner)")
-"""Names in the modules that MindSpore generates, which no documentation gives."""
+BETWEEN_RELEASES = {"parallel._transformer": "parallel", "nn.layer.flash_attention": "nn.layer"}
+"""With their parents, modules that libraries import and that only early releases of 2 have."""
 
 
 def modules(name="mindspore"):
@@ -43,7 +44,9 @@ def modules(name="mindspore"):
         return
     yield name, module
     for found in pkgutil.iter_modules(getattr(module, "__path__", ())):
-        if not INNER_WORKINGS.search(f"{name}.{found.name}"):
+        if INNER_WORKINGS.search(f"{name}.{found.name}"):
+            yield f"{name}.{found.name}", None
+        else:
             yield from modules(f"{name}.{found.name}")
 
 
@@ -63,9 +66,8 @@ def describe(path, name, item, homes):
         return f"value {json.dumps(item)}" if is_plain else None
     origin = str(getattr(item, "__module__", ""))
     home = next((x for x, module in homes.items() if vars(module).get(name) is item), None)
-    is_offered = origin == path or hasattr(sys.modules[path], "__path__")
-    is_generated = re.search("auto_generate|_c_expression", origin) and GENERATED.match(name)
-    if origin.startswith("mindspore") and (home or (is_offered and not is_generated)):
+    is_generated = re.match(r"pyboost_|.*(Prim_|_op|_impl)$", name)
+    if origin.startswith("mindspore") and (home or not is_generated):
         return home or short(origin)
     return None
 
@@ -80,6 +82,8 @@ def listing():
             for name, item in list(vars(module).items())
             if not name.startswith("__")
         }
+        if module
+        else {"*": short(path.rpartition(".")[0])}
         for path, module in found.items()
     }
 
@@ -101,7 +105,7 @@ def merged(listings):
 
 
 def main():
-    listings = []
+    listings = [("2", {path: {"*": parent} for path, parent in BETWEEN_RELEASES.items()})]
     for release, major in RELEASES.items():
         with tempfile.TemporaryDirectory() as folder:
             command = [HERE / "reference", f"mindspore-{release}", __file__, "listing.json"]

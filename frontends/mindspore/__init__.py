@@ -5,7 +5,7 @@ import importlib
 from typing import Any
 
 from gradloom.frontends.common.tracing.base_tensor import is_tensor
-from gradloom.frontends.mindspore import common, communication, context, nn, ops, train
+from gradloom.frontends.mindspore import common, communication, context, nn, ops, train, version
 from gradloom.frontends.mindspore._core import release as _release
 from gradloom.frontends.mindspore._core import stand_ins as _stand_ins
 from gradloom.frontends.mindspore._core._paths import MOVED as _MOVED
@@ -73,7 +73,7 @@ _release.choose_from_program()
 
 def __getattr__(name: str) -> Any:
     if name == "__version__":
-        return "2.10.0" if _release.is_2("mindspore.__version__") else "1.0.0"
+        return version.__version__
     if name in ("bool", "int", "float"):
         # Not attributes, or `from mindspore import *` would hide Python's own.
         return getattr(dtype, {"bool": "bool_", "int": "int32", "float": "float32"}[name])

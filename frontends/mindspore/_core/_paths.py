@@ -3,7 +3,11 @@
 FRONTEND = "gradloom.frontends.mindspore"
 
 _GROUPS = {
+    "_c_expression": "common._stub_tensor",
+    "_checkparam": "parallel._transformer.layers",
     "_hints": "_extends _extends.utils ops._primitive_cache",
+    "common.dtype": "_c_expression.typing",
+    "hal": "runtime",
     "common.api": "common.lazy_inline common.recompute",
     "compression.common": "compression.common.constant",
     "compression.quant.qat": "compression.quant.quantizer",

@@ -1,11 +1,11 @@
 """Element types."""
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from gradloom.compiler.ir import DType
-from gradloom.frontends.common.script.location import bad_type
+from gradloom.frontends.common.script.location import bad_type, unsupported
 from gradloom.frontends.mindspore._core.exports import defined_in
 from gradloom.frontends.mindspore._core.stand_ins import original_name
 
@@ -13,11 +13,23 @@ from gradloom.frontends.mindspore._core.stand_ins import original_name
 class Type:
     """There is one object for each type, so `is` and `==` agree."""
 
-    def __init__(self, name: str, element: DType | None = None) -> None:
+    _name: str
+    _element: DType | None
+
+    def __new__(cls, bits: int | None = None) -> Any:
+        """`Float(32)` is `float32`."""
+        name = f"{cls.__name__}{bits or ''}"
+        if name not in _BY_NAME:
+            raise unsupported(f"the type {name}")
+        return _BY_NAME[name]
+
+    @classmethod
+    def _define(cls, name: str, element: DType | None = None) -> Self:
+        self = _BY_NAME[name] = object.__new__(cls)
         self._name, self._element = name, element
-        _BY_NAME[name] = self
         if element:
             _BY_ELEMENT[element] = self
+        return self
 
     def __str__(self) -> str:
         return self._name
@@ -32,26 +44,35 @@ class Type:
         return self
 
 
+def _kind(name: str, base: type[Type]) -> type[Type]:
+    return type(name, (base,), {"__module__": __name__})
+
+
+# Scripts tell the kinds apart with `isinstance`.
+Number, String, TensorType = (_kind(name, Type) for name in ("Number", "String", "TensorType"))
+Bool, Int, UInt = (_kind(name, Number) for name in ("Bool", "Int", "UInt"))
+Float, BFloat, Complex = (_kind(name, Number) for name in ("Float", "BFloat", "Complex"))
+
 _BY_NAME: dict[str, Type] = {}
 _BY_ELEMENT: dict[DType, Type] = {}
 
-bool_ = Type("Bool", DType.BOOL)
-int8 = byte = Type("Int8", DType.I8)
-int16 = short = Type("Int16", DType.I16)
-int32 = intc = Type("Int32", DType.I32)
-int64 = intp = long = int_ = Type("Int64", DType.I64)
-uint8 = ubyte = Type("UInt8", DType.U8)
-uint16 = ushort = Type("UInt16", DType.U16)
-uint32 = uintc = Type("UInt32", DType.U32)
-uint64 = uintp = Type("UInt64", DType.U64)
-float16 = half = Type("Float16", DType.F16)
-bfloat16 = Type("BFloat16", DType.BF16)
-float32 = single = Type("Float32", DType.F32)
-float64 = double = float_ = Type("Float64", DType.F64)
-complex64 = cfloat = Type("Complex64", DType.C64)
-complex128 = cdouble = Type("Complex128", DType.C128)
-string = Type("String")
-tensor = tensor_type = Type("Tensor")
+bool_ = Bool._define("Bool", DType.BOOL)
+int8 = byte = Int._define("Int8", DType.I8)
+int16 = short = Int._define("Int16", DType.I16)
+int32 = intc = Int._define("Int32", DType.I32)
+int64 = intp = long = int_ = Int._define("Int64", DType.I64)
+uint8 = ubyte = UInt._define("UInt8", DType.U8)
+uint16 = ushort = UInt._define("UInt16", DType.U16)
+uint32 = uintc = UInt._define("UInt32", DType.U32)
+uint64 = uintp = UInt._define("UInt64", DType.U64)
+float16 = half = Float._define("Float16", DType.F16)
+bfloat16 = BFloat._define("BFloat16", DType.BF16)
+float32 = single = Float._define("Float32", DType.F32)
+float64 = double = float_ = Float._define("Float64", DType.F64)
+complex64 = cfloat = Complex._define("Complex64", DType.C64)
+complex128 = cdouble = Complex._define("Complex128", DType.C128)
+string = String._define("String")
+tensor = tensor_type = TensorType._define("Tensor")
 
 int_type = (int8, int16, int32, int64)
 uint_type = (uint8, uint16, uint32, uint64)
@@ -108,7 +129,7 @@ def issubclass_(type_: Type, dtype: Type) -> bool:
 
 
 # `tensor` is left out, because in the packages that take these names it is a module or a function.
-__all__ = [name for name in defined_in(globals()) if name != "tensor"]
+__all__ = ["Type", *(name for name in defined_in(globals()) if name.islower() and name != "tensor")]
 
 
 def __getattr__(name: str) -> Any:

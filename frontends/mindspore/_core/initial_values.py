@@ -18,13 +18,13 @@ from gradloom.frontends.mindspore._core.tensors import Tensor, wrap
 from gradloom.runtime.state.served import PIECE_BYTES, Pieces, spans
 
 _calculate_fan_in_and_fan_out = draw.fans
-_BY_NAME: dict[str, Callable[[], "Initializer"]] = {}
+_INITIALIZER_ALIAS: dict[str, Callable[[], "Initializer"]] = {}
 _Class = TypeVar("_Class", bound=type)
 
 
 def _register(*aliases: str) -> Callable[[_Class], _Class]:
     def register(kind: _Class) -> _Class:
-        _BY_NAME.update(dict.fromkeys([kind.__name__.lower(), *aliases], kind))
+        _INITIALIZER_ALIAS.update(dict.fromkeys([kind.__name__.lower(), *aliases], kind))
         return kind
 
     return register
@@ -33,6 +33,14 @@ def _register(*aliases: str) -> Callable[[_Class], _Class]:
 def _assignment(arr: Array, num: Any) -> Array:
     arr[...] = num
     return arr
+
+
+def _init_random_uniform(a: float, b: float, shape: Shape) -> Array:
+    return draw.uniform(shape, (b - a) / 2) + np.float32((a + b) / 2)
+
+
+def _init_random_normal(mean: float, sigma: float, shape: Shape) -> Array:
+    return draw.normal(shape, sigma, mean)
 
 
 def _calculate_in_and_out(arr: Array) -> tuple[int, int]:
@@ -244,7 +252,7 @@ class Sparse(Initializer):
 
 
 def _names_a_rule(text: str) -> bool:
-    return text.lower() in _BY_NAME
+    return text.lower() in _INITIALIZER_ALIAS
 
 
 def initializer(init: Any, shape: Any = None, dtype: Any = mstype.float32) -> Tensor:
@@ -255,7 +263,7 @@ def initializer(init: Any, shape: Any = None, dtype: Any = mstype.float32) -> Te
             raise bad_value(f"the initial value has shape {list(init.shape)}, not {list(shape)}")
         return init
     if isinstance(init, str):
-        init = _BY_NAME[checks.choice("init", init, _BY_NAME)]()
+        init = _INITIALIZER_ALIAS[checks.choice("init", init, _INITIALIZER_ALIAS)]()
     elif isinstance(init, int | float | np.number):
         init = Constant(init)
     if not isinstance(init, Initializer):

@@ -2,7 +2,8 @@
 
 Libraries import far more than one program uses, and by the original's inner paths. Such a name is
 ours if we have it under its public path. Otherwise it is a stand-in, which can be imported and
-subclassed, and says what it is when it is used.
+subclassed, and says what it is when it is used. The names of its inner workings are not listed, so
+such a module, marked with `*`, has any name.
 """
 
 import importlib
@@ -44,6 +45,14 @@ def _table() -> dict[str, dict[str, str]]:
     return dict(json.loads(Path(__file__).with_name("original_modules.json").read_bytes()))
 
 
+def _row(path: str) -> dict[str, str]:
+    """A module that has any name also has any module under it."""
+    if path in _table() or "." not in path:
+        return _table().get(path, {})
+    above = _row(path.rpartition(".")[0])
+    return above if "*" in above.values() else {}
+
+
 def _in_this_release(majors: str, what: str) -> bool:
     """A script that serves several releases tries one's name, and falls back on another's."""
     return len(majors) == 2 or (majors == "2") == release.is_2(f"whether {what} exists")
@@ -54,16 +63,16 @@ def _public(path: str) -> str:
 
 
 def _description(path: str, name: str) -> str | None:
-    for key, names in _table().get(path, {}).items():
+    for key, names in _row(path).items():
         majors, _, about = key.partition(" ")
-        if key and f" {name} " in f" {names} ":
+        if key and (names == "*" or f" {name} " in f" {names} "):
             return about if _in_this_release(majors, f"{_public(path)}.{name}") else None
     return None
 
 
 def absent_module(path: str) -> ModuleType | None:
     """For a module of the original that has no file here."""
-    if path not in _table() or not _in_this_release(_table()[path][""], _public(path)):
+    if not _row(path) or not _in_this_release(_row(path)[""], _public(path)):
         return None
     return _new_module(path)
 
@@ -71,10 +80,10 @@ def absent_module(path: str) -> ModuleType | None:
 @cache
 def _new_module(path: str) -> ModuleType:
     module = ModuleType(_public(path))
-    names = " ".join(names for key, names in _table()[path].items() if key.startswith("12 "))
+    names = " ".join(names for key, names in _row(path).items() if key.startswith("12 "))
     vars(module).update(
         __path__=[],
-        __all__=[name for name in names.split() if name[0] != "_"],
+        __all__=[name for name in names.split() if name[0] not in "_*"],
         __getattr__=lambda name: original_name(path, name),
     )
     return module

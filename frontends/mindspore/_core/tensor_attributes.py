@@ -30,6 +30,8 @@ class TensorAttributes(BaseTensor):
     const_arg = init_flag = is_meta = virtual_flag = False
     has_init, init, init_finished = False, None, True
     """Initial values are drawn when a tensor is made."""
+    grad: Any = None
+    """Where libraries in PyTorch's style keep a gradient. Nothing here sets it."""
 
     @property
     def shape(self) -> Shape:
@@ -101,6 +103,8 @@ class TensorAttributes(BaseTensor):
         """No address, but a number that is equal for tensors that start at the same memory."""
         owner = self._view.root if self._view and self._view.follows_root() else self
         return (id(owner._state or owner) << 48) + self.storage_offset() * self.itemsize
+
+    _data_ptr = data_ptr
 
     def is_pinned(self) -> bool:
         return False

@@ -120,6 +120,12 @@ def _operators(
     return forward, lambda tensor, other: forward(tensor, other, swap=True)
 
 
+def _equality(function: Callable[[Any, Any], Value]) -> Callable[[Tensor, Any], Any]:
+    """No tensor equals a list or a tuple, so `cache == []` tells the two apart."""
+    compare = _operators(function)[0]
+    return lambda x, other: NotImplemented if isinstance(other, tuple | list) else compare(x, other)
+
+
 def _like_floats(tensor: Tensor, other: Any) -> tuple[Value, Value] | None:
     """The values of a float tensor and of its like or a Python number, outside any trace."""
     dtype = (tensor._state or tensor._value).type.dtype
@@ -399,8 +405,8 @@ class Tensor(TensorAttributes):
     __xor__, __rxor__ = _operators(numeric.bitwise_xor)
     __lt__, __gt__ = _operators(numeric.less)
     __le__, __ge__ = _operators(numeric.less_equal)
-    __eq__: Any = _operators(numeric.equal)[0]
-    __ne__: Any = _operators(numeric.not_equal)[0]
+    __eq__: Any = _equality(numeric.equal)
+    __ne__: Any = _equality(numeric.not_equal)
     __neg__ = operation(operator.neg)
     __abs__ = operation(lambda x: ops.Abs()(x))
     __invert__ = operation(operator.invert)

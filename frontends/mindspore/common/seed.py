@@ -65,6 +65,11 @@ def _stream_for(seed: int | None = None, second: int = 0) -> RandomStream:
     return _stream_named(str((seed or 0) * 1_000_003 + second))
 
 
+def _get_graph_seed(op_seed: int | None, kernel_name: str) -> tuple[int, int]:
+    """A primitive's two seeds. Two zeros mean the run's stream, which `set_seed` has fixed."""
+    return (0, 0) if op_seed is None else (_seed or 0, checks.whole("seed", op_seed, 0))
+
+
 def _streams() -> dict[str, RandomStream]:
     """By name: nothing for the run's own, and for the others their seed."""
     return {"": _stream, **{str(own_seed): x for own_seed, x in _seeded_streams.items()}}

@@ -11,6 +11,7 @@ from gradloom.frontends.common.tracing.trace import on_host
 from gradloom.frontends.common.tracing.transforms import recomputed
 from gradloom.frontends.mindspore._api.binder import BoundClass
 from gradloom.frontends.mindspore._api.spellings import SPELLINGS
+from gradloom.frontends.mindspore.common.seed import _get_graph_seed
 from gradloom.frontends.mindspore.parallel._strategies import sharded
 
 __all__ = [
@@ -111,3 +112,9 @@ def constexpr(fn: Callable[..., Any] | None = None, **options: Any) -> Any:
 
 
 _primexpr = constexpr
+_get_seed = _get_graph_seed
+
+
+def _set_prim_op_user_data(prim: Primitive, key: str, value: Any) -> Primitive:
+    """Advice to MindSpore's own kernels."""
+    return prim

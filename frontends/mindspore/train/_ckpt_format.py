@@ -79,7 +79,7 @@ def _encoded(value: Array | str) -> tuple[tuple[int, ...], str, bytes]:
     if isinstance(value, str):
         return (1,), _TEXT, (value or "\0").encode("utf-32-le")  # As NumPy holds a string.
     data = value.astype(value.dtype.newbyteorder("<"), copy=False).tobytes()
-    return value.shape, str(mstype._of(DType.of(value.dtype))), data
+    return value.shape, mstype._of(DType.of(value.dtype))._name, data
 
 
 def read(path: Path) -> dict[str, Array | str]:
