@@ -52,12 +52,13 @@ class Window:
             yield (i, j), shifted[:, :, :: self.stride[0], :: self.stride[1]][:, :, :rows, :columns]
 
 
+def same_sides(extent: int, span: int, stride: int) -> Pair:
+    """Padding for ceil(extent / stride) windows, with any odd element going after."""
+    total = dims.maximum((extent - 1) // stride * stride + span - extent, 0)
+    return total // 2, total - total // 2
+
+
 def same_padding(size: Shape, kernel: Pair, stride: Pair, dilation: Pair = (1, 1)) -> Padding:
-    """Padding for ceil(size / stride) outputs, with any odd element going after."""
-
-    def split(axis: int) -> Pair:
-        last_start = (size[axis] - 1) // stride[axis] * stride[axis]
-        total = dims.maximum(last_start + (kernel[axis] - 1) * dilation[axis] + 1 - size[axis], 0)
-        return total // 2, total - total // 2
-
-    return split(0), split(1)
+    spans = ((taps - 1) * gap + 1 for taps, gap in zip(kernel, dilation, strict=True))
+    rows, columns = map(same_sides, size, spans, stride)
+    return rows, columns

@@ -10,6 +10,13 @@ def moving_average(average: Value, sample: Value, decay: Operand) -> Value:
     return average * decay + sample * (1 - decay)
 
 
+def moments(
+    grad: Value, mean: Value, square: Value, decays: tuple[Operand, Operand]
+) -> tuple[Value, Value]:
+    """Moving averages of the gradient and of its square."""
+    return moving_average(mean, grad, decays[0]), moving_average(square, grad * grad, decays[1])
+
+
 def momentum(
     weight: Value, grad: Value, velocity: Value, rate: Value, decay: Operand, nesterov: bool
 ) -> tuple[Value, Value]:
@@ -28,8 +35,7 @@ def adam(
     nesterov: bool = False,
 ) -> tuple[Value, Value, Value]:
     """Any bias correction is the caller's to fold into the rate."""
-    mean = moving_average(mean, grad, decays[0])
-    square = moving_average(square, grad * grad, decays[1])
+    mean, square = moments(grad, mean, square, decays)
     direction = moving_average(mean, grad, decays[0]) if nesterov else mean
     return weight - rate * direction / (ops.sqrt(square) + epsilon), mean, square
 
@@ -104,7 +110,7 @@ def amsgrad(
     epsilon: Operand,
 ) -> tuple[Value, Value, Value, Value]:
     """Adam, scaled by the largest mean square so far."""
-    _, mean, square = adam(weight, grad, mean, square, rate, decays, epsilon)
+    mean, square = moments(grad, mean, square, decays)
     largest = ops.maximum(largest, square)
     return weight - rate * mean / (ops.sqrt(largest) + epsilon), mean, square, largest
 

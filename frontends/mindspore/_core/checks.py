@@ -9,6 +9,7 @@ import numpy as np
 
 from gradloom.compiler.ir import Value
 from gradloom.compiler.ir.dims import is_symbolic
+from gradloom.frontends.common.arrays.basics.requirements import whole as whole
 from gradloom.frontends.common.script.location import bad_type, bad_value, unsupported
 from gradloom.frontends.common.tracing.base_tensor import BaseTensor
 from gradloom.frontends.common.tracing.counts import lengths
@@ -19,14 +20,6 @@ def flag(name: str, value: Any) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise bad_type(f"'{name}' must be True or False, not {value!r}")
     return bool(value)
-
-
-def whole(name: str, value: Any, least: float = 1) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer):
-        raise bad_type(f"'{name}' must be an integer, not {value!r}")
-    if value < least:
-        raise bad_value(f"'{name}' must be at least {least}, not {value}")
-    return value if is_symbolic(value) else int(value)
 
 
 def number(name: str, value: Any, least: float = 0, most: float = math.inf) -> float:

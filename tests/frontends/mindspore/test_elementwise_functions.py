@@ -97,7 +97,7 @@ def test_whole_comparisons_give_python_booleans():
         (lambda x: ops.bitwise_left_shift(x, 1), "expected integers"),
         (lambda x: ops.div(x, x, rounding_mode="up"), "rounding_mode"),
         (lambda x: ops.polygamma(-1, x), "order"),
-        (lambda x: ops.mvlgamma(x, 0), "positive integer"),
+        (lambda x: ops.mvlgamma(x, 0), "'p' must be at least 1"),
         (lambda x: ops.addn([]), "at least one"),
         (lambda x: mint.add(x, "1", alpha=2), "not str"),
         (lambda x: ms.numpy.select([x > 0], [x, x]), "1 conditions and 2 choices"),

@@ -5,6 +5,7 @@ from typing import Literal
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value, dims
 from gradloom.frontends.common.arrays.basics import indexing, numeric
+from gradloom.frontends.common.arrays.basics.requirements import whole
 from gradloom.frontends.common.script.location import bad_value
 
 Overlap = Literal["full", "same", "valid"]
@@ -69,13 +70,8 @@ def _falling(count: int, like: Value) -> Value:
     return ops.cast(count - ops.Iota(count)(), like.dtype)
 
 
-def _require_order(order: int) -> None:
-    if order < 0:
-        raise bad_value(f"the order cannot be negative, as {order} is")
-
-
 def derivative(p: Value, order: int = 1) -> Value:
-    _require_order(order)
+    whole("order", order, 0)
     (p,) = numeric.numbers(_vector(p))
     for _ in range(order):
         degree = dims.maximum(p.shape[0] - 1, 0)
@@ -85,7 +81,7 @@ def derivative(p: Value, order: int = 1) -> Value:
 
 def integral(p: Value, order: int = 1, constants: Value | None = None) -> Value:
     """There is one constant for each integration, or one for all. Without any they are zero."""
-    _require_order(order)
+    whole("order", order, 0)
     (p,) = numeric.floats(_vector(p))
     given = _vector(numeric.as_value(constants or 0, p.dtype))
     if given.shape[0] != 1 and given.shape[0] < order:

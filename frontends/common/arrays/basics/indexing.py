@@ -17,7 +17,7 @@ from gradloom.frontends.common.tracing.executables import contents
 from gradloom.frontends.common.tracing.known import Known
 
 
-def get_item(x: Value, key: Any) -> Value:
+def get_item(x: Value, key: object) -> Value:
     return _selected(x, *_parts(x, key))
 
 
@@ -43,7 +43,7 @@ def _selected(x: Value, parts: list[Any], from_masks: Container[Value]) -> Value
     return ops.Gather(first)(x, flat)
 
 
-def set_item(x: Value, key: Any, new: Value) -> Value:
+def set_item(x: Value, key: object, new: Value) -> Value:
     """A copy of x with the selected elements replaced."""
     if isinstance(key, Value) and key.dtype is DType.BOOL and dims.same(new.type.size, 1):
         mask = ops.reshape(key, key.shape + (1,) * (x.rank - key.rank))
@@ -130,7 +130,7 @@ def require_inside(inside: Value, message: str) -> None:
     require_all(inside, message, bad_index)
 
 
-def _parts(x: Value, key: Any) -> tuple[list[Any], Container[Value]]:
+def _parts(x: Value, key: object) -> tuple[list[Any], Container[Value]]:
     """An integer, a slice or an integer tensor for each axis, and None for each new one.
 
     Also the tensors among them that masks have given, which are sure to be in range.
@@ -207,7 +207,7 @@ def _span(part: slice, extent: int) -> _Span:
     step = slice(0, 0, part.step).indices(0)[2]
     low, high = (0, extent) if step > 0 else (-1, extent - 1)
 
-    def clamped(given: Any, default: int) -> int:
+    def clamped(given: int | None, default: int) -> int:
         """This guards, since a table's first `t` rows must match other tensors of length `t`."""
         if given is None:
             return default

@@ -21,6 +21,7 @@ from gradloom.frontends.common.tracing.known import Known
 from gradloom.frontends.common.tracing.varying import VaryingNumber
 
 Operand = Value | float
+Axes = int | Sequence[int] | Known | None
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 _DEFAULTS = (DType.BOOL, DType.I64, DType.F32)
 _KINDS = {"b": 0, "i": 1, "u": 1, "f": 2, "c": 3}
@@ -141,7 +142,7 @@ def _recast(item: Any, old: Sequence[DType], new: DType) -> Any:
     return ops.cast(item, new) if isinstance(item, Value) and item.dtype in old else item
 
 
-def axis_of(axis: Any, rank: int) -> int:
+def axis_of(axis: int | Known, rank: int) -> int:
     try:
         number = operator.index(axis.array.item() if isinstance(axis, Known) else axis)
     except (TypeError, ValueError):
@@ -151,13 +152,11 @@ def axis_of(axis: Any, rank: int) -> int:
     return number % max(rank, 1)
 
 
-def axes_of(axes: Any, rank: int) -> tuple[int, ...]:
+def axes_of(axes: Axes, rank: int) -> tuple[int, ...]:
     """None or an empty sequence means every axis."""
-    axes = axes.array.tolist() if isinstance(axes, Known) else axes
-    given = () if axes is None else axes if isinstance(axes, tuple | list) else (axes,)
-    return (
-        tuple(sorted(axis_of(axis, rank) for axis in given)) if given and rank else (*range(rank),)
-    )
+    plain: Any = axes.array.tolist() if isinstance(axes, Known) else axes
+    given = () if plain is None else plain if isinstance(plain, tuple | list) else (plain,)
+    return tuple(sorted(axis_of(axis, rank) for axis in given) if given and rank else range(rank))
 
 
 def reshape(x: Value, shape: Sequence[int]) -> Value:
@@ -193,7 +192,7 @@ def move_axis(x: Value, source: int, destination: int) -> Value:
     return x if source == destination else ops.transpose(x, order)
 
 
-def reduce(kind: type[ops.Reduce], x: Value, axes: Any, keep: bool) -> Value:
+def reduce(kind: type[ops.Reduce], x: Value, axes: Axes, keep: bool) -> Value:
     op = kind(axes_of(axes, x.rank))
     source = ops.cast(x, DType.F32) if x.dtype.is_narrow_float else numbers(x)[0]
     result = op.keeping_axes(source) if keep else op(source)
@@ -201,9 +200,13 @@ def reduce(kind: type[ops.Reduce], x: Value, axes: Any, keep: bool) -> Value:
     return result if counts else ops.cast(result, x.dtype)
 
 
-def mean(x: Value, axes: Any, keep: bool) -> Value:
-    count = math.prod(x.shape[axis] for axis in axes_of(axes, x.rank))
-    result = reduce(ops.ReduceSum, widened(x), axes, keep) / count
+def count_over(x: Value, axes: Axes) -> int:
+    """How many elements go into each result."""
+    return math.prod(x.shape[n] for n in axes_of(axes, x.rank))
+
+
+def mean(x: Value, axes: Axes, keep: bool) -> Value:
+    result = reduce(ops.ReduceSum, widened(x), axes, keep) / count_over(x, axes)
     return ops.cast(result, x.dtype) if x.dtype.is_float else result
 
 

@@ -34,13 +34,23 @@ def require_rank(x: Value, least: int) -> None:
 
 def existing_axis(x: Value, axis: int) -> int:
     """As `numeric.axis_of`, which lets a scalar have an axis 0."""
-    require_rank(x, 1)
+    if not x.rank:
+        raise bad_value(f"{x.type} has no axis {axis}")
     return numeric.axis_of(axis, x.rank)
 
 
 def require_lengths(*extents: int) -> None:
     if any(extent < 0 for extent in extents):
         raise bad_value(f"a length cannot be negative, as one of {list(extents)} is")
+
+
+def whole(name: str, value: object, least: float = 1) -> int:
+    """The argument of that name, as a Python integer or a symbol."""
+    if isinstance(value, bool) or not isinstance(value, int | np.integer):
+        raise bad_type(f"'{name}' must be an integer, not {value!r}")
+    if value < least:
+        raise bad_value(f"'{name}' must be at least {least}, not {value}")
+    return value if dims.is_symbolic(value) else int(value)
 
 
 def checked_integer(name: str, number: object) -> int:

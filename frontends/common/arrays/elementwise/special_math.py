@@ -9,8 +9,8 @@ from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value
 from gradloom.frontends.common.arrays.basics import numeric
 from gradloom.frontends.common.arrays.basics.numeric import Operand
+from gradloom.frontends.common.arrays.basics.requirements import whole
 from gradloom.frontends.common.arrays.elementwise import bit_operations
-from gradloom.frontends.common.script.location import bad_value
 
 
 def of_one(name: str) -> Callable[[Operand], Value]:
@@ -45,9 +45,7 @@ greatest_common_divisor, least_common_multiple = _of_integers("gcd"), _of_intege
 
 def polygamma(order: int, x: Operand) -> Value:
     """A derivative of the digamma function."""
-    if not isinstance(order, int) or order < 0:
-        raise bad_value(f"the order must be an integer that is not negative, not {order!r}")
-    return ops.library("polygamma", *numeric.floats(x), order=order)
+    return ops.library("polygamma", *numeric.floats(x), order=whole("order", order, 0))
 
 
 def digamma(x: Operand) -> Value:
@@ -56,9 +54,7 @@ def digamma(x: Operand) -> Value:
 
 def multivariate_log_gamma(x: Operand, p: int) -> Value:
     """Of dimension p. It is defined above (p - 1) / 2."""
-    if not isinstance(p, int) or p < 1:
-        raise bad_value(f"'p' must be a positive integer, not {p!r}")
-    (x,) = numeric.floats(x)
+    (x,), p = numeric.floats(x), whole("p", p)
     terms = (log_gamma(ops.cast(x, DType.F64) - n / 2) for n in range(p))
     total = functools.reduce(operator.add, terms) + p * (p - 1) / 4 * math.log(math.pi)
     return ops.cast(total, x.dtype)

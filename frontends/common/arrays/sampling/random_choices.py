@@ -9,7 +9,7 @@ from gradloom.compiler.ir import DType, TensorType, Value
 from gradloom.frontends.common.arrays.basics import indexing, numeric
 from gradloom.frontends.common.arrays.basics.argument_types import Extent
 from gradloom.frontends.common.arrays.basics.randomness import RandomStream
-from gradloom.frontends.common.arrays.basics.requirements import require_all
+from gradloom.frontends.common.arrays.basics.requirements import require_all, require_count, whole
 from gradloom.frontends.common.arrays.sampling.distributions import open_uniform
 from gradloom.frontends.common.arrays.statistics import cumulative, searching, sorting
 from gradloom.frontends.common.script.location import bad_value
@@ -17,13 +17,8 @@ from gradloom.frontends.common.tracing.counts import counted
 from gradloom.frontends.common.tracing.executables import contents
 
 
-def _at_least(name: str, count: int, least: int) -> None:
-    if not isinstance(count, int) or count < least:
-        raise bad_value(f"{name} must be an integer of at least {least}, not {count!r}")
-
-
 def permutation(stream: RandomStream, n: Extent, dtype: DType = DType.I64) -> Value:
-    _at_least("the length", n, 0)
+    whole("n", n, 0)
     return ops.cast(sorting.argsort(stream.uniform((n,)), 0, descending=False), dtype)
 
 
@@ -42,7 +37,7 @@ def padded_permutation(
     stream: RandomStream, n: Value, max_length: int, pad: int, dtype: DType
 ) -> Value:
     """Of as many numbers as a tensor says, followed by `pad`."""
-    _at_least("'max_length'", max_length, 1)
+    whole("max_length", max_length)
     n = ops.reshape(indexing.positions_of(n), ())
     require_all((n >= 0) & (n <= max_length), f"'n' must be from 0 to {max_length}")
     is_used = ops.Iota(max_length, DType.I64)() < n
@@ -51,7 +46,7 @@ def padded_permutation(
 
 def among_true(stream: RandomStream, x: Value, count: int) -> tuple[Value, Value]:
     """Coordinates of distinct true elements, a row for each, and which rows have one."""
-    _at_least("'count'", count, 1)
+    whole("count", count)
     if not x.rank:
         raise bad_value("the mask must have at least one axis")
     mask = numeric.flat(numeric.truth(x))
@@ -90,7 +85,7 @@ def multinomial(
     dtype: DType = DType.I32,
 ) -> Value:
     """Classes, drawn in proportion to a vector of weights or to each row of a matrix."""
-    _at_least("the number of samples", count, 1)
+    require_count("number of samples", count)
     if weights.rank not in (1, 2) or not weights.shape[-1]:
         raise bad_value(f"the weights must be a vector or a matrix, not {weights.type}")
     weights, axis = ops.stop_gradient(ops.cast(weights, DType.F64)), weights.rank - 1
@@ -137,8 +132,8 @@ def candidates(
     With `log_uniform`, the chance of class n is in proportion to log((n + 2) / (n + 1)).
     """
     _require_labels(true_classes, num_true)
-    _at_least("'range_max'", range_max, num_sampled if unique else 1)
-    _at_least("'num_sampled'", num_sampled, 1)
+    whole("range_max", range_max, num_sampled if unique else 1)
+    whole("num_sampled", num_sampled)
 
     def chance(classes: Value) -> Value:
         if not log_uniform:

@@ -17,7 +17,7 @@ from gradloom.frontends.common.arrays.basics import indexing, numeric
 from gradloom.frontends.common.arrays.basics.argument_types import Extent, Extents, Integers
 from gradloom.frontends.common.arrays.basics.numeric import Operand
 from gradloom.frontends.common.arrays.basics.requirements import checked_lengths, existing_axis
-from gradloom.frontends.common.arrays.shapes import reshaping
+from gradloom.frontends.common.arrays.shapes import join_split, reshaping
 from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.frontends.common.tracing.counts import adopted, lengths
 from gradloom.frontends.common.tracing.executables import contents
@@ -42,8 +42,7 @@ def as_indices(indices: Indices) -> Value:
 
 def stacked(parts: Sequence[Value]) -> Value:
     """Promoted and broadcast, along a new first axis."""
-    shape = numeric.broadcast_shape(*(x.shape for x in parts))
-    return ops.Concat(0)(*(ops.broadcast(x, (1, *shape)) for x in numeric.promote(*parts)))
+    return join_split.stack(reshaping.broadcast_together(*numeric.promote(*parts)))
 
 
 def gather(

@@ -81,7 +81,7 @@ def _limit(given: Operand) -> Any:
     return listed(given) if given.dtype.is_integer and not given.rank else contents(given).item()
 
 
-def _is_integer(number: Any) -> bool:
+def _is_integer(number: object) -> bool:
     return isinstance(number, int) or dims.is_symbolic(number)
 
 

@@ -9,14 +9,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
-import numpy as np
-
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Shape, TensorType, Value, dims
 from gradloom.compiler.ops import Pair
 from gradloom.compiler.ops.type_rules import replaced
+from gradloom.compiler.ops.window import same_sides
 from gradloom.frontends.common.arrays.basics import numeric
-from gradloom.frontends.common.script.location import bad_type, bad_value
+from gradloom.frontends.common.arrays.basics.requirements import whole
+from gradloom.frontends.common.script.location import bad_value
 
 PadMode = Literal["same", "valid", "pad"]
 DataFormat = Literal["NCHW", "NHWC", "NCDHW", "NDHWC"]
@@ -33,14 +33,7 @@ _MOST_SLICES = 16
 
 def _integers(name: str, given: PerAxis, least: int) -> Shape:
     items = tuple(given) if isinstance(given, tuple | list) else (given,)
-    found = []
-    for item in items:
-        if isinstance(item, bool) or not isinstance(item, int | np.integer):
-            raise bad_type(f"'{name}' must be an integer, not {item!r}")
-        if item < least:
-            raise bad_value(f"'{name}' must be at least {least}, not {item}")
-        found.append(item if dims.is_symbolic(item) else int(item))
-    return tuple(found)
+    return tuple(whole(name, item, least) for item in items)
 
 
 def per_axis(name: str, given: PerAxis, rank: int, least: int = 1) -> Shape:
@@ -91,9 +84,7 @@ class Sliding:
         made = cls(kernel, steps, gaps, explicit_sides(rank, pad_mode, padding))
         if pad_mode != "same":
             return made
-        lasts = ((extent - 1) // step * step for extent, step in zip(size, steps, strict=True))
-        totals = (dims.maximum(last + made.span(n) - size[n], 0) for n, last in enumerate(lasts))
-        return replace(made, sides=tuple((total // 2, total - total // 2) for total in totals))
+        return replace(made, sides=tuple(map(same_sides, size, map(made.span, range(rank)), steps)))
 
     def span(self, axis: int) -> int:
         return (self.kernel[axis] - 1) * self.dilation[axis] + 1

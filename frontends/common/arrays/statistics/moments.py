@@ -15,7 +15,7 @@ def variance(
 ) -> Value:
     centred = numeric.subtract(x, numeric.mean(x, axis, True))
     squares = total(ops.real(centred * ops.conj(centred)), axis, keep_dims)
-    return numeric.divide(squares, max(reductions.count_over(x, axis) - ddof, 0))
+    return numeric.divide(squares, max(numeric.count_over(x, axis) - ddof, 0))
 
 
 @numeric.in_float32

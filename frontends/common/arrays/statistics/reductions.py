@@ -17,11 +17,6 @@ def _as_terms(x: Value, dtype: DType | None, widens: bool) -> Value:
     return ops.cast(x, dtype or (DType.I64 if widens and x.dtype in _SUMMED_AS_INT64 else x.dtype))
 
 
-def count_over(x: Value, axis: Integers | None) -> int:
-    """How many elements go into each result."""
-    return math.prod(x.shape[n] for n in numeric.axes_of(axis, x.rank))
-
-
 def total(
     x: Value,
     axis: Integers | None = None,
@@ -51,7 +46,7 @@ def product(
 
 def integer_mean(x: Value, axis: Integers | None, keep_dims: bool) -> Value:
     """Exact, and rounded towards zero."""
-    count = numeric.as_value(count_over(x, axis), DType.I64)
+    count = numeric.as_value(numeric.count_over(x, axis), DType.I64)
     return ops.cast(
         division.truncated_quotient(total(x, axis, keep_dims, DType.I64), count), x.dtype
     )

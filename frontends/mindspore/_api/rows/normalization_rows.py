@@ -5,55 +5,9 @@ import math
 from gradloom.frontends.common.arrays.spatial import normalizations
 from gradloom.frontends.common.arrays.spatial.sliding import DataFormat
 from gradloom.frontends.common.script.location import bad_value
+from gradloom.frontends.mindspore._api.running_statistics import batch_norm, normalized, track
 from gradloom.frontends.mindspore._api.spellings import expose, on_tensors
 from gradloom.frontends.mindspore._core.tensors import Tensor, operation
-
-_by_batch = operation(normalizations.by_batch)
-_by_statistics = operation(normalizations.by_statistics)
-
-
-def track(momentum: float, *pairs: tuple[Tensor | None, Tensor]) -> None:
-    """Move each running statistic towards its sample. `momentum` is the sample's share."""
-    for running, sample in pairs:
-        if running is not None:
-            running.assign_value(running * (1 - momentum) + sample * momentum)
-
-
-def _normalized(
-    x: Tensor,
-    affine: tuple[Tensor | None, Tensor | None],
-    running: tuple[Tensor | None, Tensor | None],
-    training: bool,
-    momentum: float,
-    epsilon: float,
-    data_format: str,
-) -> tuple[Tensor, ...]:
-    """With the mean and the variance."""
-    if training:
-        y, *moments = _by_batch(x, *affine, epsilon, data_format)
-        track(momentum, *zip(running, moments, strict=True))
-        return y, *moments
-    mean, variance = running
-    if mean is None or variance is None:
-        raise bad_value("outside training, batch normalization needs a mean and a variance")
-    return _by_statistics(x, *affine, mean, variance, epsilon, data_format), mean, variance
-
-
-@on_tensors
-def batch_norm(
-    x: Tensor,
-    mean: Tensor | None,
-    variance: Tensor | None,
-    weight: Tensor | None,
-    bias: Tensor | None,
-    training: bool = False,
-    momentum: float = 0.1,
-    epsilon: float = 1e-5,
-    data_format: DataFormat = "NCHW",
-) -> Tensor:
-    """Training uses the batch's moments. `momentum` is their share in the running statistics."""
-    options = training, momentum, epsilon, data_format
-    return _normalized(x, (weight, bias), (mean, variance), *options)[0]
 
 
 @on_tensors
@@ -70,12 +24,12 @@ def _batch_norm_with_moments(
 ) -> tuple[Tensor, ...]:
     """The result, the batch's mean and variance, and the running ones."""
     options = training, momentum, epsilon, data_format
-    used = _normalized(x, (weight, bias), (mean, variance), *options)
+    used = normalized(x, (weight, bias), (mean, variance), *options)
     return *used, Tensor(mean), Tensor(variance)
 
 
 @on_tensors
-def instance_norm(
+def _instance_norm(
     x: Tensor,
     weight: Tensor,
     bias: Tensor,
@@ -107,7 +61,7 @@ def _batch_norm_from_totals(
     centre = total / count
     spread = squares / count - centre * centre
     track(momentum, (mean, centre), (variance, spread * (count / max(count - 1, 1))))
-    y = _by_statistics(x, weight, bias, centre, spread, epsilon)
+    y = batch_norm(x, centre, spread, weight, bias, epsilon=epsilon)
     return y, Tensor(mean), Tensor(variance), centre, spread
 
 
@@ -152,7 +106,7 @@ expose(
     hints="mode",
 )
 expose(
-    instance_norm,
+    _instance_norm,
     ops="InstanceNorm(epsilon=1e-05, momentum=0.1)(input_x, gamma, beta, mean, variance)",
 )
 expose(normalizations.channel_totals, ops="BNTrainingReduce()(x)")

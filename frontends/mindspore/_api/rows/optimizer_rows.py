@@ -284,8 +284,7 @@ def _centred_rmsprop(
     var: Value, mean_gradient: Value, mean_square: Value, moment: Value, grad: Value, lr: Value,
     decay: Value, momentum: Value, epsilon: Value,
 ) -> _Step:  # fmt: skip
-    mean = rules.moving_average(mean_gradient, grad, decay)
-    square = rules.moving_average(mean_square, grad * grad, decay)
+    mean, square = rules.moments(grad, mean_gradient, mean_square, (decay, decay))
     var, moment = rules.rmsprop(var, grad, moment, square - mean * mean, lr, momentum, epsilon)
     return var, mean, square, moment
 

@@ -22,13 +22,6 @@ def _unbiasing(beta: float, count: Value) -> Value:
     return 1 - ops.Pow()(beta, count)
 
 
-def _moments(group: Any, grad: Value, mean: Value, square: Value) -> tuple[Value, Value]:
-    first, second = group.betas
-    return rules.moving_average(mean, grad, first), rules.moving_average(
-        square, grad * grad, second
-    )
-
-
 # fmt: off
 class SGD(Optimizer):
     _slot_names = ("accum", "stat")
@@ -124,7 +117,8 @@ class NAdam(Optimizer):
             (1 - ops.Pow()(0.96, step * group.momentum_decay) * 0.5) * group.betas[0]
             for step in (count, count + 1)
         )
-        (mean, square), product = _moments(group, grad, *slots[:2]), slots[2] * now
+        mean, square = rules.moments(grad, slots[0], slots[1], group.betas)
+        product = slots[2] * now
         direction = grad * (1 - now) / (1 - product) + mean * later / (1 - product * later)
         deviation = ops.sqrt(square / _unbiasing(group.betas[1], count)) + group.eps
         return weight - rate * direction / deviation, mean, square, product
@@ -143,7 +137,7 @@ class RAdam(Optimizer):
         self, group: Any, rate: Value, count: Value, weight: Value, grad: Value, *slots: Value
     ) -> _State:
         """The step is plain momentum until the mean square rests on more than five samples."""
-        mean, square = _moments(group, grad, *slots)
+        mean, square = rules.moments(grad, slots[0], slots[1], group.betas)
         correction, most = _unbiasing(group.betas[1], count), 2 / (1 - group.betas[1]) - 1
         samples = most - count * 2 * (1 - correction) / correction
         trust = (samples - 4) * (samples - 2) * most / (samples * (most - 4) * (most - 2))

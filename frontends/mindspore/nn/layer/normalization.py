@@ -4,7 +4,7 @@ from typing import Any
 
 from gradloom.frontends.common.arrays.spatial import normalizations
 from gradloom.frontends.common.script.location import bad_value
-from gradloom.frontends.mindspore._api.rows.normalization_rows import batch_norm, track
+from gradloom.frontends.mindspore._api.running_statistics import batch_norm, track
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core.exports import publish

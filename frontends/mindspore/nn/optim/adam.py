@@ -56,10 +56,8 @@ class Adam(_Adam):
         self.use_nesterov = checks.flag("use_nesterov", use_nesterov)
         self._lazy = self.use_lazy = self._lazy or use_lazy
         self.use_locking, self.use_amsgrad, self.use_offload = use_locking, use_amsgrad, use_offload
-        self.beta1_power, self.beta2_power = (
-            _scalar("beta1_power", [1]),
-            _scalar("beta2_power", [1]),
-        )
+        self.beta1_power = _scalar("beta1_power", [1])
+        self.beta2_power = _scalar("beta2_power", [1])
         self.moment1, self.moment2 = self._moments
         if use_amsgrad:
             self.vhat = self.parameters.clone("vhat", "zeros")
@@ -126,8 +124,7 @@ class Lamb(_DecoupledAdam):
         self, n: int, rate: Value, weight: Value, grad: Value, mean: Value, square: Value
     ) -> Sequence[Value]:
         (beta1, beta2), step = self._betas(), _like(self.global_step[0] + 1, weight)
-        mean = update_rules.moving_average(mean, grad, beta1)
-        square = update_rules.moving_average(square, grad * grad, beta2)
+        mean, square = update_rules.moments(grad, mean, square, (beta1, beta2))
         deviation = ops.sqrt(square / (1 - ops.Pow()(beta2, step))) + self.eps
         direction = mean / (1 - ops.Pow()(beta1, step)) / deviation + self._shrinkage(n, weight)
         size, length = _length(weight), _length(direction)
