@@ -47,12 +47,10 @@ class Arguments:
         self.tree, self.flat = tree, trees.Flattened(tree, is_argument_leaf, _is_argument_record)
         self.tensors: list[Any] = []
         self.numbers: list[Any] = []
-        self.has_arrays = False
         for leaf in self.flat.leaves:
             if isinstance(leaf, BaseTensor):
                 self.tensors.append(leaf)
             elif isinstance(leaf, np.ndarray):
-                self.has_arrays = True
                 self.tensors.append(share(leaf))
             else:
                 self.numbers.append(leaf)
