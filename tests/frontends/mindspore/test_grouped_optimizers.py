@@ -70,3 +70,11 @@ def test_mint_adds_epsilon_after_the_bias_correction(name):
 def test_bad_settings_are_named(make, message):
     with pytest.raises((ValueError, TypeError), match=message):
         make(weight())
+
+
+def test_averaged_sgd_takes_up_a_new_rate_one_step_later():
+    optimizer = optim.ASGD([w := weight()], 1.0, lambd=0.0)
+    optimizer(ONES)
+    optimizer.param_groups[0]["lr"] = 0.25
+    optimizer(ONES), optimizer(ONES)
+    assert w.asnumpy().tolist() == [-2.25] * 2

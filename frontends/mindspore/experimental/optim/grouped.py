@@ -49,6 +49,8 @@ class Optimizer(Cell):
     _takes_batches = False
     _slot_names: ClassVar[tuple[str, ...]] = ()
     """The accumulators, in the order in which `_update` takes and gives them."""
+    _scalar_slots: ClassVar[tuple[str, ...]] = ()
+    """Those of them that hold one number for a whole weight."""
     _count_name: ClassVar[str] = "step_t"
     _decays_gradient: ClassVar[bool] = True
 
@@ -87,8 +89,10 @@ class Optimizer(Cell):
         self.group_start_id.append(self.group_start_id[-1] + len(weights))
         make_distinct(everything := ParameterTuple((*self.parameters, *weights)))
         self.parameters = everything
+        scalars = ParameterTuple(Parameter(0.0, x.name) for x in weights)
         for name in self._slot_names:
-            slots = weights.clone(name, self._initial_value(name, settings))
+            like = scalars if name in self._scalar_slots else weights
+            slots = like.clone(name, self._initial_value(name, settings))
             setattr(self, name, ParameterTuple((*getattr(self, name), *slots)))
 
     def _initial_value(self, slot: str, settings: dict[str, Any]) -> Any:

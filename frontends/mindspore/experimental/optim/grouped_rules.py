@@ -100,6 +100,7 @@ class Adamax(Optimizer):
 
 class NAdam(Optimizer):
     _slot_names = ("exp_avg", "exp_avg_sq", "mu_product")
+    _scalar_slots = ("mu_product",)
 
     def __init__(
         self, params: Any, lr: Any = 2e-3, betas: _Pair = (0.9, 0.999), eps: float = 1e-8,
@@ -221,9 +222,10 @@ class Rprop(Optimizer):
 
 
 class ASGD(Optimizer):
-    """`ax` holds the averaged weights."""
+    """`ax` holds the averaged weights, and `eta` the rate that a step leaves for the next."""
 
-    _slot_names = ("ax",)
+    _slot_names = ("ax", "eta")
+    _scalar_slots = ("eta",)
 
     def __init__(
         self, params: Any, lr: Any = 1e-2, lambd: float = 1e-4, alpha: float = 0.75,
@@ -232,10 +234,13 @@ class ASGD(Optimizer):
         super().__init__(params, _defaults(locals()))
 
     def _update(
-        self, group: Any, rate: Value, count: Value, weight: Value, grad: Value, average: Value
+        self, group: Any, rate: Value, count: Value, weight: Value, grad: Value, *slots: Value
     ) -> _State:
-        now = rules.averaging_schedule(rate, count - 1, group.lambd, group.alpha, group.t0)
-        return rules.averaged_sgd(weight, grad, average, *now, group.lambd)
+        average, eta = slots[0], ops.select(ops.equal(count, 1), rate, slots[1])
+        schedule = group.lambd, group.alpha, group.t0
+        share = rules.averaging_schedule(rate, count - 1, *schedule)[1]
+        moved = rules.averaged_sgd(weight, grad, average, eta, share, group.lambd)
+        return *moved, rules.averaging_schedule(rate, count, *schedule)[0]
 # fmt: on
 
 

@@ -70,7 +70,7 @@ class AdaFactor(Optimizer):
         return [self.exp_avg, self.exp_avg_sq_row, self.exp_avg_sq_col, self.exp_avg_sq]
 
     def _prepared(self, gradients: Sequence[Tensor]) -> Sequence[Tensor]:
-        return self.gradients_centralization(self.scale_grad(gradients))
+        return self.scale_grad(gradients)
 
     def _step_sizes(self, rates: list[Tensor]) -> list[Tensor]:
         count = F.cast(F.assign_add(self.step, 1)[0], mstype.float32)

@@ -12,7 +12,13 @@ from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore._core.parameters import ParameterTuple
 from gradloom.frontends.mindspore._core.tensors import Tensor
-from gradloom.frontends.mindspore.nn.optim.optimizer import Optimizer, _like, _scalar
+from gradloom.frontends.mindspore.nn.optim.optimizer import (
+    Optimizer,
+    _like,
+    _plain,
+    _scalar,
+    _Setting,
+)
 from gradloom.frontends.mindspore.ops import function as F
 
 
@@ -22,9 +28,9 @@ def _length(x: Value) -> Value:
 
 class _Adam(Optimizer):
     def _start(self, beta1: float, beta2: float, eps: float, names: tuple[str, str]) -> None:
-        self.beta1 = checks.number("beta1", beta1, 0, 1 - 1e-12)
-        self.beta2 = checks.positive("beta2", beta2, below=1)
-        self.eps = checks.positive("eps", eps)
+        self.beta1 = _Setting(checks.number("beta1", beta1, 0, 1 - 1e-12))
+        self.beta2 = _Setting(checks.positive("beta2", beta2, below=1))
+        self.eps = _Setting(checks.positive("eps", eps))
         self._moments = tuple(self.parameters.clone(name, "zeros") for name in names)
 
     def _slots(self) -> Sequence[ParameterTuple]:
@@ -32,7 +38,7 @@ class _Adam(Optimizer):
 
     def _betas(self) -> tuple[float, float]:
         # Rounded first, so that the moments and the bias correction use the same values.
-        return float(np.float32(self.beta1)), float(np.float32(self.beta2))
+        return float(np.float32(_plain(self.beta1))), float(np.float32(_plain(self.beta2)))
 
 
 class Adam(_Adam):
@@ -64,8 +70,8 @@ class Adam(_Adam):
             self._moments = (*self._moments, self.vhat)
 
     def _step_sizes(self, rates: list[Tensor]) -> list[Tensor]:
-        first = F.assign(self.beta1_power, self.beta1_power * self.beta1)
-        second = F.assign(self.beta2_power, self.beta2_power * self.beta2)
+        first = F.assign(self.beta1_power, self.beta1_power * _plain(self.beta1))
+        second = F.assign(self.beta2_power, self.beta2_power * _plain(self.beta2))
         correction = F.reshape(F.sqrt(1 - second) / (1 - first), ())
         return [rate * correction for rate in rates]
 
@@ -73,7 +79,7 @@ class Adam(_Adam):
         self, n: int, rate: Value, weight: Value, grad: Value, *moments: Value
     ) -> Sequence[Value]:
         mean, square, *largest = moments
-        settings = rate, self._betas(), self.eps
+        settings = rate, self._betas(), _plain(self.eps)
         if largest:
             return update_rules.amsgrad(weight, grad, mean, square, largest[0], *settings)
         return update_rules.adam(weight, grad, mean, square, *settings, self.use_nesterov)
@@ -105,27 +111,30 @@ class _DecoupledAdam(_Adam):
         self._start(beta1, beta2, eps, self._names)
         self.moments1, self.moments2 = self._moments
 
-    def _prepared(self, gradients: Sequence[Tensor]) -> Sequence[Tensor]:
-        return self.gradients_centralization(gradients)
-
 
 class AdamWeightDecay(_DecoupledAdam):
+    def _prepared(self, gradients: Sequence[Tensor]) -> Sequence[Tensor]:
+        return gradients
+
     def _update(
         self, n: int, rate: Value, weight: Value, grad: Value, mean: Value, square: Value
     ) -> Sequence[Value]:
         shrunk = weight - rate * self._shrinkage(n, weight)
-        return update_rules.adam(shrunk, grad, mean, square, rate, self._betas(), self.eps)
+        return update_rules.adam(shrunk, grad, mean, square, rate, self._betas(), _plain(self.eps))
 
 
 class Lamb(_DecoupledAdam):
     _names = ("lamb_m", "lamb_v")
+
+    def _prepared(self, gradients: Sequence[Tensor]) -> Sequence[Tensor]:
+        return self.gradients_centralization(gradients)
 
     def _update(
         self, n: int, rate: Value, weight: Value, grad: Value, mean: Value, square: Value
     ) -> Sequence[Value]:
         (beta1, beta2), step = self._betas(), _like(self.global_step[0] + 1, weight)
         mean, square = update_rules.moments(grad, mean, square, (beta1, beta2))
-        deviation = ops.sqrt(square / (1 - ops.Pow()(beta2, step))) + self.eps
+        deviation = ops.sqrt(square / (1 - ops.Pow()(beta2, step))) + _plain(self.eps)
         direction = mean / (1 - ops.Pow()(beta1, step)) / deviation + self._shrinkage(n, weight)
         size, length = _length(weight), _length(direction)
         trust = ops.select((size > 0) & (length > 0), ops.minimum(size / length, 10), 1)
@@ -149,13 +158,13 @@ class AdaMax(_Adam):
         self.moment1, self.moment2 = self._moments
 
     def _step_sizes(self, rates: list[Tensor]) -> list[Tensor]:
-        power = F.reshape(F.assign(self.beta1_power, self.beta1_power * self.beta1), ())
+        power = F.reshape(F.assign(self.beta1_power, self.beta1_power * _plain(self.beta1)), ())
         return [rate / (1 - power) for rate in rates]
 
     def _update(
         self, n: int, rate: Value, weight: Value, grad: Value, mean: Value, peak: Value
     ) -> Sequence[Value]:
-        return update_rules.adamax(weight, grad, mean, peak, rate, self._betas(), self.eps)
+        return update_rules.adamax(weight, grad, mean, peak, rate, self._betas(), _plain(self.eps))
 
 
 publish(globals())

@@ -50,16 +50,16 @@ def _like(x: Any, weight: Value) -> Value:
     )
 
 
-class _Decay(Tensor):
-    """A weight decay, which scripts find as a tensor. The built-in rules fold in its number."""
+class _Setting(Tensor):
+    """A decay or a beta, which scripts find as a tensor. The built-in rules fold in its number."""
 
     def __init__(self, number: float) -> None:
         super().__init__(np.float32(number))
         self.number = number
 
 
-def _plain(decay: Any) -> Any:
-    return decay.number if isinstance(decay, _Decay) else decay
+def _plain(setting: Any) -> Any:
+    return setting.number if isinstance(setting, _Setting) else setting
 
 
 def _is_zero(decay: Any) -> bool:
@@ -142,6 +142,8 @@ def _require_gradients(gradients: Sequence[Tensor], weights: Sequence[Parameter]
     if not isinstance(gradients, tuple | list) or len(gradients) != len(weights):
         raise bad_value(f"this optimizer needs a tuple of {len(weights)} gradients")
     for grad, weight in zip(gradients, weights, strict=True):
+        if not hasattr(grad, "shape"):
+            raise bad_type(f"the gradient of '{weight.name}' must be a tensor, not {grad!r}")
         if grad.shape != weight.shape:
             raise bad_value(f"'{weight.name}' is {weight._type}, but its gradient {grad._type}")
 
@@ -182,7 +184,7 @@ class Optimizer(Cell):
         )
         if not self.is_group:
             self.decay_flags = tuple(not _is_norm_vector(p) for p in weights)
-        held = tuple(x if isinstance(x, Cell) else _Decay(float(x)) for x in decays)
+        held = tuple(x if isinstance(x, Cell) else _Setting(float(x)) for x in decays)
         self.weight_decay: Any = held if self.is_group else held[0]
         self._centralized = tuple(bool(group_of[id(p)].get("grad_centralization")) for p in weights)
         self._target: str | None = None
@@ -318,8 +320,11 @@ class Optimizer(Cell):
         return tuple(x if self.loss_scale == 1 else x * (1 / self.loss_scale) for x in gradients)
 
     def gradients_centralization(self, gradients: Sequence[Tensor]) -> tuple[Tensor, ...]:
+        """As in MindSpore, only for weights whose second axis is a multiple of 16."""
         return tuple(
-            x - F.mean(x, tuple(range(1, x.ndim)), True) if wanted and x.ndim > 1 else x
+            x - F.mean(x, tuple(range(1, x.ndim)), True)
+            if wanted and x.ndim > 1 and x.shape[1] % 16 == 0
+            else x
             for x, wanted in zip(gradients, self._centralized, strict=True)
         )
 
