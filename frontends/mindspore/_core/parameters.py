@@ -45,7 +45,8 @@ class Parameter(Tensor):
     is_init: Any = False
     cache_enable = sliced = unique = is_in_parallel = parallel_optimizer_comm_recompute = False
     key, cache_shape = -1, ()
-    inited_param = None
+    requires_aggr = True
+    init_mode = inited_param = None
     """The parameter that `init_data` made from this one, which here makes none."""
 
     def __init__(

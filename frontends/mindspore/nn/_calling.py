@@ -145,7 +145,7 @@ def _rebuilt(structure: trees.Structure, values: list[Value]) -> Any:
 
 
 def _run(cell: Cell, frame: Frame, args: Any, kwargs: Any) -> Any:
-    run = _with_bprop if _has_bprop(cell) else _construct
+    run = _with_bprop if has_bprop(cell) else _construct
     if not frame.is_differentiated:
         return run(cell, args, kwargs)
     dropped = cell._recomputed
@@ -153,7 +153,7 @@ def _run(cell: Cell, frame: Frame, args: Any, kwargs: Any) -> Any:
         return run(cell, args, kwargs)
 
 
-def _has_bprop(cell: Cell) -> bool:
+def has_bprop(cell: Cell) -> bool:
     try:
         type(cell).__getattribute__(cell, "bprop")  # No child or parameter is one.
     except AttributeError:

@@ -28,6 +28,10 @@ class IncompatibleKeys(NamedTuple):
     missing_keys: list[str]
     unexpected_keys: list[str]
 
+    def __repr__(self) -> str:
+        lists = f"missing_keys={self.missing_keys}, unexpected_keys={self.unexpected_keys}"
+        return f"IncompatibleKeys({lists})" if any(self) else "<All keys matched successfully>"
+
 
 class CellState(SelfGuarding):
     """Subclasses override `_save_to_state_dict` and `_load_from_state_dict`, as in MindSpore."""

@@ -22,7 +22,7 @@ from gradloom.frontends.common.tracing.spreading import Spread
 from gradloom.frontends.common.tracing.symbols import FreeAxes
 from gradloom.frontends.common.tracing.trace import Trace, current_frame
 from gradloom.frontends.common.watching.snapshots import same_value
-from gradloom.frontends.mindspore._core import checks
+from gradloom.frontends.mindspore._core import checks, release
 from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core.former_names import distinct_names, make_distinct
 from gradloom.frontends.mindspore._core.hooks import Hook, hooks_for
@@ -36,6 +36,7 @@ from gradloom.frontends.mindspore.ops import function as F
 from gradloom.frontends.mindspore.parallel._partitioning import spread_for
 
 _TABLES = "_params", "_cells", "_buffers"
+_PRECISION_FLAGS = {"fp16": mstype.float16, "bf16": mstype.bfloat16, "fp32": mstype.float32}
 _LACKING = {
     *("shard", "set_boost", "register_saved_tensors_hooks", "get_func_graph_proto"),
     *("get_scope", "generate_scope", "cell_init_args", "compile_cache", "phase_cache"),
@@ -92,6 +93,7 @@ class Cell(CellState):
     _takes_batches = True
     _recomputed: Literal["inside", "results"] | None = None
     """Which of its values the backward pass computes again."""
+    pipeline_stage = pipeline_segment = None
     bprop_debug = False
     """The gradients that a bprop gives are always checked."""
     parameter_layout_dict: Mapping[str, Any] = MappingProxyType({})
@@ -276,20 +278,23 @@ class Cell(CellState):
     def run_construct(self, cast_inputs: Any, kwargs: Any) -> Any:
         return self(*cast_inputs, **kwargs)
 
-    def insert_child_to_cell(self, child_name: str, child_cell: Cell) -> None:
-        if not isinstance(child_cell, Cell):
+    def insert_child_to_cell(self, child_name: str, child_cell: Cell | None) -> None:
+        if not isinstance(child_cell, Cell | None):
             raise bad_type(f"'{child_name}' must be a Cell, not {type(child_cell).__name__}")
-        _attributes(self).pop(child_name, None)
-        self._cells[child_name] = child_cell
+        if child_cell is None:
+            self._store(child_name, None)
+        else:
+            _attributes(self).pop(child_name, None)
+            self._cells[child_name] = child_cell
 
     def insert_param_to_cell(
         self,
         param_name: str,
-        param: Parameter,
+        param: Parameter | None,
         check_name_contain_dot: bool = True,
         check_name: bool = True,
     ) -> None:
-        if not isinstance(param, Parameter):
+        if not isinstance(param, Parameter | None):
             raise bad_type(f"'{param_name}' must be a Parameter, not {type(param).__name__}")
         self._store(param_name, param)
 
@@ -376,6 +381,10 @@ class Cell(CellState):
         return type(self).__name__
 
     @property
+    def has_bprop(self) -> bool:
+        return _calling.has_bprop(self)
+
+    @property
     def enable_backward_hook(self) -> bool:
         return bool(hooks_for(self, "backward"))
 
@@ -394,8 +403,9 @@ class Cell(CellState):
         _attributes(self)["_flags"].update(flags)
         for name, value in flags.items():
             setattr(self, name, value)
-        if flags.get("fp16") or flags.get("fp32"):
-            self.to_float(mstype.float16 if flags.get("fp16") else mstype.float32)
+        for name, dtype in _PRECISION_FLAGS.items():
+            if flags.get(name):
+                self.to_float(dtype)
         return self
 
     def add_flags_recursive(self, **flags: Any) -> Self:
@@ -407,7 +417,7 @@ class Cell(CellState):
         return dict(self._flags)
 
     def to_float(self, dst_type: mstype.Type) -> Self:
-        if dst_type not in (mstype.float16, mstype.bfloat16, mstype.float32):
+        if dst_type not in _PRECISION_FLAGS.values():
             raise bad_value(f"to_float takes float16, bfloat16 or float32, not {dst_type!r}")
         if dst_type is not mstype.float32:
             _announce_float32()
@@ -492,9 +502,11 @@ class Cell(CellState):
         return ""
 
     def __repr__(self) -> str:
-        lines = [f"({name}): {cell!r}".replace("\n", "\n  ") for name, cell in self._cells.items()]
-        children = "".join(f"\n  {line}" for line in lines) + "\n" * bool(lines)
-        return f"{self.cls_name}<{self.extend_repr()}{children}>"
+        children = [f"({name}): {cell!r}" for name, cell in self._cells.items()]
+        body = "\n".join([*self.extend_repr().splitlines(), *children])
+        if children or "\n" in body:
+            body = f"\n{body}".replace("\n", "\n  ") + "\n"
+        return self.cls_name + (f"({body})" if release.is_2("a cell's text") else f"<{body}>")
 
 
 def _announce_float32() -> None:

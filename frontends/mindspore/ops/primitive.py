@@ -38,6 +38,20 @@ class Primitive:
         setattr(self, name, value)
         return self
 
+    def del_prim_attr(self, name: str) -> Self:
+        vars(self).pop(name, None)
+        return self
+
+    @property
+    def attrs(self) -> dict[str, Any]:
+        return {name: x for name, x in vars(self).items() if name != "name" and name[0] != "_"}
+
+    def get_attr_dict(self) -> dict[str, Any]:
+        return self.attrs
+
+    def set_prim_instance_name(self, instance_name: str) -> Self:
+        return self.add_prim_attr("instance_name", instance_name)
+
     def init_prim_io_names(self, inputs: list[str], outputs: list[str]) -> None:
         self.input_names, self.output_names = inputs, outputs
 
@@ -58,8 +72,7 @@ class Primitive:
         return recomputed(results=True) if vars(self).get("_is_recomputed") else nullcontext()
 
     def __repr__(self) -> str:
-        names = (name for name in vars(self) if name != "name" and name[0] != "_")
-        shown = ", ".join(f"{name}={vars(self)[name]}" for name in names)
+        shown = ", ".join(f"{name}={x}" for name, x in self.attrs.items())
         return f"Prim[{self.name}]<{shown}>"
 
 

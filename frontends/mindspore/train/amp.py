@@ -17,17 +17,15 @@ from gradloom.frontends.mindspore._core.tensors import Tensor, operation
 from gradloom.frontends.mindspore.boost.grad_accumulation import _boosted
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.wrap.cell_wrapper import TrainOneStepCell, WithLossCell
-from gradloom.frontends.mindspore.nn.wrap.loss_scale import (
-    DynamicLossScaleUpdateCell,
-    TrainOneStepWithLossScaleCell,
-)
+from gradloom.frontends.mindspore.nn.wrap.loss_scale import TrainOneStepWithLossScaleCell
+from gradloom.frontends.mindspore.ops import function as F
 from gradloom.frontends.mindspore.train.loss_scale_manager import *  # noqa: F403
 from gradloom.frontends.mindspore.train.loss_scale_manager import DynamicLossScaleManager
 
 
 def auto_mixed_precision(network: Cell, amp_level: str = "O0", dtype: Any = mstype.float16) -> Cell:
     level = checks.choice("amp_level", amp_level, ("O0", "O1", "O2", "O3", "auto"))
-    return network if level == "O0" else network.to_float(mstype.float16)
+    return network if level == "O0" else network.to_float(dtype)
 
 
 def custom_mixed_precision(
@@ -63,7 +61,8 @@ def build_train_network(
 ) -> Cell:
     """Level O2 brings a dynamic loss scale, unless a manager, or None, is given."""
     optimizer = _boosted(optimizer, boost_level, boost_config_dict)
-    auto_mixed_precision(network, "O3" if cast_model_type is mstype.float16 else level)
+    is_cast = cast_model_type in (mstype.float16, mstype.bfloat16)
+    auto_mixed_precision(network, "O3" if is_cast else level)
     manager = loss_scale_manager
     if manager is ...:
         manager = DynamicLossScaleManager() if level == "O2" else None
@@ -112,10 +111,18 @@ class StaticLossScaler(LossScaler):
 class DynamicLossScaler(StaticLossScaler):
     def __init__(self, scale_value: float, scale_factor: float, scale_window: int) -> None:
         super().__init__(scale_value)
-        self._update = DynamicLossScaleUpdateCell(scale_value, scale_factor, scale_window)
+        self.scale_factor = checks.positive("scale_factor", scale_factor)
+        self.scale_window = checks.whole("scale_window", scale_window)
+        self.counter = Parameter(np.int32(0), "counter", requires_grad=False)
 
     def adjust(self, grads_finite: Any) -> bool:
-        self._update(self.scale_value, ~Tensor(grads_finite))
+        """`counter` has the finite steps since the scale was last due to change."""
+        scale, finite = self.scale_value, Tensor(grads_finite).reshape(())
+        count, larger = self.counter + 1, scale * self.scale_factor
+        is_due = count >= self.scale_window
+        grown = F.where(is_due & F.isfinite(larger), larger, scale)
+        scale.assign_value(F.where(finite, grown, F.maximum(scale / self.scale_factor, 1)))
+        self.counter.assign_value(F.where(finite & ~is_due, count, 0))
         return True
 
 

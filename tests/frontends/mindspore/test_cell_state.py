@@ -128,3 +128,23 @@ def test_copies_have_their_own_tables_and_older_pickles_gain_one():
     assert len(list(net.buffers())) == 2
     del vars(older)["_buffers"]
     assert pickle.loads(pickle.dumps(older)).state_dict() == {}
+
+
+def test_none_may_be_inserted_for_a_parameter_or_a_child():
+    cell = nn.Dense(1, 1)
+    cell.insert_param_to_cell("bias", None)
+    cell.insert_child_to_cell("norm", None)
+    assert (cell.bias, cell.norm, list(cell.state_dict())) == (None, None, ["weight"])
+
+
+def test_a_cell_prints_as_in_release_2():
+    assert repr(nn.SequentialCell(nn.SequentialCell(nn.ReLU()))).splitlines() == [
+        *("SequentialCell(", "  (0): SequentialCell(", "    (0): ReLU()", "  )", ")")
+    ]
+
+
+def test_batch_norm_forgets_its_statistics_on_request():
+    norm = ms.mint.nn.BatchNorm1d(1, affine=False).set_train()
+    norm(Tensor([[1.0], [5.0]]))
+    norm.reset_parameters()
+    assert [x.item() for x in norm.get_parameters()] == [0, 1, 0]

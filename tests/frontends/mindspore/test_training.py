@@ -299,3 +299,36 @@ def test_a_model_without_an_optimizer_runs_the_given_step():
 def test_gradients_of_the_wrong_shape_name_the_parameter():
     with pytest.raises(ValueError, match=r"'w' is f32\[2\], but its gradient f32\[3\]"):
         nn.SGD([weight(1, 2)])((ops.ones(3),))
+
+
+@pytest.mark.parametrize(
+    ("kind", "width", "is_centered"),
+    [(nn.SGD, 16, True), (nn.SGD, 3, False), (nn.AdamWeightDecay, 16, False)],
+)
+def test_which_gradients_are_centralized(kind, width, is_centered):
+    weight = Parameter(np.zeros((2, width), np.float32), "weight")
+    kind([{"params": [weight], "grad_centralization": True}])((ops.ones_like(weight),))
+    assert weight.asnumpy().any() != is_centered
+
+
+def test_a_dynamic_scaler_counts_finite_steps_and_stays_finite():
+    scaler, seen = ms.amp.DynamicLossScaler(2.0**126, 2, 2), []
+    for finite in (True, True, True, True, True, False):
+        scaler.adjust(Tensor(finite))
+        seen.append((np.log2(scaler.scale_value.item()), scaler.counter.item()))
+    assert seen == [(126, 1), (127, 0), (127, 1), (127, 0), (127, 1), (126, 0)]
+
+
+def test_the_second_overflow_flag_is_a_result():
+    @ms.jit
+    def flag(x):
+        status = ops.NPUClearFloatStatusV2()(ops.zeros(8, ms.int32))
+        return ops.NPUGetFloatStatusV2()(F.depend(status, ms.grad(ops.log)(x)))
+
+    assert [flag(Tensor(x, ms.float32)).asnumpy().tolist() for x in (0, 1)] == [[1] * 8, [0] * 8]
+
+
+def test_a_subclass_of_adam_finds_its_betas_as_tensors():
+    optimizer = nn.AdamWeightDecay(network().trainable_params(), beta1=0.5)
+    assert ops.sub(1, optimizer.beta1).item() == 0.5
+    assert isinstance(optimizer.eps, Tensor)

@@ -222,8 +222,8 @@ def power_pool(
 
 
 def _adaptive_counts(rank: int, x: Value, output_size: Counts) -> Shape:
-    if x.rank < rank:
-        raise bad_value(f"adaptive pooling needs {rank} axes to pool, not {x.type}")
+    if x.rank < rank or any(dims.same(extent, 0) for extent in x.shape[-rank:]):
+        raise bad_value(f"adaptive pooling needs {rank} axes that are not empty, not {x.type}")
     wanted = listed(output_size) if isinstance(output_size, Value) else output_size
     given = wanted if isinstance(wanted, Sequence) else [wanted] * rank
     if len(given) == rank:

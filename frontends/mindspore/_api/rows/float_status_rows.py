@@ -26,23 +26,35 @@ def _zeros_like(x: Value) -> Value:
 
 
 @on_tensors
-def _clear_status(status: Tensor) -> Tensor:
+def _clear_flag(status: Tensor) -> Tensor:
     if frame := current_frame():
         frame.trace.gradients.clear()
-    status.assign_value(_zeros_like(status))
+    return _zeros_like(status)
+
+
+@on_tensors
+def _read_flag(status: Tensor) -> Tensor:
+    """Ones if a gradient since the last clearing is not finite, and else zeros."""
+    frame = current_frame()
+    gradients = [x for x in frame.trace.gradients if frame.trace.owner[x] is frame] if frame else []
+    return _zeros_like(status) + ~operation(predicates.all_finite)(gradients)
+
+
+@on_tensors
+def _clear_status(status: Tensor) -> Tensor:
+    status.assign_value(_clear_flag(status))
     return _zeros_like(status)
 
 
 @on_tensors
 def _read_status(status: Tensor) -> Tensor:
-    """Adds one to the status if a gradient since the last clearing is not finite."""
-    frame = current_frame()
-    gradients = [x for x in frame.trace.gradients if frame.trace.owner[x] is frame] if frame else []
-    status.assign_value(status + ~operation(predicates.all_finite)(gradients))
+    status.assign_value(status + _read_flag(status))
     return _zeros_like(status)
 
 
 expose(_float_status, ops="FloatStatus()(x)")
 expose(_new_status, ops="NPUAllocFloatStatus()()")
 expose(_clear_status, ops="NPUClearFloatStatus()(x)")
+expose(_clear_flag, ops="also: NPUClearFloatStatusV2()(x)")
+expose(_read_flag, ops="also: NPUGetFloatStatusV2()(x)")
 expose(_read_status, ops="NPUGetFloatStatus()(x)")

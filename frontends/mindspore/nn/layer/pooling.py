@@ -24,8 +24,9 @@ class _Pool(Cell):
         sliding.per_axis("kernel_size", kernel_size, self._rank)
         sliding.per_axis("stride", stride, self._rank)
         self.kernel_size, self.stride, self.padding = kernel_size, stride, padding
-        self.pad_mode = checks.choice("pad_mode", pad_mode, get_args(sliding.PadMode))
-        sliding.explicit_sides(self._rank, self.pad_mode, padding)
+        mode: Any = checks.choice("pad_mode", pad_mode, get_args(sliding.PadMode))
+        sliding.explicit_sides(self._rank, mode, padding)
+        self.pad_mode = mode.upper()
         formats = ("NCHW", "NHWC") if self._rank == 2 else ("NCHW",)
         self.format = checks.choice("data_format", data_format, formats)
 
@@ -63,7 +64,7 @@ class _MaxPool(_Pool):
         sliding.per_axis("dilation", dilation, self._rank)
         self.dilation, self.return_indices = dilation, return_indices
         self._options = (ceil_mode,)
-        if self.pad_mode != "pad":
+        if self.pad_mode != "PAD":
             self.max_pool = self._primitive(P.MaxPool, P.MaxPool3D)
 
     def construct(self, x: Any) -> Any:
@@ -85,7 +86,7 @@ class _AvgPool(_Pool):
     ) -> None:
         super().__init__(kernel_size, stride, pad_mode, padding, data_format)
         self._options = ceil_mode, count_include_pad, divisor_override
-        if self.pad_mode != "pad":
+        if self.pad_mode != "PAD":
             self.avg_pool = self._primitive(P.AvgPool, P.AvgPool3D)
 
     def construct(self, x: Any) -> Any:

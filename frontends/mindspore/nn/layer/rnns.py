@@ -19,7 +19,7 @@ from gradloom.frontends.mindspore.ops import function as F
 _stacked = operation(recurrent_stacks.stacked)
 
 
-class _Recurrent(Cell):
+class _RNNBase(Cell):
     @property
     def _rule(self) -> recurrence.Gating:
         raise NotImplementedError
@@ -89,7 +89,7 @@ class _Recurrent(Cell):
         return x, tuple(last) if len(last) > 1 else last[0]
 
 
-class RNN(_Recurrent):
+class RNN(_RNNBase):
     nonlinearity = "tanh"
 
     def __init__(self, *args: Any, nonlinearity: str = "tanh", **kwargs: Any) -> None:
@@ -101,11 +101,11 @@ class RNN(_Recurrent):
         return recurrence.TANH if self.nonlinearity == "tanh" else recurrence.RELU
 
 
-class LSTM(_Recurrent):
+class LSTM(_RNNBase):
     _rule = recurrence.LSTM
 
 
-class GRU(_Recurrent):
+class GRU(_RNNBase):
     _rule = recurrence.GRU
 
 

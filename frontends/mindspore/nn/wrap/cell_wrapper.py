@@ -63,7 +63,7 @@ class WithGradCell(Cell):
 
 class TrainOneStepCell(Cell):
     def __init__(
-        self, network: Cell, optimizer: Any, sens: Any = 1.0, return_grad: bool = False
+        self, network: Cell, optimizer: Any, sens: Any = None, return_grad: bool = False
     ) -> None:
         super().__init__(auto_prefix=False)
         if not hasattr(optimizer, "parameters"):
@@ -72,6 +72,7 @@ class TrainOneStepCell(Cell):
         # Set directly, so that checkpoints list the network's parameters in the network's order.
         vars(self)["weights"] = optimizer.parameters
         self.sens, self.return_grad = 1.0 if sens is None else sens, return_grad
+        self.sense_flag = sens is not None
         self.grad = F.GradOperation(get_by_list=True, sens_param=True)
         self.grad_no_sens = F.GradOperation(get_by_list=True)
         self.parallel_mode = run_context.get_auto_parallel_context("parallel_mode")
@@ -90,6 +91,10 @@ class TrainOneStepCell(Cell):
         return found.output, found.by_weight
 
     def construct(self, *inputs: Any) -> Any:
+        return self._no_sens_impl(*inputs)
+
+    def _no_sens_impl(self, *inputs: Any) -> Any:
+        """Subclasses call it by this name, unless `sense_flag` is set."""
         loss, grads = self._loss_and_gradients(inputs, self.sens)
         grads = self.grad_reducer(grads)
         self.optimizer(grads)
@@ -120,6 +125,7 @@ class ForwardValueAndGrad(Cell):
     ) -> None:
         super().__init__(auto_prefix=False)
         self.network, self.weights = _recorded(network), weights
+        self.get_all, self.get_by_list, self.sens_param = get_all, get_by_list, sens_param
         self.grad = F.GradOperation(get_all, get_by_list, sens_param)
 
     def construct(self, *inputs: Any) -> tuple[Any, Any]:

@@ -16,6 +16,7 @@ from gradloom.frontends.mindspore._core.tensors import Tensor, operation
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.wrap.cell_wrapper import TrainOneStepCell
 from gradloom.frontends.mindspore.ops import function as F
+from gradloom.frontends.mindspore.ops import operations as P
 from gradloom.frontends.mindspore.ops.composite import HyperMap, MultitypeFuncGraph
 from gradloom.frontends.mindspore.ops.operations.comm_ops import AllReduce, ReduceOp
 from gradloom.frontends.mindspore.parallel._serving import is_served
@@ -73,6 +74,9 @@ class TrainOneStepWithLossScaleCell(TrainOneStepCell):
             raise bad_value(f"'scale_sense' must have one element, not {scale._type}")
         self.scale_sense = Parameter(scale, "scale_sense", requires_grad=False)
         self.hyper_map, self.is_distributed = HyperMap(), self.reducer_flag
+        # Subclasses that check for overflow themselves use these.
+        self.base, self.gpu_target = Tensor(1, mstype.float32), False
+        self.less_equal, self.reduce_sum, self.allreduce = P.LessEqual(), P.ReduceSum(), AllReduce()
 
     def set_sense_scale(self, sens: Tensor) -> None:
         self.scale_sense.set_data(sens)

@@ -7,12 +7,19 @@ from gradloom.frontends.mindspore._api.running_statistics import batch_norm, tra
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core.exports import publish
+from gradloom.frontends.mindspore._core.parameters import Parameter
 from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.communication.management import get_group_size
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.nn.layer._base import parameter
 from gradloom.frontends.mindspore.nn.layer.normalization import _moments_across, _require_rank
 from gradloom.frontends.mindspore.ops import function as F
+
+
+def _fill(*pairs: tuple[Parameter | None, int]) -> None:
+    for held, number in pairs:
+        if held is not None:
+            held.set_data(number)
 
 
 class _NormBase(Cell):
@@ -42,6 +49,13 @@ class _NormBase(Cell):
         self.num_batches_tracked = (
             parameter("num_batches_tracked", "zeros", (), mstype.int64, False) if tracks else None
         )
+
+    def reset_running_stats(self) -> None:
+        _fill((self.running_mean, 0), (self.running_var, 1), (self.num_batches_tracked, 0))
+
+    def reset_parameters(self) -> None:
+        self.reset_running_stats()
+        _fill((self.weight, 1), (self.bias, 0))
 
     def _next_share(self) -> Any:
         """Counts the batch."""
