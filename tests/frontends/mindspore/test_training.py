@@ -332,3 +332,10 @@ def test_a_subclass_of_adam_finds_its_betas_as_tensors():
     optimizer = nn.AdamWeightDecay(network().trainable_params(), beta1=0.5)
     assert ops.sub(1, optimizer.beta1).item() == 0.5
     assert isinstance(optimizer.eps, Tensor)
+
+
+def test_a_float16_weight_is_updated_in_float32():
+    weight = Parameter(np.zeros(2, np.float16), "weight")
+    nn.Adam([weight], 0.5)((Tensor([0, 1e-3], ms.float16),))
+    assert weight.dtype == ms.float16
+    np.testing.assert_allclose(weight.asnumpy(), [0, -0.5], atol=1e-3)

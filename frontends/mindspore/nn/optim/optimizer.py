@@ -344,8 +344,11 @@ class Optimizer(Cell):
     def _apply(self, number: int, rate: Tensor, grad: Tensor, as_given: Tensor) -> None:
         weight = self.parameters[number]
         held = [weight, *(slots[number] for slots in self._slots())]
-        grad, rate = F.cast(grad, weight.dtype), F.cast(rate, weight.dtype)
-        news = operation(self._update)(number, rate, weight, grad, *held[1:])
+        # In float16 an epsilon or a squared gradient would be 0.
+        work = mstype.float64 if weight.dtype is mstype.float64 else mstype.float32
+        news = operation(self._update)(
+            number, *(F.cast(x, work) for x in (rate, weight, grad, *held[1:]))
+        )
         if weight._sparse_gradient and self._lazy:
             touched = _uses(weight, as_given) > 0
             news = tuple(F.select(touched, new, old) for new, old in zip(news, held, strict=True))
