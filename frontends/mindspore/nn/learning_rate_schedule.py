@@ -2,10 +2,17 @@
 
 import math
 
+from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.ops import function as F
+
+
+def _steps(name: str, count: int) -> int:
+    """The step is divided by it, so 0 would make the rate NaN."""
+    checks.positive(name, count)
+    return count
 
 
 class LearningRateSchedule(Cell):
@@ -18,7 +25,8 @@ class _PeriodicDecay(LearningRateSchedule):
     ) -> None:
         super().__init__()
         self.learning_rate, self.decay_rate = learning_rate, decay_rate
-        self.decay_steps, self.is_stair = decay_steps, is_stair
+        self.decay_steps = _steps("decay_steps", decay_steps)
+        self.is_stair = is_stair
 
     def _periods(self, step: Tensor) -> Tensor:
         return F.floor(step / self.decay_steps) if self.is_stair else step / self.decay_steps
@@ -43,7 +51,8 @@ class InverseDecayLR(_PeriodicDecay):
 class CosineDecayLR(LearningRateSchedule):
     def __init__(self, min_lr: float, max_lr: float, decay_steps: int) -> None:
         super().__init__()
-        self.min_lr, self.max_lr, self.decay_steps = min_lr, max_lr, decay_steps
+        self.decay_steps = _steps("decay_steps", decay_steps)
+        self.min_lr, self.max_lr = min_lr, max_lr
 
     def construct(self, global_step: Tensor) -> Tensor:
         share = F.minimum(global_step / self.decay_steps, 1)
@@ -61,8 +70,8 @@ class PolynomialDecayLR(LearningRateSchedule):
     ) -> None:
         super().__init__()
         self.learning_rate, self.end_learning_rate = learning_rate, end_learning_rate
-        self.decay_steps, self.power = decay_steps, power
-        self.update_decay_steps = update_decay_steps
+        self.decay_steps = _steps("decay_steps", decay_steps)
+        self.power, self.update_decay_steps = power, update_decay_steps
 
     def construct(self, global_step: Tensor) -> Tensor:
         periods = global_step / self.decay_steps
@@ -75,7 +84,8 @@ class PolynomialDecayLR(LearningRateSchedule):
 class WarmUpLR(LearningRateSchedule):
     def __init__(self, learning_rate: float, warmup_steps: int) -> None:
         super().__init__()
-        self.learning_rate, self.warmup_steps = learning_rate, warmup_steps
+        self.learning_rate = learning_rate
+        self.warmup_steps = _steps("warmup_steps", warmup_steps)
 
     def construct(self, global_step: Tensor) -> Tensor:
         return self.learning_rate * F.minimum(global_step / self.warmup_steps, 1)

@@ -339,3 +339,8 @@ def test_a_float16_weight_is_updated_in_float32():
     nn.Adam([weight], 0.5)((Tensor([0, 1e-3], ms.float16),))
     assert weight.dtype == ms.float16
     np.testing.assert_allclose(weight.asnumpy(), [0, -0.5], atol=1e-3)
+
+
+def test_a_schedule_of_no_steps_is_refused():
+    with pytest.raises(ValueError, match="'warmup_steps' must be above 0"):
+        nn.WarmUpLR(0.1, 0)

@@ -86,10 +86,10 @@ class EmbeddingExt(Cell):
             self.weight = parameter("weight", Normal(1), shape, self.dtype, not _freeze)
             if self.padding_idx is not None:
                 self.weight[self.padding_idx] = 0
-        elif _weight.shape == shape:
+        elif (given := Tensor(_weight)).shape == shape:
             self.weight = Parameter(_weight, "weight", not _freeze)
         else:
-            raise bad_value(f"'_weight' is {_weight._type}, but needs shape {list(shape)}")
+            raise bad_value(f"'_weight' is {given._type}, but needs shape {list(shape)}")
         self.weight._is_table = True
 
     def construct(self, input: Tensor) -> Tensor:

@@ -102,8 +102,8 @@ class MultiClassDiceLoss(LossBase):
         activation: Any = "softmax",
     ) -> None:
         super().__init__()
-        if weights is not None and weights.ndim != 2:
-            raise bad_value(f"'weights' must have a row for each class, but is {weights._type}")
+        if weights is not None and (given := Tensor(weights)).ndim != 2:
+            raise bad_value(f"'weights' must have a row for each class, but is {given._type}")
         self.weights, self.ignore_indiex = weights, ignore_indiex
         self.activation = _activation(activation)
 
