@@ -195,7 +195,7 @@ def test_the_other_gathers_refuse_an_index_that_would_land_in_the_next_row():
 @pytest.mark.parametrize("rule", ["normal", "xavier_uniform", "ones", 0.5])
 def test_a_table_drawn_in_pieces_has_the_values_of_one_draw(rule):
     module, shape = ms.common.initializer, (300_001, 7)
-    whole = module.Constant(rule) if rule == 0.5 else module._BY_NAME[rule]()
+    whole = module.Constant(rule) if rule == 0.5 else module._INITIALIZER_ALIAS[rule]()
     ms.set_seed(3)
     expected = whole._sample(shape, ms.float32)
     ms.set_seed(3)
