@@ -14,6 +14,9 @@ from gradloom.runtime import State
 from gradloom.runtime.data import draws as pipeline_draws
 from gradloom.runtime.system import forks
 
+_SEED_STRIDE = 0x9E3779B9
+"""Its multiples lead far from the small seeds that scripts choose."""
+
 
 class RandomStream:
     _start = 0
@@ -54,11 +57,21 @@ class RandomStream:
 
     def uniform(self, shape: Shape) -> Value:
         """float32 values in [0, 1)."""
+        return ops.RandomUniform(shape)(*self._next())
+
+    def uniforms(self, shape: Shape, count: int) -> list[Value]:
+        """What `uniform` gives, and independent others, in one step of the stream."""
+        seed, counter = self._next()
+        seeds = [seed, *(seed ^ Known(_word(n * _SEED_STRIDE)) for n in range(1, count))]
+        return [ops.RandomUniform(shape)(x, counter) for x in seeds]
+
+    def _next(self) -> tuple[Value, ...]:
+        """The seed and the counter for one draw."""
         if not current_frame():
-            return ops.RandomUniform(shape)(*(Known(_word(x)) for x in self._next_eagerly()))
+            return tuple(Known(_word(x)) for x in self._next_eagerly())
         counter = read_state(self._counter, "random_counter")
         write_state(self._counter, counter + 1)
-        return ops.RandomUniform(shape)(read_state(self._seed, "random_seed"), counter)
+        return read_state(self._seed, "random_seed"), counter
 
     def _next_eagerly(self) -> tuple[int, int]:
         """A data pipeline leaves the position alone, as it runs beside the network that uses it."""

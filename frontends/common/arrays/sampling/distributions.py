@@ -16,7 +16,7 @@ from gradloom.frontends.common.arrays.elementwise import trigonometry
 from gradloom.frontends.common.script.location import bad_type, bad_value
 
 _BITS_OF_A_DRAW = 24
-_WIDEST_FROM_ONE_DRAW = 1 << 16
+_WIDEST_FROM_ONE_DRAW = 1 << 20
 """Over more integers than this, one draw would favour some of them noticeably."""
 
 
@@ -46,10 +46,9 @@ def open_uniform(stream: RandomStream, shape: Shape) -> Value:
     return coarse + (fine + 2.0 ** -(_BITS_OF_A_DRAW + 1)) * 2.0**-_BITS_OF_A_DRAW
 
 
-def _bits(stream: RandomStream, shape: Shape) -> Value:
-    """As uint64."""
-    draws = (stream.uniform(shape) * 2.0**_BITS_OF_A_DRAW for _ in range(3))
-    high, middle, low = (ops.cast(x, DType.U64) for x in draws)
+def _bits(draws: list[Value]) -> Value:
+    """As uint64, from three draws."""
+    high, middle, low = (ops.cast(x * 2.0**_BITS_OF_A_DRAW, DType.U64) for x in draws)
     return (high * (1 << _BITS_OF_A_DRAW) + middle) * (1 << _BITS_OF_A_DRAW) + low
 
 
@@ -70,9 +69,12 @@ def _uniform_integers(
     elif high - low <= _WIDEST_FROM_ONE_DRAW:
         offsets = ops.cast(numeric.multiply(stream.uniform(shape), high - low), DType.I64)
         return ops.cast(numeric.add(offsets, low), dtype)
-    start, bits = _wrapped_integer(low), _bits(stream, shape)
-    span = _wrapped_integer(high) - start
-    offsets = ops.select(ops.equal(span, 0), bits, division.floor_remainder(bits, span))
+    start, draws = _wrapped_integer(low), stream.uniforms(shape, 3)
+    span, bits = _wrapped_integer(high) - start, _bits(draws)
+    is_narrow = (span > 0) & (span <= _WIDEST_FROM_ONE_DRAW)
+    narrow = ops.cast(draws[0] * ops.cast(ops.select(is_narrow, span, 0), DType.F32), DType.U64)
+    wide = ops.select(ops.equal(span, 0), bits, division.floor_remainder(bits, span))
+    offsets = ops.select(is_narrow, narrow, wide)
     return ops.cast(ops.cast(start + offsets, DType.I64), dtype)
 
 

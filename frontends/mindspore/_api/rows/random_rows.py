@@ -107,7 +107,7 @@ expose(
 expose(
     _seeded(distributions.integers),
     ops=f"""UniformInt{_SEEDS}(shape, minval, maxval)
-            -> low=minval, dtype=getattr(minval, "dtype", int32);
+            -> low=minval, seed=seed + seed2, seed2=0, dtype=getattr(minval, "dtype", int32);
         randint(low, high, size, seed=None, *, dtype=None);
         randint_like(input, low, high, seed=None, *, dtype=None) -> {_LIKE}""",
     mint=f"""also: randint(high, size, *, generator=None, dtype=None, device=None) -> low=0;
