@@ -67,3 +67,16 @@ def test_new_pickles_name_the_modules_of_the_original():
     assert b"mindspore._core" not in pickle.dumps(
         (ms.Parameter(ms.Tensor([1.0])), ms.Tensor(1), ms.float32)
     )
+
+
+def test_primitives_layers_and_functions_from_before_they_were_rows():
+    stored = load("before_rows")
+    x = stored["x"]
+    for function, expected in zip(stored["functions"], stored["y"], strict=True):
+        np.testing.assert_allclose(function(x).asnumpy(), expected, 1e-6)
+    assert float(stored["loss"](x, x + 2)) == 1.75 * 32
+    np.testing.assert_allclose(stored["norm"](x[..., None]).asnumpy()[..., 0], x.asnumpy(), 1e-4)
+
+
+def test_a_method_of_tensor_can_be_pickled():
+    assert pickle.loads(pickle.dumps(ms.Tensor.reshape)) is ms.Tensor.reshape

@@ -45,6 +45,8 @@ def _function(spellings: Sequence[Spelling], module: str) -> Callable[..., Any]:
 
 def _giving_views(spellings: Sequence[Spelling], module: str) -> Callable[..., Any]:
     function, name = _function(spellings, module), spellings[0].name
+    if spellings[0].namespace == "Tensor":  # Where a pickle finds it.
+        function.__module__, function.__qualname__ = FRONTEND, f"Tensor.{name}"
     return function if f"{spellings[0].namespace}.{name}" in _COPYING else as_view(name, function)
 
 
@@ -70,7 +72,9 @@ class BoundClass:
         self.signature = _unguarded(overloads[0].settings)
 
     def settings(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
-        """From a constructor's arguments."""
+        """From a constructor's arguments. A `padding` that is a word is the mode."""
+        if isinstance(kwargs.get("padding"), str) and {"pad", "pad_mode"} <= {*self.names}:
+            kwargs = {"pad_mode" if key == "padding" else key: x for key, x in kwargs.items()}
         match = self._constructors.choose(args, kwargs)
         bound = bind(match.overload.settings, args, match.renamed(kwargs))
         bound.apply_defaults()

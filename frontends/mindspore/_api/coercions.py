@@ -12,7 +12,7 @@ from gradloom.frontends.common.arrays.basics.argument_types import Values
 from gradloom.frontends.common.arrays.shapes import join_split
 from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.frontends.common.tracing.executables import contents
-from gradloom.frontends.mindspore._api.spellings import Meaning
+from gradloom.frontends.mindspore._api.spellings import Meaning, Spelling
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core.tensors import Tensor
@@ -23,6 +23,28 @@ _MARKED: dict[str, _Coercion] = {
     "extents": checks.extents,
     "extent": lambda x: checks.extents(x)[0],
 }
+
+_TAKING_LISTS = """
+    Addcdiv Addcmul BCELoss BCEWithLogitsLoss BinaryCrossEntropy ClipByNorm CosineEmbeddingLoss
+    DivNoNan FastGeLU FastGelu FloatStatus GELU GatherD GeLU Gelu Hardtanh HuberLoss KLDivLoss
+    L1Loss LayerNorm LeakyReLU Lerp LogSigmoid LpNorm MAELoss MSELoss MarginRankingLoss Mish Norm
+    PReLU RMSELoss ScatterUpdate SiLU SigmoidCrossEntropyWithLogits SmoothL1Loss SoftMarginLoss
+    Softplus Softsign SquaredDifference addcdiv addcmul addmm baddbmm binary_cross_entropy
+    binary_cross_entropy_with_logits clamp clip cosine_embedding_loss cosine_similarity cumsum
+    fast_gelu gather_d gather_elements gelu hardtanh huber_loss kl_div l1_loss layer_norm leaky_relu
+    lerp logsigmoid margin_ranking_loss masked_fill mish mse_loss norm normal outer prelu
+    scatter_update silu smooth_l1_loss soft_margin_loss softplus softsign triplet_margin_loss
+    uniform
+"""
+"""Gradloom's first releases took Python's numbers and lists for tensors in these."""
+
+_WITH_WIDE_TYPES = ("arange", "cumsum", "mean", "sum")
+"""In these functions of `mindspore.numpy`, `int` and `float` have 64 bits, as everywhere else."""
+
+
+def takes_lists(spelling: Spelling) -> bool:
+    is_early = spelling.namespace in ("ops", "nn", "Tensor")
+    return spelling.namespace == "numpy" or (is_early and spelling.name in _TAKING_LISTS.split())
 
 
 def numpy_array(data: Any) -> Tensor:
@@ -78,12 +100,12 @@ def _integer(function: str, name: str, given: Any) -> Any:
 
 
 def _operands(function: str, takes_lists: bool) -> _Coercion:
-    """In `mindspore.numpy`, a tensor stands for its rows."""
+    """In `mindspore.numpy` and for stacking, a tensor stands for its rows."""
     each = _operand(function, False, takes_lists)
     assert each
 
     def coerce(given: Any) -> Any:
-        if takes_lists and isinstance(given, Value):
+        if (takes_lists or function.lower() in ("stack", "pack")) and isinstance(given, Value):
             given = join_split.unstack(given)
         if not isinstance(given, tuple | list) or not given:
             raise bad_value(f"{function} needs a tuple or list with at least one tensor")
@@ -99,7 +121,8 @@ def _for_kinds(function: str, name: str, kinds: set[Any], takes_lists: bool) -> 
         return None
     (kind,) = kinds
     if kind is DType:
-        return numpy_type if takes_lists else mstype._element
+        is_narrow = takes_lists and function not in (*_WITH_WIDE_TYPES, *_TAKING_LISTS.split())
+        return numpy_type if is_narrow else mstype._element
     if kind is Values:
         return _operands(function, takes_lists)
     if kind in (int, float):

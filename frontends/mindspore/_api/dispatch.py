@@ -65,10 +65,12 @@ class Dispatcher:
         return len(renamed) == len(kwargs)
 
     def _own_keywords(self, overload: Overload, keywords: dict[str, Any]) -> tuple[str, ...]:
-        """A parameter also answers to its synonyms, and to its names in the other spellings."""
+        """A parameter also answers to its synonyms, and to its other spellings' and meaning's."""
         own = self._signature_of(overload).parameters
         names = {usual_word(name): name for name in own}
         sources = {target: name for name, target in overload.targets.items() if name in own}
+        for target, name in sources.items():
+            names.setdefault(usual_word(target), name)
         for other in _spellings_of(overload.spelling.meaning):
             for name, target in overload_of(other).targets.items():
                 if target in sources:

@@ -17,7 +17,7 @@ from gradloom.frontends.common.script.location import (
 )
 from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import is_tensor
-from gradloom.frontends.mindspore._api.coercions import coercing, numpy_type
+from gradloom.frontends.mindspore._api.coercions import coercing, numpy_type, takes_lists
 from gradloom.frontends.mindspore._api.overloads import VOCABULARY, Overload
 from gradloom.frontends.mindspore._core.tensors import Tensor, operation, simple_operation
 from gradloom.frontends.mindspore._core.view_functions import sharing
@@ -25,7 +25,7 @@ from gradloom.frontends.mindspore.common.api import jit
 
 
 def store(target: Tensor, result: Tensor, resizes: bool = False) -> Tensor:
-    """Ends an in-place operation. Only an `out` argument takes another shape."""
+    """Ends an in-place operation. An `out` argument or a method's plain tensor may change shape."""
     if not is_tensor(target):
         raise bad_type(f"a result can be stored only in a tensor, not in {type(target).__name__}")
     if result._type.shape != target._type.shape and not resizes:
@@ -106,14 +106,16 @@ def _body(overload: Overload) -> Iterator[str]:
     yield from (endings[name] for name in untaken if name in endings)
     if spelling.is_in_place:
         # A primitive gives a plain tensor, even for a parameter. A method gives its own tensor.
-        yield f"{'' if spelling.namespace == 'ops' else 'result = '}_store({first}, result)"
+        kept = "" if spelling.namespace == "ops" else "result = "
+        grows = "not (self._state or self._view)" if first == "self" else False
+        yield f"{kept}_store({first}, result, {grows})"
     yield "return result"
 
 
 @cache
 def forwarder(overload: Overload) -> Callable[..., Any]:
     spelling = overload.spelling
-    meaning = coercing(spelling.meaning, spelling.name, takes_lists=spelling.namespace == "numpy")
+    meaning = coercing(spelling.meaning, spelling.name, takes_lists(spelling))
     if getattr(spelling.meaning, "is_on_tensors", False):
         meaning = _explaining(meaning)
     else:

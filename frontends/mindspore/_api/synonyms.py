@@ -15,6 +15,9 @@ _GROUPS = """
     shifts shift
     grad gradient
     lr learning_rate
+    labels target
+    seed Seed0
+    seed2 Seed1
 """
 
 _FIRST = {word: line.split()[0] for line in _GROUPS.splitlines() for word in line.split()}

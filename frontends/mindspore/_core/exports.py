@@ -1,6 +1,7 @@
 """What a module of the API offers."""
 
 import importlib
+import sys
 from collections.abc import Callable, Collection, Iterable
 from types import FunctionType, ModuleType
 from typing import Any
@@ -11,6 +12,9 @@ from gradloom.frontends.mindspore._core.stand_ins import original_name
 
 _BUILDERS: dict[str, tuple[Collection[str], Callable[[str], Any]]] = {}
 """By module, the names that rows give it, and what builds them."""
+
+_SHARING_NAMES = (".nn.metrics", ".nn.optim", ".ops.operations")
+"""Scripts and pickles have found any name of these packages in any of their modules."""
 
 
 def defined_in(namespace: dict[str, Any]) -> list[str]:
@@ -57,6 +61,9 @@ def refuse_others(module: str) -> Callable[[str], Any]:
         while package := package.rpartition(".")[0]:
             if package in _BUILDERS and name in _BUILDERS[package][0]:
                 return _BUILDERS[package][1](name)
+        parent = module.rpartition(".")[0]
+        if parent.endswith(_SHARING_NAMES) and name[0] != "_" and name in vars(sys.modules[parent]):
+            return getattr(sys.modules[parent], name)
         return original_name(module.removeprefix(FRONTEND)[1:] or ".", name)
 
     return refuse

@@ -54,6 +54,16 @@ class _RowLoss(_RowLayer, LossBase):
         self.average, self.reduce = self.reduction != "sum", self.reduction != "none"
 
 
+def module_of(name: str) -> str:
+    """Where below `nn` an `import *` gives this layer."""
+    first = SPELLINGS["nn"][name][0]
+    if first.is_loss:
+        return "loss.loss"
+    if "activation" in first.meaning.__module__ or name in _HELD:
+        return "layer.activation"
+    return "layer.pooling" if "Pool" in name else "layer.basic"
+
+
 @functools.cache
 def layer_class(namespace: str, name: str) -> type[Cell]:
     spellings = SPELLINGS[namespace][name]

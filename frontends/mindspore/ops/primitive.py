@@ -11,6 +11,7 @@ from gradloom.frontends.common.tracing.trace import on_host
 from gradloom.frontends.common.tracing.transforms import recomputed
 from gradloom.frontends.mindspore._api.binder import BoundClass
 from gradloom.frontends.mindspore._api.spellings import SPELLINGS
+from gradloom.frontends.mindspore._api.synonyms import usual_word
 from gradloom.frontends.mindspore.common.seed import _get_graph_seed
 from gradloom.frontends.mindspore.parallel._strategies import sharded
 
@@ -89,6 +90,13 @@ class _RowPrimitive(Primitive):
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         with on_host(self._asks_for_host()), self._recomputation():
             return sharded(self, lambda *x: self._bound.apply(self, x, kwargs), *args)
+
+    def __getattr__(self, name: str) -> Any:
+        """The releases name some settings differently, such as `ksize` and `kernel_size`."""
+        for own in vars(self).get("_setting_names", ()):
+            if own != name and usual_word(own) == usual_word(name):
+                return getattr(self, own)
+        raise AttributeError(f"{type(self).__name__} has no attribute '{name}'")
 
     def __repr__(self) -> str:
         shown = ", ".join(f"{name}={x}" for name, x in self._bound.settings_of(self).items())

@@ -45,9 +45,10 @@ def found_keys(
 
 
 def _as_stored(name: str, stored: Collection[str]) -> str:
-    """An earlier Gradloom's `BatchNorm3d` had no `bn2d`."""
+    """An earlier Gradloom's `BatchNorm3d` had no `bn2d`. Alone, it had a plain `mean`."""
     without = f".{name}".replace(".bn2d.", ".")[1:]
-    return without if name not in stored and without in stored else name
+    keys = name, without, name.removeprefix("bn2d.moving_")
+    return next((key for key in keys if key in stored), name)
 
 
 def _matches_by_former(

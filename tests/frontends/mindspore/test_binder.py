@@ -5,7 +5,7 @@ from typing import Literal
 import mindspore as ms
 import numpy as np
 import pytest
-from mindspore import Tensor, mint, ops
+from mindspore import Parameter, Tensor, mint, ops
 
 from gradloom.compiler.errors import UnsupportedError
 from gradloom.compiler.ir import DType, Value
@@ -89,8 +89,8 @@ def test_a_row_that_leaves_out_an_operand_is_an_error(bound):
         bound("f(axis=0)")[0]()
 
 
-def test_an_in_place_result_must_have_the_tensors_shape():
-    row = Tensor(np.ones(3, np.float32))
+def test_an_in_place_result_must_have_the_shape_of_a_parameter():
+    row = Parameter(np.ones(3, np.float32))
     with pytest.raises(ValueError, match=r"f32\[2,3\] cannot be stored in f32\[3\]"):
         row.add_(X)
     assert row.tolist() == [1, 1, 1]

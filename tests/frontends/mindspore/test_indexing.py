@@ -31,7 +31,7 @@ REFUSED = {
     "IndexFill: an index": lambda x: x.index_fill(1, ints([2]), 0),
     "UnsortedSegmentMax: an id": lambda x: ops.unsorted_segment_max(x, ints([0, 1, 2]), 2),
     "one_hot: an index": lambda x: mint.nn.functional.one_hot(ints([2]), 2),
-    "need shape": lambda x: ops.scatter_update(x, ints([0, 1]), table(1, 4)),
+    "need shape": lambda x: ops.scatter_update(x, ints([0, 1]), table(1, 3)),
     "batch_dims=1": lambda x: ops.gather(x, ints([[0], [1]]), 1, 1),
     "more elements": lambda x: x.masked_scatter(x > 0, floats([1])),
     "ascends": lambda x: ops.SegmentSum()(x, ints([1, 0, 1])),

@@ -17,7 +17,7 @@ def cosine_embedding(
     """A target of 1 draws two rows together, and one of -1 pushes their cosine below `margin`."""
     if not -1 <= margin <= 1:
         raise bad_value(f"'margin' must be from -1 to 1, not {margin}")
-    cosine = cosine_similarity(a, b, min(1, a.rank - 1))
+    cosine = cosine_similarity(a, b, (min(1, a.rank - 1),))
     apart = ops.select(numeric.equal(target, -1), relu(numeric.subtract(cosine, margin)), 0)
     return reduced(ops.select(numeric.equal(target, 1), 1 - cosine, apart), reduction)
 

@@ -103,9 +103,11 @@ def hard_swish(x: Value) -> Value:
 
 
 def hard_tanh(
-    x: Value, min_val: Operand = -1.0, max_val: Operand = 1.0, share_ties: bool = True
+    x: Value, min_val: Operand | None = -1.0, max_val: Operand | None = 1.0, share_ties: bool = True
 ) -> Value:
     """An element at a limit gets half of its gradient with `share_ties`, and else none."""
+    min_val = -math.inf if min_val is None else min_val
+    max_val = math.inf if max_val is None else max_val
     limits = [x for x in (min_val, max_val) if not isinstance(x, Value)]
     if len(limits) == 2 and limits[0] > limits[1]:
         raise bad_value(f"'min_val' is {min_val}, which is above 'max_val', {max_val}")

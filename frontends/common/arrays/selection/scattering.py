@@ -3,6 +3,7 @@
 Every form comes to `combined`. An index out of range is an error, which shows `operator`.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Literal
 
@@ -36,9 +37,11 @@ def combined(
 
 
 def _fitted(updates: Value, shape: Shape) -> Value:
-    if updates.rank and updates.shape != shape:
+    if not updates.rank:
+        return ops.broadcast(updates, shape)
+    if updates.type.size != math.prod(shape):
         raise bad_value(f"the updates are {updates.type}, but need shape {list(shape)}")
-    return ops.broadcast(updates, shape)
+    return ops.reshape(updates, shape)
 
 
 def _reduced(x: Value, new: Value, places: Value, reduction: Reduction, axis: int) -> Value:

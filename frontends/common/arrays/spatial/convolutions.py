@@ -26,7 +26,7 @@ def biased(x: Value, bias: Value | None, axis: int = 1) -> Value:
     return x + ops.along(bias, axis, x.rank)
 
 
-def bias_add(x: Value, bias: Value, data_format: DataFormat = "NCHW") -> Value:
+def bias_add(x: Value, bias: Value | None, data_format: DataFormat = "NCHW") -> Value:
     """Adds one number to each channel."""
     return biased(x, bias, 1 if data_format[1] == "C" else max(x.rank - 1, 1))
 

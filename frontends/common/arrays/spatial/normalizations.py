@@ -182,7 +182,7 @@ def instance_moments(x: Value) -> tuple[Value, Value]:
 
 
 @numeric.in_float32
-def l2_normalize(x: Value, axis: Integers = (0,), epsilon: float = 1e-4) -> Value:
+def l2_normalize(x: Value, axis: Integers | None = (0,), epsilon: float = 1e-4) -> Value:
     """Epsilon is the least sum of squares."""
     return x / ops.sqrt(ops.maximum(numeric.reduce(ops.ReduceSum, x * x, axis, True), epsilon))
 

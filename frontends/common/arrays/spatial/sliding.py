@@ -17,6 +17,7 @@ from gradloom.compiler.ops.window import same_sides
 from gradloom.frontends.common.arrays.basics import numeric
 from gradloom.frontends.common.arrays.basics.requirements import whole
 from gradloom.frontends.common.script.location import bad_value
+from gradloom.frontends.common.tracing.shape_tensors import listed
 
 PadMode = Literal["same", "valid", "pad"]
 DataFormat = Literal["NCHW", "NHWC", "NCDHW", "NDHWC"]
@@ -32,7 +33,8 @@ _MOST_SLICES = 16
 
 
 def _integers(name: str, given: PerAxis, least: int) -> Shape:
-    items = tuple(given) if isinstance(given, tuple | list) else (given,)
+    plain = listed(given) if isinstance(given, Value) else given
+    items = tuple(plain) if isinstance(plain, tuple | list) else (plain,)
     return tuple(whole(name, item, least) for item in items)
 
 

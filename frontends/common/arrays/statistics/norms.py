@@ -84,10 +84,12 @@ def distances_within(x: Value, order: float = 2) -> Value:
 
 
 @numeric.in_float32
-def cosine_similarity(x: Value, y: Value, axis: int = 1, epsilon: float = 1e-8) -> Value:
+def cosine_similarity(
+    x: Value, y: Value, axis: Integers | None = (1,), epsilon: float = 1e-8
+) -> Value:
     x, y = numeric.floats(x, y)
-    lengths = vector_norm(x, 2, (axis,)) * vector_norm(y, 2, (axis,))
-    return total(x * y, (axis,)) / numeric.maximum(lengths, epsilon)
+    lengths = vector_norm(x, 2, axis) * vector_norm(y, 2, axis)
+    return total(x * y, axis) / numeric.maximum(lengths, epsilon)
 
 
 @numeric.in_float32

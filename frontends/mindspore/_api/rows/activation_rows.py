@@ -33,7 +33,7 @@ def _channel_softmax(x: Value) -> Value:
 expose(
     nonlinearities.relu,
     simple=True,
-    ops="relu(input, inplace=False); ReLU()(input)",
+    ops="relu(input, inplace=False); ReLU()(input); also: ReLU()(input, inplace=False)",
     nn="ReLU()(input); ReLU()(x)",
     mint_functional="relu(input, inplace=False); relu_(input)",
     mint_nn="ReLU()(input); also: ReLU(inplace=False)(input)",
@@ -141,7 +141,8 @@ expose(
 expose(nonlinearities.tanh_shrink, ops="tanhshrink(input)", nn="Tanhshrink()(x)")
 expose(
     nonlinearities.softplus,
-    ops="softplus(input, beta=1, threshold=20); Softplus()(input_x)",
+    ops="""softplus(input, beta=1, threshold=20); Softplus()(input_x);
+        also: Softplus()(input, beta=1, threshold=20)""",
     mint_functional="softplus(input, beta=1, threshold=20)",
 )
 expose(

@@ -48,7 +48,7 @@ binary(
     binary_math.divide_within_type,
     ops="RealDiv()(x, y); tensor_div(x, y); also: tensor_div(input, other)",
 )
-expose(_divide_by_release, ops="Div()(input, other)")
+expose(_divide_by_release, ops="Div()(input, other); also: Div()(x, y)")
 binary(
     numeric.floor_divide,
     ops="FloorDiv floor_divide floordiv tensor_floordiv augassign_floordiv; floor_div(x, y)",

@@ -23,6 +23,7 @@ expose(
     ops="""zeros_like(input, *, dtype=None) -> value=0; zeros_like(x) -> value=0;
         ZerosLike()(x) -> value=0; ones_like(input, *, dtype=None) -> value=1;
         OnesLike()(x) -> value=1; full_like(input, fill_value, *, dtype=None);
+        also: ZerosLike()(x, *, dtype) -> value=0; also: OnesLike()(x, *, dtype) -> value=1;
         fills(x, value); Fills()(x, value)""",
     mint="""zeros_like(input, *, dtype=None) -> value=0; ones_like(input, *, dtype=None) -> value=1;
         empty_like(input, *, dtype=None, device=None, pin_memory=False) -> value=0;
@@ -60,9 +61,11 @@ expose(
     nn="Range(start, limit=None, delta=1)() -> end=limit, step=delta, integers_as=int32",
     hints="maxlen",
 )
+_AS_VECTOR = "result=result[:, 0] if result.shape[1:] == (1,) else result"
 expose(
     creation.linspace,
-    ops="linspace(start, end, steps); LinSpace()(start, stop, num)",
+    ops=f"""linspace(start, end, steps) -> {_AS_VECTOR};
+        LinSpace()(start, stop, num) -> {_AS_VECTOR}""",
     mint="linspace(start, end, steps, *, dtype=None)",
     numpy="""linspace(start, stop, num=50, endpoint=True, retstep=False, dtype=None, axis=0)
         -> count=num, with_step=retstep""",

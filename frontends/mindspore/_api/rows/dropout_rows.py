@@ -12,7 +12,11 @@ from gradloom.frontends.mindspore.common.seed import _stream_for
 
 
 def _dropout(
-    x: Value, p: float = 0.5, training: bool = True, seed: int | None = None, spatial_rank: int = 0
+    x: Value,
+    p: float = 0.5,
+    training: bool | None = True,
+    seed: int | None = None,
+    spatial_rank: int = 0,
 ) -> Value:
     """`p` is the share that is dropped."""
     rate = checks.number("p", p, 0, 1)

@@ -106,7 +106,8 @@ expose(
     ops="""gather(input_params, input_indices, axis, batch_dims=0);
         index_select(input, axis, index);
         Gather(batch_dims=0)(input_params, input_indices, axis);
-        GatherV2()(input_params, input_indices, axis)""",
+        GatherV2()(input_params, input_indices, axis);
+        also: GatherV2()(input_params, input_indices, axis, batch_dims)""",
     mint="index_select(input, dim, index)",
     method="""gather(input_indices, axis, batch_dims=0);
         index_select(axis, index); index_select(dim, index)""",
@@ -175,7 +176,7 @@ expose(
 expose(
     masking.nonzero,
     ops="""nonzero(input, *, as_tuple=False); also: nonzero(input, as_tuple); argwhere(input);
-        NonZero()(input)""",
+        NonZero()(input); also: NonZero()(input, as_tuple)""",
     mint="nonzero(input, *, as_tuple=False)",
     method="nonzero(*, as_tuple=False); also: nonzero(as_tuple); argwhere()",
     numpy="argwhere(a)",

@@ -29,6 +29,8 @@ def _step(updates: int, spellings: str) -> Callable[[Callable[..., _Step]], None
     """Expose a rule whose first operands are state. With `indices`, `grad` is those rows."""
 
     def register(rule: Callable[..., _Step]) -> None:
+        flags = {name for name, kind in rule.__annotations__.items() if kind is bool}
+
         @functools.wraps(rule)
         def meaning(*args: Any, indices: Value | None = None, lazy: bool = True) -> _Step:
             given = dict(zip(inspect.signature(rule).parameters, args, strict=True))
@@ -39,7 +41,7 @@ def _step(updates: int, spellings: str) -> Callable[[Callable[..., _Step]], None
                 given["grad"] = ops.ScatterAdd(weight.shape[0])(given["grad"], places)
             if any(x.shape != weight.shape for x in (*held, given["grad"])):
                 raise bad_value(f"the gradient and the accumulators must be like {weight.type}")
-            news = rule(*(_in_type_of(weight, x) for x in given.values()))
+            news = rule(*(x if k in flags else _in_type_of(weight, x) for k, x in given.items()))
             if indices is None or not lazy:
                 return news
             touched = ops.along(indexing.occurrences(places, weight.shape[0]) > 0, 0, weight.rank)

@@ -31,7 +31,8 @@ expose(
     mint="flatten(input, start_dim=0, end_dim=-1)",
     mint_functional="flatten(input, start_dim=0, end_dim=-1)",
     method="""flatten(order: str = 'C', *, start_dim=0, end_dim=-1);
-        flatten(start_dim=0, end_dim=-1); also: ravel(order)""",
+        flatten(start_dim=0, end_dim=-1);
+        also: ravel(order: str); also: ravel(start_dim=0, end_dim=-1)""",
     nn="Flatten(start_dim=1, end_dim=-1)(x); Flatten()(x) -> start_dim=1",
     mint_nn="Flatten(start_dim=1, end_dim=-1)(input)",
 )

@@ -39,7 +39,10 @@ expose(
     method="""topk(k, dim=-1, largest=True, sorted=True);
         topk(k, dim=None, largest=True, sorted=True); top_k(k, sorted=True)""",
 )
-expose(order_statistics.in_top_k, ops="intopk(x1, x2, k); InTopK(k)(x1, x2)")
+expose(
+    order_statistics.in_top_k,
+    ops="intopk(x1, x2, k); InTopK(k)(x1, x2); also: InTopK(k)(scores, labels)",
+)
 expose(
     order_statistics.kth_element,
     ops="NthElement(reverse=False)(input, n) -> k=n + 1, largest=reverse, result=result[0]",

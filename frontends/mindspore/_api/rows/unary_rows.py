@@ -26,7 +26,7 @@ unary(
     ops="Sign sign sgn",
     mint="sign",
     method="sign sign_ sgn",
-    numpy=f"sign{_AS_FLOAT}",
+    numpy=f"2: sign{_AS_FLOAT}; 1: sign(x, dtype=None)",
 )
 unary(unary_math.square, ops="Square square", mint="square", method="square", numpy="square")
 unary(unary_math.sqrt, ops="Sqrt()(x); sqrt(x)", mint="sqrt", method="sqrt", numpy="sqrt")

@@ -14,7 +14,6 @@ from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore._core.parameters import Parameter, ParameterTuple
 from gradloom.frontends.mindspore._core.tensors import Tensor, operation
 from gradloom.frontends.mindspore.nn.cell import Cell
-from gradloom.frontends.mindspore.nn.optim import adam
 from gradloom.frontends.mindspore.nn.optim.optimizer import (
     Optimizer,
     _like,
@@ -341,8 +340,3 @@ class ASGD(Optimizer):
 
 
 publish(globals())
-
-
-def __getattr__(name: str) -> Any:
-    """Pickles name this module for the optimizers of `adam`."""
-    return getattr(adam, name)
