@@ -15,6 +15,7 @@ from gradloom.frontends.common.tracing.shape_tensors import listed
 from gradloom.frontends.common.tracing.symbols import with_numbers
 from gradloom.frontends.common.tracing.trace import Restart, Strategy, building, current_frame
 from gradloom.frontends.common.tracing.views import Lens
+from gradloom.frontends.mindspore._core import release
 from gradloom.frontends.mindspore._core.unwrapping import holds_tensors, stacked, unwrapped
 from gradloom.frontends.mindspore._core.view_functions import (
     always,
@@ -80,11 +81,23 @@ def _while_it_has_values(key: Any) -> Callable[[], bool]:
 
 
 def _subscript(whole: BaseTensor, key: Any) -> Any:
-    if isinstance(key, tuple):
-        return tuple(_subscript(whole, part) for part in key)
+    if isinstance(key, tuple) or (isinstance(key, list) and _stands_for_tuple(key, whole)):
+        return tuple(_part(whole, part) for part in key)
+    return _part(whole, key)
+
+
+def _stands_for_tuple(key: list[Any], whole: BaseTensor) -> bool:
+    """Release 2 reads `x[[rows, columns]]` as `x[rows, columns]`, as NumPy once did."""
+    if any(part is None or part is ... or type(part) is slice for part in key):
+        return True
+    is_nested = any(isinstance(part, BaseTensor | list | tuple) for part in key)
+    return is_nested and len(key) <= whole._type.rank and release.is_2("a nested list as an index")
+
+
+def _part(whole: BaseTensor, key: Any) -> Any:
     if type(key) is slice and current_frame():
         return slice(*map(_bound, (key.start, key.stop, key.step)))
-    if isinstance(key, list) and holds_tensors(key):
+    if holds_tensors(key):
         return whole._wrap(_applied(stacked, key))
     return key
 

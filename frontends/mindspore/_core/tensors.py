@@ -355,7 +355,8 @@ class Tensor(TensorAttributes):
         return int(self)
 
     def __round__(self, digits: int | None = None) -> Any:
-        return round(self._scalar(), digits)
+        """MindSpore takes no digits. With them this gives a Python number, as for printing."""
+        return self.round() if digits is None else round(self._scalar(), digits)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -409,7 +410,7 @@ class Tensor(TensorAttributes):
     __ne__: Any = _equality(numeric.not_equal)
     __neg__ = operation(operator.neg)
     __abs__ = operation(lambda x: ops.Abs()(x))
-    __invert__ = operation(operator.invert)
+    __invert__ = operation(lambda x: ~numeric.truth(x))
 
     def __pos__(self) -> Self:
         return self

@@ -161,3 +161,38 @@ def test_fields_are_merged_without_their_padding(operator, first):
     ids, weights = ints([[0, 1, 2], [2, 2, 0]]), floats([[1, -3, 0], [0, -1, 0]])
     found = layer(ids, weights, ints([[0, 0, 1], [2, 2, 0]]))
     assert found.tolist() == [[first, [0, 0], [0, 0]], [[0, 0], [0, 0], [-5, -6]]]
+
+
+@pytest.mark.parametrize("run", [lambda f: f, ms.jit])
+def test_a_nested_list_indexes_an_axis_with_each_member(run):
+    def pick(x, rows):
+        changed = x.copy()
+        changed[[rows, rows]] = 0
+        return x[[rows, [1, 0]]], x[[slice(1), 1]], x[[[0], [1], [2]]].shape, changed
+
+    pairs, corner, shape, changed = run(pick)(table(), ints([0, 1]))
+    assert (pairs.tolist(), corner.tolist(), shape) == ([2, 3], [2], (3, 1, 2))
+    assert changed.tolist() == [[0, 2], [3, 0], [5, 6]]
+
+
+def test_under_release_1_a_nested_list_indexes_the_first_axis(monkeypatch):
+    monkeypatch.setenv("GRADLOOM_MINDSPORE", "1")
+    assert table()[[[0, 1], [1, 0]]].shape == (2, 2, 2)
+
+
+@pytest.mark.parametrize(
+    ("key", "message"),
+    [
+        (np.s_[::0], "step cannot be 0"),
+        (np.s_[:1.5], "a slice needs integers"),
+        (Tensor(False), "cannot be indexed by False"),
+    ],
+)
+def test_a_bad_subscript_is_named(key, message):
+    with pytest.raises(GradloomError, match=message):
+        table()[key]
+
+
+def test_a_tilde_negates_a_mask_of_any_type():
+    x = table(2, 1)
+    assert x[~ints([0, 1])].tolist() == x[~floats([0, 3])].tolist() == [[1]]

@@ -79,3 +79,8 @@ def test_dlpack():
     assert x.tolist() == array.tolist()
     with pytest.raises(GradloomError, match="unused DLPack capsule"):
         dlpack.from_dlpack(capsule)
+
+
+def test_round_gives_a_tensor_unless_it_has_digits():
+    assert round(Tensor([1.26, 2.5])).tolist() == [1, 2]
+    assert round(Tensor(1.26), 1) == 1.3

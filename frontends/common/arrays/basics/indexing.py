@@ -142,6 +142,8 @@ def _parts(x: Value, key: object) -> tuple[list[Any], Container[Value]]:
             part = numeric.vector(part)
         elif isinstance(part, list | tuple | range | np.ndarray):
             part = adopted(Known(np.array(part, None if len(part) else np.int64)))
+        elif isinstance(part, Value) and part.dtype is DType.BOOL and not part.rank:
+            part = bool(contents(part))
         if isinstance(part, Value) and part.dtype is DType.BOOL:
             # The result's shape depends on the mask's contents.
             chosen = counted(*np.nonzero(contents(part)))
@@ -152,6 +154,8 @@ def _parts(x: Value, key: object) -> tuple[list[Any], Container[Value]]:
                 raise bad_index("a tensor cannot be indexed by False")
             parts.append(None)
         elif isinstance(part, slice):
+            if type(part.step) is int and not part.step:
+                raise bad_index("a slice's step cannot be 0")
             start, stop = lengths(part.start, part.stop)
             parts.append(slice(start, stop, part.step))
         elif part is None or part is ... or isinstance(part, Value):
@@ -202,7 +206,10 @@ def _bound(number: Any) -> int:
 
 def _span(part: slice, extent: int) -> _Span:
     if not any(map(dims.is_symbolic, (extent, part.start, part.stop))):
-        found = range(extent)[part]
+        try:
+            found = range(extent)[part]
+        except TypeError:
+            raise bad_type(f"a slice needs integers, not {part}") from None
         return _Span(found.start, found.step, len(found))
     step = slice(0, 0, part.step).indices(0)[2]
     low, high = (0, extent) if step > 0 else (-1, extent - 1)
