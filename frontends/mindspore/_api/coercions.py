@@ -8,7 +8,8 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal
 
 from gradloom.compiler.ir import DType, Value
-from gradloom.frontends.common.arrays.basics.argument_types import Values
+from gradloom.frontends.common.arrays.basics import numeric
+from gradloom.frontends.common.arrays.basics.argument_types import Extent, Values
 from gradloom.frontends.common.arrays.shapes import join_split
 from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.frontends.common.tracing.executables import contents
@@ -21,7 +22,6 @@ _Coercion = Callable[[Any], Any]
 _MARKED: dict[str, _Coercion] = {
     "integers": checks.integers,
     "extents": checks.extents,
-    "extent": lambda x: checks.extents(x)[0],
 }
 
 _TAKING_LISTS = """
@@ -68,6 +68,13 @@ def numpy_type(dtype: Any) -> DType:
     return DType.I32 if dtype is int else DType.F32 if dtype is float else mstype._element(dtype)
 
 
+def _numpy_operand(given: Any) -> Any:
+    """An integer has 32 bits there, also beside a narrower tensor."""
+    if isinstance(given, int) and not isinstance(given, bool) and abs(given) < 2**31:
+        return numeric.as_value(given, DType.I32)
+    return numpy_value(given) if isinstance(given, list | tuple) else given
+
+
 def _members(annotation: Any) -> set[Any]:
     is_union = typing.get_origin(annotation) in (typing.Union, UnionType)
     return set(typing.get_args(annotation)) if is_union else {annotation}
@@ -85,6 +92,8 @@ def _operand(function: str, takes_numbers: bool, takes_lists: bool) -> _Coercion
 
 
 def _number(function: str, name: str, given: Any) -> Any:
+    if given is None or isinstance(given, str | tuple | list):
+        raise bad_type(f"{function}: '{name}' must be a number, not {given!r}")
     if not isinstance(given, Value):
         return given
     if given.type.size != 1:
@@ -93,10 +102,22 @@ def _number(function: str, name: str, given: Any) -> Any:
 
 
 def _integer(function: str, name: str, given: Any) -> Any:
-    number = _number(function, name, given)
-    if isinstance(number, str) or (type(number) is float and number % 1 > 0):
+    if isinstance(given, tuple | list):
+        raise bad_type(f"{function}: '{name}' must be one integer, not {given!r}")
+    number = _number_or_word(function, name, given)
+    if isinstance(number, str) or (type(number) is float and not number.is_integer()):
         raise bad_type(f"{function}: '{name}' must be an integer, not {number!r}")
-    return number
+    return int(number) if type(number) is float else number
+
+
+def _number_or_word(function: str, name: str, given: Any) -> Any:
+    return given if isinstance(given, str) else _number(function, name, given)
+
+
+def _extent(function: str, name: str, given: Any) -> Any:
+    if len(found := checks.extents(given)) != 1:
+        raise bad_type(f"{function}: '{name}' must be one integer, not {list(found)}")
+    return found[0]
 
 
 def _operands(function: str, takes_lists: bool) -> _Coercion:
@@ -117,12 +138,16 @@ def _operands(function: str, takes_lists: bool) -> _Coercion:
 def _for_kinds(function: str, name: str, kinds: set[Any], takes_lists: bool) -> _Coercion | None:
     if kinds in ({Value}, {Value, float}):
         return _operand(function, float in kinds, takes_lists)
+    if kinds == {float, str}:
+        return functools.partial(_number_or_word, function, name)
     if len(kinds) != 1:
         return None
     (kind,) = kinds
     if kind is DType:
         is_narrow = takes_lists and function not in (*_WITH_WIDE_TYPES, *_TAKING_LISTS.split())
         return numpy_type if is_narrow else mstype._element
+    if kind is Extent:
+        return functools.partial(_extent, function, name)
     if kind is Values:
         return _operands(function, takes_lists)
     if kind in (int, float):
@@ -139,7 +164,8 @@ def _for_parameter(function: str, taken: inspect.Parameter, takes_lists: bool) -
     if NoneType in kinds or taken.annotation in (Any, taken.empty):
         return coerce and (lambda x: None if x is None else coerce(x))
     if taken.default is taken.empty:
-        return coerce
+        is_numpy = takes_lists and function not in _TAKING_LISTS.split()
+        return _numpy_operand if is_numpy and kinds == {Value, float} else coerce
     return lambda x: taken.default if x is None else coerce(x) if coerce else x
 
 

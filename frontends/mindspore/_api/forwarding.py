@@ -128,4 +128,7 @@ def forwarder(overload: Overload) -> Callable[..., Any]:
     source = "\n    ".join([_header(overload.signature), *_body(overload)])
     exec(compile(source, f"<row of {overload}>", "exec"), scope)
     forward: Callable[..., Any] = scope["forward"]
-    return forward
+    forward.__name__ = spelling.name
+    nodes = (node for x in overload.expressions.values() for node in ast.walk(x))
+    # An arrow such as `shape=input.shape` is the first to meet an argument that is no tensor.
+    return _explaining(forward) if any(isinstance(x, ast.Attribute) for x in nodes) else forward

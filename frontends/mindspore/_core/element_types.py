@@ -101,7 +101,7 @@ def _element(dtype: Any) -> DType:
     elif dtype is not None:
         try:
             return DType.of(dtype)
-        except TypeError:
+        except (TypeError, ValueError):
             pass
     raise bad_type(f"{dtype!r} is not an element type that tensors can have")
 

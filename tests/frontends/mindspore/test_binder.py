@@ -10,6 +10,7 @@ from mindspore import Parameter, Tensor, mint, ops
 from gradloom.compiler.errors import UnsupportedError
 from gradloom.compiler.ir import DType, Value
 from gradloom.frontends.common.arrays.basics.argument_types import Integers
+from gradloom.frontends.common.script.location import ArgumentTypeError
 from gradloom.frontends.mindspore._api import binder, spellings
 from gradloom.frontends.mindspore._api.overloads import RowError
 
@@ -82,6 +83,25 @@ def test_the_release_decides_only_where_both_take_the_call(bound, monkeypatch, r
 def test_a_call_that_does_not_fit_names_the_function(bound, call, message):
     with pytest.raises(TypeError, match=message):
         call(bound("f(input, dim=0)")[0])
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: ops.tril(X, (1,)), r"tril: 'offset' must be one integer, not \(1,\)"),
+        (lambda: ops.diff(X, 1.5), "diff: '\\w+' must be an integer, not 1.5"),
+        (lambda: ops.eye((2, 3)), r"eye: 'rows' must be one integer, not \[2, 3\]"),
+        (lambda: ops.rand_like(2), "rand_like needs a tensor, not int"),
+    ],
+)
+def test_an_argument_of_the_wrong_kind_is_named(call, message):
+    with pytest.raises(ArgumentTypeError, match=message):
+        call()
+
+
+def test_a_whole_float_serves_as_an_integer_and_a_tensor_as_an_order():
+    assert ops.diff(X, 2.0).shape == (2, 1)
+    assert ops.norm(X, Tensor(1)).item() == 2
 
 
 def test_a_row_that_leaves_out_an_operand_is_an_error(bound):

@@ -86,3 +86,14 @@ def test_an_empty_axis_splits_into_one_part():
 def test_bad_arguments_are_explained(call, message):
     with pytest.raises(GradloomError, match=f"test_shape_functions.py.*{message}"):
         call(Tensor(MATRIX))
+
+
+def test_an_empty_vector_joins_any_shape():
+    assert mint.cat([ops.zeros(0), ops.ones((2, 3))], 1).shape == (2, 3)
+
+
+def test_sum_to_size_keeps_an_axis_that_has_a_symbol():
+    total = ms.jit(
+        lambda x: x.sum_to_size(3, 1), input_signature=Tensor(shape=[None, None], dtype=ms.float32)
+    )
+    assert total(ops.ones((3, 2))).tolist() == [[2], [2], [2]]

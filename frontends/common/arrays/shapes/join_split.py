@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Value
+from gradloom.compiler.ir import Value, dims
 from gradloom.compiler.ops.type_rules import replaced
 from gradloom.frontends.common.arrays.basics import indexing, numeric
 from gradloom.frontends.common.arrays.basics.argument_types import Extents, Integers, Values
@@ -32,7 +32,10 @@ def concat(tensors: Values, axis: int | None = 0) -> Value:
     """Without an axis, the tensors are flattened."""
     if axis is None:
         tensors, axis = [numeric.flat(x) for x in tensors], 0
-    return ops.Concat(axis_of(axis, tensors[0].rank))(*numeric.promote(*tensors))
+    # An empty vector fits any shape, since scripts start from one and append to it.
+    tensors = numeric.promote(*tensors)
+    parts = [x for x in tensors if not dims.same(x.shape, (0,))] or tensors
+    return ops.Concat(axis_of(axis, parts[0].rank))(*parts)
 
 
 def stack(tensors: Values, axis: int = 0) -> Value:

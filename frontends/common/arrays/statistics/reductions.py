@@ -56,7 +56,9 @@ def sum_to_shape(x: Value, shape: Extents) -> Value:
     """Undoes a broadcast from the shape, by summing."""
     if numeric.broadcast_shape(shape, x.shape) != x.shape:
         raise bad_value(f"{x.type} cannot be summed to shape {list(shape)}")
-    return ops.sum_to(numeric.numbers(x)[0], shape)
+    aligned = (1,) * (x.rank - len(shape)) + shape
+    axes = tuple(axis for axis, extent in enumerate(aligned) if extent == 1)
+    return ops.reshape(total(x, axes, widens=True, needs_axes=True), shape)
 
 
 def all_true(x: Value, axis: Integers | None = None, keep_dims: bool = False) -> Value:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import DType, Value
+from gradloom.compiler.ir import Value
 from gradloom.frontends.common.arrays.basics import numeric
 from gradloom.frontends.common.arrays.basics.numeric import Operand
 from gradloom.frontends.common.arrays.elementwise import choices
@@ -13,20 +13,19 @@ from gradloom.frontends.mindspore._api.coercions import numpy_tensor
 from gradloom.frontends.mindspore._api.spellings import expose, on_tensors
 from gradloom.frontends.mindspore._core.tensors import Tensor, operation
 
-_clamp, _first_that_holds = operation(choices.clamp), operation(choices.first_that_holds)
+
+def _clip(x: Value, low: Operand | None = None, high: Operand | None = None) -> Value:
+    """In the type of x, whatever that of the limits."""
+    return ops.cast(choices.clamp(x, low, high, share_ties=True), x.dtype)
+
+
+_clip_tensor, _first_that_holds = operation(_clip), operation(choices.first_that_holds)
 
 
 @on_tensors
 def _clip_each(x: Any, low: Any = None, high: Any = None) -> Any:
     """Of a tensor, or of each one in a list, tuple or dict."""
-    return trees.map_leaves(lambda t: _clamp(t, low, high, share_ties=True), x, is_tensor)
-
-
-def _numpy_where(condition: Operand, x: Operand, y: Operand) -> Value:
-    """A choice between two of Python's integers has 32 bits."""
-    chosen = choices.where(condition, x, y)
-    is_typed = isinstance(x, Value) or isinstance(y, Value) or not chosen.dtype.is_integer
-    return chosen if is_typed else ops.cast(chosen, DType.I32)
+    return trees.map_leaves(lambda t: _clip_tensor(t, low, high), x, is_tensor)
 
 
 def _as_tensors(items: Any) -> list[Tensor]:
@@ -71,8 +70,8 @@ expose(
     mint=f"clamp|clip(input, {_LIMITS}",
     mint_functional=f"clamp(input, {_LIMITS}",
     method=f"clamp|clamp_|clip({_LIMITS}",
-    numpy="clip(x, xmin, xmax, dtype=None) -> share_ties=True",
 )
+expose(_clip, numpy="clip(x, xmin, xmax, dtype=None)")
 expose(choices.clamp, ops=f"clamp_(input, {_LIMITS}", in_place=True)
 expose(
     _clip_each,
@@ -93,8 +92,8 @@ expose(
     ops="Select()(condition, input, other); select|where(condition, input, other)",
     mint="where(condition, input, other)",
     method="select|where(condition, y)",
+    numpy="where(condition, x=None, y=None); also: where(condition, input, other)",
 )
 expose(_true_positions, mint="where(condition)")
-expose(_numpy_where, numpy="where(condition, x=None, y=None); also: where(condition, input, other)")
 expose(_numpy_select, numpy="select(condlist, choicelist, default=0)")
 expose(_piecewise, numpy="piecewise(x, condlist, funclist, *args, **kw)")

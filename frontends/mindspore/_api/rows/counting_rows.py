@@ -9,7 +9,7 @@ from gradloom.frontends.common.arrays.basics import numeric
 from gradloom.frontends.common.arrays.basics.numeric import Operand
 from gradloom.frontends.common.arrays.shapes import join_split
 from gradloom.frontends.common.arrays.statistics import distinct, histograms, searching
-from gradloom.frontends.common.script.location import bad_value, unsupported
+from gradloom.frontends.common.script.location import bad_type, bad_value, unsupported
 from gradloom.frontends.mindspore._api.coercions import numpy_value
 from gradloom.frontends.mindspore._api.overloads import position_type
 from gradloom.frontends.mindspore._api.spellings import expose
@@ -109,6 +109,8 @@ expose(
 
 
 def _rows(data: Any) -> list[Any]:
+    if not isinstance(data, Value | tuple | list):
+        raise bad_type(f"a histogram needs a tensor or a sequence here, not {data!r}")
     return join_split.unstack(data) if isinstance(data, Value) else list(data)
 
 

@@ -45,7 +45,7 @@ expose(
     ops="""eye(n, m=None, dtype=None) -> columns=m; Eye()(n, m, dtype);
         also: Eye()(n, m=None, dtype=None) -> columns=m; also: eye(n, m, t) -> dtype=t""",
     mint="eye(n, m=None, dtype=None) -> columns=m",
-    numpy="""eye(N, M=None, k: int = 0, dtype=float32) -> columns=M, offset=k;
+    numpy="""eye(N, M=None, k: int | Tensor = 0, dtype=float32) -> columns=M, offset=k;
         also: eye(N, M, dtype); identity(n, dtype=float32)""",
 )
 expose(

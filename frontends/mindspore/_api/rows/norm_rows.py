@@ -33,7 +33,8 @@ def _norm(
 ) -> Value:
     """Of vectors over one axis, and of matrices over two.
 
-    With `numbers_flatten`, only an order that is a word means a matrix norm.
+    With `numbers_flatten`, only an order that is a word means a matrix norm. `ops.norm` has that
+    for 2.0, which scripts pass to clip gradients, though its integer 2 is the spectral norm.
     """
     if order is None or order == "fro":
         return norms.vector_norm(x, 2, axis, keep_dims, dtype)
@@ -44,8 +45,10 @@ def _norm(
 
 expose(
     _norm,
-    ops="norm(A, ord=None, dim=None, keepdim=False, *, dtype=None) -> order=ord",
-    method="norm(ord=None, dim=None, keepdim=False, *, dtype=None) -> order=ord",
+    ops="""norm(A, ord=None, dim=None, keepdim=False, *, dtype=None)
+        -> order=ord, numbers_flatten=type(ord) is float and ord == 2""",
+    method="""norm(ord=None, dim=None, keepdim=False, *, dtype=None)
+        -> order=ord, numbers_flatten=type(ord) is float and ord == 2""",
     numpy="norm(x, ord=None, axis=None, keepdims=False) -> order=ord",
     mint="""norm(input, p='fro', dim=None, keepdim=False, *, dtype=None)
         -> order=p, numbers_flatten=True""",

@@ -20,7 +20,8 @@ expose(
 def _pad_flat_or_paired(x: Value, widths: Any, mode: padding.Mode, value: Operand = 0) -> Value:
     """Flat padding starts from the last axis. Nested pairs, as in 1.x, cover every axis."""
     flat = checks.integers(widths)
-    is_nested = widths.rank > 1 if isinstance(widths, Value) else len(flat) > len(widths)
+    is_listed = isinstance(widths, tuple | list)
+    is_nested = len(flat) > len(widths) if is_listed else getattr(widths, "rank", 0) > 1
     return (padding.pad if is_nested else padding.pad_last_axes)(x, flat, mode, value)
 
 

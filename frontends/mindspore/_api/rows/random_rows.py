@@ -78,7 +78,7 @@ _LIMITS = "low=from_, high=to"
 
 expose(
     _seeded(distributions.uniform),
-    ops=f"""UniformReal{_SEEDS}(shape); rand(*size, dtype=None, seed=None);
+    ops=f"""UniformReal{_SEEDS}(shape); rand(*size, dtype=None, seed=None) -> shape=size or 1;
         rand_like(input, seed=None, *, dtype=None) -> {_FLOATS_LIKE};
         uniform(shape, minval, maxval, seed=None, dtype=float32);
         uniform_ext(tensor, a, b, generator=None) -> shape=tensor.shape, dtype=tensor.dtype""",
@@ -86,14 +86,14 @@ expose(
         rand_like(input, *, dtype=None, device=None) -> {_FLOATS_LIKE}""",
     method=f"""uniform(from_=0.0, to=1.0, generator=None) -> {_LIMITS}, {_SELF};
         uniform_(from_=0, to=1, *, generator=None) -> {_LIMITS}, {_SELF}""",
-    numpy="rand(*shape, dtype=float32)",
+    numpy="rand(*shape, dtype=float32) -> shape=shape or 1",
 )
 expose(
     _seeded(distributions.normal),
     ops=f"""StandardNormal{_SEEDS}(shape); standard_normal(shape, seed=None);
         also: standard_normal(shape, seed=None, seed2=0);
-        randn(*size, dtype=None, seed=None) -> dtype=dtype or float32;
-        randn_like(input, seed=None, *, dtype=None) -> {_FLOATS_LIKE};
+        randn(*size, dtype=None, seed=None) -> shape=size or 1, dtype=dtype or float32;
+        randn_like(input, seed=None, *, dtype=None) -> shape=input.shape, dtype=dtype or float32;
         normal(shape, mean, stddev, seed=None)""",
     mint=f"""randn(*size: int | tuple | Tensor, generator=None, dtype=None, device=None)
             -> dtype=dtype or float32;
@@ -102,7 +102,7 @@ expose(
         normal(mean=0.0, std=1.0, size=None, generator=None)
             -> shape=() if size is None else size, dtype=None""",
     method=f"normal_(mean=0, std=1, *, generator=None) -> {_SELF}",
-    numpy="randn(*shape, dtype=float32)",
+    numpy="randn(*shape, dtype=float32) -> shape=shape or 1",
 )
 expose(
     _seeded(distributions.integers),
