@@ -118,7 +118,9 @@ def check_is_number(
     return check_value_type(arg_name, arg_value, arg_type)
 
 
-def check_subclass(name: str, dtype: Any, valid_types: Any, *prim_name_and_note: Any) -> None:
+def check_subclass(
+    name: str, dtype: Any, valid_types: Any, prim_name: Any = None, addition_error_info: Any = None
+) -> None:
     kinds = valid_types if isinstance(valid_types, tuple | list) else (valid_types,)
     if not any(dtype is kind or kind is mstype.tensor_type for kind in kinds):
         raise bad_type(f"'{name}' must be of type {' or '.join(map(str, kinds))}, not {dtype}")

@@ -4,7 +4,7 @@ import functools
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from gradloom.frontends.common.script.location import bad_type, bad_value, missing_name
+from gradloom.frontends.common.script.location import bad_type, bad_value, missing_name, unsupported
 from gradloom.frontends.mindspore._core import checks
 from gradloom.runtime.system.job import current_job
 
@@ -49,6 +49,17 @@ def _anything(name: str, value: Any) -> Any:
     return value
 
 
+def _fixed(default: Any) -> tuple[Any, Callable[[str, Any], Any]]:
+    """A setting that can be read, and set to nothing else."""
+
+    def check(name: str, value: Any) -> Any:
+        if value != default:
+            raise unsupported(f"set_auto_parallel_context({name}={value!r})")
+        return value
+
+    return default, check
+
+
 _SETTINGS: dict[str, tuple[Any, Callable[[str, Any], Any]]] = {
     "parallel_mode": ("stand_alone", lambda n, v: checks.choice(n, v, ParallelMode.MODE_LIST)),
     "device_num": (1, checks.whole),
@@ -63,6 +74,14 @@ _SETTINGS: dict[str, tuple[Any, Callable[[str, Any], Any]]] = {
     "enable_alltoall": (False, checks.flag),
     "all_reduce_fusion_config": ([], _split_indices),
     "comm_fusion": ({}, _comm_fusion),
+    "pipeline_stages": _fixed(1),
+    "pipeline_interleave": _fixed(False),
+    "pipeline_result_broadcast": _fixed(False),
+    "grad_accumulation_step": _fixed(1),
+    "optimizer_weight_shard_size": _fixed(-1),
+    "sharding_propagation": _fixed(False),
+    "dump_local_norm": _fixed(False),
+    "dump_device_local_norm": _fixed(False),
     "search_mode": ("dynamic_programming", _anything),
     "dataset_strategy": ("data_parallel", _anything),
     "strategy_ckpt_load_file": ("", _anything),
