@@ -5,7 +5,8 @@ The trace keeps what they hold meanwhile, so that another thread may go on using
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterator, Sequence
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from gradloom.compiler import ops
@@ -91,6 +92,21 @@ class OuterTensors:
 
     def write(self, tensor: Any, value: Value) -> None:
         self.written[id(tensor)] = tensor, value
+
+    @contextmanager
+    def holding(self, tensors: Sequence[Any], values: Sequence[Value]) -> Iterator[None]:
+        """The block reads these values from the tensors, until it writes others."""
+        before = dict(self.written)
+        for tensor, value in zip(tensors, values, strict=True):
+            self.write(tensor, value)
+        try:
+            yield
+        finally:
+            for tensor, value in zip(tensors, values, strict=True):
+                if self.written.get(id(tensor), (tensor, None))[1] is value:
+                    self.forget(tensor)
+                    if id(tensor) in before:
+                        self.write(*before[id(tensor)])
 
     def forget(self, tensor: Any) -> None:
         self.written.pop(id(tensor), None)

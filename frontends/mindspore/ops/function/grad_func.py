@@ -8,7 +8,7 @@ from typing import Any
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
 from gradloom.frontends.common.compiled.ast_transform import traceable
-from gradloom.frontends.common.script.location import bad_type, bad_usage, bad_value
+from gradloom.frontends.common.script.location import bad_type, bad_usage, bad_value, unsupported
 from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import is_tensor
 from gradloom.frontends.common.tracing.gradients import Differentiated, differentiate, tracing_frame
@@ -49,8 +49,12 @@ def _trace_call(
     weights: Sequence[Parameter],
     has_aux: bool,
     seeds_for: Callable[[list[Value]], Sequence[Value]],
+    captured: Sequence[Tensor] = (),
 ) -> _TracedCall:
-    """Inside a trace, a request for gradients by some arguments and some parameters."""
+    """Inside a trace, a request for gradients by some arguments and some parameters.
+
+    Those by the `captured` tensors, which the function finds for itself, follow the arguments'.
+    """
     if any(not 0 <= position < len(args) for position in positions):
         raise bad_value(f"a gradient is asked for at {list(positions)} of {len(args)} arguments")
     leaves, layout = trees.flatten(tuple(args[n] for n in positions), is_tensor)
@@ -59,10 +63,18 @@ def _trace_call(
     for weight in weights:
         weight._read()  # Guards the parameter, and gives its name to the graph's.
         trace.observer.read(vars(weight), "requires_grad")
+    for tensor in captured:
+        if tensor._born_in(trace.root):
+            raise unsupported("a gradient by a library's weight that the traced code has made")
+        trace.outer.number(tensor)  # Its contents are an input, since training changes them.
     # Graph mode goes by the list alone.
     trained = {id(x): x._state for x in weights if x.requires_grad or not trace.python}
 
     def forward(inputs: list[Value]) -> list[Value]:
+        with trace.outer.holding(captured, inputs[len(leaves) :]):
+            return call(inputs[: len(leaves)])
+
+    def call(inputs: list[Value]) -> list[Value]:
         varied = dict(zip(positions, trees.unflatten(layout, list(map(wrap, inputs))), strict=True))
         output = traceable(function)(*(varied.get(n, x) for n, x in enumerate(args)), **kwargs)
         if has_aux and not (isinstance(output, tuple | list) and len(output) > 1):
@@ -74,7 +86,7 @@ def _trace_call(
 
     found = differentiate(
         forward,
-        [leaf._read() for leaf in leaves],
+        [leaf._read() for leaf in (*leaves, *captured)],
         list(trained.values()),
         lambda outputs: seeds_for(outputs[: seen["seeded"]]),
     )
@@ -90,21 +102,34 @@ def _gradients(
     kwargs: dict[str, Any],
     *,
     positions: Sequence[int] = (),
-    weights: Sequence[Parameter] = (),
+    weights: Sequence[Tensor] = (),
     sens: Any = 1,
     has_aux: bool = False,
 ) -> _Gradients:
     """Inside a trace, differentiate a call by some of its arguments and some parameters."""
-    call = _trace_call(function, args, kwargs, positions, weights, has_aux, partial(_seeds, sens))
+    stateful = [x for x in weights if isinstance(x, Parameter)]
+    plain = list({id(x): x for x in weights if _is_trained_tensor(x)}.values())
+    seeds_for = partial(_seeds, sens)
+    call = _trace_call(function, args, kwargs, positions, stateful, has_aux, seeds_for, plain)
     varied = [args[n] for n in positions]
     leaves = trees.flatten(varied, is_tensor)[0]
     by_input = list(map(through_hooks, leaves, map(wrap, call.found.by_input)))
+    found = dict(zip(map(id, plain), call.found.by_input[len(leaves) :], strict=True))
+    places = zip(stateful, call.places, strict=True)
+    found |= {id(x): call.found.by_state[n] for x, n in places if n is not None}
     by_weight = tuple(
-        wrap(ops.full(x._type, 0)) if n is None else through_hooks(x, wrap(call.found.by_state[n]))
-        for x, n in zip(weights, call.places, strict=True)
+        through_hooks(x, wrap(found[id(x)])) if id(x) in found else wrap(ops.full(x._type, 0))
+        for x in weights
     )
     by_argument = with_indices_of(varied, trees.unflatten(call.inputs, by_input))
     return _Gradients(call.output, by_argument, by_weight)
+
+
+def _is_trained_tensor(weight: Tensor) -> bool:
+    if isinstance(weight, Parameter):
+        return False
+    tracing_frame().trace.observer.read(vars(weight), "requires_grad")
+    return bool(getattr(weight, "requires_grad", True))
 
 
 def _gradient_call(fn: Any, purpose: Any, body: Callable[..., Any], args: Any, kwargs: Any) -> Any:
@@ -125,6 +150,15 @@ def _weights(given: Any) -> ParameterTuple:
     return ParameterTuple([given] if isinstance(given, Parameter) else given or ())
 
 
+def _any_weights(given: Any) -> tuple[Tensor, ...]:
+    """A library's own class of weights is a tensor that has a `__parameter__` method."""
+    if isinstance(given, ParameterTuple):
+        return given
+    items = (given,) if is_tensor(given) else tuple(given or ())
+    _weights(x for x in items if not (is_tensor(x) and hasattr(type(x), "__parameter__")))
+    return items
+
+
 def _tensor_positions(args: Sequence[Any]) -> list[int]:
     return [n for n, arg in enumerate(args) if trees.flatten(arg, is_tensor)[0]]
 
@@ -142,14 +176,14 @@ class GradOperation:
         self.sens_param = checks.flag("sens_param", sens_param)
 
     def __call__(self, fn: Callable[..., Any], weights: Any = None) -> Callable[..., Any]:
-        chosen = _weights(weights) if self.get_by_list else ParameterTuple()
+        chosen = _any_weights(weights) if self.get_by_list else ParameterTuple()
         options = get_all, by_list, takes_sens = self.get_all, self.get_by_list, self.sens_param
 
         def body(*args: Any, **kwargs: Any) -> Any:
             args, sens = _take_sens(args, kwargs) if takes_sens else (args, 1)
             positions = _tensor_positions(args)[: None if get_all else 0 if by_list else 1]
             found = _gradients(fn, args, kwargs, positions=positions, weights=chosen, sens=sens)
-            by_weight = found.by_weight[0] if isinstance(weights, Parameter) else found.by_weight
+            by_weight = found.by_weight[0] if is_tensor(weights) else found.by_weight
             if by_list:
                 return (found.by_argument, by_weight) if get_all else by_weight
             return found.by_argument if get_all or not positions else found.by_argument[0]
@@ -164,7 +198,7 @@ def _gradient_function(
     _require_callable(fn)
     if position is None and weights is None:
         raise bad_value("'grad_position' and 'weights' cannot both be None")
-    positions, chosen = checks.integers(() if position is None else position), _weights(weights)
+    positions, chosen = checks.integers(() if position is None else position), _any_weights(weights)
     options = has_aux, return_ids, takes_sens = tuple(checks.flag(*x) for x in flags.items())
 
     def body(*args: Any, **kwargs: Any) -> Any:
@@ -178,7 +212,7 @@ def _gradient_function(
             by_argument = tuple(zip(positions, by_argument, strict=True))
             by_weight = tuple(zip(map(_guarded_name, chosen), by_weight, strict=True))
         by_argument = by_argument[0] if len(positions) == 1 else by_argument
-        by_weight = by_weight[0] if isinstance(weights, Parameter) else by_weight
+        by_weight = by_weight[0] if is_tensor(weights) else by_weight
         grads = (
             by_argument if weights is None else (by_argument, by_weight) if positions else by_weight
         )
@@ -190,7 +224,7 @@ def _gradient_function(
     return lambda *args, **kwargs: _gradient_call(fn, purpose, body, args, kwargs)
 
 
-def _guarded_name(weight: Parameter) -> str:
+def _guarded_name(weight: Tensor) -> str | None:
     tracing_frame().trace.observer.read(vars(weight), "name")
     return weight.name
 
