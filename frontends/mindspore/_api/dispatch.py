@@ -8,7 +8,7 @@ from gradloom.frontends.common.script.location import bad_type
 from gradloom.frontends.mindspore._api.overloads import Overload, bind, overload_of
 from gradloom.frontends.mindspore._api.spellings import SPELLINGS, Spelling
 from gradloom.frontends.mindspore._api.synonyms import usual_word
-from gradloom.frontends.mindspore._core import release
+from gradloom.frontends.mindspore._core import release, run_context
 
 
 class Match(NamedTuple):
@@ -36,7 +36,9 @@ class Dispatcher:
         # Guards look only at types, so calls with equal types have equal matches.
         key = (*map(type, args), *kwargs, *map(type, kwargs.values()))
         for_1, for_2 = self._found.get(key) or self._found.setdefault(key, self._find(args, kwargs))
-        if for_1 is for_2:
+        # In compiled code, release 2 still prefers a method's older form.
+        is_method = for_2.overload.spelling.namespace == "Tensor"
+        if for_1 is for_2 or (is_method and run_context._original_would_compile()):
             return for_1
         return for_2 if release.is_2(f"the meaning of {for_1.overload}") else for_1
 

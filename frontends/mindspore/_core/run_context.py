@@ -1,6 +1,7 @@
 """Settings for a whole run."""
 
 import os
+from contextvars import ContextVar
 from typing import Any
 
 from gradloom.frontends.common.script.location import bad_value, unsupported
@@ -57,6 +58,7 @@ _DEFAULTS: dict[str, Any] = {
     "save_graphs_path": ".",
 }
 _given: dict[str, Any] = {}
+_in_jit = ContextVar("in_jit", default=False)
 
 
 def _checked(name: str, value: Any) -> Any:
@@ -118,6 +120,11 @@ def _repeats_side_effects() -> bool:
 
 def _is_graph_mode() -> bool:
     return bool(get_context("mode") == GRAPH_MODE)
+
+
+def _original_would_compile() -> bool:
+    """Whether MindSpore's own compiler would read the running line, and not Python."""
+    return _in_jit.get() or (current_frame() is not None and _is_graph_mode())
 
 
 def _asks_for_accelerator() -> bool:

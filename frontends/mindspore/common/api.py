@@ -89,7 +89,11 @@ def jit(
 
     @functools.wraps(fn)
     def compiled(*args: Any, **kwargs: Any) -> Any:
-        return _compiled_call(fn, None, fn, args, kwargs)
+        token = run_context._in_jit.set(True)
+        try:
+            return _compiled_call(fn, None, fn, args, kwargs)
+        finally:
+            run_context._in_jit.reset(token)
 
     return compiled
 

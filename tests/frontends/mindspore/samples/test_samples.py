@@ -7,6 +7,7 @@ import scipy.sparse
 from support.samples import sample_calls, sample_table
 
 from gradloom.frontends.mindspore._api.spellings import SPELLINGS
+from gradloom.frontends.mindspore.common.api import _compiled_call
 from gradloom.runtime.system import settings
 
 SAMPLES = [x for family in sample_table.FAMILIES for x in sample_table.samples_of(family)]
@@ -98,7 +99,9 @@ def check(sample, call, spellings):
     differentiable = any(map(sample_calls.is_float, function.arrays)) and not updates
     differentiable &= sample.wants_gradients and any(map(sample_calls.is_float, results))
     if "parameter(" not in call:
-        assert_values(sample, call, ms.jit(function.results)(*function.operands()))
+        # Not `jit`, under which some methods take their older forms.
+        traced = _compiled_call(function.results, None, function.results, function.operands(), {})
+        assert_values(sample, call, traced)
     if differentiable:
         found, wanted = (
             list(map(GRADLOOM.array, function.gradients())),
