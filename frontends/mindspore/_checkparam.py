@@ -51,7 +51,8 @@ check_int_range = check_float_range
 def check_number_range(*args: Any, value_type: Any = None, **kwargs: Any) -> Any:
     """1.0 takes the name first. Later releases take it last, after a type."""
     if args and isinstance(args[0], str):
-        return check_float_range(*args[1:5], args[0])
+        name, value, low, high, rel = args[:5]
+        return check_float_range(value, low, high, rel, name)
     return check_float_range(*args[:4], *args[5:], **kwargs)
 
 

@@ -82,6 +82,7 @@ _SETTINGS: dict[str, tuple[Any, Callable[[str, Any], Any]]] = {
     "sharding_propagation": _fixed(False),
     "dump_local_norm": _fixed(False),
     "dump_device_local_norm": _fixed(False),
+    "dump_local_norm_path": _fixed(""),
     "search_mode": ("dynamic_programming", _anything),
     "dataset_strategy": ("data_parallel", _anything),
     "strategy_ckpt_load_file": ("", _anything),

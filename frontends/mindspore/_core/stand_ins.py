@@ -27,7 +27,7 @@ class _StandIn(type):
 
     def __getattr__(cls, name: str) -> Any:
         """A member of an enumeration may be a default that is never used."""
-        if name.startswith("_") or not name.isupper():
+        if not name[:1].isupper():
             raise missing_name(cls._stands_for, name)
         return stand_in(f"{cls._stands_for}.{name}")
 
@@ -121,8 +121,15 @@ def original_name(path: str, name: str) -> Any:
 _visited: ContextVar[tuple[str, ...]] = ContextVar("visited", default=())
 
 
+def _is_only_ours_in_ops(name: str) -> bool:
+    """Rows also put there some of the primitives that MindSpore keeps in inner modules."""
+    return _description("ops", name) is None and name in dir(_module("ops"))
+
+
 def _at_home(path: str, name: str, home: str) -> Any:
     """The releases' homes for a name may lead in a circle."""
+    if path.startswith("ops.") and _is_only_ours_in_ops(name):
+        home = "ops"
     is_new = path not in (home, *_visited.get())
     token = _visited.set((*_visited.get(), path))
     try:

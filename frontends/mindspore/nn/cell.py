@@ -33,6 +33,7 @@ from gradloom.frontends.mindspore.common.api import _cache_of, _executor, _refus
 from gradloom.frontends.mindspore.nn import _calling
 from gradloom.frontends.mindspore.nn._cell_state import CellState, checked_buffer
 from gradloom.frontends.mindspore.ops import function as F
+from gradloom.frontends.mindspore.ops import operations
 from gradloom.frontends.mindspore.parallel._partitioning import spread_for
 
 _TABLES = "_params", "_cells", "_buffers"
@@ -141,6 +142,8 @@ class Cell(CellState):
         if home is not None:
             is_used = trace and home is tables[0]
             return _as_used(self, home[name]) if is_used else home[name]
+        if name == "cast":  # Every cell has this primitive, in all but the latest releases.
+            return operations.Cast()
         if name in _LACKING:
             raise missing_name("Cell", name)
         if type(self).__module__.startswith("gradloom."):

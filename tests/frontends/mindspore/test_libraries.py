@@ -101,6 +101,37 @@ def test_misuse_of_a_tape_is_refused():
         taped(lambda: w * w, w[0])
 
 
+class Weight(Tensor):
+    requires_grad = True
+
+    def __parameter__(self):
+        pass
+
+
+def test_a_librarys_own_weights_get_gradients_as_they_change():
+    w, frozen, p = Weight([[1.0, 2.0]]), Weight(5.0), ms.Parameter(Tensor(2.0))
+    frozen.requires_grad = False
+    gradient = ms.grad(lambda x: (x * w.T * w[0, 0] * frozen * p).sum(), 0, [w, frozen, p])
+    for scale in (1, 2, 4):
+        by_x, grads = gradient(Tensor(1.0))
+        assert by_x.item() == 30 * scale**2
+        assert [x.tolist() for x in grads] == [[[40 * scale, 10 * scale]], 0, 15 * scale**2]
+        ops.assign(w, w * 2)
+    with pytest.raises(TypeError, match="expected parameters"):
+        ms.grad(abs, None, [Tensor(1.0)])
+
+
+def test_max_along_an_axis_gives_only_values_in_compiled_code():
+    x = Tensor([[1.0, 4.0], [3.0, 2.0]])
+    values, pair = ms.jit(lambda x: (x.max(1), x.min(dim=1)))(x)
+    assert (values.tolist(), pair[1].tolist()) == ([4, 3], [0, 1])
+    assert x.max(1)[1].tolist() == [1, 0]
+
+
+def test_a_cell_has_a_cast_primitive():
+    assert nn.Cell().cast(Tensor(1.5), ms.int32).item() == 1
+
+
 def test_element_types_have_kinds():
     from mindspore._c_expression import typing
 
