@@ -27,7 +27,7 @@ _OTHERS = """broadcast_to chunk detach diagonal expand expand_as expand_dims mov
     adjoint rollaxis BroadcastTo ExpandDims Slice Split Squeeze StopGradient StridedSlice
     Transpose TransposeExtView TransposeView Unpack Unstack"""
 _CASTS = """astype bfloat16 bool byte cast double float half identity int long move_to short to type
-    type_as Cast Identity TypeAs"""
+    type_as Cast TypeAs"""
 _MAY_COPY = dict.fromkeys(_RESHAPING.split(), True) | dict.fromkeys(_OTHERS.split(), False)
 
 

@@ -128,6 +128,12 @@ def test_max_along_an_axis_gives_only_values_in_compiled_code():
     assert x.max(1)[1].tolist() == [1, 0]
 
 
+def test_the_identity_primitive_gives_a_copy_to_write_into():
+    x = ops.ones(2)
+    ops.Identity()(x)[0] = 5
+    assert x.tolist() == [1, 1]
+
+
 def test_a_cell_has_a_cast_primitive():
     assert nn.Cell().cast(Tensor(1.5), ms.int32).item() == 1
 
