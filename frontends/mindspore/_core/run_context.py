@@ -94,6 +94,9 @@ def get_context(attr_key: str) -> Any:
     _watch()
     if attr_key == "mode" and "mode" not in _given and release.is_2("the execution mode"):
         return PYNATIVE_MODE
+    # Libraries pack weights for the target that they are told of.
+    if attr_key == "device_target" and attr_key not in _given and release.is_2("device_target"):
+        return "CPU"
     return _given.get(attr_key, _DEFAULTS[attr_key])
 
 
@@ -137,8 +140,14 @@ def _watch() -> None:
         frame.trace.observer.reach(_given)
 
 
+def _assumed_target() -> str:
+    """A script that names none may have been written for an accelerator."""
+    _watch()
+    return str(_given.get("device_target", "GPU"))
+
+
 def _can_sink() -> bool:
-    return bool(get_context("device_target") != "CPU" and get_context("mode") == GRAPH_MODE)
+    return _assumed_target() != "CPU" and _is_graph_mode()
 
 
 __getattr__ = refuse_others(__name__)

@@ -28,7 +28,7 @@ class GlobalComm:
 def init(backend_name: str | None = None) -> None:
     """Every backend's name means MPI."""
     if backend_name is None:
-        backend_name = _BACKENDS[run_context.get_context("device_target")]
+        backend_name = _BACKENDS[run_context._assumed_target()]
     if not isinstance(backend_name, str):
         raise bad_type(f"the backend's name must be a string, not {backend_name!r}")
     if backend_name not in _BACKENDS.values():

@@ -134,6 +134,18 @@ def test_the_identity_primitive_gives_a_copy_to_write_into():
     assert x.tolist() == [1, 1]
 
 
+def test_the_recurrent_cells_functions_are_their_steps():
+    from mindspore.nn.layer.rnn_cells import _gru_cell, _lstm_cell
+
+    x, h = Tensor([[1.0, -1.0]]), Tensor([[0.5, 0.0, 2.0]])
+    for step, cell, state in (
+        (_gru_cell, nn.GRUCell(2, 3), h),
+        (_lstm_cell, nn.LSTMCell(2, 3), (h, -h)),
+    ):
+        found = step(x, state, *cell.trainable_params())
+        np.testing.assert_allclose(np.array(found), np.array(cell(x, state)), atol=1e-6)
+
+
 def test_a_cell_has_a_cast_primitive():
     assert nn.Cell().cast(Tensor(1.5), ms.int32).item() == 1
 
@@ -179,4 +191,5 @@ def test_the_hardware_is_described_as_it_is():
     from mindspore._c_expression import MSContext
 
     assert MSContext.get_instance().get_ascend_soc_version() == ""
+    assert ms.get_context("device_target") == "CPU"
     assert (ms.hal.device_count("CPU"), ms.hal.is_available("Ascend")) == (1, False)

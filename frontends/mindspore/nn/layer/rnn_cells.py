@@ -1,6 +1,7 @@
 """Single steps of the recurrent layers."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 from gradloom.frontends.common.arrays.networks import recurrence, recurrent_stacks
@@ -17,6 +18,22 @@ from gradloom.frontends.mindspore.ops import operations as P
 
 _checked_input = operation(recurrent_stacks.checked_input)
 _checked_state, _step = operation(recurrent_stacks.checked_state), operation(recurrent_stacks.step)
+
+
+def _cell_function(rule: recurrence.Gating) -> Callable[..., Any]:
+    """For libraries that keep the weights themselves. An LSTM's state is a pair."""
+
+    def step(inputs: Tensor, hidden: Any, w_ih: Any, w_hh: Any, b_ih: Any, b_hh: Any) -> Any:
+        is_pair = rule.state_size > 1
+        state = _step(rule, inputs, (w_ih, w_hh, b_ih, b_hh), hidden if is_pair else (hidden,))
+        return state[:2] if is_pair else state[0]
+
+    return step
+
+
+_rnn_tanh_cell, _rnn_relu_cell, _gru_cell, _lstm_cell = map(
+    _cell_function, (recurrence.TANH, recurrence.RELU, recurrence.GRU, recurrence.LSTM)
+)
 
 
 class RNNCellBase(Cell):
