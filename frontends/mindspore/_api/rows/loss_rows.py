@@ -1,5 +1,7 @@
 """Losses. Those that hold a cell or a function are in `nn.loss`."""
 
+from typing import Literal
+
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Value
 from gradloom.frontends.common.arrays.basics import numeric
@@ -87,10 +89,22 @@ expose(
     ops="multilabel_soft_margin_loss(input, target, weight=None, reduction='mean')",
     nn="MultiLabelSoftMarginLoss(weight=None, reduction='mean')(x, target)",
 )
+
+
+def _divergence_from_fixed_target(
+    x: Value, target: Value, reduction: Literal["mean", "sum", "none", "batchmean"] = "mean"
+) -> Value:
+    """The target gets no gradient."""
+    return pointwise_losses.kl_divergence(x, ops.stop_gradient(target), reduction)
+
+
 expose(
-    pointwise_losses.kl_divergence,
+    _divergence_from_fixed_target,
     ops="kl_div(logits, labels, reduction='mean'); KLDivLoss(reduction='mean')(logits, labels)",
     nn="KLDivLoss(reduction='mean')(logits, labels)",
+)
+expose(
+    pointwise_losses.kl_divergence,
     mint_functional="kl_div(input, target, reduction='mean', log_target=False)",
     mint_nn="KLDivLoss(reduction='mean', log_target=False)(input, target)",
 )
