@@ -26,6 +26,11 @@ SECTIONS = {
     "train.quant and compression": "train.quant compression.quant",
     "common": "common.api common.seed common.parameter",
     "context and communication": "context communication.management",
+    "boost": "boost",
+    "experimental.optim": "experimental.optim",
+    "experimental.optim.lr_scheduler": "experimental.optim.lr_scheduler",
+    "mint.nn": "mint.nn",
+    "mint.optim": "mint.optim",
 }
 
 
