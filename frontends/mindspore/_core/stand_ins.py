@@ -17,7 +17,6 @@ from typing import Any, NoReturn
 from gradloom.frontends.common.script.location import missing_name, unsupported
 from gradloom.frontends.mindspore._core import release
 from gradloom.frontends.mindspore._core._paths import FRONTEND, MOVED
-from gradloom.frontends.mindspore._core.fallbacks import script_is_probing
 
 
 class _StandIn(type):
@@ -137,6 +136,4 @@ def _at_home(path: str, name: str, home: str) -> Any:
             return getattr(module, name)
     finally:
         _visited.reset(token)
-    if script_is_probing():
-        raise missing_name(_public(path), name)
     return stand_in(f"{_public(path)}.{name}")

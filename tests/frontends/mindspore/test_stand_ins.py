@@ -8,9 +8,6 @@ import pytest
 from gradloom.compiler.errors import UnsupportedError
 from gradloom.frontends.mindspore._core import stand_ins
 
-has = hasattr
-"""Under its own name it asks whether a name is supported."""
-
 
 @pytest.mark.parametrize("major", "12")
 def test_every_name_of_every_module_can_be_imported(major, monkeypatch):
@@ -20,7 +17,7 @@ def test_every_name_of_every_module_can_be_imported(major, monkeypatch):
         if major in row[""]:
             module = importlib.import_module(stand_ins._public(path))
             groups = (x for key, x in row.items() if major in key[:2] and " module " not in key)
-            lacking += [f"{path}.{x}" for x in " ".join(groups).split() if not has(module, x)]
+            lacking += [f"{path}.{x}" for x in " ".join(groups).split() if not hasattr(module, x)]
     assert not lacking, " ".join(lacking)
 
 
@@ -63,20 +60,3 @@ def test_boost_settings_do_nothing_at_level_0_and_are_refused_if_they_change_the
     assert isinstance(model("O0").train_network.optimizer, ms.nn.SGD)
     with pytest.raises(UnsupportedError, match="'O1' with less_bn or grad_freeze on"):
         model("O1")
-
-
-def test_a_script_that_can_do_without_a_stand_in_is_not_given_it(release_2):
-    import mindspore.rewrite
-
-    assert not hasattr(mindspore.rewrite, "SymbolTree")
-    assert getattr(mindspore.rewrite, "SymbolTree", None) is None
-    try:
-        from mindspore.rewrite import SymbolTree
-    except ImportError:
-        SymbolTree = None
-    assert SymbolTree is None
-    try:
-        from mindspore.rewrite import NodeType
-    except ImportError:
-        from mindspore.no_such_module import NodeType
-    assert NodeType.__name__ == "NodeType"
