@@ -25,8 +25,8 @@ HOMES = """. nn ops train amp numpy dataset dataset.vision dataset.transforms da
     experimental.optim.lr_scheduler mint mint.nn mint.nn.functional mint.optim scipy.linalg
     compression.quant _checkparam"""
 INNER_WORKINGS = re.compile(
-    r"\.(_?op_impl|_akg|_grad\w*|_vmap|bprop_mindir|_extends\.\w+\.|_extends\.graph|run_check\.|lib"
-    r"|(profiler|rewrite|mindrecord|explainer|graph|tools|offline_debug|ops_generate)\.\w+\.?"
+    r"\.(_?op_impl|_akg|_grad\w*|_vmap|bprop_mindir|_extends\.\w+\.|_extends\.graph|graph\._|run_check\.|lib"
+    r"|(profiler|rewrite|mindrecord|explainer|tools|offline_debug|ops_generate)\.\w+\.?"
     r"|ops_generate|auto_generate\.|\w*_pb2|validators|__main__|_c_(?!expr)|tensor_method"
     r"|multitype_ops\.(?!_constexpr)\w)"
 )

@@ -3,8 +3,7 @@
 from collections.abc import Hashable
 from typing import TypeVar
 
-import networkx as nx
-
+from gradloom.compiler.ir import digraphs as nx
 from gradloom.compiler.ir.graph import Graph, Node
 
 _Item = TypeVar("_Item", bound=Hashable)

@@ -1,15 +1,14 @@
 """Which of a plan's buffers lie in host memory, once place-on-host has divided its graph."""
 
-from networkx.utils import UnionFind
-
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Kind
+from gradloom.compiler.ir import digraphs as nx
 from gradloom.compiler.plan.steps import Buffer, Move, Plan, Run, flatten
 
 
 def host_buffers(plan: Plan) -> set[Buffer]:
     """A kernel or a move has all its buffers on one side. Constants lie on both, and not here."""
-    sides: UnionFind[Buffer] = UnionFind()
+    sides: nx.utils.UnionFind[Buffer] = nx.utils.UnionFind()
     seeds: list[Buffer] = []
     for step in flatten([*plan.preparation, *plan.steps]):
         if isinstance(step, Move) and step.source not in plan.constants:

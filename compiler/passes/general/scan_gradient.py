@@ -2,10 +2,9 @@
 
 from collections.abc import Callable, Container, Hashable, Sequence
 
-import networkx as nx
-
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Builder, Gradients, Graph, Kind, Node, Value
+from gradloom.compiler.ir import digraphs as nx
 from gradloom.compiler.ir.dims import hint
 from gradloom.compiler.passes.dce import copy_needed, needed_nodes
 

@@ -3,16 +3,15 @@
 from collections.abc import Iterable, Sequence
 from itertools import chain
 
-from networkx.utils import UnionFind
-
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Graph, Kind, Node, Value
+from gradloom.compiler.ir import digraphs as nx
 from gradloom.compiler.ir.traits import entry_merges, exit_merges
 
 
-def table_versions(graph: Graph) -> "UnionFind[Value]":
+def table_versions(graph: Graph) -> "nx.utils.UnionFind[Value]":
     """Joins values whose elements correspond one to one, along the graph's dataflow."""
-    sets: UnionFind[Value] = UnionFind()
+    sets: nx.utils.UnionFind[Value] = nx.utils.UnionFind()
     for node in graph.walk():
         for values in _corresponding(node):
             sets.union(*values)

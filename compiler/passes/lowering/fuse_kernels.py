@@ -9,10 +9,9 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-import networkx as nx
-
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Graph, Kind, Node, Value
+from gradloom.compiler.ir import digraphs as nx
 from gradloom.compiler.ir.ordering import eager_order
 from gradloom.compiler.ir.types import other_axes, same_memory
 from gradloom.compiler.passes.context import PassContext

@@ -2,10 +2,9 @@
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
 
-import networkx as nx
-
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Graph, Kind, Node, Value
+from gradloom.compiler.ir import digraphs as nx
 from gradloom.compiler.ir.ordering import dependencies, eager_order
 from gradloom.compiler.passes.context import PassContext
 

@@ -3,10 +3,9 @@
 import itertools
 from collections.abc import Callable, Container, Sequence
 
-import networkx as nx
-
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Graph, Node, Value, build_region, inline
+from gradloom.compiler.ir import digraphs as nx
 from gradloom.compiler.ir.ordering import eager_order
 from gradloom.frontends.common.script.location import unsupported
 from gradloom.frontends.common.tracing.gradients import tracing_frame, with_gradient

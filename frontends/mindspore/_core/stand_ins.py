@@ -77,9 +77,15 @@ def absent_module(path: str) -> ModuleType | None:
     return _new_module(path)
 
 
+class _OriginalModule(ModuleType):
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Importing a module hides a function of its name in the package, so it acts as that."""
+        return getattr(self, self.__name__.rpartition(".")[2])(*args, **kwargs)
+
+
 @cache
 def _new_module(path: str) -> ModuleType:
-    module = ModuleType(_public(path))
+    module = _OriginalModule(_public(path))
     names = " ".join(names for key, names in _row(path).items() if key.startswith("12 "))
     vars(module).update(
         __path__=[],

@@ -60,3 +60,10 @@ def test_boost_settings_do_nothing_at_level_0_and_are_refused_if_they_change_the
     assert isinstance(model("O0").train_network.optimizer, ms.nn.SGD)
     with pytest.raises(UnsupportedError, match="'O1' with less_bn or grad_freeze on"):
         model("O1")
+
+
+def test_a_module_that_hides_a_function_of_its_name_acts_as_that(release_2):
+    import mindspore.common.mutable
+    from mindspore.graph.lazy_inline import lazy_inline
+
+    assert (mindspore.common.mutable([1]), lazy_inline) == ([1], ms.lazy_inline)
