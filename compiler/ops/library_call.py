@@ -76,7 +76,7 @@ class LibraryCall(HostOp):
         try:
             return self.reference(*inputs)
         except np.linalg.LinAlgError as error:
-            reason = f"{self.function}: {str(error).lower()}"
+            reason = f"{self.function}: {str(error)[:1].lower()}{str(error)[1:]}"
             raise CheckError(located(node.location, reason)) from None
 
     def gradient(self, node: Node, *grads: Value | None) -> Gradients:

@@ -11,13 +11,12 @@ from gradloom.compiler.ir import Value
 from gradloom.frontends.common.script.location import bad_type, bad_usage, bad_value
 from gradloom.frontends.common.tracing.trace import current_frame
 from gradloom.frontends.mindspore._core import checks
-from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core.exports import publish
 from gradloom.frontends.mindspore._core.former_names import make_distinct
 from gradloom.frontends.mindspore._core.parameters import Parameter, ParameterTuple
 from gradloom.frontends.mindspore._core.tensors import Tensor, operation
 from gradloom.frontends.mindspore.nn.cell import Cell
-from gradloom.frontends.mindspore.nn.optim.optimizer import _require_gradients
+from gradloom.frontends.mindspore.nn.optim.optimizer import _require_gradients, _working_type
 from gradloom.frontends.mindspore.ops import function as F
 from gradloom.frontends.mindspore.ops.composite import HyperMap, Map
 
@@ -111,7 +110,7 @@ class Optimizer(Cell):
             settings = self._settings_of(group)
             for number, weight in enumerate(group["params"], start):
                 held = [weight, *(getattr(self, name)[number] for name in self._slot_names)]
-                work = mstype.float64 if weight.dtype is mstype.float64 else mstype.float32
+                work = _working_type(weight)
                 given = (F.cast(x, work) for x in (group["lr"], count, gradients[number], *held))
                 for target, new in zip(held, operation(self._step)(settings, *given), strict=True):
                     target.set_data(new)

@@ -138,6 +138,11 @@ def _as_groups(items: list[Any]) -> tuple[list[dict[str, Any]], list[Parameter]]
     return groups, listed if order is None else order
 
 
+def _working_type(weight: Parameter) -> mstype.Type:
+    """In 16 bits an epsilon or a squared gradient would be 0."""
+    return mstype.float32 if weight._type.dtype.is_narrow_float else weight.dtype
+
+
 def _require_gradients(gradients: Sequence[Tensor], weights: Sequence[Parameter]) -> None:
     if not isinstance(gradients, tuple | list) or len(gradients) != len(weights):
         raise bad_value(f"this optimizer needs a tuple of {len(weights)} gradients")
@@ -344,8 +349,7 @@ class Optimizer(Cell):
     def _apply(self, number: int, rate: Tensor, grad: Tensor, as_given: Tensor) -> None:
         weight = self.parameters[number]
         held = [weight, *(slots[number] for slots in self._slots())]
-        # In float16 an epsilon or a squared gradient would be 0.
-        work = mstype.float64 if weight.dtype is mstype.float64 else mstype.float32
+        work = _working_type(weight)
         news = operation(self._update)(
             number, *(F.cast(x, work) for x in (rate, weight, grad, *held[1:]))
         )
