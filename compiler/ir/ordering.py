@@ -1,6 +1,6 @@
 """The orders in which a graph's nodes may run."""
 
-from collections.abc import Hashable
+from collections.abc import Container, Hashable
 from typing import TypeVar
 
 from gradloom.compiler.ir import digraphs as nx
@@ -22,10 +22,13 @@ def eager_order(dag: "nx.DiGraph[_Item]") -> list[_Item]:
     return list(nx.lexicographical_topological_sort(dag, lambda x: (urgency[x], position[x])))
 
 
-def dependencies(graph: Graph) -> "nx.DiGraph[Node]":
-    """Each node follows the makers of its operands, and each effect the one before it."""
+def dependencies(graph: Graph, unordered: Container[Node] = ()) -> "nx.DiGraph[Node]":
+    """Each node follows the makers of its operands, and each effect the one before it.
+
+    The effects of `unordered` nodes give them no place.
+    """
     dag: nx.DiGraph[Node] = nx.DiGraph()
     dag.add_nodes_from(graph.nodes)
     dag.add_edges_from((x.node, node) for node in graph.nodes for x in node.inputs if x.node)
-    nx.add_path(dag, [node for node in graph.nodes if node.effectful])
+    nx.add_path(dag, [node for node in graph.nodes if node.effectful and node not in unordered])
     return dag

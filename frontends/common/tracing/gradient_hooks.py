@@ -6,7 +6,7 @@ from collections.abc import Callable, Container, Sequence
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Graph, Node, Value, build_region, inline
 from gradloom.compiler.ir import digraphs as nx
-from gradloom.compiler.ir.ordering import eager_order
+from gradloom.compiler.ir.ordering import dependencies, eager_order
 from gradloom.frontends.common.script.location import unsupported
 from gradloom.frontends.common.tracing.gradients import tracing_frame, with_gradient
 from gradloom.frontends.common.tracing.trace import current_frame
@@ -46,10 +46,7 @@ def hooked_since(moment: int, value: Value, rule: Rule) -> tuple[Value, Node]:
 
 def _reorder(graph: Graph, hooks: Container[Node]) -> None:
     """A hook's effects belong to the backward pass, so they give it no place among the others."""
-    dag: nx.DiGraph[Node] = nx.DiGraph()
-    dag.add_nodes_from(graph.nodes)
-    dag.add_edges_from((x.node, node) for node in graph.nodes for x in node.inputs if x.node)
-    nx.add_path(dag, [node for node in graph.nodes if node.effectful and node not in hooks])
+    dag = dependencies(graph, unordered=hooks)
     if not nx.is_directed_acyclic_graph(dag):
         raise unsupported("a tensor's hook that reads what was computed from that tensor")
     graph.nodes = eager_order(dag)
