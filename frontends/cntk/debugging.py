@@ -3,8 +3,9 @@
 from typing import Any
 
 from gradloom.compiler.errors import notice
-from gradloom.frontends.cntk.cntk_py import (
+from gradloom.frontends.cntk._switches import (
     force_deterministic_algorithms,
+    set_checked_mode,
     set_computation_network_trace_level,
 )
 
@@ -12,6 +13,7 @@ __all__ = [
     "disable_profiler",
     "enable_profiler",
     "force_deterministic",
+    "set_checked_mode",
     "set_computation_network_trace_level",
     "start_profiler",
     "stop_profiler",

@@ -5,9 +5,18 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
-__all__ = ["default_options", "default_options_for", "default_override_or", "get_default_override"]
+__all__ = [
+    "default_options",
+    "default_options_for",
+    "default_override_or",
+    "get_default_override",
+    "get_global_option",
+    "is_default_override",
+    "set_global_option",
+]
 
 _scopes: list[tuple[Any, dict[str, Any]]] = []
+_global_options: dict[str, Any] = {}
 
 
 @dataclass(frozen=True)
@@ -29,6 +38,10 @@ def default_options(**options: Any) -> Any:
     return default_options_for(None, **options)
 
 
+def is_default_override(value: Any) -> bool:
+    return isinstance(value, default_override_or)
+
+
 def get_default_override(function: Any, **argument: Any) -> Any:
     ((name, value),) = argument.items()
     if not isinstance(value, default_override_or):
@@ -37,3 +50,11 @@ def get_default_override(function: Any, **argument: Any) -> Any:
         if name in options and (functions is None or function in functions):
             return options[name]
     return value.value
+
+
+def set_global_option(key: str, value: Any) -> None:
+    _global_options[key] = value
+
+
+def get_global_option(key: str, default_value: Any) -> Any:
+    return _global_options.get(key, default_value)

@@ -8,21 +8,32 @@ from typing import Any
 import numpy as np
 
 from gradloom.frontends.cntk.axis import Axis
-from gradloom.frontends.cntk.default_options import default_options, default_options_for
+from gradloom.frontends.cntk.default_options import *
 from gradloom.frontends.cntk.initializer import glorot_uniform
-from gradloom.frontends.cntk.layers import attention, blocks, cells, layers, recurrent, typing
+from gradloom.frontends.cntk.layers import (
+    attention,
+    cells,
+    composing,
+    feed_forward,
+    recurrent,
+    typing,
+)
 from gradloom.frontends.cntk.layers.attention import *
-from gradloom.frontends.cntk.layers.blocks import *
 from gradloom.frontends.cntk.layers.cells import *
-from gradloom.frontends.cntk.layers.layers import *
+from gradloom.frontends.cntk.layers.composing import *
+from gradloom.frontends.cntk.layers.feed_forward import *
 from gradloom.frontends.cntk.layers.recurrent import *
 from gradloom.frontends.cntk.layers.typing import *
 from gradloom.frontends.cntk.ops import (
     BlockFunction,
     Function,
+    PoolingType_Average,
+    PoolingType_Max,
     alias,
+    batch_normalization,
     combine,
     convolution,
+    convolution_transpose,
     dropout,
     placeholder,
     pooling,
@@ -37,6 +48,7 @@ from gradloom.frontends.cntk.ops import (
     sqrt,
     tanh,
     times,
+    unpooling,
 )
 from gradloom.frontends.cntk.variables import (
     Constant,
@@ -49,14 +61,22 @@ from gradloom.frontends.common.script.location import missing_name
 
 # Scripts rely on getting these too from a star import.
 __all__ = """
-    Axis BlockFunction Constant Function InferredDimension Parameter Record Variable alias combine
-    convolution default_options default_options_for dropout glorot_uniform np placeholder pooling
-    reconcile_dynamic_axes reduce_mean reshape sequence sigmoid slice softplus splice sqrt tanh
-    times typing
+    Axis BlockFunction C Constant Function InferredDimension Parameter PoolingType_Average
+    PoolingType_Max Record Variable alias batch_normalization blocks combine convolution
+    convolution_transpose default_options default_options_for default_override_or dropout
+    get_default_override glorot_uniform higher_order_layers is_default_override layers models np
+    placeholder pooling reconcile_dynamic_axes reduce_mean reshape sequence sigmoid slice softplus
+    splice sqrt tanh times typing unpooling
 """.split()  # noqa: SIM905
 __all__ += [
-    x for part in (attention, blocks, cells, layers, recurrent, typing) for x in part.__all__
+    x
+    for part in (attention, cells, composing, feed_forward, recurrent, typing)
+    for x in part.__all__
 ]
+
+C = sys.modules[__name__.removesuffix(".layers")]
+# Each of CNTK's modules passes on the names of those before it, so one serves for them all.
+blocks = higher_order_layers = layers = models = sys.modules[__name__]
 
 
 class _Layers(ModuleType):

@@ -4,7 +4,7 @@ from typing import Any
 
 from gradloom.frontends.cntk import ops
 from gradloom.frontends.cntk.layers.cells import Stabilizer
-from gradloom.frontends.cntk.layers.layers import _FALSE, _GLOROT, _TRUE, Dense, _options
+from gradloom.frontends.cntk.layers.feed_forward import _FALSE, _GLOROT, _TRUE, Dense, _options
 from gradloom.frontends.cntk.layers.recurrent import PastValueWindow
 from gradloom.frontends.cntk.ops import sequence
 from gradloom.frontends.cntk.ops.functions import Function

@@ -6,8 +6,8 @@ import numpy as np
 
 from gradloom.frontends.cntk import ops
 from gradloom.frontends.cntk.default_options import default_override_or
-from gradloom.frontends.cntk.layers.blocks import identity
-from gradloom.frontends.cntk.layers.layers import _FALSE, _GLOROT, _TRUE, _ZERO, _options
+from gradloom.frontends.cntk.layers.composing import identity
+from gradloom.frontends.cntk.layers.feed_forward import _FALSE, _GLOROT, _TRUE, _ZERO, _options
 from gradloom.frontends.cntk.ops.functions import BlockFunction, Function
 from gradloom.frontends.cntk.variables import Parameter, as_shape
 from gradloom.frontends.common.script.location import bad_value

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gradloom.frontends.cntk import ops
-from gradloom.frontends.cntk.layers.layers import _FALSE, _ZERO, _options
+from gradloom.frontends.cntk.layers.feed_forward import _FALSE, _ZERO, _options
 from gradloom.frontends.cntk.ops import sequence
 from gradloom.frontends.cntk.ops.functions import (
     BlockFunction,

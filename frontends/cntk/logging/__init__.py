@@ -1,8 +1,12 @@
-"""cntk.logging, which early releases called cntk.utils."""
+"""cntk.logging."""
 # ruff: noqa: F401, F403
 
-import sys  # Scripts rely on getting this from a star import.
+# Scripts rely on getting these from a star import.
+import os
+import sys
+import time
 
+from gradloom.frontends.cntk._switches import get_trace_level, set_trace_level
 from gradloom.frontends.cntk.debugging import *
 from gradloom.frontends.cntk.io import TraceLevel
 from gradloom.frontends.cntk.logging import graph, progress_print

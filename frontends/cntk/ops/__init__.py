@@ -3,6 +3,8 @@
 
 from typing import Any
 
+import numpy as np  # Scripts rely on getting this from a star import.
+
 from gradloom.frontends.cntk._graph.rules.shape_rules import (
     CONSTANT_PAD,
     REFLECT_PAD,
@@ -27,6 +29,7 @@ from gradloom.frontends.cntk.variables import Constant, Parameter, Variable
 from gradloom.frontends.common.script.location import missing_name
 
 MAX_UNPOOLING, placeholder_variable = MAX_POOLING, placeholder
+PoolingType_Max, PoolingType_Average = MAX_POOLING, AVG_POOLING
 _operators.attach()
 
 

@@ -24,6 +24,7 @@ __all__ = [
     "ConvolutionTranspose",
     "ConvolutionTranspose1D",
     "ConvolutionTranspose2D",
+    "ConvolutionTranspose3D",
     "Dense",
     "Dropout",
     "Embedding",
@@ -272,9 +273,9 @@ Convolution1D, Convolution2D, Convolution3D = (
     _of_rank(Convolution, rank, f"{_COMMON} reduction_rank dilation groups name")
     for rank in (1, 2, 3)
 )
-ConvolutionTranspose1D, ConvolutionTranspose2D = (
+ConvolutionTranspose1D, ConvolutionTranspose2D, ConvolutionTranspose3D = (
     _of_rank(ConvolutionTranspose, rank, f"{_COMMON} output_shape reduction_rank dilation name")
-    for rank in (1, 2)
+    for rank in (1, 2, 3)
 )
 
 
