@@ -119,6 +119,7 @@ class CudaExecutable(Planned[_Binding]):
         self.nbytes += storage.nbytes
         self._workspaces = {x.kernel.workspace_bytes for _, x in self._kernels}
         self._workspace_bytes = max(map(hint, self._workspaces), default=0)
+        # The first run takes the arena, so that a graph that is only compiled holds little memory.
         self._arena_bytes = storage.workspace_start + self._workspace_bytes
         with self._explaining_lack_of_memory():
             storage.allocate()
@@ -126,7 +127,6 @@ class CudaExecutable(Planned[_Binding]):
                 buffers[0]: Feeder(gpu, device.input_stream, buffers, storage.extra[start:])
                 for buffers, start in zip(batches, starts, strict=True)
             }
-            self._reserve(self._arena_bytes)
 
     @contextmanager
     def _explaining_lack_of_memory(self) -> Iterator[None]:

@@ -61,6 +61,7 @@ def test_one_arena_grows_for_the_largest_and_goes_with_it(device):
     gc.disable()
     try:
         large = squarer(device, 200)
+        large.run([ones(200)])
         assert not first() and not small._bindings
         for n in range(1, 4):
             assert (large.run([n * ones(200)])[0] == 128 * n * n).all()

@@ -168,6 +168,19 @@ def test_too_little_memory_says_how_much_is_needed(cuda, monkeypatch):
         accumulator(shape=(2000, 10000))
 
 
+@emulated
+def test_the_arena_is_taken_by_the_first_run(cuda, monkeypatch):
+    graph, side = Graph(), 6000
+    x = graph.add_param(TensorType(DType.F32, (side, 2)))
+    with Builder(graph):
+        outer = ops.Matmul(transpose_b=True)(x, x)
+        graph.results = [ops.Matmul()(outer, x)]
+    monkeypatch.setenv(emulator.MEMORY, "100000000")
+    executable = compile_graph(graph, device=cuda)
+    with pytest.raises(DeviceError, match=r"needs 144,\d+,\d+ bytes .* Try a smaller batch"):
+        executable.run([np.ones((side, 2), np.float32)])
+
+
 def test_a_dump_a_profile_and_a_check(cuda, monkeypatch, tmp_path, capsys):
     report = profile.Profile()
     monkeypatch.setattr(profile, "current", lambda: report)
