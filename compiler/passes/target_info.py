@@ -12,8 +12,12 @@ class TargetInfo:
     """Whether a product's kernel computes its operands as it reads them. Else they are stored."""
     pairs_gradients: bool = True
     """Whether one kernel can make both gradients of a convolution in one pass over memory."""
+    multiplies_halves: bool = False
+    """Whether products take and give 16-bit floats as they are, and keep their sums in float32."""
 
 
 CPU = TargetInfo()
-CUDA = TargetInfo(has_own_memory=True, fuses_into_products=False, pairs_gradients=False)
+CUDA = TargetInfo(
+    has_own_memory=True, fuses_into_products=False, pairs_gradients=False, multiplies_halves=True
+)
 REFERENCE = TargetInfo(generates_kernels=False)

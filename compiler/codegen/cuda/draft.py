@@ -1,6 +1,7 @@
 """A GPU kernel under construction."""
 
 from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass, field
 
 from gradloom.compiler import ops
@@ -8,7 +9,7 @@ from gradloom.compiler.codegen.cuda.grid import BLOCK, GridBuilder
 from gradloom.compiler.codegen.loops.index import Index, ceil_div, round_up
 from gradloom.compiler.codegen.loops.instructions import Launch, Place, Workspace
 from gradloom.compiler.codegen.regions.base_draft import BaseDraft
-from gradloom.compiler.ir import DType, Graph
+from gradloom.compiler.ir import Builder, DType, Graph, Node
 
 _MOST_NARROW = 1 << 29
 """Elements that 32-bit indices can serve, with room for padding and for partial results."""
@@ -66,6 +67,29 @@ class Draft(BaseDraft):
         counts += [abs(node.op.length) for node in body.nodes if isinstance(node.op, ops.Extent)]
         narrow = all(count < _MOST_NARROW for count in counts)
         self._index_type = DType.I32 if narrow else DType.I64
+
+    def widened(self, product: Node) -> tuple["Draft", Node]:
+        """For generators that sum in the type of their operands: 16-bit ones are cast first."""
+        if not product.output.dtype.is_narrow_float:
+            return self, product
+        body = self.body.clone()
+        place = self.body.nodes.index(product)
+        narrow, body.nodes, rest = body.nodes[place], body.nodes[:place], body.nodes[place + 1 :]
+        with Builder(body).like(narrow):
+            total = narrow.op(*(ops.cast(x, DType.F32) for x in narrow.inputs))
+            rounded = ops.cast(total, narrow.output.dtype)
+        assert total.node
+        for wide, like in zip(total.node.inputs, narrow.inputs, strict=True):
+            wide.layout = like.layout
+        total.layout = rounded.layout = narrow.output.layout
+        for node in rest:
+            node.inputs = [rounded if x is narrow.output else x for x in node.inputs]
+        body.nodes += rest
+        body.redirect_exits({narrow.output: rounded})
+        draft = copy(self)
+        draft.body = body
+        draft.results = [(x, old[1]) for x, old in zip(body.results, self.results, strict=True)]
+        return draft, total.node
 
     def launch(self, name: str, blocks: int, threads: int = BLOCK) -> GridBuilder:
         launch = Launch(name, blocks, threads=threads)

@@ -14,7 +14,7 @@ from gradloom.compiler.codegen.cuda.implicit_gemm import tiled_result, tiled_wei
 from gradloom.compiler.codegen.cuda.put_rows import first_positions, put_rows
 from gradloom.compiler.codegen.cuda.scatter import scatter
 from gradloom.compiler.codegen.cuda.sweep import sweep
-from gradloom.compiler.codegen.regions.correlation import describe, flattened
+from gradloom.compiler.codegen.regions.correlation import Correlation, describe, flattened
 from gradloom.compiler.ir import Graph, Node
 
 
@@ -38,9 +38,20 @@ def generate(body: Graph) -> GpuKernel:
     return draft.kernel
 
 
+def _described(node: Node) -> Correlation:
+    return replace(describe(node, as_given=True), fill=next(iter(node.inputs[2:]), None))
+
+
 def _correlation(draft: Draft, node: Node) -> None:
-    problem = replace(describe(node, as_given=True), fill=next(iter(node.inputs[2:]), None))
+    problem = _described(node)
+    if is_depthwise(problem) or not by_blas(draft, flattened(replace(problem, planar=False))):
+        _by_own_kernels(draft, node)
+
+
+def _by_own_kernels(draft: Draft, node: Node) -> None:
+    draft, node = draft.widened(node)
+    problem = _described(node)
     if is_depthwise(problem):
         (depthwise_weights if problem.locate_weight else depthwise_result)(draft, problem)
-    elif not by_blas(draft, flattened(replace(problem, planar=False))):
+    else:
         (tiled_weights if problem.locate_weight else tiled_result)(draft, problem)

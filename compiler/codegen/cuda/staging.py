@@ -15,8 +15,8 @@ from gradloom.compiler.codegen.loops.index import Guards, Index, Position
 from gradloom.compiler.codegen.loops.instructions import Expr, Operand, Place, Result
 from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
 from gradloom.compiler.codegen.regions.elements import Elements, offset_of, viewed
-from gradloom.compiler.ir import Graph, Kind, Value
-from gradloom.compiler.ops import ReduceSum
+from gradloom.compiler.ir import DType, Graph, Kind, Value
+from gradloom.compiler.ops import Cast, ReduceSum
 
 
 @dataclass(frozen=True)
@@ -40,6 +40,9 @@ def as_operand(body: Graph, value: Value) -> Stored | None:
 
 
 def staged(draft: Draft, value: Value) -> Stored:
+    """The reader converts it, so a 16-bit float that is only widened stays as it is."""
+    if value.node and isinstance(value.op, Cast) and value.node.inputs[0].dtype.is_narrow_float:
+        value = value.node.inputs[0] if value.dtype is DType.F32 else value
     if stored := as_operand(draft.body, value):
         return stored
     place = draft.workspace(value.dtype, value.type.size)

@@ -4,16 +4,27 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import CompositeOp, DType, Node, Op, TensorType, Value
+from gradloom.compiler.ir import CompositeOp, DType, Graph, Kind, Node, Op, TensorType, Value
 from gradloom.compiler.ir.sizing import has_symbols
+from gradloom.compiler.passes.context import PassContext
 from gradloom.compiler.passes.rewrite import Outcome, RuleSet
 
 _MOST_PARTS = 16
 
-decompose = RuleSet()
+_rules = RuleSet()
 
 
-@decompose.on(Op)
+def decompose(graph: Graph, context: PassContext) -> None:
+    kept = (Kind.PRODUCT,) if context.target.multiplies_halves else ()
+    widening = RuleSet()
+
+    @widening.on(Op)
+    def widen(op: Op, node: Node) -> Outcome:
+        return None if node.kind in kept else accumulate_halves_as_singles(op, node)
+
+    RuleSet(widening, _rules)(graph, context)
+
+
 def accumulate_halves_as_singles(op: Op, node: Node) -> Outcome:
     """16-bit floats are for storage: anything that adds up many elements works in float32."""
     if not op.accumulates or not any(value.dtype.is_narrow_float for value in node.inputs):
@@ -22,7 +33,7 @@ def accumulate_halves_as_singles(op: Op, node: Node) -> Outcome:
     return [ops.cast(new, old.dtype) for new, old in zip(op.emit(*wide), node.outputs, strict=True)]
 
 
-@decompose.on(ops.Convolution)
+@_rules.on(ops.Convolution)
 def pad_by_extents_first(op: ops.Convolution, node: Node) -> Outcome:
     """Kernels lay out their padded rows by constants. The `pad` fuses into their reading."""
     if not has_symbols(op.padding):
@@ -43,7 +54,7 @@ def _padded(image: Value, padding: Sequence[Sequence[int]], fill: Sequence[Value
     return ops.select(inside, ops.pad(image, padding), fill[0])
 
 
-@decompose.on(ops.Concat)
+@_rules.on(ops.Concat)
 def concatenate_in_rounds(op: ops.Concat, node: Node) -> Outcome:
     """A kernel grows with its operands. These are all alike, so the steps of a loop share one."""
     parts = node.inputs
@@ -52,6 +63,6 @@ def concatenate_in_rounds(op: ops.Concat, node: Node) -> Outcome:
     return op(*(op(*parts[n : n + _MOST_PARTS]) for n in range(0, len(parts), _MOST_PARTS)))
 
 
-@decompose.on(CompositeOp)
+@_rules.on(CompositeOp)
 def expand(op: CompositeOp, node: Node) -> Outcome:
     return op.decompose(*node.inputs)

@@ -6,9 +6,11 @@ goes to it. Afterwards each node's placement says where it runs.
 """
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Builder, Graph, Location, Node, Placement, Value
+from gradloom.compiler.ir import Builder, Graph, Location, Node, Op, Placement, Value
 from gradloom.compiler.passes.context import PassContext
+from gradloom.compiler.passes.general.decompose import accumulate_halves_as_singles
 from gradloom.compiler.passes.general.table_versions import table_versions
+from gradloom.compiler.passes.rewrite import Outcome, RuleSet
 
 _FED_BY_THE_GPU = (ops.Bucket, ops.Dequeue, ops.TapePush, ops.TapePop)
 
@@ -16,6 +18,16 @@ _FED_BY_THE_GPU = (ops.Bucket, ops.Dequeue, ops.TapePush, ops.TapePop)
 def place_on_host(graph: Graph, context: PassContext) -> None:
     if any(node.on_host or isinstance(node.op, ops.OnStripe) for node in graph.walk()):
         _insert_transfers(graph, _tables(graph))
+        _for_the_cpu(graph, context)
+
+
+_for_the_cpu = RuleSet()
+
+
+@_for_the_cpu.on(ops.Convolution, ops.Matmul)
+def _widen_on_host(op: Op, node: Node) -> Outcome:
+    """`decompose` has left 16-bit products as they are, for the GPU."""
+    return accumulate_halves_as_singles(op, node) if node.on_host else None
 
 
 def _tables(graph: Graph) -> set[Value]:

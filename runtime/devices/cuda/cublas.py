@@ -17,6 +17,7 @@ _MATRICES = [c_void_p, c_int, c_int, c_longlong]
 _PROTOTYPES: dict[str, list[Any]] = {
     "cublasCreate_v2": [POINTER(c_void_p)],
     "cublasSetStream_v2": [c_void_p, c_void_p],
+    "cublasSetMathMode": [c_void_p, c_int],
     "cublasSetWorkspace_v2": [c_void_p, c_void_p, c_size_t],
     "cublasGemmStridedBatchedEx": [
         *(c_void_p, c_int, c_int, c_int, c_int, c_int),
@@ -25,9 +26,9 @@ _PROTOTYPES: dict[str, list[Any]] = {
     ],
 }
 # From library_types.h and cublas_api.h.
-_CUDA_R_32F, _CUDA_R_64F = 0, 1
+_ELEMENTS = {DType.F32: 0, DType.F64: 1, DType.F16: 2, DType.BF16: 14}
 _COMPUTE_32F, _COMPUTE_64F, _COMPUTE_32F_FAST_TF32 = 68, 70, 77
-_GEMM_DEFAULT = -1
+_GEMM_DEFAULT, _DISALLOW_REDUCED_PRECISION_REDUCTION = -1, 16
 
 
 def load_library() -> Any:
@@ -49,6 +50,7 @@ class Cublas:
             getattr(self._library, name).argtypes = types
         self._workspace = gpu.allocate(WORKSPACE_BYTES)
         self._call("cublasCreate_v2", ctypes.byref(self._handle))
+        self._call("cublasSetMathMode", self._handle, _DISALLOW_REDUCED_PRECISION_REDUCTION)
         # Setting the stream resets the workspace, so it comes first.
         self._call("cublasSetStream_v2", self._handle, gpu.stream.ptr)
         self._call("cublasSetWorkspace_v2", self._handle, address(self._workspace), WORKSPACE_BYTES)
@@ -62,14 +64,14 @@ class Cublas:
     ) -> Callable[[], None]:
         """A function that queues the product."""
         if gemm.dtype is DType.F64:
-            scalar, element, compute = ctypes.c_double, _CUDA_R_64F, _COMPUTE_64F
+            scalar, compute = ctypes.c_double, _COMPUTE_64F
         else:
-            scalar, element = ctypes.c_float, _CUDA_R_32F  # type: ignore[assignment]
-            compute = _COMPUTE_32F_FAST_TF32 if tf32 else _COMPUTE_32F
+            scalar = ctypes.c_float  # type: ignore[assignment]
+            compute = _COMPUTE_32F_FAST_TF32 if tf32 and gemm.dtype is DType.F32 else _COMPUTE_32F
         a, b, c = (
             (
                 address(block(x.place)) + x.start * gemm.dtype.itemsize,
-                element,
+                _ELEMENTS[gemm.dtype],
                 x.leading,
                 x.batch_stride,
             )

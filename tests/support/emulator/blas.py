@@ -5,12 +5,13 @@ from ctypes import CFUNCTYPE, POINTER, c_int, c_longlong, c_size_t, c_void_p
 from types import SimpleNamespace
 
 import numpy as np
-from numpy.lib.stride_tricks import as_strided
+from ml_dtypes import bfloat16
 
 from support.emulator import machine
 
 _SUCCESS, _INVALID_VALUE = 0, 7
 _TYPES = {(0, 68): np.float32, (0, 77): np.float32, (1, 70): np.float64}
+_TYPES |= {(2, 68): np.float16, (14, 68): bfloat16}
 _handles = {}
 
 
@@ -39,8 +40,8 @@ def _matrices(address, leading, stride, count, rows, columns, transposed, dtype)
     nbytes = size * ((count - 1) * stride + (columns - 1) * leading + rows)
     if leading < max(rows, 1) or address % size or not machine.is_on_gpu(address, nbytes):
         return None
-    flat = machine.host_view(address, nbytes).view(dtype)
-    return as_strided(flat, (count, rows, columns), (stride * size, size, leading * size))
+    flat = machine.host_view(address, nbytes)
+    return np.ndarray((count, rows, columns), dtype, flat, 0, (stride * size, size, leading * size))
 
 
 def _gemm(handle, flip_a, flip_b, m, n, k, alpha, *rest):
@@ -49,7 +50,8 @@ def _gemm(handle, flip_a, flip_b, m, n, k, alpha, *rest):
     dtype = _TYPES.get((a_type, compute))
     if not (dtype and a_type == b_type == c_type and algorithm == -1 and state.workspace):
         return _INVALID_VALUE
-    scalar = np.ctypeslib.as_ctypes_type(dtype)
+    wide = np.float64 if dtype is np.float64 else np.float32
+    scalar = np.ctypeslib.as_ctypes_type(wide)
     a = _matrices(a, lda, a_stride, count, m, k, flip_a, dtype)
     b = _matrices(b, ldb, b_stride, count, k, n, flip_b, dtype)
     c = _matrices(c, ldc, c_stride, count, m, n, False, dtype)
@@ -60,7 +62,7 @@ def _gemm(handle, flip_a, flip_b, m, n, k, alpha, *rest):
 
     def multiply():
         with np.errstate(all="ignore"):
-            c[...] = np.ascontiguousarray(a) @ np.ascontiguousarray(b)
+            c[...] = np.ascontiguousarray(a, wide) @ np.ascontiguousarray(b, wide)
 
     state.stream.enqueue(multiply)
     return _SUCCESS
@@ -72,6 +74,7 @@ def library():
     return SimpleNamespace(
         cublasCreate_v2=CFUNCTYPE(c_int, POINTER(c_void_p))(_create),
         cublasSetStream_v2=CFUNCTYPE(c_int, c_void_p, c_void_p)(_set_stream),
+        cublasSetMathMode=CFUNCTYPE(c_int, c_void_p, c_int)(lambda handle, mode: _SUCCESS),
         cublasSetWorkspace_v2=CFUNCTYPE(c_int, c_void_p, c_void_p, c_size_t)(_set_workspace),
         cublasGemmStridedBatchedEx=CFUNCTYPE(c_int, *gemm)(_gemm),
     )
