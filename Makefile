@@ -36,7 +36,7 @@ test-slow: $(VENV)/.dev-installed
 test-gpu: $(VENV)/.dev-installed
 	$(BIN)/python -m pip install -q -e '.[cuda]'
 	$(BIN)/python -m gradloom.tools.commands.self_test cuda
-	TEST_ON_GPU=1 $(BIN)/pytest -q -n 4 -k cuda
+	TEST_ON_GPU=1 $(BIN)/pytest -q -n 4 --gpu-tests
 
 # About two hours of processor time. `make test` runs a little of each.
 fuzz: $(VENV)/.dev-installed

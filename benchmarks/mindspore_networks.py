@@ -63,3 +63,14 @@ def cells(layer):
 
 def build(layers):
     return nn.SequentialCell([cell for layer in layers for cell in cells(layer)])
+
+
+def network_of(workload):
+    network = build(workload.layers)
+    if not workload.quantized:
+        return network
+    from mindspore.train.quant import quant
+
+    return quant.convert_quant_network(
+        network, bn_fold=True, freeze_bn=1000000, per_channel=[True, False], symmetric=[True, False]
+    )

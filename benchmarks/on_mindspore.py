@@ -8,7 +8,7 @@ from mindspore import Model, Tensor, context, nn
 from mindspore.train.callback import Callback
 
 import workloads as w
-from mindspore_networks import build
+from mindspore_networks import network_of
 
 
 class Timer(Callback):
@@ -29,13 +29,7 @@ def first_weight():
 
 context.set_context(mode=context.GRAPH_MODE)
 workload = w.ALL[sys.argv[1]]()
-network = build(workload.layers)
-if workload.quantized:
-    from mindspore.train.quant import quant
-
-    network = quant.convert_quant_network(
-        network, bn_fold=True, freeze_bn=1000000, per_channel=[True, False], symmetric=[True, False]
-    )
+network = network_of(workload)
 loss = nn.SoftmaxCrossEntropyWithLogits(sparse=True, reduction="mean")
 optimizer = nn.Momentum(network.trainable_params(), w.LEARNING_RATE, w.MOMENTUM)
 images, labels = w.samples(workload)

@@ -39,7 +39,20 @@ SLOW = [
 """Further cases and seeds, and the larger examples. `make test-slow` runs them."""
 
 
-def pytest_collection_modifyitems(items):
+def pytest_addoption(parser):
+    parser.addoption("--gpu-tests", action="store_true", help="keep those of the CUDA device")
+
+
+def pytest_ignore_collect(collection_path, config):
+    """The other files may need packages that a GPU machine lacks."""
+    is_test = collection_path.match("test_*.py")
+    if config.getoption("--gpu-tests") and is_test and "cuda" not in collection_path.read_text():
+        return True
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--gpu-tests"):
+        items[:] = [x for x in items if "cuda" in x.nodeid or "cuda" in x.fixturenames]
     for item in items:
         if any(fnmatchcase(item.nodeid, pattern) for pattern in SLOW):
             item.add_marker(pytest.mark.slow)
