@@ -26,6 +26,7 @@ class _Switches:
     is_seed_fixed: bool = False
     is_deterministic: bool = False
     trace_level: int = 1
+    times_nodes: bool = False
 
 
 _now = _Switches()
@@ -75,3 +76,11 @@ def set_computation_network_trace_level(level: int) -> None:
 
 def set_checked_mode(enable: bool) -> None:
     """CNTK then checks that sequences on one axis agree in length, which is always done here."""
+
+
+def set_node_timing(enable: bool) -> None:
+    _now.times_nodes = bool(enable)
+
+
+def times_nodes() -> bool:
+    return _now.times_nodes

@@ -22,6 +22,11 @@ class Axis:
         if isinstance(self.key, str):
             _names_in_use.add(self.key)
 
+    def __repr__(self) -> str:
+        return f"Axis('{self.name}')"
+
+    as_string = __repr__
+
     @property
     def is_static_axis(self) -> bool:
         return isinstance(self.key, int)
@@ -38,7 +43,9 @@ class Axis:
     def is_sequence_axis(self) -> bool:
         return self.is_dynamic_axis and not self.is_batch_axis
 
-    is_ordered = is_sequence_axis
+    @property
+    def is_ordered(self) -> bool:
+        return not self.is_batch_axis
 
     @property
     def name(self) -> str:
@@ -56,8 +63,8 @@ class Axis:
         return Axis(_SEQUENCE)
 
     @staticmethod
-    def default_input_variable_dynamic_axes() -> list[Axis]:
-        return [Axis(_BATCH), Axis(_SEQUENCE)]
+    def default_input_variable_dynamic_axes() -> tuple[Axis, ...]:
+        return Axis(_BATCH), Axis(_SEQUENCE)
 
     @staticmethod
     def new_unique_dynamic_axis(name: str) -> Axis:
@@ -77,6 +84,8 @@ class Axis:
     def new_leading_axis() -> Axis:
         return Axis("EndStaticAxis")
 
+    end_static_axis = new_leading_axis
+
     @staticmethod
-    def unknown_dynamic_axes() -> list[Axis]:
-        return [Axis("UnknownAxes")]
+    def unknown_dynamic_axes() -> tuple[Axis, ...]:
+        return (Axis("UnknownAxes"),)

@@ -11,7 +11,7 @@ from gradloom.frontends.cntk.device import DeviceDescriptor, DeviceKind
 from gradloom.frontends.cntk.io import MinibatchData
 from gradloom.frontends.cntk.learners import Learner
 from gradloom.frontends.cntk.logging import ProgressWriter
-from gradloom.frontends.cntk.ops import AVG_POOLING, MAX_POOLING, Function
+from gradloom.frontends.cntk.ops import Function, PoolingType_Average, PoolingType_Max
 from gradloom.frontends.cntk.train import Trainer
 from gradloom.frontends.cntk.variables import (
     Constant,
@@ -29,7 +29,7 @@ DataType_Unknown = _data_types.UNKNOWN_TYPE
 DataType_Float, DataType_Double, DataType_Float16, DataType_Int8, DataType_Int16 = (
     _data_types.BY_NUMBER
 )
-PoolingType_Max, PoolingType_Average = MAX_POOLING, AVG_POOLING
+Dictionary = dict
 MaskKind_Invalid, MaskKind_Valid, MaskKind_SequenceBegin = range(3)
 StorageFormat_Dense, StorageFormat_SparseCSC = range(2)
 TraceLevel_Error, TraceLevel_Warning, TraceLevel_Info = range(3)

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import itertools
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from gradloom.compiler.errors import notice
 from gradloom.compiler.ir import Array, Shape
+from gradloom.frontends.cntk._data_types import UNKNOWN_TYPE, numpy_type, type_number
+from gradloom.frontends.cntk._variable_types import ANY_SHAPE, VariableType
 from gradloom.frontends.cntk.axis import Axis
 from gradloom.frontends.cntk.default_options import default_override_or, get_default_override
-from gradloom.frontends.cntk.initializer import Initializer
+from gradloom.frontends.cntk.initializer import Initializer, _next_generator
 from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.runtime import State
 
@@ -21,8 +24,9 @@ if TYPE_CHECKING:
 __all__ = ["Constant", "FreeDimension", "InferredDimension", "Parameter", "Record", "Variable"]
 
 InferredDimension, FreeDimension = -1, -3
-UNKNOWN: Shape = (-2,)
+UNKNOWN: Shape = ANY_SHAPE
 """The shape of what still depends on a placeholder."""
+_OPEN_EXTENTS = {InferredDimension: "?", FreeDimension: "*", UNKNOWN[0]: "???"}
 _numbers = itertools.count()
 
 
@@ -40,9 +44,9 @@ def as_shape(shape: Any) -> Shape:
 def as_dtype(dtype: Any) -> Any:
     """None stays None: a type that is still to be taken from the other operands."""
     dtype = get_default_override(None, dtype=default_override_or(None) if dtype is None else dtype)
-    if dtype is None:
+    if type_number(dtype) == UNKNOWN_TYPE:
         return None
-    dtype = np.dtype({"float": "f4", "double": "f8"}.get(dtype, dtype)).type
+    dtype = numpy_type(dtype)
     if dtype is np.float16:
         notice("float16 variables are computed in float32")
         return np.float32
@@ -118,6 +122,16 @@ class Variable(Operators):
     def dtype(self) -> Any:
         return self._dtype or np.float32
 
+    def get_data_type(self) -> int:
+        is_open = self._dtype is None and (self.shape == UNKNOWN or self._awaits_shape)
+        return UNKNOWN_TYPE if is_open else type_number(self.dtype)
+
+    @property
+    def _type(self) -> VariableType:
+        axes = Axis.unknown_dynamic_axes() if self.shape == UNKNOWN else self.dynamic_axes
+        return VariableType(self.shape, self.is_sparse, axes, self.dtype, self.needs_gradient)
+
+    _awaits_shape = property(lambda self: False)
     is_input = property(lambda self: self._kind == "Input")
     is_output = property(lambda self: self._kind == "Output")
     is_parameter = property(lambda self: self._kind == "Parameter")
@@ -144,10 +158,18 @@ class Variable(Operators):
         facts = self.needs_gradient, self.is_sparse, self.dynamic_axes, self.name
         return Variable(self.shape, self._dtype, *facts, kind=self._kind)
 
+    def _as_placeholder(self) -> Variable:
+        """What stands for it inside a block."""
+        facts = self.needs_gradient, self.is_sparse, self.dynamic_axes
+        return Variable(self.shape, self._dtype, *facts, kind="Placeholder")
+
     def __repr__(self) -> str:
         axes = ", ".join("#" if axis.is_batch_axis else "*" for axis in self.dynamic_axes)
-        extents = " x ".join("?" if n < 0 else str(n) for n in self.shape)
+        extents = " x ".join(_OPEN_EXTENTS.get(n, str(n)) for n in self.shape)
+        axes = extents if self.shape == UNKNOWN and not isinstance(self, _Stored) else axes
         return f"{self._kind}('{self.name or self.uid}', [{axes}], [{extents}])"
+
+    as_string = __repr__
 
 
 def _as_array(data: Any) -> Array:
@@ -161,6 +183,8 @@ class _Stored(Variable):
     def __init__(self, shape: Any, init: Any, dtype: Any, name: str, kind: str) -> None:
         if isinstance(init, _Stored):
             init = init.value
+        if isinstance(init, VariableType):
+            raise bad_value(f"{init} is only a type; input_variable(**{init}) makes a variable")
         if not isinstance(init, Initializer):
             init = _as_array(init)
             if init.dtype.kind not in "biuf":
@@ -172,6 +196,8 @@ class _Stored(Variable):
         self._init: Any = init
         self._held: State | None = None
         self._settle(self.shape)
+
+    _awaits_shape = property(lambda self: self._held is None)
 
     def _settle(self, shape: Shape, dtype: Any = None) -> None:
         """Take what was inferred from the other operands."""
@@ -210,10 +236,16 @@ class _Stored(Variable):
             raise bad_value(f"{self} cannot take a value of shape {value.shape}")
         self._state.write(self._fitted(value))
 
+    def set_value(self, value: Any) -> None:
+        self.value = value
+
     def asarray(self) -> Array:
         return self.value
 
     def _copy(self, kind: type[Parameter | Constant]) -> _Stored:
+        if isinstance(self._init, Initializer) and self._init.seed is None:
+            # Both are still to be drawn, and must come out equal.
+            self._init = replace(self._init, seed=int(_next_generator().integers(1, 2**31)))
         copy = object.__new__(kind)
         start = self._init if self._held is None else self.value
         _Stored.__init__(copy, self.shape, start, self._dtype, self.name, kind.__name__)

@@ -8,6 +8,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
@@ -106,9 +107,22 @@ def _table(kernels: list[KernelTimes], peaks: Peaks) -> Iterator[str]:
         yield "* Times are of all sizes. Rates take each call to be of these example sizes."
 
 
+_collecting = ContextVar[Profile | None]("collecting", default=None)
+
+
 def current() -> Profile | None:
-    """The process's profile, if one was asked for."""
-    return _start() if settings.current_value("profile") else None
+    """The one that is collecting, or else the process's, if one was asked for."""
+    return _collecting.get() or (_start() if settings.current_value("profile") else None)
+
+
+@contextmanager
+def collecting(profile: Profile) -> Iterator[None]:
+    """The kernels that are compiled meanwhile add their times to it, whenever they run."""
+    token = _collecting.set(profile)
+    try:
+        yield
+    finally:
+        _collecting.reset(token)
 
 
 @cache

@@ -71,5 +71,5 @@ class Cloner:
         if ranges := attributes.get("ranges"):
             attributes["ranges"] = {name: list(map(self.variable, x)) for name, x in ranges.items()}
         node = make_node(old.op, inputs, attributes, old.name, body)
-        node.location = node.location or old.location
+        node.location, node.notes = node.location or old.location, dict(old.notes)
         return node

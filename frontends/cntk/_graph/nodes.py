@@ -37,13 +37,15 @@ class FunctionNode:
     """Dropout's stream."""
     inferred_at: int = 0
     """How many times placeholders had been replaced when its shapes were last sought."""
+    notes: dict[str, Any] = field(default_factory=dict)
+    """A script's `custom_attributes`."""
 
     def __post_init__(self) -> None:
         self.uid = new_uid(self.op)
         self._claim_placeholders()
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
+        vars(self).update({"notes": {}} | state)
         if "inferred_at" not in state:  # An earlier release pickled it.
             self._claim_placeholders()
 

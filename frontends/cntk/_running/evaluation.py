@@ -50,6 +50,10 @@ class ForwardBackward:
             feed.sequences = replace(feed.sequences, left=None)
         return BackPropState(feed, counters, self.forward_runner.user_calls.outcomes), arrays
 
+    def print_timing(self) -> None:
+        self.forward_runner.timing.print()
+        self._backward.timing.print()
+
     def backward(
         self, state: BackPropState, seeds: Mapping[Variable, Any], variables: Sequence[Variable]
     ) -> list[Array]:

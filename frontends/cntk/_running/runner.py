@@ -15,6 +15,7 @@ from gradloom.compiler.ir.assumptions import SizeGuard
 from gradloom.frontends.cntk._graph.nodes import FunctionNode
 from gradloom.frontends.cntk._running.feeding import Feed
 from gradloom.frontends.cntk._running.node_lowering import Lowering
+from gradloom.frontends.cntk._running.node_timing import NodeTiming
 from gradloom.frontends.cntk._running.sparse_lowering import SparseValues
 from gradloom.frontends.cntk._running.traced_sequences import TracedSequences
 from gradloom.frontends.cntk._running.user_calls import (
@@ -23,6 +24,7 @@ from gradloom.frontends.cntk._running.user_calls import (
     ShapesUnknown,
     UserCalls,
 )
+from gradloom.frontends.cntk._switches import times_nodes
 from gradloom.frontends.cntk.variables import Variable
 from gradloom.frontends.common.compiled.size_conditions import (
     Mask,
@@ -65,6 +67,7 @@ class _Identity(NamedTuple):
     types: tuple[tuple[Shape, Any], ...]
     user_shapes: Hashable
     sequences: Hashable
+    is_timed: bool
 
     @property
     def shapes(self) -> tuple[Shape, ...]:
@@ -80,6 +83,8 @@ class _Identity(NamedTuple):
     def change_from(self, old: "_Identity") -> str:
         if old.device != self.device:
             return recompiles.changed("the device", old.device, self.device)
+        if old.is_timed != self.is_timed:
+            return "node timing was switched on or off"
         if old.key != self.key or old.inputs != self.inputs:
             return "other inputs, outputs, learners or another training mode are asked for"
         if old.sequences != self.sequences:
@@ -136,6 +141,7 @@ class Runner:
         """Where the inputs of some variant have symbols."""
         self._histories = defaultdict[Hashable, AxisHistory](AxisHistory)
         self.user_calls = UserCalls()
+        self.timing = NodeTiming(name)
 
     def run(
         self,
@@ -151,6 +157,14 @@ class Runner:
         """
         self.user_calls.outcomes, self.user_calls.feed = dict(outcomes or {}), feed
         arrays = [*feed.operands(), *extras]
+        if not times_nodes():
+            return self._run(feed, arrays, key, like)
+        with self.timing.collecting():
+            return self._run(feed, arrays, key, like)
+
+    def _run(
+        self, feed: Feed, arrays: Sequence[Array], key: Hashable, like: Sequence[Variable]
+    ) -> list[Array]:
         while True:
             variant = self._variant(feed, arrays, key, like)
             before = [state.read() for state in variant.forward_state]
@@ -172,7 +186,7 @@ class Runner:
             types = tuple([(array.shape, array.dtype) for array in arrays])
             shapes = tuple(self.user_calls.shapes.items())
             inputs, form = tuple(feed.arrays), feed.sequences.form
-            return _Identity(key, selected_device(), inputs, types, shapes, form)
+            return _Identity(key, selected_device(), inputs, types, shapes, form, times_nodes())
 
         known, history = identity(), self._histories[key, *feed.arrays]
         history.calls += 1

@@ -77,7 +77,7 @@ def _step_function(given: Any) -> Function:
     if not callable(given):
         raise bad_type(f"a step is a Function or a Python function, not {type(given).__name__}")
     step = Function(given)
-    if captured := [x for x in step.arguments if x.is_input and x not in step._order]:
+    if captured := [x for x in step.signature if x.is_input and x not in step._order]:
         raise bad_type(f"a Python step cannot capture {captured[0]}; wrap it in @Function")
     return step
 

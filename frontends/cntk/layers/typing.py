@@ -4,24 +4,24 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+from gradloom.frontends.cntk._variable_types import ANY_SHAPE, VariableType, as_type
 from gradloom.frontends.cntk.axis import Axis
+from gradloom.frontends.cntk.ops.functions.python_arguments import annotations_for
+from gradloom.frontends.common.script.location import bad_type
 
-__all__ = ["ParameterTensor", "Sequence", "SequenceOver", "Signature", "SparseTensor", "Tensor"]
+__all__ = [
+    "Axis",
+    "ParameterTensor",
+    "Sequence",
+    "SequenceOver",
+    "Signature",
+    "SparseTensor",
+    "Tensor",
+    "tensor",
+]
 
-
-@dataclass(frozen=True)
-class _Type:
-    shape: Any = ()
-    is_sparse: bool = False
-    dynamic_axes: tuple[Axis, ...] = (Axis.default_batch_axis(),)
-    dtype: Any = None
-
-    def __getitem__(self, shape: Any) -> Any:
-        return getattr(self, shape) if isinstance(shape, str) else replace(self, shape=shape)
-
-    def keys(self) -> list[str]:
-        """So that `input_variable(**type)` makes a variable of it."""
-        return ["shape", "is_sparse", "dynamic_axes", *["dtype"] * (self.dtype is not None)]
+_Type = VariableType
+"""Its name in the pickles of earlier releases."""
 
 
 @dataclass(frozen=True)
@@ -31,20 +31,22 @@ class _SequenceType:
     def __getitem__(self, item: Any) -> Any:
         if isinstance(item, Axis):
             return _SequenceType(item)
-        if not isinstance(item, _Type):
-            item = _Type(dtype=None if item is float else item)
-        return replace(item, dynamic_axes=(Axis.default_batch_axis(), self.axis))
+        step = as_type(item)
+        if step is None:
+            raise bad_type(f"a sequence's steps need a type such as Tensor[3], not {item!r}")
+        if any(axis.is_sequence_axis for axis in step.dynamic_axes):
+            raise bad_type(f"a sequence's steps cannot be sequences, as {step} is")
+        return replace(step, dynamic_axes=(Axis.default_batch_axis(), self.axis))
 
 
-Tensor, SparseTensor, ParameterTensor = _Type(), _Type(is_sparse=True), _Type(dynamic_axes=())
+Tensor, SparseTensor = VariableType(), VariableType(is_sparse=True)
+ParameterTensor, tensor = VariableType(dynamic_axes=()), VariableType(ANY_SHAPE)
 Sequence = SequenceOver = _SequenceType(Axis.default_dynamic_axis())
 
 
 def Signature(*types: Any, **named: Any) -> Callable[[Any], Any]:
     def annotate(function: Any) -> Any:
-        function.__annotations__ = (
-            dict(zip(function.__code__.co_varnames, types, strict=False)) | named
-        )
+        function.__annotations__ = annotations_for(function, types, named)
         return function
 
     return annotate

@@ -3,23 +3,44 @@
 import json
 import shutil
 import subprocess
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from gradloom.compiler.errors import notice
 from gradloom.frontends.cntk._graph.nodes import FunctionNode, walk
-from gradloom.frontends.cntk.ops.functions import (
-    Function,
-    as_variables,
-    depth_first_search,
-    find_all_with_name,
-    find_by_name,
-)
+from gradloom.frontends.cntk.ops.functions import Function, as_function, as_variables
+from gradloom.frontends.cntk.ops.functions.function_class import members_of
 from gradloom.frontends.cntk.variables import Variable
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.runtime.system.files import write_atomically
 
-__all__ = ["depth_first_search", "find_all_with_name", "find_by_name", "get_node_outputs", "plot"]
+__all__ = [
+    "depth_first_search",
+    "find_all_with_name",
+    "find_by_name",
+    "find_by_uid",
+    "get_node_outputs",
+    "plot",
+]
+
+
+def depth_first_search(root: Any, visitor: Callable[[Any], bool], depth: int = 0) -> list[Any]:
+    return [member for member in members_of(root, depth) if visitor(member)]
+
+
+def find_all_with_name(node: Any, node_name: str, depth: int = 0) -> list[Any]:
+    return as_function(node).find_all_with_name(node_name, depth)
+
+
+def find_by_name(node: Any, node_name: str, depth: int = 0) -> Any:
+    return as_function(node).find_by_name(node_name, depth)
+
+
+def find_by_uid(node: Any, node_uid: str, depth: int = 0) -> Any:
+    if not isinstance(node_uid, str):
+        raise bad_value(f"a uid is a string, not {type(node_uid).__name__}")
+    return next((x for x in members_of(node, depth) if x.uid == node_uid), None)
 
 
 def get_node_outputs(node: Any, depth: int = 0) -> list[Variable]:

@@ -3,18 +3,31 @@
 from collections.abc import Callable
 from typing import Any
 
+from gradloom.frontends.cntk.default_options import get_global_option
 from gradloom.frontends.cntk.ops import math_functions, network, shapes
+from gradloom.frontends.cntk.ops.functions import Function
 from gradloom.frontends.cntk.variables import Operators
 from gradloom.frontends.common.script.location import bad_index
 
 
+def _output_at(function: Function, key: Any) -> Any:
+    try:
+        return function.outputs[key]
+    except (IndexError, TypeError):
+        raise bad_index(f"{key!r} chooses none of {len(function.outputs)} outputs") from None
+
+
 def _indexed(x: Any, key: Any) -> Any:
-    """An integer keeps its axis."""
+    """An integer keeps its axis. Of a function with several outputs, it chooses one."""
+    if isinstance(x, Function) and len(x.outputs) > 1:
+        return _output_at(x, key)
     items = key if isinstance(key, tuple) else (key,)
     gap = next((n for n, item in enumerate(items) if item is ...), len(items))
+    # Keras counts the dynamic axes too.
+    skipped = len(x.dynamic_axes) if get_global_option("align_axis", 0) == 1 else 0
     result = x
     for number, item in enumerate(items):
-        axis = number if number < gap else number - len(items)
+        axis = number - skipped if number < gap else number - len(items)
         if isinstance(item, slice):
             if item != slice(None):
                 result = shapes.slice(result, axis, item.start or 0, item.stop or 0, item.step or 1)
