@@ -12,7 +12,7 @@ from gradloom.frontends.cntk._running.feeding import feed
 from gradloom.frontends.cntk._running.runner import Runner
 from gradloom.frontends.cntk._running.sequencer import Sequencer
 from gradloom.frontends.cntk.learners.learner import working_dtype
-from gradloom.frontends.cntk.logging.progress_writer import as_writers, average
+from gradloom.frontends.cntk.logging.progress_writer import ProgressWriter, as_writers, average
 from gradloom.frontends.cntk.ops.functions import Function, as_function
 from gradloom.frontends.cntk.variables import Variable
 from gradloom.frontends.common.script.location import bad_type, bad_value
@@ -58,6 +58,9 @@ class Evaluator:
     @property
     def evaluation_function(self) -> Function | None:
         return self._metric
+
+    def progress_writers(self) -> tuple[ProgressWriter, ...]:
+        return tuple(self._writers)
 
     def test_minibatch(
         self, arguments: Any, device: Any = None, distributed: bool = False

@@ -6,6 +6,7 @@ from gradloom.frontends.cntk.learners.factories import (
     adadelta,
     adagrad,
     adam,
+    adam_sgd,
     default_unit_gain_value,
     fsadagrad,
     momentum_sgd,
@@ -26,15 +27,18 @@ from gradloom.frontends.cntk.learners.schedules import (
     momentum_schedule_per_sample,
     training_parameter_schedule,
 )
+from gradloom.frontends.cntk.learners.user_learners import UserLearner, universal
 from gradloom.frontends.common.script.location import missing_name
 
 __all__ = [
     "IGNORE",
     "Learner",
     "UnitType",
+    "UserLearner",
     "adadelta",
     "adagrad",
     "adam",
+    "adam_sgd",
     "default_unit_gain_value",
     "fsadagrad",
     "learning_parameter_schedule",
@@ -49,6 +53,7 @@ __all__ = [
     "set_default_unit_gain_value",
     "sgd",
     "training_parameter_schedule",
+    "universal",
 ]
 
 

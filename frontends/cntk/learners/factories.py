@@ -6,7 +6,8 @@ from numbers import Real
 from typing import Any
 
 from gradloom.frontends.cntk.learners import rules
-from gradloom.frontends.cntk.learners.learner import Learner, Regularization
+from gradloom.frontends.cntk.learners.learner import Learner
+from gradloom.frontends.cntk.learners.rule_learner import Regularization, RuleLearner
 from gradloom.frontends.cntk.learners.schedules import (
     IGNORE,
     Schedule,
@@ -72,7 +73,8 @@ class _Options:
         regularization = Regularization(
             _amount("l1_regularization_weight", self.l1_regularization_weight),
             _amount("l2_regularization_weight", self.l2_regularization_weight),
-            self.schedule(
+            # The learner's `epoch_size` does not apply to the noise.
+            _Options().schedule(
                 "gaussian_noise_injection_std_dev", self.gaussian_noise_injection_std_dev
             ),
             _amount(
@@ -81,7 +83,7 @@ class _Options:
             ),
             bool(self.gradient_clipping_with_truncation),
         )
-        return Learner(parameters, rule, rate, regularization, self.minibatch_size)
+        return RuleLearner(parameters, rule, rate, regularization, self.minibatch_size)
 
 
 def _options(learner: str, args: Any, kwargs: Any) -> _Options:
@@ -177,6 +179,22 @@ def adam(
         raise bad_value("variance_momentum cannot be above 1")
     rule = rules.Adam(mean, unit_gain, variance, _amount("epsilon", epsilon), adamax)
     return options.learner(parameters, lr, rule)
+
+
+def adam_sgd(
+    parameters: Any,
+    lr: Any,
+    momentum: Any,
+    unit_gain: bool = True,
+    variance_momentum: Any = _VARIANCE_MOMENTUM,
+    low_memory: bool = True,
+    *args: Any,
+    **kwargs: Any,
+) -> Learner:
+    """The betas' one name for `fsadagrad` and, without `low_memory`, for `adam`."""
+    options = vars(_options("adam_sgd", args, kwargs))
+    make = fsadagrad if low_memory else adam
+    return make(parameters, lr, momentum, unit_gain, variance_momentum, **options)
 
 
 def rmsprop(

@@ -157,10 +157,11 @@ class Multiplying(Rule):
     normalized: bool
 
     def _change(self, grad: Value, factor: Value, given: Numbers) -> Value:
-        rate = given["rate"]
-        if self.normalized:
-            rate = rate / ops.reduce_mean(factor, range(factor.rank))
-        return rate * grad * factor
+        if not self.normalized:
+            return given["rate"] * grad * factor
+        rate = given["rate"] / ops.reduce_mean(factor, range(factor.rank))
+        # Once a factor has overflowed, CNTK leaves the parameter as it is.
+        return ops.select(ops.equal(rate, 0), 0, rate * grad * factor)
 
 
 @dataclass
@@ -203,7 +204,7 @@ class RMSProp(Multiplying):
         square = update_rules.moving_average(square, grad * grad, self.gamma)
         step = ops.select(first, _FIRST_RMSPROP_STEP, slots[1])
         step = ops.select(
-            ops.equal(sign, slots[2]),
+            sign * slots[2] > 0,
             ops.minimum(step * self.increase, self.largest),
             ops.maximum(step * self.decrease, self.smallest),
         )

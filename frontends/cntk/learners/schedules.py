@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import warnings
 from bisect import bisect_right
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -17,6 +18,7 @@ from gradloom.frontends.common.script.location import bad_type, bad_usage, bad_v
 
 IGNORE = 0
 """As a minibatch size: the value holds for a minibatch of any size."""
+_LONGEST_ITERATION = 100_000
 
 
 class UnitType(Enum):
@@ -52,7 +54,8 @@ class Schedule:
         return self.values[min(entry, len(self.values) - 1)]
 
     def __iter__(self) -> Iterator[float]:
-        # Python would otherwise iterate by index, for ever.
+        """Serves `zip`, and stops a `list` that would fill the memory."""
+        yield from map(self.__getitem__, range(_LONGEST_ITERATION))
         raise bad_type("a schedule has no end; index it by a count of samples")
 
     def at(self, samples: int, sweeps: int) -> float:
@@ -114,48 +117,59 @@ def for_learner(name: str, given: Any, minibatch_size: Any, epoch_size: Any) -> 
     return schedule
 
 
+def _requested(name: str, given: Any, minibatch_size: Any, epoch_size: Any) -> Schedule:
+    """For the public functions, which call it directly so that the warning names the script."""
+    if isinstance(given, Real) and epoch_size is not None:
+        message = f"epoch_size has no effect, because {name} is a single number"
+        warnings.warn(message, RuntimeWarning, stacklevel=3)
+    return make_schedule(name, given, minibatch_size, epoch_size)
+
+
+def _size_of(unit: UnitType | str) -> int:
+    if unit not in (*UnitType, *(member.value for member in UnitType)):
+        raise bad_value(f"unit must be UnitType.sample or UnitType.minibatch, not {unit!r}")
+    return 1 if UnitType(unit) is UnitType.sample else IGNORE
+
+
 def learning_parameter_schedule(
     schedule: Any, minibatch_size: int | None = None, epoch_size: int | None = None
 ) -> Schedule:
-    return make_schedule("the schedule", schedule, minibatch_size, epoch_size)
+    return _requested("the schedule", schedule, minibatch_size, epoch_size)
 
 
 def learning_parameter_schedule_per_sample(
     schedule: Any, epoch_size: int | None = None
 ) -> Schedule:
-    return make_schedule("the schedule", schedule, 1, epoch_size)
+    return _requested("the schedule", schedule, 1, epoch_size)
 
 
 def training_parameter_schedule(
     schedule: Any, unit: UnitType | str = UnitType.minibatch, epoch_size: int | None = None
 ) -> Schedule:
-    if unit not in (*UnitType, *(member.value for member in UnitType)):
-        raise bad_value(f"unit must be UnitType.sample or UnitType.minibatch, not {unit!r}")
-    size = 1 if UnitType(unit) is UnitType.sample else IGNORE
-    return make_schedule("the schedule", schedule, size, epoch_size)
+    return _requested("the schedule", schedule, _size_of(unit), epoch_size)
 
 
 def learning_rate_schedule(
     lr: Any, unit: UnitType | str, epoch_size: int | None = None
 ) -> Schedule:
-    return training_parameter_schedule(lr, unit, epoch_size)
+    return _requested("the schedule", lr, _size_of(unit), epoch_size)
 
 
 def momentum_schedule(
     momentum: Any, epoch_size: int | None = None, minibatch_size: int | None = None
 ) -> Schedule:
-    return make_schedule("momentum", momentum, minibatch_size, epoch_size)
+    return _requested("momentum", momentum, minibatch_size, epoch_size)
 
 
 def momentum_schedule_per_sample(momentum: Any, epoch_size: int | None = None) -> Schedule:
-    return make_schedule("momentum", momentum, 1, epoch_size)
+    return _requested("momentum", momentum, 1, epoch_size)
 
 
 def momentum_as_time_constant_schedule(momentum: Any, epoch_size: int | None = None) -> Schedule:
     """A time constant is the number of samples after which a gradient's weight is 1/e."""
     if isinstance(momentum, Schedule):
         return momentum
-    constants = make_schedule("momentum", momentum, 1, epoch_size)
+    constants = _requested("momentum", momentum, 1, epoch_size)
     if min(constants.values) < 0:
         raise bad_value(f"a momentum time constant cannot be negative; got {momentum!r}")
     return replace(constants, values=tuple(decay(1, constant) for constant in constants.values))

@@ -1,4 +1,4 @@
-"""Learners that work with those of other ranks. `strategies` has what a Trainer does with them."""
+"""Learners that work with those of other ranks. `step_strategies` has the Trainer's side."""
 
 from __future__ import annotations
 
@@ -16,9 +16,14 @@ from gradloom.frontends.cntk._running.exchanges import (
     WorkerDescriptor,
     mpi_communicator,
 )
-from gradloom.frontends.cntk.learners.learner import Learner, working_dtype, zeroed
+from gradloom.frontends.cntk.learners.learner import (
+    LearnedParameters,
+    Learner,
+    SeenCount,
+    working_dtype,
+    zeroed,
+)
 from gradloom.frontends.cntk.learners.schedules import Schedule, decay, whole_number
-from gradloom.frontends.cntk.variables import Parameter
 from gradloom.frontends.common.script.location import bad_type, bad_value, unsupported
 from gradloom.frontends.common.tracing.trace import read_state, write_state
 from gradloom.runtime import State
@@ -44,24 +49,24 @@ class DistributedLearner:
             raise bad_type(f"a distributed learner wraps a local one, not {type(learner).__name__}")
         self.local = learner
         self.distributed_after = whole_number("distributed_after", distributed_after)
-        self.is_metric_aggregator = False
+        self._is_metric_aggregator = False
         # Joining also shares out the host's cores, which kernels must know before they compile.
         world.join()
 
     @property
-    def parameters(self) -> tuple[Parameter, ...]:
-        return self.local.parameters
+    def parameters(self) -> LearnedParameters:
+        return LearnedParameters(self.local._parameters)
 
     @property
-    def total_number_of_samples_seen(self) -> int:
+    def total_number_of_samples_seen(self) -> SeenCount:
         return self.local.total_number_of_samples_seen
 
     @property
-    def total_number_of_minibatches_seen(self) -> int:
+    def total_number_of_minibatches_seen(self) -> SeenCount:
         return self.local.total_number_of_minibatches_seen
 
     @property
-    def total_number_of_sweeps_seen(self) -> int:
+    def total_number_of_sweeps_seen(self) -> SeenCount:
         return self.local.total_number_of_sweeps_seen
 
     def parallelization_after(self) -> int:
@@ -70,9 +75,14 @@ class DistributedLearner:
     def communicator(self) -> Communicator:
         return Communicator()
 
+    get_communicator = communicator
+
     def set_as_metric_aggregator(self) -> None:
         """Make this the learner whose count the Trainer reports. By default that is the first."""
-        self.is_metric_aggregator = True
+        self._is_metric_aggregator = True
+
+    def is_metric_aggregator(self) -> bool:
+        return self._is_metric_aggregator
 
     def learning_rate(self) -> float:
         return self.local.learning_rate()
@@ -150,8 +160,8 @@ class BlockMomentumLearner(DistributedLearner):
         """What the other ranks had seen when they last said."""
 
     @property
-    def total_number_of_samples_seen(self) -> int:
-        return self.local.total_number_of_samples_seen + self.others_samples
+    def total_number_of_samples_seen(self) -> SeenCount:
+        return SeenCount(self.local._samples + self.others_samples)
 
     @cached_property
     def _starts(self) -> list[State]:

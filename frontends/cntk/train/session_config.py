@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from typing import Any
@@ -52,17 +52,27 @@ class _Sizes(Schedule):
         return int(super().__getitem__(count))
 
 
+def is_data(source: Any) -> bool:
+    return isinstance(source, list | tuple) or hasattr(source, "shape")
+
+
+def as_columns(data: Any) -> Sequence[Any]:
+    """A list or a tuple has an item for each input. A lone array is that of the only one."""
+    return data if isinstance(data, list | tuple) else (data,)
+
+
 def source_and_streams(
     name: str, source: Any, streams: Mapping[Any, Any] | None, criterion: Any, *, endless: bool
 ) -> tuple[Any, Mapping[Any, Any] | None]:
     """Arrays may stand for a source, one for each of the criterion's arguments."""
     if hasattr(source, "next_minibatch"):
         return source, streams
-    if not isinstance(source, tuple) or streams or criterion is None:
+    if not is_data(source) or streams or criterion is None:
         raise bad_type(
-            f"{name} must be a minibatch source, or a tuple of arrays with a criterion and no "
+            f"{name} must be a minibatch source, or arrays with a criterion and no "
             f"model_inputs_to_streams; got {type(source).__name__}"
         )
+    source = as_columns(source)
     inputs = {f"stream_{number}": x for number, x in enumerate(criterion.arguments)}
     if len(source) != len(inputs):
         raise bad_value(f"{name} has {len(source)} arrays, for {len(inputs)} inputs")

@@ -49,7 +49,9 @@ class Alone:
     """Also what the others do wherever they have nothing to add."""
 
     def __init__(self, learners: Sequence[AnyLearner]) -> None:
-        marked = [x for x in learners if getattr(x, "is_metric_aggregator", False)]
+        marked: Sequence[AnyLearner] = [
+            x for x in learners if isinstance(x, DistributedLearner) and x.is_metric_aggregator()
+        ]
         self._counting = (marked or learners)[0]
         self.ranks = 1
         """How many ranks train together."""
@@ -59,7 +61,7 @@ class Alone:
 
     @property
     def samples_seen(self) -> int:
-        return self._counting.total_number_of_samples_seen
+        return int(self._counting.total_number_of_samples_seen)
 
     @property
     def partitions(self) -> int:
@@ -222,9 +224,7 @@ class BlockMomentum(Alone):
         )
         self._unreported, self._agreed_samples = 0, self._agreed_samples + int(fresh)
         for learner in self._learners:
-            learner.others_samples = (
-                self._agreed_samples - learner.local.total_number_of_samples_seen
-            )
+            learner.others_samples = self._agreed_samples - learner.local._samples
         served = next(other for other in _Request if tally[other])
         if served is _Request.BLOCK:
             self._end_block()

@@ -22,7 +22,7 @@ from gradloom.frontends.cntk.eval.evaluator import (
     is_graph,
     total,
 )
-from gradloom.frontends.cntk.learners.learner import Learner, working_dtype
+from gradloom.frontends.cntk.learners.learner import Learner, TracedUpdate, working_dtype
 from gradloom.frontends.cntk.logging.progress_writer import ProgressWriter, Totals, as_writers
 from gradloom.frontends.cntk.ops import combine
 from gradloom.frontends.cntk.ops.functions import Function, as_function
@@ -66,6 +66,10 @@ def _early_signature(
     return (loss_function, eval_function), parameter_learners, progress_writers
 
 
+def _local(learner: AnyLearner) -> Learner:
+    return learner if isinstance(learner, Learner) else learner.local
+
+
 def _checked_learners(given: Any, graph: Function) -> tuple[AnyLearner, ...]:
     learners = tuple(given) if isinstance(given, list | tuple) else (given,)
     if not learners:
@@ -74,7 +78,7 @@ def _checked_learners(given: Any, graph: Function) -> tuple[AnyLearner, ...]:
     for learner in learners:
         if not isinstance(learner, Learner | DistributedLearner):
             raise bad_type(f"parameter_learners must be learners, not {type(learner).__name__}")
-        for parameter in learner.parameters:
+        for parameter in _local(learner)._parameters:
             if parameter not in free:
                 fault = "is in two learners" if parameter in known else "is not in the model"
                 raise bad_value(f"{parameter!r} {fault}")
@@ -102,7 +106,7 @@ class Trainer(Evaluator):
         self._graph = combine(list(dict.fromkeys(outputs)))
         self.parameter_learners = _checked_learners(learners, self._graph)
         self._strategy = strategy_for(self.parameter_learners, self._writers)
-        self._locals = [x if isinstance(x, Learner) else x.local for x in self.parameter_learners]
+        self._locals = list(map(_local, self.parameter_learners))
         self._add_writers(as_writers(writers))
         self._previous, self._epoch = Totals(), Totals()
         self.previous_minibatch_sample_count = 0
@@ -118,14 +122,16 @@ class Trainer(Evaluator):
 
     @staticmethod
     def _get_loss_metric(criterion: Any) -> tuple[Any, Any]:
+        """The loss and the metric, or None, as Functions. CNTK's own examples call this."""
         if isinstance(criterion, Function) and len(criterion.outputs) > 1:
-            criterion = tuple(as_function(x, x.name) for x in criterion.outputs)
+            criterion = tuple(criterion.outputs)
         parts = tuple(criterion) if isinstance(criterion, list | tuple) else (criterion,)
         if len(parts) not in (1, 2):
             raise bad_value(
                 f"a criterion is a loss and at most one metric, not {len(parts)} values"
             )
-        return parts[0], parts[1] if len(parts) == 2 else None
+        functions = [as_function(x, x.name) if isinstance(x, Variable) else x for x in parts]
+        return functions[0], functions[1] if len(parts) == 2 else None
 
     @property
     def total_number_of_samples_seen(self) -> int:
@@ -135,8 +141,8 @@ class Trainer(Evaluator):
         if unit == DataUnit.sample:
             return self.total_number_of_samples_seen
         if unit == DataUnit.sweep:
-            return self._locals[0].total_number_of_sweeps_seen
-        return self._locals[0].total_number_of_minibatches_seen
+            return self._locals[0]._sweeps
+        return self._locals[0]._minibatches
 
     @property
     def previous_minibatch_loss_average(self) -> float:
@@ -193,12 +199,17 @@ class Trainer(Evaluator):
         loss, metric, *values = self._runner.run(
             fed, numbers, _StepForm(names, outputs, shared, idle=not own)
         )
-        for learner, update in zip(self._locals, updates, strict=True):
-            if update:
-                learner._count(samples, fed.sweep_end if sweep_end is None else sweep_end)
-        self._record(samples, float(loss), float(metric))
+        ends_sweep = fed.sweep_end if sweep_end is None else sweep_end
+        for_learners = iter(values[len(outputs) :])
+        updated = [
+            learner._conclude(for_learners, samples, ends_sweep)
+            for learner, update in zip(self._locals, updates, strict=True)
+            if update
+        ]
+        # The end of a block comes first, so that writers see the weights that it leaves.
         strategy.after_step(samples)
-        return any(updates), [fed.result(*pair) for pair in zip(outputs, values, strict=True)]
+        self._record(samples, float(loss), float(metric))
+        return any(updated), [fed.result(*pair) for pair in zip(outputs, values, strict=False)]
 
     def _record(self, samples: int, loss: float, metric: float) -> None:
         self._previous = Totals(samples, 1, loss, metric)
@@ -208,7 +219,7 @@ class Trainer(Evaluator):
             writer.update_training(samples, loss, metric)
 
     def _trace_step(self, lower: Lowering, extras: Sequence[Value], variant: Any) -> list[Value]:
-        states = [p._state for learner in self._locals for p in learner.parameters]
+        states = [p._state for learner in self._locals for p in learner._parameters]
         if variant.idle:
             flat = [ops.full(read_state(state).type, 0) for state in states]
             results = [ops.full(TensorType(self._totals_dtype()), 0)] * 2
@@ -221,17 +232,17 @@ class Trainer(Evaluator):
             )
             flat, results = found.by_state, found.outputs
         remaining, totals = iter(flat), results[:2]
-        grads = [[next(remaining) for _ in learner.parameters] for learner in self._locals]
+        grads = [[next(remaining) for _ in learner._parameters] for learner in self._locals]
         if variant.shared:
             totals = [ops.cast(x, self._totals_dtype()) for x in totals]
             grads, totals = self._strategy.exchange(grads, totals)
-        numbers = iter(extras)
+        numbers, returned = iter(extras), [*totals, *results[2:]]
         # CNTK makes a gradient dense to exchange it, so its learners then follow their dense rules.
         row_uses = {} if variant.shared else lower.sparse.row_uses(lower.nodes)
         for learner, own, names in zip(self._locals, grads, variant.updates, strict=True):
             if names:
-                learner._apply(own, names, next(numbers), row_uses)
-        return [*totals, *results[2:]]
+                returned += learner._apply(TracedUpdate(names, next(numbers), own, lower, row_uses))
+        return returned
 
     def _totals_dtype(self) -> DType:
         return working_dtype([DType.of(self._criteria[0].dtype)])

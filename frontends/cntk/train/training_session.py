@@ -60,8 +60,11 @@ class _Periodic:
 
     def run(self, counts: list[int]) -> bool:
         index, self.last = self.last // self.frequency.count, counts[self.frequency.unit]
-        result = self.action(index)
-        return result is None or bool(result)
+        return _goes_on(self.action(index))
+
+
+def _goes_on(answer: Any) -> bool:
+    return answer is None or bool(answer)
 
 
 def _read(source: Any, streams: Streams, size: int, partitions: int) -> dict[Any, Any]:
@@ -70,9 +73,17 @@ def _read(source: Any, streams: Streams, size: int, partitions: int) -> dict[Any
         batch = source.next_minibatch(size, partitions, part, None)
     else:
         batch = source.next_minibatch(size, num_data_partitions=partitions, partition_index=part)
-    if batch and (lacking := [stream for stream in streams.values() if stream not in batch]):
-        raise bad_value(f"the source has no stream {lacking[0]!r}")
-    return {variable: batch[stream] for variable, stream in streams.items()} if batch else {}
+    return {variable: _data_of(batch, x) for variable, x in streams.items()} if batch else {}
+
+
+def _data_of(batch: Mapping[Any, Any], stream: Any) -> Any:
+    """Scripts keep one map of streams for several sources, so another's stream goes by its name."""
+    if stream in batch:
+        return batch[stream]
+    for own, data in batch.items():
+        if own.m_name == getattr(stream, "m_name", None):
+            return data
+    raise bad_value(f"the source has no stream {stream!r}")
 
 
 def _ends_sweep(batch: Mapping[Any, Any]) -> bool:
@@ -131,6 +142,13 @@ class TrainingSession:
         self._validation = cv_config or CrossValidationConfig()
         self._final_test = test_config or TestConfig()
 
+    def on_minibatch_end(self) -> bool:
+        """For subclasses, as are the next two. Returning False ends training."""
+        return True
+
+    def on_checkpoint_end(self, index: int) -> None:
+        """A periodic checkpoint has been written."""
+
     def on_cross_validation_end(
         self, index: int, average_error: float, num_samples: int, num_minibatches: int
     ) -> Any:
@@ -150,7 +168,11 @@ class TrainingSession:
             )
         )
         actions, wanted = [*saving, *summarizing, *validating], True
-        while self._trainer.train_minibatch(self._next_minibatch() if wanted else {}):
+        while True:
+            trained = self._trainer.train_minibatch(self._next_minibatch() if wanted else {})
+            wanted &= _goes_on(self.on_minibatch_end())
+            if not trained:
+                break
             wanted &= self._act(actions, joint=[*saving, *validating])
         self._finish(actions)
 
@@ -159,10 +181,16 @@ class TrainingSession:
         return [self._trainer.total_number_of_units_seen(unit) for unit in DataUnit]
 
     def _next_minibatch(self) -> dict[Any, Any]:
-        strategy, (sweeps, seen, _) = self._trainer._strategy, self._counts()
-        size = int(self._sizes.at(seen, sweeps)) * strategy.minibatch_scale()
-        size = min(size, self._limit - seen)
-        return _read(self._source, self._streams, size, strategy.partitions) if size > 0 else {}
+        size = min(self._minibatch_size(), self._limit - self._trainer.total_number_of_samples_seen)
+        partitions = self._trainer._strategy.partitions
+        return _read(self._source, self._streams, size, partitions) if size > 0 else {}
+
+    def _minibatch_size(self) -> int:
+        sweeps, seen, _ = self._counts()
+        return int(self._sizes.at(seen, sweeps)) * self._trainer._strategy.minibatch_scale()
+
+    get_minibatch_size = _minibatch_size
+    """As in CNTK, overriding it changes nothing."""
 
     def _act(self, actions: list[_Periodic], joint: list[_Periodic]) -> bool:
         """Run what is due. The `joint` actions need every rank at the same point."""
@@ -195,6 +223,13 @@ class TrainingSession:
         suffix = "" if index is None or not config.preserve_all else str(index)
         position = {"source": self._source.get_checkpoint_state()}
         self._trainer.save_checkpoint(config.filename + suffix, position)
+        if index is not None:
+            self.on_checkpoint_end(index)
+
+    def restore_from_checkpoint(self, filename: str | Path) -> None:
+        position = self._trainer.restore_from_checkpoint(filename)
+        if isinstance(position, dict) and "source" in position:
+            self._source.restore_from_checkpoint(position["source"])
 
     def _restore(self) -> None:
         """From the file itself or, if a run that kept them all was cut short, the latest."""
@@ -205,9 +240,7 @@ class TrainingSession:
         numbers = sorted(filter(str.isdecimal, suffixes), key=int, reverse=True)
         for candidate in (path, *(path.with_name(path.name + number) for number in numbers)):
             if checkpoint.exists(candidate):
-                position = self._trainer.restore_from_checkpoint(candidate)
-                if isinstance(position, dict) and "source" in position:
-                    self._source.restore_from_checkpoint(position["source"])
+                self.restore_from_checkpoint(candidate)
                 return
 
     def _validate(self, index: int) -> Any:

@@ -4,9 +4,9 @@ import cntk as C
 import numpy as np
 import pytest
 
-from gradloom.compiler.errors import UnsupportedError
 from gradloom.runtime.devices import get_device, selected_device
 
+ONES = np.ones((2, 3))
 RATES, MOMENTA = [0.3, 0.2, 0.1], [0.5, 0.9]
 LEARNERS = {
     "sgd": lambda p, **k: C.sgd(p, RATES, **k),
@@ -68,6 +68,44 @@ def test_noise_has_the_deviation_asked_for_and_is_new_each_step():
         assert w.value.std() == pytest.approx(expected, rel=0.05)
 
 
+def test_each_learner_has_its_own_noise_which_a_checkpoint_hands_on():
+    parameters = [C.parameter(5, init=0) for _ in range(3)]
+    learners = [C.sgd([w], 0.1, gaussian_noise_injection_std_dev=0.5) for w in parameters]
+    learners[2].restore_from_checkpoint(learners[0].create_checkpoint())
+    for w, learner in zip(parameters, learners, strict=True):
+        learner.update({w: np.zeros(5)}, 1)
+    first, second, restored = (w.value.tolist() for w in parameters)
+    assert first == restored != second
+
+
+@pytest.mark.parametrize(("low_memory", "modern"), [(True, C.fsadagrad), (False, C.adam)])
+def test_adam_sgd_is_one_of_two_learners(low_memory, modern):
+    old, new = weights(), weights()
+    options = {"l2_regularization_weight": 0.1, "variance_momentum": 0.8}
+    C.learner.adam_sgd([old], 0.1, 0.9, low_memory=low_memory, **options).update({old: ONES}, 2)
+    modern([new], 0.1, 0.9, **options).update({new: ONES}, 2)
+    assert old.value.tolist() == new.value.tolist() != weights().value.tolist()
+
+
+def test_counts_are_properties_and_methods():
+    w = weights()
+    learner = C.sgd([w], 0.1)
+    learner.update({w: ONES}, 3)
+    assert learner.total_number_of_samples_seen == learner.total_number_of_samples_seen() == 3
+    assert C.data_parallel_distributed_learner(learner).parameters() == (w,)
+
+
+def test_a_schedule_can_be_zipped():
+    schedule = C.learning_parameter_schedule([3, 2], epoch_size=2)
+    assert [rate for rate, _ in zip(schedule, range(5), strict=False)] == [3, 3, 2, 2, 2]
+
+
+def test_an_epoch_size_for_one_number_is_a_warning_at_the_script():
+    with pytest.warns(RuntimeWarning, match="epoch_size") as caught:
+        C.learning_rate_schedule(0.1, "sample", epoch_size=5)
+    assert [warning.filename for warning in caught] == [__file__]
+
+
 def test_the_common_arguments_go_by_position_too():
     w = weights()
     expected = w.value * (1 - 0.1 * 0.5)
@@ -107,7 +145,7 @@ def test_a_rate_of_zero_that_stalls_a_schedule_is_reported(capsys):
         (lambda w: C.learning_rate_schedule(0.1, 100), ValueError, "unit must be"),
         (lambda w: C.momentum_schedule([(0, 0.9), (2, 0.5)]), ValueError, "repeat count"),
         (lambda w: list(C.momentum_schedule(0.9)), TypeError, "has no end"),
-        (lambda w: C.learners.UserLearner, UnsupportedError, "cntk.learners.UserLearner"),
+        (lambda w: C.UserLearner([w], 0.1), ValueError, "UserLearner needs a schedule"),
     ],
 )
 def test_refusals_name_the_fault_and_the_line(call, error, message):

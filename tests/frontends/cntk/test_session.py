@@ -175,3 +175,31 @@ def test_a_criterion_trains_and_tests_itself():
     assert [x.loss for x in found.epoch_summaries] == pytest.approx([0.535912, 0.262553], abs=1e-5)
     wrong = (model.eval(points).argmax(1) != data[1].argmax(1)).mean()
     assert criterion.test(data, 3) == {"metric": pytest.approx(wrong), "samples": 10}
+
+
+def test_the_data_of_a_test_may_be_a_list_or_a_lone_array():
+    x, y = C.input_variable(2), C.input_variable(2)
+    points, labels = np.eye(2, dtype="f")[[0, 1, 0, 0]], np.eye(2, dtype="f")[[0, 1, 1, 0]]
+    assert C.classification_error(x, y).test([points, labels]) == {"metric": 0.25, "samples": 4}
+    assert C.reduce_sum(x * 3).test(points) == {"metric": 3, "samples": 4}
+
+
+def test_the_streams_of_one_source_serve_for_another_with_their_names():
+    run = Run()
+    run.source = source(max_samples=24)
+    np.testing.assert_array_equal(run.train(), Run().train())
+
+
+def test_a_session_resumes_from_the_checkpoint_that_it_is_told():
+    Run().train(checkpoint_config=CheckpointConfig("model"), max_samples=8)
+    run = Run()
+    session = training_session(run.trainer, run.source, 4, run.streams)
+    session.restore_from_checkpoint("model")
+    session.train()
+    np.testing.assert_array_equal(run.w.value, Run().train())
+
+
+def test_train_refuses_two_configurations_of_one_kind():
+    loss, configs = Run().trainer.loss_function, [CheckpointConfig("a"), CheckpointConfig("b")]
+    with pytest.raises(ValueError, match="only one CheckpointConfig"):
+        loss.train([FEATURES, LABELS], callbacks=configs)
