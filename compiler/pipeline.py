@@ -18,6 +18,7 @@ from gradloom.compiler.passes.general.canonicalize import canonicalize
 from gradloom.compiler.passes.general.cse import cse
 from gradloom.compiler.passes.general.decompose import decompose
 from gradloom.compiler.passes.general.fold_constants import fold_constants
+from gradloom.compiler.passes.general.mixed_precision import has_precisions, mixed_precision
 from gradloom.compiler.passes.general.simplify import simplify
 from gradloom.compiler.passes.general.sink_dataset import sink_dataset
 from gradloom.compiler.passes.loops.optimize_scans import has_scans, optimize_scans
@@ -43,6 +44,7 @@ PASSES: dict[str, Pass] = {
     "fold-batch-norm": fold_batch_norm,
     "insert-fake-quant": insert_fake_quant,
     "lower-to-int8": lower_to_int8,
+    "mixed-precision": mixed_precision,
     "vmap": vectorize,
     "optimize-scans": optimize_scans,
     "autodiff": autodiff,
@@ -105,6 +107,7 @@ _WHEN_DISABLED: dict[str, Pass] = {
 
 _ONLY_IF: dict[Pass, Callable[[Graph], bool]] = {
     reroll_loops: has_repeats,
+    mixed_precision: has_precisions,
     vectorize: has_vmaps,
     optimize_scans: has_scans,
     split_complex: has_complex_values,
@@ -122,6 +125,7 @@ def graph_passes(*, sink: bool = False) -> list[str]:
         "reroll-loops",
         *FORWARD,
         "lower-to-int8",
+        "mixed-precision",
         "vmap",
         "optimize-scans",
         "autodiff",

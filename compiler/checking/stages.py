@@ -9,7 +9,7 @@ from gradloom.compiler.checking.blame import first_divergence
 from gradloom.compiler.checking.replay import RecordedStep, Replay
 from gradloom.compiler.checking.rounding import disagreement
 from gradloom.compiler.errors import CheckError, MismatchError
-from gradloom.compiler.ir import Array, Graph
+from gradloom.compiler.ir import Array, Graph, Op
 from gradloom.compiler.ir.dims import Sizes
 from gradloom.compiler.ir.printer import structure
 from gradloom.compiler.ir.sizing import specialized
@@ -17,6 +17,10 @@ from gradloom.compiler.ir.sizing import specialized
 _MARKS = (ops.Quantizer, ops.BatchNormFolding, ops.Partition)
 """A graph with these means what their expansion does. Folding decides what a quantizer sees, and a
 rank has the data for only its own share of a graph."""
+
+
+def _is_mark(op: Op) -> bool:
+    return isinstance(op, _MARKS) or (isinstance(op, ops.Product) and op.precision is not None)
 
 
 class Stages:
@@ -35,7 +39,7 @@ class Stages:
     def add(self, name: str, graph: Graph) -> None:
         """A pass that changed nothing needs no check."""
         if (text := structure(graph)) != self._last_text:
-            if any(isinstance(node.op, _MARKS) for node in self.traced.walk()):
+            if any(_is_mark(node.op) for node in self.traced.walk()):
                 self._graphs.clear()
             self._graphs.append((name, graph.clone()))
             self._last_text = text

@@ -413,6 +413,8 @@ def _conform(value: object, hint: Any) -> object:
         if len(items) != len(value):
             raise TypeError(f"expected {len(items)} entries, not {len(value)}")
         return tuple(_conform(*pair) for pair in zip(value, items, strict=True))
+    if hint == DType | None:
+        hint = DType
     if hint is float and type(value) is int:
         return float(value)
     if hint is int and is_symbolic(value):

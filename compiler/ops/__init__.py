@@ -99,6 +99,7 @@ from gradloom.compiler.ops.pooling import (
     Unpool,
     average_pool,
 )
+from gradloom.compiler.ops.product import Product
 from gradloom.compiler.ops.quantization import (
     BatchNormFolding,
     FakeQuant,

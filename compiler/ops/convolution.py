@@ -9,29 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.compiler.ir import (
-    Array,
-    Gradients,
-    Kind,
-    Node,
-    Op,
-    Shape,
-    TensorType,
-    Value,
-    register_op,
-)
+from gradloom.compiler.ir import Array, Gradients, Node, Shape, TensorType, Value, register_op
+from gradloom.compiler.ops.product import Product
 from gradloom.compiler.ops.type_rules import float_dtype, require, widened
 from gradloom.compiler.ops.window import NO_PADDING, Padding, Pair, Window
 
 
 @dataclass(frozen=True)
-class Convolution(Op):
+class Convolution(Product):
     stride: Pair = (1, 1)
     padding: Padding = NO_PADDING
     dilation: Pair = (1, 1)
     groups: int = 1
-    op_kind = Kind.PRODUCT
-    accumulates = True
 
     def window(self, filter_shape: Shape) -> Window:
         return Window((filter_shape[2], filter_shape[3]), self.stride, self.padding, self.dilation)
@@ -45,6 +34,7 @@ class Convolution(Op):
     def _check(self, first: TensorType, second: TensorType) -> None:
         require(first.rank == second.rank == 4, "needs operands of rank 4")
         require(self.groups > 0, "the number of groups must be positive")
+        self._check_precision()
         float_dtype(first, second)
 
     def _check_gradient(self, grad: TensorType, image: Shape, filter: Shape) -> None:

@@ -2,20 +2,20 @@
 
 import numpy as np
 
-from gradloom.compiler.ir import Array, Gradients, Kind, Node, Op, TensorType, Value, register_op
+from gradloom.compiler.ir import Array, Gradients, Node, TensorType, Value, register_op
+from gradloom.compiler.ops.product import Product
 from gradloom.compiler.ops.type_rules import inexact_dtype, require, widened
 
 
 @register_op("matmul")
-class Matmul(Op):
+class Matmul(Product):
     """Products over the last two axes. Any axes before them must be equal."""
 
     transpose_a: bool = False
     transpose_b: bool = False
-    op_kind = Kind.PRODUCT
-    accumulates = True
 
     def infer(self, a: TensorType, b: TensorType) -> TensorType:
+        self._check_precision()
         require(a.rank >= 2 and b.rank >= 2, "needs operands of rank 2 or more")
         require(a.shape[:-2] == b.shape[:-2], "the batch axes differ")
         rows, depth = a.shape[:-3:-1] if self.transpose_a else a.shape[-2:]

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import CompositeOp, Graph, Node, Op, TensorType, Value, inline
+from gradloom.compiler.ir import CompositeOp, DType, Graph, Node, Op, TensorType, Value, inline
 from gradloom.compiler.ir.sizing import has_symbols
 from gradloom.compiler.ir.types import row_major
 from gradloom.compiler.passes.context import PassContext
@@ -106,6 +106,15 @@ def shrink_uniform_constant(op: ops.Constant, node: Node) -> Outcome:
 @algebra.on(ops.Reshape, ops.Broadcast, ops.Cast)
 def drop_conversion_to_same_type(op: Op, node: Node) -> Outcome:
     return node.inputs[0] if node.inputs[0].type == node.output.type else None
+
+
+@algebra.on(ops.Cast)
+def drop_round_trip(op: ops.Cast, node: Node) -> Outcome:
+    """float32 holds every 16-bit float."""
+    (wide,) = node.inputs
+    narrow = _source(wide, ops.Cast)
+    is_exact = op.to.is_narrow_float and wide.dtype is DType.F32
+    return narrow if is_exact and narrow and narrow.dtype is op.to else None
 
 
 @algebra.on(ops.Slice, ops.Pad)

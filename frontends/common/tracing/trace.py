@@ -10,6 +10,7 @@ import weakref
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar, Token
+from dataclasses import replace
 from enum import Enum, auto
 from typing import Any, NamedTuple, NoReturn, Self
 
@@ -19,6 +20,7 @@ from gradloom.compiler import ops
 from gradloom.compiler.ir import (
     Array,
     Builder,
+    DType,
     Graph,
     Location,
     Node,
@@ -115,6 +117,8 @@ class Trace:
         """Where the script built what is being traced, if that is not where it is now."""
         self.on_host = False
         """Whether what is being traced is to stay off the GPU."""
+        self.precision: DType | None = None
+        """The 16-bit type in which the script wants the products that are being traced."""
         self.single_use: str | None = None
         """Why the graph holds for this call's data only, if it does."""
         self.effect: str | None = None
@@ -239,6 +243,8 @@ class Frame(Builder):
             return evaluated(op, ())
         if isinstance(op, ops.Check) and self.trace.replaying:
             return Node(op, (), ())
+        if self.trace.precision and isinstance(op, ops.Product):
+            op = replace(op, precision=self.trace.precision)
         pure = not (regions or op.effectful or op.needs_runtime)
         symbols = self.trace.symbols
         if pure and symbols.sizes and self._depends_on_sizes_alone(op, inputs):
@@ -409,6 +415,16 @@ def on_host(wanted: bool = True) -> Iterator[None]:
         yield
     finally:
         frame.trace.on_host = False
+
+
+@contextmanager
+def with_precision(trace: Trace, dtype: DType) -> Iterator[None]:
+    """Let the block's products round to a 16-bit type. Any other type makes them exact again."""
+    outer, trace.precision = trace.precision, dtype if dtype.is_narrow_float else None
+    try:
+        yield
+    finally:
+        trace.precision = outer
 
 
 def building() -> Builder:

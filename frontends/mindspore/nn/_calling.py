@@ -14,8 +14,9 @@ from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import is_plain_tensor, is_tensor
 from gradloom.frontends.common.tracing.gradient_hooks import hooked, hooked_call
 from gradloom.frontends.common.tracing.gradients import with_gradient
-from gradloom.frontends.common.tracing.trace import Frame
+from gradloom.frontends.common.tracing.trace import Frame, with_precision
 from gradloom.frontends.common.tracing.transforms import recomputed
+from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core import run_context
 from gradloom.frontends.mindspore._core.hooks import Hook, as_rule, fitted, hooks_for
 from gradloom.frontends.mindspore._core.tensors import Tensor, wrap
@@ -34,13 +35,15 @@ def trace_call(cell: Cell, frame: Frame, args: Any, kwargs: Any) -> Any:
     leaves, layout = trees.flatten((args, kwargs), is_plain_tensor)
     call = id(cell), layout, *(trace.source(leaf._read()) for leaf in leaves)
     outer_scope, trace.scope = trace.scope, object.__getattribute__(cell, "__dict__")["_path"]
+    asked = cell._compute_type
     try:
         with (
             frame.calling(call, lambda: _shares_its_forward_pass(cell)),
             type(cell)._around_construct(cell),
+            with_precision(trace, asked._element) if asked else nullcontext(),
         ):
-            if cell._compute_type:
-                args = F.mixed_precision_cast(cell._compute_type, args)
+            if asked:
+                args = F.mixed_precision_cast(mstype.float32, args)
             return (_with_hooks if cell._hooks else _run)(cell, frame, args, kwargs)
     finally:
         trace.scope = outer_scope

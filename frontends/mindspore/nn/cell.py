@@ -35,6 +35,7 @@ from gradloom.frontends.mindspore.nn._cell_state import CellState, checked_buffe
 from gradloom.frontends.mindspore.ops import function as F
 from gradloom.frontends.mindspore.ops import operations
 from gradloom.frontends.mindspore.parallel._partitioning import spread_for
+from gradloom.runtime.devices import selected_device
 
 _TABLES = "_params", "_cells", "_buffers"
 _PRECISION_FLAGS = {"fp16": mstype.float16, "bf16": mstype.bfloat16, "fp32": mstype.float32}
@@ -422,10 +423,10 @@ class Cell(CellState):
     def to_float(self, dst_type: mstype.Type) -> Self:
         if dst_type not in _PRECISION_FLAGS.values():
             raise bad_value(f"to_float takes float16, bfloat16 or float32, not {dst_type!r}")
-        if dst_type is not mstype.float32:
+        if dst_type is not mstype.float32 and selected_device() != "cuda":
             _announce_float32()
         for _, cell in self.cells_and_names():
-            cell._compute_type = mstype.float32
+            cell._compute_type = dst_type
         return self
 
     def set_comm_fusion(self, fusion_type: int, recurse: bool = True) -> Self:

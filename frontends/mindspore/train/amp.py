@@ -31,8 +31,14 @@ def auto_mixed_precision(network: Cell, amp_level: str = "O0", dtype: Any = msty
 def custom_mixed_precision(
     network: Cell, *, white_list: Any = None, black_list: Any = None, dtype: Any = mstype.float16
 ) -> Cell:
-    """Mixed precision computes in float32, whichever layers it is for."""
-    return auto_mixed_precision(network, "O1", dtype)
+    """Only products are ever rounded, so what counts in a list is its classes of cells."""
+    if white_list is None:
+        network.to_float(dtype)
+    listed = tuple(white_list or black_list or ())
+    for _, cell in network.cells_and_names():
+        if isinstance(cell, listed):
+            cell.to_float(mstype.float32 if white_list is None else dtype)
+    return network
 
 
 def get_white_list() -> list[type]:
@@ -61,8 +67,10 @@ def build_train_network(
 ) -> Cell:
     """Level O2 brings a dynamic loss scale, unless a manager, or None, is given."""
     optimizer = _boosted(optimizer, boost_level, boost_config_dict)
-    is_cast = cast_model_type in (mstype.float16, mstype.bfloat16)
-    auto_mixed_precision(network, "O3" if is_cast else level)
+    if cast_model_type in (mstype.float16, mstype.bfloat16):
+        auto_mixed_precision(network, "O3", cast_model_type)
+    else:
+        auto_mixed_precision(network, level)
     manager = loss_scale_manager
     if manager is ...:
         manager = DynamicLossScaleManager() if level == "O2" else None
