@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -475,6 +475,13 @@ exp, log, sqrt, stop_gradient = Exp(), Log(), Sqrt(), StopGradient()
 
 def cast(x: Value, to: DType) -> Value:
     return x if x.dtype is to else Cast(to)(x)
+
+
+def unwidened(values: Sequence[Value]) -> list[Value] | None:
+    """The 16-bit floats that these are the float32 forms of, if all are and have one type."""
+    sources = [x.node.inputs[0] if x.node and x.op == Cast(DType.F32) else x for x in values]
+    is_narrow = all(x.dtype.is_narrow_float and x.dtype is sources[0].dtype for x in sources)
+    return sources if is_narrow and all(x.dtype is DType.F32 for x in values) else None
 
 
 def quotient(dividend: int, divisor: int, dtype: DType) -> Value:

@@ -5,7 +5,7 @@ is then linear in the three coordinates. Any other is staged as one.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gradloom.compiler.codegen.cuda.draft import Draft, Gemm, Matrices
 from gradloom.compiler.codegen.cuda.staging import as_operand, finish, sums_for
@@ -15,6 +15,7 @@ from gradloom.compiler.codegen.loops.instructions import Place
 from gradloom.compiler.codegen.regions.correlation import Correlation, SpatialAxis, TensorView
 from gradloom.compiler.codegen.regions.elements import Elements, offset_of
 from gradloom.compiler.ir import Value, dims
+from gradloom.compiler.ops.elementwise import unwidened
 
 _MOST_INT = 2**31 - 1
 
@@ -92,9 +93,13 @@ def by_blas(draft: Draft, problem: Correlation) -> bool:
         # cuBLAS writes no transpose, but c' = b' a'.
         a, b, c = b.transposed(), a.transposed(), c.transposed()
         target = Matrices(target.place, target.start, False, target.leading, target.batch_stride)
+    if narrow := unwidened([a.value, b.value]):
+        a, b = replace(a, value=narrow[0]), replace(b, value=narrow[1])
     factors = _in_memory(draft, a), _in_memory(draft, b)
     count, m, n = c.shape
-    draft.kernel.steps.append(Gemm(problem.dtype, m, n, a.shape[2], count, *factors, target))
+    draft.kernel.steps.append(
+        Gemm(a.value.dtype, m, n, a.shape[2], count, *factors, target, bool(narrow))
+    )
     finish(draft, sums)
     return True
 

@@ -38,6 +38,8 @@ class Gemm:
     a: Matrices
     b: Matrices
     c: Matrices
+    widens: bool = False
+    """Whether `c` is float32, although the factors have 16 bits."""
 
 
 @dataclass

@@ -68,14 +68,15 @@ class Cublas:
         else:
             scalar = ctypes.c_float  # type: ignore[assignment]
             compute = _COMPUTE_32F_FAST_TF32 if tf32 and gemm.dtype is DType.F32 else _COMPUTE_32F
+        result = DType.F32 if gemm.widens else gemm.dtype
         a, b, c = (
             (
-                address(block(x.place)) + x.start * gemm.dtype.itemsize,
-                _ELEMENTS[gemm.dtype],
+                address(block(x.place)) + x.start * dtype.itemsize,
+                _ELEMENTS[dtype],
                 x.leading,
                 x.batch_stride,
             )
-            for x in (gemm.a, gemm.b, gemm.c)
+            for x, dtype in ((gemm.a, gemm.dtype), (gemm.b, gemm.dtype), (gemm.c, result))
         )
         one, zero = ctypes.byref(scalar(1)), ctypes.byref(scalar(0))
         shape = gemm.a.transposed, gemm.b.transposed, gemm.m, gemm.n, gemm.k

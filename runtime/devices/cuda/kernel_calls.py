@@ -59,7 +59,7 @@ def _with_numbers(gemm: Gemm, number: Callable[[Dim], int]) -> Gemm:
         for x in (gemm.a, gemm.b, gemm.c)
     )
     m, n, k, batch = map(number, (gemm.m, gemm.n, gemm.k, gemm.batch))
-    return Gemm(gemm.dtype, m, n, k, batch, a, b, c)
+    return Gemm(gemm.dtype, m, n, k, batch, a, b, c, gemm.widens)
 
 
 def _arguments(

@@ -48,13 +48,15 @@ def _gemm(handle, flip_a, flip_b, m, n, k, alpha, *rest):
     a, a_type, lda, a_stride, b, b_type, ldb, b_stride, beta, c, c_type, ldc, c_stride = rest[:13]
     (count, compute, algorithm), state = rest[13:], _handles[handle]
     dtype = _TYPES.get((a_type, compute))
-    if not (dtype and a_type == b_type == c_type and algorithm == -1 and state.workspace):
+    widens = c_type == 0 and compute == 68
+    fits = a_type == b_type and (c_type == a_type or widens)
+    if not (dtype and fits and algorithm == -1 and state.workspace):
         return _INVALID_VALUE
     wide = np.float64 if dtype is np.float64 else np.float32
     scalar = np.ctypeslib.as_ctypes_type(wide)
     a = _matrices(a, lda, a_stride, count, m, k, flip_a, dtype)
     b = _matrices(b, ldb, b_stride, count, k, n, flip_b, dtype)
-    c = _matrices(c, ldc, c_stride, count, m, n, False, dtype)
+    c = _matrices(c, ldc, c_stride, count, m, n, False, np.float32 if widens else dtype)
     factors = [ctypes.cast(x, POINTER(scalar))[0] for x in (alpha, beta)]
     if a is None or b is None or c is None or factors != [1, 0]:
         return _INVALID_VALUE
