@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import copy
 import itertools
 import math
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from gradloom.compiler.ir import Array
-from gradloom.frontends.common.script.location import bad_value
+from gradloom.frontends.cntk._data_types import data_type_to_dtype, numpy_type, type_number
+from gradloom.frontends.cntk.device import DeviceDescriptor, cpu
+from gradloom.frontends.common.script.location import bad_usage, bad_value
 from gradloom.runtime.data.sparse import ABSENT, Rows, SparseArray, concatenate, dense
 
-__all__ = ["NDArrayView", "Value", "asarray", "asvalue"]
+__all__ = ["NDArrayView", "Value", "asarray", "asvalue", "data_type_to_dtype"]
 
 
 def _rows(data: Any) -> Rows:
@@ -27,8 +30,16 @@ def _rows(data: Any) -> Rows:
     elif hasattr(data, "end_of_sweep"):
         rows = _rows(data.data)
     else:
-        rows = np.asarray(asarray(data))
+        rows = _numbers(asarray(data))
     return rows if rows.dtype.kind == "f" else rows.astype(np.float32)
+
+
+def _numbers(data: Any) -> Array:
+    try:
+        array = np.asarray(data)
+        return array if array.dtype.kind in "biuf" else array.astype(np.float32)
+    except (TypeError, ValueError):
+        raise bad_value(f"expected an array of numbers with even rows, not {data!r:.60}") from None
 
 
 def _dense(data: Any) -> Array:
@@ -43,7 +54,9 @@ def _for_script(rows: Rows) -> Any:
 class _Data:
     """What a view and a Value have in common."""
 
-    is_valid, is_read_only = True, False
+    is_valid = True
+    """A result never shares its memory with a later one."""
+    is_read_only = False
     _steps: Rows
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -58,6 +71,48 @@ class _Data:
     def is_sparse(self) -> bool:
         return isinstance(self._steps, SparseArray)
 
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._steps.shape
+
+    @property
+    def device(self) -> DeviceDescriptor:
+        """Data stays on the host until a graph is given it."""
+        return cpu()
+
+    def get_data_type(self) -> int:
+        return type_number(self.dtype)
+
+    def get_storage_format(self) -> int:
+        return int(self.is_sparse)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}([{' x '.join(map(str, self.shape))}], {self.device})"
+
+    as_string = __repr__
+
+    def _with_steps(self, steps: Rows, read_only: bool) -> Self:
+        other = copy.copy(self)
+        other._steps, other.is_read_only = steps, read_only
+        return other
+
+    def alias(self, read_only: bool = False) -> Self:
+        return self._with_steps(self._steps, read_only or self.is_read_only)
+
+    def copy_from(self, source: _Data) -> None:
+        if source.shape != self.shape:
+            raise bad_value(f"{self} cannot be filled from {source}")
+        self._write(source._steps)
+
+    def _write(self, steps: Rows) -> None:
+        """In place if it can be, so that aliases and slices see the change."""
+        if self.is_read_only:
+            raise bad_usage(f"{self} is read-only")
+        if isinstance(self._steps, SparseArray) or steps.shape != self._steps.shape:
+            self._steps = steps.copy()
+        else:
+            self._steps[...] = dense(steps)
+
     def _padded(self) -> Rows:
         return self._steps
 
@@ -67,7 +122,7 @@ class _Data:
 
 class NDArrayView(_Data):
     def __init__(self, shape: Any, data_type: Any = np.float32, device: Any = None) -> None:
-        self._steps = np.zeros(shape, data_type)
+        self._steps = np.zeros(shape, numpy_type(data_type))
 
     @staticmethod
     def from_dense(
@@ -75,6 +130,7 @@ class NDArrayView(_Data):
     ) -> NDArrayView:
         view = NDArrayView(())
         view._steps = _rows(np_array) if borrow else _rows(np_array).copy()
+        view.is_read_only = read_only
         return view
 
     from_data = from_dense
@@ -88,13 +144,47 @@ class NDArrayView(_Data):
         shape: Any = None,
     ) -> NDArrayView:
         rows = _rows(csr_array)
-        if shape is not None and math.prod(shape) != rows.size:
+        shape = rows.shape if shape is None else tuple(shape)
+        if math.prod(shape) != rows.size or shape[-1:] != rows.shape[-1:]:
             raise bad_value(f"a matrix of shape {rows.shape} cannot be given the shape {shape}")
-        return NDArrayView.from_dense(rows if shape is None else rows.reshape(tuple(shape)))
+        return NDArrayView.from_dense(rows.reshape(shape), read_only=read_only)
 
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self._steps.shape
+    @staticmethod
+    def random_uniform_float(
+        shape: Any, low: float, high: float, seed: int, device: Any = None
+    ) -> NDArrayView:
+        wide = NDArrayView.random_uniform_double(shape, low, high, seed)
+        return NDArrayView.from_dense(wide._steps.astype(np.float32))
+
+    @staticmethod
+    def random_uniform_double(
+        shape: Any, low: float, high: float, seed: int, device: Any = None
+    ) -> NDArrayView:
+        return NDArrayView.from_dense(np.random.default_rng(seed).uniform(low, high, shape))
+
+    def deep_clone(self, device: Any = None, read_only: bool = False) -> NDArrayView:
+        """The flag may also come first."""
+        return self._with_steps(self._steps.copy(), read_only or device is True)
+
+    def as_shape(self, shape: Any) -> NDArrayView:
+        shape = tuple(np.atleast_1d(shape).astype(int).tolist())
+        if math.prod(shape) != self._steps.size:
+            raise bad_value(f"{self} cannot be given the shape {shape}")
+        return self._with_steps(self._steps.reshape(shape), self.is_read_only)
+
+    def slice_view(self, start_offset: Any, extent: Any, read_only: bool = True) -> NDArrayView:
+        """`extent` is for the last axes. The others are cut to one element, and dropped."""
+        sizes = (1,) * (len(self.shape) - len(extent)) + tuple(extent)
+        cuts = [slice(start, start + n) for start, n in zip(start_offset, sizes, strict=False)]
+        fits = (0 <= x.start < x.stop <= n for x, n in zip(cuts, self.shape, strict=False))
+        if not len(start_offset) == len(sizes) == len(self.shape) or not all(fits):
+            raise bad_value(f"{self} has no slice of {tuple(extent)} at {tuple(start_offset)}")
+        part = dense(self._steps)[tuple(cuts)].reshape(tuple(extent))
+        steps = SparseArray.from_dense(part) if self.is_sparse else part
+        return self._with_steps(steps, read_only or self.is_read_only)
+
+    def set_value(self, value: float) -> None:
+        self._write(np.full(self.shape, value, self.dtype))
 
     to_ndarray = _Data.asarray
 
@@ -146,15 +236,18 @@ class Value(_Data):
     def create(
         var: Any, data: Any, seq_starts: Any = None, device: Any = None, read_only: bool = False
     ) -> Value:
+        """A list holds sequences. For a variable without that axis, each has one step."""
         var = getattr(var, "output", var)
-        if not isinstance(data, list | tuple) or not data:
-            return Value(data, seq_starts)
-        if var.has_sequence_axis():
+        if seq_starts and isinstance(data, np.ndarray):
+            data = list(data)
+        is_list = isinstance(data, list | tuple) and len(data) > 0
+        if is_list and (var.has_sequence_axis() or (var.dynamic_axes and not np.isscalar(data[0]))):
             parts = [_as_samples(var.shape, _rows(part)) for part in data]
-            return Value(Value.packed(concatenate(parts), list(map(len, parts))), seq_starts)
-        if hasattr(data[0], "tocsr"):
-            data = concatenate([_as_samples(var.shape, _rows(part)) for part in data])
-        return Value(data, seq_starts)
+            data = Value.packed(concatenate(parts), list(map(len, parts)))
+        elif is_list and hasattr(data[0], "tocsr"):
+            raise bad_value(f"{var} has no batch axis, so it takes one matrix and not a list")
+        value = Value(data, seq_starts)
+        return value._with_steps(value._steps.astype(var.dtype, copy=False), read_only)
 
     @staticmethod
     def one_hot(batch: Any, num_classes: Any, dtype: Any = None, device: Any = None) -> Value:
@@ -202,9 +295,11 @@ class Value(_Data):
         return self.shape[0]
 
     def deep_clone(self, read_only: bool = False) -> Value:
-        clone = Value(self)
-        clone._steps = self._steps.copy()
-        return clone
+        return self._with_steps(self._steps.copy(), read_only)
+
+    def copy_from(self, source: _Data) -> None:
+        super().copy_from(source)
+        self._lengths, self._follows = (getattr(source, x, None) for x in ("_lengths", "_follows"))
 
     def _padded(self) -> Rows:
         steps = self._steps

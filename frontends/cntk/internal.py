@@ -8,7 +8,7 @@ import numpy as np
 
 from gradloom.frontends.cntk._data_types import data_type_to_dtype, numpy_type, type_number
 from gradloom.frontends.cntk.axis import Axis
-from gradloom.frontends.cntk.core import Value
+from gradloom.frontends.cntk.core import NDArrayView, Value
 from gradloom.frontends.cntk.ops.functions import Function, as_function, as_variable
 from gradloom.frontends.cntk.variables import Constant, Operators, Variable, as_shape
 from gradloom.frontends.common.script.location import bad_type, bad_value, missing_name
@@ -29,6 +29,7 @@ __all__ = [
     "sanitize_input",
     "sanitize_precision",
     "sanitize_shape",
+    "sanitize_value",
     "sanitize_var_map",
     "typemap",
 ]
@@ -87,6 +88,18 @@ def sanitize_batch(var: Any, batch: Any, seq_starts: Any = None, device: Any = N
     if isinstance(batch, Value) and seq_starts is None:
         return batch
     return Value.create(var, batch, seq_starts)
+
+
+def sanitize_value(shape: Any, value: Any, dtype: Any, device: Any = None) -> NDArrayView:
+    """A number fills the shape, and None stands for zeros."""
+    if shape is None and value is None:
+        raise bad_value("a value needs a shape or data")
+    array = np.asarray(0 if value is None else value, numpy_type(dtype))
+    return NDArrayView.from_dense(array if array.ndim else np.full(shape or (), array))
+
+
+def _value_as_sequence_or_array(val: Value, var: Variable) -> Any:
+    return val.as_sequences(var) if var.has_sequence_axis() else val.asarray()
 
 
 def sanitize_var_map(

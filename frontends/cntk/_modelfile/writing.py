@@ -67,11 +67,12 @@ def _user_state(item: Any) -> Any:
 
 def _user_function(node: FunctionNode) -> Entries:
     module, name = type(node.user).__module__, type(node.user).__name__
-    state = {"class": name, "module": module, "op_name": f"{module}.{name}", "version": 1}
+    op_name = node.user._op_name() if node.user.op_name == node.op else node.user.op_name
+    state = {"class": name, "module": module, "op_name": op_name, "version": 1}
     return _header("UserDefinedFunction", 0, node.uid, node.name) | {
         "inputs": _uids(node.inputs),
         "native": False,
-        "user_defined_state": _user_state(state | {"state": node.user.serialize()}),
+        "user_defined_state": _user_state(state | {"state": node.user.serialize() or {}}),
     }
 
 

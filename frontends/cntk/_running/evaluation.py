@@ -8,12 +8,12 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, Value
-from gradloom.frontends.cntk._graph.nodes import FunctionNode, nested_nodes
+from gradloom.frontends.cntk._graph.nodes import nested_nodes
 from gradloom.frontends.cntk._running.feeding import Feed, packed
 from gradloom.frontends.cntk._running.node_lowering import Lowering
 from gradloom.frontends.cntk._running.runner import Runner
 from gradloom.frontends.cntk._running.sequencer import Sequencer
-from gradloom.frontends.cntk._running.user_calls import Outcome
+from gradloom.frontends.cntk._running.user_calls import Outcomes
 from gradloom.frontends.cntk.variables import Variable, _Stored
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing.gradients import differentiate, tracing_frame
@@ -26,7 +26,7 @@ class BackPropState:
 
     feed: Feed
     counters: dict[State, Array]
-    outcomes: dict[FunctionNode, Outcome]
+    outcomes: Outcomes
 
 
 class ForwardBackward:

@@ -93,6 +93,8 @@ def feed(variables: Sequence[Variable], arguments: Any) -> Feed:
     for variable, data in _by_variable(variables, arguments).items():
         if hasattr(data, "end_of_sweep"):
             found.sweep_end, data = found.sweep_end or bool(data.end_of_sweep), data.data
+        if _has_own_flags(variable, data):
+            data = Value.create(variable, *data)
         array, lengths = _as_steps(variable, data)
         found.arrays[variable] = array
         if variable.dynamic_axes:
@@ -114,6 +116,13 @@ def feed(variables: Sequence[Variable], arguments: Any) -> Feed:
 
 def _are_flags(item: Any) -> bool:
     return isinstance(item, list) and all(isinstance(x, int | np.integer | np.bool_) for x in item)
+
+
+def _has_own_flags(variable: Variable, data: Any) -> bool:
+    """Whether it is `(sequences, start flags)`, and not two sequences."""
+    is_pair = isinstance(data, tuple) and len(data) == 2 and isinstance(data[1], list | tuple)
+    flags = data[1] if is_pair and variable.has_sequence_axis() else ()
+    return len(flags) > 0 and all(isinstance(x, bool | np.bool_) for x in flags)
 
 
 def _resumed(data: Any, starts: list[bool] | None, count: int) -> Array | None:

@@ -37,7 +37,7 @@ class LoopLowering:
         self._check_delays()
         self._steps = walk.context(self._delays[0]).steps(0)
         for node in self._body:
-            if node.user or not _keeps_steps_apart(node, walk.training):
+            if not _keeps_steps_apart(node, walk.training):
                 raise refuse(unsupported, node, f"{node.op_name} inside a recurrence")
         read = [x for node in self._body for x in read_by(node) if x._node not in nodes]
         self._outer = {x: walk.held(x) for x in read}
@@ -45,6 +45,8 @@ class LoopLowering:
         self._backwards = self._delays[0].op == "FutureValue"
         # A lane would have to fetch anew, at every turn, what a whole sequence has one of.
         can_share = not any(len(x.dynamic_axes) == 1 for x in self._outer)
+        # A user function is promised a row for each sequence.
+        can_share = can_share and not any(node.user for node in self._body)
         self._lanes = (
             walk.lowering.sequences.lanes(self._delays[0].inputs[0]) if can_share else None
         )
@@ -158,9 +160,19 @@ class LoopLowering:
         values.update((node.outputs[0], x) for node, x in zip(self._delays, delayed, strict=True))
         for node in self._body:
             operands = [self._operand(node, n, values) for n in range(len(node.inputs))]
-            results = self._walk.apply(node, operands, self._uniform)
+            if node.user:
+                results = self._call_user(node, operands)
+            else:
+                results = self._walk.apply(node, operands, self._uniform)
             values.update(zip(node.outputs, results, strict=True))
         return values
+
+    def _call_user(self, node: FunctionNode, operands: list[Value]) -> list[Value]:
+        if self._tick is None or any(n < 0 for x in node.outputs for n in x.shape):
+            raise refuse(unsupported, node, "a user function in a recurrence with free extents")
+        calls, training = self._walk.lowering.user_calls, self._walk.training
+        with self._walk.at(node):
+            return calls.lower_turn(node, operands, self._width, training, self._tick)
 
     def _operand(self, node: FunctionNode, number: int, values: dict[Variable, Value]) -> Value:
         variable = node.inputs[number]
@@ -182,7 +194,8 @@ class LoopLowering:
 def _keeps_steps_apart(node: FunctionNode, training: bool) -> bool:
     if node.op == "BatchNormalization":
         return not training
-    return not form_of(node.op).axes and all(x.has_sequence_axis() for x in node.outputs)
+    keeps_axes = node.user or not form_of(node.op).axes
+    return bool(keeps_axes) and all(x.has_sequence_axis() for x in node.outputs)
 
 
 def _as_carried(past: Value) -> Value:

@@ -11,7 +11,7 @@ from typing import Any
 from gradloom.compiler import ops
 from gradloom.compiler.errors import OpError
 from gradloom.compiler.ir import DType, Location, Shape, Value, located
-from gradloom.frontends.cntk._graph.nodes import FunctionNode, in_order
+from gradloom.frontends.cntk._graph.nodes import FunctionNode, in_order, nested_nodes
 from gradloom.frontends.cntk._graph.rules import RULES, Context, SequenceSteps, form_of
 from gradloom.frontends.cntk._running.dataflow import origin, read_by, schedule
 from gradloom.frontends.cntk._running.loop_lowering import LoopLowering
@@ -19,6 +19,7 @@ from gradloom.frontends.cntk._running.node_errors import refuse
 from gradloom.frontends.cntk._running.quantized_blocks import lower_block
 from gradloom.frontends.cntk._running.sparse_lowering import SparseValues
 from gradloom.frontends.cntk._running.traced_sequences import TracedSequences
+from gradloom.frontends.cntk._running.user_calls import UserCalls
 from gradloom.frontends.cntk.variables import Variable, _Stored
 from gradloom.frontends.common.arrays.basics.randomness import RandomStream
 from gradloom.frontends.common.script.location import bad_usage, bad_value
@@ -26,7 +27,6 @@ from gradloom.frontends.common.tracing.gradients import tracing_frame
 from gradloom.frontends.common.tracing.trace import read_state, write_state
 from gradloom.runtime import State
 
-CallUser = Callable[[FunctionNode, list[Value], list[int], bool], list[Value]]
 Draw = Callable[[RandomStream, Shape], Value]
 
 
@@ -34,7 +34,7 @@ Draw = Callable[[RandomStream, Shape], Value]
 class Lowering:
     inputs: Mapping[Variable, Value]
     sequences: TracedSequences
-    call_user: CallUser
+    user_calls: UserCalls
     sparse: SparseValues
     written: list[State] = field(default_factory=list)
     """Running statistics and random counters."""
@@ -54,6 +54,12 @@ class Lowering:
         values = Walk(self, training, {**self.inputs, **(given or {})}).values(variables)
         pairs = zip(variables, values, strict=True)
         return [y if x.dynamic_axes else ops.reshape(y, y.shape[1:]) for x, y in pairs]
+
+    def inputs_of_users(self, roots: Sequence[Variable]) -> dict[Variable, Value]:
+        """The inputs whose gradients must be asked for, if each user function is to get its own."""
+        if not any(node.user for node in nested_nodes(roots)):
+            return {}
+        return {x: value for x, value in self.inputs.items() if x.needs_gradient}
 
     def _note_nodes(self, start: Sequence[Variable], scope: str, line: Location | None) -> None:
         for node in in_order(start):
@@ -137,7 +143,7 @@ class Walk:
         if node.user:
             operands = list(map(self.value, node.inputs))
             rows = [self._rows(x, node, operands) for x in node.outputs]
-            return self.lowering.call_user(node, operands, rows, self.training)
+            return self.lowering.user_calls.lower(node, operands, rows, self.training)
         return self.apply(node, [self.operand(node, n) for n in range(len(node.inputs))])
 
     def _rows(self, output: Variable, node: FunctionNode, operands: Sequence[Value]) -> int:

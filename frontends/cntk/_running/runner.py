@@ -19,7 +19,7 @@ from gradloom.frontends.cntk._running.node_timing import NodeTiming
 from gradloom.frontends.cntk._running.sparse_lowering import SparseValues
 from gradloom.frontends.cntk._running.traced_sequences import TracedSequences
 from gradloom.frontends.cntk._running.user_calls import (
-    Outcome,
+    Outcomes,
     ShapesChanged,
     ShapesUnknown,
     UserCalls,
@@ -148,7 +148,7 @@ class Runner:
         feed: Feed,
         extras: Sequence[Array] = (),
         key: Hashable = None,
-        outcomes: dict[FunctionNode, Outcome] | None = None,
+        outcomes: Outcomes | None = None,
         like: Sequence[Variable] = (),
     ) -> list[Array]:
         """`outcomes` are those of user functions that have already run for this minibatch.
@@ -283,7 +283,7 @@ class Runner:
         lowering = Lowering(
             inputs,
             TracedSequences(feed.sequences, dict(zip(positions, rest, strict=False))),
-            self.user_calls.lower,
+            self.user_calls,
             sparse,
         )
         results = self._body(lowering, rest[len(positions) :], key)

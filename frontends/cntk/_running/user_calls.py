@@ -15,8 +15,10 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, DType, Shape, TensorType, Value
+from gradloom.frontends.cntk import core
 from gradloom.frontends.cntk._graph.nodes import FunctionNode
 from gradloom.frontends.cntk._running.feeding import Feed, packed
+from gradloom.frontends.cntk.device import use_default_device
 from gradloom.frontends.cntk.variables import Variable
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing.gradients import with_gradient
@@ -40,13 +42,17 @@ class Outcome:
     operand_types: list[TensorType]
 
 
+Outcomes = dict[tuple[FunctionNode, int | None], Outcome]
+"""By the function and, if that is in a loop, the turn."""
+
+
 @dataclass
 class UserCalls:
     """The calls of one runner."""
 
     shapes: dict[FunctionNode, tuple[Shape, ...]] = field(default_factory=dict)
     """What each function with free outputs last gave, without the leading axis."""
-    outcomes: dict[FunctionNode, Outcome] = field(default_factory=dict)
+    outcomes: Outcomes = field(default_factory=dict)
     """Of this step."""
     feed: Feed = field(default_factory=Feed)
     _handles: dict[Any, ops.HostFunction] = field(default_factory=dict)
@@ -71,10 +77,23 @@ class UserCalls:
             wanted = tuple(x.type for x in inputs)
             return self._call(("backward", node), partial(self._backward, node), wanted, seeds)
 
-        if not training or not any(x.needs_gradient for x in node.outputs):
-            return list(map(ops.stop_gradient, forward(operands)))
-        pairs = zip(node.outputs, with_gradient(forward, backward, operands), strict=True)
-        return [y if x.needs_gradient else ops.stop_gradient(y) for x, y in pairs]
+        return _differentiable(node, forward, backward, operands, training)
+
+    def lower_turn(
+        self, node: FunctionNode, operands: list[Value], rows: int, training: bool, tick: Value
+    ) -> list[Value]:
+        """In a loop, it is called for each turn, with one step of every sequence."""
+        types = tuple(TensorType(DType.of(x.dtype), (rows, *x.shape)) for x in node.outputs)
+
+        def forward(inputs: list[Value]) -> list[Value]:
+            call = partial(self._forward_turn, node, training)
+            return self._call(("turn", node, training), call, types, [tick, *inputs])
+
+        def backward(inputs: list[Value], _: list[Value], seeds: list[Value]) -> list[Value]:
+            call, wanted = partial(self._backward_turn, node), tuple(x.type for x in inputs)
+            return self._call(("turn back", node), call, wanted, [tick, *seeds])
+
+        return _differentiable(node, forward, backward, operands, training)
 
     def _call(
         self,
@@ -87,25 +106,37 @@ class UserCalls:
             self._handles[key] = ops.HostFunction(function)
         return ops.HostCall(self._handles[key].name, types).emit(*inputs)
 
-    def forward(self, node: FunctionNode, training: bool, *arrays: Array) -> list[Array]:
-        """Runs once a step, however often it is asked."""
-        if node not in self.outcomes:
+    def forward(
+        self, node: FunctionNode, training: bool, *arrays: Array, turn: int | None = None
+    ) -> list[Array]:
+        """Runs once a step, or once a turn of its loop, however often it is asked."""
+        if (node, turn) not in self.outcomes:
             user, retained = node.user, set(node.outputs) if training else set()
-            arguments = [
-                self._for_user(user, *pair) for pair in zip(node.inputs, arrays, strict=True)
-            ]
+            pairs = zip(node.inputs, arrays, strict=True)
+            arguments = [self._for_user(user, *pair, turn) for pair in pairs]
             given = arguments[0] if len(arguments) == 1 else tuple(arguments)
             if len(node.outputs) == 1:
-                state, only = user.forward(given, None, retained)
+                state, only = _pair(node, user.forward(given, use_default_device(), retained))
                 results = {node.outputs[0]: only}
             else:
                 results = dict.fromkeys(node.outputs)
-                state = user.forward(given, results, None, retained)
+                state = user.forward(given, results, use_default_device(), retained)
             outputs = [_from_user(node, x, results[x]) for x in node.outputs]
-            self.outcomes[node] = Outcome(state, outputs, list(map(TensorType.of, arrays)))
+            self.outcomes[node, turn] = Outcome(state, outputs, list(map(TensorType.of, arrays)))
             if any(n < 0 for x in node.outputs for n in x.shape):
                 self.shapes[node] = tuple(array.shape[1:] for array in outputs)
-        return self.outcomes[node].outputs
+        return self.outcomes[node, turn].outputs
+
+    def _forward_turn(
+        self, node: FunctionNode, training: bool, tick: Array, *arrays: Array
+    ) -> list[Array]:
+        outputs, batch = self.forward(node, training, *arrays, turn=int(tick)), self.feed.batch
+        if counts := {len(array) for array in outputs} - {batch}:
+            raise bad_value(f"'{node.name}' gave {counts.pop()} steps for {batch} sequences")
+        return outputs
+
+    def _backward_turn(self, node: FunctionNode, tick: Array, *seeds: Array) -> list[Array]:
+        return self._backward(node, *seeds, turn=int(tick))
 
     def _checked_forward(
         self, node: FunctionNode, training: bool, samples: tuple[Shape, ...], *arrays: Array
@@ -121,11 +152,11 @@ class UserCalls:
             raise ShapesChanged
         return outputs
 
-    def _backward(self, node: FunctionNode, *seeds: Array) -> list[Array]:
-        user, state, types = node.user, self.outcomes[node].state, self.outcomes[node].operand_types
-        roots = {
-            x: self._for_user(user, x, seed) for x, seed in zip(node.outputs, seeds, strict=True)
-        }
+    def _backward(self, node: FunctionNode, *seeds: Array, turn: int | None = None) -> list[Array]:
+        user, outcome = node.user, self.outcomes[node, turn]
+        state, types = outcome.state, outcome.operand_types
+        pairs = zip(node.outputs, seeds, strict=True)
+        roots = {x: self._for_user(user, x, seed, turn) for x, seed in pairs}
         given = roots if len(roots) > 1 else roots[node.outputs[0]]
         grads: dict[Variable, Any] = {x: None for x in node.inputs if x.needs_gradient}
         if len(node.inputs) == 1:
@@ -143,10 +174,28 @@ class UserCalls:
             results.append(array.reshape(type.shape).astype(type.dtype.numpy))
         return results
 
-    def _for_user(self, user: Any, variable: Variable, array: Array) -> Any:
+    def _for_user(self, user: Any, variable: Variable, array: Array, turn: int | None) -> Any:
         """A copy, since the function may keep it."""
         copy = np.array(array if variable.dynamic_axes else array[0], order="C")
-        return self.feed.result(variable, copy, user.as_numpy)
+        if turn is None or not variable.has_sequence_axis():
+            return self.feed.result(variable, copy, user.as_numpy)
+        steps = core.Value.packed(copy)
+        return steps.as_sequences() if user.as_numpy else steps
+
+
+def _pair(node: FunctionNode, returned: Any) -> Any:
+    if not isinstance(returned, tuple | list) or len(returned) != 2:
+        raise bad_value(f"{type(node.user).__name__}.forward must return (state, result)")
+    return returned
+
+
+def _differentiable(
+    node: FunctionNode, forward: Any, backward: Any, operands: list[Value], training: bool
+) -> list[Value]:
+    if not training or not any(x.needs_gradient for x in node.outputs):
+        return list(map(ops.stop_gradient, forward(operands)))
+    pairs = zip(node.outputs, with_gradient(forward, backward, operands), strict=True)
+    return [y if x.needs_gradient else ops.stop_gradient(y) for x, y in pairs]
 
 
 def _from_user(node: FunctionNode, output: Variable, value: Any) -> Array:

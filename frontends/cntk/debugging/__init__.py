@@ -1,4 +1,4 @@
-"""CNTK's profiler switches, which change no result. `gradloom run --profile` does their work."""
+"""cntk.debugging. The profiler's switches do nothing: `gradloom run --profile` does their work."""
 
 from typing import Any
 
@@ -7,19 +7,31 @@ from gradloom.frontends.cntk._switches import (
     force_deterministic_algorithms,
     set_checked_mode,
     set_computation_network_trace_level,
+    set_fixed_random_seed,
+    set_node_timing,
 )
+from gradloom.frontends.cntk.debugging.graph_listing import dump_function, dump_signature
+from gradloom.frontends.cntk.debugging.stepping import _DebugNode as _DebugNode
+from gradloom.frontends.cntk.debugging.stepping import debug_model
 
 __all__ = [
+    "debug_model",
     "disable_profiler",
+    "dump_function",
+    "dump_signature",
     "enable_profiler",
     "force_deterministic",
     "set_checked_mode",
     "set_computation_network_trace_level",
+    "set_node_timing",
     "start_profiler",
     "stop_profiler",
 ]
 
-force_deterministic = force_deterministic_algorithms
+
+def force_deterministic(seed: int = 1) -> None:
+    set_fixed_random_seed(seed)
+    force_deterministic_algorithms()
 
 
 def start_profiler(dir: Any = "profiler", sync_gpu: bool = True, reserve_mem: int = 0) -> None:
