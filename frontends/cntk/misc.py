@@ -1,23 +1,46 @@
-"""cntk.misc, which scripts import whether or not they use it."""
+"""cntk.misc: copies of a model with some of its nodes replaced."""
 
-from typing import Any, NoReturn
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from gradloom.compiler.ir import Array
 from gradloom.frontends.cntk import layers, ops
-from gradloom.frontends.cntk._graph.nodes import FunctionNode, nested_nodes
+from gradloom.frontends.cntk._graph.nodes import FunctionNode, in_order, nested_nodes
 from gradloom.frontends.cntk._graph.rules.looping_rules import stack_of
-from gradloom.frontends.cntk.ops.functions import Function
+from gradloom.frontends.cntk._graph.shape_inference import refresh
+from gradloom.frontends.cntk.ops.functions import Function, as_function, as_variables
 from gradloom.frontends.cntk.variables import Constant, Parameter, Variable
 from gradloom.frontends.common.arrays.networks import packed_weights
-from gradloom.frontends.common.script.location import bad_value, unsupported
+from gradloom.frontends.common.script.location import bad_value
 
 _ACTIVATIONS = {"lstm": ops.tanh, "rnnTanh": ops.tanh, "rnnReLU": ops.relu}
 
 
-def convert(*args: Any, **kwargs: Any) -> NoReturn:
-    raise unsupported("misc.convert, which replaces nodes by native user functions")
+def convert(
+    root_func: Function, filter: Callable[[Function], bool], converter: Callable[[Function], Any]
+) -> Function:
+    """A copy that shares the inputs and parameters, with each chosen node replaced."""
+    model = root_func.clone("share", {x: x for x in root_func.arguments})
+    outputs = _converted(list(model.outputs), filter, converter)
+    refresh(outputs)
+    return as_function(outputs[0].owner if len(outputs) == 1 else outputs)
+
+
+def _converted(
+    outputs: list[Variable], chooses: Callable[[Function], bool], replace: Callable[[Function], Any]
+) -> list[Variable]:
+    nodes, new = in_order(outputs), dict[Variable, Variable]()
+    for node in nodes:
+        node.inputs = [new.get(x, x) for x in node.inputs]
+        if node.body:
+            node.body.outputs = _converted(node.body.outputs, chooses, replace)
+        if chooses(view := Function._of(node, primitive=True)):
+            new.update(zip(node.outputs, as_variables(replace(view)), strict=True))
+    for node in nodes:  # A loop reads some values before they are replaced.
+        node.inputs = [new.get(x, x) for x in node.inputs]
+    return [new.get(x, x) for x in outputs]
 
 
 def convert_optimized_rnnstack(cudnn_model: Function) -> Function:
