@@ -23,6 +23,7 @@ import warnings
 import zipfile
 from collections import Counter
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from PIL import Image
@@ -32,6 +33,7 @@ from gradloom.compiler.ir import print_graph, verify
 from gradloom.compiler.ir.parser import load_graph, parse_graph
 from gradloom.frontends import cntk
 from gradloom.frontends.cntk._modelfile import dictionary
+from gradloom.frontends.cntk._modelfile.brainscript import node_layouts, stored_network
 from gradloom.frontends.cntk._modelfile.survey import survey
 from gradloom.frontends.cntk.train import state_file
 from gradloom.frontends.mindspore.train import _ckpt_format, _resume, load_checkpoint
@@ -185,6 +187,28 @@ def make_model(rng):
             return dictionary.encode(top)
 
 
+def make_large_model(rng):
+    with mock.patch.object(dictionary, "LARGEST_MESSAGE", 0):
+        return make_model(rng)
+
+
+def make_legacy_model(rng):
+    data = pick(rng, "conformance/files/*.dnn").read_bytes()
+    while rng.random() < 0.8:
+        network = stored_network.read_network(data)
+        node = rng.choice(list(network.nodes.values()))
+        if node.fields and rng.random() < 0.7:
+            damage_tree(rng, node.fields)
+        elif rng.random() < 0.5:
+            node.op = rng.choice(list(node_layouts.LAYOUTS))
+        else:
+            node.operands = rng.choices(list(network.nodes), k=len(node.operands) or 1)
+        with contextlib.suppress(Exception):  # The format cannot hold everything everywhere.
+            return stored_network.network_bytes(network)
+    version = struct.pack("<Q", rng.randrange(33))
+    return rng.choice([damaged_bytes(rng, data), data[:26] + version + data[34:]])
+
+
 def read_model(path):
     with contextlib.suppress(GradloomError):
         survey(path)
@@ -291,6 +315,8 @@ FORMATS = {
     "ckpt": (make_ckpt, read_ckpt),
     "resume": (make_resume, lambda path: _resume.Sidecar(path).matching()),
     "model": (make_model, read_model),
+    "large": (make_large_model, read_model),
+    "dnn": (make_legacy_model, read_model),
     "ckp": (make_ckp, read_ckp),
     "ctf": (make_ctf, read_ctf),
     "map": (make_map, read_map),

@@ -78,6 +78,13 @@ def model_of_one_value_repeated():
     return dictionary.encode(top)
 
 
+def legacy_model_claiming(count):
+    """So many rows for its first matrix."""
+    content = (parsers.TESTS / "conformance/files/cntk_legacy.dnn").read_bytes()
+    at = content.index("unnamed".encode("utf-16-le")) + 20
+    return content[:at] + struct.pack("<Q", count) + content[at + 8 :]
+
+
 def bitmap(side):
     content = parsers.picture(kind="BMP")
     return content[:18] + struct.pack("<2i", side, side) + content[26:]
@@ -93,6 +100,8 @@ CLAIMS = {
     "zeros.ckpt": (lambda: bytes(1 << 24), "not a MindSpore checkpoint"),
     "length.model": (lambda: b"\x12\xff\xff\xff\xff\x07", "cut short"),
     "shape.model": (model_of_one_value_repeated, "has 1 values"),
+    "length.large": (lambda: b"ktnc\xff\xff\xff\x7f\x08\x02", "cut short"),
+    "rows.dnn": (lambda: legacy_model_claiming(2**60), "cut short"),
     "array.ckp": (lambda: trainer_state('{"array": 0}', npy(2**40, 9)), "is damaged"),
     "member.ckp": (lambda: claiming(trainer_state('{"array": 0}'), HUGE), "is damaged"),
     "repeated.ckp": (

@@ -68,7 +68,7 @@ def test_the_reference_has_the_lines_of_doctor():
         ("net.onnx", b"\x08\x08\x12\x08gradloom", "is not IR text"),
         ("page.model", b"<html>Not found</html>", "is not a CNTK model"),
         ("big.model", b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
-        ("old", "BCN\0".encode("utf-16-le"), "CNTK 1"),
+        ("old", "BCN\0".encode("utf-16-le"), "is cut short"),
     ],
 )
 def test_a_bad_file_gets_one_line(command, words, name, content, cause):

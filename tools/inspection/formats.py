@@ -22,8 +22,8 @@ _BEGINNINGS = {
     Format.IR: rb"(\xef\xbb\xbf)?(\s|//.*+)*+(gradloom-ir\s|graph\s*@)",
     # The first entry's tag and length, then the tag of its name.
     Format.CHECKPOINT: rb"\x0a[\x80-\xff]{0,4}[\x00-\x7f]\x0a",
-    # A dictionary's version and first entry, or the mark of CNTK 1, which the reader explains.
-    Format.MODEL: rb"\x08[\x01\x02]\x12|B\0C\0N\0",
+    # A dictionary's version and first entry, or the mark of one over 2 GB, or of CNTK 1.
+    Format.MODEL: rb"\x08[\x01\x02]\x12|ktnc|B\0C\0N\0",
     Format.TRAINER_STATE: rb"(?s)PK\x03\x04.{26}state\.json",
 }
 _SUFFIXES = {

@@ -11,6 +11,7 @@ _CRITERIA = (
     "CrossEntropyWithSoftmax",
     "EditDistanceError",
     "ForwardBackward",
+    "Logistic",
     "SquaredError",
     "WeightedBinaryCrossEntropy",
 )
@@ -25,7 +26,11 @@ def _judged(criterion: FunctionNode) -> Variable:
 
 
 def predictions(outputs: Sequence[Variable]) -> list[Variable]:
-    """The outputs that no loss or metric leads to or, if there are none, what those judge."""
+    """The outputs that no loss or metric leads to or, if there are none, what those judge.
+
+    A BrainScript model also has its inputs' statistics as outputs.
+    """
+    outputs = [x for x in outputs if not x.is_constant] or outputs
     if kept := [x for x in outputs if not _criteria(x)]:
         return kept
     judged = [_judged(node) for output in outputs for node in _criteria(output)]

@@ -13,7 +13,7 @@ from gradloom.frontends.cntk._graph.nodes import FunctionNode
 from gradloom.frontends.cntk._graph.rules.window_rules import per_axis
 from gradloom.frontends.cntk._modelfile.dictionary import FormatError, Signed, Single
 from gradloom.frontends.cntk.axis import Axis
-from gradloom.frontends.cntk.variables import UNKNOWN
+from gradloom.frontends.cntk.variables import UNKNOWN, as_dtype
 
 Attributes = dict[str, Any]
 
@@ -35,7 +35,7 @@ NAMES = {n: name for start, run in _RUNS.items() for n, name in enumerate(run.sp
 NUMBERS = {name: number for number, name in NAMES.items()} | {"Flatten": 16}
 _GROWTH = ("newSequenceAxisLengthScalingFactor", "newSequenceAxisLengthAdditiveFactor")
 _PENALTIES = ("SubstitutionPenalty", "DeletionPenalty", "InsertionPenalty")
-DTYPES = {1: np.float32, 2: np.float64}
+DTYPES = {1: np.float32, 2: np.float64, 4: np.float16}
 
 
 def dtype_number(dtype: Any) -> int:
@@ -194,14 +194,20 @@ def _read_delay(stored: Attributes) -> Attributes:
 
 
 def _read_where(stored: Attributes) -> Attributes:
-    return {"growth": tuple(stored[key] for key in _GROWTH) if _GROWTH[0] in stored else None}
+    if _GROWTH[0] in stored:
+        return {"growth": tuple(stored[key] for key in _GROWTH)}
+    names = [axis.name for axis in stored["newDynamicAxes"] if axis.is_sequence_axis]
+    if not names:
+        return {"growth": (0, 1)}
+    # A model that came from BrainScript names the axis, which several such nodes may share.
+    return {"growth": None} | ({} if names[0].startswith("whereNode") else {"axis": names[0]})
 
 
 def _new_axes(node: FunctionNode) -> Attributes:
     return {"newDynamicAxes": list(node.outputs[0].dynamic_axes[::-1])}
 
 
-def _write_where(node: FunctionNode, growth: tuple[int, int] | None) -> Attributes:
+def _write_where(node: FunctionNode, growth: tuple[int, int] | None, **_: str) -> Attributes:
     stored = {_GROWTH[0]: growth[0], _GROWTH[1]: Signed(growth[1])} if growth else {}
     return stored | _new_axes(node)
 
@@ -269,7 +275,7 @@ READERS: dict[str, Callable[[Attributes], Attributes]] = {
         "has_mask": not a["sequenceUnpackSuppressMaskOutput"],
     },
     "ToSequence": lambda a: {"prefix": a["sequenceAxis"]},
-    "Cast": lambda a: {"dtype": DTYPES.get(a["newDataType"], np.float32)},
+    "Cast": lambda a: {"dtype": as_dtype(DTYPES[a["newDataType"]])},
 }
 
 WRITERS: dict[str, Callable[..., Attributes]] = {

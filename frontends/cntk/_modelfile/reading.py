@@ -13,13 +13,14 @@ from gradloom.frontends.cntk._graph.nodes import Body, FunctionNode
 from gradloom.frontends.cntk._graph.rules import RULES
 from gradloom.frontends.cntk._graph.shape_inference import infer_group, make_node
 from gradloom.frontends.cntk._modelfile import expansions
+from gradloom.frontends.cntk._modelfile.brainscript.stored_network import MARK
+from gradloom.frontends.cntk._modelfile.brainscript.upgrading import upgraded
 from gradloom.frontends.cntk._modelfile.dictionary import FormatError, decode
 from gradloom.frontends.cntk._modelfile.primitives import DTYPES, NAMES, READERS
-from gradloom.frontends.cntk._modelfile.writing import KINDS, QUANTIZERS, Entries
+from gradloom.frontends.cntk._modelfile.writing import KINDS, QUANTIZERS, Entries, as_dictionary
 from gradloom.frontends.cntk.variables import Constant, Parameter, Variable
 from gradloom.frontends.common.script.location import at_script, bad_value, unsupported
 
-_LEGACY_MARK = "BCN".encode("utf-16-le")
 _KIND_NAMES = {number: kind for kind, number in KINDS.items()}
 _ARGUMENTS = "block_function_composite_arguments_map_"
 
@@ -34,13 +35,19 @@ def load(model: Any) -> FunctionNode:
     in_memory = isinstance(model, bytes | bytearray | memoryview)
     name = "the model" if in_memory else str(model)
     with explaining(name):
-        top = dictionary(bytes(model) if in_memory else Path(model).read_bytes())
+        data = bytes(model) if in_memory else Path(model).read_bytes()
+        if data.startswith(MARK):
+            return upgraded(data)
+        top = dictionary(data)
     return build(top, name)
 
 
 def dictionary(data: bytes) -> Entries:
-    if data.startswith(_LEGACY_MARK):
-        raise FormatError("is in the format of CNTK 1; load and save it with CNTK 2 first")
+    """A CNTK 1 file gives the one that it would be saved as."""
+    if data.startswith(MARK):
+        return as_dictionary(upgraded(data))
+    if data.startswith(b"version https://git-lfs"):
+        raise FormatError("is a Git LFS pointer; fetch the file with `git lfs pull`")
     top = decode(data)
     if top.get("type") != "CompositeFunction" or "primitive_functions" not in top:
         raise FormatError("is cut short, or is not a CNTK model")
@@ -143,6 +150,8 @@ class _GraphReader:
         return self._nodes[root]
 
     def _close_loops(self, nodes: list[FunctionNode]) -> None:
+        if any(_producer(uid) not in self._nodes for uid in self._ahead.values()):
+            raise FormatError("is damaged: a function reads a value that nothing makes")
         made = {hole: self._variable(uid) for hole, uid in self._ahead.items()}
         for node in nodes:
             node.inputs[:] = [made.get(x, x) for x in node.inputs]

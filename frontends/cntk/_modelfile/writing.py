@@ -5,33 +5,38 @@ from typing import Any
 
 from gradloom.frontends.cntk._graph.nodes import Body, FunctionNode, in_order, leaves
 from gradloom.frontends.cntk._modelfile import expansions
-from gradloom.frontends.cntk._modelfile.dictionary import FormatError, Signed, encode
+from gradloom.frontends.cntk._modelfile.dictionary import FormatError, Signed, encoded_parts
 from gradloom.frontends.cntk._modelfile.primitives import NUMBERS, WRITERS, dtype_number
 from gradloom.frontends.cntk.variables import Variable, _Stored, new_uid
 from gradloom.frontends.common.script.location import bad_usage, bad_value, unsupported
-from gradloom.runtime.system.files import write_atomically
+from gradloom.runtime.system.files import atomic_writer
 
 KINDS = {"Input": 0, "Parameter": 2, "Constant": 3, "Placeholder": 4}
 QUANTIZERS = "gradloomQuantizers"
 Entries = dict[str, Any]
 
 
-def save(root: FunctionNode, filename: Any) -> None:
+def as_dictionary(root: FunctionNode) -> Entries:
     writer = _Writer()
     top = writer.composite(root.outputs, root)
     top["inputs"] = list(writer.variables.values())
     top["primitive_functions"] = list(writer.functions.values())
+    return top
+
+
+def save(root: FunctionNode, filename: Any) -> None:
     try:
-        data = encode(top)
+        parts = encoded_parts(as_dictionary(root))
     except FormatError as error:
         raise bad_value(f"{filename} {error}") from None
-    write_file(Path(filename), data)
+    write_file(Path(filename), *parts)
 
 
-def write_file(path: Path, data: bytes) -> None:
+def write_file(path: Path, *parts: bytes | memoryview) -> None:
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        write_atomically(path, data)
+        with atomic_writer(path) as file:
+            file.writelines(parts)
     except OSError as error:
         raise bad_usage(f"cannot write {path}: {error.strerror}") from None
 

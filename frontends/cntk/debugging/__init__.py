@@ -3,6 +3,7 @@
 from typing import Any
 
 from gradloom.compiler.errors import notice
+from gradloom.frontends.cntk._modelfile.brainscript.downgrading import save_legacy
 from gradloom.frontends.cntk._switches import (
     force_deterministic_algorithms,
     set_checked_mode,
@@ -13,6 +14,7 @@ from gradloom.frontends.cntk._switches import (
 from gradloom.frontends.cntk.debugging.graph_listing import dump_function, dump_signature
 from gradloom.frontends.cntk.debugging.stepping import _DebugNode as _DebugNode
 from gradloom.frontends.cntk.debugging.stepping import debug_model
+from gradloom.frontends.cntk.ops.functions import as_function
 
 __all__ = [
     "debug_model",
@@ -21,6 +23,7 @@ __all__ = [
     "dump_signature",
     "enable_profiler",
     "force_deterministic",
+    "save_as_legacy_model",
     "set_checked_mode",
     "set_computation_network_trace_level",
     "set_node_timing",
@@ -32,6 +35,10 @@ __all__ = [
 def force_deterministic(seed: int = 1) -> None:
     set_fixed_random_seed(seed)
     force_deterministic_algorithms()
+
+
+def save_as_legacy_model(root_op: Any, filename: Any) -> None:
+    save_legacy(as_function(root_op)._node, filename)
 
 
 def start_profiler(dir: Any = "profiler", sync_gpu: bool = True, reserve_mem: int = 0) -> None:

@@ -47,7 +47,7 @@ def test_saving_makes_the_folder_under_either_name(tmp_path):
         (FROM_CNTK.read_bytes()[:9000], "is cut short"),
         (b"", "is not a CNTK model"),
         (b"\x89PNG\r\n\x1a\n" * 9, "is not a CNTK model"),
-        ("BCN\0BVersion".encode("utf-16-le"), "is in the format of CNTK 1"),
+        (b"version https://git-lfs.github.com/spec/v1", "is a Git LFS pointer"),
         (edited(lambda by_op: by_op[3].update(op=93)), "the op CustomProxy"),
         (edited(lambda by_op: by_op[3].update(op=200)), "the op number 200"),
         (edited(lambda by_op: by_op[33].update(attributes={})), "is damaged"),
@@ -61,6 +61,52 @@ def test_a_bad_file_is_named_with_the_cause(content, reason, tmp_path):
     with pytest.raises(GradloomError, match=reason) as error:
         C.load_model(tmp_path / "bad.model")
     assert "bad.model" in str(error.value)
+
+
+def test_a_float16_model_is_computed_in_float32():
+    model = C.load_model(FIRST_QUANTIZED.with_name("float16.model"))
+    assert model.eval(np.float32([[1, 0, 2, 1]])).tolist() == [[1.75, 2.25]]
+
+
+def test_a_model_too_large_for_protobuf_has_its_arrays_after_the_message(tmp_path, monkeypatch):
+    monkeypatch.setattr(dictionary, "LARGEST_MESSAGE", 1000)
+    model = network()
+    model.save(tmp_path / "large.model")
+    content = (tmp_path / "large.model").read_bytes()
+    elements = sum(x.value.nbytes for x in model.parameters + model.constants)
+    assert content[:4] == b"ktnc"
+    assert len(content) == 8 + int.from_bytes(content[4:8], "little") + elements
+    assert (C.load_model(content).eval(IMAGES) == model.eval(IMAGES)).all()
+    with pytest.raises(GradloomError, match="is cut short"):
+        C.load_model(content[:-1])
+
+
+def test_classification_error_needs_no_top_count(tmp_path):
+    """BrainScript models have it so, once CNTK 2 has saved them."""
+    x, y = C.input_variable(2), C.input_variable(2)
+    C.minus(x, y).save(tmp_path / "model")
+    top = dictionary.decode((tmp_path / "model").read_bytes())
+    top["primitive_functions"][0]["op"] = 36
+    model = C.load_model(dictionary.encode(top))
+    scores, labels = np.float32([[1, 2], [4, 3], [0, 1]]), np.float32([[1, 0]] * 3)
+    assert model.eval(dict(zip(model.arguments, (scores, labels), strict=True))) == 2
+
+
+def test_convert_replaces_nodes_in_blocks_and_loops():
+    x = C.sequence.input_variable(2)
+
+    def build(activation):
+        cell = L.RNNStep(2, activation=activation, init=0.3)
+        return activation(L.Recurrence(cell)(L.Dense(2, activation=activation, init=0.5)(x)))
+
+    model, steps = build(C.tanh), [np.float32([[1, 2], [3, -4]])]
+    converted = C.misc.convert(
+        model, lambda f: isinstance(f, C.Function) and f.op_name == "Tanh", lambda f: 2 * f.output
+    )
+    assert converted.parameters == model.parameters
+    expected = build(lambda v: 2 * C.tanh(v)).eval({x: steps})
+    np.testing.assert_allclose(converted.eval({x: steps}), expected, rtol=1e-6)
+    np.testing.assert_allclose(model.eval({x: steps}), build(C.tanh).eval({x: steps}))
 
 
 def test_explicit_padding_as_converted_models_have_it(tmp_path):

@@ -111,6 +111,8 @@ def latest(steps: SequenceSteps, x: Value, before: Value, count: int) -> Value:
 def _where_axes(node: FunctionNode) -> Axes:
     """Axes are equal by name, so the name says how the lengths come about."""
     condition, growth = node.inputs[0], node.attributes["growth"]
+    if "axis" in node.attributes:
+        return _BATCH, Axis(node.attributes["axis"])
     if growth is None or condition._sequence_axis is None:
         return _BATCH, Axis(f"whereNodeDynamicAxis_conditionVar_{source(condition).uid}")
     (factor, added), name = growth, condition._sequence_axis.name
@@ -121,7 +123,7 @@ def _where_axes(node: FunctionNode) -> Axes:
 
 
 @rule("Where", axes=_where_axes, apart=(0,))
-def where(_: Context, condition: Value, growth: tuple[int, int] | None) -> Value:
+def where(_: Context, condition: Value, growth: tuple[int, int] | None, axis: str = "") -> Value:
     """Only for the shape. Its values decide extents, so they are found ahead of the run."""
     require(math.prod(condition.shape[1:]) == 1, "a condition has one element for each step")
     return ops.reshape(condition, condition.shape[:1])

@@ -1,0 +1,1 @@
+"""CNTK 1's binary format, in which BrainScript and NDL models were saved."""
