@@ -3,18 +3,18 @@
 import operator
 import weakref
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradloom.compiler.errors import DataError
+from gradloom.compiler.errors import DataError, notice
 from gradloom.compiler.ir import Array
 from gradloom.runtime.data.pools import ThreadPool
-from gradloom.runtime.data.records import Pending, Records, Steps
+from gradloom.runtime.data.records import BadSequence, Pending, Records, Steps
 from gradloom.runtime.data.sparse import concatenate
-from gradloom.runtime.data.timeline import Cursor, MinibatchRequest, Rules, Timeline
+from gradloom.runtime.data.timeline import Cursor, MinibatchRequest, Rules, SequenceRun, Timeline
 
 _AHEAD = 2
 
@@ -28,7 +28,7 @@ class Minibatch(NamedTuple):
 
 
 class _Started(NamedTuple):
-    parts: list[Pending]
+    parts: list[tuple[SequenceRun, Pending]]
     after: Cursor
     ends_sweep: bool
 
@@ -43,10 +43,23 @@ class Minibatches:
         self._timeline = Timeline(records, rules, pool.submit)
         self._ahead: deque[_Started] = deque()
         self._request: MinibatchRequest | None = None
-        self._shared_from = 0
+        self._shared_from, self._errors_left = 0, rules.most_errors
         self.cursor = Cursor()
 
     def take(self, request: MinibatchRequest) -> Minibatch:
+        parts: list[Mapping[str, Steps]] = []
+        ends_sweep = False
+        # A minibatch of only bad sequences must not look like the end of the data.
+        while not parts:
+            started = self._advance(request)
+            ends_sweep |= started.ends_sweep
+            if not started.parts:
+                return Minibatch({}, ends_sweep)
+            parts = [part for run, finish in started.parts for part in self._finish(run, finish)]
+        streams = {name: self._joined([part[name] for part in parts]) for name in parts[0]}
+        return Minibatch(streams, ends_sweep)
+
+    def _advance(self, request: MinibatchRequest) -> _Started:
         is_steady = self._request in (None, request)
         if not is_steady:
             self._ahead.clear()
@@ -57,10 +70,22 @@ class Minibatches:
         self.cursor = started.after
         if is_steady:
             self._read_ahead(request)
-        parts = [finish() for finish in started.parts]
-        names = parts[0] if parts else ()
-        streams = {name: self._joined([part[name] for part in parts]) for name in names}
-        return Minibatch(streams, started.ends_sweep)
+        return started
+
+    def _finish(self, run: SequenceRun, finish: Pending) -> Iterator[Mapping[str, Steps]]:
+        """The run's streams. If a sequence is bad and may be skipped, those of each other one."""
+        try:
+            yield finish()
+        except BadSequence as error:
+            if not self._errors_left:
+                raise
+            if len(run.numbers) == 1:
+                self._errors_left -= 1
+                notice(f"a sequence is skipped: {error}")
+                return
+            for at in range(len(run.numbers)):
+                one = SequenceRun(run.loaded, run.numbers[at : at + 1], run.positions[at : at + 1])
+                yield from self._finish(one, self._fetch(one))
 
     def shared_cursor(self) -> Cursor:
         """The cursor past the other ranks' sequences of this round too, so any rank can resume."""
@@ -80,11 +105,11 @@ class Minibatches:
 
     def _start(self, cursor: Cursor, request: MinibatchRequest) -> _Started:
         plan = self._timeline.plan(cursor, request)
-        parts = []
-        for run in plan.runs:
-            keys = [self._seed << 64 | position for position in run.positions.tolist()]
-            parts.append(run.loaded.fetch(run.numbers, keys, self._submit))
-        return _Started(parts, plan.after, plan.ends_sweep)
+        return _Started([(run, self._fetch(run)) for run in plan.runs], plan.after, plan.ends_sweep)
+
+    def _fetch(self, run: SequenceRun) -> Pending:
+        keys = [self._seed << 64 | position for position in run.positions.tolist()]
+        return run.loaded.fetch(run.numbers, keys, self._submit)
 
     def _joined(self, parts: Sequence[Steps]) -> Steps:
         if len(parts) == 1:

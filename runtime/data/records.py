@@ -1,5 +1,6 @@
 """Files of numbered sequences that can be read in any order, alone or side by side."""
 
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
@@ -13,6 +14,10 @@ from gradloom.runtime.data.sparse import Rows
 
 Submit = Callable[[Callable[[], Any]], Future[Any]]
 """Hands work to a pool, which starts it in the order given."""
+
+
+class BadSequence(DataError):
+    """A fault in one sequence, without which the rest of the file can be read."""
 
 
 class Steps(NamedTuple):
@@ -41,10 +46,30 @@ class Records(ABC):
     name: str
     chunk_starts: Array
     """The first number of each run of sequences that is read at once, and then the total."""
+    least_window = 1
+    """The fewest chunks that are worth shuffling together."""
 
     @property
     def count(self) -> int:
         return int(self.chunk_starts[-1])
+
+    @property
+    def known_count(self) -> float:
+        """Infinite while the end has not been seen, if finding it would take a reading."""
+        return self.count
+
+    @property
+    def chunk_count(self) -> int:
+        return len(self.chunk_starts) - 1
+
+    def spans(self, chunks: Array) -> tuple[Array, Array]:
+        """The first number and the size of each chunk."""
+        firsts = self.chunk_starts[chunks]
+        return firsts, self.chunk_starts[chunks + 1] - firsts
+
+    def chunks_for(self, sequences: int) -> int:
+        """About how many chunks hold that many."""
+        return -(-sequences * self.chunk_count // self.count)
 
     @abstractmethod
     def ids(self) -> Array:
@@ -52,6 +77,14 @@ class Records(ABC):
 
     @abstractmethod
     def load(self, numbers: Array, submit: Submit) -> LoadedRecords: ...
+
+
+def numeric_id(key: str) -> int:
+    """A number is its own id, so that it pairs with a sequence of a CTF file."""
+    if key.isascii() and key.isdecimal() and len(key) < 19:
+        return int(key)
+    digest = hashlib.blake2b(key.encode(errors="surrogateescape"), digest_size=8).digest()
+    return int.from_bytes(digest) >> 1
 
 
 class Joined(Records):
@@ -76,6 +109,7 @@ class Joined(Records):
             if in_step
         ]
         self.chunk_starts = max(cuts, key=len)
+        self.least_window = max(file.least_window for file in files)
 
     def ids(self) -> Array:
         return self._ids

@@ -3,6 +3,7 @@
 Every rank computes the same order and takes every so-manyth sequence, so ranks need not talk.
 """
 
+import bisect
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -28,6 +29,8 @@ class Rules:
     most_samples: float = math.inf
     counted: str | None = None
     """The stream whose steps count as samples. By default it is each sequence's longest."""
+    most_errors: int = 0
+    """How many bad sequences may be left out of their minibatches."""
 
 
 class Cursor(NamedTuple):
@@ -58,11 +61,11 @@ class MinibatchPlan(NamedTuple):
 
 
 class _Division(NamedTuple):
-    """The chunks of each window of a sweep, and the position at which each window ends."""
+    """The chunks of each window of a sweep, and 0 followed by the ends of those reached."""
 
     sweep: Sweep
     groups: list[Array]
-    ends: Array
+    ends: list[int]
 
 
 class _Window:
@@ -87,9 +90,12 @@ class _Window:
 class Timeline:
     def __init__(self, records: Records, rules: Rules, submit: Submit) -> None:
         self._records, self._rules, self._submit = records, rules, submit
-        self._end = rules.most_sweeps * records.count
         self._windows: list[_Window] = []
         self._division: _Division | None = None
+
+    @property
+    def _end(self) -> float:
+        return self._rules.most_sweeps * self._records.known_count
 
     def plan(self, cursor: Cursor, request: MinibatchRequest) -> MinibatchPlan:
         """Whole sequences while they fit, and at least one. It runs across the ends of sweeps."""
@@ -111,7 +117,7 @@ class Timeline:
             after = _moved(after, window, at, stop)
             if is_full:
                 break
-        count = self._records.count
+        count = self._records.known_count
         return MinibatchPlan(runs, after, after.sequences // count > cursor.sequences // count)
 
     def skip(self, cursor: Cursor, sequences: int) -> Cursor:
@@ -126,6 +132,8 @@ class Timeline:
         """Each window from the cursor on, with the range of it that is within the limits."""
         while cursor.sequences < self._end and cursor.samples < self._rules.most_samples:
             window = self._window_at(cursor.sequences)
+            if cursor.sequences >= self._end:  # Only opening it has shown where the sweeps end.
+                return
             at, stop = cursor.sequences - window.start, len(window.numbers)
             left = self._rules.most_samples - cursor.samples
             before = window.samples_before
@@ -146,29 +154,32 @@ class Timeline:
         return next(kept, None) or self._open(position)
 
     def _open(self, position: int) -> _Window:
-        starts, rules = self._records.chunk_starts, self._rules
-        number, within = divmod(position, self._records.count)
-        sweep = Sweep(rules.seed, number)
+        records, rules, count = self._records, self._rules, self._records.known_count
+        number, within = divmod(position, int(count)) if count < math.inf else (0, position)
+        sweep = Sweep(rules.seed + number)  # As in CNTK, each sweep adds 1 to the seed.
         # Dividing anew for each window would take time as the square of the file's size.
         if self._division is None or self._division.sweep != sweep:
-            self._division = _divided(starts, sweep, rules.window)
+            self._division = _divided(records, sweep, rules.window)
         _, groups, ends = self._division
-        index = int(np.searchsorted(ends, within, "right"))
-        numbers = ranges(starts[groups[index]], starts[groups[index] + 1] - starts[groups[index]])
-        loaded = self._records.load(numbers, self._submit)
+        while ends[-1] <= within:
+            if len(ends) > len(groups):
+                return self._open(position)
+            ends.append(ends[-1] + int(records.spans(groups[len(ends) - 1])[1].sum()))
+        index = bisect.bisect_right(ends, within) - 1
+        numbers = ranges(*records.spans(groups[index]))
+        loaded = records.load(numbers, self._submit)
         if rules.window:
             sweep.ordering(b"window %d" % index).shuffle(numbers)
-        return _Window(position - within + int(ends[index]) - len(numbers), numbers, loaded, rules)
+        return _Window(position - within + ends[index], numbers, loaded, rules)
 
 
-def _divided(starts: Array, sweep: Sweep, window: int | None) -> _Division:
-    chunks = np.arange(len(starts) - 1)
+def _divided(records: Records, sweep: Sweep, window: int | None) -> _Division:
+    chunks = np.arange(records.chunk_count)
     if window:
         sweep.ordering(b"chunks").shuffle(chunks)
+    size = window or min(records.least_window, _UNSHUFFLED_WINDOW)
     # Windows of equal size, because a small last one would be poorly mixed.
-    groups = np.array_split(chunks, -(-len(chunks) // (window or _UNSHUFFLED_WINDOW)))
-    ends = np.cumsum(np.diff(starts)[chunks])[np.cumsum([len(group) for group in groups]) - 1]
-    return _Division(sweep, groups, ends)
+    return _Division(sweep, np.array_split(chunks, -(-len(chunks) // size)), [0])
 
 
 def _moved(cursor: Cursor, window: _Window, at: int, stop: int) -> Cursor:

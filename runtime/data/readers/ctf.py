@@ -30,9 +30,12 @@ class _Chunk(NamedTuple):
 class CtfFile(Records):
     """`fields` gives each stream's field. Opening finds the chunks, and reads no values."""
 
-    def __init__(self, path: Path, fields: Mapping[str, Field]) -> None:
+    least_window = 64
+    """As much text as one of CNTK's chunks holds."""
+
+    def __init__(self, path: Path, fields: Mapping[str, Field], skips_ids: bool = False) -> None:
         self.name, self._path, self._fields = str(path), path, fields
-        self._has_ids: bool | None = None
+        self._has_ids: bool | None = False if skips_ids else None
         self._is_flat = True
         self._latest: _Held | None = None
         try:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from gradloom.compiler.errors import DataError
+from gradloom.compiler.errors import DataError, notice
 from gradloom.compiler.ir import Array
 from gradloom.runtime.data.readers.numerals import first_within, read_counts, read_numbers
 from gradloom.runtime.data.sequences import Sequences, ranges
@@ -39,7 +39,8 @@ class Piece:
             # Files that were joined end to end keep the byte order mark of each.
             data = data.replace(codecs.BOM_UTF8, b"   ")
         self._path, self._first_line = path, first_line
-        self._data = data if data.endswith(b"\n") else data + b"\n"
+        self._is_ended = data.endswith(b"\n")
+        self._data = data if self._is_ended else data + b"\n"
         self._text = text = np.frombuffer(self._data, np.uint8)
         self._line_ends = np.flatnonzero(text == ord("\n"))
         self.line_starts = np.append(0, self._line_ends + 1)
@@ -87,7 +88,17 @@ class Piece:
             bars,
             lambda i: f"expected at most {field.width} values in |{field.name}, not {counts[i]}",
         )
+        self._mention_cut(field, lines, counts)
         return Sequences(field.width, lengths, counts, values)
+
+    def _mention_cut(self, field: Field, lines: Array, counts: Array) -> None:
+        """Short rows are allowed, but one that ends the file without a newline is suspect."""
+        last = len(self._line_ends) - 1
+        if not self._is_ended and lines[-1] == last and counts[-1] < field.width:
+            notice(
+                f"{self._path}, line {self._first_line + last}: the file seems cut short, since "
+                f"|{field.name} has {counts[-1]} of {field.width} values; the rest are read as 0"
+            )
 
     @cached_property
     def _words(self) -> tuple[Array, Array]:

@@ -1,18 +1,26 @@
-"""The images of a map file, decoded and transformed by workers."""
+"""The images of a map file or a Base64 file, decoded and transformed by workers."""
 
 import functools
-import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from gradloom.compiler.errors import GradloomError
+from gradloom.compiler.errors import DataError, GradloomError, notice
 from gradloom.compiler.ir import Array
 from gradloom.runtime.data import draws
-from gradloom.runtime.data.images.decode import decode
+from gradloom.runtime.data.images.decode import decode_bytes
+from gradloom.runtime.data.readers.base64_file import Base64File
 from gradloom.runtime.data.readers.map_file import MapEntry, MapFile
-from gradloom.runtime.data.records import LoadedRecords, Pending, Records, Steps, Submit
+from gradloom.runtime.data.records import (
+    BadSequence,
+    LoadedRecords,
+    Pending,
+    Records,
+    Steps,
+    Submit,
+    numeric_id,
+)
 from gradloom.runtime.data.sparse import SparseArray
 
 _IMAGES_PER_TASK = 16
@@ -33,12 +41,15 @@ class ImageStreams:
 class MappedImages(Records, LoadedRecords):
     """Images come as float32, channels first, and labels one-hot."""
 
-    def __init__(self, file: MapFile, streams: ImageStreams) -> None:
+    def __init__(self, file: MapFile | Base64File, streams: ImageStreams) -> None:
         self.name, self._file, self._streams = str(file.path), file, streams
         self.chunk_starts = np.array([0, len(file.entries) * streams.views])
 
     def ids(self) -> Array:
-        ids = [_numeric(entry.id, place) for place, entry in enumerate(self._file.entries)]
+        ids = [
+            place if entry.id is None else numeric_id(entry.id)
+            for place, entry in enumerate(self._file.entries)
+        ]
         return np.repeat(ids, self._streams.views)
 
     def load(self, numbers: Array, submit: Submit) -> LoadedRecords:
@@ -57,20 +68,31 @@ class MappedImages(Records, LoadedRecords):
 
     def _image(self, number: int) -> Array:
         entry = self._entry(number)
-        content = self._file.content(entry)
         try:
-            image = decode(np.frombuffer(content, np.uint8))
-            pixels = np.atleast_3d(
-                np.asarray(image.convert("L") if self._streams.is_grey else image)
-            )
-            pixels = pixels[..., ::-1]
+            pixels = self._pixels(entry)
+        except DataError as error:
+            raise BadSequence(str(error)) from None
+        try:
             for transform in self._streams.transforms:
                 pixels = transform(pixels, number % self._streams.views)
             return np.ascontiguousarray(pixels.transpose(2, 0, 1), np.float32)
         except GradloomError as error:
-            raise self._file.fault(entry.line, f"{entry.path}: {error}") from None
+            raise self._fault(entry, str(error)) from None
         except MemoryError:
-            raise self._file.fault(entry.line, f"{entry.path} does not fit in memory") from None
+            raise self._fault(entry, "the image does not fit in memory") from None
+
+    def _pixels(self, entry: MapEntry) -> Array:
+        content, upright = self._file.content(entry), self._file.is_turned_upright(entry)
+        try:
+            image, is_cut = decode_bytes(content, grey=self._streams.is_grey, upright=upright)
+        except DataError as error:
+            raise self._fault(entry, str(error)) from None
+        if is_cut:
+            notice(str(self._fault(entry, "the JPEG is cut short; the rest is filled in")))
+        return np.atleast_3d(np.asarray(image))[..., ::-1]
+
+    def _fault(self, entry: MapEntry, problem: str) -> DataError:
+        return self._file.fault(entry.line, f"{entry.path}: {problem}" if entry.path else problem)
 
     def _gather(self, numbers: Array, images: Sequence[Array]) -> Mapping[str, Steps]:
         entries = [self._entry(number) for number in numbers.tolist()]
@@ -89,11 +111,3 @@ class MappedImages(Records, LoadedRecords):
 
     def _entry(self, number: int) -> MapEntry:
         return self._file.entries[number // self._streams.views]
-
-
-def _numeric(name: str | None, place: int) -> int:
-    if name is None:
-        return place
-    if name.isdecimal() and len(name) < 19:
-        return int(name)
-    return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest()) >> 1

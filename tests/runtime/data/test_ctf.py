@@ -150,7 +150,7 @@ def test_a_source_that_failed_leaves_no_thread(write):
 
 def test_a_sweep_is_divided_into_windows_once(counting, monkeypatch):
     divide, sweeps = timeline._divided, []
-    monkeypatch.setattr(timeline, "_divided", lambda *x: sweeps.append(x[1].number) or divide(*x))
+    monkeypatch.setattr(timeline, "_divided", lambda *x: sweeps.append(x[1].seed) or divide(*x))
     assert len(numbers(Minibatches(counting, Rules(window=2, most_sweeps=2), 1), 999)) == 600
     assert sweeps == [0, 1]
 

@@ -58,7 +58,7 @@ def test_every_way_of_saving_a_map_gives_the_same(save, text):
 def test_a_path_in_another_code_page_is_taken_as_its_bytes_or_refused(name, encoding):
     line = f".../{name}\t1".encode(encoding)
     Path("set", name).write_bytes(b"named in UTF-8")
-    with pytest.raises(DataError, match=r"line 1: this map is not UTF-8.*b'\.\.\./\\x.*as UTF-8"):
+    with pytest.raises(DataError, match=r"line 1: this list is not UTF-8.*b'\.\.\./\\x.*as UTF-8"):
         read_map(line)
     Path("set", os.fsdecode(name.encode(encoding))).write_bytes(b"named alike")
     assert read_map(line) == [(b"named alike", 1)]
