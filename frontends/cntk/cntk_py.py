@@ -9,6 +9,11 @@ from gradloom.frontends.cntk.axis import Axis
 from gradloom.frontends.cntk.core import NDArrayView, Value
 from gradloom.frontends.cntk.device import DeviceDescriptor, DeviceKind
 from gradloom.frontends.cntk.io import MinibatchData
+from gradloom.frontends.cntk.io.minibatch_source import (
+    MinibatchSource,
+    create_composite_minibatch_source,
+)
+from gradloom.frontends.cntk.io.source_config import MinibatchSourceConfig, to_dictionary
 from gradloom.frontends.cntk.learners import Learner
 from gradloom.frontends.cntk.logging import ProgressWriter
 from gradloom.frontends.cntk.ops import Function, PoolingType_Average, PoolingType_Max

@@ -42,8 +42,11 @@ EMULATED = [
 
 WITHOUT_KERNELS = [
     "cntk/graph_initializers",
+    "cntk/reader_binary",
     "cntk/reader_ctf_sweeps",
     "cntk/reader_images",
+    "cntk/reader_speech",
+    "cntk/reader_user_chunks",
     "mindspore/cell_names_after_append",
     "mindspore/cell_names_in_containers",
     "mindspore/cell_naming",

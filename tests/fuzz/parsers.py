@@ -5,6 +5,7 @@ Any other exception is a fault, and so is a warning, a hang or running out of me
 """
 
 import argparse
+import base64
 import contextlib
 import gc
 import gzip
@@ -27,6 +28,10 @@ from unittest import mock
 
 import numpy as np
 from PIL import Image
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from conformance.cntk import reader_tools
 
 from gradloom.compiler.errors import GradloomError
 from gradloom.compiler.ir import print_graph, verify
@@ -246,8 +251,10 @@ def make_ctf(rng):
     return damaged_text(rng, "".join(f"{n}{row}\n" for n, row in zip(ids, rows, strict=True)))
 
 
-def sweep(deserializer):
-    source = cntk.io.MinibatchSource(deserializer, max_sweeps=1, multithreaded_deserializer=False)
+def sweep(files, **options):
+    source = cntk.io.MinibatchSource(
+        files, max_sweeps=1, multithreaded_deserializer=False, **options
+    )
     while source.next_minibatch(1):
         pass
 
@@ -267,9 +274,14 @@ def make_map(rng):
     return damaged_text(rng, '0\t.../a.png\t1\n".../a.png" 2\n.../all.zip@/a.png\t0.0\n')
 
 
-def read_map(path):
+def read_map(path, deserializer=cntk.io.ImageDeserializer):
     x, y = cntk.io.StreamDef("image"), cntk.io.StreamDef("label", 3)
-    sweep(cntk.io.ImageDeserializer(path, {"x": x, "y": y}))
+    sweep(deserializer(path, {"x": x, "y": y}))
+
+
+def make_base64(rng):
+    png, jpeg = (base64.b64encode(picture(kind=kind)).decode() for kind in ("PNG", "JPEG"))
+    return damaged_text(rng, f"7\t1\t{png}\n8\t0\t{png}\n9\t2\t{jpeg}")
 
 
 def make_archive(rng):
@@ -299,6 +311,56 @@ def make_mean(rng):
     return damaged_text(rng, f"{head}\n<opencv_storage>\n{sizes}\n{image}\n</opencv_storage>\n")
 
 
+def make_cbf(rng):
+    steps = [np.eye(rng.choice([1, 1, 3]), 4, shift) for shift in range(5)]
+    streams, element = [("x", False, steps), ("y", True, steps)], rng.choice(["<f4", "<f8"])
+    return damaged_bytes(rng, reader_tools.cbf(streams, rng.choice([2, 5]), element))
+
+
+FRAMES = np.arange(18.0).reshape(6, 3)
+UTTERANCES = [("0", [(1, 1), (0, 3)]), ("1", [(2, 2)])]
+
+
+def make_htk(rng):
+    content = reader_tools.htk(FRAMES, rng.choice("<>"), compressed=rng.random() < 0.5)
+    return damaged_bytes(rng, content)
+
+
+def make_scp(rng):
+    return damaged_text(rng, "0.mfc=.../a.htk[0,3]\n1=.../a.htk[4,5]\n.../a.htk\n")
+
+
+def read_speech(folder, script="a.scp", states="states", mlf="a.mlf", is_binary=False):
+    """With good files for those that are not given."""
+    good = {"a.htk": reader_tools.htk(FRAMES), "a.mlf": reader_tools.text_mlf(UTTERANCES)}
+    good |= {"a.scp": "0=.../a.htk[0,3]\n1=.../a.htk[4,5]\n", "states": "s0\ns1\ns2\n"}
+    for name, content in good.items():
+        reader_tools.write(folder / name, content)
+    x = {"x": cntk.io.StreamDef(shape=3, scp=folder / script, context=(1, 1))}
+    y = {"y": cntk.io.StreamDef(shape=3, mlf=folder / mlf)}
+    text = cntk.io.HTKMLFDeserializer(folder / states, y)
+    labels = cntk.io.HTKMLFBinaryDeserializer(y) if is_binary else text
+    for by_frame in (False, True):
+        sweep([cntk.io.HTKFeatureDeserializer(x), labels], frame_mode=by_frame)
+
+
+def read_htk(path):
+    path.with_name("own.scp").write_text(f"0={path}[0,3]\n1={path}[4,5]\n")
+    read_speech(path.parent, script="own.scp")
+
+
+def make_states(rng):
+    return damaged_text(rng, "s0\ns1\ns2\n")
+
+
+def make_mlf(rng):
+    return damaged_text(rng, reader_tools.text_mlf(UTTERANCES, rng.choice([1, 100000])).decode())
+
+
+def make_binary_mlf(rng):
+    return damaged_bytes(rng, reader_tools.binary_mlf(UTTERANCES, rng.choice([1, 2])))
+
+
 def make_idx(rng):
     shape = [rng.choice([size, size, rng.choice(NUMBERS) % 2**32]) for size in (2, 3, 4)]
     code = rng.choice([8, 8, 8, 9, 11, 12, 13, 14])
@@ -322,7 +384,14 @@ FORMATS = {
     "map": (make_map, read_map),
     "zip": (make_archive, read_archive),
     "image": (make_image, read_image),
-    "mean": (make_mean, cntk.io.transforms.mean),
+    "mean": (make_mean, lambda path: cntk.io.transforms.mean(path).prepare()),
+    "base64": (make_base64, lambda path: read_map(path, cntk.io.Base64ImageDeserializer)),
+    "cbf": (make_cbf, lambda path: sweep(cntk.io.CBFDeserializer(path))),
+    "htk": (make_htk, read_htk),
+    "scp": (make_scp, lambda path: read_speech(path.parent, script=path)),
+    "mlf": (make_mlf, lambda path: read_speech(path.parent, mlf=path)),
+    "binary_mlf": (make_binary_mlf, lambda x: read_speech(x.parent, mlf=x, is_binary=True)),
+    "states": (make_states, lambda path: read_speech(path.parent, states=path)),
     "idx": (make_idx, read_idx),
     "cifar": (make_cifar, lambda path: read_cifar(path.parent, [path.name], [10])),
 }

@@ -3,9 +3,19 @@
 from typing import Any
 
 from gradloom.frontends.cntk.io import transforms
-from gradloom.frontends.cntk.io.deserializers import CTFDeserializer, ImageDeserializer
+from gradloom.frontends.cntk.io.deserializers import (
+    Base64ImageDeserializer,
+    CBFDeserializer,
+    CTFDeserializer,
+    ImageDeserializer,
+)
 from gradloom.frontends.cntk.io.minibatch_source import MinibatchSource, TraceLevel
 from gradloom.frontends.cntk.io.python_sources import MinibatchSourceFromData, UserMinibatchSource
+from gradloom.frontends.cntk.io.speech_deserializers import (
+    HTKFeatureDeserializer,
+    HTKMLFBinaryDeserializer,
+    HTKMLFDeserializer,
+)
 from gradloom.frontends.cntk.io.streams import (
     DEFAULT_RANDOMIZATION_WINDOW_IN_CHUNKS,
     FULL_DATA_SWEEP,
@@ -25,7 +35,12 @@ __all__ = [
     "FULL_DATA_SWEEP",
     "INFINITELY_REPEAT",
     "INFINITE_SAMPLES",
+    "Base64ImageDeserializer",
+    "CBFDeserializer",
     "CTFDeserializer",
+    "HTKFeatureDeserializer",
+    "HTKMLFBinaryDeserializer",
+    "HTKMLFDeserializer",
     "ImageDeserializer",
     "MinibatchData",
     "MinibatchSource",

@@ -33,11 +33,10 @@ class Column:
                 )
             self.lengths = np.array([np.shape(sequence)[0] for sequence in data])
 
-    def steps(self, rows: slice | Array) -> Rows:
+    def steps(self, rows: slice) -> Rows:
         if not self.has_steps:
             return _floats(self._data[rows])
-        chosen = self._data[rows] if isinstance(rows, slice) else [self._data[n] for n in rows]
-        return concatenate([_floats(sequence) for sequence in chosen])
+        return concatenate([_floats(sequence) for sequence in self._data[rows]])
 
     def value(self, rows: slice) -> Value:
         steps = self.steps(rows)

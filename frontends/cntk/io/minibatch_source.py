@@ -8,7 +8,9 @@ from typing import Any
 
 from gradloom.compiler.errors import notice
 from gradloom.frontends.cntk.core import Value
-from gradloom.frontends.cntk.io.deserializers import Deserializer
+from gradloom.frontends.cntk.io.deserializers import Deserializer, FileDeserializer
+from gradloom.frontends.cntk.io.source_config import MinibatchSourceConfig
+from gradloom.frontends.cntk.io.speech_deserializers import SpeechDeserializer, open_utterances
 from gradloom.frontends.cntk.io.streams import (
     DEFAULT_RANDOMIZATION_WINDOW_IN_CHUNKS,
     FULL_DATA_SWEEP,
@@ -19,7 +21,7 @@ from gradloom.frontends.cntk.io.streams import (
     check_request,
 )
 from gradloom.frontends.cntk.io.user_deserializer import UserDeserializer, UserRecords
-from gradloom.frontends.common.script.location import bad_type, bad_usage, bad_value, unsupported
+from gradloom.frontends.common.script.location import bad_type, bad_usage, bad_value
 from gradloom.runtime.data.minibatches import Minibatch, Minibatches
 from gradloom.runtime.data.records import Joined, Records
 from gradloom.runtime.data.slots import STARTS, Slots
@@ -28,12 +30,10 @@ from gradloom.runtime.system import resources
 from gradloom.runtime.system.job import current_job
 
 _File = Deserializer | UserDeserializer
-_LEAST_WINDOW = 64
-"""In our chunks: as much text as one of CNTK's holds."""
 _MOST_WORKERS = 8
 
 
-class TraceLevel(enum.Enum):
+class TraceLevel(enum.IntEnum):
     """How much CNTK's readers log. These keep no log."""
 
     Error, Warning, Info = 0, 1, 2
@@ -44,6 +44,9 @@ class MinibatchSource(HasStreams):
 
     With `distributed_after`, the source shares itself out by rank after that many samples.
     """
+
+    infinitely_repeat, full_data_sweep = INFINITELY_REPEAT, FULL_DATA_SWEEP
+    default_randomization_window_in_chunks = DEFAULT_RANDOMIZATION_WINDOW_IN_CHUNKS
 
     def __init__(
         self,
@@ -64,34 +67,37 @@ class MinibatchSource(HasStreams):
         distributed_after: int = INFINITELY_REPEAT,
         randomization_window: int = 0,
     ) -> None:
-        if max_errors:
-            raise unsupported("MinibatchSource(max_errors=...)")
-        if truncation_length < 0:
-            raise bad_value(f"truncation_length cannot be negative, but is {truncation_length}")
-        if truncation_length and frame_mode:
-            raise bad_usage("a MinibatchSource takes truncation_length or frame_mode, not both")
         if isinstance(max_samples, bool):
             # `randomize` was once the second argument.
             randomize, max_samples = max_samples, INFINITELY_REPEAT
-        sweeps, samples = _limits(max_sweeps, max_samples if epoch_size is None else epoch_size)
-        files = _listed(deserializers)
+        config = MinibatchSourceConfig(_listed(deserializers), randomize=False)
+        config.max_samples = max_samples if epoch_size is None else epoch_size
+        config.max_sweeps, config.max_errors = max_sweeps, max_errors
+        if randomize and (in_samples := randomization_window_in_samples or randomization_window):
+            config.randomization_window_in_samples = in_samples
+        elif randomize:
+            config.randomization_window_in_chunks = randomization_window_in_chunks
+        config.randomization_seed = randomization_seed
+        config.is_frame_mode_enabled, config.truncation_length = frame_mode, truncation_length
+        config.is_multithreaded.set(multithreaded_deserializer)
+        self._configure(config, distributed_after)
+
+    def _configure(self, config: MinibatchSourceConfig, distributed_after: int) -> None:
+        config.validate()
+        files = _listed(config.deserializers)
+        self._distributed_after, self._frame_mode = distributed_after, config.is_frame_mode_enabled
         self._infos = _stream_infos(files)
         counted = [info.name for info in self._infos if info.m_defines_mb_size]
         if len(counted) > 1:
             raise bad_value(f"only one stream may define the minibatch size, not {counted}")
-        records = _open(files)
-        window = _window(
-            records,
-            randomization_window_in_chunks,
-            randomization_window_in_samples or randomization_window,
-        )
-        seed = int(randomization_seed) % 2**64
-        rules = Rules(seed, window if randomize else None, sweeps, samples, *counted)
-        workers = 1 if multithreaded_deserializer is False else resources.thread_count()
+        records = _open(files, self._frame_mode)
+        sweeps, samples = _limits(config.max_sweeps, config.max_samples)
+        seed, window = int(config.randomization_seed) % 2**64, _window(records, config)
+        rules = Rules(seed, window, sweeps, samples, next(iter(counted), None), config.max_errors)
+        workers = 1 if config.is_multithreaded.value is False else resources.thread_count()
         self._minibatches = Minibatches(records, rules, min(workers, _MOST_WORKERS))
-        self._slots = Slots(self._minibatches, int(truncation_length))
+        self._slots = Slots(self._minibatches, int(config.truncation_length))
         self._is_infinite = sweeps == samples == math.inf
-        self._distributed_after, self._frame_mode = distributed_after, frame_mode
 
     def stream_infos(self) -> Sequence[StreamInformation]:
         return list(self._infos)
@@ -160,9 +166,13 @@ class MinibatchSource(HasStreams):
         return MinibatchData(value, sequences, samples, taken.ends_sweep)
 
 
+def create_composite_minibatch_source(config: MinibatchSourceConfig) -> MinibatchSource:
+    source = MinibatchSource.__new__(MinibatchSource)
+    source._configure(config, INFINITELY_REPEAT)
+    return source
+
+
 def _limits(sweeps: int, samples: int) -> tuple[float, float]:
-    if sweeps != INFINITELY_REPEAT and samples != INFINITELY_REPEAT:
-        raise bad_usage("a MinibatchSource takes max_samples or max_sweeps, not both")
     if samples == FULL_DATA_SWEEP:
         return 1, math.inf
     return (
@@ -174,10 +184,7 @@ def _limits(sweeps: int, samples: int) -> tuple[float, float]:
 def _listed(given: Any) -> list[_File]:
     files = list(given) if isinstance(given, list | tuple) else [given]
     if not files or not all(isinstance(file, _File) for file in files):
-        raise bad_type(
-            "a MinibatchSource needs one or more of CTFDeserializer, ImageDeserializer and "
-            "UserDeserializer"
-        )
+        raise bad_type("a MinibatchSource needs one or more deserializers, such as CTFDeserializer")
     return files
 
 
@@ -191,8 +198,16 @@ def _stream_infos(files: Sequence[_File]) -> list[StreamInformation]:
     return list(infos.values())
 
 
-def _open(files: Sequence[_File]) -> Records:
-    opened = [x.open() if isinstance(x, Deserializer) else UserRecords(x) for x in files]
+def _open(files: Sequence[_File], by_frame: bool) -> Records:
+    speech = [file for file in files if isinstance(file, SpeechDeserializer)]
+    opened: list[Records] = []
+    for file in files:
+        if isinstance(file, UserDeserializer):
+            opened.append(UserRecords(file))
+        elif isinstance(file, FileDeserializer):
+            opened.append(file.open())
+        elif file is speech[0]:
+            opened.append(open_utterances(speech, by_frame))
     if len(opened) == 1:
         return opened[0]
     joined = Joined(opened)
@@ -201,7 +216,8 @@ def _open(files: Sequence[_File]) -> Records:
     return joined
 
 
-def _window(records: Records, chunks: int, samples: int) -> int:
-    if samples:
-        chunks = math.ceil(samples * (len(records.chunk_starts) - 1) / records.count)
-    return max(int(chunks), _LEAST_WINDOW)
+def _window(records: Records, config: MinibatchSourceConfig) -> int | None:
+    chunks = int(config.randomization_window_in_chunks)
+    if samples := config.randomization_window_in_samples:
+        chunks = records.chunks_for(int(samples))
+    return max(chunks, records.least_window) if chunks else None

@@ -7,14 +7,17 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gradloom.compiler.ir import Array
+from gradloom.frontends.cntk import _data_types
 from gradloom.frontends.cntk.core import Value
-from gradloom.frontends.common.script.location import bad_usage, bad_value, unsupported
+from gradloom.frontends.common.script.location import bad_usage, bad_value
 
 T = TypeVar("T")
 
 INFINITELY_REPEAT = INFINITE_SAMPLES = 2**64 - 1
 FULL_DATA_SWEEP = 2**64 - 2
 DEFAULT_RANDOMIZATION_WINDOW_IN_CHUNKS = 128
+_STORAGE = "dense", "sparse"
+"""In the order of CNTK's numbers for them."""
 
 
 class Named(dict[str, T]):
@@ -27,6 +30,12 @@ class Named(dict[str, T]):
 
 
 class StreamDef:
+    # The values in pickles made before there were speech readers.
+    scp: Any = None
+    mlf: Any = None
+    broadcast: Any = None
+    context: tuple[int, int] | None = None
+
     def __init__(
         self,
         field: str | None = None,
@@ -40,19 +49,23 @@ class StreamDef:
         defines_mb_size: bool = False,
         max_sequence_length: int = 65535,
     ) -> None:
-        for_speech = {"context": context, "scp": scp, "mlf": mlf, "broadcast": broadcast}
-        for name, value in for_speech.items():
-            if value is not None:
-                raise unsupported(f"StreamDef({name}=...), which is for speech files")
-        if max_sequence_length != 65535:
-            raise unsupported("StreamDef(max_sequence_length=...), which is for speech files")
         self.dim = None if shape is None else math.prod(_as_shape(shape))
         if self.dim is not None and self.dim < 1:
             raise bad_value(f"a stream's shape must be positive, not {shape}")
         if (self.dim or 0) >= 2**31:
             raise bad_value(f"a stream's samples must have fewer than 2**31 elements, not {shape}")
-        self.stream_alias, self.is_sparse = field, bool(is_sparse)
+        self.stream_alias, self.is_sparse = field, bool(is_sparse) or mlf is not None
+        self.scp, self.mlf, self.broadcast = scp, mlf, broadcast
+        self.context = None if context is None else _context(context)
+        self.max_sequence_length = max_sequence_length
         self.transforms, self.defines_mb_size = list(transforms or ()), defines_mb_size
+
+
+def _context(given: Any) -> tuple[int, int]:
+    sides = np.asarray(given)
+    if sides.shape != (2,) or sides.dtype.kind not in "iu" or sides.min() < 0:
+        raise bad_value(f"context must be the frames to the (left, right), not {given!r}")
+    return int(sides[0]), int(sides[1])
 
 
 class StreamDefs(Named[StreamDef]):
@@ -71,15 +84,40 @@ class StreamInformation:
         shape: int | Sequence[int],
         defines_mb_size: bool = False,
     ) -> None:
-        if storage_format not in ("dense", "sparse"):
+        if storage_format not in _STORAGE:
             raise bad_value(f"storage_format must be 'dense' or 'sparse', not {storage_format!r}")
         self.name = self.m_name = name
         self.m_id, self.m_defines_mb_size = stream_id, defines_mb_size
         self.storage_format, self.dtype = storage_format, np.dtype(dtype)
         self.sample_shape = _as_shape(shape)
 
+    @property
+    def m_storage_format(self) -> int:
+        return _STORAGE.index(self.storage_format)
+
+    @property
+    def m_element_type(self) -> int:
+        return _data_types.type_number(self.dtype)
+
+    @property
+    def m_sample_layout(self) -> "_SampleLayout":
+        return _SampleLayout(self.sample_shape)
+
     def __repr__(self) -> str:
-        return f"{self.name}({list(self.sample_shape)})"
+        return f"{self.name}([{' x '.join(map(str, self.sample_shape))}])"
+
+    as_string = __repr__
+
+
+class _SampleLayout(tuple[int, ...]):
+    def dimensions(self) -> tuple[int, ...]:
+        return tuple(self)
+
+    def rank(self) -> int:
+        return len(self)
+
+    def total_size(self) -> int:
+        return math.prod(self)
 
 
 class HasStreams:
@@ -116,6 +154,14 @@ class MinibatchData:
         self.end_of_sweep = self.sweep_end = bool(sweep_end)
 
     @property
+    def number_of_sequences(self) -> int:
+        return self.num_sequences
+
+    @property
+    def number_of_samples(self) -> int:
+        return self.num_samples
+
+    @property
     def shape(self) -> tuple[int, ...]:
         return tuple(self.data.shape)
 
@@ -135,6 +181,12 @@ class MinibatchData:
 
     def __len__(self) -> int:
         return self.num_sequences
+
+    def __repr__(self) -> str:
+        counts = f"samples={self.num_samples}, seqs={self.num_sequences}"
+        return f"MinibatchData(data={self.data!r}, {counts})"
+
+    as_string = __repr__
 
 
 def _as_shape(shape: Any) -> tuple[int, ...]:

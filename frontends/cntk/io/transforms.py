@@ -3,7 +3,9 @@
 import math
 import os
 import random
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
@@ -21,6 +23,9 @@ from gradloom.runtime.data.readers.mean_image import read_mean_image
 __all__ = ["color", "crop", "mean", "scale"]
 
 _Range = tuple[float, float]
+VIEWS = 10
+"""The corners and the centre, and then their mirror images."""
+_ATTEMPTS = 10
 
 
 def crop(
@@ -39,15 +44,13 @@ def crop(
     sides = _range("side_ratio", side_ratio if ratio is None else ratio, 1, jitters)
     areas = _range("area_ratio", area_ratio, 1, jitters)
     aspects = _range("aspect_ratio", aspect_ratio, math.inf, jitters)
-    if sides[1] and areas[1]:
-        raise bad_value("crop takes side_ratio or area_ratio, not both")
     if not aspects[0]:
         raise bad_value("aspect_ratio must be above 0")
     width, height = map(int, _pair("crop_size", crop_size))
     if min(width, height) < 0 or bool(width) != bool(height):
         raise bad_value(f"crop_size must be positive, not {crop_size}")
     return CropTransform(
-        "randomside" if kind == "random" else kind, (height, width), sides, areas, aspects
+        "randomside" if kind == "random" else kind, (height, width), sides, areas, aspects, jitters
     )
 
 
@@ -71,7 +74,7 @@ def scale(
 
 
 def mean(filename: str | os.PathLike[str]) -> "Mean":
-    return Mean(Path(filename), read_mean_image(Path(filename)) if filename else None)
+    return Mean(Path(filename) if filename else None)
 
 
 def color(
@@ -83,22 +86,46 @@ def color(
     return Color(*radii)
 
 
+class Transform(ABC):
+    def prepare(self) -> None:  # noqa: B027
+        """A source does this when it is made, which is when CNTK finds these faults."""
+
+    @abstractmethod
+    def entries(self) -> dict[str, Any]:
+        """Its settings, as a deserializer's dictionary shows them."""
+
+    @abstractmethod
+    def __call__(self, pixels: Array, view: int) -> Array: ...
+
+
 @dataclass(frozen=True)
-class CropTransform:
+class CropTransform(Transform):
     kind: str
     size: tuple[int, int]
     sides: _Range
     areas: _Range
     aspects: _Range
+    jitters: bool = False
 
     @property
     def views(self) -> int:
-        return 10 if self.kind == "multiview10" else 1
+        return VIEWS if self.kind == "multiview10" else 1
+
+    def prepare(self) -> None:
+        if self.sides[1] and self.areas[1]:
+            raise bad_value("crop takes side_ratio or area_ratio, not both")
+
+    def entries(self) -> dict[str, Any]:
+        pairs = {"cropSize": self.size[::-1], "sideRatio": self.sides}
+        pairs |= {"areaRatio": self.areas, "aspectRatio": self.aspects}
+        jitter = "uniratio" if self.jitters else "none"
+        spelled = {name: f"{first:g}:{second:g}" for name, (first, second) in pairs.items()}
+        return {"type": "Crop", "cropType": self.kind, "jitterType": jitter, **spelled}
 
     def __call__(self, pixels: Array, view: int) -> Array:
         draw = draws.generator("crop")
         within = pixels.shape[0], pixels.shape[1]
-        height, width = self.size if all(self.size) else self._drawn_size(within, draw)
+        height, width = self._fitting_size(within, draw)
         down, across = within[0] - height, within[1] - width
         if self.kind.startswith("random"):
             box, mirrored = geometry.random_box(within, height, width, draw), draw.random() < 0.5
@@ -109,27 +136,43 @@ class CropTransform:
         window = np.asarray(geometry.crop(pixels, box))
         return window[:, ::-1] if mirrored else window
 
+    def _fitting_size(self, within: tuple[int, int], draw: random.Random) -> tuple[int, int]:
+        """If no draw fits, the whole image is kept."""
+        if all(self.size):
+            return min(self.size[0], within[0]), min(self.size[1], within[1])
+        for _ in range(_ATTEMPTS):
+            height, width = self._drawn_size(within, draw)
+            if height <= within[0] and width <= within[1]:
+                return height, width
+        return within
+
     def _drawn_size(self, within: tuple[int, int], draw: random.Random) -> tuple[int, int]:
+        height, width = within
         if self.areas[1]:
-            side = math.sqrt(draw.uniform(*self.areas) * within[0] * within[1])
-        else:
-            side = min(within) * (draw.uniform(*self.sides) if self.sides[1] else 1)
-        stretch = math.sqrt(draw.uniform(*self.aspects)) ** draw.choice((1, -1))
-        height, width = _whole(side / stretch), _whole(side * stretch)
-        if height <= within[0] and width <= within[1]:
-            return height, width
-        square = min(_whole(side), *within)
-        return square, square
+            height = width = _whole(math.sqrt(draw.uniform(*self.areas) * height * width))
+        elif self.sides[1]:
+            height = width = _whole(min(within) * draw.uniform(*self.sides))
+        aspect, area = draw.uniform(*self.aspects), height * width
+        direction = draw.choice((1, -1))
+        if aspect != 1:
+            sides = [max(int(math.sqrt(x)), 1) for x in (area / aspect, area * aspect)]
+            height, width = sides[::direction]
+        return height, width
 
 
 @dataclass(frozen=True)
-class Scale:
+class Scale(Transform):
     height: int
     width: int
     channels: int
     method: Method
     mode: str
     pad_value: int
+
+    def entries(self) -> dict[str, Any]:
+        shape = {"width": self.width, "height": self.height, "channels": self.channels}
+        ways = {"interpolations": self.method, "scaleMode": self.mode, "padValue": self.pad_value}
+        return {"type": "Scale", **shape, **ways}
 
     def __call__(self, pixels: Array, view: int) -> Array:
         if self.mode == "fill":
@@ -148,9 +191,18 @@ class Scale:
 
 
 @dataclass(frozen=True)
-class Mean:
-    path: Path
-    image: Array | None
+class Mean(Transform):
+    path: Path | None
+
+    @cached_property
+    def image(self) -> Array | None:
+        return None if self.path is None else read_mean_image(self.path)
+
+    def prepare(self) -> None:
+        _ = self.image
+
+    def entries(self) -> dict[str, Any]:
+        return {"type": "Mean", "meanFile": str(self.path or "")}
 
     def __call__(self, pixels: Array, view: int) -> Array:
         if self.image is None:
@@ -165,10 +217,13 @@ class Mean:
 
 
 @dataclass(frozen=True)
-class Color:
+class Color(Transform):
     brightness: float
     contrast: float
     saturation: float
+
+    def entries(self) -> dict[str, Any]:
+        return {"type": "Color"} | {f"{name}Radius": x for name, x in asdict(self).items()}
 
     def __call__(self, pixels: Array, view: int) -> Array:
         draw = draws.generator("color")
@@ -180,9 +235,6 @@ class Color:
         if self.saturation and values.shape[2] == 3:
             values = _saturated(values, 1 + draw.uniform(-self.saturation, self.saturation))
         return values
-
-
-Transform = CropTransform | Scale | Mean | Color
 
 
 def _saturated(values: Array, factor: float) -> Array:
