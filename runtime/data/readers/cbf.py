@@ -1,4 +1,4 @@
-"""A file in the CNTK binary format. It is mapped, and minibatches are gathered straight from it.
+"""A file in the CNTK binary format. Memory holds where its sequences lie, and not their values.
 
 After a mark and a version come the chunks, then a header of streams and chunks, then the header's
 offset. A chunk has a count for each sequence, and then all sequences of one stream after another:
@@ -10,8 +10,9 @@ All of a chunk is in little-endian words of four bytes. A float64 takes two.
 """
 
 import functools
-import mmap
+import os
 import struct
+import weakref
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from pathlib import Path
@@ -22,8 +23,8 @@ import numpy as np
 from gradloom.compiler.errors import DataError
 from gradloom.compiler.ir import Array
 from gradloom.runtime.data.records import LoadedRecords, Pending, Records, Steps, Submit
-from gradloom.runtime.data.sequences import ranges
-from gradloom.runtime.data.sparse import Rows, SparseArray
+from gradloom.runtime.data.sequences import first_places, ranges
+from gradloom.runtime.data.sparse import SparseArray
 
 _MARK, _VERSION = b"cntk_bin"[::-1], 1
 _FIRST_CHUNK, _WORD = 12, 4
@@ -37,62 +38,69 @@ class CbfStream(NamedTuple):
     value_words: int
 
 
+class _Places(NamedTuple):
+    """Sequences of one stream: their first words in the file, their words and their steps."""
+
+    starts: Array
+    sizes: Array
+    lengths: Array
+
+
 class CbfFile(Records):
     """`names` renames some of the file's streams."""
 
     def __init__(self, path: Path, names: Mapping[str, str]) -> None:
-        self.name, self._data = str(path), _mapped(path)
-        self._at = len(_MARK)
-        if not _MARK.startswith(self._data[: len(_MARK)]):
-            raise DataError(f"{path} is not in the CNTK binary format of CNTK 2.0 and later")
-        if (version := self._unpack("I")[0]) != _VERSION:
+        self.name, self._at = str(path), 0
+        try:
+            self._descriptor = os.open(path, os.O_RDONLY)
+        except OSError as error:
+            raise DataError(f"cannot read {path}: {error.strerror}") from None
+        weakref.finalize(self, os.close, self._descriptor)
+        self._opened = os.fstat(self._descriptor)
+        if not _MARK.startswith(self._read([0], [len(_MARK)])):
+            raise DataError(f"{path} is not in the binary format of CNTK 2.0 and later")
+        if (version := self._unpack("8sI")[1]) != _VERSION:
             raise DataError(f"{path} is of version {version} of the format: expected {_VERSION}")
         streams, self._bounds, counts = self._read_header()
         self.streams = [x._replace(name=names.get(x.name, x.name)) for x in streams]
         self.chunk_starts = np.append(0, np.cumsum(counts))
-        self._words = np.frombuffer(self._data, "<u4", len(self._data) // _WORD)
         self._indexed: dict[int, Future[Array]] = {}
 
     def ids(self) -> Array:
         return np.arange(self.count)
 
     def load(self, numbers: Array, submit: Submit) -> LoadedRecords:
-        chunks = np.unique(np.searchsorted(self.chunk_starts, numbers, "right") - 1).tolist()
+        chunks = np.unique(np.searchsorted(self.chunk_starts, numbers, "right") - 1)
         self._indexed = {
             chunk: self._indexed.get(chunk) or submit(functools.partial(self._index, chunk))
-            for chunk in chunks
+            for chunk in chunks.tolist()
         }
-        held = ranges(*self.spans(np.array(chunks)))
-        return _IndexedChunks(self, held, list(self._indexed.values()))
+        return _IndexedChunks(self, ranges(*self.spans(chunks)), list(self._indexed.values()))
 
-    def lengths(self, places: Array) -> Array:
-        """The steps of the sequences that start at those words."""
-        return self._words[places].astype(np.int64)
-
-    def steps(self, stream: CbfStream, places: Array) -> Rows:
-        lengths = self.lengths(places)
+    def steps(self, stream: CbfStream, places: _Places) -> Steps:
+        data = self._read((places.starts * _WORD).tolist(), (places.sizes * _WORD).tolist())
+        words, heads, lengths = (
+            np.frombuffer(data, "<u4"),
+            first_places(places.sizes),
+            places.lengths,
+        )
         if not stream.is_sparse:
-            values = self._values(stream, places + 1, lengths * stream.width)
-            return values.reshape(-1, stream.width)
-        entries = self._words[places + 1].astype(np.int64)
-        first_indices = places + 2 + entries * stream.value_words
-        indices = self._words[ranges(first_indices, entries)]
-        counts = self._words[ranges(first_indices + entries, lengths)].astype(np.int64)
-        if not np.array_equal(np.cumsum(counts)[np.cumsum(lengths) - 1], np.cumsum(entries)):
+            values = _floats(stream, np.delete(words, heads))
+            return Steps(values.reshape(-1, stream.width), lengths)
+        entries = words[heads + 1].astype(np.int64)
+        first_indices = heads + 2 + entries * stream.value_words
+        indices = words[ranges(first_indices, entries)]
+        counts = words[ranges(first_indices + entries, lengths)].astype(np.int64)
+        if not np.array_equal(np.add.reduceat(counts, first_places(lengths)), entries):
             raise self._damage(f"the entries of '{stream.name:.40}' do not add up")
         if indices.max(initial=0) >= stream.width:
             raise self._damage(f"'{stream.name:.40}' has an index outside 0 to {stream.width - 1}")
-        values = self._values(stream, places + 2, entries)
-        return SparseArray.from_runs(counts, indices, values, stream.width)
-
-    def _values(self, stream: CbfStream, starts: Array, counts: Array) -> Array:
-        words = self._words.take(ranges(starts, counts * stream.value_words))
-        with np.errstate(over="ignore", invalid="ignore"):
-            return words.view(f"<f{_WORD * stream.value_words}").astype(np.float32, copy=False)
+        values = _floats(stream, words[ranges(heads + 2, entries * stream.value_words)])
+        return Steps(SparseArray.from_runs(counts, indices, values, stream.width), lengths)
 
     def _read_header(self) -> tuple[list[CbfStream], Array, Array]:
         """The streams, each chunk's first word and end, and each chunk's number of sequences."""
-        self._at = len(self._data) - 8
+        self._at = self._opened.st_size - 8
         self._at = start = self._unpack("q")[0]
         if start < _FIRST_CHUNK or self._unpack("8s")[0] != _MARK:
             raise self._damage("its header, which comes last, is missing")
@@ -116,42 +124,55 @@ class CbfFile(Records):
         return CbfStream(name.decode(errors="replace"), width, storage == 1, 1 + element)
 
     def _unpack(self, layout: str) -> tuple[Any, ...]:
-        start, self._at = self._at, self._at + struct.calcsize(f"<{layout}")
-        if self._at > len(self._data):
+        start, size = self._at, struct.calcsize(f"<{layout}")
+        self._at += size
+        if self._at > self._opened.st_size:
             raise self._damage("its header, which comes last, is missing")
-        return struct.unpack_from(f"<{layout}", self._data, start)
+        return struct.unpack(f"<{layout}", self._read([start], [size]))
+
+    def _read(self, offsets: Sequence[int], sizes: Sequence[int]) -> bytes:
+        """It is not mapped: a script that wrote it anew would then kill the reading threads."""
+        try:
+            data = b"".join(map(functools.partial(os.pread, self._descriptor), sizes, offsets))
+        except OSError as error:
+            raise DataError(f"cannot read {self.name}: {error.strerror}") from None
+        now, then = os.fstat(self._descriptor), self._opened
+        if (now.st_size, now.st_mtime_ns) != (then.st_size, then.st_mtime_ns):
+            raise DataError(f"{self.name} has changed since it was opened")
+        return data
 
     def _index(self, chunk: int) -> Array:
-        """The word at which each sequence starts, in a row for each stream."""
+        """The `_Places` of each stream."""
         first, end = self._bounds[chunk].tolist()
         count = int(self.chunk_starts[chunk + 1] - self.chunk_starts[chunk])
-        at, rows = first + count, []
+        words = np.frombuffer(self._read([first * _WORD], [(end - first) * _WORD]), "<u4")
+        at, found = count, []
         for stream in self.streams:
-            places, at = self._walk(stream, at, end, count)
-            rows.append(places)
-        return np.array(rows)
+            sizes = self._sizes(stream, words[at:], count)
+            starts = at + first_places(sizes)
+            found.append([first + starts, sizes, words[starts]])
+            at += int(sizes.sum())
+        return np.array(found)
 
-    def _walk(self, stream: CbfStream, at: int, end: int, count: int) -> tuple[Array, int]:
-        """Where the stream's sequences start, and where the last one ends."""
-        size = self._size(stream, at, end)
-        if at + size * count <= end:
-            heads = self._words[at : at + size * count].reshape(count, -1)[:, :2]
-            if (heads == heads[0])[:, : 1 + stream.is_sparse].all():
-                return at + size * np.arange(count), at + size * count
-        places = []
+    def _sizes(self, stream: CbfStream, words: Array, count: int) -> Array:
+        """Of the first sequences in the words. Most often they are all alike."""
+        size = self._size(stream, words, 0)
+        if size * count <= len(words):
+            heads = words[: size * count].reshape(count, size)[:, : 1 + stream.is_sparse]
+            if (heads == heads[0]).all():
+                return np.full(count, size)
+        ends = [0]
         for _ in range(count):
-            places.append(at)
-            at += self._size(stream, at, end)
-        return np.array(places), at
+            ends.append(ends[-1] + self._size(stream, words, ends[-1]))
+        return np.diff(ends)
 
-    def _size(self, stream: CbfStream, at: int, end: int) -> int:
-        """In words, of the sequence that starts there."""
-        steps, entries = struct.unpack_from("<II", self._data, at * _WORD)
+    def _size(self, stream: CbfStream, words: Array, at: int) -> int:
+        steps, entries = words[at : at + 2].tolist() if at + 2 <= len(words) else (1, 0)
         if stream.is_sparse:
             size: int = 2 + entries * (stream.value_words + 1) + steps
         else:
             size = 1 + steps * stream.width * stream.value_words
-        if at + size > end:
+        if at + size > len(words):
             raise self._damage(f"a sequence of '{stream.name:.40}' runs past the end of its chunk")
         if not steps:
             raise DataError(f"{self.name}: a sequence has no steps in '{stream.name:.40}'")
@@ -161,14 +182,9 @@ class CbfFile(Records):
         return DataError(f"{self.name} is cut short or damaged: {problem}")
 
 
-def _mapped(path: Path) -> mmap.mmap:
-    try:
-        with path.open("rb") as file:
-            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    except OSError as error:
-        raise DataError(f"cannot read {path}: {error.strerror}") from None
-    except ValueError:
-        raise DataError(f"{path} is empty") from None
+def _floats(stream: CbfStream, words: Array) -> Array:
+    with np.errstate(over="ignore", invalid="ignore"):
+        return words.view(f"<f{_WORD * stream.value_words}").astype(np.float32, copy=False)
 
 
 class _IndexedChunks(LoadedRecords):
@@ -176,18 +192,16 @@ class _IndexedChunks(LoadedRecords):
         self._file, self._numbers, self._chunks = file, numbers, chunks
 
     def lengths(self, numbers: Array) -> Mapping[str, Array]:
-        return {x.name: self._file.lengths(places) for x, places in self._places(numbers)}
+        return {stream.name: places.lengths for stream, places in self._places(numbers).items()}
 
     def fetch(self, numbers: Array, keys: Sequence[int], submit: Submit) -> Pending:
-        file, found = self._file, self._places(numbers)
-        return submit(
-            lambda: {x.name: Steps(file.steps(x, at), file.lengths(at)) for x, at in found}
-        ).result
+        found = self._places(numbers).items()
+        return submit(lambda: {x.name: self._file.steps(x, places) for x, places in found}).result
 
-    def _places(self, numbers: Array) -> list[tuple[CbfStream, Array]]:
-        places = self._all_places[:, np.searchsorted(self._numbers, numbers)]
-        return list(zip(self._file.streams, places, strict=True))
+    def _places(self, numbers: Array) -> dict[CbfStream, _Places]:
+        chosen = self._all_places[..., np.searchsorted(self._numbers, numbers)]
+        return {x: _Places(*own) for x, own in zip(self._file.streams, chosen, strict=True)}
 
     @functools.cached_property
     def _all_places(self) -> Array:
-        return np.concatenate([chunk.result() for chunk in self._chunks], 1)
+        return np.concatenate([chunk.result() for chunk in self._chunks], -1)
