@@ -4,14 +4,26 @@ from functools import cache
 
 from gradloom.compiler.errors import DeviceError, UnsupportedError, notice
 from gradloom.runtime.devices.interface import Device
-from gradloom.runtime.system import settings
+from gradloom.runtime.system import forks, settings
 from gradloom.runtime.system.settings import DEVICE_NAMES
 
 _preferred_gpu: int | None = None
+_cuda_fork_depth: int | None = None
 
 
 def selected_device() -> str:
-    return settings.current_value("device") or ("cpu" if _preferred_gpu is None else "cuda")
+    name = settings.current_value("device") or ("cpu" if _preferred_gpu is None else "cuda")
+    return "cpu" if name == "cuda" and not may_use_cuda() else name
+
+
+def may_use_cuda() -> bool:
+    """CUDA fails in the forked children of a process that has started it."""
+    return _cuda_fork_depth in (None, forks.depth)
+
+
+def note_cuda_start() -> None:
+    global _cuda_fork_depth
+    _cuda_fork_depth = forks.depth
 
 
 def prefer_gpu(number: int | None) -> None:

@@ -10,12 +10,13 @@ from typing import ClassVar
 import numpy as np
 
 from gradloom.compiler.errors import OpError
-from gradloom.compiler.ir import Array, Graph, TensorType
+from gradloom.compiler.ir import Array, DType, Graph, TensorType
 from gradloom.compiler.ir.dims import Sizes
 from gradloom.compiler.ir.sizing import substituted
 from gradloom.compiler.ops import Constant
 from gradloom.compiler.passes.target_info import REFERENCE, TargetInfo
 from gradloom.runtime.comm.world import Purpose, world
+from gradloom.runtime.state.device_array import Stored, on_host
 from gradloom.runtime.state.queue import BatchQueue
 from gradloom.runtime.state.state import State
 from gradloom.runtime.system.settings import Settings
@@ -63,13 +64,16 @@ class Executable(ABC):
 
     def run(self, inputs: Sequence[Array] = (), queue: BatchQueue | None = None) -> list[Array]:
         """Update the state in place and return the results, row-major in memory of their own."""
-        results = self.run_as_stored([np.asarray(array) for array in inputs], queue)
+        results = on_host(self.run_as_stored([np.asarray(array) for array in inputs], queue))
         return [x if x.flags.c_contiguous and x.flags.owndata else x.copy() for x in results]
 
     def run_as_stored(
-        self, inputs: Sequence[Array], queue: BatchQueue | None = None
-    ) -> list[Array]:
-        """Like `run`, but each result keeps the layout and the memory that it was made in."""
+        self, inputs: Sequence[Stored], queue: BatchQueue | None = None
+    ) -> Sequence[Stored]:
+        """Like `run`, but each result keeps the layout and the memory that it was made in.
+
+        One that lies on a GPU may still be in the making.
+        """
         self._check_types(inputs)
         process = os.getpid()
         with self._locks.get(process) or self._locks.setdefault(process, threading.RLock()):
@@ -90,9 +94,9 @@ class Executable(ABC):
     def _expect(self, types: list[TensorType]) -> None:
         self._input_types, self._input_forms = types, [(x.dtype.numpy, x.shape) for x in types]
 
-    def _check_types(self, inputs: Sequence[Array]) -> None:
+    def _check_types(self, inputs: Sequence[Stored]) -> None:
         if [(array.dtype, array.shape) for array in inputs] != self._input_forms:
-            given = list(map(TensorType.of, inputs))
+            given = [TensorType(DType.of(x.dtype), x.shape) for x in inputs]
             shown = [", ".join(map(str, types)) for types in (self._input_types, given)]
             raise OpError(f"@{self.graph.name} takes ({shown[0]}), but was given ({shown[1]})")
 
@@ -100,7 +104,7 @@ class Executable(ABC):
         pass
 
     @abstractmethod
-    def _run(self, inputs: Sequence[Array], queue: BatchQueue | None) -> list[Array]: ...
+    def _run(self, inputs: Sequence[Stored], queue: BatchQueue | None) -> Sequence[Stored]: ...
 
     def listings(self) -> dict[str, str]:
         """What the device made of the graph, as text by file name."""
@@ -149,13 +153,13 @@ class Wrapper(Executable):
     def is_stale(self) -> bool:
         return self._inner.is_stale
 
-    def _run(self, inputs: Sequence[Array], queue: BatchQueue | None) -> list[Array]:
+    def _run(self, inputs: Sequence[Stored], queue: BatchQueue | None) -> Sequence[Stored]:
         if not self._is_sunk:
             return self._run_once(inputs, queue)
-        done, results = self._run_sunk(int(inputs[0]), queue)
+        done, results = self._run_sunk(int(on_host(inputs)[0]), queue)
         return [np.array(done, np.int64), *results]
 
-    def _run_once(self, inputs: Sequence[Array], queue: BatchQueue | None) -> list[Array]:
+    def _run_once(self, inputs: Sequence[Stored], queue: BatchQueue | None) -> Sequence[Stored]:
         return self._inner.run_as_stored(inputs, queue)
 
     def _run_sunk(self, most: int, queue: BatchQueue | None) -> tuple[int, list[Array]]:

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 from cachetools import LRUCache
 
 from gradloom.compiler.errors import TooLargeError
-from gradloom.compiler.ir import Array, Graph
+from gradloom.compiler.ir import Graph
 from gradloom.compiler.ir.dims import Dim, Sizes, substitute
 from gradloom.compiler.ir.sizing import has_symbols
 from gradloom.compiler.plan.arena import assign_offsets, lifetimes, make_room
@@ -19,6 +19,7 @@ from gradloom.compiler.plan.steps import Buffer
 from gradloom.runtime.devices.arenas import Arena, ArenaPool
 from gradloom.runtime.devices.interface import Loaded, Statistics
 from gradloom.runtime.devices.numbering import numbered_plan
+from gradloom.runtime.state.device_array import Stored
 from gradloom.runtime.state.queue import BatchQueue
 from gradloom.runtime.state.state import State
 from gradloom.runtime.system import forks
@@ -41,7 +42,7 @@ class Planned(Loaded, Generic[Binding]):
         self._invariant = [held for buffer, held in pairs if buffer in plan.invariant]
         self._updated = [held for buffer, held in pairs if buffer not in plan.invariant]
         self._prepared_for: tuple[int, int] | None = None
-        self._arenas = arenas
+        self._arenas, self._arena_bytes = arenas, 0
         self._bindings = WeakKeyDictionary[Arena, Binding]()
         self._roomy = LRUCache[tuple[int, ...], bool](_REMEMBERED_SIZES)
         """Sizes that are known to fit."""
@@ -80,15 +81,11 @@ class Planned(Loaded, Generic[Binding]):
         assign_offsets(self._plan)
         self._bindings.clear()
 
-    def _reserve(self, arena_bytes: int) -> None:
-        """The last part of loading, so that a lack of memory shows before anything has run."""
-        self._arena_bytes = arena_bytes
-        arena = self._arenas.take(arena_bytes, self)
-        self._bindings[arena] = self._bind(arena.block)
-        self._arenas.give_back(arena)
-
-    def _run(self, inputs: Sequence[Array], queue: BatchQueue | None) -> list[Array]:
+    def _run(self, inputs: Sequence[Stored], queue: BatchQueue | None) -> Sequence[Stored]:
         State.before_change(self._updated)
+        return self._run_in_arena(inputs, queue)
+
+    def _run_in_arena(self, inputs: Sequence[Stored], queue: BatchQueue | None) -> Sequence[Stored]:
         arena = self._arenas.take(self._arena_bytes, self)
         if (binding := self._bindings.get(arena)) is None:
             binding = self._bindings[arena] = self._bind(arena.block)
@@ -121,8 +118,8 @@ class Planned(Loaded, Generic[Binding]):
 
     @abstractmethod
     def _execute(
-        self, binding: Binding, inputs: Sequence[Array], queue: BatchQueue | None, prepare: bool
-    ) -> list[Array]: ...
+        self, binding: Binding, inputs: Sequence[Stored], queue: BatchQueue | None, prepare: bool
+    ) -> Sequence[Stored]: ...
 
     @abstractmethod
     def _kernel_listings(self) -> dict[str, str]: ...

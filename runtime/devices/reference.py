@@ -4,12 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gradloom.compiler.ir import Array, Graph
+from gradloom.compiler.ir import Graph
 from gradloom.compiler.ir.dims import hint
 from gradloom.compiler.ir.sizing import specialized
 from gradloom.compiler.reference.interpreter import Interpreter
 from gradloom.runtime.comm.world import world
 from gradloom.runtime.devices.interface import Device, Loaded
+from gradloom.runtime.state.device_array import Stored, on_host
 from gradloom.runtime.state.queue import BatchQueue
 from gradloom.runtime.state.state import State
 from gradloom.runtime.system import memory
@@ -24,10 +25,10 @@ class ReferenceDevice(Device):
 
 
 class _Interpreted(Loaded):
-    def _run(self, inputs: Sequence[Array], queue: BatchQueue | None) -> list[Array]:
+    def _run(self, inputs: Sequence[Stored], queue: BatchQueue | None) -> Sequence[Stored]:
         graph = specialized(self.graph, self.sizes) if self.graph.sizes else self.graph
         state = dict(zip(graph.state_params, self._state, strict=True))
-        values = dict(zip(graph.inputs, inputs, strict=True))
+        values = dict(zip(graph.inputs, on_host(inputs), strict=True))
         values.update((param, held.view) for param, held in state.items())
         exits = Interpreter(queue, communicator=world).run(
             graph, [values[param] for param in graph.params]

@@ -18,6 +18,7 @@ from gradloom.compiler.ir.types import kind_of
 from gradloom.compiler.ops.host_call import recording_host_calls
 from gradloom.compiler.plan.steps import headline
 from gradloom.runtime.devices.interface import Executable, Wrapper, graph_bytes
+from gradloom.runtime.state.device_array import Stored, on_host
 from gradloom.runtime.state.queue import BatchQueue
 from gradloom.runtime.state.state import State
 
@@ -38,8 +39,9 @@ class Checked(Wrapper):
         self._steps = 0
         self._checked_sizes: set[str] = set()
 
-    def _run_once(self, inputs: Sequence[Array], queue: BatchQueue | None) -> list[Array]:
-        return self._step(lambda: self._inner.run(inputs, queue), inputs)
+    def _run_once(self, inputs: Sequence[Stored], queue: BatchQueue | None) -> Sequence[Stored]:
+        arrays = on_host(inputs)
+        return self._step(lambda: self._inner.run(arrays, queue), arrays)
 
     def _run_sunk(self, most: int, queue: BatchQueue | None) -> tuple[int, list[Array]]:
         batch_types = substituted(tuple(x.type for x in self._stages.traced.inputs), self.sizes)

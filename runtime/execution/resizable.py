@@ -15,12 +15,13 @@ from typing import NamedTuple
 from cachetools import LRUCache
 
 from gradloom.compiler.errors import OpError, notice
-from gradloom.compiler.ir import Array, Graph, Kind, TensorType, verify
+from gradloom.compiler.ir import DType, Graph, Kind, TensorType, verify
 from gradloom.compiler.ir.assumptions import broken
 from gradloom.compiler.ir.dims import Dim, NeedsNumberError, Sizes, substitute
 from gradloom.compiler.ir.sizing import ShapePattern, specialized
 from gradloom.compiler.ops import cost
 from gradloom.runtime.devices.interface import Executable
+from gradloom.runtime.state.device_array import Stored, on_host
 from gradloom.runtime.state.queue import BatchQueue
 
 _MOST_FORMS = 16
@@ -87,11 +88,14 @@ class Resizable(Executable):
     def is_stale(self) -> bool:
         return any(form.executable.is_stale for form in self._forms)
 
-    def _check_types(self, inputs: Sequence[Array]) -> None:
+    def _check_types(self, inputs: Sequence[Stored]) -> None:
         """The form that runs does."""
 
-    def _run(self, inputs: Sequence[Array], queue: BatchQueue | None) -> list[Array]:
-        types = queue.next_types() if queue and self._is_sunk else tuple(map(TensorType.of, inputs))
+    def _run(self, inputs: Sequence[Stored], queue: BatchQueue | None) -> Sequence[Stored]:
+        if queue and self._is_sunk:
+            types = queue.next_types()
+        else:
+            types = tuple([TensorType(DType.of(x.dtype), x.shape) for x in inputs])
         if types not in self._chosen:
             self._chosen[types] = self._choose(types)
         form, sizes, flops = self._chosen[types]
@@ -102,7 +106,7 @@ class Resizable(Executable):
         form.executable.resize(sizes)
         results = form.executable.run_as_stored(inputs, queue)
         if flops:
-            self._untuned[bucket] += flops * (int(results[0]) if self._is_sunk else 1)
+            self._untuned[bucket] += flops * (int(on_host(results)[0]) if self._is_sunk else 1)
         return results
 
     def _choose(self, types: Sequence[TensorType]) -> _Choice:

@@ -2,6 +2,7 @@
 
 import weakref
 from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, Protocol, Self
 from weakref import WeakSet
@@ -25,6 +26,19 @@ class Borrower(Protocol):
         """Stop reading the buffer, which is about to change."""
 
 
+class _LatestAccess:
+    token = object()
+    """Replaced whenever any State is changed, lent, stamped or brought home."""
+
+    def note(self) -> None:
+        self.token = object()
+
+
+latest_access = _LatestAccess()
+_travellers: "WeakSet[State]" = WeakSet()
+"""Those that have been on a GPU."""
+
+
 class State:
     """One buffer, shared by every graph that is compiled against it and updated in place.
 
@@ -46,6 +60,7 @@ class State:
         for state in states:
             state.version += 1
             state._is_changing = False
+        latest_access.note()
 
     @staticmethod
     def bring_home(states: Iterable["State"]) -> None:
@@ -54,10 +69,16 @@ class State:
             if state._fetch:
                 state._come_home()
 
+    @staticmethod
+    def bring_all_home() -> None:
+        State.bring_home(state for state in list(_travellers) if not state.cut)
+
     def __init__(self, value: Array) -> None:
         self.type = TensorType.of(value)
         self._view = memory.stored(value, state_layout(self.type))
         self._fetch: Callable[[Array], None] | None = None
+        self._fetching: Callable[[], AbstractContextManager[object]] = nullcontext
+        self._original = weakref.ref(self)
         self.version, self._is_changing = 0, False
         self.cut: Cut | None = None
         self._part: State | None = None
@@ -96,6 +117,11 @@ class State:
         self._come_home()
         return self._view
 
+    def stamp(self) -> int:
+        """Differs after each change. A GPU counts its runs as one while nothing asks."""
+        latest_access.note()
+        return self.version
+
     @property
     def can_lend(self) -> bool:
         return not (self.cut or self._is_changing)
@@ -103,6 +129,7 @@ class State:
     def lend(self, borrower: Borrower, finish: Callable[[], None]) -> None:
         """Let it read `view` until the next change. `finish` is a chance to be done by then."""
         self._loans[weakref.ref(borrower, partial(_end_loan, self._loans))] = finish
+        latest_access.note()
 
     def _recall(self) -> None:
         for finish in set(self._loans.copy().values()):
@@ -112,14 +139,24 @@ class State:
                 borrower.recall()
             _end_loan(self._loans, reference)
 
-    def leave(self, fetch: Callable[[Array], None]) -> None:
-        """The value now lives on a GPU. `fetch` copies it to the buffer, when that is next read."""
-        self._fetch = fetch
+    def leave(
+        self, fetch: Callable[[Array], None], lock: Callable[[], AbstractContextManager[object]]
+    ) -> None:
+        """The value now lives on a GPU. `fetch` copies it to the buffer, when that is next read.
+
+        Both happen under the lock, since another thread may read it between a loop's steps.
+        """
+        if self._fetching is nullcontext and (original := self._original()):
+            _travellers.add(original)
+        self._fetching, self._fetch = lock, fetch
 
     def _come_home(self) -> None:
         if self._fetch:
-            self._fetch(self._view)
-            self._fetch = None
+            with self._fetching():
+                if (fetch := self._fetch) is not None:
+                    fetch(self._view)
+                    self._fetch = None
+                    latest_access.note()
 
     def read(self) -> Array:
         """A copy, which later steps leave alone. Divided state must be read by every rank."""

@@ -31,6 +31,9 @@ def assign_layout(graph: Graph, context: PassContext) -> None:
     graph.updates = {
         param: assigner.convert(new, param.layout) for param, new in graph.updates.items()
     }
+    if context.target.has_own_memory:
+        # So the host need not transpose a result, whether it reads it or passes it to the next run.
+        graph.results = [assigner.convert(x, row_major(x.rank)) for x in graph.results]
 
 
 class _Assigner:

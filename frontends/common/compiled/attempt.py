@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Array, Graph, Shape, Value, located
+from gradloom.compiler.ir import Graph, Shape, Value, located
 from gradloom.compiler.ir.dims import Dim
 from gradloom.compiler.ir.sizing import solve, substituted
 from gradloom.frontends.common.compiled.ast_transform import traceable
@@ -32,13 +32,14 @@ from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import BaseTensor, is_plain_tensor
 from gradloom.frontends.common.tracing.executables import graph_hash
 from gradloom.frontends.common.tracing.extents import is_stand_in
-from gradloom.frontends.common.tracing.known import Known
+from gradloom.frontends.common.tracing.known import Known, known_value
 from gradloom.frontends.common.tracing.spreading import Spread
 from gradloom.frontends.common.tracing.symbols import FreeAxes
 from gradloom.frontends.common.tracing.trace import CallValues, Restart, Strategy, Trace
 from gradloom.frontends.common.tracing.varying import Formulas, Pinned, is_number
 from gradloom.frontends.common.watching.guards import Guards
 from gradloom.frontends.common.watching.snapshots import MISSING, Entry, Members, refill
+from gradloom.runtime.state.device_array import Stored
 
 
 class NotSpread(BaseException):
@@ -121,9 +122,9 @@ class Attempt:
         """The caller's own objects, where Python's meaning is wanted and they can serve."""
         trace, arguments, spread = self.trace, self._arguments, self._spread
         tensors = []
-        given: Any = zip(arguments.tensors, arguments.arrays, self._shapes, strict=True)
-        for tensor, array, shape in given:
-            known = spread.whole(Known(array)) if spread else Known(array)
+        given: Any = zip(arguments.tensors, arguments.inputs, self._shapes, strict=True)
+        for tensor, stored, shape in given:
+            known = spread.whole(known_value(stored)) if spread else known_value(stored)
             type = known.type if spread else known.type.with_shape(shape)
             param = trace.root.parameter(type, "input", known)
             trace.outer.bind_argument(tensor, param)
@@ -276,7 +277,7 @@ class Attempt:
 
         kept = [result]
 
-        def finish(arrays: Sequence[Array]) -> Any:
+        def finish(arrays: Sequence[Stored]) -> Any:
             outputs.make(arrays, values)
             survivors.fill(arrays)
             replace_leftovers(trace.symbols)
@@ -324,8 +325,8 @@ class Attempt:
                 return general
         return symbols.settle(graph, is_reused=is_reused)
 
-    def _inputs(self) -> list[Array]:
-        return [*self._arguments.arrays, *(array for array, _ in self.trace.extra_inputs)]
+    def _inputs(self) -> list[Stored]:
+        return [*self._arguments.inputs, *(array for array, _ in self.trace.extra_inputs)]
 
     def _values(self) -> CallValues:
         given = [*self._arguments.numbers, *(number for _, number in self._replaced)]

@@ -90,13 +90,9 @@ class TraceCache:
         `free` says which axes get a symbol at once. A call that only wants the graph, and so never
         `runs`, gets no other.
         """
-        arguments, python = (
-            Arguments(given, self._dialect.share),
-            self._dialect.repeats_side_effects(),
-        )
-        key = CallKey(
-            purpose, arguments.structure, arguments.types, selected_device(), spread, python
-        )
+        device, python = selected_device(), self._dialect.repeats_side_effects()
+        arguments = Arguments(given, self._dialect.share, device)
+        key = CallKey(purpose, arguments.structure, arguments.types, device, spread, python)
         self.history.axes.calls += 1
         self.history.turnover.calls += 1
         keys = self._keys(key) if self._masks and runs else () if free and not runs else (key,)

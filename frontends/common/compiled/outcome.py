@@ -10,11 +10,11 @@ from enum import Enum
 from types import SimpleNamespace
 from typing import Any
 
-from gradloom.compiler.ir import Array, Value
+from gradloom.compiler.ir import Value
 from gradloom.frontends.common.tracing import trees
 from gradloom.frontends.common.tracing.base_tensor import is_plain_tensor, is_tensor
 from gradloom.frontends.common.tracing.extents import is_stand_in, number_at
-from gradloom.frontends.common.tracing.known import Known
+from gradloom.frontends.common.tracing.known import known_value
 from gradloom.frontends.common.tracing.merges import FRESH, root_of
 from gradloom.frontends.common.tracing.trace import CallValues, Trace, give_up_regions
 from gradloom.frontends.common.tracing.varying import VaryingNumber
@@ -22,8 +22,9 @@ from gradloom.frontends.common.tracing.views import ViewLink
 from gradloom.frontends.common.watching import understood
 from gradloom.frontends.common.watching.snapshots import Entry, members
 from gradloom.frontends.common.watching.understood import BUFFERS, SCALARS
+from gradloom.runtime.state.device_array import Stored
 
-Maker = Callable[[Sequence[Array], CallValues | None, list[Any]], Any]
+Maker = Callable[[Sequence[Stored], CallValues | None, list[Any]], Any]
 """From the graph's results, the call and the leaves so far. A sunk loop has no one call."""
 
 
@@ -87,10 +88,10 @@ class OutcomeTemplate:
         """Which of the call's tensors it changes in place."""
         return [number for number, _ in self._written]
 
-    def make(self, arrays: Sequence[Array], call: CallValues | None) -> Any:
+    def make(self, arrays: Sequence[Stored], call: CallValues | None) -> Any:
         for number, slot in self._written:
             assert call
-            call.tensors[number]._write_own(Known(arrays[slot]))
+            call.tensors[number]._write_own(known_value(arrays[slot]))
         leaves: list[Any] = []
         for maker in self._makers:
             leaves.append(maker(arrays, call, leaves))
@@ -111,11 +112,11 @@ class OutcomeTemplate:
             return _leaf(first[id(tensor)])
         is_merged = aliases and trace.merges.choice(root_of(tensor))
         if is_merged and not all(x._born_in(trace.root) for x in trace.merges.roots(tensor)):
-            return self._chosen(trace, tensor, lambda xs, call, leaves: wrap(Known(xs[slot])))
+            return self._chosen(trace, tensor, lambda xs, call, leaves: wrap(known_value(xs[slot])))
         if aliases and not tensor._born_in(trace.root):
             outer = _outer(trace, tensor)
             return lambda xs, call, leaves: (
-                outer(xs, call, leaves) if call else wrap(Known(xs[slot]))
+                outer(xs, call, leaves) if call else wrap(known_value(xs[slot]))
             )
         if aliases and (view := tensor._view) and view.is_of_present_memory:
             if not view.root._born_in(trace.root):
@@ -123,7 +124,7 @@ class OutcomeTemplate:
                 self._views.append((number, _outer(trace, source), pattern))
             elif id(view.root) in first:
                 self._views.append((number, _leaf(first[id(view.root)]), view.pattern()))
-        return lambda arrays, call, leaves: wrap(Known(arrays[slot]))
+        return lambda arrays, call, leaves: wrap(known_value(arrays[slot]))
 
     def _chosen(self, trace: Trace, tensor: Any, fresh: Maker) -> Maker:
         """For what a branch or loop gives, which may be a tensor from outside."""
@@ -133,9 +134,9 @@ class OutcomeTemplate:
         slot, makers = len(self.values), [_outer(trace, x) for x in trace.merges.candidates]
         self.values.append(choice.tag)
 
-        def make(arrays: Sequence[Array], call: CallValues | None, leaves: list[Any]) -> Any:
-            is_fresh = call is None or arrays[slot] == FRESH
-            return (fresh if is_fresh else makers[arrays[slot]])(arrays, call, leaves)
+        def make(arrays: Sequence[Stored], call: CallValues | None, leaves: list[Any]) -> Any:
+            tag = FRESH if call is None else int(known_value(arrays[slot]).array)
+            return (fresh if tag == FRESH else makers[tag])(arrays, call, leaves)
 
         return make
 

@@ -4,11 +4,12 @@ import weakref
 from collections.abc import Sequence
 from typing import Any
 
-from gradloom.compiler.ir import Array, Value
+from gradloom.compiler.ir import Value
 from gradloom.frontends.common.compiled.outcome import shared_roots
 from gradloom.frontends.common.tracing.executables import contents
-from gradloom.frontends.common.tracing.known import Known
+from gradloom.frontends.common.tracing.known import Known, known_value
 from gradloom.frontends.common.tracing.trace import Trace
+from gradloom.runtime.state.device_array import Stored
 
 
 class Survivors:
@@ -29,9 +30,9 @@ class Survivors:
                 tensor._value = value if isinstance(value, Known) else Known(contents(value))
                 self._known.append(tensor)
 
-    def fill(self, arrays: Sequence[Array]) -> None:
+    def fill(self, arrays: Sequence[Stored]) -> None:
         for tensor, array in zip(self._computed, arrays[self._first_slot :], strict=True):
-            tensor._value = Known(array)
+            tensor._value = known_value(array)
         for tensor in (*self._known, *self._computed):
             tensor._birthplace = None
             if tensor._view:

@@ -19,6 +19,7 @@ from gradloom.frontends.common.tracing.base_tensor import BaseTensor, is_plain_t
 from gradloom.frontends.common.tracing.eager.recorder import flush
 from gradloom.frontends.common.tracing.executables import executable_for
 from gradloom.frontends.common.tracing.input_layouts import LayoutChoice
+from gradloom.frontends.common.tracing.known import input_maker
 from gradloom.frontends.common.tracing.provisional import Turnover
 from gradloom.frontends.common.tracing.spreading import Spread
 from gradloom.frontends.common.tracing.trace import CallValues, Fetch
@@ -27,6 +28,7 @@ from gradloom.frontends.common.watching.guards import Guards
 from gradloom.runtime import Executable, State
 from gradloom.runtime.devices.interface import graph_bytes
 from gradloom.runtime.execution.variants import recharge
+from gradloom.runtime.state.device_array import Stored
 
 
 def is_argument_leaf(item: Any) -> bool:
@@ -43,7 +45,7 @@ def _is_argument_record(item: Any) -> bool:
 class Arguments:
     """A call's (args, kwargs), taken apart."""
 
-    def __init__(self, tree: Any, share: Callable[[Array], Any]) -> None:
+    def __init__(self, tree: Any, share: Callable[[Array], Any], device: str = "cpu") -> None:
         self.tree, self.flat = tree, trees.Flattened(tree, is_argument_leaf, _is_argument_record)
         self.tensors: list[Any] = []
         self.numbers: list[Any] = []
@@ -54,7 +56,7 @@ class Arguments:
                 self.tensors.append(share(leaf))
             else:
                 self.numbers.append(leaf)
-        self.arrays: list[Array] = [tensor._array() for tensor in self.tensors]
+        self.inputs = list(map(input_maker(device), [tensor._known() for tensor in self.tensors]))
         self.types: list[TensorType] = [tensor._value.type for tensor in self.tensors]
         places = [n for n, x in enumerate(self.flat.leaves) if is_number(x)] if self.numbers else ()
         self.structure = self.flat.structure, tuple(places)
@@ -72,8 +74,8 @@ class CallKey(NamedTuple):
 
 class PreparedCall(NamedTuple):
     variant: Variant
-    inputs: list[Array]
-    finish: Callable[[Sequence[Array]], Any]
+    inputs: list[Stored]
+    finish: Callable[[Sequence[Stored]], Any]
     """Given the graph's results, does the rest of what the function does, and gives its value."""
 
     def run(self) -> Any:
@@ -205,7 +207,7 @@ class Variant:
         if values is None:
             return None
         assert self.conditions and self.outputs
-        inputs = arguments.arrays + [fetch(values) for fetch in self.conditions.fetches]
+        inputs = arguments.inputs + [fetch(values) for fetch in self.conditions.fetches]
         return PreparedCall(self, inputs, partial(self.outputs.make, call=values))
 
     def hand_over(self) -> None:
@@ -216,7 +218,7 @@ class Variant:
             )
 
     def executable(
-        self, inputs: Sequence[Array] | None = None, *, sink: bool = False
+        self, inputs: Sequence[Stored] | None = None, *, sink: bool = False
     ) -> Executable:
         """Given a call's inputs, it is compiled for their layouts, or not yet, if that pays."""
         executable = self._executables.get(sink)

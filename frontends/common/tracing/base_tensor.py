@@ -85,14 +85,14 @@ class BaseTensor(SelfGuarding):
             self._catch_up(self._view)
         return self._value
 
-    def _array(self) -> Array:
+    def _known(self) -> Known:
         """What a plain tensor holds outside any trace."""
         if self._view:
             with eagerly():
                 self._catch_up(self._view)
         if not isinstance(self._value, Known):
             raise escaped()
-        return self._value.array
+        return self._value
 
     def _stamp(self) -> Any:
         """Something that differs after each change. Nothing tells of those to a shared array."""
@@ -101,7 +101,7 @@ class BaseTensor(SelfGuarding):
                 return self._value
             return frame.trace.source(frame.read(self._state) if self._state else self._read())
         if self._state:
-            return self._state, self._state.version
+            return self._state, self._state.stamp()
         return object() if type(self._value) is SharedArray else self._value
 
     def _catch_up(self, view: ViewLink) -> None:

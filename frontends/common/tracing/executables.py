@@ -56,7 +56,7 @@ def executable_for(
 
     While the `turnover` of its function is high, a new graph is not compiled at once.
     """
-    layouts = layouts if selected_device() == "cpu" and not sink else ()
+    layouts = layouts if selected_device() != "reference" and not sink else ()
     # Within a trace, comparing extents would add to its guards.
     with Assumptions({}):
         form = _fingerprint(graph), graph.guards, layouts

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
-from gradloom.compiler.ir import Array, Graph, Layout
+from gradloom.compiler.ir import Graph, Layout
 from gradloom.compiler.ir.types import row_major
+from gradloom.runtime.state.device_array import DeviceArray, Stored, on_host
 from gradloom.runtime.system import memory, recycling
 from gradloom.runtime.system.job import current_job
 
@@ -14,10 +15,13 @@ _BYTES_PER_COMPILATION = 1 << 30
 """Transposing so much takes about as long as compiling a network."""
 
 
-def layouts_of(inputs: Sequence[Array]) -> Layouts:
+def layouts_of(inputs: Sequence[Stored]) -> Layouts:
     """Small inputs are copied whatever their layout, so it is left out. So are complex ones."""
     found: Layouts = ()
-    for number, array in enumerate(inputs):
+    for number, given in enumerate(inputs):
+        array = given.host if isinstance(given, DeviceArray) else given
+        if array is None:  # A GPU's results are row-major.
+            continue
         is_large = array.nbytes >= recycling.LEAST_BYTES
         if is_large and not array.flags.c_contiguous and array.dtype.kind != "c":
             layout = memory.layout_of(array)
@@ -41,13 +45,13 @@ class LayoutChoice:
         self.chosen: Layouts = ()
         self._is_made, self._copied = False, 0
 
-    def changes_for(self, inputs: Sequence[Array]) -> bool:
+    def changes_for(self, inputs: Sequence[Stored]) -> bool:
         given, was_made, self._is_made = layouts_of(inputs), self._is_made, True
         if given == self.chosen:
             self._copied = 0
             return False
         differing = dict(set(given).symmetric_difference(self.chosen))
-        self._copied += sum(inputs[number].nbytes for number in differing)
+        self._copied += sum(x.nbytes for x in on_host([inputs[number] for number in differing]))
         # Ranks must lay out what they exchange alike, whatever each of them is given.
         if (was_made and self._copied < _BYTES_PER_COMPILATION) or current_job().size > 1:
             return False

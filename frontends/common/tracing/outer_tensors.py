@@ -13,8 +13,9 @@ from gradloom.compiler import ops
 from gradloom.compiler.ir import TensorType, Value
 from gradloom.compiler.ir.sizing import has_symbols
 from gradloom.frontends.common.script.location import at_script
-from gradloom.frontends.common.tracing.known import Known, SharedArray
+from gradloom.frontends.common.tracing.known import Known, SharedArray, input_maker
 from gradloom.frontends.common.watching.watcher import MOST_BYTES
+from gradloom.runtime.devices import selected_device
 
 if TYPE_CHECKING:
     from gradloom.frontends.common.tracing.trace import Frame, Trace
@@ -81,11 +82,11 @@ class OuterTensors:
 
     def input_for(self, tensor: Any) -> Value:
         if id(tensor) not in self._inputs:
-            number = self.number(tensor)
+            number, as_input = self.number(tensor), input_maker(selected_device())
             self._inputs[id(tensor)] = self._trace.add_input(
-                Known(tensor._array().copy()),
+                Known(tensor._known().array.copy()),
                 "captured",
-                lambda call: call.tensors[number]._array(),
+                lambda call: as_input(call.tensors[number]._known()),
                 self._types[id(tensor)][1],
             )
         return self._inputs[id(tensor)]

@@ -17,6 +17,7 @@ from gradloom.frontends.common.tracing.eager import payoff
 from gradloom.runtime import Executable, State, compile_graph
 from gradloom.runtime.devices import selected_device
 from gradloom.runtime.devices.interface import graph_bytes
+from gradloom.runtime.state.device_array import Stored, on_host
 from gradloom.runtime.state.queue import BatchQueue
 from gradloom.runtime.system import settings
 from gradloom.runtime.system.job import current_job
@@ -76,11 +77,11 @@ class Provisional(Executable):
     def is_stale(self) -> bool:
         return any(x and x.is_stale for x in (self._interpreted, self._compiled))
 
-    def _check_types(self, inputs: Sequence[Array]) -> None:
+    def _check_types(self, inputs: Sequence[Stored]) -> None:
         """The one that runs does."""
 
-    def _run(self, inputs: Sequence[Array], queue: BatchQueue | None) -> list[Array]:
-        return (self._compiled or self._choose(inputs)).run_as_stored(inputs, queue)
+    def _run(self, inputs: Sequence[Stored], queue: BatchQueue | None) -> Sequence[Stored]:
+        return (self._compiled or self._choose(on_host(inputs))).run_as_stored(inputs, queue)
 
     def _choose(self, inputs: Sequence[Array]) -> Executable:
         limit = self._cost * (_SHARE_ONCE_SEEN_AGAIN if self._forgone else 1)

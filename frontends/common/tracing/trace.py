@@ -46,6 +46,7 @@ from gradloom.frontends.common.tracing.provisional import Turnover
 from gradloom.frontends.common.tracing.symbols import TraceSymbols, symbols_of
 from gradloom.frontends.common.watching.observer import Observer
 from gradloom.runtime import State
+from gradloom.runtime.state.device_array import Stored
 
 _LARGEST_FOLDED = 1024
 """Elements. While tracing, a larger result than this and its operands is left to the device."""
@@ -87,7 +88,7 @@ class CallValues(NamedTuple):
     sizes: Sizes
 
 
-Fetch = Callable[[CallValues], Array]
+Fetch = Callable[[CallValues], Stored]
 
 
 class Trace:

@@ -36,6 +36,7 @@ from gradloom.frontends.mindspore.ops import function as F
 from gradloom.frontends.mindspore.ops import operations
 from gradloom.frontends.mindspore.parallel._partitioning import spread_for
 from gradloom.runtime.devices import selected_device
+from gradloom.runtime.state.device_array import on_host
 
 _TABLES = "_params", "_cells", "_buffers"
 _PRECISION_FLAGS = {"fp16": mstype.float16, "bf16": mstype.bfloat16, "fp32": mstype.float32}
@@ -244,7 +245,8 @@ class Cell(CellState):
         self, args: Any, kwargs: Any, spread: Spread | None = None, free: FreeAxes | None = None
     ) -> tuple[Variant, list[Array]]:
         """The graph of a call, with symbols on the `free` axes, and its inputs. Nothing runs."""
-        return self._prepare(args, kwargs, spread, runs=False, free=free)[:2]
+        call = self._prepare(args, kwargs, spread, runs=False, free=free)
+        return call.variant, on_host(call.inputs)
 
     def _prepare(
         self,

@@ -33,6 +33,7 @@ from gradloom.runtime.devices.cpu.prepacking import allocate_packed, packed_byte
 from gradloom.runtime.devices.interface import Device, Loaded
 from gradloom.runtime.devices.numbering import start_timing
 from gradloom.runtime.devices.planned import Planned
+from gradloom.runtime.state.device_array import Stored, on_host
 from gradloom.runtime.state.queue import SLOTS, BatchQueue
 from gradloom.runtime.state.state import State
 from gradloom.runtime.system import memory, profile
@@ -144,6 +145,13 @@ class CpuExecutable(Planned[_Binding]):
         self._workspace_bytes = max(map(hint, self._workspaces), default=0)
         self._reserve(plan.arena_bytes + self._workspace_bytes)
 
+    def _reserve(self, arena_bytes: int) -> None:
+        """The last part of loading, so that a lack of memory shows before anything has run."""
+        self._arena_bytes = arena_bytes
+        arena = self._arenas.take(arena_bytes, self)
+        self._bindings[arena] = self._bind(arena.block)
+        self._arenas.give_back(arena)
+
     def _make_room(self, sizes: Sizes) -> None:
         super()._make_room(sizes)
         scratch, workspace = (
@@ -170,7 +178,7 @@ class CpuExecutable(Planned[_Binding]):
         return not self._transfers
 
     def _execute(
-        self, binding: _Binding, inputs: Sequence[Array], queue: BatchQueue | None, prepare: bool
+        self, binding: _Binding, inputs: Sequence[Stored], queue: BatchQueue | None, prepare: bool
     ) -> list[Array]:
         views, program, crossings = binding
         if views.sizes != self.sizes:
@@ -182,7 +190,7 @@ class CpuExecutable(Planned[_Binding]):
         # State that moves to a GPU has changed, which for the invariant part sets `prepare`.
         State.bring_home(self._state if prepare else self._updated)
         try:
-            program.move(crossings.enter(inputs))
+            program.move(crossings.enter(on_host(inputs)))
             self._run_commands(program, views, queue, prepare)
             return crossings.results()
         finally:

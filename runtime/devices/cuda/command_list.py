@@ -1,25 +1,24 @@
 """Runs a plan's steps. Each stretch that needs nothing from the host becomes one CUDA graph."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 
-import numpy as np
-
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Kind
 from gradloom.compiler.ir.sizing import has_symbols
-from gradloom.compiler.plan.steps import Branch, Buffer, Loop, Move, Repeat, Run, Step
+from gradloom.compiler.plan.steps import Branch, Buffer, Loop, Move, Repeat, Run, Step, flatten
 from gradloom.compiler.reference.interpreter import Interpreter
 from gradloom.runtime.devices.cuda.buckets import BucketReducer, Links
 from gradloom.runtime.devices.cuda.driver import Block, Gpu
-from gradloom.runtime.devices.cuda.feeder import Feeder
 from gradloom.runtime.devices.cuda.host_side import HostSide
+from gradloom.runtime.devices.cuda.residents import Residents
 from gradloom.runtime.devices.cuda.storage import Storage
 from gradloom.runtime.devices.cuda.tapes import GpuTapes
+from gradloom.runtime.devices.cuda.transfers import Transfers
 from gradloom.runtime.devices.interface import Statistics
-from gradloom.runtime.state.queue import BatchQueue
 from gradloom.runtime.system import profile
 
 Enqueue = Callable[[], None]
@@ -56,8 +55,8 @@ class CommandList:
     links: Links
     storage: Storage
     kernel: Callable[[Run], Sequence[Enqueue]]
-    feeders: Mapping[Buffer, Feeder]
-    """For each `dequeue`, by its first buffer."""
+    transfers: Transfers
+    residents: Residents
     host: HostSide
     statistics: Statistics
     reducers: dict[Buffer, BucketReducer]
@@ -65,7 +64,6 @@ class CommandList:
 
     def __post_init__(self) -> None:
         self._buckets: dict[Buffer, BucketReducer] = {}
-        self._readers: dict[object, Feeder] = {}
         self.tapes = GpuTapes(self.storage)
 
     def action(self, steps: Sequence[Step]) -> Action:
@@ -118,15 +116,12 @@ class CommandList:
         op = step.node.op
         if isinstance(op, ops.AllReduceStart | ops.AllReduceWait):
             return self._bucket_action(step)
-        if isinstance(op, ops.Dequeue) and step.outputs:
-            feeder = self._readers[op.types] = self.feeders[step.outputs[0]]
-            return partial(_dequeue, storage, step, feeder)
-        if isinstance(op, ops.QueueHas):
-            return partial(_queue_has, storage, step, self._readers)
+        if isinstance(op, ops.Dequeue):
+            return partial(_dequeue, storage, self.residents, self.transfers, step)
         if isinstance(op, ops.TapePush | ops.TapePop):
             method = self.tapes.push if isinstance(op, ops.TapePush) else self.tapes.pop
             return lambda interpreter: method(step)
-        return partial(_on_host, storage, step)
+        return partial(_on_host, storage, self.residents, step)
 
     def _bucket_action(self, step: Run) -> Action:
         assert step.inputs[0].within
@@ -141,6 +136,13 @@ class CommandList:
             self._buckets[whole] = shared[whole]
             method = self._buckets[whole].start
         return lambda interpreter: method()
+
+
+def needs_host(steps: Sequence[Step]) -> bool:
+    return any(
+        isinstance(x, Branch | Loop) or (isinstance(x, Run) and x.node.kind is not Kind.KERNEL)
+        for x in flatten(steps)
+    )
 
 
 def _in_order(actions: Sequence[Action], interpreter: Interpreter) -> None:
@@ -185,30 +187,24 @@ def _repeat(storage: Storage, step: Repeat, body: Action, run: Interpreter) -> N
             copy()
 
 
-def _on_host(storage: Storage, step: Run, interpreter: Interpreter) -> None:
+def _on_host(storage: Storage, residents: Residents, step: Run, interpreter: Interpreter) -> None:
     operands = storage.read(step.inputs)
-    with storage.gpu.released():
+    is_for_data = isinstance(step.node.op, ops.QueueHas)
+    with _waiting_for_data(residents) if is_for_data else residents.released():
         results = interpreter.run_node(step.node, operands)
     if results:
         storage.write(step.outputs, results)
 
 
-def _queue_has(
-    storage: Storage, step: Run, readers: Mapping[object, Feeder], interpreter: Interpreter
+@contextmanager
+def _waiting_for_data(residents: Residents) -> Iterator[None]:
+    with profile.activity("waiting for data"), residents.released():
+        yield
+
+
+def _dequeue(
+    storage: Storage, residents: Residents, transfers: Transfers, step: Run, run: Interpreter
 ) -> None:
-    """The GPU is still busy with the last step, so this is the time to send the next batch."""
-    op, queue = step.node.op, interpreter.queue
-    assert isinstance(op, ops.QueueHas) and isinstance(queue, BatchQueue)
-    if op.types in readers and queue.has_batch() and queue.next_types() == op.types:
-        readers[op.types].send(queue.peek())
-    (wanted,) = storage.read(step.inputs)
-    with profile.activity("waiting for data"), storage.gpu.released():
-        has = bool(wanted) and queue.next_types() == op.types
-    storage.write(step.outputs, [np.array(has)])
-
-
-def _dequeue(storage: Storage, step: Run, feeder: Feeder, interpreter: Interpreter) -> None:
-    assert isinstance(step.node.op, ops.Dequeue)
-    with storage.gpu.released():
-        step.node.op.require_match(step.node, interpreter.queue.next_types())
-    feeder.deliver(interpreter.queue.take(), storage.block)
+    with _waiting_for_data(residents):
+        batch = run.run_node(step.node, [])
+    transfers.deliver(storage, step.outputs, batch)

@@ -3,13 +3,10 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property, partial
-from itertools import accumulate
 from typing import NamedTuple
 
-import numpy as np
 from cachetools import LRUCache
 
-from gradloom.compiler import ops
 from gradloom.compiler.codegen.cuda.draft import Gemm, Matrices
 from gradloom.compiler.codegen.cuda.source import module_source
 from gradloom.compiler.codegen.loops.instructions import Operand, Place
@@ -20,24 +17,27 @@ from gradloom.compiler.ir.sizing import substituted
 from gradloom.compiler.passes.target_info import CUDA
 from gradloom.compiler.plan.arena import assign_offsets, with_room
 from gradloom.compiler.plan.sharing import restricted
-from gradloom.compiler.plan.steps import Buffer, Plan, Run, flatten
+from gradloom.compiler.plan.steps import Buffer, Run
 from gradloom.compiler.reference.interpreter import Interpreter
 from gradloom.runtime.comm.world import world
 from gradloom.runtime.devices import gpu_number
 from gradloom.runtime.devices.arenas import ArenaPool
 from gradloom.runtime.devices.cuda.buckets import BucketReducer, Links
-from gradloom.runtime.devices.cuda.command_list import Action, CommandList, Enqueue
+from gradloom.runtime.devices.cuda.command_list import Action, CommandList, Enqueue, needs_host
 from gradloom.runtime.devices.cuda.cublas import Cublas
 from gradloom.runtime.devices.cuda.driver import Block, Gpu, GpuMemoryError, gpu_count
-from gradloom.runtime.devices.cuda.feeder import Feeder, feeder_bytes
+from gradloom.runtime.devices.cuda.forking import watch_forks
 from gradloom.runtime.devices.cuda.host_side import HostSide
 from gradloom.runtime.devices.cuda.kernel_calls import Printed, locate, seconds_of, timed
 from gradloom.runtime.devices.cuda.library import Library
+from gradloom.runtime.devices.cuda.residents import Residents
 from gradloom.runtime.devices.cuda.storage import Storage
 from gradloom.runtime.devices.cuda.tapes import GpuTapes
+from gradloom.runtime.devices.cuda.transfers import Transfers
 from gradloom.runtime.devices.interface import Device, Loaded
 from gradloom.runtime.devices.numbering import heading, start_timing
 from gradloom.runtime.devices.planned import Planned
+from gradloom.runtime.state.device_array import Stored
 from gradloom.runtime.state.queue import BatchQueue
 from gradloom.runtime.state.state import State
 from gradloom.runtime.system import profile
@@ -56,9 +56,12 @@ class CudaDevice(Device):
         super().__init__()
         job = current_job()
         self.gpu = Gpu(job.local_rank % gpu_count() if job.size > 1 else gpu_number())
-        self.library, self.arenas = Library(self.gpu, self.statistics), ArenaPool(self.gpu.allocate)
+        self.library = Library(self.gpu, self.statistics)
+        self.arenas = ArenaPool(self.gpu.allocate_arena)
         with self.gpu.current():
-            self.links, self.input_stream = Links(self.gpu), self.gpu.new_stream()
+            self.links, self.transfers = Links(self.gpu), Transfers(self.gpu)
+        self.gpu.make_room = self.transfers.kept.evict
+        watch_forks(self.gpu, self.transfers.kept)
 
     @cached_property
     def cublas(self) -> Cublas:
@@ -113,9 +116,7 @@ class CudaExecutable(Planned[_Binding]):
         self._starts = {node: at for x in on_gpu.values() for node, at in x.starts.items()}
         device.library.load(x for _, printed in self._kernels for x in printed.functions)
         self._by_node = self._timed_kernels()
-        self._batches = batches = [x for x in _batches(plan) if host.views.keys().isdisjoint(x)]
-        *starts, extra = accumulate(map(feeder_bytes, batches), initial=0)
-        self._storage = storage = Storage(gpu, plan, state, extra, host.views)
+        self._storage = storage = Storage(gpu, plan, state, host.views)
         self.nbytes += storage.nbytes
         self._workspaces = {x.kernel.workspace_bytes for _, x in self._kernels}
         self._workspace_bytes = max(map(hint, self._workspaces), default=0)
@@ -123,10 +124,10 @@ class CudaExecutable(Planned[_Binding]):
         self._arena_bytes = storage.workspace_start + self._workspace_bytes
         with self._explaining_lack_of_memory():
             storage.allocate()
-            self._feeders = {
-                buffers[0]: Feeder(gpu, device.input_stream, buffers, storage.extra[start:])
-                for buffers, start in zip(batches, starts, strict=True)
-            }
+        self._residents = Residents(gpu, storage.state, self._updated)
+        self._needs_host = needs_host(plan.steps) or bool(host.views)
+        self._has_announced = False
+        """Whether the state has been told of a change that has yet to be noted."""
 
     @contextmanager
     def _explaining_lack_of_memory(self) -> Iterator[None]:
@@ -158,11 +159,6 @@ class CudaExecutable(Planned[_Binding]):
         if workspace > self._workspace_bytes:
             self._workspace_bytes = with_room(workspace)
         self._arena_bytes = self._storage.workspace_start + self._workspace_bytes
-        gpu, stream = self._device.gpu, self._device.input_stream
-        with gpu.current(), self._explaining_lack_of_memory():
-            for buffers in self._batches:
-                if (nbytes := feeder_bytes(buffers)) > self._feeders[buffers[0]].nbytes:
-                    self._feeders[buffers[0]] = Feeder(gpu, stream, buffers, gpu.allocate(nbytes))
 
     def _pack_again(self) -> None:
         assign_offsets(self._plan, elsewhere=self._host.buffers)
@@ -185,12 +181,12 @@ class CudaExecutable(Planned[_Binding]):
     def _program(self, binding: _Binding) -> _Program:
         if (key := tuple(self.sizes.values()) if self.graph.sizes else ()) not in binding.programs:
             device, storage = self._device, self._storage.within(binding.arena, self.sizes)
-            kernel, feeders = partial(self._calls, storage), self._feeders
             commands = CommandList(
                 device.links,
                 storage,
-                kernel,
-                feeders,
+                partial(self._calls, storage),
+                device.transfers,
+                self._residents,
                 self._host,
                 device.statistics,
                 binding.reducers,
@@ -215,35 +211,42 @@ class CudaExecutable(Planned[_Binding]):
         calls = printed.bound(device.gpu, block, load, prepare, number)
         return calls if counters is None else timed(device.gpu, calls, counters)
 
-    def _run(self, inputs: Sequence[Array], queue: BatchQueue | None) -> list[Array]:
+    def _run(self, inputs: Sequence[Stored], queue: BatchQueue | None) -> Sequence[Stored]:
+        if self._needs_host or not self._residents.are_undisturbed:
+            # Not under the GPU's lock, because ending a loan may compile.
+            State.before_change(self._updated)
+            self._has_announced = True
         with self._device.gpu.current(), self._explaining_lack_of_memory():
             State.bring_home(self._host.state)
-            self._storage.send_state()
-            return super()._run(inputs, queue)
+            self._has_announced |= not self._residents.are_undisturbed
+            self._residents.refresh()
+            return self._run_in_arena(inputs, queue)
 
     def _execute(
-        self, binding: _Binding, inputs: Sequence[Array], queue: BatchQueue | None, prepare: bool
-    ) -> list[Array]:
+        self, binding: _Binding, inputs: Sequence[Stored], queue: BatchQueue | None, prepare: bool
+    ) -> Sequence[Stored]:
+        """It only queues the work, unless a step needs the host."""
         storage, preparation, steps, tapes = self._program(binding)
         device, interpreter = self._device, Interpreter(queue, communicator=world)
+        is_in_order = False
         try:
-            if inputs and (feeder := self._feeders.get(self._plan.inputs[0])):
-                feeder.deliver(inputs, storage.block)
-            elif inputs:
-                storage.write(self._plan.inputs, inputs)
+            device.transfers.deliver(storage, self._plan.inputs, inputs)
             if prepare:
                 preparation(interpreter)
             steps(interpreter)
-            return [np.array(array, order="C") for array in storage.read(self._plan.results)]
+            results = [device.transfers.collect(storage, x) for x in self._plan.results]
+            is_in_order = not self._needs_host
+            return results
         finally:
-            # The arena goes to another run next, and this executable's memory may be freed.
-            for stream in (device.gpu.stream, device.input_stream, device.links.stream):
+            # The arena's next user comes after the main stream, but not after NCCL's.
+            for stream in () if is_in_order else (device.gpu.stream, device.links.stream):
                 stream.synchronize()
             tapes.clear()
 
     def _note_updates(self) -> None:
-        super()._note_updates()
-        self._storage.claim(self._updated)
+        if self._has_announced or self._needs_host:
+            self._residents.note_run(self._updated)
+            self._has_announced = False
 
     def _kernel_listings(self) -> dict[str, str]:
         parts = [module_source(())]
@@ -256,10 +259,3 @@ class CudaExecutable(Planned[_Binding]):
                 else:
                     parts.append(f"// {step.tasks} blocks\n{next(functions).text}")
         return {"kernels.txt": "".join(parts)}
-
-
-def _batches(plan: Plan) -> list[Sequence[Buffer]]:
-    """The buffers that the host fills together: the inputs, and each `dequeue`'s results."""
-    runs = (step for step in flatten(plan.steps) if isinstance(step, Run))
-    dequeued = [run.outputs for run in runs if isinstance(run.node.op, ops.Dequeue)]
-    return [buffers for buffers in (plan.inputs, *dequeued) if buffers]

@@ -6,7 +6,7 @@ import tempfile
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ import numpy as np
 
 from gradloom.compiler.errors import DeviceError
 from gradloom.compiler.ir import Array, DType
+from gradloom.runtime.devices import may_use_cuda, note_cuda_start
 
 INSTALL = "Install Gradloom with its extra for CUDA: pip install '.[cuda]'"
 Block = Any
@@ -35,8 +36,14 @@ def has_driver() -> bool:
     return Path("/proc/driver/nvidia/version").exists() or bool(ctypes.util.find_library("cuda"))
 
 
+def _require_unforked() -> None:
+    if not may_use_cuda():
+        raise DeviceError("this process was forked from one that had started CUDA")
+
+
 def gpu_count() -> int:
     """Raises DeviceError, which says what to install, if there is none to use."""
+    _require_unforked()
     try:
         import cupy
     except ImportError as error:
@@ -44,11 +51,13 @@ def gpu_count() -> int:
         reason = str(error).strip().partition("\n")[0]
         raise DeviceError(f"CuPy cannot be imported ({reason}). {INSTALL}{driver}") from None
     try:
-        return int(cupy.cuda.runtime.getDeviceCount())
+        count = int(cupy.cuda.runtime.getDeviceCount())
     except cupy.cuda.runtime.CUDARuntimeError as error:
         raise DeviceError(
             f"no GPU can be used ({error}). CUDA 13 needs an NVIDIA driver of version 580 or later"
         ) from None
+    note_cuda_start()
+    return count
 
 
 def address(block: Block) -> int:
@@ -64,28 +73,33 @@ class Gpu:
         import cupy
 
         self._cupy, self._cuda, self._runtime = cupy, cupy.cuda, cupy.cuda.runtime
-        self._device, self._lock = cupy.cuda.Device(number), threading.RLock()
+        self._device, self.lock = cupy.cuda.Device(number), threading.RLock()
         self._cubins = tempfile.TemporaryDirectory(prefix="gradloom-cubins-")
         self.architecture = f"sm_{self._device.compute_capability}"
         self.identity = f"{socket.gethostname()} {self._device.pci_bus_id}"
         self.name = self._runtime.getDeviceProperties(number)["name"].decode()
-        with self._device:
-            self.stream = self.new_stream()
+        self.make_room: Callable[[], None] = lambda: None
+        """Frees what need not lie on the GPU. It is called before an allocation fails."""
+        self._device.use()
+        self.stream = self.new_stream()
 
     @contextmanager
     def current(self) -> Iterator[None]:
         """CUDA's current device and stream belong to a thread, and a capture to a stream."""
-        with self._lock, self._device, self.stream:
+        _require_unforked()
+        # CuPy's `with` would go back to GPU 0 afterwards, and so make a context there.
+        self._device.use()
+        with self.lock, self.stream:
             yield
 
     @contextmanager
     def released(self) -> Iterator[None]:
         """Inside `current()`, around a wait for Python code that may need the GPU on any thread."""
-        self._lock.release()
+        self.lock.release()
         try:
             yield
         finally:
-            self._lock.acquire()
+            self.lock.acquire()
 
     def memory(self) -> tuple[int, int]:
         """Bytes free, and in all."""
@@ -93,10 +107,19 @@ class Gpu:
         return free, total
 
     def allocate(self, nbytes: int) -> Block:
+        """It may be dropped while work on `stream` still uses it: only later work gets it again."""
+        with suppress(self._cuda.memory.OutOfMemoryError):
+            return self._cupy.empty(nbytes, np.uint8)
+        self.make_room()
         try:
             return self._cupy.empty(nbytes, np.uint8)
         except self._cuda.memory.OutOfMemoryError:
             raise GpuMemoryError from None
+
+    def allocate_arena(self, nbytes: int) -> Block:
+        """The one that it replaces goes back to the driver, which the libraries allocate from."""
+        self._cupy.get_default_memory_pool().free_all_blocks()
+        return self.allocate(nbytes)
 
     def pinned(self, nbytes: int) -> Array:
         """Host bytes that the GPU can copy while the host goes on."""

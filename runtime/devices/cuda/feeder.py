@@ -1,63 +1,113 @@
-"""Brings inputs to the GPU on a stream of their own, while the step before them still runs."""
+"""Brings host arrays to the GPU on a stream of their own, while earlier steps still run."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from itertools import accumulate
+from typing import NamedTuple
 
-from gradloom.compiler.ir import Array, TensorType
-from gradloom.compiler.plan.arena import aligned
-from gradloom.compiler.plan.steps import Buffer
-from gradloom.runtime.devices.cuda.driver import Block, Gpu, Stream
-from gradloom.runtime.system import memory
+import numpy as np
+
+from gradloom.compiler.ir import Array, Layout
+from gradloom.compiler.plan.arena import aligned, with_room
+from gradloom.runtime.devices.cuda.driver import Block, Gpu
+from gradloom.runtime.system import resources
+
+_SLOT_BYTES = 256 << 20
+"""A larger batch passes through the slots in parts."""
+_CHUNK_BYTES = 4 << 20
+_MOST_THREADS = 8
+"""These fill pinned memory about as fast as the bus empties it."""
 
 
-def feeder_bytes(buffers: Sequence[Buffer]) -> int:
-    return 2 * sum(aligned(buffer.capacity) for buffer in buffers)
+class Upload(NamedTuple):
+    target: Block
+    source: Array
+    """Flat bytes."""
 
+    @staticmethod
+    def of(target: Block, array: Array, layout: Layout) -> "Upload":
+        ordered = np.ascontiguousarray(array.transpose(layout))
+        return Upload(target, ordered.reshape(-1).view(np.uint8))
 
-def _starts(batch: Sequence[Array]) -> list[int]:
-    """Of each array in a slot, and then their end."""
-    return list(accumulate((aligned(array.nbytes) for array in batch), initial=0))
+    def parts(self, nbytes: int) -> Iterator["Upload"]:
+        for start in range(0, len(self.source), nbytes):
+            span = slice(start, min(start + nbytes, len(self.source)))
+            yield Upload(self.target[span], self.source[span])
 
 
 class _Slot:
-    def __init__(self, gpu: Gpu, block: Block) -> None:
-        self.pinned, self.block = gpu.pinned(block.nbytes), block
+    """Pinned memory, and as much on the GPU."""
+
+    def __init__(self, gpu: Gpu) -> None:
+        self._gpu, self._nbytes = gpu, 0
         self.arrived, self.consumed = gpu.new_event(), gpu.new_event()
-        self.batch: Sequence[Array] | None = None
-        """What it holds, or soon will."""
+
+    def take(self, nbytes: int) -> None:
+        """Waiting for its last transfer keeps the host only a few steps ahead of the GPU."""
+        self.arrived.synchronize()
+        if nbytes > self._nbytes:
+            size = min(with_room(nbytes), _SLOT_BYTES)
+            self.block, self.pinned = self._gpu.allocate(size), self._gpu.pinned(size)
+            self._nbytes = size
+            # Kernels that are still queued may be using the memory that it has got.
+            self.consumed.record(self._gpu.stream)
 
 
 class Feeder:
     """A batch goes through one of two slots, because the arena is in use until the step ends."""
 
-    def __init__(self, gpu: Gpu, stream: Stream, buffers: Sequence[Buffer], room: Block) -> None:
-        """`room` has `feeder_bytes` for the slots. It is no arena: a batch stays between runs."""
-        self._gpu, self._stream, self._buffers = gpu, stream, buffers
-        self.nbytes = feeder_bytes(buffers)
-        size = self.nbytes // 2
-        self._slots = [_Slot(gpu, room[start : start + size]) for start in (0, size)]
+    def __init__(self, gpu: Gpu) -> None:
+        self._gpu, self._stream = gpu, gpu.new_stream()
+        self._slots = [_Slot(gpu), _Slot(gpu)]
 
-    def send(self, batch: Sequence[Array]) -> None:
-        """Start to copy the batch that `deliver` will be asked for next."""
-        slot = self._slots[0]
-        if slot.batch is batch:
-            return
-        slot.arrived.synchronize()
-        *starts, size = _starts(batch)
-        for buffer, start, array in zip(self._buffers, starts, batch, strict=True):
-            memory.view(slot.pinned, TensorType.of(array), buffer.layout, start)[...] = array
+    @cached_property
+    def _threads(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(min(resources.thread_count(), _MOST_THREADS), "gradloom-feeder")
+
+    def send(self, uploads: Iterable[Upload]) -> None:
+        """Have them in place before the next kernel runs. The arrays may change once it returns."""
+        for load in _slot_loads(uploads):
+            self._send(load)
+            self._slots.reverse()
+
+    def _send(self, load: Sequence[Upload]) -> None:
+        gpu, slot = self._gpu, self._slots[0]
+        *starts, size = accumulate((aligned(len(x.source)) for x in load), initial=0)
+        spans = [slice(at, at + len(x.source)) for at, x in zip(starts, load, strict=True)]
+        slot.take(size)
+        chunks = [
+            (span.start + at, upload.source[at : at + _CHUNK_BYTES])
+            for span, upload in zip(spans, load, strict=True)
+            for at in range(0, len(upload.source), _CHUNK_BYTES)
+        ]
+
+        def pin(chunk: tuple[int, Array]) -> slice:
+            span = slice(chunk[0], chunk[0] + len(chunk[1]))
+            slot.pinned[span] = chunk[1]
+            return span
+
         self._stream.wait_event(slot.consumed)
-        self._gpu.copy(slot.block, slot.pinned[:size], self._stream)
-        slot.arrived.record(self._stream)
-        slot.batch = batch
-
-    def deliver(self, batch: Sequence[Array], block: Callable[[Buffer], Block]) -> None:
-        """Have the batch in its buffers before the next kernel runs."""
-        self.send(batch)
-        slot, gpu = self._slots[0], self._gpu
-        gpu.stream.wait_event(slot.arrived)
-        for target, start in zip(map(block, self._buffers), _starts(batch), strict=False):
-            gpu.copy(target, slot.block[start : start + target.nbytes])
+        try:
+            # Each chunk travels while the threads fill the next ones.
+            for span in self._threads.map(pin, chunks) if size > _CHUNK_BYTES else map(pin, chunks):
+                gpu.copy(slot.block[span], slot.pinned[span], self._stream)
+        finally:
+            slot.arrived.record(self._stream)
+            gpu.stream.wait_event(slot.arrived)
+        for span, upload in zip(spans, load, strict=True):
+            gpu.copy(upload.target, slot.block[span])
         slot.consumed.record(gpu.stream)
-        slot.batch = None
-        self._slots.reverse()
+
+
+def _slot_loads(uploads: Iterable[Upload]) -> Iterator[list[Upload]]:
+    load, size = list[Upload](), 0
+    for part in (part for upload in uploads for part in upload.parts(_SLOT_BYTES)):
+        nbytes = aligned(len(part.source))
+        if size + nbytes > _SLOT_BYTES:
+            yield load
+            load, size = [], 0
+        load.append(part)
+        size += nbytes
+    if load:
+        yield load

@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from copy import copy as shallow_copy
-from dataclasses import dataclass
-from functools import partial
 
 from gradloom.compiler.codegen.loops.index import round_up
 from gradloom.compiler.ir import Array, Node, TensorType
@@ -12,17 +10,9 @@ from gradloom.compiler.ir.sizing import specialized_node, substituted
 from gradloom.compiler.plan.arena import aligned, lifetimes
 from gradloom.compiler.plan.steps import Buffer, Plan
 from gradloom.runtime.devices.cuda.driver import Block, Gpu
+from gradloom.runtime.devices.cuda.residents import Resident
 from gradloom.runtime.state.state import State
 from gradloom.runtime.system import memory
-
-
-@dataclass
-class Resident:
-    """A State's copy on the GPU, which every graph there shares."""
-
-    block: Block
-    version: int = -1
-    """That of the State when the two last agreed, or when the GPU last wrote."""
 
 
 class Storage:
@@ -33,33 +23,30 @@ class Storage:
         gpu: Gpu,
         plan: Plan,
         state: Sequence[State],
-        extra_bytes: int,
         on_host: Mapping[Buffer, Array],
     ) -> None:
-        """One allocation holds the constants, what is prepared, and `extra`."""
+        """One allocation holds the constants and what is prepared."""
         self.gpu, self._plan, self._on_host = gpu, plan, on_host
         self._held = {b: x for b, x in zip(plan.state, state, strict=True) if b not in on_host}
         prepared = (b for run in plan.preparation for b in run.outputs if b not in on_host)
         self._offsets, size = dict[Buffer, int](), 0
         for buffer in (*plan.constants, *prepared):
             self._offsets[buffer], size = size, size + aligned(buffer.type.nbytes)
-        self._extra_start = round_up(size, 256)
         self.sizes: Sizes = {}
         self._known: dict[str, Dim] = {}
         self._starts: dict[Buffer, int] = {}
         self._arena: Block = None
         self.workspace: Block = None
-        self.nbytes = self._extra_start + extra_bytes
-        self.new_state = [held for held in self._held.values() if gpu not in held.copies]
+        self.nbytes = size
+        self.state = list(self._held.values())
+        self.new_state = [held for held in self.state if gpu not in held.copies]
 
     def allocate(self) -> None:
         own = self.gpu.allocate(self.nbytes)
         blocks = {held: self.gpu.allocate(held.type.nbytes) for held in self.new_state}
         for held, block in blocks.items():
             held.copies[self.gpu] = Resident(block)
-        self.extra: Block = own[self._extra_start :]
-        self._state = {held: held.copies[self.gpu] for held in self._held.values()}
-        self._blocks = {b: self._state[held].block for b, held in self._held.items()}
+        self._blocks = {b: held.copies[self.gpu].block for b, held in self._held.items()}
         self._blocks.update({b: own[x : x + b.type.nbytes] for b, x in self._offsets.items()})
         self.write(list(self._plan.constants), list(self._plan.constants.values()))
 
@@ -91,6 +78,9 @@ class Storage:
             self._blocks[buffer] = self._arena[start : start + self.type(buffer).nbytes]
         return self._blocks[buffer]
 
+    def is_on_host(self, buffer: Buffer) -> bool:
+        return buffer in self._on_host
+
     def read(self, buffers: Sequence[Buffer]) -> list[Array]:
         """Waits for the stream, unless all are on the host. Those are lent, and not copied."""
         types = {b: self.type(b) for b in buffers if b not in self._on_host}
@@ -112,25 +102,3 @@ class Storage:
                 self.gpu.copy(self.block(buffer), memory.as_bytes(copies[-1]))
         if copies:
             self.gpu.stream.synchronize()
-
-    def send_state(self) -> None:
-        """Copy over what the host, or another device, has written."""
-        stale = [(held, copy) for held, copy in self._state.items() if held.version != copy.version]
-        for held, resident in stale:
-            self.gpu.copy(resident.block, memory.as_bytes(held.view))
-            resident.version = held.version
-        if stale:
-            self.gpu.stream.synchronize()
-
-    def claim(self, updated: Sequence[State]) -> None:
-        """The GPU has written these. They come back only if someone reads them."""
-        for held in updated:
-            if resident := self._state.get(held):
-                resident.version = held.version
-                held.leave(partial(_fetch, self.gpu, resident.block))
-
-
-def _fetch(gpu: Gpu, block: Block, view: Array) -> None:
-    with gpu.current():
-        gpu.copy(memory.as_bytes(view), block)
-        gpu.stream.synchronize()

@@ -45,13 +45,16 @@ class Device:
 
     def __init__(self, device):
         assert 0 <= device < getDeviceCount()
-        self.pci_bus_id = f"0000:{device:02x}:00.0"
+        self.id, self.pci_bus_id, self._process = device, f"0000:{device:02x}:00.0", os.getpid()
 
-    def __enter__(self):
-        return self
+    def use(self):
+        assert self._process == os.getpid(), "CUDA was called in a forked child"
+        machine.thread.device = self.id
+        machine.contexts.add(self.id)
 
-    def __exit__(self, *exception):
-        pass
+
+def get_default_memory_pool():
+    return SimpleNamespace(free_all_blocks=machine.free_all_blocks)
 
 
 class RawModule:

@@ -5,6 +5,7 @@ that is reused too early, gives wrong values here, where a real GPU would mostly
 """
 
 import os
+import threading
 import time
 import weakref
 from collections import Counter, deque
@@ -18,7 +19,16 @@ calls = Counter()
 """How often each kind of thing was done, for tests to look at."""
 streams = weakref.WeakValueDictionary()
 current = []
+contexts = set()
+"""The GPUs that some thread has made its own."""
 _allocations = {}
+
+
+class _Thread(threading.local):
+    device = 0
+
+
+thread = _Thread()
 
 
 class OutOfMemoryError(MemoryError):
@@ -39,28 +49,43 @@ def host_view(address, nbytes):
     return np.asarray(SimpleNamespace(__array_interface__=shape))
 
 
+class _Lease:
+    """Lives for as long as any part of an allocation is in use by Python."""
+
+
 class DeviceBytes:
     """It has no way to be read but by its address."""
 
-    def __init__(self, array):
-        self._array, self.nbytes = array, array.nbytes
+    def __init__(self, array, lease=None):
+        self._array, self._lease, self.nbytes = array, lease, array.nbytes
         self.data = SimpleNamespace(ptr=array.ctypes.data)
 
     def __getitem__(self, part):
         assert 0 <= (part.start or 0) <= (part.stop or self.nbytes) <= self.nbytes
-        return DeviceBytes(self._array[part])
+        return DeviceBytes(self._array[part], self._lease)
 
 
 def empty(nbytes, dtype):
+    """As in CuPy's pool, dropped memory lasts for the work that its stream has by then."""
     assert dtype is np.uint8 and not any(stream.captured is not None for stream in current)
+    if nbytes > memory_info()[0]:
+        free_all_blocks()
     if nbytes > memory_info()[0]:
         raise OutOfMemoryError
     # All ones is NaN, which shows a read of what was never written.
     owner = np.full(nbytes + 256, 255, np.uint8)
-    block = DeviceBytes(owner[-owner.ctypes.data % 256 :][:nbytes])
+    block = DeviceBytes(owner[-owner.ctypes.data % 256 :][:nbytes], _Lease())
     _allocations[block.data.ptr] = nbytes
     weakref.finalize(owner, _allocations.pop, block.data.ptr)
+    weakref.finalize(block._lease, current[-1].hold, owner)
     return block
+
+
+def free_all_blocks():
+    """cudaFree waits for the GPU."""
+    for stream in list(streams.values()):
+        if stream._held:
+            stream.mark()()
 
 
 class Stream:
@@ -68,9 +93,11 @@ class Stream:
         assert non_blocking
         self.ptr, self.captured = id(self), None
         self._pending, self._queued, self._done = deque(), 0, 0
+        self._held, self._device = deque(), thread.device
         streams[self.ptr] = self
 
     def __enter__(self):
+        assert thread.device == self._device, "the stream is not of this thread's device"
         current.append(self)
 
     def __exit__(self, *exception):
@@ -83,6 +110,10 @@ class Stream:
             self._pending.append(work)
             self._queued += 1
 
+    def hold(self, memory):
+        if self._pending:
+            self._held.append((self._queued, memory))
+
     def mark(self):
         """A function that runs the stream up to here."""
         assert self.captured is None, "waiting for a stream is not allowed while it is captured"
@@ -92,6 +123,8 @@ class Stream:
             while self._done < count:
                 self._done += 1
                 self._pending.popleft()()
+            while self._held and self._held[0][0] <= self._done:
+                self._held.popleft()
 
         return reach
 

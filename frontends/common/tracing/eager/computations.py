@@ -14,6 +14,7 @@ from gradloom.compiler.ir.dims import Dim
 from gradloom.frontends.common.tracing.eager.applications import Application
 from gradloom.frontends.common.tracing.input_layouts import laid_out, layouts_of
 from gradloom.runtime import Executable, compile_graph
+from gradloom.runtime.state.device_array import on_host
 
 Slots = tuple[int, ...]
 """A pending graph numbers its values."""
@@ -106,7 +107,7 @@ class Computation:
 
     def run(self, executable: Executable, arrays: dict[int, Array], more: Sequence[Array]) -> None:
         """Add the wanted arrays. The executable takes `more` inputs after the steps' own."""
-        results = executable.run_as_stored([*self._given(arrays), *more])
+        results = on_host(executable.run_as_stored([*self._given(arrays), *more]))
         arrays.update(zip(self._results, results, strict=True))
         if self._views:
             interpret(self._views, arrays, self._wanted)

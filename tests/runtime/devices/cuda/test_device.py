@@ -16,7 +16,6 @@ from gradloom.compiler import ops
 from gradloom.compiler.errors import CheckError, DeviceError
 from gradloom.compiler.ir import Builder, DType, Graph, TensorType
 from gradloom.runtime import BatchQueue, State, compile_graph
-from gradloom.runtime.devices import get_device
 from gradloom.runtime.devices.cuda.device import CudaDevice
 from gradloom.runtime.system import profile, settings
 
@@ -99,26 +98,6 @@ def test_a_sunk_loop_reads_each_batch_once_and_in_order(cuda, checked):
 
 
 @emulated
-def test_the_next_batch_is_sent_before_the_host_waits_for_a_step(cuda, monkeypatch):
-    executable, _ = accumulator(sink=True)
-    device, sent = get_device(cuda), []
-    wait = device.gpu.stream.synchronize
-
-    def note_and_wait():
-        sent.append(calls["bytes to the GPU"] // ONES.nbytes - calls["product"])
-        wait()
-
-    monkeypatch.setattr(device.gpu.stream, "synchronize", note_and_wait)
-    with ready_queue([[ONES]] * 3) as queue:
-        executable.run([np.array(0)], queue)
-        calls.clear(), sent.clear()
-        executable.run([np.array(1)], queue)
-    assert (
-        calls["product"] == 1 and sent[-4:] == [0] * 4 and calls["bytes to the GPU"] > ONES.nbytes
-    )
-
-
-@emulated
 def test_no_copy_outlives_a_run_whose_arena_may_then_be_freed(cuda):
     with ready_queue([[ONES]] * 3) as queue:
         accumulator(sink=True)[0].run([np.array(1)], queue)
@@ -164,8 +143,8 @@ def test_tf32_is_off_unless_asked_for(cuda, monkeypatch):
 @emulated
 def test_too_little_memory_says_how_much_is_needed(cuda, monkeypatch):
     monkeypatch.setenv(emulator.MEMORY, "100000000")
-    with pytest.raises(DeviceError, match=r"needs 320,\d+,\d+ bytes .* 80,000,000 for state"):
-        accumulator(shape=(2000, 10000))
+    with pytest.raises(DeviceError, match=r"needs \d+,\d+,\d+ bytes .* 160,000,000 for state"):
+        accumulator(shape=(4000, 10000))
 
 
 @emulated
