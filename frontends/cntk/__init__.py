@@ -30,6 +30,7 @@ from gradloom.frontends.cntk import (
     metrics,
     misc,
     ops,
+    random,
     train,
     variables,
 )

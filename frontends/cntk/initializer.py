@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gradloom.compiler.ir import Array, Shape
+from gradloom.frontends.common.script.location import bad_value
 
 __all__ = [
     "bilinear",
@@ -22,6 +23,10 @@ __all__ = [
     "xavier",
 ]
 
+DefaultParamInitScale = 1
+SentinelValueForAutoSelectRandomSeed = 2**64 - 3
+SentinelValueForInferParamInitRank = 2**31 - 1
+
 _stream = [0]
 _draws = itertools.count()
 
@@ -35,6 +40,14 @@ def _next_generator() -> np.random.Generator:
     return np.random.default_rng([_stream[0], next(_draws)])
 
 
+def _given_seed(seed: Any) -> int | None:
+    if seed is None or seed == SentinelValueForAutoSelectRandomSeed:
+        return None
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise bad_value(f"a seed is a whole number that is not negative, not {seed!r}")
+    return int(seed)
+
+
 @dataclass(frozen=True)
 class Initializer:
     kind: str
@@ -44,18 +57,23 @@ class Initializer:
     seed: int | None = None
 
     def _fans(self, shape: Shape) -> tuple[int, int]:
-        if self.filter_rank:
+        if self.filter_rank and self.filter_rank != SentinelValueForInferParamInitRank:
             taps = math.prod(shape[-self.filter_rank :])
             return math.prod(shape[1:]), shape[0] * taps
-        rank = 1 if self.output_rank is None else self.output_rank
+        rank = (
+            1
+            if self.output_rank in (None, SentinelValueForInferParamInitRank)
+            else self.output_rank or 0
+        )
         split = len(shape) - rank if rank >= 0 else -rank
         before, after = math.prod(shape[:split]), math.prod(shape[split:])
         return (before, after) if rank >= 0 else (after, before)
 
     def draw(self, shape: Shape) -> Array:
         if self.kind == "bilinear":
-            return np.broadcast_to(np.outer(*map(_tent, shape[-2:])), shape)
-        rng = _next_generator() if self.seed is None else np.random.default_rng(self.seed)
+            return _interpolating(shape)
+        seed = _given_seed(self.seed)
+        rng = _next_generator() if seed is None else np.random.default_rng(seed)
         inputs, outputs = self._fans(shape)
         family, _, form = self.kind.rpartition("_")
         variance = {"glorot": 2 / (inputs + outputs), "he": 2 / inputs, "xavier": 1 / inputs}
@@ -67,6 +85,14 @@ class Initializer:
         while family == "truncated" and (outside := np.abs(values) > 2).any():
             values[outside] = rng.standard_normal(int(outside.sum()), np.float32)
         return values * np.float32(deviation)
+
+
+def _interpolating(shape: Shape) -> Array:
+    """Filters that enlarge each channel on its own."""
+    kernel = np.outer(*map(_tent, shape[-2:]))
+    if len(shape) == 4 and shape[0] == shape[1]:
+        return np.multiply.outer(np.eye(shape[0]), kernel)
+    return np.broadcast_to(kernel, shape)
 
 
 def _tent(length: int) -> Array:

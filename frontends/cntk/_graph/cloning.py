@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from gradloom.frontends.cntk._graph.loops import NodeGroup, groups
+from gradloom.frontends.cntk._graph.node_streams import RANDOM_OPS, seed_of
 from gradloom.frontends.cntk._graph.nodes import Body, FunctionNode
 from gradloom.frontends.cntk._graph.shape_inference import infer_group, make_node
 from gradloom.frontends.cntk.variables import Constant, Parameter, Variable, _Stored
@@ -16,6 +17,8 @@ class Cloner:
     ) -> None:
         self._method, self._only_changed = method, only_changed
         self.mapping = mapping
+        self._keeps_seeds = not only_changed
+        """A clone draws the same random numbers, but each use of a layer has its own."""
 
     def variables(self, start: Sequence[Variable]) -> list[Variable]:
         for group in groups(start, self.mapping.__contains__):
@@ -65,6 +68,7 @@ class Cloner:
         body = None
         if old.body:
             inner = Cloner(self._method, self.mapping)
+            inner._keeps_seeds = self._keeps_seeds
             holes = [inner.variable(x) for x in old.body.placeholders]
             body = Body(old.body.op_name, inner.variables(old.body.outputs), holes)
         attributes = dict(old.attributes)
@@ -72,4 +76,6 @@ class Cloner:
             attributes["ranges"] = {name: list(map(self.variable, x)) for name, x in ranges.items()}
         node = make_node(old.op, inputs, attributes, old.name, body)
         node.location, node.notes = node.location or old.location, dict(old.notes)
+        if self._keeps_seeds and old.op in RANDOM_OPS:
+            node.chosen_seed = seed_of(old)
         return node

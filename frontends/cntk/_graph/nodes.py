@@ -34,11 +34,13 @@ class FunctionNode:
     outputs: list[Variable] = field(default_factory=list)
     location: Location | None = field(default_factory=script_location)
     random: Any = None
-    """Dropout's stream."""
+    """Its stream, once it has drawn random numbers."""
     inferred_at: int = 0
     """How many times placeholders had been replaced when its shapes were last sought."""
     notes: dict[str, Any] = field(default_factory=dict)
     """A script's `custom_attributes`."""
+    chosen_seed: int | None = None
+    """That stream's seed, if the script gave none."""
 
     def __post_init__(self) -> None:
         self.uid = new_uid(self.op)
@@ -156,3 +158,10 @@ def members(start: list[Variable], depth: int) -> Iterator[FunctionNode | Variab
         if isinstance(item, FunctionNode) and item.body and depth:
             holes = item.body.placeholders
             yield from (x for x in members(item.body.outputs, depth - 1) if x not in holes)
+
+
+def assignments(start: Sequence[Variable]) -> list[tuple[_Stored, Variable]]:
+    """The target of each `assign` with its new value, in the order in which they take effect."""
+    found = (node for node in nested_nodes(start) if node.op == "Assign")
+    pairs = [(source(node.inputs[0]), node.outputs[0]) for node in found]
+    return [(target, value) for target, value in pairs if isinstance(target, _Stored)]

@@ -35,6 +35,11 @@ _NO_GRADIENT = (
     "EditDistanceError",
     "Floor",
     "ConstantOp",
+    "EyeLikeOp",
+    "NDCG",
+    "RandomDistribution",
+    "RandomSample",
+    "RandomSampleInclusionFrequency",
 )
 _replacements = 0
 
@@ -50,7 +55,7 @@ def make_node(
     if op == "Combine":
         node.outputs = inputs
         return node
-    count = len(body.outputs) if body else 1 + attributes.get("has_mask", False)
+    count = len(body.outputs) if body else 1 + attributes.get("has_mask", op == "TopK")
     names = [name or (body.outputs[0].name if body else "")] if count == 1 else [""] * count
     node.adopt([Variable(None, dynamic_axes=(), name=x, kind="Output") for x in names])
     infer(node)
@@ -162,7 +167,7 @@ def _guess(node: FunctionNode) -> None:
     """What some of the operands tell of the result, while the others may be unknown or wrong."""
     shapes = [x.shape for x in node.inputs if min(x.shape, default=0) not in (-1, -2)]
     output, shape = node.outputs[0], UNKNOWN
-    axes = max((x.dynamic_axes for x in node.inputs), key=len)
+    axes = max((x.dynamic_axes for x in node.inputs), key=len, default=())
     if node.op in DELAYS:
         shape, axes = shapes[0] if shapes else (), node.inputs[0].dynamic_axes
     elif node.op in _ELEMENTWISE:
@@ -209,7 +214,7 @@ def _dynamic_axes(node: FunctionNode) -> tuple[Axis, ...]:
         or Axis.default_batch_axis() in along
     ):
         return ()
-    return max((x.dynamic_axes for x in node.inputs), key=len)
+    return max((x.dynamic_axes for x in node.inputs), key=len, default=())
 
 
 def _shapes(node: FunctionNode) -> list[Shape]:

@@ -12,6 +12,8 @@ _CRITERIA = (
     "EditDistanceError",
     "ForwardBackward",
     "Logistic",
+    "LambdaRank",
+    "NDCG",
     "SquaredError",
     "WeightedBinaryCrossEntropy",
 )

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from gradloom.frontends.cntk._graph.node_streams import stream_of
 from gradloom.frontends.cntk._graph.nodes import FunctionNode
 from gradloom.frontends.cntk._graph.rules.window_rules import per_axis
 from gradloom.frontends.cntk._modelfile.dictionary import FormatError, Signed, Single
@@ -23,13 +24,15 @@ _RUNS = {
     25: "LessEqual Greater GreaterEqual PackedIndex GatherPacked ScatterPacked Times",
     32: "TransposeTimes Convolution SquaredError CrossEntropyWithSoftmax ClassificationError",
     37: "PastValue FutureValue ReduceElements BatchNormalization Clip Select Splice Combine",
+    45: "RandomSample RandomSampleInclusionFrequency",
     47: "ROIPooling Logistic OptimizedRNNStack ReconcileDynamicAxis LogSoftmax LogPlus CosDistance",
-    54: "Sin Cos Pass Block Unpooling",
+    54: "Sin Cos Pass Block Unpooling LambdaRank NDCG",
     61: "EditDistanceError NoOp LabelsToGraph StopGradient ELU ForwardBackward",
+    67: "CosDistanceWithNegativeSamples",
     68: "OneHotOp Pow ToSequence ToSequenceLike UnpackSequence Assign Gather StableSigmoid",
-    77: "Sinh Cosh UnpackBatchAxis ToBatchAxis",
+    76: "RandomDistribution Sinh Cosh UnpackBatchAxis ToBatchAxis",
     81: "Asin Acos Pad Crop Atanh Asinh TopK Squeeze ConstantOp",
-    91: "Cast EyeLike CustomProxy StraightThrough Tan Atan ConvolutionSequenceShape",
+    91: "Cast EyeLikeOp CustomProxyOp StraightThrough Tan Atan ConvolutionSequenceShape",
 }
 NAMES = {n: name for start, run in _RUNS.items() for n, name in enumerate(run.split(), start)}
 NUMBERS = {name: number for number, name in NAMES.items()} | {"Flatten": 16}
@@ -212,6 +215,40 @@ def _write_where(node: FunctionNode, growth: tuple[int, int] | None, **_: str) -
     return stored | _new_axes(node)
 
 
+def _read_stream(stored: Attributes) -> Attributes:
+    return {"seed": stored.get("rngSeed"), "drawn": stored.get("rngOffset", 0)}
+
+
+def _write_stream(node: FunctionNode) -> Attributes:
+    seed, drawn = stream_of(node).position()
+    return {"rngSeed": seed, "rngOffset": drawn}
+
+
+def _read_distribution(stored: Attributes) -> Attributes:
+    kind = {"kind": stored["randomDistributionType"], "args": stored["randomDistributionArgs"]}
+    if "newShape" in stored:
+        kind |= {"shape": stored["newShape"], "dtype": DTYPES.get(stored["newDataType"])}
+    return kind | _read_stream(stored)
+
+
+def _write_distribution(
+    node: FunctionNode, kind: str, args: list[float], **rest: Any
+) -> Attributes:
+    stored: Attributes = {"randomDistributionType": kind, "randomDistributionArgs": args}
+    if not node.inputs:
+        stored |= {"newShape": rest["shape"], "newDataType": Signed(dtype_number(rest["dtype"]))}
+    return stored | _write_stream(node)
+
+
+def _read_sampling(stored: Attributes) -> Attributes:
+    sampling = {"count": stored["numSamples"], "duplicates": stored["allowDuplicates"]}
+    return sampling | _read_stream(stored)
+
+
+def _write_sampling(node: FunctionNode, count: int, duplicates: bool, **_: Any) -> Attributes:
+    return {"numSamples": count, "allowDuplicates": duplicates} | _write_stream(node)
+
+
 READERS: dict[str, Callable[[Attributes], Attributes]] = {
     "TransposeAxes": _read_transpose,
     "Slice": _read_slice,
@@ -266,6 +303,11 @@ READERS: dict[str, Callable[[Attributes], Attributes]] = {
         "squash": a["SquashInputs"],
         "ignored": a["TokensToIgnore"],
     },
+    "RandomDistribution": _read_distribution,
+    "RandomSample": _read_sampling,
+    "RandomSampleInclusionFrequency": _read_sampling,
+    "TopK": lambda a: {"count": a["numItems"], "axis": a["axis"].key},
+    "EyeLikeOp": lambda a: {"sparse": a["OutputSparse"]},
     "ConstantOp": lambda a: {"fill": a["fillValue"]},
     "PastValue": _read_delay,
     "FutureValue": _read_delay,
@@ -344,6 +386,11 @@ WRITERS: dict[str, Callable[..., Attributes]] = {
         "SquashInputs": squash,
         "TokensToIgnore": ignored,
     },
+    "RandomDistribution": _write_distribution,
+    "RandomSample": _write_sampling,
+    "RandomSampleInclusionFrequency": _write_sampling,
+    "TopK": lambda node, count, axis: {"numItems": count, "axis": Axis(axis)},
+    "EyeLikeOp": lambda node, sparse: {"OutputSparse": sparse},
     "ConstantOp": lambda node, fill: {"fillValue": fill},
     "Where": _write_where,
     "UnpackSequence": lambda node, fill, has_mask: {

@@ -4,20 +4,19 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
-
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, Value
-from gradloom.frontends.cntk._graph.nodes import nested_nodes
+from gradloom.frontends.cntk._graph.node_streams import random_nodes, stream_of
+from gradloom.frontends.cntk._graph.nodes import assignments
 from gradloom.frontends.cntk._running.feeding import Feed, packed
 from gradloom.frontends.cntk._running.node_lowering import Lowering
 from gradloom.frontends.cntk._running.runner import Runner
 from gradloom.frontends.cntk._running.sequencer import Sequencer
 from gradloom.frontends.cntk._running.user_calls import Outcomes
 from gradloom.frontends.cntk.variables import Variable, _Stored
+from gradloom.frontends.common.arrays.basics.randomness import RandomStream
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing.gradients import differentiate, tracing_frame
-from gradloom.runtime import State
 
 
 @dataclass
@@ -25,15 +24,17 @@ class BackPropState:
     """Enough to run the forward pass again exactly: `backward` recomputes instead of storing."""
 
     feed: Feed
-    counters: dict[State, Array]
     outcomes: Outcomes
+    positions: dict[RandomStream, tuple[int, int]]
+    assigned: dict[_Stored, Array]
+    """What `assign` is to write once the gradients are known."""
 
 
 class ForwardBackward:
     """The compiled forms of one function."""
 
     def __init__(self) -> None:
-        self.forward_runner = Runner("forward", lambda lower, _, key: lower(*key))
+        self.forward_runner = Runner("forward", _values)
         self._backward = Runner("backward", _gradients)
         self._sequencer = Sequencer()
 
@@ -41,14 +42,16 @@ class ForwardBackward:
         self, feed: Feed, outputs: Sequence[Variable], training: bool
     ) -> tuple[BackPropState, list[Array]]:
         self._sequencer.complete(feed, outputs, training)
-        arrays = self.forward_runner.run(feed, key=(tuple(outputs), training))
-        streams = [node.random for node in nested_nodes(outputs) if node.random] if training else []
-        # Each stream has drawn once since the state that this call started from.
-        counters = {stream._counter: stream._counter.read() - np.uint32(1) for stream in streams}
+        streams = map(stream_of, random_nodes(outputs)) if training else ()
+        positions = {stream: stream.position() for stream in streams}
+        put_off = dict(assignments(outputs)) if training else {}
+        arrays = self.forward_runner.run(feed, key=((*outputs, *put_off.values()), training))
+        assigned = dict(zip(put_off, arrays[len(outputs) :], strict=True))
         if training:
             feed.arrays = {variable: array.copy() for variable, array in feed.arrays.items()}
             feed.sequences = replace(feed.sequences, left=None)
-        return BackPropState(feed, counters, self.forward_runner.user_calls.outcomes), arrays
+        outcomes = self.forward_runner.user_calls.outcomes
+        return BackPropState(feed, positions, outcomes, assigned), arrays[: len(outputs)]
 
     def print_timing(self) -> None:
         self.forward_runner.timing.print()
@@ -62,16 +65,25 @@ class ForwardBackward:
                 raise bad_value(f"{variable} has no gradient; inputs need needs_gradient=True")
         arrays = [packed(x, seed).astype(x.dtype, copy=False) for x, seed in seeds.items()]
         self._backward.user_calls.shapes.update(self.forward_runner.user_calls.shapes)
-        now = {counter: counter.read() for counter in state.counters}
+        now = {stream: stream.position() for stream in state.positions}
         try:
-            for counter, value in state.counters.items():
-                counter.write(np.asarray(value))
-            return self._backward.run(
+            for stream, position in state.positions.items():
+                stream.seek(*position)
+            grads = self._backward.run(
                 state.feed, arrays, (tuple(seeds), tuple(variables)), state.outcomes, list(seeds)
             )
         finally:
-            for counter, value in now.items():
-                counter.write(value)
+            for stream, position in now.items():
+                stream.seek(*position)
+        for target, value in state.assigned.items():
+            target.value = value
+        return grads
+
+
+def _values(lower: Lowering, _: list[Value], key: Any) -> list[Value]:
+    outputs, training = key
+    lower.assigns = not training
+    return lower(outputs, training)
 
 
 def _shaped_like(seed: Value, output: Value) -> Value:

@@ -10,7 +10,7 @@ import numpy as np
 from gradloom.compiler.ir import Array
 from gradloom.frontends.cntk._graph.nodes import FunctionNode, walk
 from gradloom.frontends.cntk._running.batch_sequences import BatchSequences
-from gradloom.frontends.cntk._running.sparse_feeding import as_fed, selected_from
+from gradloom.frontends.cntk._running.sparse_feeding import as_fed, gives_sparse, selected_from
 from gradloom.frontends.cntk.core import Value, _dense, _for_script, _rows
 from gradloom.frontends.cntk.variables import Variable
 from gradloom.frontends.common.script.location import bad_value
@@ -60,6 +60,7 @@ class Feed:
         """An output as CNTK returns it: sequences come as a list."""
         origin = selected_from(variable)
         is_sparse = origin.is_sparse and origin in self.sparse()
+        is_sparse = is_sparse or bool(origin._node and gives_sparse(origin._node))
         rows = SparseArray.from_dense(array) if is_sparse else array
         if axis := self.sequences.span(variable):
             resumed = self.sequences.resumed.get(axis)

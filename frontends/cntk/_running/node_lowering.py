@@ -11,12 +11,14 @@ from typing import Any
 from gradloom.compiler import ops
 from gradloom.compiler.errors import OpError
 from gradloom.compiler.ir import DType, Location, Shape, Value, located
-from gradloom.frontends.cntk._graph.nodes import FunctionNode, in_order, nested_nodes
+from gradloom.frontends.cntk._graph.node_streams import stream_of
+from gradloom.frontends.cntk._graph.nodes import FunctionNode, assignments, in_order, nested_nodes
 from gradloom.frontends.cntk._graph.rules import RULES, Context, SequenceSteps, form_of
 from gradloom.frontends.cntk._running.dataflow import origin, read_by, schedule
 from gradloom.frontends.cntk._running.loop_lowering import LoopLowering
 from gradloom.frontends.cntk._running.node_errors import refuse
 from gradloom.frontends.cntk._running.quantized_blocks import lower_block
+from gradloom.frontends.cntk._running.sparse_feeding import gives_sparse
 from gradloom.frontends.cntk._running.sparse_lowering import SparseValues
 from gradloom.frontends.cntk._running.traced_sequences import TracedSequences
 from gradloom.frontends.cntk._running.user_calls import UserCalls
@@ -26,8 +28,13 @@ from gradloom.frontends.common.script.location import bad_usage, bad_value
 from gradloom.frontends.common.tracing.gradients import tracing_frame
 from gradloom.frontends.common.tracing.trace import read_state, write_state
 from gradloom.runtime import State
+from gradloom.runtime.data.sparse import ABSENT
 
 Draw = Callable[[RandomStream, Shape], Value]
+
+
+def _at_once(stream: RandomStream, shape: Shape) -> Value:
+    return stream.uniform(shape)
 
 
 @dataclass
@@ -40,6 +47,8 @@ class Lowering:
     """Running statistics and random counters."""
     nodes: dict[FunctionNode, tuple[str, Location | None]] = field(default_factory=dict)
     """All that have been lowered, with the scope and the line that each is known by."""
+    assigns: bool = True
+    """Whether each `assign` writes its target, after all the values have been computed."""
 
     def __call__(
         self,
@@ -51,7 +60,10 @@ class Lowering:
         variables = [getattr(x, "output", x) for x in variables]
         trace = tracing_frame().trace
         self._note_nodes(variables, trace.scope, trace.location)
-        values = Walk(self, training, {**self.inputs, **(given or {})}).values(variables)
+        walk = Walk(self, training, {**self.inputs, **(given or {})})
+        values, assigned = walk.values(variables), assignments(variables) if self.assigns else []
+        for (target, _), new in zip(assigned, walk.values([x for _, x in assigned]), strict=True):
+            self.write(target, new)
         pairs = zip(variables, values, strict=True)
         return [y if x.dynamic_axes else ops.reshape(y, y.shape[1:]) for x, y in pairs]
 
@@ -60,6 +72,11 @@ class Lowering:
         if not any(node.user for node in nested_nodes(roots)):
             return {}
         return {x: value for x, value in self.inputs.items() if x.needs_gradient}
+
+    def write(self, target: _Stored, value: Value) -> None:
+        new = ops.cast(ops.reshape(value, target.shape), target._state.type.dtype)
+        write_state(target._state, ops.stop_gradient(new), target.name)
+        self.written.append(target._state)
 
     def _note_nodes(self, start: Sequence[Variable], scope: str, line: Location | None) -> None:
         for node in in_order(start):
@@ -132,7 +149,7 @@ class Walk:
         finally:
             trace.scope, trace.location = outer
 
-    def context(self, node: FunctionNode, draw: Draw = RandomStream.uniform) -> Context:
+    def context(self, node: FunctionNode, draw: Draw = _at_once) -> Context:
         return _Lowered(node, self, draw)
 
     def _node(self, node: FunctionNode) -> list[Value]:
@@ -157,7 +174,7 @@ class Walk:
         return max(x.shape[0] for x in operands)
 
     def apply(
-        self, node: FunctionNode, operands: Sequence[Value], draw: Draw = RandomStream.uniform
+        self, node: FunctionNode, operands: Sequence[Value], draw: Draw = _at_once
     ) -> list[Value]:
         """Runs a primitive's rule."""
 
@@ -172,7 +189,6 @@ class Walk:
             if node.location and str(error).startswith(node.location.file):
                 raise
             raise OpError(located(node.location, f"{node.op}: {error}")) from None
-        self.lowering.written += [node.random._counter] if node.random and self.training else []
         return results
 
 
@@ -183,12 +199,22 @@ class _Lowered(Context):
 
     def update(self, variable: Variable, value: Value) -> None:
         if isinstance(held := origin(variable), _Stored):
-            new = ops.cast(ops.reshape(value, held.shape), held._state.type.dtype)
-            write_state(held._state, ops.stop_gradient(new), held.name)
-            self._lowering.written.append(held._state)
+            self._lowering.write(held, value)
 
-    def uniform(self, stream: RandomStream, shape: Shape) -> Value:
-        return self._draw(stream, shape)
+    def stream(self) -> RandomStream:
+        stream = stream_of(self.node)
+        self._lowering.written += [stream._seed, stream._counter]
+        return stream
+
+    def uniform(self, shape: Shape) -> Value:
+        return self._draw(self.stream(), shape)
+
+    def one_hot(self, indices: Value, width: int) -> Value:
+        dense = super().one_hot(indices, width)
+        self._lowering.sparse.note_one_hot(
+            dense, ops.select(indices < width, indices, ABSENT), gives_sparse(self.node)
+        )
+        return dense
 
     def steps(self, operand: int | None = None) -> SequenceSteps:
         variable = self.node.outputs[0] if operand is None else self.node.inputs[operand]

@@ -1,6 +1,6 @@
 """Which data reaches a graph as indices and values, and which results go back sparse."""
 
-from gradloom.frontends.cntk._graph.nodes import source
+from gradloom.frontends.cntk._graph.nodes import FunctionNode, source
 from gradloom.frontends.cntk.variables import Variable
 from gradloom.runtime.data.sparse import Rows, dense
 
@@ -20,3 +20,10 @@ def selected_from(variable: Variable) -> Variable:
     while (node := (variable := source(variable))._node) and node.op in _KEEP_SPARSE:
         variable = node.inputs[0]
     return variable
+
+
+def gives_sparse(node: FunctionNode) -> bool:
+    """Whether CNTK makes a sparse result of its dense operands."""
+    if node.op in ("OneHotOp", "EyeLikeOp"):
+        return bool(node.attributes["sparse"])
+    return node.op == "RandomSample"

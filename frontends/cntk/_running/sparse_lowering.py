@@ -72,6 +72,11 @@ class SparseValues:
         self._lists[dense := lists.dense(width)] = lists
         return dense
 
+    def note_one_hot(self, dense: Value, indices: Value, is_declared: bool) -> None:
+        indices = ops.reshape(ops.cast(indices, DType.I32), (*dense.shape[:-1], 1))
+        ones = ops.full(TensorType(dense.dtype, indices.shape), 1)
+        self._lists[dense] = _Lists(indices, ones, is_declared)
+
     def apply(self, node: FunctionNode, rule: Rule, operands: Sequence[Value]) -> list[Value]:
         """What the node's rule gives, by less work where an operand is sparse."""
         results = rule(*operands)
@@ -79,9 +84,7 @@ class SparseValues:
         if node.op in ("Times", "TransposeTimes") and (lists := self._lists.get(operands[1])):
             return [self._times(node, lists, operands[0], operands[1], result)]
         if node.op == "OneHotOp" and node.attributes["axis"] in (-1, operands[0].rank - 1):
-            indices = ops.reshape(ops.cast(operands[0], DType.I32), (*result.shape[:-1], 1))
-            ones = ops.full(TensorType(result.dtype, indices.shape), 1)
-            self._lists[result] = _Lists(indices, ones, node.attributes["sparse"])
+            self.note_one_hot(result, operands[0], node.attributes["sparse"])
         elif operands and (lists := self._lists.get(operands[0])):
             moved = _moved(node, rule, lists, operands, result)
             results[0] = self._dense(moved, result.shape[-1]) if moved else result

@@ -1,5 +1,6 @@
 """Leaves, blocks, and the operators that networks are made of."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from gradloom.frontends.cntk._graph.nodes import Body
 from gradloom.frontends.cntk._graph.rules.window_rules import AVG_POOLING, MAX_POOLING
 from gradloom.frontends.cntk._graph.shape_inference import make_node
 from gradloom.frontends.cntk.axis import Axis
+from gradloom.frontends.cntk.initializer import _given_seed
 from gradloom.frontends.cntk.ops import math_functions, sequence, shapes
 from gradloom.frontends.cntk.ops.functions import (
     Function,
@@ -26,6 +28,7 @@ __all__ = [
     "TIMES_NO_INFERRED_INPUT_RANK",
     "as_block",
     "as_composite",
+    "assign",
     "batch_normalization",
     "combine",
     "constant",
@@ -38,6 +41,8 @@ __all__ = [
     "output_variable",
     "parameter",
     "pooling",
+    "random_sample",
+    "random_sample_inclusion_frequency",
     "roipooling",
     "times",
     "times_transpose",
@@ -289,7 +294,30 @@ def batch_normalization(
 def dropout(x: Any, dropout_rate: float = 0.0, seed: int | None = None, name: str = "") -> Function:
     if not 0 <= dropout_rate < 1:
         raise bad_value(f"the dropout rate must be at least 0 and below 1, not {dropout_rate}")
-    return apply("Dropout", x, name=name, rate=float(dropout_rate), seed=seed)
+    return apply("Dropout", x, name=name, rate=float(dropout_rate), seed=_given_seed(seed))
+
+
+def _sampling(op: str) -> Callable[..., Function]:
+    def sample(
+        weights: Any,
+        num_samples: int,
+        allow_duplicates: bool,
+        seed: int | None = None,
+        name: str = "",
+    ) -> Function:
+        options = {"count": int(num_samples), "duplicates": bool(allow_duplicates)}
+        return apply(op, weights, name=name, seed=_given_seed(seed), **options)
+
+    return sample
+
+
+random_sample = _sampling("RandomSample")
+random_sample_inclusion_frequency = _sampling("RandomSampleInclusionFrequency")
+
+
+def assign(ref: Any, input: Any, name: str = "") -> Function:
+    """`ref` is written after the forward pass or, if there is one, after the backward pass."""
+    return apply("Assign", ref, input, name=name)
 
 
 def local_response_normalization(

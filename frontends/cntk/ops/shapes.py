@@ -18,6 +18,7 @@ __all__ = [
     "argmax",
     "argmin",
     "expand_dims",
+    "eye_like",
     "flatten",
     "gather",
     "log_softmax",
@@ -43,6 +44,7 @@ __all__ = [
     "to_batch",
     "to_sequence",
     "to_sequence_like",
+    "top_k",
     "transpose",
     "unpack_batch",
 ]
@@ -137,6 +139,22 @@ def one_hot(
 ) -> Function:
     options = {"classes": int(num_classes), "axis": _axis(axis), "sparse": bool(sparse_output)}
     return apply("OneHotOp", x, name=name, **options)
+
+
+def eye_like(x: Any, sparse_output: bool = True, name: str = "") -> Function:
+    return apply("EyeLikeOp", x, name=name, sparse=bool(sparse_output))
+
+
+def top_k(x: Any, k: int, axis: Any = -1, name: str = "") -> Function:
+    """Two outputs: the largest elements, and their positions."""
+    if _axis(axis) == -1:
+        return apply("TopK", x, name=name, count=int(k), axis=-1)
+
+    def along(x: Any) -> list[Function]:
+        # CNTK's primitive takes only the last axis.
+        return [swapaxes(y, axis, -1) for y in top_k(swapaxes(x, axis, -1), k).outputs]
+
+    return block("TopK", along, x, name=name)
 
 
 def reconcile_dynamic_axes(x: Any, dynamic_axes_as: Any, name: str = "") -> Function:

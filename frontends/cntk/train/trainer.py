@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, TensorType, Value
-from gradloom.frontends.cntk._graph.nodes import FunctionNode, nested_nodes
+from gradloom.frontends.cntk._graph.node_streams import random_nodes, resume
 from gradloom.frontends.cntk._running.exchanges import Communicator, from_each_rank, over_ranks
 from gradloom.frontends.cntk._running.feeding import Feed, feed
 from gradloom.frontends.cntk._running.node_lowering import Lowering
@@ -31,7 +31,6 @@ from gradloom.frontends.cntk.train.distributed import DistributedLearner
 from gradloom.frontends.cntk.train.session_config import DataUnit
 from gradloom.frontends.cntk.train.step_strategies import AnyLearner, strategy_for
 from gradloom.frontends.cntk.variables import Variable
-from gradloom.frontends.common.arrays.basics.randomness import RandomStream
 from gradloom.frontends.common.script.location import (
     bad_type,
     bad_usage,
@@ -259,9 +258,6 @@ class Trainer(Evaluator):
         for writer in self._writers:
             writer.write_training_summary(averages)
 
-    def _dropouts(self) -> list[FunctionNode]:
-        return [node for node in nested_nodes(self._graph.outputs) if node.op == "Dropout"]
-
     def save_checkpoint(self, filename: str | os.PathLike[str], external_state: Any = None) -> None:
         """Every rank calls this. Rank 0 writes its model and learners, and each rank's extras."""
         together = self._strategy.ranks > 1
@@ -274,7 +270,10 @@ class Trainer(Evaluator):
         try:
             if not together or Communicator().is_main():
                 external = [state_file.deserialized(data, "external_state") for data in extras]
-                random = [node.random and node.random.position() for node in self._dropouts()]
+                random = [
+                    node.random and node.random.position()
+                    for node in random_nodes(self._graph.outputs)
+                ]
                 state = {"learners": learners, "external": external, "dropout": random}
                 checkpoint.write(Path(filename), self._graph.save, state)
                 written = True
@@ -301,10 +300,11 @@ class Trainer(Evaluator):
         self._graph.restore(os.fspath(model))
         for learner, learner_state in zip(own, saved, strict=True):
             learner.restore_from_checkpoint(learner_state)
-        for node, position in zip(self._dropouts(), state.get("dropout", ()), strict=False):
+        for node, position in zip(
+            random_nodes(self._graph.outputs), state.get("dropout", ()), strict=False
+        ):
             if position:
-                node.random = node.random or RandomStream(0)
-                node.random.seek(position[0] + Communicator.rank(), position[1])
+                resume(node, *position)
         self._strategy.after_restoring()
         external, rank = state["external"], Communicator.rank()
         return external[rank if rank < len(external) else 0]

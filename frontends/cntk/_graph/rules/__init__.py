@@ -4,6 +4,8 @@ from gradloom.frontends.cntk._graph.rules import (  # noqa: F401 - They fill RUL
     elementwise_rules,
     looping_rules,
     network_rules,
+    random_rules,
+    ranking_rules,
     reduction_rules,
     sequence_rules,
     shape_rules,

@@ -1,15 +1,13 @@
-"""Matrix products, batch normalization and dropout."""
+"""Matrix products, batch normalization and assignment."""
 
 import math
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Value
 from gradloom.compiler.ops.type_rules import require
+from gradloom.frontends.cntk._graph.nodes import source
 from gradloom.frontends.cntk._graph.rules.registry import Context, rule, unbatched
-from gradloom.frontends.cntk.initializer import _next_generator
-from gradloom.frontends.common.arrays.basics.randomness import RandomStream
 from gradloom.frontends.common.arrays.shapes.reshaping import as_rows
-from gradloom.runtime.system.job import current_job
 
 
 def _product(weights: Value, x: Value, depth: int, columns: int, transposed: bool) -> Value:
@@ -77,12 +75,12 @@ def batch_norm(
     return ops.reshape(y, x.shape)
 
 
-@rule("Dropout")
-def dropout(context: Context, x: Value, rate: float, seed: int | None) -> Value:
-    if not context.training or not rate:
-        return x
-    node = context.node
-    if node.random is None:
-        start = int(_next_generator().integers(2**31)) if seed is None else seed
-        node.random = RandomStream(start + current_job().rank)
-    return ops.select(context.uniform(node.random, x.shape) >= rate, x * (1 / (1 - rate)), 0)
+@rule("Assign")
+def assign(context: Context, target: Value, x: Value) -> Value:
+    """The target is written later, once all that reads it has run."""
+    require(
+        not source(context.node.inputs[0]).is_output, "the target must be a parameter or a constant"
+    )
+    require(not any(v.dynamic_axes for v in context.node.inputs), "no dynamic axis is allowed")
+    require(target.shape == x.shape, "the shapes must be the same")
+    return x

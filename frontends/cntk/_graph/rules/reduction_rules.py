@@ -63,11 +63,17 @@ def hardmax(_: Context, x: Value) -> Value:
     return ops.reshape(ops.cast(first, x.dtype), x.shape)
 
 
+def cosine(a: Value, b: Value) -> Value:
+    """Along the last axis. It is 0 beside a vector of zeros."""
+    both, first, second = (ops.reduce_sum(x * y, [a.rank - 1]) for x, y in ((a, b), (a, a), (b, b)))
+    is_void = ops.equal(first, 0) | ops.equal(second, 0)
+    first, second = (ops.sqrt(ops.select(is_void, 1, x)) for x in (first, second))
+    return ops.select(is_void, 0, both / (first * second))
+
+
 @rule("CosDistance")
-def cosine(_: Context, a: Value, b: Value) -> Value:
-    a, b = as_rows(a), as_rows(b)
-    both, first, second = (ops.reduce_sum(x * y, (1,)) for x, y in ((a, b), (a, a), (b, b)))
-    return both / ops.sqrt(first * second)
+def cosine_of_samples(_: Context, a: Value, b: Value) -> Value:
+    return cosine(as_rows(a), as_rows(b))
 
 
 @rule("CrossEntropyWithSoftmax", axes=lambda _: ())

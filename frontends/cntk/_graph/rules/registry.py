@@ -59,8 +59,17 @@ class Context:
     def update(self, variable: Variable, value: Value) -> None:
         """Set a constant's value for the steps that follow."""
 
-    def uniform(self, stream: RandomStream, shape: Shape) -> Value:
-        return stream.uniform(shape)
+    def stream(self) -> RandomStream:
+        return RandomStream(0)
+
+    def uniform(self, shape: Shape) -> Value:
+        """The stream's next numbers. Unlike the stream itself, it serves inside a loop too."""
+        return ops.full(TensorType(DType.F32, shape), 0)
+
+    def one_hot(self, indices: Value, width: int) -> Value:
+        """A sparse result, with a new last axis."""
+        hot = ops.one_hot(indices, width, indices.rank)
+        return ops.cast(hot, DType.of(self.node.outputs[0].dtype))
 
     def steps(self, operand: int | None = None) -> SequenceSteps:
         """Those of an operand's sequences, or else of the result's."""

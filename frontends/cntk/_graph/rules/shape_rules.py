@@ -120,3 +120,11 @@ def gather(_: Context, indices: Value, table: Value) -> Value:
 def one_hot(_: Context, x: Value, classes: int, axis: int, sparse: bool) -> Value:
     require(-x.rank <= axis < x.rank, f"there is no axis {axis}")
     return ops.cast(ops.one_hot(ops.cast(x, DType.I32), classes, 1 + axis % x.rank), x.dtype)
+
+
+@rule("EyeLikeOp", axes=lambda node: node.inputs[0].dynamic_axes)
+def eye_like(context: Context, x: Value, sparse: bool) -> Value:
+    operand = context.node.inputs[0]
+    is_matrix = len(operand.dynamic_axes) + len(operand.shape) == 2
+    require(is_matrix and not operand.has_sequence_axis(), "needs two axes, and no sequence")
+    return context.one_hot(ops.reshape(ops.Iota(x.shape[-2])(), x.shape[:-1]), x.shape[-1])
