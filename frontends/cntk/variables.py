@@ -82,6 +82,7 @@ class Operators:
     __rmul__: ClassVar[Any]
     __truediv__: ClassVar[Any]
     __rtruediv__: ClassVar[Any]
+    __matmul__: ClassVar[Any]
     __pow__: ClassVar[Any]
     __neg__: ClassVar[Any]
     __abs__: ClassVar[Any]

@@ -50,6 +50,8 @@ def _for_times(node: FunctionNode) -> Iterator[tuple[Variable, Shape]]:
 
 def _for_convolution(node: FunctionNode) -> Iterator[tuple[Variable, Shape]]:
     kernel, x = node.inputs
+    if not x.shape:
+        raise bad_value(f"a convolution needs an image, not {x}")
     channels = x.shape[0] // node.attributes["groups"]
     yield kernel, tuple(channels if extent < 0 else extent for extent in kernel.shape)
 

@@ -19,10 +19,19 @@ from gradloom.frontends.cntk._graph.nodes import Body, FunctionNode, nested_node
 from gradloom.frontends.cntk._graph.parameter_shapes import inferred_shapes, is_unsettled
 from gradloom.frontends.cntk._graph.rules import RULES, Context, form_of
 from gradloom.frontends.cntk.axis import Axis
-from gradloom.frontends.cntk.variables import UNKNOWN, FreeDimension, Variable, _Stored
+from gradloom.frontends.cntk.variables import (
+    UNKNOWN,
+    FreeDimension,
+    InferredDimension,
+    Variable,
+    _Stored,
+)
 from gradloom.frontends.common.script.location import bad_usage, bad_value
 
+_Place = tuple[Variable, int]
+"""An operand, and one of its static axes."""
 _TRIAL_EXTENTS = (240, 720)
+_MOST_PINNINGS = 500
 _ELEMENTWISE = ("Plus", "Minus", "ElementTimes", "LogPlus", "Pow", "Select", "Clip")
 _FREE_RESULTS = ("UnpackSequence", "UnpackBatchAxis")
 _NO_GRADIENT = (
@@ -218,36 +227,64 @@ def _dynamic_axes(node: FunctionNode) -> tuple[Axis, ...]:
 
 
 def _shapes(node: FunctionNode) -> list[Shape]:
-    if all(n >= 0 for x in node.inputs for n in x.shape) and node.op not in _FREE_RESULTS:
-        return _trial(node, 2)
+    if node.op == "CustomProxyOp":
+        return [node.attributes["shape"]]
+    open_ = [(x, n) for x in node.inputs for n, extent in enumerate(x.shape) if extent < 0]
+    if not open_ and node.op not in _FREE_RESULTS:
+        return _trial(node, 2, {})
+    if node.op == "Unpooling":  # Its two operands' free extents differ.
+        return [node.inputs[1].shape]
     try:
-        first, second = (_trial(node, extent) for extent in _TRIAL_EXTENTS)
+        return _open_shapes(node, {})
     except OpError:
-        # A free extent may have to match a fixed one.
-        fixed = {n for x in node.inputs for n in x.shape if n > 1}
-        if node.op == "Reshape":
-            rest = math.prod(n for n in node.inputs[0].shape if n > 0)
-            fixed |= {*node.attributes["shape"], math.prod(node.attributes["shape"]) // rest}
-        for extent in sorted(n for n in fixed if n > 0):
-            try:
-                return _trial(node, extent)
-            except OpError:
-                continue
+        for pinned in itertools.islice(_pinnings(node, list(dict.fromkeys(open_))), _MOST_PINNINGS):
+            with suppress(OpError):
+                return _open_shapes(node, pinned)
         raise
+
+
+def _pinnings(node: FunctionNode, open_: Sequence[_Place]) -> Iterator[dict[_Place, int]]:
+    """A free extent may have to match a fixed one. Those that pin the fewest come first."""
+    fixed = {n for x in node.inputs for n in x.shape}
+    if node.op == "Reshape":
+        rest = math.prod(n for n in node.inputs[0].shape if n > 0)
+        fixed |= {*node.attributes["shape"], math.prod(node.attributes["shape"]) // rest}
+    extents = [*sorted(n for n in fixed if n > 1), 1]
+    for count in range(1, len(open_) + 1):
+        for places in itertools.combinations(open_, count):
+            for chosen in itertools.product(extents, repeat=count):
+                yield dict(zip(places, chosen, strict=True))
+
+
+def _open_shapes(node: FunctionNode, pinned: dict[_Place, int]) -> list[Shape]:
+    """An extent that follows only inferred ones is inferred too."""
+    small, large = _TRIAL_EXTENTS
+    first, second = _trial(node, small, pinned), _trial(node, large, pinned)
+    inferred = {
+        (x, n): small for x in node.inputs for n, e in enumerate(x.shape) if e == InferredDimension
+    }
+    third = second
+    if inferred:
+        with suppress(OpError):
+            third = _trial(node, large, inferred | pinned)
     return [
-        tuple(a if a == b else FreeDimension for a, b in zip(*pair, strict=True))
-        for pair in zip(first, second, strict=True)
+        tuple(
+            a if a == b else InferredDimension if a == c else FreeDimension
+            for a, b, c in zip(*shapes, strict=True)
+        )
+        for shapes in zip(first, second, third, strict=True)
     ]
 
 
-def _trial(node: FunctionNode, free: int) -> list[Shape]:
+def _trial(node: FunctionNode, free: int, pinned: dict[_Place, int]) -> list[Shape]:
     graph, dtype = Graph(), DType.of(node.outputs[0].dtype)
     rows = free if node.op in _FREE_RESULTS else 2
-    shapes = [
-        (rows if x.dynamic_axes else 1, *(free if n < 0 else n for n in x.shape))
-        for x in node.inputs
-    ]
+
+    def shape_of(x: Variable) -> Shape:
+        sample = (pinned.get((x, n), free) if e < 0 else e for n, e in enumerate(x.shape))
+        return rows if x.dynamic_axes else 1, *sample
+
     with Builder(graph):
-        operands = [graph.add_param(TensorType(dtype, shape)) for shape in shapes]
+        operands = [graph.add_param(TensorType(dtype, shape_of(x))) for x in node.inputs]
         made = RULES[node.op](Context(node, False, rows, free), *operands, **node.attributes)
     return [x.shape[1:] for x in (made if isinstance(made, list) else [made])]

@@ -22,6 +22,7 @@ from gradloom.frontends.cntk.variables import Constant, Parameter, Variable
 from gradloom.frontends.common.script.location import at_script, bad_value, unsupported
 
 _KIND_NAMES = {number: kind for kind, number in KINDS.items()}
+_SUMS_STEPS = -2
 _ARGUMENTS = "block_function_composite_arguments_map_"
 
 
@@ -199,6 +200,9 @@ class _GraphReader:
             raise unsupported(f"the early form of ROIPooling, which {self._name} has")
         if op == "BatchNormalization":
             inputs += [Constant(0)] * (6 - len(inputs))  # Early files have no count.
+        if op == "Times" and stored.get("inferInputRankToMap") == _SUMS_STEPS:
+            steps = make_node(op, inputs, READERS[op](stored) | {"infer_rank": -1})
+            return make_node("SequenceSum", steps.outputs, {}, name)
         return make_node(op, inputs, READERS[op](stored) if op in READERS else {}, name)
 
     def _user_function(self, entries: Entries, name: str) -> FunctionNode:

@@ -24,8 +24,8 @@ class BackPropState:
     """Enough to run the forward pass again exactly: `backward` recomputes instead of storing."""
 
     feed: Feed
-    outcomes: Outcomes
     positions: dict[RandomStream, tuple[int, int]]
+    outcomes: Outcomes
     assigned: dict[_Stored, Array]
     """What `assign` is to write once the gradients are known."""
 

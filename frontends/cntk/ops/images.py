@@ -6,9 +6,12 @@ import numpy as np
 
 from gradloom.frontends.cntk.ops import math_functions, shapes
 from gradloom.frontends.cntk.ops.functions import Function, apply, as_variable, block
+from gradloom.frontends.cntk.variables import UNKNOWN
 from gradloom.frontends.common.script.location import bad_value
 
 __all__ = [
+    "crop_automatic",
+    "crop_automatic_with_ancestors",
     "crop_manual",
     "depth_to_space",
     "image_scaler",
@@ -18,27 +21,43 @@ __all__ = [
 ]
 
 
-def _extents(image: Any) -> tuple[int, ...]:
-    shape = as_variable(image).shape
-    if len(shape) != 3 or min(shape) < 0:
-        raise bad_value(f"expected an image of a fixed shape (C, H, W), not {shape}")
-    return shape
+def _side(block_size: Any) -> int:
+    if block_size < 1 or int(block_size) != block_size:
+        raise bad_value(f"block_size must be a positive whole number, not {block_size}")
+    return int(block_size)
 
 
 def depth_to_space(operand: Any, block_size: int, name: str = "") -> Function:
-    (channels, height, width), n = _extents(operand), block_size
-    cells = shapes.reshape(operand, (n, n, channels // n**2, height, width))
-    return shapes.reshape(
-        shapes.transpose(cells, (2, 3, 0, 4, 1)), (-1, height * n, width * n), name=name
-    )
+    n = _side(block_size)
+
+    def spread(x: Any) -> Function:
+        cells = shapes.transpose(shapes.reshape(x, (n, n, -1), 0, 1), (2, 3, 0, 4, 1))
+        return shapes.reshape(shapes.reshape(cells, -1, 3), -1, 1, 3)
+
+    return block("DepthToSpace", spread, operand, name=name)
 
 
 def space_to_depth(operand: Any, block_size: int, name: str = "") -> Function:
-    (channels, height, width), n = _extents(operand), block_size
-    cells = shapes.reshape(operand, (channels, height // n, n, width // n, n))
-    return shapes.reshape(
-        shapes.transpose(cells, (2, 4, 0, 1, 3)), (-1, height // n, width // n), name=name
-    )
+    n = _side(block_size)
+
+    def stacked(x: Any) -> Function:
+        cells = shapes.reshape(shapes.reshape(x, (-1, n), 2), (-1, n), 1, 2)
+        return shapes.reshape(shapes.transpose(cells, (2, 4, 0, 1, 3)), -1, 0, 3)
+
+    return block("SpaceToDepth", stacked, operand, name=name)
+
+
+def crop_automatic(node_input: Any, node_referent: Any, name: str = "") -> Function:
+    """The part of the input that lies over the referent, judged by an image that both come from."""
+    return apply("Crop", node_input, node_referent, name=name, offset=[])
+
+
+def crop_automatic_with_ancestors(
+    node_input: Any, node_referent: Any, ancestor_input: Any, ancestor_referent: Any, name: str = ""
+) -> Function:
+    """The two ancestors count as one image."""
+    operands = node_input, node_referent, ancestor_input, ancestor_referent
+    return apply("Crop", *operands, name=name, offset=[])
 
 
 def crop_manual(
@@ -71,7 +90,11 @@ def mean_variance_normalization(
     do_variance_scaling: bool = True,
     name: str = "",
 ) -> Function:
-    axes = None if use_stats_across_channels else [-2, -1]
+    if epsilon < 0:
+        raise bad_value(f"epsilon must not be negative, but it is {epsilon}")
+    shape = as_variable(operand).shape
+    rank = 3 if shape == UNKNOWN else len(shape)
+    axes = None if use_stats_across_channels or rank < 2 else list(range(1 - rank, 0))
 
     def normalized(x: Any) -> Any:
         centred = x - shapes.reduce_mean(x, axes)

@@ -1,11 +1,14 @@
 """Elementwise operators and activations. Those that CNTK makes of others are blocks here too."""
 
-from collections.abc import Callable
-from functools import reduce
+from collections.abc import Callable, Sequence
+from functools import reduce, wraps
 from typing import Any
 
-from gradloom.frontends.cntk.ops.functions import Function, apply, block
-from gradloom.frontends.cntk.variables import as_dtype
+import numpy as np
+
+from gradloom.frontends.cntk.ops.functions import Function, apply, as_variables, block
+from gradloom.frontends.cntk.variables import Constant, Operators, as_dtype
+from gradloom.frontends.common.script.location import bad_value
 
 __all__ = [
     "abs",
@@ -62,6 +65,7 @@ __all__ = [
     "sqrt",
     "square",
     "stop_gradient",
+    "straight_through_impl",
     "sum",
     "tan",
     "tanh",
@@ -69,12 +73,21 @@ __all__ = [
 ]
 
 
+def typed_alike(left: Any, right: Any) -> tuple[Any, Any]:
+    """With no variable beside it to give the type, a float64 array keeps its own."""
+    pair = left, right
+    is_wide = any(isinstance(x, np.ndarray) and x.dtype == np.float64 for x in pair)
+    if not is_wide or any(isinstance(x, Operators) for x in pair):
+        return pair
+    return Constant(left, dtype=np.float64), Constant(right, dtype=np.float64)
+
+
 def _unary(op: str) -> Callable[..., Function]:
     return lambda x, name="": apply(op, x, name=name)
 
 
 def _binary(op: str) -> Callable[..., Function]:
-    return lambda left, right, name="": apply(op, left, right, name=name)
+    return lambda left, right, name="": apply(op, *typed_alike(left, right), name=name)
 
 
 def _associative(pair: Callable[..., Function]) -> Callable[..., Function]:
@@ -87,24 +100,41 @@ def _associative(pair: Callable[..., Function]) -> Callable[..., Function]:
     return many
 
 
-def _composed(op_name: str, build: Callable[..., Any]) -> Callable[..., Function]:
-    count = build.__code__.co_argcount
+def _formerly(**names: str) -> Callable[[Callable[..., Function]], Callable[..., Function]]:
+    """Earlier releases had these keywords for CNTK's."""
 
-    def make(*operands: Any, name: str = "") -> Function:
-        return block(
-            op_name, build, *operands[:count], name=operands[count] if operands[count:] else name
-        )
+    def decorate(function: Callable[..., Function]) -> Callable[..., Function]:
+        @wraps(function)
+        def call(*args: Any, **kwargs: Any) -> Function:
+            return function(*args, **{names.get(key, key): x for key, x in kwargs.items()})
 
-    return make
+        return call
+
+    return decorate
+
+
+def _unary_block(op_name: str, build: Callable[[Any], Any]) -> Callable[..., Function]:
+    return lambda x, name="": block(op_name, build, x, name=name)
+
+
+def _binary_block(op_name: str, build: Callable[[Any, Any], Any]) -> Callable[..., Function]:
+    return lambda left, right, name="": block(op_name, build, *typed_alike(left, right), name=name)
+
+
+def _logical(op_name: str, join: Callable[[Any, Any], Any]) -> Callable[..., Function]:
+    """What is positive is true."""
+    return lambda x, y, name="": block(
+        op_name, lambda a, b: join(greater(a, 0), greater(b, 0)), x, y, name=name
+    )
 
 
 negate, sigmoid, tanh, relu = map(_unary, ("Negate", "StableSigmoid", "Tanh", "ReLU"))
-exp, log, sqrt, floor, abs = map(_unary, ("Exp", "Log", "Sqrt", "Floor", "Abs"))
+exp, log, sqrt, abs = map(_unary, ("Exp", "Log", "Sqrt", "Abs"))
 sin, cos, sinh, cosh = map(_unary, ("Sin", "Cos", "Sinh", "Cosh"))
 tan, asin, acos, atan, asinh, atanh = map(_unary, ("Tan", "Asin", "Acos", "Atan", "Asinh", "Atanh"))
 reciprocal, hardmax = _unary("Reciprocal"), _unary("Hardmax")
-alias, stop_gradient = _unary("NoOp"), _unary("StopGradient")
-minus, pow = _binary("Minus"), _binary("Pow")
+alias, straight_through_impl = _unary("NoOp"), _unary("StraightThrough")
+minus = _binary("Minus")
 equal, not_equal, less, less_equal = map(_binary, ("Equal", "NotEqual", "Less", "LessEqual"))
 greater, greater_equal = _binary("Greater"), _binary("GreaterEqual")
 plus, element_times, log_add_exp = (
@@ -120,20 +150,51 @@ def element_select(flag: Any, value_if_true: Any, value_if_false: Any, name: str
     return apply("Select", flag, value_if_true, value_if_false, name=name)
 
 
-element_divide = _composed("ElementDivide", lambda a, b: a * reciprocal(b))
+element_divide = _binary_block("ElementDivide", lambda a, b: a * reciprocal(b))
 element_max = _associative(
-    _composed("ElementMax", lambda a, b: element_select(greater(a, b), a, b))
+    _binary_block("ElementMax", lambda a, b: element_select(greater(a, b), a, b))
 )
-element_min = _associative(_composed("ElementMin", lambda a, b: element_select(less(a, b), a, b)))
-element_not = _composed("Not", lambda x: equal(x, 0))
-element_and = _composed("And", lambda a, b: greater(a, 0) * greater(b, 0))
-element_or = _composed("Or", lambda a, b: greater(greater(a, 0) + greater(b, 0), 0))
-element_xor = _composed("Xor", lambda a, b: not_equal(greater(a, 0), greater(b, 0)))
-square = _composed("Square", lambda x: x * x)
-ceil = _composed("Ceil", lambda x: -floor(-x))
-round = _composed("Round", lambda x: floor(x + 0.5))
-softsign = _composed("Softsign", lambda x: x / (abs(x) + 1))
-param_relu = _composed("PReLU", lambda alpha, x: element_select(less(x, 0), alpha * x, x))
+element_min = _associative(
+    _binary_block("ElementMin", lambda a, b: element_select(less(a, b), a, b))
+)
+element_not = _unary_block("Not", lambda x: 1 - greater(x, 0))
+element_and = _logical("And", element_times)
+element_or = _logical("Or", lambda a, b: greater(a + b, 0))
+element_xor = _logical("Xor", not_equal)
+square = _unary_block("Square", lambda x: x * x)
+
+
+@_formerly(left="base", right="exponent")
+def pow(base: Any, exponent: Any, name: str = "") -> Function:
+    return apply("Pow", *typed_alike(base, exponent), name=name)
+
+
+@_formerly(x="input")
+def stop_gradient(input: Any, name: str = "") -> Function:
+    return apply("StopGradient", input, name=name)
+
+
+@_formerly(x="arg")
+def floor(arg: Any, name: str = "") -> Function:
+    return apply("Floor", arg, name=name)
+
+
+def ceil(arg: Any, name: str = "") -> Function:
+    return block("Ceil", lambda x: -floor(-x), arg, name=name)
+
+
+def round(arg: Any, name: str = "") -> Function:
+    return block("Round", lambda x: floor(x + 0.5), arg, name=name)
+
+
+def softsign(x: Any, steepness: float | str = 1, name: str = "") -> Function:
+    """As in CNTK, the steepness has no effect."""
+    name = steepness if isinstance(steepness, str) else name
+    return block("Softsign", lambda x: x / (abs(x) + 1), x, name=name)
+
+
+def param_relu(alpha: Any, x: Any, name: str = "") -> Function:
+    return block("PReLU", lambda a, x: element_select(less(x, 0), a * x, x), alpha, x, name=name)
 
 
 def zeros_like(x: Any, name: str = "") -> Function:
@@ -170,15 +231,31 @@ def selu(
 
 
 def hard_sigmoid(x: Any, alpha: float, beta: float, name: str = "") -> Function:
-    return block("HardSigmoid", lambda x: clip(alpha * x + beta, 0, 1), x, name=name)
+    def ramp(x: Any) -> Function:
+        line = alpha * x + beta  # Unlike `clip`, it has no slope at its corners.
+        return relu(element_select(less(line, 1), line, 1))
+
+    return block("HardSigmoid", ramp, x, name=name)
+
+
+def _terms(operands: Sequence[Any]) -> list[Any]:
+    """They may come as one list, and a function stands for all its outputs."""
+    listed = (
+        operands[0] if len(operands) == 1 and isinstance(operands[0], list | tuple) else operands
+    )
+    if not listed:
+        raise bad_value("at least one operand is needed")
+    return [y for x in listed for y in (as_variables(x) if isinstance(x, Function) else [x])]
 
 
 def sum(*operands: Any, name: str = "") -> Function:
-    return plus(*operands, name=name) if len(operands) > 1 else alias(*operands, name=name)
+    terms = _terms(operands)
+    return plus(*terms, name=name) if len(terms) > 1 else alias(*terms, name=name)
 
 
 def mean(*operands: Any, name: str = "") -> Function:
-    return element_times(sum(*operands), 1 / len(operands), name=name)
+    terms = _terms(operands)
+    return element_times(sum(terms), 1 / len(terms), name=name)
 
 
 def cast(node_input: Any, dtype: Any, name: str = "") -> Function:

@@ -1,5 +1,6 @@
 """Leaves, blocks, and the operators that networks are made of."""
 
+import warnings
 from collections.abc import Callable
 from typing import Any
 
@@ -21,11 +22,12 @@ from gradloom.frontends.cntk.ops.functions import (
     block,
     placeholder,
 )
-from gradloom.frontends.cntk.variables import Constant, Parameter, Variable, as_shape
+from gradloom.frontends.cntk.variables import Constant, Parameter, Variable, as_dtype, as_shape
 from gradloom.frontends.common.script.location import bad_value, unsupported
 
 __all__ = [
     "TIMES_NO_INFERRED_INPUT_RANK",
+    "TIMES_REDUCE_SEQUENCE_AXIS_WITHOUT_INFERRED_INPUT_RANK",
     "as_block",
     "as_composite",
     "assign",
@@ -34,6 +36,7 @@ __all__ = [
     "constant",
     "convolution",
     "convolution_transpose",
+    "custom_proxy_op",
     "dropout",
     "input",
     "input_variable",
@@ -51,6 +54,7 @@ __all__ = [
 ]
 
 TIMES_NO_INFERRED_INPUT_RANK = -1
+TIMES_REDUCE_SEQUENCE_AXIS_WITHOUT_INFERRED_INPUT_RANK = -2
 parameter, constant = Parameter, Constant
 
 
@@ -107,13 +111,19 @@ def as_block(
 def times(
     left: Any, right: Any, output_rank: int = 1, infer_input_rank_to_map: int = -1, name: str = ""
 ) -> Function:
+    if infer_input_rank_to_map == TIMES_REDUCE_SEQUENCE_AXIS_WITHOUT_INFERRED_INPUT_RANK:
+        return sequence.reduce_sum(times(left, right, output_rank), name)
     return apply(
-        "Times", right, left, name=name, output_rank=output_rank, infer_rank=infer_input_rank_to_map
+        "Times",
+        *math_functions.typed_alike(right, left),
+        name=name,
+        output_rank=output_rank,
+        infer_rank=infer_input_rank_to_map,
     )
 
 
 def times_transpose(left: Any, right: Any, name: str = "") -> Function:
-    return apply("TransposeTimes", right, left, name=name)
+    return apply("TransposeTimes", *math_functions.typed_alike(right, left), name=name)
 
 
 def _flags(flags: Any) -> list[bool]:
@@ -142,7 +152,8 @@ def _convolution(
     if reduction_rank not in (0, 1):
         raise unsupported(f"convolution with reduction_rank={reduction_rank}")
     if not reduction_rank:
-        x, place = shapes.reshape(x, (1,), 0, 0), 0 if attributes["transpose"] else 1
+        has_no_maps = len(as_variable(kernel).shape) == len(as_variable(x).shape) > 1
+        x, place = shapes.reshape(x, (1,), 0, 0), 0 if attributes["transpose"] or has_no_maps else 1
         kernel = shapes.reshape(kernel, (1,), place, place)
     if attributes.pop("sequential", False):
         return _along_sequence(kernel, x, name, **attributes)
@@ -285,6 +296,8 @@ def batch_normalization(
     """As in CNTK, `running_inv_std` holds the variance, and `disable_regularization` is idle."""
     if blend_time_constant:
         raise unsupported("blend_time_constant")
+    if running_count is None:
+        warnings.warn("batch_normalization has no running_count; pass constant(0)", stacklevel=2)
     count = Constant(0) if running_count is None else running_count
     operands = operand, scale, bias, running_mean, running_inv_std, count
     rates = {"time_constant": float(normalization_time_constant), "epsilon": float(epsilon)}
@@ -318,6 +331,14 @@ random_sample_inclusion_frequency = _sampling("RandomSampleInclusionFrequency")
 def assign(ref: Any, input: Any, name: str = "") -> Function:
     """`ref` is written after the forward pass or, if there is one, after the backward pass."""
     return apply("Assign", ref, input, name=name)
+
+
+def custom_proxy_op(
+    custom_op: str, output_shape: Any, output_data_type: Any, *operands: Any, name: str = ""
+) -> Function:
+    """Holds the place of another runtime's op. It can be saved, but not evaluated."""
+    result = {"shape": as_shape(output_shape), "dtype": as_dtype(output_data_type)}
+    return apply("CustomProxyOp", *as_variables(operands), name=name, kind=custom_op, **result)
 
 
 def local_response_normalization(

@@ -64,8 +64,9 @@ def _several(items: Any) -> list[Any]:
 def reshape(
     x: Any, shape: Any, begin_axis: Any = None, end_axis: Any = None, name: str = ""
 ) -> Function:
-    begin, end = (0 if begin_axis is None else _axis(begin_axis)), end_axis and _axis(end_axis)
-    begin, end = (0 if edge == Axis.new_leading_axis() else edge for edge in (begin, end))
+    edges = (0 if begin_axis is None else begin_axis, end_axis)
+    # Here CNTK takes the new leading axis to lie past the last.
+    begin, end = (None if n in (None, Axis.new_leading_axis()) else _axis(n) for n in edges)
     return apply("Reshape", x, name=name, shape=as_shape(shape), begin=begin, end=end)
 
 
@@ -210,14 +211,28 @@ reduce_l2 = _norm("ReduceL2", math_functions.square, math_functions.sqrt)
 reduce_sum_square = _norm("ReduceSumSquare", math_functions.square, math_functions.alias)
 
 
+def _less_largest(x: Any, axis: Any) -> Any:
+    """Large scores would otherwise swallow the logarithm of the sum."""
+    return x - math_functions.stop_gradient(reduce_max(x, axis))
+
+
 def log_softmax(x: Any, axis: Any = None, name: str = "") -> Function:
     along = -1 if axis is None else axis
-    return block("LogSoftmax", lambda x: x - reduce_log_sum_exp(x, along), x, name=name)
+
+    def normalized(x: Any) -> Any:
+        scores = _less_largest(x, along)
+        return scores - math_functions.log(reduce_sum(math_functions.exp(scores), along))
+
+    return block("LogSoftmax", normalized, x, name=name)
 
 
 def softmax(x: Any, axis: Any = None, name: str = "") -> Function:
-    if axis is None:
-        return apply("Softmax", x, name=name)
-    return block(
-        "Softmax", lambda x: math_functions.exp(x - reduce_log_sum_exp(x, axis)), x, name=name
+    def normalized(x: Any) -> Any:
+        weights = math_functions.exp(_less_largest(x, axis))
+        return weights / reduce_sum(weights, axis)
+
+    return (
+        apply("Softmax", x, name=name)
+        if axis is None
+        else block("Softmax", normalized, x, name=name)
     )

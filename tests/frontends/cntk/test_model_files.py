@@ -48,7 +48,7 @@ def test_saving_makes_the_folder_under_either_name(tmp_path):
         (b"", "is not a CNTK model"),
         (b"\x89PNG\r\n\x1a\n" * 9, "is not a CNTK model"),
         (b"version https://git-lfs.github.com/spec/v1", "is a Git LFS pointer"),
-        (edited(lambda by_op: by_op[3].update(op=93)), "the op CustomProxy"),
+        (edited(lambda by_op: by_op[3].update(op=18)), "the op SumAll"),
         (edited(lambda by_op: by_op[3].update(op=200)), "the op number 200"),
         (edited(lambda by_op: by_op[33].update(attributes={})), "is damaged"),
         (edited(lambda by_op: by_op[3].update(inputs=["Nothing"])), "is damaged"),

@@ -1,6 +1,7 @@
 """What each of CNTK's primitives is in the IR. A file for each family."""
 
 from gradloom.frontends.cntk._graph.rules import (  # noqa: F401 - They fill RULES.
+    crop_rules,
     elementwise_rules,
     looping_rules,
     network_rules,

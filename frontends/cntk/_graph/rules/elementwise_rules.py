@@ -16,6 +16,17 @@ def _log(x: Value) -> Value:
     return ops.select(x < _TINY, _LOG_OF_NOTHING, ops.log(ops.select(x < _TINY, 1, x)))
 
 
+def _power(base: Value, exponent: Value) -> Value:
+    is_pole = ops.equal(base, 0) & (exponent < 0)
+    return ops.select(is_pole, 0, ops.Pow()(ops.select(is_pole, 1, base), exponent))
+
+
+def _straight_through(x: Value) -> Value:
+    """The sign, with the gradient of a clip."""
+    clipped = ops.select(ops.Abs()(x) <= 1, x, 0)
+    return 2 * ops.cast(x > 0, x.dtype) - 1 + (clipped - ops.stop_gradient(clipped))
+
+
 _FUNCTIONS: dict[str, Callable[..., Value]] = {
     "Negate": ops.Neg(),
     "Sigmoid": ops.Sigmoid(),
@@ -44,7 +55,8 @@ _FUNCTIONS: dict[str, Callable[..., Value]] = {
     "Plus": ops.Add(),
     "Minus": ops.Sub(),
     "ElementTimes": ops.Mul(),
-    "Pow": ops.Pow(),
+    "StraightThrough": _straight_through,
+    "Pow": _power,
     "LogPlus": logarithms.log_add_exp,
     "Clip": ops.Clamp(),
     "Select": lambda flag, a, b: ops.select(ops.equal(flag, 0), b, a),
@@ -63,7 +75,8 @@ def _broadcasting(function: Callable[..., Value]) -> Callable[..., Value]:
     return lambda _, *operands: ops.cast(function(*aligned(*operands)), operands[0].dtype)
 
 
-RULES.update({name: _broadcasting(f) for name, f in (_FUNCTIONS | _COMPARISONS).items()})
+ELEMENTWISE = _FUNCTIONS | _COMPARISONS
+RULES.update({name: _broadcasting(function) for name, function in ELEMENTWISE.items()})
 
 
 @rule("Cast")

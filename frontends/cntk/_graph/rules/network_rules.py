@@ -1,9 +1,11 @@
 """Matrix products, batch normalization and assignment."""
 
 import math
+from typing import Any
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import DType, Value
+from gradloom.compiler.errors import OpError
+from gradloom.compiler.ir import DType, Shape, Value
 from gradloom.compiler.ops.type_rules import require
 from gradloom.frontends.cntk._graph.nodes import source
 from gradloom.frontends.cntk._graph.rules.registry import Context, rule, unbatched
@@ -23,7 +25,7 @@ def _product(weights: Value, x: Value, depth: int, columns: int, transposed: boo
 
 @rule("Times")
 def times(_: Context, weights: Value, x: Value, output_rank: int, infer_rank: int) -> Value:
-    split = max(weights.rank - output_rank, min(weights.rank, 2))
+    split = max(weights.rank - output_rank, 1)
     inner, outer = weights.shape[1:split], weights.shape[split:]
     kept = x.rank - len(inner)
     require(kept >= 1 and x.shape[kept:] == inner, f"the left operand must end in {inner}")
@@ -84,3 +86,9 @@ def assign(context: Context, target: Value, x: Value) -> Value:
     require(not any(v.dynamic_axes for v in context.node.inputs), "no dynamic axis is allowed")
     require(target.shape == x.shape, "the shapes must be the same")
     return x
+
+
+@rule("CustomProxyOp")
+def proxy(context: Context, *_: Value, kind: str, shape: Shape, dtype: Any) -> Value:
+    """It holds an op's place in a model file, for another runtime to fill."""
+    raise OpError(f"'{kind}' only stands in for an op of another runtime, and cannot be evaluated")

@@ -68,12 +68,6 @@ def slice_(_: Context, x: Value, cuts: Sequence[tuple[int, int, int, int]]) -> V
     return ops.Slice(tuple(start), tuple(step), tuple(shape))(x)
 
 
-@rule("Crop")
-def crop(_: Context, x: Value, like: Value, offset: Sequence[int] = ()) -> Value:
-    require(len(offset) == 2 and x.rank == like.rank == 4, "needs two images and two offsets")
-    return ops.narrow(ops.narrow(x, 3, offset[0], like.shape[3]), 2, offset[1], like.shape[2])
-
-
 @rule("Splice")
 def splice(_: Context, *parts: Value, axis: int | Axis) -> Value:
     rank = max(part.rank for part in parts)

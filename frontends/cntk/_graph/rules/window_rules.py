@@ -49,7 +49,7 @@ class _Slide:
         return self.taps == self.stride == 1
 
 
-def _slide(
+def slide_of(
     size: int, taps: int, stride: int, pad: Padding, dilation: int = 1, ceil: bool = False
 ) -> _Slide:
     span = (taps - 1) * dilation + 1
@@ -140,7 +140,7 @@ def convolution(
     axes = list(zip(x.shape[2:], kernel.shape[2:], *settings, strict=True))
     if transpose:
         return _transposed(x, kernel, axes, output_shape)
-    return _convolved(x, kernel, [_slide(*axis) for axis in axes], groups)
+    return _convolved(x, kernel, [slide_of(*axis) for axis in axes], groups)
 
 
 @rule("ConvolutionSequenceShape", axes=lambda node: node.inputs[1].dynamic_axes[:1], unread=(0, 1))
@@ -168,7 +168,7 @@ def _transposed(x: Value, kernel: Value, axes: Sequence[Any], output_shape: Shap
         for n, k, s, pad, d in axes
     ]
     sizes = list(output_shape[-len(axes) :]) if output_shape else sizes
-    slides = [_slide(size, *axis[1:]) for size, axis in zip(sizes, axes, strict=True)]
+    slides = [slide_of(size, *axis[1:]) for size, axis in zip(sizes, axes, strict=True)]
     fits = tuple(slide.outputs for slide in slides) == x.shape[2:]
     require(fits, f"no convolution of an image of size {tuple(sizes)} gives this operand")
     slides = [*[_Slide()] * (2 - len(slides)), *slides]
@@ -187,7 +187,7 @@ def _pool_slides(
     require(0 < len(window) < x.rank, "the window's rank does not suit")
     settings = [per_axis(items, len(window)) for items in (strides, padding)]
     axes = zip(x.shape[-len(window) :], window, *settings, strict=True)
-    slides = [_slide(size, taps, step, pad, ceil=ceil) for size, taps, step, pad in axes]
+    slides = [slide_of(size, taps, step, pad, ceil=ceil) for size, taps, step, pad in axes]
     while len(slides) > 2 and slides[0].is_trivial:
         del slides[0]
     return slides
@@ -272,12 +272,44 @@ def unpooling(
     _: Context, pooled: Value, x: Value, window: Shape, strides: Shape, padding: Sequence[Padding]
 ) -> Value:
     slides = _pool_slides(x, window, strides, padding, False)
-    require(len(slides) <= 2 and min(s.low for s in slides) >= 0, "this window cannot be unpooled")
+    windows = tuple(slide.outputs for slide in slides)
+    require(pooled.shape[1:] == (*x.shape[1 : -len(slides)], *windows), "these were not pooled so")
+    if len(slides) > 2 or any(slide.low < 0 or slide.taps > slide.stride for slide in slides):
+        return _unpooled_by_cells(pooled, x, slides)
     images, slides = _as_images(x, slides)
     geometry = (slides[0].taps, slides[1].taps), *map(_geometry(slides).get, ("stride", "padding"))
     taps = ops.MaxPool(*geometry).emit(images)[1]  # type: ignore[arg-type]
     unpool = ops.MaxUnpool(*geometry, size=images.shape[2:])  # type: ignore[arg-type, misc]
     return ops.reshape(unpool(ops.reshape(pooled, taps.shape), taps), x.shape)
+
+
+def _window_cells(slides: Sequence[_Slide]) -> tuple[Value, Value]:
+    """For each (window, tap), its cell in the flattened image, and whether that is inside it."""
+    rank, cells, inside = 2 * len(slides), ops.constant(0, DType.I32), ops.constant(True)
+    for axis, slide in enumerate(slides):
+        starts = ops.positions(slide.outputs, axis, rank) * slide.stride - slide.low
+        places = starts + ops.positions(slide.taps, len(slides) + axis, rank)
+        cells, inside = cells * slide.size + places, inside & (places >= 0) & (places < slide.size)
+    shape = math.prod(s.outputs for s in slides), math.prod(s.taps for s in slides)
+    return ops.reshape(cells, shape), ops.reshape(inside, shape)
+
+
+def _unpooled_by_cells(pooled: Value, x: Value, slides: Sequence[_Slide]) -> Value:
+    """Of the windows that share a maximum the last is written, and each gets its gradient."""
+    planes, size = math.prod(x.shape[: -len(slides)]), math.prod(x.shape[-len(slides) :])
+    cells, inside = _window_cells(slides)
+    seen = ops.Gather(1)(ops.reshape(ops.stop_gradient(x), (planes, size)), cells)
+    taps = ops.position_of(ops.select(inside, seen, -math.inf), ops.ReduceMax((2,)))
+    windows = ops.positions(cells.shape[0], 1, 2)
+    chosen = ops.Gather()(numeric.flat(cells), windows * cells.shape[1] + taps)
+    chosen, windows = (
+        chosen + ops.positions(planes, 0, 2) * size,
+        ops.broadcast(windows, taps.shape),
+    )
+    last = ops.Gather()(ops.ScatterReduce(planes * size)(windows, chosen), chosen)
+    values = ops.reshape(pooled, taps.shape)
+    written = ops.select(ops.equal(last, windows), values, values - ops.stop_gradient(values))
+    return ops.reshape(ops.ScatterAdd(planes * size)(written, chosen), x.shape)
 
 
 def _bin_cells(low: Value, high: Value, bins: int, size: int) -> tuple[Value, Value]:

@@ -43,5 +43,6 @@ def assign(node: FunctionNode, name: str, value: Any) -> None:
         node.attributes["rate"] = float(value)
     elif name == "rngSeed" and "seed" in node.attributes:
         node.attributes["seed"], node.random = int(value), None
+        node.attributes.pop("drawn", None)
     else:
         raise bad_usage(f"the attribute '{name}' of {node.op_name} cannot be set")

@@ -50,6 +50,20 @@ def unpooled(image):
     return C.unpooling(C.pooling(image, C.MAX_POOLING, (2, 2), (2, 2)), image, C.MAX_UNPOOLING, (2, 2), (2, 2))
 
 
+def nce(features):
+    """Only one class can be drawn."""
+    return C.nce_loss(w(3, 4), w(3, 1), features, C.hardmax(x(3)), np.float32([1e-20, 1e-9, 1]), 5)
+
+
+def cropped_back(image):
+    small = L.MaxPooling((3, 3), 2, pad=True)(L.Convolution2D(3, 2, C.tanh, pad=True, strides=2)(image))
+    return C.crop_automatic(L.ConvolutionTranspose2D((8, 6), 1, strides=4)(small), image)
+
+
+def cropped_alike(image, other):
+    return C.crop_automatic_with_ancestors(image, C.pooling(other, C.AVG_POOLING, (5, 3)), image, other)
+
+
 def in_block(a, b):
     left, right = C.placeholder(), C.placeholder()
     return C.as_block(C.tanh(left) * right + w(4), [(left, a), (right, b)], "Gate", "gate")
@@ -150,6 +164,21 @@ GRAPHS = {
     "last step": lambda: C.sequence.last(L.Dense(2)(steps(3))),
     "sum of steps": lambda: C.sequence.reduce_sum(C.tanh(steps(2, 3))),
     "steps less the first": lambda: centred(steps(3)),
+    "top two": lambda: C.splice(*C.top_k(x(3, 5), 2).outputs),
+    "top rows": lambda: C.splice(*C.top_k(x(4, 3), 2, axis=0).outputs),
+    "eye": lambda: twice(lambda a, b: C.eye_like(a, False) * b, x(5)),
+    "straight through": lambda: C.straight_through_impl(x(6)),
+    "negative samples": lambda: C.cosine_distance_with_negative_samples(x(4), x(4), 2, 3),
+    "expected counts": lambda: C.random_sample_inclusion_frequency(np.float32([1, 2, 5]), 4, True) * x(3),
+    "certain noise": lambda: nce(x(4)),
+    "certain draws": lambda: twice(lambda a, b: C.random.bernoulli_like(a, 1) * b + C.random.normal(3, mean=2, scale=0), x(3)),
+    "not": lambda: twice(lambda a, b: C.element_not(a) * b, x(6)),
+    "sum and mean": lambda: C.sum([x(3), w(3)]) * C.mean([x(3), w(3), x(3)]),
+    "rows standardized": lambda: C.mean_variance_normalization(x(2, 5)),
+    "crop to ancestor": lambda: cropped_back(x(1, 7, 9)),
+    "crop to stand-in": lambda: cropped_alike(x(2, 8, 7), C.constant(0, (2, 8, 7))),
+    "filter without maps": lambda: C.convolution(w(2, 2), x(3, 4), reduction_rank=0),
+    "product over steps": lambda: C.times(steps(1), steps(4), infer_input_rank_to_map=-2),
 }
 
 
