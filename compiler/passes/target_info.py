@@ -14,10 +14,19 @@ class TargetInfo:
     """Whether one kernel can make both gradients of a convolution in one pass over memory."""
     multiplies_halves: bool = False
     """Whether products take and give 16-bit floats as they are, and keep their sums in float32."""
+    bound_by_memory: bool = False
+    """Whether a kernel's time is its bytes, so that any saved are worth some arithmetic."""
+    launch_bytes: int = 0
+    """What it could move in the time that a launch takes."""
 
 
 CPU = TargetInfo()
 CUDA = TargetInfo(
-    has_own_memory=True, fuses_into_products=False, pairs_gradients=False, multiplies_halves=True
+    has_own_memory=True,
+    fuses_into_products=False,
+    pairs_gradients=False,
+    multiplies_halves=True,
+    bound_by_memory=True,
+    launch_bytes=8 << 20,
 )
 REFERENCE = TargetInfo(generates_kernels=False)

@@ -7,7 +7,6 @@ operand. Each group has a level above that of every group that it reads, which r
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Graph, Kind, Node, Value
@@ -15,28 +14,15 @@ from gradloom.compiler.ir import digraphs as nx
 from gradloom.compiler.ir.ordering import eager_order
 from gradloom.compiler.ir.types import other_axes, same_memory
 from gradloom.compiler.passes.context import PassContext
+from gradloom.compiler.passes.lowering.kernel_group import LARGEST_KERNEL, KernelGroup
 from gradloom.compiler.passes.lowering.materialize import Materializer, Recipe, sweeps_operands
+from gradloom.compiler.passes.lowering.rematerialize import rematerialize
 from gradloom.compiler.passes.lowering.share_numbers import share_numbers
 from gradloom.compiler.passes.lowering.stacked_carries import copy_stacked_carries
 
-_LARGEST_KERNEL = 96
 _LARGEST_PAIRED_FILTER = 1 << 16
 """Elements. A larger filter's gradient has enough multiplying to hide its memory traffic."""
 _WIDEST_PAIR, _MOST_PAIRED_TAPS = 512, 25
-
-
-@dataclass(eq=False)
-class _Group:
-    level: int
-    domain: Value | None
-    """A value with the shape and layout that the kernel sweeps. None if nothing may join."""
-    reduced: frozenset[int] | None = None
-    """The axes that the kernel can reduce, once that is settled."""
-    roots: list[Node] = field(default_factory=list)
-    nodes: dict[Node, None] = field(default_factory=dict)
-    leaves: dict[Value, None] = field(default_factory=dict)
-    is_read: bool = False
-    """Until another group reads it, a group can still be put off to a later level."""
 
 
 def fuse_kernels(graph: Graph, context: PassContext) -> None:
@@ -51,6 +37,8 @@ def _fuse(graph: Graph, context: PassContext, partners: Mapping[Node, Value]) ->
     grouper = _Grouper(context)
     for root, recipe in Materializer(graph, context.target).roots.items():
         grouper.place(root, recipe, partners.get(root))
+    if context.target.bound_by_memory:
+        rematerialize(grouper.groups, set(graph.exits))
     shared = {leaf for group in grouper.groups for leaf in group.leaves} | set(graph.exits)
     position = {node: number for number, node in enumerate(graph.nodes)}
     order = eager_order(grouper.dependencies())
@@ -63,7 +51,7 @@ def kernel_for_each_node(graph: Graph, context: PassContext) -> None:
     for region in graph.control_regions():
         kernel_for_each_node(region, context)
     groups = [
-        _Group(0, None, roots=[node], nodes={node: None}, leaves=dict.fromkeys(node.inputs))
+        KernelGroup(0, None, roots=[node], nodes={node: None}, leaves=dict.fromkeys(node.inputs))
         for node in graph.nodes
     ]
     graph.nodes = [_as_node(x, set(x.roots[0].outputs), {x.roots[0]: 0}) for x in groups]
@@ -114,12 +102,12 @@ def _pairs_with(to_filter: Node, to_image: Node) -> bool:
 
 class _Grouper:
     def __init__(self, context: PassContext) -> None:
-        self.groups: list[_Group] = []
+        self.groups: list[KernelGroup] = []
         self._context = context
-        self._maker: dict[Value, _Group] = {}
-        self._readers: dict[Value, list[_Group]] = defaultdict(list)
-        self._effects: list[_Group] = []
-        self._unpaired: dict[Value, _Group] = {}
+        self._maker: dict[Value, KernelGroup] = {}
+        self._readers: dict[Value, list[KernelGroup]] = defaultdict(list)
+        self._effects: list[KernelGroup] = []
+        self._unpaired: dict[Value, KernelGroup] = {}
         """The kernels of input gradients, by the gradient that they start from."""
         self._paired_filters: set[Value] = set()
         """Filter gradients that such a kernel makes. Like sums, they are ready at its end."""
@@ -146,27 +134,28 @@ class _Grouper:
                 self._readers[leaf].append(group)
         self._maker.update(dict.fromkeys(root.outputs, group))
 
-    def dependencies(self) -> "nx.DiGraph[_Group]":
-        dag: nx.DiGraph[_Group] = nx.DiGraph()
+    def dependencies(self) -> "nx.DiGraph[KernelGroup]":
+        dag: nx.DiGraph[KernelGroup] = nx.DiGraph()
         dag.add_nodes_from(self.groups)
+        maker = {x: group for group in self.groups for root in group.roots for x in root.outputs}
         for group in self.groups:
-            dag.add_edges_from((self._maker[x], group) for x in group.leaves if x in self._maker)
+            dag.add_edges_from((maker[x], group) for x in group.leaves if x in maker)
         nx.add_path(dag, self._effects)
         return dag
 
-    def _makers(self, recipe: Recipe) -> list[_Group]:
+    def _makers(self, recipe: Recipe) -> list[KernelGroup]:
         return list(dict.fromkeys(self._maker[x] for x in recipe.leaves if x in self._maker))
 
-    def _open(self, root: Node, recipe: Recipe) -> _Group:
+    def _open(self, root: Node, recipe: Recipe) -> KernelGroup:
         before = self._makers(recipe) + (self._effects[-1:] if root.effectful else [])
         level = 1 + max((group.level for group in before), default=0)
-        group = _Group(level, _domain(root), _epilogue_axes(root))
+        group = KernelGroup(level, _domain(root), _epilogue_axes(root))
         self.groups.append(group)
         if root.effectful:
             self._effects.append(group)
         return group
 
-    def _partner(self, root: Node, recipe: Recipe) -> _Group | None:
+    def _partner(self, root: Node, recipe: Recipe) -> KernelGroup | None:
         """A filter's gradient reads what its input gradient's kernel reads, and so joins that."""
         if not (self._context.target.pairs_gradients and isinstance(root.op, ops.ConvGradFilter)):
             return None
@@ -178,7 +167,7 @@ class _Grouper:
         self._paired_filters.add(root.output)
         return group
 
-    def _existing(self, root: Node, recipe: Recipe) -> _Group | None:
+    def _existing(self, root: Node, recipe: Recipe) -> KernelGroup | None:
         """The group that makes the root's last operand, or else one that reads what it reads."""
         domain = _domain(root)
         if domain is None or root.kind is Kind.PRODUCT:
@@ -200,14 +189,16 @@ class _Grouper:
             self._context.remark(root, f"not fused with {latest.roots[0].op.name}: {reason}")
         return None
 
-    def _obstacle(self, group: _Group, root: Node, domain: Value, recipe: Recipe) -> str | None:
+    def _obstacle(
+        self, group: KernelGroup, root: Node, domain: Value, recipe: Recipe
+    ) -> str | None:
         if group.domain is None or group.domain.shape != domain.shape:
             return "they sweep different shapes"
         if not same_memory(domain.shape, group.domain.layout, domain.layout):
             return "they sweep in different orders"
         if isinstance(root.op, ops.Reduce) and group.reduced not in (None, set(root.op.axes)):
             return "that kernel cannot reduce these axes"
-        if len(group.nodes | recipe.nodes) > _LARGEST_KERNEL:
+        if len(group.nodes | recipe.nodes) > LARGEST_KERNEL:
             return "the kernel would be too long"
         for leaf, aligned in recipe.leaves.items():
             maker = self._maker.get(leaf)
@@ -219,7 +210,7 @@ class _Grouper:
         return None
 
 
-def _as_node(group: _Group, shared: set[Value], position: dict[Node, int]) -> Node:
+def _as_node(group: KernelGroup, shared: set[Value], position: dict[Node, int]) -> Node:
     first = group.roots[0]
     if _has_no_kernel(first):
         return first

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Graph, Kind, Node, Value
 from gradloom.compiler.ir.dims import Dim, hint
+from gradloom.compiler.ops.elementwise import unwidened
 from gradloom.compiler.ops.scan import is_scanned_reshape
 from gradloom.compiler.passes.target_info import TargetInfo
 
@@ -33,7 +34,7 @@ def _is_stored_constant(node: Node) -> bool:
     return isinstance(node.op, ops.Constant) and node.op.value.size != 1
 
 
-def _is_recomputable(node: Node) -> bool:
+def is_recomputable(node: Node) -> bool:
     return node.kind in _RECOMPUTABLE and not _is_stored_constant(node)
 
 
@@ -54,9 +55,22 @@ def _is_wasteful(concat: Node, recipe: Recipe) -> bool:
     return parts > _MOST_GUARDED_PARTS or (parts > 1 and parts_cost > _CHEAP)
 
 
+def _growth(node: Node | None) -> int:
+    """The bytes that a cast adds to each element."""
+    if node is None or not isinstance(node.op, ops.Cast):
+        return 0
+    return node.output.dtype.itemsize - node.inputs[0].dtype.itemsize
+
+
 def sweeps_operands(root: Node) -> bool:
     """Whether its kernel visits the elements of its operands, and not those of its result."""
     return root.kind is Kind.REDUCTION or (isinstance(root.op, ops.Concat) and root.op.by_parts)
+
+
+def reads_in_step(node: Node, operand: Value) -> bool:
+    """Whether it reads each of the operand's elements once, at the position that is swept."""
+    is_aligned = node.kind is Kind.ELEMENTWISE and operand.shape == node.output.shape
+    return is_aligned or sweeps_operands(node)
 
 
 class Materializer:
@@ -73,7 +87,7 @@ class Materializer:
             if isinstance(node.op, ops.Concat) and _is_wasteful(node, recipe):
                 node.op = ops.Concat(node.op.axis, by_parts=True)
                 self.roots[node] = self._recipe(node)
-            elif not _is_recomputable(node) or self._must_store(node.output, recipe):
+            elif not is_recomputable(node) or self._must_store(node.output, recipe):
                 self.roots[node] = recipe
             else:
                 self._inlined[node.output] = recipe
@@ -82,7 +96,7 @@ class Materializer:
         """The values whose elements some consumer reads many times over."""
         repeated: set[Value] = set()
         for node in reversed(graph.nodes):
-            if _is_recomputable(node) and node.kind is not Kind.JOIN:
+            if is_recomputable(node) and node.kind is not Kind.JOIN:
                 size = node.output.type.size
                 passes_on = node.kind is Kind.VIEW and node.output in repeated
                 repeated.update(
@@ -93,9 +107,7 @@ class Materializer:
     def _recipe(self, node: Node) -> Recipe:
         recipe = Recipe(cost=node.op.element_cost)
         for value in node.inputs:
-            in_step = sweeps_operands(node) or (
-                node.kind is Kind.ELEMENTWISE and value.shape == node.output.shape
-            )
+            in_step = reads_in_step(node, value)
             is_product = value.made_by(Kind.PRODUCT)
             part = self._inlined.get(value) or Recipe({value: True}, ends_product=is_product)
             only_use = len(self._users[value]) == 1 and value not in self._exits
@@ -119,11 +131,17 @@ class Materializer:
             return True  # A large table's rows are seldom in the cache, so they are read once.
         if len(recipe.nodes) > _LONGEST_CHAIN:
             return True
-        if recipe.cost == 0:
+        if recipe.cost == 0 or self._is_widened_on_reading(value):
             return False
         if value.dtype in (DType.U8, DType.I8) and isinstance(value.op, ops.Cast):
             return True  # Bytes are a quarter of the traffic.
-        if value in self._repeated and not value.made_by(Kind.VIEW):
+        if self._target.bound_by_memory and self._narrows_a_root(value):
+            return True
+        return self._pays_to_store(value, recipe)
+
+    def _pays_to_store(self, value: Value, recipe: Recipe) -> bool:
+        users, is_repeated = self._readers(value)
+        if is_repeated and not value.made_by(Kind.VIEW):
             return True
         if not self._target.fuses_into_products and any(x.kind is Kind.PRODUCT for x in users):
             return True
@@ -135,3 +153,29 @@ class Materializer:
         # at 2 storing wins because it also ends the streams' lives.
         streams = sum(_is_smaller(value.type.size, 4 * leaf.type.size) for leaf in recipe.leaves)
         return (streams - 1) * (len(users) - 1) > 1 or streams > _MOST_STREAMS
+
+    def _is_widened_on_reading(self, value: Value) -> bool:
+        """What is stored is the narrow side of a cast, unless a product needs the wide one."""
+        if not self._target.bound_by_memory or _growth(value.node) <= 0:
+            return False
+        products = (user for user in self._users[value] if user.kind is Kind.PRODUCT)
+        return all(unwidened(product.inputs) for product in products)
+
+    def _readers(self, value: Value) -> tuple[list[Node], bool]:
+        """Its users, or theirs if they only widen it, and whether any reads it many times over."""
+        readers, is_repeated = [], value in self._repeated
+        for user in self._users[value]:
+            if isinstance(user.op, ops.Cast) and self._is_widened_on_reading(user.output):
+                further, repeats = self._readers(user.output)
+                readers, is_repeated = [*readers, *further], is_repeated or repeats
+            else:
+                readers.append(user)
+        return readers, is_repeated
+
+    def _narrows_a_root(self, value: Value) -> bool:
+        """Whether it can be stored in place of its operand, by the kernel that makes that."""
+        if not value.node or _growth(value.node) >= 0:
+            return False
+        (operand,) = value.node.inputs
+        is_private = len(self._users[operand]) == 1 and operand not in self._exits
+        return is_private and operand.made_by(Kind.WINDOW, Kind.PRODUCT)
