@@ -28,8 +28,11 @@ from gradloom.compiler.passes.lowering.assign_layout import assign_layout
 from gradloom.compiler.passes.lowering.fuse_kernels import fuse_kernels, kernel_for_each_node
 from gradloom.compiler.passes.lowering.move_views import move_views
 from gradloom.compiler.passes.lowering.place_on_host import place_on_host
+from gradloom.compiler.passes.lowering.save_bytes import save_bytes
 from gradloom.compiler.passes.lowering.schedule import schedule
 from gradloom.compiler.passes.lowering.split_complex import has_complex_values, split_complex
+from gradloom.compiler.passes.products.fold_moments import fold_moments
+from gradloom.compiler.passes.products.join_products import join_products
 from gradloom.compiler.passes.quantization.fold_batch_norm import fold_batch_norm, leave_unfolded
 from gradloom.compiler.passes.quantization.insert_fake_quant import insert_fake_quant
 from gradloom.compiler.passes.quantization.lower_to_int8 import lower_to_int8
@@ -47,6 +50,8 @@ PASSES: dict[str, Pass] = {
     "mixed-precision": mixed_precision,
     "vmap": vectorize,
     "optimize-scans": optimize_scans,
+    "fold-moments": fold_moments,
+    "join-products": join_products,
     "autodiff": autodiff,
     "partition": partition,
     "sparse-rows": sparse_rows,
@@ -60,6 +65,7 @@ PASSES: dict[str, Pass] = {
     "dce": dce,
     "simplify": simplify,
     "decompose": decompose,
+    "save-bytes": save_bytes,
     "move-views": move_views,
     "split-complex": split_complex,
     "place-on-host": place_on_host,
@@ -118,7 +124,7 @@ Observer = Callable[[str, Graph, PassContext], None]
 """Called after each pass, with its name."""
 
 
-def graph_passes(*, sink: bool = False) -> list[str]:
+def graph_passes(*, sink: bool = False, target: TargetInfo = CPU) -> list[str]:
     """What every device runs first."""
     parallel = ["insert-allreduce", "fuse-allreduce", "quantize-allreduce"]
     return [
@@ -127,6 +133,7 @@ def graph_passes(*, sink: bool = False) -> list[str]:
         "lower-to-int8",
         "mixed-precision",
         "vmap",
+        *(["fold-moments", "join-products"] if target.bound_by_memory else []),
         "optimize-scans",
         "autodiff",
         "optimize-scans",
@@ -143,7 +150,11 @@ def device_passes(target: TargetInfo) -> list[str]:
     """What follows the graph passes."""
     if not target.generates_kernels:
         return []
-    return [*LOWERING[:4], *(["place-on-host"] if target.has_own_memory else []), *LOWERING[4:]]
+    after = {
+        "decompose": ["save-bytes"] if target.bound_by_memory else [],
+        "split-complex": ["place-on-host"] if target.has_own_memory else [],
+    }
+    return [name for common in LOWERING for name in (common, *after.get(common, ()))]
 
 
 def run_passes(

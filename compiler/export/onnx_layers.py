@@ -11,7 +11,7 @@ from gradloom.compiler.export.translator import Results, Translator, translates
 from gradloom.compiler.ir import Array, Node, Value
 from gradloom.compiler.ir.dims import is_symbolic
 from gradloom.compiler.ir.sizing import has_symbols
-from gradloom.compiler.passes.quantization.layers import is_layer
+from gradloom.compiler.passes.general.layers import is_layer
 
 
 def _geometry(op: ops.Convolution, node: Node) -> dict[str, Any]:

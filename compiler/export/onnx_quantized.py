@@ -5,7 +5,7 @@ import numpy as np
 from gradloom.compiler import ops
 from gradloom.compiler.export.translator import Levels, OnnxValue, Results, Translator, translates
 from gradloom.compiler.ir import Array, DType, Node, Value
-from gradloom.compiler.passes.quantization.layers import Layer
+from gradloom.compiler.passes.general.layers import Layer
 
 _KEEP_LEVELS = (ops.Reshape, ops.Transpose, ops.Slice, ops.Pad, ops.MaxPool, ops.StopGradient)
 _LARGEST_BIAS = 2**30

@@ -52,7 +52,7 @@ def compile_graph(
         chosen, options = get_device(device or selected_device()), settings.current()
     options = options._replace(check=check or options.check)
     pipeline = [
-        *(graph_passes(sink=sink) if passes is None else passes),
+        *(graph_passes(sink=sink, target=chosen.target) if passes is None else passes),
         *device_passes(chosen.target),
     ]
 

@@ -4,14 +4,12 @@ For inference that leaves only a bias. In training it lets a quantizer see the w
 inference will use, and the result is then corrected to the batch's own statistics.
 """
 
-from collections import defaultdict
-
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Builder, Graph, Node, Value
 from gradloom.compiler.ir.ordering import dependencies, eager_order
 from gradloom.compiler.passes.context import PassContext
 from gradloom.compiler.passes.dce import remove_dead_nodes
-from gradloom.compiler.passes.quantization.layers import Layer, layer_before
+from gradloom.compiler.passes.general.layers import Layer, depends_on, layer_before, uses_of
 from gradloom.compiler.passes.rewrite import Outcome, RuleSet
 
 _SMALLEST_SCALE = 1e-12
@@ -25,10 +23,7 @@ def fold_batch_norm(graph: Graph, context: PassContext) -> None:
             fold_batch_norm(region, context)
     if not any(isinstance(node.op, _Norm) for node in graph.nodes):
         return
-    users: dict[Value, list[object]] = defaultdict(list)
-    users.update((value, [*nodes]) for value, nodes in graph.users().items())
-    for value in graph.exits:
-        users[value].append(graph)
+    users = uses_of(graph)
     nodes, graph.nodes, replaced = graph.nodes, [], dict[Value, Value]()
     for node in nodes:
         node.inputs = [replaced.get(value, value) for value in node.inputs]
@@ -81,18 +76,9 @@ def _foldable(node: Node, users: dict[Value, list[object]]) -> Layer | str:
             return "the weights are quantized as they are"
         if len(users[layer.weights]) > 1:
             return "the quantized weights have another use"
-    if _depends_on(node.inputs[1:], layer.node):
+    if depends_on(node.inputs[1:], layer.node):
         return "its statistics come from the layer itself"
     return layer
-
-
-def _depends_on(values: list[Value], target: Node) -> bool:
-    pending, seen = [value.node for value in values if value.node], set()
-    while pending:
-        if (node := pending.pop()) not in seen:
-            seen.add(node)
-            pending += [value.node for value in node.inputs if value.node]
-    return target in seen
 
 
 def _holder(layer: Layer) -> tuple[Node, int]:

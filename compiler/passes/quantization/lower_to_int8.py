@@ -11,7 +11,7 @@ from gradloom.compiler.ir import DType, Graph, Node, TensorType, Value
 from gradloom.compiler.ir.types import other_axes
 from gradloom.compiler.ops.type_rules import replaced
 from gradloom.compiler.passes.context import PassContext
-from gradloom.compiler.passes.quantization.layers import Layer, is_layer
+from gradloom.compiler.passes.general.layers import Layer, is_layer
 from gradloom.compiler.passes.rewrite import Declined, Outcome, RuleSet
 
 _LONGEST_SUM = 2**31 // (255 * 255)

@@ -13,7 +13,7 @@ import numpy as np
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, Builder, DType, Graph, Node, Value, current_builder
-from gradloom.compiler.passes.quantization.layers import Layer, is_layer
+from gradloom.compiler.passes.general.layers import Layer, is_layer
 
 PRODUCTS = (ops.Conv, ops.ConvGradInput, ops.Matmul)
 
