@@ -163,7 +163,8 @@ class Materializer:
 
     def _readers(self, value: Value) -> tuple[list[Node], bool]:
         """Its users, or theirs if they only widen it, and whether any reads it many times over."""
-        readers, is_repeated = [], value in self._repeated
+        readers: list[Node] = []
+        is_repeated = value in self._repeated
         for user in self._users[value]:
             if isinstance(user.op, ops.Cast) and self._is_widened_on_reading(user.output):
                 further, repeats = self._readers(user.output)
