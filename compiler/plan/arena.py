@@ -11,8 +11,8 @@ from gradloom.compiler.plan.steps import Branch, Buffer, Move, Plan, Repeat, Run
 _CHEAP_ROOM = 1 << 19
 
 
-def aligned(nbytes: int) -> int:
-    return (nbytes + ALIGNMENT - 1) // ALIGNMENT * ALIGNMENT
+def aligned(nbytes: int, alignment: int = ALIGNMENT) -> int:
+    return (nbytes + alignment - 1) // alignment * alignment
 
 
 def with_room(nbytes: int) -> int:
@@ -53,9 +53,9 @@ def _pack(plan: Plan, belongs: Callable[[Buffer], bool]) -> int:
     heap = _Heap()
     for time in sorted({*births, *deaths}):
         for buffer in sorted(births[time], key=lambda buffer: -buffer.capacity):
-            buffer.offset = heap.allocate(aligned(buffer.capacity))
+            buffer.offset = heap.allocate(aligned(buffer.capacity, plan.alignment))
         for buffer in deaths[time]:
-            heap.release(buffer.offset or 0, aligned(buffer.capacity))
+            heap.release(buffer.offset or 0, aligned(buffer.capacity, plan.alignment))
     return heap.size
 
 

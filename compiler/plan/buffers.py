@@ -7,19 +7,19 @@ from itertools import accumulate
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Graph, Kind, Node, TensorType, Value
 from gradloom.compiler.ir.sizing import assuming, depends_on_sizes
-from gradloom.compiler.ir.types import same_memory
+from gradloom.compiler.ir.types import ALIGNMENT, same_memory
 from gradloom.compiler.ops.scan import is_scanned_reshape
 from gradloom.compiler.plan.arena import aligned, assign_offsets
 from gradloom.compiler.plan.steps import Branch, Buffer, Loop, Move, Plan, Repeat, Run, Step
 
 
-def plan_memory(graph: Graph) -> Plan:
+def plan_memory(graph: Graph, alignment: int = ALIGNMENT) -> Plan:
     """A symbolic graph's offsets are for its own `sizes`, until `make_room` is asked for more."""
     with assuming(graph):
-        return _plan(graph)
+        return _plan(graph, alignment)
 
 
-def _plan(graph: Graph) -> Plan:
+def _plan(graph: Graph, alignment: int) -> Plan:
     buffers = {param: _buffer_for(param) for param in graph.params}
     plan = Plan([buffers[x] for x in graph.inputs], [buffers[x] for x in graph.state_params])
     plan.invariant = {buffers[x] for x in graph.state_params if x not in graph.updates}
@@ -31,6 +31,7 @@ def _plan(graph: Graph) -> Plan:
     )
     plan.steps = planner.steps
     plan.results = [saved.get(value) or planner.buffers[value] for value in graph.results]
+    plan.alignment = alignment
     assign_offsets(plan)
     return plan
 

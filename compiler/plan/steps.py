@@ -9,6 +9,7 @@ from functools import cached_property
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Array, Layout, Node, TensorType
 from gradloom.compiler.ir.dims import hint
+from gradloom.compiler.ir.types import ALIGNMENT
 from gradloom.compiler.ops.cost import flops
 
 
@@ -87,6 +88,7 @@ class Plan:
     constants: dict[Buffer, Array] = field(default_factory=dict)
     steps: list[Step] = field(default_factory=list)
     arena_bytes: int = 0
+    alignment: int = ALIGNMENT
     preparation: list[Run] = field(default_factory=list)
     """Kernels that need run again only when state that the graph never updates has changed."""
     invariant: set[Buffer] = field(default_factory=set)

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 from weakref import WeakKeyDictionary
 
 from cachetools import LRUCache
@@ -12,6 +12,7 @@ from gradloom.compiler.errors import TooLargeError
 from gradloom.compiler.ir import Graph
 from gradloom.compiler.ir.dims import Dim, Sizes, substitute
 from gradloom.compiler.ir.sizing import has_symbols
+from gradloom.compiler.ir.types import ALIGNMENT
 from gradloom.compiler.plan.arena import assign_offsets, lifetimes, make_room
 from gradloom.compiler.plan.buffers import plan_memory
 from gradloom.compiler.plan.sharing import shared_kernels
@@ -32,11 +33,14 @@ Binding = TypeVar("Binding")
 class Planned(Loaded, Generic[Binding]):
     """It owns its constants and what it prepares, and borrows an arena for each run."""
 
+    alignment: ClassVar[int] = ALIGNMENT
+    """Of the buffers in the arena, in bytes."""
+
     def __init__(
         self, graph: Graph, state: Sequence[State], statistics: Statistics, arenas: ArenaPool
     ) -> None:
         super().__init__(graph, state, statistics)
-        self._plan = plan = plan_memory(graph)
+        self._plan = plan = plan_memory(graph, self.alignment)
         self._shared = shared_kernels(graph)
         pairs = list(zip(plan.state, state, strict=True))
         self._invariant = [held for buffer, held in pairs if buffer in plan.invariant]

@@ -7,10 +7,12 @@ is then linear in the three coordinates. Any other is staged as one.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from gradloom.compiler.codegen.cuda.draft import Draft, Gemm, Matrices
-from gradloom.compiler.codegen.cuda.staging import as_operand, finish, sums_for
+from gradloom.compiler.codegen.cuda.block_reduce import ENOUGH_BLOCKS
+from gradloom.compiler.codegen.cuda.draft import Draft
+from gradloom.compiler.codegen.cuda.library_steps import Gemm, Matrices
+from gradloom.compiler.codegen.cuda.staging import Coordinate, as_operand, finish, sums_for
 from gradloom.compiler.codegen.loops.accesses import Memory
-from gradloom.compiler.codegen.loops.index import ZERO, Atom, Bounds, Index, Position, unflatten
+from gradloom.compiler.codegen.loops.index import ZERO, Index, Position, unflatten
 from gradloom.compiler.codegen.loops.instructions import Place
 from gradloom.compiler.codegen.regions.correlation import Correlation, SpatialAxis, TensorView
 from gradloom.compiler.codegen.regions.elements import Elements, offset_of
@@ -18,15 +20,7 @@ from gradloom.compiler.ir import Value, dims
 from gradloom.compiler.ops.elementwise import unwidened
 
 _MOST_INT = 2**31 - 1
-
-
-@dataclass(frozen=True, eq=False)
-class _Coordinate(Atom):
-    extent: int
-
-    @property
-    def bounds(self) -> Bounds:
-        return 0, dims.bounds(self.extent)[1] - 1
+_TILE, _SHORTEST_SHARE = 128, 256
 
 
 @dataclass(frozen=True)
@@ -43,8 +37,8 @@ class _Batch:
 
     def lying(self, place: Place, offset: Callable[[Position], Index]) -> Matrices | None:
         """How cuBLAS is to read them where they are, if it can."""
-        atoms = [_Coordinate(extent) for extent in self.shape]
-        linear = offset(self.at(*(Index.of(x) if x.extent != 1 else ZERO for x in atoms)))
+        atoms = [Coordinate(extent) for extent in self.shape]
+        linear = offset(self.at(*(x.index for x in atoms)))
         factors = linear.coefficients()
         batch, down, across = (factors.get(atom, 0) for atom in atoms)
         if set(factors) - {None, *atoms} or batch < 0:
@@ -78,14 +72,18 @@ def _batches(problem: Correlation) -> tuple[_Batch, _Batch, _Batch]:
     )
 
 
-def by_blas(draft: Draft, problem: Correlation) -> bool:
-    """Generate the kernel, if the problem is a product that cuBLAS can take."""
+def is_product(problem: Correlation) -> bool:
     extents = problem.groups, problem.images, problem.channels, problem.columns
-    is_product = problem.y == problem.x == SpatialAxis() and problem.dtype.is_float
-    if not is_product or any(extent > _MOST_INT for extent in extents):
+    has_one_tap = problem.y == problem.x == SpatialAxis()
+    return has_one_tap and problem.dtype.is_float and not any(n > _MOST_INT for n in extents)
+
+
+def by_blas(draft: Draft, problem: Correlation, shares: int = 1) -> bool:
+    """Generate the kernel, if the problem is a product that cuBLAS can take."""
+    if not is_product(problem):
         return False
     a, b, c = _batches(problem)
-    sums = sums_for(draft, c.value)
+    sums = sums_for(draft, c.value, shares)
     target = c.lying(sums.place, lambda at: offset_of(sums.value, at))
     if target is None:
         return False
@@ -97,11 +95,30 @@ def by_blas(draft: Draft, problem: Correlation) -> bool:
         a, b = replace(a, value=narrow[0]), replace(b, value=narrow[1])
     factors = _in_memory(draft, a), _in_memory(draft, b)
     count, m, n = c.shape
-    draft.kernel.steps.append(
-        Gemm(a.value.dtype, m, n, a.shape[2], count, *factors, target, bool(narrow))
-    )
+    gemm = Gemm(a.value.dtype, m, n, a.shape[2], count, *factors, target, bool(narrow))
+    draft.kernel.steps.append(_in_shares(gemm, shares) if shares > 1 else gemm)
     finish(draft, sums)
     return True
+
+
+def by_blas_in_shares(draft: Draft, problem: Correlation) -> bool:
+    """A filter's gradient has few tiles and a long sum, which cuBLAS may give too few blocks."""
+    is_long_sum = problem.locate_weight and problem.groups == 1 and not problem.has_symbols
+    if not is_long_sum or problem.dtype.is_narrow_float:
+        return False
+    tiles = dims.ceil_div(problem.channels, _TILE) * dims.ceil_div(problem.columns, _TILE)
+    most = min(ENOUGH_BLOCKS // tiles, problem.images // _SHORTEST_SHARE)
+    shares = max((n for n in range(1, most + 1) if problem.images % n == 0), default=1)
+    return shares > 1 and by_blas(draft, problem, shares)
+
+
+def _in_shares(gemm: Gemm, shares: int) -> Gemm:
+    """A batch of products, each of which sums a part of the terms into a slot of its own."""
+    a, b, k = gemm.a, gemm.b, gemm.k // shares
+    a = replace(a, batch_stride=k * (1 if a.transposed else a.leading))
+    b = replace(b, batch_stride=k * (b.leading if b.transposed else 1))
+    c = replace(gemm.c, batch_stride=gemm.m * gemm.n)
+    return replace(gemm, k=k, batch=shares, a=a, b=b, c=c)
 
 
 def _in_memory(draft: Draft, batch: _Batch) -> Matrices:

@@ -1,62 +1,73 @@
 """A GPU kernel under construction."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, field
+from functools import reduce
 
 from gradloom.compiler import ops
 from gradloom.compiler.codegen.cuda.grid import BLOCK, GridBuilder
+from gradloom.compiler.codegen.cuda.library_steps import LibraryStep
 from gradloom.compiler.codegen.loops.index import Index, ceil_div, round_up
-from gradloom.compiler.codegen.loops.instructions import Launch, Place, Workspace
+from gradloom.compiler.codegen.loops.instructions import Launch, Workspace
 from gradloom.compiler.codegen.regions.base_draft import BaseDraft
-from gradloom.compiler.ir import Builder, DType, Graph, Node
+from gradloom.compiler.ir import Builder, DType, Graph, Node, dims
 
 _MOST_NARROW = 1 << 29
 """Elements that 32-bit indices can serve, with room for padding and for partial results."""
 
 
 @dataclass(frozen=True)
-class Matrices:
-    """A batch of column-major matrices, as cuBLAS takes them. Distances are in elements."""
+class Choice:
+    """Ways to the same results, the likeliest first. The device times them when it first can.
 
-    place: Place
-    start: int
-    transposed: bool
-    leading: int
-    batch_stride: int
+    A library may refuse its steps. Their parts of the workspace overlap, and die with the choice.
+    """
+
+    candidates: Mapping[str, "GpuKernel"]
 
 
-@dataclass(frozen=True)
-class Gemm:
-    """c = a b, for each of a batch. `c` has m rows and n columns."""
-
-    dtype: DType
-    m: int
-    n: int
-    k: int
-    batch: int
-    a: Matrices
-    b: Matrices
-    c: Matrices
-    widens: bool = False
-    """Whether `c` is float32, although the factors have 16 bits."""
+KernelStep = Launch | LibraryStep | Choice
 
 
 @dataclass
 class GpuKernel:
     """What computes one fused region, in order on one stream."""
 
-    steps: list[Launch | Gemm] = field(default_factory=list)
+    steps: list[KernelStep] = field(default_factory=list)
     workspace: dict[Workspace, int] = field(default_factory=dict)
     """Each part's size in bytes."""
 
     @property
-    def workspace_bytes(self) -> int:
+    def _candidates(self) -> list["GpuKernel"]:
+        choices = (step for step in self.steps if isinstance(step, Choice))
+        return [kernel for choice in choices for kernel in choice.candidates.values()]
+
+    @property
+    def own_bytes(self) -> int:
         return sum(round_up(size, 256) for size in self.workspace.values())
 
     @property
+    def workspace_bytes(self) -> int:
+        return reduce(dims.maximum, (x.workspace_bytes for x in self._candidates), self.own_bytes)
+
+    @property
     def launches(self) -> list[Launch]:
-        return [step for step in self.steps if isinstance(step, Launch)]
+        """Those of every candidate too."""
+        own = [step for step in self.steps if isinstance(step, Launch)]
+        return own + [launch for kernel in self._candidates for launch in kernel.launches]
+
+    @property
+    def library_steps(self) -> list[LibraryStep]:
+        return [step for step in self.steps if isinstance(step, LibraryStep)]
+
+    def likeliest(self) -> Iterator[tuple["GpuKernel", Launch | LibraryStep]]:
+        """The steps if each choice falls on its first candidate, and whose workspace they use."""
+        for step in self.steps:
+            if isinstance(step, Choice):
+                yield from next(iter(step.candidates.values())).likeliest()
+            else:
+                yield self, step
 
 
 class Draft(BaseDraft):
@@ -93,6 +104,21 @@ class Draft(BaseDraft):
         draft.results = [(x, old[1]) for x, old in zip(body.results, self.results, strict=True)]
         return draft, total.node
 
+    def choose(self, generators: Mapping[str, Callable[["Draft"], bool]]) -> None:
+        """Add what each generates as a candidate, unless it declines by giving False."""
+        candidates = {}
+        for name, generate in generators.items():
+            draft = copy(self)
+            draft.kernel = GpuKernel([], dict(self.kernel.workspace))
+            if generate(draft):
+                candidates[name] = draft.kernel
+        if len(candidates) > 1:
+            self.kernel.steps.append(Choice(candidates))
+        else:
+            (only,) = candidates.values()
+            self.kernel.steps += only.steps
+            self.kernel.workspace = only.workspace
+
     def launch(self, name: str, blocks: int, threads: int = BLOCK) -> GridBuilder:
         launch = Launch(name, blocks, threads=threads)
         self.kernel.steps.append(launch)
@@ -106,6 +132,6 @@ class Draft(BaseDraft):
             yield k, number
 
     def workspace(self, dtype: DType, elements: int) -> Workspace:
-        place = Workspace(self.kernel.workspace_bytes)
+        place = Workspace(self.kernel.own_bytes)
         self.kernel.workspace[place] = elements * dtype.itemsize
         return place

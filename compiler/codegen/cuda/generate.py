@@ -1,14 +1,17 @@
 """Picks the generator for a fused region."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 from gradloom.compiler import ops
-from gradloom.compiler.codegen.cuda.blas import by_blas
+from gradloom.compiler.codegen.cuda.blas import by_blas, by_blas_in_shares, is_product
 from gradloom.compiler.codegen.cuda.depthwise import (
     depthwise_result,
     depthwise_weights,
     is_depthwise,
 )
+from gradloom.compiler.codegen.cuda.dnn import by_cudnn
 from gradloom.compiler.codegen.cuda.draft import Draft, GpuKernel
 from gradloom.compiler.codegen.cuda.implicit_gemm import tiled_result, tiled_weights
 from gradloom.compiler.codegen.cuda.put_rows import first_positions, put_rows
@@ -44,14 +47,28 @@ def _described(node: Node) -> Correlation:
 
 def _correlation(draft: Draft, node: Node) -> None:
     problem = _described(node)
-    if is_depthwise(problem) or not by_blas(draft, flattened(replace(problem, planar=False))):
+    if is_depthwise(problem):
         _by_own_kernels(draft, node)
+        return
+    flat = flattened(replace(problem, planar=False))
+    generators: dict[str, Callable[[Draft], bool]] = {"cuDNN": partial(by_cudnn, node=node)}
+    if is_product(flat):
+        # cuBLAS refuses nothing at run time, so it needs no other behind it.
+        generators = {
+            "cuBLAS": lambda part: by_blas(part, flat) or _by_own_kernels(part, node),
+            "cuBLAS in shares": partial(by_blas_in_shares, problem=flat),
+            **generators,
+        }
+    else:
+        generators["the tiled kernel"] = partial(_by_own_kernels, node=node)
+    draft.choose(generators)
 
 
-def _by_own_kernels(draft: Draft, node: Node) -> None:
+def _by_own_kernels(draft: Draft, node: Node) -> bool:
     draft, node = draft.widened(node)
     problem = _described(node)
     if is_depthwise(problem):
         (depthwise_weights if problem.locate_weight else depthwise_result)(draft, problem)
     else:
         (tiled_weights if problem.locate_weight else tiled_result)(draft, problem)
+    return True

@@ -11,12 +11,27 @@ from gradloom.compiler.codegen.cuda.block_reduce import Partials
 from gradloom.compiler.codegen.cuda.draft import Draft
 from gradloom.compiler.codegen.cuda.sweep import in_memory_order, sweep
 from gradloom.compiler.codegen.loops.accesses import Memory
-from gradloom.compiler.codegen.loops.index import Guards, Index, Position
+from gradloom.compiler.codegen.loops.index import ZERO, Atom, Bounds, Guards, Index, Position
 from gradloom.compiler.codegen.loops.instructions import Expr, Operand, Place, Result
 from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
 from gradloom.compiler.codegen.regions.elements import Elements, offset_of, viewed
-from gradloom.compiler.ir import DType, Graph, Kind, Value
+from gradloom.compiler.ir import DType, Graph, Kind, Value, dims
 from gradloom.compiler.ops import Cast, ReduceSum
+
+
+@dataclass(frozen=True, eq=False)
+class Coordinate(Atom):
+    """Any position along an axis. An offset that is linear in these shows how a tensor lies."""
+
+    extent: int
+
+    @property
+    def bounds(self) -> Bounds:
+        return 0, dims.bounds(self.extent)[1] - 1
+
+    @property
+    def index(self) -> Index:
+        return Index.of(self) if self.extent != 1 else ZERO
 
 
 @dataclass(frozen=True)
@@ -85,3 +100,8 @@ def finish(draft: Draft, sums: Partials) -> None:
         return {value: Memory.at(k, sums.place, value.dtype, constant=True).load(offset)}
 
     sweep(rest, given, "epilogue")
+
+
+def finish_from(draft: Draft, sums: Stored) -> None:
+    """For sums that a library has left in the workspace, in an order of its own."""
+    sweep(draft, lambda k, at: {sums.value: sums.read(k, at, ())}, "epilogue")

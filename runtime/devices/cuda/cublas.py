@@ -3,19 +3,21 @@
 import ctypes
 from collections.abc import Callable
 from ctypes import POINTER, c_int, c_longlong, c_size_t, c_void_p
+from functools import partial
 from typing import Any
 
-from gradloom.compiler.codegen.cuda.draft import Gemm
+from gradloom.compiler.codegen.cuda.library_steps import Gemm
 from gradloom.compiler.codegen.loops.instructions import Place
 from gradloom.compiler.errors import DeviceError
 from gradloom.compiler.ir import DType
 from gradloom.runtime.devices.cuda.driver import INSTALL, Block, Gpu, address
+from gradloom.runtime.devices.cuda.tuner import Options
 
-WORKSPACE_BYTES = 32 << 20
 _MATRICES = [c_void_p, c_int, c_int, c_longlong]
 """An address, an element type, a leading dimension and a batch stride."""
 _PROTOTYPES: dict[str, list[Any]] = {
     "cublasCreate_v2": [POINTER(c_void_p)],
+    "cublasGetVersion_v2": [c_void_p, POINTER(c_int)],
     "cublasSetStream_v2": [c_void_p, c_void_p],
     "cublasSetMathMode": [c_void_p, c_int],
     "cublasSetWorkspace_v2": [c_void_p, c_void_p, c_size_t],
@@ -44,20 +46,25 @@ def load_library() -> Any:
 class Cublas:
     """A handle on the GPU's stream. Its workspace is fixed, so that a capture allocates nothing."""
 
-    def __init__(self, gpu: Gpu) -> None:
+    def __init__(self, gpu: Gpu, workspace: Block) -> None:
         self._library, self._handle = load_library(), c_void_p()
         for name, types in _PROTOTYPES.items():
             getattr(self._library, name).argtypes = types
-        self._workspace = gpu.allocate(WORKSPACE_BYTES)
         self._call("cublasCreate_v2", ctypes.byref(self._handle))
         self._call("cublasSetMathMode", self._handle, _DISALLOW_REDUCED_PRECISION_REDUCTION)
         # Setting the stream resets the workspace, so it comes first.
         self._call("cublasSetStream_v2", self._handle, gpu.stream.ptr)
-        self._call("cublasSetWorkspace_v2", self._handle, address(self._workspace), WORKSPACE_BYTES)
+        self._call("cublasSetWorkspace_v2", self._handle, address(workspace), workspace.nbytes)
+        version = c_int()
+        self._call("cublasGetVersion_v2", self._handle, ctypes.byref(version))
+        self.version = version.value
 
     def _call(self, name: str, *arguments: Any) -> None:
         if status := getattr(self._library, name)(*arguments):
             raise DeviceError(f"{name} failed with status {status}")
+
+    def options(self, gemm: Gemm, block: Callable[[Place], Block], tf32: bool) -> Options:
+        return {"default": partial(self.prepare, gemm, block, tf32)}
 
     def prepare(
         self, gemm: Gemm, block: Callable[[Place], Block], tf32: bool

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property, partial
+from functools import partial
 from typing import NamedTuple
 
 from cachetools import LRUCache
 
-from gradloom.compiler.codegen.cuda.draft import Gemm, Matrices
+from gradloom.compiler.codegen.cuda.library_steps import Gemm, Matrices
 from gradloom.compiler.codegen.cuda.source import module_source
 from gradloom.compiler.codegen.loops.instructions import Operand, Place
 from gradloom.compiler.errors import DeviceError, TooLargeError
@@ -24,16 +24,17 @@ from gradloom.runtime.devices import gpu_number
 from gradloom.runtime.devices.arenas import ArenaPool
 from gradloom.runtime.devices.cuda.buckets import BucketReducer, Links
 from gradloom.runtime.devices.cuda.command_list import Action, CommandList, Enqueue, needs_host
-from gradloom.runtime.devices.cuda.cublas import Cublas
 from gradloom.runtime.devices.cuda.driver import Block, Gpu, GpuMemoryError, gpu_count
 from gradloom.runtime.devices.cuda.forking import watch_forks
 from gradloom.runtime.devices.cuda.host_side import HostSide
-from gradloom.runtime.devices.cuda.kernel_calls import Printed, locate, seconds_of, timed
+from gradloom.runtime.devices.cuda.kernel_calls import Binder, Printed, timed
 from gradloom.runtime.devices.cuda.library import Library
 from gradloom.runtime.devices.cuda.residents import Residents
 from gradloom.runtime.devices.cuda.storage import Storage
 from gradloom.runtime.devices.cuda.tapes import GpuTapes
 from gradloom.runtime.devices.cuda.transfers import Transfers
+from gradloom.runtime.devices.cuda.tuner import seconds_of
+from gradloom.runtime.devices.cuda.vendor_calls import Vendor
 from gradloom.runtime.devices.interface import Device, Loaded
 from gradloom.runtime.devices.numbering import heading, start_timing
 from gradloom.runtime.devices.planned import Planned
@@ -60,12 +61,9 @@ class CudaDevice(Device):
         self.arenas = ArenaPool(self.gpu.allocate_arena)
         with self.gpu.current():
             self.links, self.transfers = Links(self.gpu), Transfers(self.gpu)
+        self.vendor = Vendor(self.gpu)
         self.gpu.make_room = self.transfers.kept.evict
         watch_forks(self.gpu, self.transfers.kept)
-
-    @cached_property
-    def cublas(self) -> Cublas:
-        return Cublas(self.gpu)
 
     def load(self, graph: Graph, state: Sequence[State], options: Settings) -> Loaded:
         with self.gpu.current():
@@ -80,7 +78,7 @@ class CudaDevice(Device):
             }
             a, b, c = (Matrices(place, 0, False, side, 0) for place in blocks)
             gemm = Gemm(DType.F32, side, side, side, 1, a, b, c)
-            product = self.cublas.prepare(gemm, blocks.__getitem__, tf32)
+            product = self.vendor.cublas.prepare(gemm, blocks.__getitem__, tf32)
             copy = partial(gpu.copy, *list(blocks.values())[:2])
             best = [min(seconds_of(gpu, [call]) for _ in range(3)) for call in (product, copy)]
         return profile.Peaks(2 * side**3 / best[0], 8 * side**2 / best[1])
@@ -102,6 +100,8 @@ class _Binding(NamedTuple):
 
 
 class CudaExecutable(Planned[_Binding]):
+    alignment = 256
+
     def __init__(
         self, device: CudaDevice, graph: Graph, state: Sequence[State], tf32: bool
     ) -> None:
@@ -114,7 +114,7 @@ class CudaExecutable(Planned[_Binding]):
         self._shared = {**on_gpu, **{f"host {key}": x for key, x in on_host.items()}}
         self._kernels = [(x, Printed.of(x.region)) for x in on_gpu.values()]
         self._starts = {node: at for x in on_gpu.values() for node, at in x.starts.items()}
-        device.library.load(x for _, printed in self._kernels for x in printed.functions)
+        device.library.load(x for _, printed in self._kernels for x in printed.functions.values())
         self._by_node = self._timed_kernels()
         self._storage = storage = Storage(gpu, plan, state, host.views)
         self.nbytes += storage.nbytes
@@ -199,16 +199,14 @@ class CudaExecutable(Planned[_Binding]):
 
     def _calls(self, storage: Storage, step: Run) -> Sequence[Enqueue]:
         device, (printed, counters) = self._device, self._by_node[step.node]
-        block = partial(locate, storage, step, printed.kernel)
-
-        def prepare(gemm: Gemm) -> Enqueue:
-            return device.cublas.prepare(gemm, block, self._tf32)
+        starts = self._starts[step.node]
 
         def number(extent: Dim) -> int:
-            return storage.number(substitute(extent, self._starts[step.node]))
+            return storage.number(substitute(extent, starts))
 
-        load = device.library.functions.__getitem__
-        calls = printed.bound(device.gpu, block, load, prepare, number)
+        operands, results = (list(map(storage.block, x)) for x in (step.inputs, step.outputs))
+        code = device.vendor, self._tf32, printed, device.library.functions
+        calls = Binder(*code, operands, results, storage.workspace, number).calls(printed.kernel)
         return calls if counters is None else timed(device.gpu, calls, counters)
 
     def _run(self, inputs: Sequence[Stored], queue: BatchQueue | None) -> Sequence[Stored]:
@@ -251,11 +249,5 @@ class CudaExecutable(Planned[_Binding]):
     def _kernel_listings(self) -> dict[str, str]:
         parts = [module_source(())]
         for number, (shared, printed) in enumerate(self._kernels):
-            parts.append(heading(number, shared.nodes))
-            functions = iter(printed.functions)
-            for step in printed.kernel.steps:
-                if isinstance(step, Gemm):
-                    parts.append(f"// cuBLAS: {step}\n")
-                else:
-                    parts.append(f"// {step.tasks} blocks\n{next(functions).text}")
+            parts += heading(number, shared.nodes), printed.listing()
         return {"kernels.txt": "".join(parts)}

@@ -1,106 +1,171 @@
 """Binds a kernel's steps to the memory of one node."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gradloom.compiler.codegen.cuda.draft import Gemm, GpuKernel, Matrices
+from gradloom.compiler.codegen.cuda.draft import Choice, GpuKernel, KernelStep
 from gradloom.compiler.codegen.cuda.generate import generate
+from gradloom.compiler.codegen.cuda.library_steps import LibraryStep
 from gradloom.compiler.codegen.cuda.source import CudaFunction, to_cuda
-from gradloom.compiler.codegen.loops.instructions import Launch, Operand, Place, Result
+from gradloom.compiler.codegen.loops.instructions import Expr, Launch, Operand, Place, Result
+from gradloom.compiler.errors import DeviceError
 from gradloom.compiler.ir import Array, Graph
-from gradloom.compiler.ir.dims import Dim
-from gradloom.compiler.plan.steps import Run
-from gradloom.runtime.devices.cuda.command_list import Enqueue
-from gradloom.runtime.devices.cuda.driver import Block, Gpu
-from gradloom.runtime.devices.cuda.storage import Storage
+from gradloom.compiler.ir.dims import Dim, is_symbolic
+from gradloom.runtime.devices.cuda.driver import Block, Function, Gpu, GpuMemoryError, address
+from gradloom.runtime.devices.cuda.tuner import Deferred, Enqueue, Options, seconds_of
+from gradloom.runtime.devices.cuda.vendor_calls import Vendor
 
 
 @dataclass(frozen=True)
 class Printed:
     kernel: GpuKernel
-    functions: Sequence[CudaFunction]
-    """One for each launch."""
+    functions: Mapping[int, CudaFunction]
+    """By the `id` of each launch."""
 
     @staticmethod
     def of(region: Graph) -> "Printed":
         kernel = generate(region)
-        return Printed(kernel, [to_cuda(launch) for launch in kernel.launches])
+        return Printed(kernel, {id(launch): to_cuda(launch) for launch in kernel.launches})
 
-    def bound(
-        self,
-        gpu: Gpu,
-        block: Callable[[Place], Block],
-        load: Callable[[str], Any],
-        prepare: Callable[[Gemm], Enqueue],
-        number: Callable[[Dim], int],
-    ) -> list[Enqueue]:
-        """`number` gives an extent's value."""
-        functions, calls = iter(self.functions), []
-        for step in self.kernel.steps:
-            if isinstance(step, Gemm):
-                calls.append(prepare(_with_numbers(step, number)))
-                continue
-            function = next(functions)
-            arguments, blocks = _arguments(step, function, block, number), number(step.tasks)
-            if blocks:
-                calls.append(
-                    partial(gpu.launch, load(function.name), blocks, step.threads, arguments)
-                )
+    def listing(self, kernel: GpuKernel | None = None) -> str:
+        parts = []
+        for step in (kernel or self.kernel).steps:
+            if isinstance(step, Launch):
+                parts.append(f"// {step.tasks} blocks\n{self.functions[id(step)].text}")
+            elif isinstance(step, Choice):
+                parts += [
+                    f"// If {name} is fastest:\n{self.listing(x)}"
+                    for name, x in step.candidates.items()
+                ]
+            else:
+                parts.append(f"// {step}\n")
+        return "".join(parts)
+
+
+@dataclass(frozen=True)
+class Binder:
+    """For one node, at one set of sizes, in one arena."""
+
+    vendor: Vendor
+    tf32: bool
+    printed: Printed
+    loaded: Mapping[str, Function]
+    operands: Sequence[Block]
+    results: Sequence[Block]
+    workspace: Block
+    number: Callable[[Dim], int]
+    """Gives an extent's value."""
+
+    def calls(self, kernel: GpuKernel) -> list[Enqueue]:
+        calls: list[Enqueue] = []
+        for step in kernel.steps:
+            if not isinstance(step, Launch):
+                calls.append(Deferred(partial(self._fastest, kernel, step)))
+            elif blocks := self.number(step.tasks):
+                function = self.printed.functions[id(step)]
+                arguments = [self._argument(kernel, step, x) for x in function.parameters]
+                grid = self.loaded[function.name], blocks, step.threads
+                calls.append(partial(self.vendor.gpu.launch, *grid, arguments))
         return calls
 
-
-def _with_numbers(gemm: Gemm, number: Callable[[Dim], int]) -> Gemm:
-    a, b, c = (
-        Matrices(x.place, number(x.start), x.transposed, number(x.leading), number(x.batch_stride))
-        for x in (gemm.a, gemm.b, gemm.c)
-    )
-    m, n, k, batch = map(number, (gemm.m, gemm.n, gemm.k, gemm.batch))
-    return Gemm(gemm.dtype, m, n, k, batch, a, b, c, gemm.widens)
-
-
-def _arguments(
-    launch: Launch,
-    function: CudaFunction,
-    block: Callable[[Place], Block],
-    number: Callable[[Dim], int],
-) -> list[Any]:
-    """From the list that gave the signature. A number is the bits of a scalar of its type."""
-    arguments = []
-    for parameter in function.parameters:
+    def _argument(self, kernel: GpuKernel, launch: Launch, parameter: Expr) -> Any:
+        """From the list that gave the signature. A number is the bits of a scalar of its type."""
         value, dtype = launch.arguments[parameter.detail], parameter.dtype
         if isinstance(value, int):
-            arguments.append(np.array(number(value), f"i{dtype.itemsize}").view(dtype.numpy)[()])
-        else:
-            arguments.append(block(value))
-    return arguments
+            return np.array(self.number(value), f"i{dtype.itemsize}").view(dtype.numpy)[()]
+        return self._block(kernel, value)
 
+    def _block(self, kernel: GpuKernel, place: Place) -> Block:
+        if isinstance(place, Operand | Result):
+            return (self.operands if isinstance(place, Operand) else self.results)[place.number]
+        start = self.number(place.offset)
+        return self.workspace[start : start + self.number(kernel.workspace[place])]
 
-def locate(storage: Storage, step: Run, kernel: GpuKernel, place: Place) -> Block:
-    if isinstance(place, Operand | Result):
-        return storage.block(
-            (step.inputs if isinstance(place, Operand) else step.outputs)[place.number]
+    def _fastest(self, kernel: GpuKernel, step: Choice | LibraryStep) -> Enqueue:
+        options = self._options(kernel, step)
+        trials = (
+            partial(self._trials, kernel, step) if isinstance(step, Choice) else lambda: options
         )
-    start = storage.number(place.offset)
-    return storage.workspace[start : start + storage.number(kernel.workspace[place])]
+        favourite = self.vendor.tuner.favourite(f"{self.tf32} {self._outline(step)}", trials)
+        for name in sorted(options, key=lambda name: name != favourite):
+            if call := options[name]():
+                return call
+        raise DeviceError(f"NVIDIA's libraries cannot compute {step}")
+
+    def _options(self, kernel: GpuKernel, step: Choice | LibraryStep) -> Options:
+        if isinstance(step, Choice):
+            return {name: partial(self._candidate, x) for name, x in step.candidates.items()}
+        exact = _mapped(step, lambda x: self.number(x) if is_symbolic(x) else x)
+        return self.vendor.options(exact, partial(self._block, kernel), self.tf32)
+
+    def _candidate(self, kernel: GpuKernel) -> Enqueue | None:
+        """None if a library refuses one of its steps."""
+        for step in kernel.library_steps:
+            if not any(prepare() for prepare in self._options(kernel, step).values()):
+                return None
+        return partial(_one_by_one, self.calls(kernel))
+
+    def _trials(self, kernel: GpuKernel, choice: Choice) -> Options:
+        """Candidates that may be repeated: a result that would overwrite an operand goes aside."""
+        try:
+            results = [
+                self.vendor.gpu.allocate(x.nbytes)
+                if any(_overlap(x, y) for y in self.operands)
+                else x
+                for x in self.results
+            ]
+        except GpuMemoryError:
+            return {}
+        return replace(self, results=results)._options(kernel, choice)
+
+    def _outline(self, step: KernelStep) -> object:
+        """All that its speed depends on. Sizes that vary count only by their magnitude."""
+
+        def rough(item: Any) -> Any:
+            if is_symbolic(item):
+                return f"2^{self.number(item).bit_length()}"
+            return None if isinstance(item, Place) else item
+
+        if isinstance(step, Choice):
+            return [(name, *map(self._outline, x.steps)) for name, x in step.candidates.items()]
+        if isinstance(step, Launch):
+            return (
+                self.printed.functions[id(step)].name,
+                rough(step.tasks),
+                *map(rough, step.arguments),
+            )
+        return self.vendor.version(step), _mapped(step, rough)
 
 
-def seconds_of(gpu: Gpu, calls: Sequence[Enqueue]) -> float:
-    start, end = gpu.new_event(timed=True), gpu.new_event(timed=True)
-    start.record(gpu.stream)
+def _mapped(item: Any, function: Callable[[Any], Any]) -> Any:
+    """A library's step with the function applied to each of its places and numbers."""
+    if type(item) is tuple:
+        return tuple(_mapped(part, function) for part in item)
+    if is_dataclass(item) and not isinstance(item, Place | type):
+        return replace(
+            item, **{x.name: _mapped(getattr(item, x.name), function) for x in fields(item)}
+        )
+    return function(item)
+
+
+def _overlap(a: Block, b: Block) -> bool:
+    return bool(address(a) < address(b) + b.nbytes and address(b) < address(a) + a.nbytes)
+
+
+def _one_by_one(calls: Sequence[Enqueue]) -> None:
     for call in calls:
         call()
-    end.record(gpu.stream)
-    return gpu.seconds_between(start, end)
 
 
 def timed(gpu: Gpu, calls: Sequence[Enqueue], counters: Array) -> list[Enqueue]:
     """The calls as one, which adds its nanoseconds and a count to a profile's counters."""
 
     def run() -> None:
-        counters[0] += round(1e9 * seconds_of(gpu, calls)), 1
+        settled = [call.settled() if isinstance(call, Deferred) else call for call in calls]
+        counters[0] += round(1e9 * seconds_of(gpu, settled)), 1
 
     return [run]

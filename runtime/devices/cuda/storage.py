@@ -31,7 +31,7 @@ class Storage:
         prepared = (b for run in plan.preparation for b in run.outputs if b not in on_host)
         self._offsets, size = dict[Buffer, int](), 0
         for buffer in (*plan.constants, *prepared):
-            self._offsets[buffer], size = size, size + aligned(buffer.type.nbytes)
+            self._offsets[buffer], size = size, size + aligned(buffer.type.nbytes, plan.alignment)
         self.sizes: Sizes = {}
         self._known: dict[str, Dim] = {}
         self._starts: dict[Buffer, int] = {}

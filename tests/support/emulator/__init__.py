@@ -1,16 +1,19 @@
 """Runs the CUDA device on a machine that has no GPU. It is a test aid, and never a user's device.
 
-It stands in for CuPy, cuBLAS and NCCL, so all of Gradloom's own code runs unchanged. Kernels are
-the same CUDA C, which NVRTC compiles for real GPUs and a C++ compiler for `threads.cpp` to run.
+It stands in for CuPy, cuBLAS, cuDNN and NCCL, so all of Gradloom's own code runs unchanged.
+Kernels are the same CUDA C, which NVRTC compiles for real GPUs and a C++ compiler for
+`threads.cpp` to run.
 
     gradloom run --device cuda tests/support/emulator/run.py SCRIPT [ARG...]
 """
 
 import os
+import random
 import sys
 
 GPUS, NO_NCCL, MEMORY = "EMULATED_GPUS", "EMULATED_WITHOUT_NCCL", "EMULATED_BYTES"
 """Environment variables that shape the pretended machine."""
+_luck = random.Random()
 
 
 def on_a_real_gpu():
@@ -25,10 +28,18 @@ def launcher():
 
 def install(setattr=setattr, setitem=dict.__setitem__):
     """Pass pytest's `monkeypatch` methods to have it undone."""
-    from gradloom.runtime.devices.cuda import cublas, nvrtc
-    from support.emulator import blas, compiler, cupy
+    from gradloom.runtime.devices.cuda import cublas, cudnn, nvrtc, tuner
+    from support.emulator import blas, compiler, cupy, dnn
 
+    _luck.seed(os.environ.get("PYTEST_CURRENT_TEST", ""))
     setitem(sys.modules, "cupy", cupy)
     setitem(sys.modules, "cupy.cuda", cupy.cuda)
     setattr(nvrtc, "compile_cubin", compiler.compile_for_all)
     setattr(cublas, "load_library", blas.library)
+    setattr(cudnn, "load_frontend", lambda: dnn)
+    setattr(tuner, "race", _lottery)
+
+
+def _lottery(gpu, calls):
+    """Times mean nothing here, and taking them is slow. This lets each candidate win at times."""
+    return {name: 1 + _luck.random() for name in calls}

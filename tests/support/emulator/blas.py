@@ -21,6 +21,11 @@ def _create(handle):
     return _SUCCESS
 
 
+def _get_version(handle, version):
+    version[0] = 130000
+    return _SUCCESS
+
+
 def _set_stream(handle, stream):
     _handles[handle] = SimpleNamespace(stream=machine.streams[stream], workspace=None)
     return _SUCCESS
@@ -75,6 +80,7 @@ def library():
     gemm = c_void_p, *[c_int] * 5, c_void_p, *matrices, *matrices, c_void_p, *matrices, *[c_int] * 3
     return SimpleNamespace(
         cublasCreate_v2=CFUNCTYPE(c_int, POINTER(c_void_p))(_create),
+        cublasGetVersion_v2=CFUNCTYPE(c_int, c_void_p, POINTER(c_int))(_get_version),
         cublasSetStream_v2=CFUNCTYPE(c_int, c_void_p, c_void_p)(_set_stream),
         cublasSetMathMode=CFUNCTYPE(c_int, c_void_p, c_int)(lambda handle, mode: _SUCCESS),
         cublasSetWorkspace_v2=CFUNCTYPE(c_int, c_void_p, c_void_p, c_size_t)(_set_workspace),

@@ -169,7 +169,7 @@ def test_a_dump_a_profile_and_a_check(cuda, monkeypatch, tmp_path, capsys):
     executable.run([ONES]), executable.run([ONES])
     assert "matmul 30x20 30x20" in report.report() and {x.calls for x in report.kernels} == {2}
     source = next(tmp_path.glob("*/kernels.txt")).read_text()
-    assert "__global__" in source and "// cuBLAS: " in source
+    assert "__global__" in source and "// Gemm(" in source
 
 
 def test_results_are_copies(cuda):

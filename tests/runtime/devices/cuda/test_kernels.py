@@ -68,18 +68,18 @@ def test_an_index_whose_partial_sums_overflow_32_bits(cuda):
     )
 
 
-TILED, BLAS = {"conv_result", "conv_weights"}, {"cuBLAS"}
+DNN, BLAS = {"Convolve"}, {"Gemm"}
 
 
 @pytest.mark.parametrize(
     ("methods", "image", "filter", "geometry"),
     [
-        (TILED, (2, 3, 37, 41), (24, 3, 7, 7), {"stride": (2, 2), "padding": ((3, 3), (3, 3))}),
-        (TILED, (3, 100, 7, 7), (136, 100, 3, 3), {"padding": SAME}),
+        (DNN, (2, 3, 37, 41), (24, 3, 7, 7), {"stride": (2, 2), "padding": ((3, 3), (3, 3))}),
+        (DNN, (3, 100, 7, 7), (136, 100, 3, 3), {"padding": SAME}),
         (BLAS, (2, 60, 3, 3), (70, 60, 1, 1), {}),
         (BLAS, (2, 3, 5, 5), (8, 3, 1, 1), {}),
         (BLAS, (2, 24, 5, 5), (48, 8, 1, 1), {"groups": 3}),
-        ({"cuBLAS", "conv_result"}, (2, 32, 9, 9), (48, 32, 1, 1), {"stride": (2, 2)}),
+        (DNN | BLAS, (2, 32, 9, 9), (48, 32, 1, 1), {"stride": (2, 2)}),
         (
             {"depthwise_weights"},
             (4, 72, 31, 31),
@@ -90,8 +90,9 @@ TILED, BLAS = {"conv_result", "conv_weights"}, {"cuBLAS"}
 )
 def test_typical_layers(cuda, methods, image, filter, geometry):
     graph = convolution(image, filter, **geometry)
-    used = {getattr(x, "name", "cuBLAS") for kernel in kernels_of(graph) for x in kernel.steps}
-    assert used & {*TILED, *BLAS, "depthwise_weights"} == methods
+    steps = [step for kernel in kernels_of(graph) for _, step in kernel.likeliest()]
+    used = {getattr(step, "name", type(step).__name__) for step in steps}
+    assert used & {*DNN, *BLAS, "depthwise_weights"} == methods
     assert_devices_agree(graph, device=cuda)
 
 

@@ -1,9 +1,7 @@
 """Products and convolutions through NVIDIA's libraries, against the reference device."""
 
-import mindspore as ms
 import numpy as np
 import pytest
-from mindspore import nn
 from support.compare import assert_devices_agree
 from support.random_layers import with_gradients
 
@@ -11,6 +9,8 @@ from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Kind
 from gradloom.compiler.passes.target_info import CUDA
 from gradloom.compiler.pipeline import device_passes, graph_passes, run_passes
+from gradloom.frontends import mindspore as ms
+from gradloom.frontends.mindspore import nn
 from gradloom.runtime.system import settings
 
 SAME = ((1, 1), (1, 1))

@@ -1,0 +1,86 @@
+"""Picks the fastest of several ways to do one thing, by timing them when it is first done.
+
+They round differently, so the choice is kept on disk: a second run then gives the same bits.
+"""
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from itertools import islice
+
+from gradloom.runtime.devices.cuda.driver import Gpu
+from gradloom.runtime.system import resources
+from gradloom.runtime.system.cache import DiskCache
+
+Enqueue = Callable[[], None]
+Options = Mapping[str, Callable[[], Enqueue | None]]
+"""By name, the likeliest first. Each prepares a call that may be repeated, or refuses."""
+
+_MOST_TIMED, _ROUNDS = 5, 4
+_HOPELESS, _NOISE = 3, 1.02
+"""Times as long as the best."""
+
+
+def seconds_of(gpu: Gpu, calls: Sequence[Enqueue]) -> float:
+    start, end = gpu.new_event(timed=True), gpu.new_event(timed=True)
+    start.record(gpu.stream)
+    for call in calls:
+        call()
+    end.record(gpu.stream)
+    return gpu.seconds_between(start, end)
+
+
+def race(gpu: Gpu, calls: Mapping[str, Enqueue]) -> dict[str, float]:
+    """Each call's least time. They take turns, so that another user of the GPU slows all alike."""
+    for call in calls.values():
+        call()  # It may load code, or make choices of its own.
+    # Captured, as they will run: the host's share of a call can be most of it.
+    replays = {name: gpu.capture(call) for name, call in calls.items()}
+    best = {name: seconds_of(gpu, [replay]) for name, replay in replays.items()}
+    for round in range(1, _ROUNDS):
+        for name, replay in replays.items():
+            if round == 1 or best[name] < _HOPELESS * min(best.values()):
+                best[name] = min(best[name], seconds_of(gpu, [replay]))
+    return best
+
+
+class Tuner:
+    def __init__(self, gpu: Gpu) -> None:
+        self._gpu, self._chosen = gpu, dict[str, str]()
+
+    def favourite(self, problem: str, trials: Callable[[], Options]) -> str:
+        """The fastest option's name, if any accepts. `problem` is all that speed depends on."""
+        key = "t" + hashlib.sha256(f"{self._gpu.name} {problem}".encode()).hexdigest()[:40]
+        if key not in self._chosen:
+            self._chosen[key] = self._recall(key) or self._choose(key, trials())
+        return self._chosen[key]
+
+    def _recall(self, key: str) -> str:
+        return (DiskCache(resources.cache_folder()).get(key) or b"").decode()
+
+    def _choose(self, key: str, options: Options) -> str:
+        prepared = ((name, call) for name, prepare in options.items() if (call := prepare()))
+        calls = dict(islice(prepared, _MOST_TIMED))
+        if len(calls) < 2:
+            return next(iter(calls), "")
+        times = race(self._gpu, calls)
+        fastest = next(name for name in calls if times[name] <= _NOISE * min(times.values()))
+        # Another rank may have been quicker to decide, and its choice is what a rerun would find.
+        if not (known := self._recall(key)):
+            DiskCache(resources.cache_folder()).put(key, fastest.encode())
+        return known or fastest
+
+
+class Deferred:
+    """A call that is prepared when it is first made, which is never while a stream is captured."""
+
+    def __init__(self, prepare: Callable[[], Enqueue]) -> None:
+        self._prepare = prepare
+        self._call: Enqueue | None = None
+
+    def settled(self) -> Enqueue:
+        if self._call is None:
+            self._call = self._prepare()
+        return self._call
+
+    def __call__(self) -> None:
+        self.settled()()

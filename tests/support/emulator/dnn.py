@@ -1,0 +1,164 @@
+"""The part of cuDNN's frontend that Gradloom calls, with checks of strides, alignment and order."""
+
+from enum import Enum
+from types import SimpleNamespace
+
+import numpy as np
+from ml_dtypes import bfloat16
+
+from gradloom.compiler import ops
+from gradloom.compiler.ir import DType, TensorType
+from support.emulator import machine
+
+data_type = SimpleNamespace(HALF=np.float16, BFLOAT16=bfloat16, FLOAT=np.float32)
+heur_mode = Enum("heur_mode", "A FALLBACK")
+behavior_note = Enum("behavior_note", "RUNTIME_COMPILATION")
+numerical_note = Enum(
+    "numerical_note",
+    "TENSOR_CORE DOWN_CONVERT_INPUTS REDUCED_PRECISION_REDUCTION FFT NONDETERMINISTIC WINOGRAD",
+)
+_PLANS = {
+    "atomic": ({numerical_note.NONDETERMINISTIC}, 0),
+    "winograd": ({numerical_note.WINOGRAD}, 0),
+    "greedy": (set(), 1 << 40),
+    "tensor core": ({numerical_note.TENSOR_CORE}, 0),
+    "plain": (set(), 4096),
+}
+"""Each one's notes, and its bytes of workspace."""
+
+
+class cudnnGraphNotSupportedError(Exception):
+    pass
+
+
+def backend_version():
+    return 91900
+
+
+def create_handle():
+    return SimpleNamespace(stream=None)
+
+
+def set_stream(handle, stream):
+    handle.stream = machine.streams[stream]
+
+
+class _Tensor:
+    def __init__(self, dim=None, stride=None):
+        self.dim, self.stride, self.is_output = dim, stride, False
+
+    def set_output(self, is_output):
+        self.is_output = is_output
+        return self
+
+    def set_dim(self, dim):
+        self.dim = dim
+        return self
+
+    def set_stride(self, stride):
+        self.stride = stride
+        return self
+
+    def check(self):
+        assert all(type(n) is int and n > 0 for n in (*self.dim, *self.stride))
+        _, channels, height, width = self.dim
+        assert self.stride == [height * width * channels, 1, width * channels, channels]
+
+    def at(self, address, dtype):
+        size = np.dtype(dtype).itemsize
+        nbytes = self.dim[0] * self.stride[0] * size
+        assert type(address) is int and address % 16 == 0 and machine.is_on_gpu(address, nbytes)
+        strides = [size * step for step in self.stride]
+        return np.ndarray(self.dim, dtype, machine.host_view(address, nbytes), 0, strides)
+
+
+class pygraph:
+    """One convolution. As with some of the real engines, float32 needs even padding."""
+
+    def __init__(self, *, io_data_type, intermediate_data_type, compute_data_type, handle):
+        assert intermediate_data_type is compute_data_type is np.float32 and handle.stream
+        self._dtype, self._stage, self._barred, self._built = io_data_type, 0, set(), set()
+
+    def tensor(self, *, dim, stride):
+        return _Tensor(dim, stride)
+
+    def conv_fprop(self, image, weight, **window):
+        return self._convolution(ops.Conv, window, image, weight)
+
+    def conv_dgrad(self, loss, filter, **window):
+        return self._convolution(ops.ConvGradInput, window, loss, filter)
+
+    def conv_wgrad(self, image, loss, **window):
+        return self._convolution(ops.ConvGradFilter, window, image, loss)
+
+    def _convolution(self, kind, window, *operands):
+        self._kind, self._window, self._tensors = kind, window, [*operands, _Tensor()]
+        return self._tensors[2]
+
+    def _advance(self, stage):
+        assert self._stage == stage - 1, "a graph's calls are out of order"
+        self._stage = stage
+
+    def validate(self):
+        self._advance(1)
+        (first, second, made), window = self._tensors, self._window
+        for tensor in self._tensors:
+            tensor.check()
+        image, filter, more = {
+            ops.Conv: (first, second, {}),
+            ops.ConvGradInput: (made, second, {"size": tuple(made.dim[2:])}),
+            ops.ConvGradFilter: (first, made, {"kernel": tuple(made.dim[2:])}),
+        }[self._kind]
+        padding = tuple(zip(window["pre_padding"], window["post_padding"], strict=True))
+        geometry = tuple(window["stride"]), padding, tuple(window["dilation"])
+        self._op = self._kind(*geometry, image.dim[1] // filter.dim[1], **more)
+        types = [TensorType(DType.F32, tuple(x.dim)) for x in self._tensors]
+        assert made.is_output and self._op.infer(*types[:2]) == types[2]
+
+    def build_operation_graph(self):
+        self._advance(2)
+
+    def create_execution_plans(self, modes):
+        self._advance(3)
+        if self._dtype is np.float32 and any(before != after for before, after in self._op.padding):
+            raise cudnnGraphNotSupportedError("no engine takes uneven padding")
+
+    def deselect_numeric_notes(self, notes):
+        assert self._stage == 3 and not self._built
+        self._barred.update(notes)
+
+    deselect_behavior_notes = deselect_numeric_notes
+
+    def get_execution_plan_count(self):
+        return len(_PLANS)
+
+    def get_plan_name_at_index(self, index):
+        return list(_PLANS)[index]
+
+    def build_plan_at_index(self, index):
+        assert self._stage == 3 and machine.current[-1].captured is None
+        if list(_PLANS.values())[index][0] & self._barred:
+            raise cudnnGraphNotSupportedError("Deselecting execution plan")
+        self._built.add(index)
+
+    def get_workspace_size_plan_at_index(self, index):
+        assert index in self._built
+        return list(_PLANS.values())[index][1]
+
+    def execute_plan_at_index(self, addresses, workspace, index, *, handle):
+        name, nbytes = list(_PLANS)[index], self.get_workspace_size_plan_at_index(index)
+        assert name not in ("atomic", "winograd") and len(addresses) == 3
+        assert workspace % 256 == 0 and machine.is_on_gpu(workspace, nbytes)
+        *operands, result = (x.at(addresses[x], self._dtype) for x in self._tensors)
+        scratch = machine.host_view(workspace, nbytes)
+        assert not any(np.shares_memory(x, y) for x in operands for y in (result, scratch))
+        assert not np.shares_memory(result, scratch)
+        is_tf32 = name == "tensor core" and self._dtype is np.float32
+        machine.calls["TF32 convolution" if is_tf32 else "convolution"] += 1
+
+        def convolve():
+            scratch[:] = 255
+            with np.errstate(all="ignore"):
+                result[...] = self._op.reference(*operands)
+
+        handle.stream.enqueue(convolve)
