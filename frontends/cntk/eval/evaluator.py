@@ -74,6 +74,9 @@ class Evaluator:
         for writer in self._writers:
             writer.write_test_summary()
 
+    def print_node_timing(self) -> None:
+        self._tester.timing.print()
+
     def _metric_output(self) -> Variable:
         if self._metric is None:
             raise bad_value("there is nothing to test, because no metric was given")

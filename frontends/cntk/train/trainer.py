@@ -253,6 +253,10 @@ class Trainer(Evaluator):
         metric = total(values[1]) if count > 1 else ops.full(loss.type, 0)
         return [loss, metric, *values[count:]]
 
+    def print_node_timing(self) -> None:
+        self._runner.timing.print()
+        super().print_node_timing()
+
     def summarize_training_progress(self) -> None:
         averages, self._epoch = self._strategy.epoch_averages(self._epoch), Totals()
         for writer in self._writers:

@@ -72,6 +72,12 @@ def test_two_learners_train_as_one_does_whichever_is_marked(pair, bits, marking)
     assert found["weights"] != pair[0]["start"]
 
 
+@pytest.mark.parametrize("name", ["user", "universal"])
+def test_a_learner_of_the_scripts_own_gets_the_sums_over_the_ranks(pair, name):
+    assert pair[0][name] == pair[1][name]
+    assert pair[0][name]["weights"] == pytest.approx(pair[0]["sgd"]["weights"], abs=1e-6)
+
+
 def test_ranks_count_alone_until_distributed_after(pair):
     assert [rank["warm"] for rank in pair] == [[4, 6, 4], [3, 6, 4]]
 

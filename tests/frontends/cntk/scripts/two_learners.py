@@ -16,10 +16,26 @@ def weights(z):
     return np.concatenate([p.value.ravel() for p in z.parameters]).tolist()
 
 
-def train(bits, learner_count, marked=None, after=0):
+def with_momentum(parameters):
+    return C.momentum_sgd(parameters, 0.1, 0.5, use_mean_gradient=True)
+
+
+class Descent(C.UserLearner):
+    def update(self, gradient_values, training_sample_count, sweep_end):
+        for p, gradient in gradient_values.items():
+            p.value = p.value - self.learning_rate() * gradient.asarray()
+        return True
+
+
+def descent(parameters, gradients):
+    pairs = zip(parameters, gradients, strict=True)
+    return C.combine([C.assign(p, p - 0.02 * gradient) for p, gradient in pairs])
+
+
+def train(bits, learner_count, marked=None, after=0, learner=with_momentum):
     z = model.clone("clone", {x: x})
     groups = [z.parameters[n::learner_count] for n in range(learner_count)]
-    local = [C.momentum_sgd(group, 0.1, 0.5, use_mean_gradient=True) for group in groups]
+    local = [learner(group) for group in groups]
     learners = [data_parallel_distributed_learner(each, after, bits) for each in local]
     if marked is not None:
         learners[marked].set_as_metric_aggregator()
@@ -37,6 +53,11 @@ found = {"start": weights(model), "warm": train(1, 2, after=3)[1]["counts"]}
 for bits in (32, 4, 1):
     for name, options in {"one": (1,), "two": (2,), "first": (2, 0), "second": (2, 1)}.items():
         trainer, found[f"{bits}/{name}"] = train(bits, *options)
+
+rate = C.learning_parameter_schedule_per_sample(0.02)
+found["sgd"] = train(32, 1, learner=lambda p: C.sgd(p, rate))[1]
+found["user"] = train(32, 2, learner=lambda p: Descent(p, rate))[1]
+found["universal"] = train(32, 2, learner=lambda p: C.universal(descent, p))[1]
 
 Path("a_file").touch()
 try:
