@@ -10,6 +10,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from gradloom.compiler.errors import notice
 from gradloom.frontends.cntk._running.exchanges import Communicator
 from gradloom.frontends.cntk.eval.evaluator import Evaluator
 from gradloom.frontends.cntk.io import UserMinibatchSource
@@ -26,7 +27,12 @@ from gradloom.frontends.cntk.train.session_config import (
     source_and_streams,
 )
 from gradloom.frontends.cntk.train.trainer import Trainer
-from gradloom.frontends.common.script.location import bad_type, bad_value, call_explaining
+from gradloom.frontends.common.script.location import (
+    at_script,
+    bad_type,
+    bad_value,
+    call_explaining,
+)
 
 __all__ = [
     "CheckpointConfig",
@@ -158,6 +164,9 @@ class TrainingSession:
     def train(self, device: Any = None) -> None:
         if self._checkpoints.restore:
             self._restore()
+        if self._limit >= sys.maxsize and self._source.is_infinite():
+            endless = "with an endless source and no max_samples, only a callback ends this session"
+            notice(at_script(endless))
         start = self._counts()
         saving, summarizing, validating = (
             [_Periodic(frequency, action, start[frequency.unit])] if frequency.count else []

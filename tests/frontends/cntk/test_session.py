@@ -132,6 +132,15 @@ def test_an_endless_validation_source_is_read_for_one_sweep_or_to_its_limit(limi
     assert calls == [expected] * 2
 
 
+@pytest.mark.parametrize("limit", [None, 100])
+def test_a_session_without_an_end_says_so(limit, capsys):
+    run = Run()
+    run.source = source()
+    run.train(max_samples=limit, cv_config=CrossValidationConfig(None, 8, 1, lambda *_: False))
+    assert run.trainer.total_number_of_samples_seen == 8
+    assert ("only a callback ends" in capsys.readouterr().err) == (limit is None)
+
+
 def test_a_run_that_was_cut_short_resumes_from_its_latest_numbered_checkpoint(tmp_path):
     config = CheckpointConfig("model", frequency=8, preserve_all=True)
     Run().train(checkpoint_config=config, max_samples=16)

@@ -102,6 +102,23 @@ def test_learners_follow_their_sparse_rules(arguments, expected):
     np.testing.assert_allclose(first_column(*arguments), expected, atol=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("learner", "expected"),
+    [
+        (lambda p: C.adagrad(p, 1.0), [-1, -1, -1, -2]),
+        (lambda p: C.momentum_sgd(p, 1.0, 0.5), [-0.5, -0.5, -0.5, -1.25]),
+        (lambda p: C.nesterov(p, 1.0, 0.5), [-0.75, -1, -1.25, -2.125]),
+    ],
+)
+def test_an_embeddings_row_while_other_words_pass(learner, expected):
+    z = C.layers.Embedding(1, init=0)(C.input_variable(3, is_sparse=True))
+    trainer, path = C.Trainer(z, (z * 1, None), learner(z.parameters)), []
+    for word in (0, 1, 1, 0):
+        trainer.train_minibatch(C.Value.one_hot([word], 3))
+        path.append(z.E.value[0, 0])
+    np.testing.assert_allclose(path, expected, atol=1e-4)
+
+
 def test_a_choice_of_sparse_samples_is_sparse():
     x = C.sequence.input_variable(4, is_sparse=True)
     last = C.sequence.last(x).eval(C.Value.one_hot([[1, 2], [3]], 4))

@@ -4,6 +4,7 @@ import errno
 import itertools
 import json
 import os
+import re
 import shutil
 import zipfile
 from pathlib import Path
@@ -63,6 +64,23 @@ def test_loss_and_metric_are_told_apart():
     loss, metric = C.Trainer._get_loss_metric(C.combine([net.ce, net.pe]))
     assert (loss.output, metric.output) == (net.ce.output, net.pe.output)
     assert C.Trainer._get_loss_metric(net.ce) == (net.ce, None)
+
+
+def test_node_timing_covers_training_and_testing_and_starts_again(monkeypatch, capsys):
+    monkeypatch.setenv("GRADLOOM_DEVICE", "cpu")
+    net = Network()
+    trainer = net.trainer()
+    C.debugging.set_node_timing(True)
+    try:
+        for step in (trainer.train_minibatch, trainer.train_minibatch, trainer.test_minibatch):
+            step(net.batch)
+    finally:
+        C.debugging.set_node_timing(False)
+    trainer.print_node_timing()
+    lines = re.findall(r"(\w+) avg \S+ \((\d+) calls", capsys.readouterr().out)
+    assert set(lines) == {("train", "2"), ("test", "1")}
+    trainer.print_node_timing()
+    assert not capsys.readouterr().out
 
 
 def test_a_learner_may_be_made_before_its_parameters_have_shapes():

@@ -86,6 +86,8 @@ class _Values(tuple[Any, ...]):
 
 
 class Function(Evaluable):
+    """A graph, seen from its outputs. Calling it applies it to other inputs, or to data."""
+
     # `cntk.train` attaches these.
     train: ClassVar[Any]
     test: ClassVar[Any]
