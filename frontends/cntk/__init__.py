@@ -16,6 +16,7 @@ from gradloom.frontends.cntk import (
     _beta_utils,
     axis,
     cntk_py,
+    contrib,
     core,
     debugging,
     device,

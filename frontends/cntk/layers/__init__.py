@@ -3,7 +3,7 @@
 
 import sys
 from types import ModuleType
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 
@@ -85,6 +85,11 @@ class _Layers(ModuleType):
 
 
 sys.modules[__name__].__class__ = _Layers
+
+
+def UntestedBranchError(name: str) -> NoReturn:
+    """Layers that scripts have adapted from CNTK's import this, and call it in place of `raise`."""
+    raise NotImplementedError(f"this layer has not been tried with {name}")
 
 
 def __getattr__(name: str) -> Any:

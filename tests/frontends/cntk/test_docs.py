@@ -1,5 +1,7 @@
 """Run this with PYTHONPATH=tests to renew CNTK's part of docs/reference/names.md."""
 
+import importlib
+
 from support.manual import NAMES, with_lists
 
 from gradloom.frontends import cntk
@@ -7,6 +9,7 @@ from gradloom.frontends import cntk
 REFUSED = {"native_user_function", "register_native_user_function"}
 MODULES = """
     ops.math_functions ops.shapes ops.network ops.images ops.sequence ops.functions losses metrics
+    contrib.netopt.factorization contrib.netopt.quantization contrib.netopt.custom_convolution_ops
     layers initializer variables core learners train io io.transforms logging.progress_print
     logging.graph device debugging cntk_py
 """
@@ -14,6 +17,8 @@ MODULES = """
 
 def offered_by(path):
     module = cntk
+    if path.startswith("contrib"):
+        importlib.import_module(f"{cntk.__name__}.{path}")
     for name in path.split("."):
         module = getattr(module, name)
     borrowed = {*cntk.ops.__dict__, *cntk.initializer.__all__, *cntk.variables.__all__}
