@@ -22,6 +22,7 @@ SLOW = [
     "*/test_kernels.py::test_random_graphs[[]*[12][0-9]]",
     "*/test_kernels.py::test_random_convolutions[[]*1[0-9]]",
     "*/test_kernels.py::test_random_convolutions[[]*[5-9]]",
+    "*test_the_real_cudnn_plans_*",
     "*test_on_kernels[[]images:*",
     "*test_on_kernels[[]*:ops.Fractional*",
     "*test_on_kernels[[]*:ops.ScaleAndTranslate]",

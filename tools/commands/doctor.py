@@ -27,6 +27,11 @@ mpi4py.rc.initialize = False
 from mpi4py import MPI
 print(MPI.Get_library_version())
 """
+_CUDNN = """
+from gradloom.runtime.devices.cuda.cudnn import load_frontend
+frontend = load_frontend()
+print(frontend.backend_version_string(), "with frontend", frontend.__version__)
+"""
 
 
 class Finding(NamedTuple):
@@ -148,6 +153,18 @@ def _gpu() -> Finding:
         return Finding("FAILED", str(error))
 
 
+def _cudnn() -> Finding:
+    from gradloom.runtime.devices.cuda.driver import INSTALL, has_driver
+
+    if find_spec("cudnn") is None:
+        advice = f"Convolutions on a GPU are slower without it. {INSTALL}" if has_driver() else ""
+        return Finding("absent", "no nvidia-cudnn-frontend", advice)
+    try:
+        return Finding("ok", _first_line(_output([sys.executable, "-P", "-c", _CUDNN])))
+    except ProbeError as error:
+        return Finding("FAILED", str(error))
+
+
 def _onnx() -> Finding:
     if find_spec("onnx") is None:
         return Finding("absent", "no onnx package", "To export: pip install 'gradloom[onnx]'")
@@ -178,6 +195,7 @@ CHECKS: dict[str, Callable[[], Finding]] = {
     "mpi library": _mpi_library,
     "mpi launcher": _mpi_launcher,
     "gpu": _gpu,
+    "cudnn": _cudnn,
     "onnx": _onnx,
     "self-test": _self_test,
 }

@@ -40,7 +40,7 @@ def load_frontend() -> Any:
     return cudnn
 
 
-class ConvolutionPlans:
+class Plans:
     """The ways in which cuDNN offers to compute a step. Finding them needs no GPU."""
 
     def __init__(self, frontend: Any, step: Convolve, tf32: bool, **where: Any) -> None:
@@ -120,7 +120,7 @@ class Cudnn:
             self._frontend.set_stream(handle=self._handle, stream=gpu.stream.ptr)
         except RuntimeError as error:
             raise DeviceError(f"cuDNN cannot use {gpu.name} ({error})") from None
-        self._plans = LRUCache[tuple[Convolve, bool], ConvolutionPlans](_MOST_GRAPHS)
+        self._plans = LRUCache[tuple[Convolve, bool], Plans](_MOST_GRAPHS)
 
     def options(self, step: Convolve, block: Callable[[Place], Block], tf32: bool) -> Options:
         tensors: list[Interleaved] = [getattr(step, role) for role in _ROLES]
@@ -139,11 +139,11 @@ class Cudnn:
 
         return {name: partial(prepare, number) for name, number in plans.numbers.items()}
 
-    def _plans_for(self, step: Convolve, tf32: bool) -> ConvolutionPlans:
+    def _plans_for(self, step: Convolve, tf32: bool) -> Plans:
         """Layers of one shape share them."""
         nowhere = Workspace(0)
         image, filter, result = (Interleaved(nowhere, 0, getattr(step, x).shape) for x in _ROLES)
         key = replace(step, image=image, filter=filter, result=result, scratch=nowhere), tf32
         if key not in self._plans:
-            self._plans[key] = ConvolutionPlans(self._frontend, step, tf32, handle=self._handle)
+            self._plans[key] = Plans(self._frontend, step, tf32, handle=self._handle)
         return self._plans[key]

@@ -43,6 +43,10 @@ def race(gpu: Gpu, calls: Mapping[str, Enqueue]) -> dict[str, float]:
     return best
 
 
+def _disk() -> DiskCache:
+    return DiskCache(resources.cache_folder())
+
+
 class Tuner:
     def __init__(self, gpu: Gpu) -> None:
         self._gpu, self._chosen = gpu, dict[str, str]()
@@ -55,7 +59,7 @@ class Tuner:
         return self._chosen[key]
 
     def _recall(self, key: str) -> str:
-        return (DiskCache(resources.cache_folder()).get(key) or b"").decode()
+        return (_disk().get(key) or b"").decode()
 
     def _choose(self, key: str, options: Options) -> str:
         prepared = ((name, call) for name, prepare in options.items() if (call := prepare()))
@@ -66,7 +70,7 @@ class Tuner:
         fastest = next(name for name in calls if times[name] <= _NOISE * min(times.values()))
         # Another rank may have been quicker to decide, and its choice is what a rerun would find.
         if not (known := self._recall(key)):
-            DiskCache(resources.cache_folder()).put(key, fastest.encode())
+            _disk().put(key, fastest.encode())
         return known or fastest
 
 

@@ -36,8 +36,8 @@ def test_what_is_optional_is_absent_with_advice(only, monkeypatch):
     monkeypatch.setattr(doctor, "find_spec", lambda name: None)
     monkeypatch.setattr(launcher, "find_launcher", lambda: None)
     monkeypatch.setattr("gradloom.runtime.devices.cuda.driver.has_driver", lambda: True)
-    status, out, _ = only("mpi library", "mpi launcher", "gpu", "onnx")
-    assert (status, out.count("absent")) == (0, 4)
+    status, out, _ = only("mpi library", "mpi launcher", "gpu", "cudnn", "onnx")
+    assert (status, out.count("absent")) == (0, 5)
     assert "gradloom[mpich]" in out and "gradloom[onnx]" in out and "no CuPy" in out
 
 

@@ -1,19 +1,46 @@
 """Products and convolutions through NVIDIA's libraries, against the reference device."""
 
+import subprocess
+import sys
+from importlib.util import find_spec
+
 import numpy as np
 import pytest
-from support.compare import assert_devices_agree
-from support.random_layers import with_gradients
+from support import cudnn_offline, emulator
+from support.compare import assert_devices_agree, trace
+from support.emulator.machine import calls
+from support.random_layers import convolution, with_gradients
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import DType, Kind
+from gradloom.compiler.errors import DeviceError
+from gradloom.compiler.ir import DType, Kind, TensorType
 from gradloom.compiler.passes.target_info import CUDA
 from gradloom.compiler.pipeline import device_passes, graph_passes, run_passes
 from gradloom.frontends import mindspore as ms
 from gradloom.frontends.mindspore import nn
+from gradloom.runtime.devices import get_device
+from gradloom.runtime.devices.cuda import cudnn, tuner
+from gradloom.runtime.devices.cuda.tuner import race as real_race
+from gradloom.runtime.devices.cuda.vendor_calls import Vendor
 from gradloom.runtime.system import settings
+from gradloom.runtime.system.cache import DiskCache
 
 SAME = ((1, 1), (1, 1))
+emulated = pytest.mark.skipif(emulator.on_a_real_gpu(), reason="it counts the stand-ins' calls")
+
+
+@pytest.fixture
+def winner(cuda, monkeypatch, tmp_path):
+    """Has the device forget its choices, and the candidates of some names win from now on."""
+    monkeypatch.setattr(tuner, "_disk", lambda: DiskCache(tmp_path))
+
+    def rig(*names):
+        device = get_device(cuda)
+        monkeypatch.setattr(device, "vendor", Vendor(device.gpu))
+        monkeypatch.setattr(tuner, "race", lambda gpu, calls: {x: 2 - (x in names) for x in calls})
+        calls.clear()
+
+    return rig
 
 
 def lowered(graph):
@@ -48,3 +75,80 @@ def test_a_script_that_asks_for_mixed_precision_gets_it(cuda, monkeypatch, dtype
     for rounded, exact in zip(gradients(cuda, "O2"), gradients("reference", "O0"), strict=True):
         assert rounded.dtype == np.float32
         assert 1e-5 < np.abs(rounded - exact).max() / np.abs(exact).max() < 3e-2
+
+
+@emulated
+@pytest.mark.parametrize(
+    ("image", "filter", "geometry"),
+    [
+        ((2, 3, 13, 12), (8, 3, 7, 7), {"stride": (2, 2), "padding": ((3, 3), (3, 3))}),
+        ((2, 8, 7, 6), (12, 4, 3, 2), {"groups": 2, "dilation": (2, 1), "padding": SAME}),
+        ((2, 8, 8, 8), (8, 8, 3, 3), {"stride": (2, 2), "padding": ((1, 0), (1, 0))}),
+        ((2, 8, 5, 5), (16, 8, 1, 1), {}),
+    ],
+)
+def test_cudnn_makes_a_convolution_and_both_gradients(winner, image, filter, geometry):
+    winner("cuDNN")
+    assert_devices_agree(convolution(image, filter, **geometry), device="cuda")
+    assert (calls["convolution"], calls["TF32 convolution"], calls["product"]) == (3, 0, 0)
+
+
+@emulated
+def test_cudnn_rounds_to_tf32_only_when_asked(winner, monkeypatch):
+    winner("cuDNN", "tensor core")
+    monkeypatch.setenv(settings.TF32, "1")
+    assert_devices_agree(convolution((2, 8, 5, 5), (8, 8, 3, 3)), device="cuda")
+    assert (calls["convolution"], calls["TF32 convolution"]) == (0, 3)
+
+
+@emulated
+def test_what_cudnn_refuses_goes_to_our_own_kernels(winner):
+    winner("cuDNN")
+    graph = convolution((2, 8, 6, 6), (8, 8, 3, 3), padding=((0, 1), (0, 1)))
+    assert_devices_agree(graph, device="cuda")
+    assert not calls["convolution"]
+
+
+@emulated
+def test_without_cudnn_there_is_a_notice_and_the_same_result(winner, monkeypatch, capsys):
+    def missing():
+        raise DeviceError("cuDNN cannot be loaded")
+
+    winner("cuDNN")
+    monkeypatch.setattr(cudnn, "load_frontend", missing)
+    monkeypatch.setattr("gradloom.compiler.errors._given", set())
+    assert_devices_agree(convolution((2, 8, 5, 5), (8, 8, 3, 3)), device="cuda")
+    assert "slower, because cuDNN cannot be loaded" in capsys.readouterr().err
+
+
+def test_candidates_are_timed_once_and_a_trial_updates_no_state(winner, monkeypatch):
+    races = []
+
+    def race(gpu, candidates):
+        races.append(set(candidates))
+        return real_race(gpu, candidates)
+
+    def descent(x, filter):
+        grad = ops.ConvGradFilter(kernel=(3, 3))(x, ops.Conv()(x, filter))
+        return filter - grad * 0.01
+
+    graph = trace(descent, TensorType(DType.F32, (2, 8, 5, 5)), TensorType(DType.F32, (8, 8, 3, 3)))
+    graph.state.add(graph.params[1])
+    graph.updates, graph.results = {graph.params[1]: graph.results[0]}, []
+    for expected in (True, False):
+        winner()
+        monkeypatch.setattr(tuner, "race", race)
+        assert_devices_agree(graph, device="cuda")
+        assert ({"cuDNN", "the tiled kernel"} in races) is expected
+        races.clear()
+
+
+@pytest.mark.skipif(not find_spec("cudnn"), reason="needs nvidia-cudnn-frontend")
+@pytest.mark.parametrize("precision", ["float32", "float16", "bfloat16"])
+@pytest.mark.parametrize("name", ["lenet", "resnet20", "resnet50", "mobilenetv2_qat", "unet"])
+def test_the_real_cudnn_plans_every_convolution_for_an_h100(name, precision):
+    if emulator.on_a_real_gpu():
+        pytest.skip("the benchmarks themselves show it")
+    command = [sys.executable, cudnn_offline.__file__, name, precision]
+    *refused, count = subprocess.check_output(command, text=True).splitlines()
+    assert not refused and int(count) > 3
