@@ -30,6 +30,10 @@ class QueueHas(Op):
     """If its operand is true, waits for the next batch and says whether it has these types."""
 
     types: tuple[TensorType, ...]
+    counted: bool = False
+    """A promise that the loop which it tests takes as many batches as the graph's first input says,
+    or else fails, and that further turns then change no state. So a device may count the turns.
+    """
     effectful = True
     op_kind = Kind.RUNTIME
 

@@ -67,6 +67,24 @@ class PendingCollective:
     future: Future[Any]
 
 
+@dataclass(frozen=True)
+class Announcement:
+    """The buckets of a step, which all the job's ranks reduce in this order."""
+
+    purpose: Purpose
+    sent: list[int]
+
+    @staticmethod
+    def of(buckets: Sequence[tuple[Node, TensorType]]) -> Announcement:
+        each = [_purpose(node, type) for node, type in buckets]
+        for node, _ in buckets:
+            _members(node)  # It refuses a bucket for another number of ranks.
+        summary = each[0].summary + f" and {len(each) - 1} more" * (len(each) > 1)
+        detail = hashlib.sha256(str([x.digest() for x in each]).encode()).hexdigest()
+        sent = [_bytes_sent(node.op, type.nbytes) for node, type in buckets]
+        return Announcement(Purpose(summary, detail, each[0].place), sent)
+
+
 _LEAVING = Purpose("the end of the script")
 _WANTS_ROWS = 1 << 60
 """Above every digest, so that all ranks see it. They answer, and then meet again."""
@@ -101,7 +119,7 @@ class World:
         return self._neighbours
 
     def rank(self, node: Node) -> int:
-        members, own = self._members(node), current_job().rank
+        members, own = _members(node), current_job().rank
         return members.index(own) if members else own
 
     def exchange(self, node: Node, operand: Array) -> Array:
@@ -134,9 +152,7 @@ class World:
         request = row_messages.Request(op.table, stripe, indices)
         purpose = Purpose(f"a lookup in served table {op.table}", place=str(node.location or ""))
         answer = self._counting(lambda group: row_messages.answer(group, request))
-        result: Array = self.finish(
-            self._rendezvous(self._members(node), purpose, answer, pulls=True)
-        )
+        result: Array = self.finish(self._rendezvous(_members(node), purpose, answer, pulls=True))
         return result
 
     def push(self, node: Node, columns: Sequence[Array]) -> Sequence[Sequence[Array]]:
@@ -148,7 +164,7 @@ class World:
         summary = f"push_rows for a table of {op.length} rows"
         purpose = Purpose(summary, f"{row_types}{op.owner >= 0}", str(node.location or ""))
         send = self._counting(lambda group: row_messages.push(group, columns, op.owner >= 0))
-        parts: list[list[Array]] = self.finish(self._rendezvous(self._members(node), purpose, send))
+        parts: list[list[Array]] = self.finish(self._rendezvous(_members(node), purpose, send))
         return parts
 
     def _counting(self, action: Callable[[Group], Any]) -> Callable[[Group], Any]:
@@ -167,9 +183,12 @@ class World:
         if report := profile.current():
             report.sent += sent
 
-    def announce(self, node: Node, bucket: TensorType) -> None:
-        """Meet for a collective whose data takes another way."""
-        self.finish(self._send(node, bucket, lambda group: None))
+    def announce(self, announcement: Announcement, offer: int) -> bool:
+        """Meet for buckets whose data takes another way. Says whether all made the same offer."""
+        for sent in announcement.sent:
+            self._count(sent)
+        meeting = self._rendezvous((), announcement.purpose, lambda group: group.extremes(offer))
+        return bool(self.finish(meeting) == (offer, offer))
 
     def share(self, purpose: Purpose, note: str) -> list[str]:
         """A short text from each rank."""
@@ -200,28 +219,11 @@ class World:
             self.finish(self._rendezvous((), purpose, lambda group: None))
             self._agreed.add(words)
 
-    def _members(self, node: Node) -> tuple[int, ...]:
-        op, job = node.op, current_job()
-        assert isinstance(op, ops.GroupOp)
-        if op.ranks == 1 and not op.members:
-            return (job.rank,)
-        if not op.members and op.ranks != job.size:
-            message = f"{op.name} is for {op.ranks} ranks, but the job has {job.size}"
-            raise CommunicationError(located(node.location, message))
-        if op.members and (
-            job.rank not in op.members or not all(0 <= n < job.size for n in op.members)
-        ):
-            message = f"rank {job.rank} of {job.size} cannot run {op.name} among {list(op.members)}"
-            raise CommunicationError(located(node.location, message))
-        return op.members
-
     def _send(
         self, node: Node, operand: TensorType, action: Callable[[Group], Any]
     ) -> PendingCollective:
         self._count(_bytes_sent(node.op, operand.nbytes))
-        summary = f"{describe(node.op)} of {operand}"
-        purpose = Purpose(summary, memory_order(node), str(node.location or ""))
-        return self._rendezvous(self._members(node), purpose, action)
+        return self._rendezvous(_members(node), _purpose(node, operand), action)
 
     def _rendezvous(
         self,
@@ -265,6 +267,27 @@ class World:
         if self._process == os.getpid():
             with faults.ending_the_job():
                 self.finish(self._rendezvous((), _LEAVING, lambda group: None), patient=True)
+
+
+def _members(node: Node) -> tuple[int, ...]:
+    op, job = node.op, current_job()
+    assert isinstance(op, ops.GroupOp)
+    if op.ranks == 1 and not op.members:
+        return (job.rank,)
+    if not op.members and op.ranks != job.size:
+        message = f"{op.name} is for {op.ranks} ranks, but the job has {job.size}"
+        raise CommunicationError(located(node.location, message))
+    if op.members and (
+        job.rank not in op.members or not all(0 <= n < job.size for n in op.members)
+    ):
+        message = f"rank {job.rank} of {job.size} cannot run {op.name} among {list(op.members)}"
+        raise CommunicationError(located(node.location, message))
+    return op.members
+
+
+def _purpose(node: Node, operand: TensorType) -> Purpose:
+    summary = f"{describe(node.op)} of {operand}"
+    return Purpose(summary, memory_order(node), str(node.location or ""))
 
 
 def _bytes_sent(op: Any, nbytes: int) -> int:

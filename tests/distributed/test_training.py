@@ -37,6 +37,13 @@ def test_a_lone_process_never_loads_mpi(gradloom, tmp_path):
     assert (tmp_path / "weights_1_0.npz").exists()
 
 
+@pytest.mark.skipif(emulator.on_a_real_gpu(), reason="it looks inside the emulator")
+def test_cuda_ranks_capture_nccl_together_and_notice_a_missing_step(gradloom):
+    words = "run", "--device", "cuda", "-n", 2, *emulator.launcher(), "captured.py"
+    output = gradloom(*words, fails=True, **{emulator.GPUS: "2"})
+    assert output.count("all good") == 2 and "same number of batches?" in output
+
+
 @pytest.mark.parametrize(
     ("variables", "reason"),
     [

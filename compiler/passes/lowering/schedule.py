@@ -1,6 +1,7 @@
 """The order in which a graph's nodes run."""
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from itertools import takewhile
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Graph, Kind, Node, Value
@@ -44,7 +45,16 @@ def _reorder(graph: Graph, ties: Collection[tuple[Value, Value]], context: PassC
         if cycle[reader] == cycle[writer]:
             dag.remove_edge(reader, writer)
             context.remark(writer, f"cannot wait for {reader} to read the state that it replaces")
-    graph.nodes = eager_order(dag)
+    graph.nodes = eager_order(_checks_first(dag) if context.target.has_own_memory else dag)
+
+
+def _checks_first(dag: "nx.DiGraph[Node]") -> "nx.DiGraph[Node]":
+    """So a GPU has other work while the host looks at them. Those after another effect stay."""
+    effects = (node for node in dag if node.effectful and not isinstance(node.op, ops.Dequeue))
+    reordered: nx.DiGraph[Node] = nx.DiGraph()
+    reordered.add_nodes_from([*takewhile(lambda x: isinstance(x.op, ops.Check), effects), *dag])
+    reordered.add_edges_from((node, after) for node in dag for after in dag.successors(node))
+    return reordered
 
 
 def _remove_barriers(graph: Graph, ties: Collection[tuple[Value, Value]]) -> None:

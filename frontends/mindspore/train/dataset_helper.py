@@ -17,6 +17,7 @@ from gradloom.frontends.mindspore.common.api import _cache_of
 from gradloom.frontends.mindspore.nn.cell import Cell
 from gradloom.frontends.mindspore.parallel._partitioning import spread_for
 from gradloom.runtime import BatchQueue
+from gradloom.runtime.devices import selected_device
 
 
 def _check_sinking(dataset_sink_mode: Any, sink_size: Any) -> None:
@@ -111,9 +112,11 @@ class DatasetHelper:
         if not remaining:
             raise bad_value("the dataset has no batches")
         queue = self._queue = self._queue or BatchQueue(self._epochs.endless())
+        # A loop ends by waiting for the GPU, which a plain call does not.
+        sinks = remaining > 1 or selected_device() != "cuda"
         try:
             while remaining:
-                steps, outputs = _run_alike(network, queue, remaining)
+                steps, outputs = _run_alike(network, queue, remaining, sinks)
                 remaining -= steps
         except BaseException:
             self.release()
@@ -121,12 +124,12 @@ class DatasetHelper:
         return outputs
 
 
-def _run_alike(network: Cell, queue: BatchQueue, most: int) -> tuple[int, Any]:
+def _run_alike(network: Cell, queue: BatchQueue, most: int, sinks: bool) -> tuple[int, Any]:
     """Run steps for as long as the batches have the next one's shapes."""
     batch = tuple(map(Tensor.from_numpy, queue.peek()))
     call = network._prepare(batch, {}, spread_for(network))
     variant = call.variant
-    if not (variant.can_sink and variant.outputs):
+    if not (sinks and variant.can_sink and variant.outputs):
         queue.take()
         return 1, call.run()
     steps, results = variant.executable(sink=True).run_steps(most, queue)

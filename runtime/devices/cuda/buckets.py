@@ -1,6 +1,6 @@
 """Reduces buckets over the ranks while kernels go on: by NCCL, or else by MPI through the host."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 from gradloom.compiler import ops
 from gradloom.compiler.errors import notice
@@ -15,6 +15,14 @@ class Links:
 
     def __init__(self, gpu: Gpu) -> None:
         self.gpu, self.stream = gpu, gpu.new_stream()
+        self.captures = 0
+        """How often the ranks have captured NCCL's work together."""
+
+    def reducer(self, node: Node, type: TensorType, block: Block) -> "Reducer":
+        assert isinstance(node.op, ops.Bucket)
+        if node.op.ranks > 1 and not node.op.members and Nccl.reduces(type.dtype) and self.nccl:
+            return NcclReducer(self, self.nccl, node, type, block)
+        return MpiReducer(self.gpu, node, type, block)
 
     @cached_property
     def nccl(self) -> Nccl | None:
@@ -32,12 +40,31 @@ class Links:
         return None
 
 
-class BucketReducer:
-    def __init__(self, links: Links, node: Node, type: TensorType, block: Block) -> None:
+class NcclReducer:
+    """Its calls only queue work, on a stream beside the kernels', and can be captured."""
+
+    def __init__(
+        self, links: Links, nccl: Nccl, node: Node, type: TensorType, block: Block
+    ) -> None:
         assert isinstance(node.op, ops.Bucket)
-        self._links, self._gpu, self._node, self._op = links, links.gpu, node, node.op
-        self._type, self._block = type, block
-        self._ready, self._reduced = self._gpu.new_event(), self._gpu.new_event()
+        self.gpu, self.node, self.type, self._stream = links.gpu, node, type, links.stream
+        self._reduce = partial(nccl.reduce_in_place, block, type.dtype, node.op.reduction)
+        self._ready, self._reduced = self.gpu.new_event(), self.gpu.new_event()
+
+    def start(self) -> None:
+        self._ready.record(self.gpu.stream)
+        self._stream.wait_event(self._ready)
+        self._reduce(self._stream)
+        self._reduced.record(self._stream)
+
+    def wait(self) -> None:
+        """Hold up the kernels that follow."""
+        self.gpu.stream.wait_event(self._reduced)
+
+
+class MpiReducer:
+    def __init__(self, gpu: Gpu, node: Node, type: TensorType, block: Block) -> None:
+        self._gpu, self._node, self._dtype, self._block = gpu, node, type.dtype.numpy, block
         self._transfer: PendingCollective | None = None
 
     @cached_property
@@ -47,25 +74,15 @@ class BucketReducer:
     def start(self) -> None:
         if self._transfer:
             world.finish(self._transfer)  # An error ended the last run while it was on its way.
-        op, gpu, stream, dtype = self._op, self._gpu, self._links.stream, self._type.dtype
-        suits_nccl = op.ranks > 1 and not op.members and Nccl.reduces(dtype)
-        if nccl := self._links.nccl if suits_nccl else None:
-            # NCCL would hang, or sum the wrong tensors, if the ranks had gone different ways.
-            world.announce(self._node, self._type)
-            self._ready.record(gpu.stream)
-            stream.wait_event(self._ready)
-            nccl.reduce_in_place(self._block, dtype, op.reduction, stream)
-            self._reduced.record(stream)
-        else:
-            gpu.copy(self._pinned, self._block)
-            gpu.stream.synchronize()
-            self._transfer = world.start(self._node, self._pinned.view(dtype.numpy))
+        self._gpu.copy(self._pinned, self._block)
+        self._gpu.stream.synchronize()
+        self._transfer = world.start(self._node, self._pinned.view(self._dtype))
 
     def wait(self) -> None:
-        """Hold up the kernels that follow."""
         transfer, self._transfer = self._transfer, None
-        if transfer:
-            world.finish(transfer)
-            self._gpu.copy(self._block, self._pinned)
-        else:
-            self._gpu.stream.wait_event(self._reduced)
+        assert transfer
+        world.finish(transfer)
+        self._gpu.copy(self._block, self._pinned)
+
+
+Reducer = NcclReducer | MpiReducer

@@ -1,53 +1,41 @@
 """Runs a plan's steps. Each stretch that needs nothing from the host becomes one CUDA graph."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
+from typing import TypeGuard
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Kind
+from gradloom.compiler.ir import Kind, Op
 from gradloom.compiler.ir.sizing import has_symbols
-from gradloom.compiler.plan.steps import Branch, Buffer, Loop, Move, Repeat, Run, Step, flatten
-from gradloom.compiler.reference.interpreter import Interpreter
-from gradloom.runtime.devices.cuda.buckets import BucketReducer, Links
-from gradloom.runtime.devices.cuda.driver import Block, Gpu
+from gradloom.compiler.plan.steps import (
+    Branch,
+    Buffer,
+    Loop,
+    Move,
+    Repeat,
+    Run,
+    Step,
+    flatten,
+    written,
+)
+from gradloom.runtime.devices.cuda.buckets import Links, NcclReducer, Reducer
+from gradloom.runtime.devices.cuda.driver import Block
+from gradloom.runtime.devices.cuda.exchange import NcclCall, with_exchange
+from gradloom.runtime.devices.cuda.flags import Flags, judge, split_at_checks
 from gradloom.runtime.devices.cuda.host_side import HostSide
 from gradloom.runtime.devices.cuda.residents import Residents
 from gradloom.runtime.devices.cuda.storage import Storage
+from gradloom.runtime.devices.cuda.stretch import Action, GpuStretch, HostOfRun, in_order
+from gradloom.runtime.devices.cuda.sunk_loop import SunkLoop, counted_test, waiting_for_data
 from gradloom.runtime.devices.cuda.tapes import GpuTapes
-from gradloom.runtime.devices.cuda.transfers import Transfers
+from gradloom.runtime.devices.cuda.tensor_transfers import Transfers
+from gradloom.runtime.devices.cuda.tuner import Enqueue
 from gradloom.runtime.devices.interface import Statistics
-from gradloom.runtime.system import profile
 
-Enqueue = Callable[[], None]
-Action = Callable[[Interpreter], None]
 _MOST_CAPTURED = 4096
 """Steps and copies of one scan. A graph takes memory for each, and each length has its own."""
-
-
-class _Stretch:
-    """It runs plainly once, which warms up cuBLAS and spares a graph that runs no second time."""
-
-    def __init__(self, gpu: Gpu, calls: Sequence[Enqueue], statistics: Statistics) -> None:
-        self._gpu, self._calls, self._statistics = gpu, calls, statistics
-        # A profile times each kernel, and so must see them one by one.
-        self._is_worth_capturing = len(calls) > 1 and not profile.current()
-        self._has_run = False
-        self._replay: Enqueue | None = None
-
-    def _enqueue(self) -> None:
-        for call in self._calls:
-            call()
-
-    def __call__(self, interpreter: Interpreter) -> None:
-        if self._has_run and self._is_worth_capturing and not self._replay:
-            self._replay = self._gpu.capture(self._enqueue)
-        (self._replay or self._enqueue)()
-        self._has_run = True
-        self._statistics.kernels_launched += len(self._calls)
-        self._statistics.native_calls += 1 if self._replay else len(self._calls)
 
 
 @dataclass
@@ -59,40 +47,61 @@ class CommandList:
     residents: Residents
     host: HostSide
     statistics: Statistics
-    reducers: dict[Buffer, BucketReducer]
+    reducers: dict[Buffer, Reducer]
     """Those of buckets without symbols, which the lists for all sizes in an arena share."""
 
     def __post_init__(self) -> None:
-        self._buckets: dict[Buffer, BucketReducer] = {}
+        self._buckets: dict[Buffer, Reducer] = {}
+        self._senders: dict[int, Enqueue] = {}
+        """What sends each check's flag to the host, by the step's `id`."""
         self.tapes = GpuTapes(self.storage)
+        self.ends_at_rest = bool(self.host.views)
+        """Whether a run must wait for the GPU at its end, since that may be reading host memory."""
 
     def action(self, steps: Sequence[Step]) -> Action:
         actions: list[Action] = []
+        for head, behind in split_at_checks(steps, self._is_check, self._is_harmless):
+            if checks := list(filter(self._is_check, head)):
+                flags = Flags(self.links.gpu, len(checks))
+                for number, check in enumerate(checks):
+                    flag = self.storage.block(check.inputs[0])
+                    self._senders[id(check)] = flags.sender(number, flag)
+                actions += *self._actions(head), flags.mark, *self._actions(behind)
+                actions.append(partial(judge, flags, checks))
+            else:
+                actions += self._actions(head)
+        return in_order(with_exchange(actions, self.links, self.statistics))
+
+    def _actions(self, steps: Sequence[Step]) -> Iterator[Action]:
         sides = groupby(steps, lambda step: (self.host.runs(step), self._is_native(step)))
         for (on_cpu, on_gpu), run in sides:
             if on_cpu:
-                actions.append(self.host.action(list(run)))
+                yield self.host.action(list(run))
             elif on_gpu:
                 calls = [call for step in run for call in self._calls(step)]
-                actions.append(_Stretch(self.links.gpu, calls, self.statistics))
+                yield GpuStretch(self.links.gpu, calls, self.statistics)
             else:
-                actions += map(self._host_action, run)
-        return partial(_in_order, actions)
+                yield from map(self._host_action, run)
+
+    def _is_check(self, step: Step) -> TypeGuard[Run]:
+        return _runs(step, ops.Check) and not self.storage.is_on_host(step.inputs[0])
+
+    def _is_harmless(self, step: Step) -> bool:
+        """Whether it may run although a check before it has failed."""
+        is_on_gpu = self._is_native(step) and not self.host.runs(step)
+        return is_on_gpu and not any(map(self.storage.is_state, written([step])))
 
     def _is_native(self, step: Step) -> bool:
         """A long scan is not. Its body is captured once, and launched for each turn."""
         if isinstance(step, Repeat):
-            is_plain = all(
-                isinstance(x, Run | Move) and self._is_native(x) and not self.host.runs(x)
-                for x in step.body
-            )
+            is_plain = all(_is_work(x) and not self.host.runs(x) for x in step.body)
             calls = self.storage.number(step.count) * (len(step.body) + len(step.wholes))
             return is_plain and calls <= _MOST_CAPTURED
-        return isinstance(step, Move) or (isinstance(step, Run) and step.node.kind is Kind.KERNEL)
+        return _is_work(step) or self._is_check(step)
 
     def _calls(self, step: Step) -> Sequence[Enqueue]:
         if isinstance(step, Run):
-            return self.kernel(step)
+            return [self._senders[id(step)]] if self._is_check(step) else self.kernel(step)
         if isinstance(step, Repeat):
             body = [call for inner in step.body for call in self._calls(inner)]
             turns = _turns(self.storage, step)
@@ -105,6 +114,8 @@ class CommandList:
         if isinstance(step, Branch):
             then, otherwise = self.action(step.then), self.action(step.otherwise)
             return partial(_branch, storage, step.flag, then, otherwise)
+        if isinstance(step, Loop) and (test := counted_test(step)):
+            return self._sunk_loop(step, test)
         if isinstance(step, Loop):
             return partial(
                 _loop, storage, step.flag, self.action(step.test), self.action(step.body)
@@ -123,40 +134,51 @@ class CommandList:
             return lambda interpreter: method(step)
         return partial(_on_host, storage, self.residents, step)
 
+    def _sunk_loop(self, loop: Loop, test: Run) -> Action:
+        op, flag = self.storage.node(test.node).op, Flags(self.links.gpu, 1)
+        assert isinstance(op, ops.QueueHas)
+        send = flag.sender(0, self.storage.block(test.inputs[0]))
+        look = in_order([self.action(loop.test[:-1]), lambda run: send(), flag.mark])
+        self.ends_at_rest = True
+        return SunkLoop(op.types, self.action(loop.body), look, flag, self.residents)
+
     def _bucket_action(self, step: Run) -> Action:
         assert step.inputs[0].within
-        whole = step.inputs[0].within[0]
-        if isinstance(step.node.op, ops.AllReduceWait):
-            method = self._buckets[whole].wait
-        else:
+        whole, starts = step.inputs[0].within[0], isinstance(step.node.op, ops.AllReduceStart)
+        if starts:
             shared = {} if has_symbols(whole.type) else self.reducers
             if whole not in shared:
                 type, block = self.storage.type(whole), self.storage.block(whole)
-                shared[whole] = BucketReducer(self.links, step.node, type, block)
+                shared[whole] = self.links.reducer(step.node, type, block)
             self._buckets[whole] = shared[whole]
-            method = self._buckets[whole].start
-        return lambda interpreter: method()
+        if isinstance(reducer := self._buckets[whole], NcclReducer):
+            return NcclCall(reducer, self.statistics, starts=starts)
+        self.ends_at_rest = True
+        return lambda run: reducer.start() if starts else reducer.wait()
 
 
-def needs_host(steps: Sequence[Step]) -> bool:
-    return any(
-        isinstance(x, Branch | Loop) or (isinstance(x, Run) and x.node.kind is not Kind.KERNEL)
-        for x in flatten(steps)
-    )
+def _runs(step: Step, op: type[Op]) -> TypeGuard[Run]:
+    return isinstance(step, Run) and isinstance(step.node.op, op)
 
 
-def _in_order(actions: Sequence[Action], interpreter: Interpreter) -> None:
-    for action in actions:
-        action(interpreter)
+def _is_work(step: Step) -> bool:
+    return isinstance(step, Move) or (isinstance(step, Run) and step.node.kind is Kind.KERNEL)
+
+
+def runs_script_code(steps: Sequence[Step]) -> bool:
+    """Whether a host call, or the reader of a dataset, may look at the state in mid-run."""
+    known = ops.Check, ops.AllReduceStart, ops.AllReduceWait
+    others = (x.node for x in flatten(steps) if isinstance(x, Run) and not _is_work(x))
+    return not all(isinstance(node.op, known) for node in others)
 
 
 def _branch(
-    storage: Storage, flag: Buffer, then: Action, otherwise: Action, run: Interpreter
+    storage: Storage, flag: Buffer, then: Action, otherwise: Action, run: HostOfRun
 ) -> None:
     (then if storage.read([flag])[0] else otherwise)(run)
 
 
-def _loop(storage: Storage, flag: Buffer, test: Action, body: Action, run: Interpreter) -> None:
+def _loop(storage: Storage, flag: Buffer, test: Action, body: Action, run: HostOfRun) -> None:
     test(run)
     while storage.read([flag])[0]:
         body(run)
@@ -178,7 +200,7 @@ def _turns(storage: Storage, step: Repeat) -> Iterator[tuple[list[Enqueue], list
         )
 
 
-def _repeat(storage: Storage, step: Repeat, body: Action, run: Interpreter) -> None:
+def _repeat(storage: Storage, step: Repeat, body: Action, run: HostOfRun) -> None:
     for before, after in _turns(storage, step):
         for copy in before:
             copy()
@@ -187,24 +209,18 @@ def _repeat(storage: Storage, step: Repeat, body: Action, run: Interpreter) -> N
             copy()
 
 
-def _on_host(storage: Storage, residents: Residents, step: Run, interpreter: Interpreter) -> None:
+def _on_host(storage: Storage, residents: Residents, step: Run, interpreter: HostOfRun) -> None:
     operands = storage.read(step.inputs)
     is_for_data = isinstance(step.node.op, ops.QueueHas)
-    with _waiting_for_data(residents) if is_for_data else residents.released():
+    with waiting_for_data(residents) if is_for_data else residents.released():
         results = interpreter.run_node(step.node, operands)
     if results:
         storage.write(step.outputs, results)
 
 
-@contextmanager
-def _waiting_for_data(residents: Residents) -> Iterator[None]:
-    with profile.activity("waiting for data"), residents.released():
-        yield
-
-
 def _dequeue(
-    storage: Storage, residents: Residents, transfers: Transfers, step: Run, run: Interpreter
+    storage: Storage, residents: Residents, transfers: Transfers, step: Run, run: HostOfRun
 ) -> None:
-    with _waiting_for_data(residents):
+    with waiting_for_data(residents):
         batch = run.run_node(step.node, [])
     transfers.deliver(storage, step.outputs, batch)

@@ -18,12 +18,10 @@ from gradloom.compiler.passes.target_info import CUDA
 from gradloom.compiler.plan.arena import assign_offsets, with_room
 from gradloom.compiler.plan.sharing import restricted
 from gradloom.compiler.plan.steps import Buffer, Run
-from gradloom.compiler.reference.interpreter import Interpreter
-from gradloom.runtime.comm.world import world
 from gradloom.runtime.devices import gpu_number
 from gradloom.runtime.devices.arenas import ArenaPool
-from gradloom.runtime.devices.cuda.buckets import BucketReducer, Links
-from gradloom.runtime.devices.cuda.command_list import Action, CommandList, Enqueue, needs_host
+from gradloom.runtime.devices.cuda.buckets import Links, Reducer
+from gradloom.runtime.devices.cuda.command_list import CommandList, runs_script_code
 from gradloom.runtime.devices.cuda.driver import Block, Gpu, GpuMemoryError, gpu_count
 from gradloom.runtime.devices.cuda.forking import watch_forks
 from gradloom.runtime.devices.cuda.host_side import HostSide
@@ -31,9 +29,10 @@ from gradloom.runtime.devices.cuda.kernel_calls import Binder, Printed, timed
 from gradloom.runtime.devices.cuda.library import Library
 from gradloom.runtime.devices.cuda.residents import Residents
 from gradloom.runtime.devices.cuda.storage import Storage
+from gradloom.runtime.devices.cuda.stretch import Action, HostOfRun
 from gradloom.runtime.devices.cuda.tapes import GpuTapes
-from gradloom.runtime.devices.cuda.transfers import Transfers
-from gradloom.runtime.devices.cuda.tuner import seconds_of
+from gradloom.runtime.devices.cuda.tensor_transfers import Transfers
+from gradloom.runtime.devices.cuda.tuner import Enqueue, seconds_of
 from gradloom.runtime.devices.cuda.vendor_calls import Vendor
 from gradloom.runtime.devices.interface import Device, Loaded
 from gradloom.runtime.devices.numbering import heading, start_timing
@@ -91,12 +90,13 @@ class _Program(NamedTuple):
     preparation: Action
     steps: Action
     tapes: GpuTapes
+    ends_at_rest: bool
 
 
 class _Binding(NamedTuple):
     arena: Block
     programs: LRUCache[tuple[int, ...], _Program]
-    reducers: dict[Buffer, BucketReducer]
+    reducers: dict[Buffer, Reducer]
 
 
 class CudaExecutable(Planned[_Binding]):
@@ -125,7 +125,7 @@ class CudaExecutable(Planned[_Binding]):
         with self._explaining_lack_of_memory():
             storage.allocate()
         self._residents = Residents(gpu, storage.state, self._updated)
-        self._needs_host = needs_host(plan.steps) or bool(host.views)
+        self._needs_host = runs_script_code(plan.steps) or bool(host.views)
         self._has_announced = False
         """Whether the state has been told of a change that has yet to be noted."""
 
@@ -191,9 +191,9 @@ class CudaExecutable(Planned[_Binding]):
                 device.statistics,
                 binding.reducers,
             )
-            preparation = commands.action(self._plan.preparation)
+            actions = commands.action(self._plan.preparation), commands.action(self._plan.steps)
             binding.programs[key] = _Program(
-                storage, preparation, commands.action(self._plan.steps), commands.tapes
+                storage, *actions, commands.tapes, commands.ends_at_rest
             )
         return binding.programs[key]
 
@@ -224,16 +224,16 @@ class CudaExecutable(Planned[_Binding]):
         self, binding: _Binding, inputs: Sequence[Stored], queue: BatchQueue | None, prepare: bool
     ) -> Sequence[Stored]:
         """It only queues the work, unless a step needs the host."""
-        storage, preparation, steps, tapes = self._program(binding)
-        device, interpreter = self._device, Interpreter(queue, communicator=world)
+        storage, preparation, steps, tapes, ends_at_rest = self._program(binding)
+        device, run = self._device, HostOfRun(inputs, queue)
         is_in_order = False
         try:
             device.transfers.deliver(storage, self._plan.inputs, inputs)
             if prepare:
-                preparation(interpreter)
-            steps(interpreter)
+                preparation(run)
+            steps(run)
             results = [device.transfers.collect(storage, x) for x in self._plan.results]
-            is_in_order = not self._needs_host
+            is_in_order = not ends_at_rest
             return results
         finally:
             # The arena's next user comes after the main stream, but not after NCCL's.

@@ -18,6 +18,8 @@ _SLOT_BYTES = 256 << 20
 _CHUNK_BYTES = 4 << 20
 _MOST_THREADS = 8
 """These fill pinned memory about as fast as the bus empties it."""
+_SMALL_BYTES, _PAGE_BYTES = 256 << 10, 8 << 20
+"""A small batch travels in less time than a second stream would cost the host."""
 
 
 class Upload(NamedTuple):
@@ -54,8 +56,27 @@ class _Slot:
             self.consumed.record(self._gpu.stream)
 
 
+class _Pages:
+    """Two of pinned memory. Small batches are written one after another, and sent from there."""
+
+    def __init__(self, gpu: Gpu) -> None:
+        self._gpu, self._used = gpu, 0
+        self._pages = [(gpu.pinned(_PAGE_BYTES), gpu.new_event()) for _ in range(2)]
+
+    def send(self, upload: Upload) -> None:
+        if self._used + len(upload.source) > _PAGE_BYTES:
+            (_, sent), (_, other_sent) = self._pages
+            sent.record(self._gpu.stream)
+            other_sent.synchronize()
+            self._pages, self._used = self._pages[::-1], 0
+        pinned = self._pages[0][0][self._used : self._used + len(upload.source)]
+        self._used += aligned(len(pinned))
+        pinned[:] = upload.source
+        self._gpu.copy(upload.target, pinned)
+
+
 class Feeder:
-    """A batch goes through one of two slots, because the arena is in use until the step ends."""
+    """A large batch goes through one of two slots, since the arena is in use until a step ends."""
 
     def __init__(self, gpu: Gpu) -> None:
         self._gpu, self._stream = gpu, gpu.new_stream()
@@ -65,11 +86,19 @@ class Feeder:
     def _threads(self) -> ThreadPoolExecutor:
         return ThreadPoolExecutor(min(resources.thread_count(), _MOST_THREADS), "gradloom-feeder")
 
-    def send(self, uploads: Iterable[Upload]) -> None:
+    @cached_property
+    def _pages(self) -> _Pages:
+        return _Pages(self._gpu)
+
+    def send(self, uploads: Sequence[Upload]) -> None:
         """Have them in place before the next kernel runs. The arrays may change once it returns."""
-        for load in _slot_loads(uploads):
-            self._send(load)
-            self._slots.reverse()
+        if sum([len(upload.source) for upload in uploads]) <= _SMALL_BYTES:
+            for upload in uploads:
+                self._pages.send(upload)
+        else:
+            for load in _slot_loads(uploads):
+                self._send(load)
+                self._slots.reverse()
 
     def _send(self, load: Sequence[Upload]) -> None:
         gpu, slot = self._gpu, self._slots[0]

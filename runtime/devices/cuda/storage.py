@@ -81,6 +81,9 @@ class Storage:
     def is_on_host(self, buffer: Buffer) -> bool:
         return buffer in self._on_host
 
+    def is_state(self, buffer: Buffer) -> bool:
+        return buffer in self._held
+
     def read(self, buffers: Sequence[Buffer]) -> list[Array]:
         """Waits for the stream, unless all are on the host. Those are lent, and not copied."""
         types = {b: self.type(b) for b in buffers if b not in self._on_host}

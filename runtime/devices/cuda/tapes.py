@@ -41,7 +41,7 @@ class GpuTapes:
         self._popped[types].append(entry)
 
     def clear(self) -> None:
-        """Once the stream has come to rest. CuPy's pool keeps the memory for the next run."""
+        """At the end of a run. CuPy's pool keeps the memory for the next."""
         self._entries.clear()
         self._popped.clear()
 

@@ -1,5 +1,6 @@
 """The part of CuPy that Gradloom calls, with more checks than the real one makes."""
 
+import itertools
 import os
 from types import SimpleNamespace
 
@@ -28,13 +29,16 @@ def memcpyAsync(dst, src, size, kind, stream):
     on_gpu = machine.is_on_gpu(dst, size), machine.is_on_gpu(src, size)
     assert on_gpu == (kind != _TO_HOST, kind != _TO_DEVICE), "a copy's kind or size is wrong"
     assert kind != _WITHIN or abs(dst - src) >= size, "a copy overlaps itself"
-    assert kind == _WITHIN or machine.streams[stream].captured is None
+    host = src if kind == _TO_DEVICE else dst
+    is_pinned = kind != _WITHIN and machine.is_pinned(host, size)
+    assert kind == _WITHIN or is_pinned or machine.streams[stream].captured is None
     machine.calls[["", "bytes to the GPU", "bytes to the host", "bytes moved"][kind]] += size
     target, source = machine.host_view(dst, size), machine.host_view(src, size)
 
     def copy():
         still = machine.is_on_gpu(dst, size), machine.is_on_gpu(src, size)
         assert still == on_gpu, "GPU memory was freed while a copy was pending"
+        assert not is_pinned or machine.is_pinned(host, size), "so was pinned memory"
         np.copyto(target, source)
 
     machine.streams[stream].enqueue(copy)
@@ -77,7 +81,7 @@ class NcclCommunicator:
     def __init__(self, ndev, commId, rank):
         from mpi4py import MPI
 
-        self._mpi = MPI.COMM_WORLD.Dup()
+        self._mpi, self._captured = MPI.COMM_WORLD.Dup(), itertools.count(1)
         assert (ndev, rank) == (self._mpi.size, self._mpi.rank)
         assert set(self._mpi.allgather(commId)) == {commId} and len(commId) == 128
 
@@ -89,9 +93,16 @@ class NcclCommunicator:
         assert machine.streams[stream] is not machine.current[-1], "it would hold up the kernels"
         machine.calls["NCCL allreduce"] += 1
         data = machine.host_view(sendbuf, nbytes).view(datatype)
-        machine.streams[stream].enqueue(
-            lambda: self._mpi.Allreduce(MPI.IN_PLACE, data, getattr(MPI, op))
-        )
+        capture = machine.streams[stream].captured
+        # Calls are numbered as they are captured, which all ranks must do together or not at all.
+        occasion = next(self._captured) if capture else 0
+
+        def reduce():
+            assert set(self._mpi.allgather(occasion)) == {occasion}, "the ranks captured apart"
+            machine.calls["NCCL allreduce in a graph"] += bool(occasion)
+            self._mpi.Allreduce(MPI.IN_PLACE, data, getattr(MPI, op))
+
+        machine.streams[stream].enqueue(reduce)
 
 
 _TYPES = ["INT8", "UINT8", "INT32", "UINT32", "INT64", "UINT64", "FLOAT32", "FLOAT64"]
@@ -99,7 +110,7 @@ cuda = SimpleNamespace(
     Device=Device,
     Event=machine.Event,
     Stream=machine.Stream,
-    alloc_pinned_memory=lambda size: bytearray(size),
+    alloc_pinned_memory=machine.pinned,
     get_elapsed_time=machine.get_elapsed_time,
     memory=SimpleNamespace(OutOfMemoryError=machine.OutOfMemoryError),
     nccl=SimpleNamespace(

@@ -21,7 +21,7 @@ streams = weakref.WeakValueDictionary()
 current = []
 contexts = set()
 """The GPUs that some thread has made its own."""
-_allocations = {}
+_allocations, _pinned = {}, {}
 
 
 class _Thread(threading.local):
@@ -42,6 +42,17 @@ def memory_info():
 
 def is_on_gpu(address, nbytes):
     return any(x <= address and address + nbytes <= x + n for x, n in _allocations.copy().items())
+
+
+def pinned(nbytes):
+    memory = np.empty(nbytes, np.uint8)
+    _pinned[memory.ctypes.data] = nbytes
+    weakref.finalize(memory, _pinned.pop, memory.ctypes.data)
+    return memory
+
+
+def is_pinned(address, nbytes):
+    return any(x <= address and address + nbytes <= x + n for x, n in _pinned.copy().items())
 
 
 def host_view(address, nbytes):
@@ -105,7 +116,7 @@ class Stream:
 
     def enqueue(self, work):
         if self.captured is not None:
-            self.captured.append(work)
+            self.captured.add(self, work)
         else:
             self._pending.append(work)
             self._queued += 1
@@ -133,34 +144,78 @@ class Stream:
         self.mark()()
 
     def wait_event(self, event):
-        assert self.captured is None
-        self.enqueue(event.reach)
+        if event.capture is None:
+            assert self.captured is None, "a capture cannot wait for work from outside it"
+            self.enqueue(event.reach)
+            return
+        assert event.capture.is_open, "the event was last recorded in a capture that has ended"
+        assert self.captured in (None, event.capture)
+        self.captured = event.capture
+        self.captured.order(self, event.stream, event.mark)
 
     def begin_capture(self):
         assert self.captured is None
-        self.captured = []
+        self.captured = _Capture(self)
 
     def end_capture(self):
-        work, self.captured = self.captured, None
+        return self.captured.end()
 
-        def launch(stream):
-            calls["graph launch"] += 1
-            for item in work:
-                stream.enqueue(item)
 
-        return SimpleNamespace(launch=launch)
+class _Capture:
+    """Other streams join it by waiting for its events, and the first must wait for all they do."""
+
+    def __init__(self, origin):
+        self.origin, self.is_open, self._work, self._unjoined = origin, True, [], {origin: None}
+
+    def add(self, stream, work):
+        self._work.append((stream, lambda target: target.enqueue(work)))
+        self._unjoined[stream] = True
+
+    def record(self, stream):
+        mark = Event(disable_timing=True)
+        self._work.append((stream, mark.record))
+        if self._unjoined.get(stream):
+            self._unjoined[stream] = mark
+        return mark
+
+    def order(self, stream, other, mark):
+        self._work.append((stream, lambda target: target.wait_event(mark)))
+        self._unjoined.setdefault(stream, None)
+        if stream is self.origin and self._unjoined[other] is mark:
+            self._unjoined[other] = None
+
+    def end(self):
+        self.is_open = False
+        for stream in self._unjoined:
+            stream.captured = None
+        forks = [x for x, last in self._unjoined.items() if last and x is not self.origin]
+        assert not forks, "cudaErrorStreamCaptureUnjoined"
+        return self
+
+    def launch(self, stream):
+        calls["graph launch"] += 1
+        for captured_on, queue in self._work:
+            queue(stream if captured_on is self.origin else captured_on)
 
 
 class Event:
     def __init__(self, disable_timing=False):
         self.reach, self.is_timed, self.time = lambda: None, not disable_timing, None
+        self.capture = None
 
     def record(self, stream):
-        stream.enqueue(lambda: setattr(self, "time", time.perf_counter()))
-        self.reach = stream.mark()
+        self.capture, self.stream = stream.captured, stream
+        if self.capture:
+            self.mark = self.capture.record(stream)
+        else:
+            stream.enqueue(lambda: setattr(self, "time", time.perf_counter()))
+            self.reach = stream.mark()
 
     def synchronize(self):
+        assert self.capture is None, "the event was last recorded in a capture"
         self.reach()
+        calls["event wait"] += 1
+        calls["event wait that left the GPU idle"] += not (current and current[-1]._pending)
 
 
 def get_elapsed_time(start, end):
