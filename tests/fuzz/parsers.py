@@ -27,6 +27,7 @@ from pathlib import Path
 from unittest import mock
 
 import numpy as np
+import onnx
 from PIL import Image
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -214,6 +215,23 @@ def make_legacy_model(rng):
     return rng.choice([damaged_bytes(rng, data), data[:26] + version + data[34:]])
 
 
+def make_onnx(rng):
+    model = onnx.load(pick(rng, "frontends/cntk/fixtures/*.onnx"))
+    node = rng.choice(model.graph.node)
+    if rng.random() < 0.3:
+        return damaged_bytes(rng, model.SerializeToString())
+    if node.attribute and rng.random() < 0.6:
+        attribute = rng.choice(node.attribute)
+        attribute.i = rng.choice(NUMBERS)
+        attribute.ints[:] = [rng.choice([n, n, rng.choice(NUMBERS)]) for n in attribute.ints]
+    elif rng.random() < 0.5:
+        node.op_type = rng.choice(onnx.defs.get_all_schemas()).name
+    else:
+        names = [name for other in model.graph.node for name in other.input]
+        node.input[:] = rng.choices(names, k=rng.randrange(len(node.input) + 2))
+    return model.SerializeToString()
+
+
 def read_model(path):
     with contextlib.suppress(GradloomError):
         survey(path)
@@ -379,6 +397,7 @@ FORMATS = {
     "model": (make_model, read_model),
     "large": (make_large_model, read_model),
     "dnn": (make_legacy_model, read_model),
+    "onnx": (make_onnx, lambda path: cntk.load_model(path, format=cntk.ModelFormat.ONNX)),
     "ckp": (make_ckp, read_ckp),
     "ctf": (make_ctf, read_ctf),
     "map": (make_map, read_map),

@@ -37,11 +37,12 @@ def write_onnx(outputs: Sequence[Variable], filename: Any) -> None:
 
     names = [[x.name for x in side] for side in (inputs, outputs)]
     at_batch = partial(_traced, inputs, outputs)
-    if any(x.has_sequence_axis() for x in _all_variables(outputs)):
-        model = to_onnx(_traced_with_sequences(inputs, outputs), None, *names)
+    has_sequences = any(x.has_sequence_axis() for x in _all_variables(outputs))
+    if has_sequences or not all(x.dynamic_axes for x in inputs):
+        model = to_onnx(_traced_with_own_axes(inputs, outputs), None, *names)
     elif any(n < 0 for x in inputs for n in x.shape):
         model = to_onnx(at_batch(_EXAMPLE_BATCH, BATCH), None, *names)
-    elif any(x.dynamic_axes for x in inputs):
+    elif inputs:
         model = to_onnx(at_batch(1), at_batch, *names, with_symbol=lambda n: at_batch(n, BATCH))
     else:
         model = to_onnx(at_batch(1), None, *names)
@@ -54,13 +55,13 @@ def _traced(
     """With a `symbol` for the batch, each free extent gets one too."""
     zeros, free = {}, []
     for number, x in enumerate(inputs):
-        zeros[x] = np.zeros([size] * bool(x.dynamic_axes) + _example_sample(x), x.dtype)
+        zeros[x] = np.zeros([size, *_example_sample(x)], x.dtype)
         free += [(number, axis) for axis, n in enumerate(x.shape, 1) if n < 0]
     return _with_weights(traced_for_inference(outputs, zeros, symbol), free)
 
 
-def _traced_with_sequences(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Traced:
-    """Sequences are (step, batch, ...), as in the files that CNTK exports."""
+def _traced_with_own_axes(inputs: Sequence[Variable], outputs: Sequence[Variable]) -> Traced:
+    """As in the files that CNTK exports: (step, batch, ...), less the axes that an input lacks."""
     axes = list(dict.fromkeys(x._sequence_axis for x in inputs if x._sequence_axis))
     zeros, free = {}, dict[tuple[int, int], str | None]()
     for number, x in enumerate(inputs):

@@ -36,6 +36,11 @@ _RUNS = {
 }
 NAMES = {n: name for start, run in _RUNS.items() for n, name in enumerate(run.split(), start)}
 NUMBERS = {name: number for number, name in NAMES.items()} | {"Flatten": 16}
+EARLY_OPS: dict[str, tuple[str, Attributes]] = {
+    "Pass": ("NoOp", {}),
+    "SumAll": ("ReduceElements", {"how": "Sum", "axes": [Axis.all_axes()], "keep": False}),
+}
+"""Those that only the betas wrote, as the ops that took their places."""
 _GROWTH = ("newSequenceAxisLengthScalingFactor", "newSequenceAxisLengthAdditiveFactor")
 _PENALTIES = ("SubstitutionPenalty", "DeletionPenalty", "InsertionPenalty")
 DTYPES = {1: np.float32, 2: np.float64, 4: np.float16}

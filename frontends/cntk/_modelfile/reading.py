@@ -16,7 +16,7 @@ from gradloom.frontends.cntk._modelfile import expansions
 from gradloom.frontends.cntk._modelfile.brainscript.stored_network import MARK
 from gradloom.frontends.cntk._modelfile.brainscript.upgrading import upgraded
 from gradloom.frontends.cntk._modelfile.dictionary import FormatError, decode
-from gradloom.frontends.cntk._modelfile.primitives import DTYPES, NAMES, READERS
+from gradloom.frontends.cntk._modelfile.primitives import DTYPES, EARLY_OPS, NAMES, READERS
 from gradloom.frontends.cntk._modelfile.writing import KINDS, QUANTIZERS, Entries, as_dictionary
 from gradloom.frontends.cntk.variables import Constant, Parameter, Variable
 from gradloom.frontends.common.script.location import at_script, bad_value, unsupported
@@ -32,11 +32,16 @@ user_classes: list[Any] = []
 """Every subclass of UserFunction, oldest first."""
 
 
+def name_and_bytes(model: Any) -> tuple[str, bytes]:
+    if isinstance(model, bytes | bytearray | memoryview):
+        return "the model", bytes(model)
+    with explaining(str(model)):
+        return str(model), Path(model).read_bytes()
+
+
 def load(model: Any) -> FunctionNode:
-    in_memory = isinstance(model, bytes | bytearray | memoryview)
-    name = "the model" if in_memory else str(model)
+    name, data = name_and_bytes(model)
     with explaining(name):
-        data = bytes(model) if in_memory else Path(model).read_bytes()
         if data.startswith(MARK):
             return upgraded(data)
         top = dictionary(data)
@@ -193,6 +198,9 @@ class _GraphReader:
         op = NAMES.get(entries["op"], f"number {entries['op']}")
         if op == "Block":
             return self._block(entries, name)
+        if op in EARLY_OPS:
+            op, attributes = EARLY_OPS[op]
+            return make_node(op, self._variables(entries["inputs"]), dict(attributes), name)
         if op not in RULES and op != "Combine":
             raise unsupported(f"the op {op}, which {self._name} has at '{name or entries['uid']}'")
         inputs, stored = self._variables(entries["inputs"]), entries["attributes"]

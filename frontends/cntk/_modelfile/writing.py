@@ -112,6 +112,8 @@ class _Writer:
         entries = _header("PrimitiveFunction", 24, node.uid, node.name)
         if body := node.body or expansions.as_body(node):
             return entries | self._block(body, node.inputs) | {"attributes": _quantizers(node)}
+        if node.op == "OnnxModel":
+            raise unsupported("saving a model from ONNX in CNTK's format; use ModelFormat.ONNX")
         if node.op not in NUMBERS:
             raise unsupported(f"saving the op {node.op} in a CNTK model file")
         write = WRITERS.get(node.op)

@@ -7,9 +7,9 @@ import pytest
 from cntk import layers as L
 from support.onnx_runtime import session
 
-from gradloom.compiler.errors import GradloomError, UnsupportedError
+from gradloom.compiler.errors import GradloomError
 from gradloom.frontends import quantize, to_int8
-from gradloom.frontends.cntk._modelfile import dictionary
+from gradloom.frontends.cntk._modelfile import dictionary, primitives
 
 FROM_CNTK = Path(__file__).parents[2] / "conformance" / "files" / "cntk_residual.model"
 FIRST_QUANTIZED = Path(__file__).with_name("fixtures") / "first_quantized.model"
@@ -48,7 +48,6 @@ def test_saving_makes_the_folder_under_either_name(tmp_path):
         (b"", "is not a CNTK model"),
         (b"\x89PNG\r\n\x1a\n" * 9, "is not a CNTK model"),
         (b"version https://git-lfs.github.com/spec/v1", "is a Git LFS pointer"),
-        (edited(lambda by_op: by_op[3].update(op=18)), "the op SumAll"),
         (edited(lambda by_op: by_op[3].update(op=200)), "the op number 200"),
         (edited(lambda by_op: by_op[33].update(attributes={})), "is damaged"),
         (edited(lambda by_op: by_op[3].update(inputs=["Nothing"])), "is damaged"),
@@ -127,9 +126,14 @@ def test_onnx_has_a_free_batch_and_no_loss(with_model, tmp_path):
     np.testing.assert_allclose(run_onnx(tmp_path / "m.onnx", IMAGES), model.eval(IMAGES), atol=1e-4)
 
 
-def test_loading_onnx_is_refused():
-    with pytest.raises(UnsupportedError, match="loading ONNX"):
-        C.Function.load("m.onnx", format=C.ModelFormat.ONNX)
+@pytest.mark.parametrize(("op", "expected"), [("Pass", [[1, 2], [3, 4]]), ("SumAll", 10)])
+def test_ops_that_only_the_betas_wrote(op, expected, tmp_path):
+    C.negate(C.input_variable(2)).save(tmp_path / "model")
+    top = dictionary.decode((tmp_path / "model").read_bytes())
+    top["primitive_functions"][0]["op"] = primitives.NUMBERS[op]
+    C.load_model(dictionary.encode(top)).save(tmp_path / "model")
+    found = C.load_model(tmp_path / "model").eval(np.float32([[1, 2], [3, 4]]))
+    assert found.tolist() == expected
 
 
 def test_a_quantized_model_trains_and_runs_in_int8(device, tmp_path):

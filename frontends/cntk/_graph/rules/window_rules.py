@@ -123,7 +123,7 @@ def _by_slices(x: Value, kernel: Value, slides: Sequence[_Slide], groups: int) -
 
 @rule("Convolution")
 def convolution(
-    _: Context,
+    _: object,
     kernel: Value,
     x: Value,
     strides: Shape,
@@ -221,7 +221,7 @@ def _pooled(x: Value, slides: Sequence[_Slide], largest: bool) -> Value:
 
 @rule("Pooling")
 def pooling(
-    _: Context,
+    _: object,
     x: Value,
     kind: int,
     window: Shape,

@@ -23,13 +23,7 @@ from gradloom.frontends.cntk.ops.functions.python_arguments import (
     input_of,
 )
 from gradloom.frontends.cntk.variables import Constant, Operators, Variable
-from gradloom.frontends.common.script.location import (
-    at_script,
-    bad_type,
-    bad_usage,
-    bad_value,
-    unsupported,
-)
+from gradloom.frontends.common.script.location import at_script, bad_type, bad_usage, bad_value
 
 
 class CloneMethod(Enum):
@@ -286,8 +280,10 @@ class Function(Evaluable):
 
     @staticmethod
     def load(model: Any, device: Any = None, format: ModelFormat = ModelFormat.CNTKv2) -> Function:
-        if format is not ModelFormat.CNTKv2:
-            raise unsupported("loading ONNX models")
+        if format is ModelFormat.ONNX:
+            from gradloom.frontends.cntk._modelfile.onnx_import.onnx_function import load_onnx
+
+            return as_function(Function._of(load_onnx(model)))
         return as_function(Function._of(reading.load(model)))
 
 
