@@ -133,7 +133,11 @@ class NDArrayView(_Data):
         view.is_read_only = read_only
         return view
 
-    from_data = from_dense
+    @staticmethod
+    def from_data(
+        data: Any, device: Any = None, read_only: bool = False, borrow: bool = False
+    ) -> NDArrayView:
+        return NDArrayView.from_dense(data, device, read_only, borrow)
 
     @staticmethod
     def from_csr(

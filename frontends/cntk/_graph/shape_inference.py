@@ -192,10 +192,13 @@ def _infer_primitive(node: FunctionNode) -> None:
     for variable, shape in inferred_shapes(node):
         if isinstance(variable, _Stored):
             variable._settle(shape, dtype)
+    for variable in node.inputs:
+        if isinstance(variable, _Stored):
+            variable._first_used_with(dtype)
     learns = node.op not in _NO_GRADIENT and any(x.needs_gradient for x in node.inputs)
     for output in node.outputs:
         output._dtype, output.needs_gradient = dtype, learns
-    if any(map(is_unsettled, node.inputs)):
+    if any(map(is_unsettled, node.inputs)) and not _stays_open(node):
         return
     axes = _dynamic_axes(node)
     try:
@@ -209,6 +212,14 @@ def _infer_primitive(node: FunctionNode) -> None:
         output.shape, output.dynamic_axes = shape, axes
         spare = max((x._spare_axes for x in node.inputs), default=0)
         output._spare_axes = min(spare, _leading_ones(output))
+
+
+def _stays_open(node: FunctionNode) -> bool:
+    """Whether its constants wait for an extent that only an input's data will give."""
+    waits = any(InferredDimension in x.shape for x in node.inputs if not isinstance(x, _Stored))
+    return waits and all(
+        x.is_constant and x.shape != UNKNOWN for x in node.inputs if is_unsettled(x)
+    )
 
 
 def _dynamic_axes(node: FunctionNode) -> tuple[Axis, ...]:

@@ -17,7 +17,13 @@ from gradloom.frontends.cntk._modelfile.brainscript.stored_network import MARK
 from gradloom.frontends.cntk._modelfile.brainscript.upgrading import upgraded
 from gradloom.frontends.cntk._modelfile.dictionary import FormatError, decode
 from gradloom.frontends.cntk._modelfile.primitives import DTYPES, EARLY_OPS, NAMES, READERS
-from gradloom.frontends.cntk._modelfile.writing import KINDS, QUANTIZERS, Entries, as_dictionary
+from gradloom.frontends.cntk._modelfile.writing import (
+    KINDS,
+    NOTES,
+    QUANTIZERS,
+    Entries,
+    as_dictionary,
+)
 from gradloom.frontends.cntk.variables import Constant, Parameter, Variable
 from gradloom.frontends.common.script.location import at_script, bad_value, unsupported
 
@@ -149,7 +155,9 @@ class _GraphReader:
         outer, self._ahead = self._ahead, {}
         order = self._in_order(root)
         for uid in order:
-            self._nodes[uid] = self._node(self._functions[uid])
+            entries = self._functions[uid]
+            self._nodes[uid] = node = self._node(entries)
+            node.notes.update(entries.get("attributes", {}).get(NOTES, {}))
         if self._ahead:
             self._close_loops([self._nodes[uid] for uid in order])
         self._ahead = outer

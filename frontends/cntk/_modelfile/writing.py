@@ -12,7 +12,7 @@ from gradloom.frontends.common.script.location import bad_usage, bad_value, unsu
 from gradloom.runtime.system.files import atomic_writer
 
 KINDS = {"Input": 0, "Parameter": 2, "Constant": 3, "Placeholder": 4}
-QUANTIZERS = "gradloomQuantizers"
+QUANTIZERS, NOTES = "gradloomQuantizers", "customAttributes"
 Entries = dict[str, Any]
 
 
@@ -110,8 +110,10 @@ class _Writer:
 
     def _function(self, node: FunctionNode) -> Entries:
         entries = _header("PrimitiveFunction", 24, node.uid, node.name)
+        notes = {NOTES: _user_state(node.notes)} if node.notes else {}
         if body := node.body or expansions.as_body(node):
-            return entries | self._block(body, node.inputs) | {"attributes": _quantizers(node)}
+            attributes = _quantizers(node) | notes
+            return entries | self._block(body, node.inputs) | {"attributes": attributes}
         if node.op == "OnnxModel":
             raise unsupported("saving a model from ONNX in CNTK's format; use ModelFormat.ONNX")
         if node.op not in NUMBERS:
@@ -120,7 +122,7 @@ class _Writer:
         stored = write(node, **node.attributes) if write else node.attributes
         return entries | {
             "op": NUMBERS[node.op],
-            "attributes": stored,
+            "attributes": stored | notes,
             "inputs": _uids(node.inputs),
         }
 

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -77,6 +77,10 @@ class Lowering:
         new = ops.cast(ops.reshape(value, target.shape), target._state.type.dtype)
         write_state(target._state, ops.stop_gradient(new), target.name)
         self.written.append(target._state)
+
+    def fed(self, variables: Iterable[Variable], values: Sequence[Value]) -> Lowering:
+        """With other values for some inputs. All that it notes is shared."""
+        return replace(self, inputs={**self.inputs, **dict(zip(variables, values, strict=True))})
 
     def _note_nodes(self, start: Sequence[Variable], scope: str, line: Location | None) -> None:
         for node in in_order(start):

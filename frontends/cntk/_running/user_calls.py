@@ -87,13 +87,15 @@ class UserCalls:
 
         def forward(inputs: list[Value]) -> list[Value]:
             call = partial(self._forward_turn, node, training)
-            return self._call(("turn", node, training), call, types, [tick, *inputs])
+            return self._call(("turn", node, training), call, types, inputs)
 
         def backward(inputs: list[Value], _: list[Value], seeds: list[Value]) -> list[Value]:
-            call, wanted = partial(self._backward_turn, node), tuple(x.type for x in inputs)
-            return self._call(("turn back", node), call, wanted, [tick, *seeds])
+            call, wanted = partial(self._backward_turn, node), tuple(x.type for x in inputs[1:])
+            grads = self._call(("turn back", node), call, wanted, [inputs[0], *seeds])
+            return [ops.full(tick.type, 0), *grads]
 
-        return _differentiable(node, forward, backward, operands, training)
+        # The tick is an operand, since a gradient's regions cannot capture from a loop's body.
+        return _differentiable(node, forward, backward, [tick, *operands], training)
 
     def _call(
         self,

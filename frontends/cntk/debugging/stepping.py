@@ -117,11 +117,11 @@ class _DebugNode(UserFunction):
         (x,) = self.inputs
         return [output_variable(x.shape, x.dtype, x.dynamic_axes, x.needs_gradient)]
 
-    def forward(self, argument: Any, device: Any = None, outputs_to_retain: Any = None) -> Any:
+    def forward(self, argument: Any, device: Any = None, outputs_to_retain: Any = None) -> Any:  # type: ignore[override]
         self._prompt.visit(_Stop(_FORWARD, self._shown, argument))
         return None, argument
 
-    def backward(self, state: Any, root_gradients: Any) -> Any:
+    def backward(self, state: Any, root_gradients: Any) -> Any:  # type: ignore[override]
         self._prompt.visit(_Stop(_BACKWARD, self._shown, root_gradients))
         return root_gradients
 

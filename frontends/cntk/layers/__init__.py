@@ -62,17 +62,23 @@ from gradloom.frontends.common.script.location import missing_name
 # Scripts rely on getting these too from a star import.
 __all__ = """
     Axis BlockFunction C Constant Function InferredDimension Parameter PoolingType_Average
-    PoolingType_Max Record Variable alias batch_normalization blocks combine convolution
-    convolution_transpose default_options default_options_for default_override_or dropout
-    get_default_override glorot_uniform higher_order_layers is_default_override layers models np
-    placeholder pooling reconcile_dynamic_axes reduce_mean reshape sequence sigmoid slice softplus
-    splice sqrt tanh times typing unpooling
+    PoolingType_Max Record SentinelValueForAutoSelectRandomSeed Variable alias batch_normalization
+    blocks combine convolution convolution_transpose default_options default_options_for
+    default_override_or dropout get_default_override glorot_uniform higher_order_layers
+    is_default_override layers models np placeholder pooling reconcile_dynamic_axes reduce_mean
+    reshape sequence sigmoid slice softplus splice sqrt tanh times typing unpooling
 """.split()  # noqa: SIM905
 __all__ += [
     x
     for part in (attention, cells, composing, feed_forward, recurrent, typing)
     for x in part.__all__
 ]
+
+# Libraries of layers import these.
+SentinelValueForAutoSelectRandomSeed = None
+_INFERRED = (InferredDimension,)
+_inject_name, _santize_step_function = composing._inject_name, recurrent._step_function
+_get_initial_state_or_default, _initializer_for = recurrent._states, feed_forward._initializer_for
 
 C = sys.modules[__name__.removesuffix(".layers")]
 # Each of CNTK's modules passes on the names of those before it, so one serves for them all.

@@ -6,7 +6,6 @@ from typing import Any
 
 from gradloom.frontends.cntk import ops
 from gradloom.frontends.cntk.ops.functions import (
-    BlockFunction,
     Function,
     as_function,
     as_variables,
@@ -73,9 +72,17 @@ def Sequential(layers: Any, name: str = "") -> Function:
         return as_function(results[0] if len(results) == 1 else results)
 
     holes = [ops.placeholder() for _ in range(_arity(layers))]
-    if name:
-        return block("Sequential", chain, *holes, name=name)
-    return function_of(holes, chain(*holes))
+    return _inject_name(function_of(holes, chain(*holes)), name)
+
+
+def _inject_name(f: Any, name: str) -> Function:
+    """The name goes on a new node at the end. A block would hide the others from a search."""
+    function = f if isinstance(f, Function) else Function(f)
+    if not name:
+        return function
+    is_single = len(function.outputs) == 1
+    named = ops.alias(function, name) if is_single else ops.combine(function, name=name)
+    return function_of(function._order, named)
 
 
 def For(what_range: Iterable[Any], constructor: Callable[..., Any], name: str = "") -> Function:
@@ -100,8 +107,8 @@ def SequentialClique(functions: Any, name: str = "") -> Function:
             x = x + result
         return result
 
-    return BlockFunction("SequentialClique", name)(clique)
+    return _inject_name(clique, name)
 
 
 def ResNetBlock(f: Any, name: str = "") -> Function:
-    return BlockFunction("ResNetBlock", name)(lambda x: f(x) + x)
+    return _inject_name(lambda x: f(x) + x, name)

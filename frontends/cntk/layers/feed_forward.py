@@ -1,5 +1,6 @@
 """Layers: functions of a placeholder, whose parameters take their shapes on first use."""
 
+import inspect
 from collections.abc import Callable
 from typing import Any
 
@@ -7,11 +8,15 @@ import numpy as np
 
 from gradloom.frontends.cntk import ops
 from gradloom.frontends.cntk._graph.rules.window_rules import AVG_POOLING, MAX_POOLING
-from gradloom.frontends.cntk.default_options import default_override_or, get_default_override
+from gradloom.frontends.cntk.default_options import (
+    default_override_or,
+    get_default_override,
+    is_default_override,
+)
 from gradloom.frontends.cntk.initializer import glorot_uniform, initializer_with_rank
 from gradloom.frontends.cntk.ops.functions import BlockFunction, Function
 from gradloom.frontends.cntk.variables import UNKNOWN, Constant, Parameter, as_shape
-from gradloom.frontends.common.script.location import bad_value, unsupported
+from gradloom.frontends.common.script.location import bad_type, bad_value, unsupported
 
 __all__ = [
     "Activation",
@@ -43,6 +48,10 @@ _EPSILON, _TIME_CONSTANT = default_override_or(1e-5), default_override_or(5000)
 
 def _options(layer: Any, **arguments: Any) -> list[Any]:
     return [get_default_override(layer, **{name: value}) for name, value in arguments.items()]
+
+
+def _initializer_for(init: Any, rank_params: Any = None) -> Any:
+    return initializer_with_rank(init, **rank_params) if rank_params else init
 
 
 def _layer(
@@ -85,6 +94,8 @@ def Embedding(
 ) -> Function:
     if (shape is None) == (weights is None):
         raise bad_value("Embedding takes either a shape or weights")
+    if weights is not None and not is_default_override(init):
+        raise bad_value("Embedding takes either init or weights")
     if weights is None:
         (init,) = _options(Embedding, init=init)
         table: Any = Parameter((-1, *as_shape(shape)), init, name="E")
@@ -116,10 +127,12 @@ def _convolution_layer(
 ) -> Function:
     """The first taps run along the sequence if it is `windowed`, or the geometry `sequential`."""
     activation, init, pad, bias, init_bias = _options(layer, **options)
-    transposed, maps = "output_shape" in geometry, num_filters or 1
+    if reduction_rank not in (0, 1):
+        raise unsupported(f"a convolution with a reduction_rank of {reduction_rank}")
+    transposed, (maps,) = "output_shape" in geometry, _for_each_axis(num_filters or 1, 1)
     shape = (-1, maps) if transposed else (maps, -1)
-    if isinstance(init, np.ndarray) and init.shape == taps:
-        init = init.reshape(1, 1, *taps)  # One filter, for one channel.
+    if isinstance(init, np.ndarray) and init.shape in (taps, (maps, *taps)):
+        init = init.reshape(shape + taps)  # The filters are for one channel.
     weights = Parameter(shape + taps, initializer_with_rank(init, filter_rank=len(taps)), name="W")
     ones = (1,) * (len(taps) - geometry.get("sequential", False))
     depth = (maps,) if num_filters or windowed or len(ones) < len(taps) else ()
@@ -230,7 +243,7 @@ def ConvolutionTranspose(
     sharing: bool = True,
     bias: Any = _TRUE,
     init_bias: Any = _ZERO,
-    output_shape: Any = None,
+    output_shape: Any = _NONE,
     reduction_rank: int = 1,
     dilation: Any = 1,
     max_temp_mem_size_in_samples: int = 0,
@@ -241,7 +254,7 @@ def ConvolutionTranspose(
         "strides": strides,
         "dilation": dilation,
         "sharing": sharing,
-        "output_shape": output_shape,
+        "output_shape": get_default_override(ConvolutionTranspose, output_shape=output_shape),
     }
     names, taps = ("ConvolutionTranspose", name), as_shape(filter_shape)
     return _convolution_layer(
@@ -249,33 +262,33 @@ def ConvolutionTranspose(
     )
 
 
-def _of_rank(general: Any, rank: int, order: str) -> Callable[..., Function]:
-    """`order` names the positional arguments after the filter's shape."""
+def _of_rank(general: Any, rank: int, *left_out: str) -> Callable[..., Function]:
+    """`general` for so many axes, with fewer parameters. It has default options of its own."""
+    dropped = ("sharing", "max_temp_mem_size_in_samples", *left_out)
+    whole = inspect.signature(general)
+    signature = whole.replace(
+        parameters=[x for x in whole.parameters.values() if x.name not in dropped]
+    )
 
-    def layer(filter_shape: Any, *args: Any, **kwargs: Any) -> Function:
-        named = dict(zip(order.split(), args, strict=False)) | kwargs
-        for name, default in (
-            ("activation", _NONE),
-            ("init", _GLOROT),
-            ("pad", _FALSE),
-            ("bias", _TRUE),
-        ):
-            named[name] = get_default_override(
-                layer, **{name: named.get(name, default_override_or(default))}
-            )
-        return general(_for_each_axis(filter_shape, rank), **named)  # type: ignore[no-any-return]
+    def layer(*args: Any, **kwargs: Any) -> Function:
+        passed_on = {name: kwargs.pop(name) for name in dropped if name in kwargs}
+        try:
+            given = signature.bind(*args, **kwargs)
+        except TypeError as error:
+            raise bad_type(f"{general.__name__}{rank}D: {error}") from None
+        given.apply_defaults()
+        named = dict(zip(given.arguments, _options(layer, **given.arguments), strict=True))
+        named["filter_shape"] = _for_each_axis(named["filter_shape"], rank)
+        return general(**named, **passed_on)  # type: ignore[no-any-return]
 
     return layer
 
 
-_COMMON = "num_filters activation init pad strides bias init_bias"
-Convolution1D, Convolution2D, Convolution3D = (
-    _of_rank(Convolution, rank, f"{_COMMON} reduction_rank dilation groups name")
-    for rank in (1, 2, 3)
-)
+_RARE = "sequential", "transpose_weight", "input_num_filters", "op_name"
+Convolution1D = _of_rank(Convolution, 1, "groups", *_RARE)
+Convolution2D, Convolution3D = (_of_rank(Convolution, rank, *_RARE) for rank in (2, 3))
 ConvolutionTranspose1D, ConvolutionTranspose2D, ConvolutionTranspose3D = (
-    _of_rank(ConvolutionTranspose, rank, f"{_COMMON} output_shape reduction_rank dilation name")
-    for rank in (1, 2, 3)
+    _of_rank(ConvolutionTranspose, rank) for rank in (1, 2, 3)
 )
 
 

@@ -47,6 +47,10 @@ def _state(given: Any) -> Any:
     return Constant(given, 1) if np.isscalar(given) else as_variable(given)
 
 
+def _states(given: Any) -> Any:
+    return tuple(map(_state, given)) if isinstance(given, tuple) else _state(given)
+
+
 def Delay(T: int = 1, initial_state: Any = _ZERO, name: str = "") -> Function:
     state = _state(*_options(Delay, initial_state=initial_state))
     if state.is_constant or state.is_parameter:

@@ -7,16 +7,19 @@ from typing import Any
 from gradloom.frontends.cntk._variable_types import ANY_SHAPE, VariableType, as_type
 from gradloom.frontends.cntk.axis import Axis
 from gradloom.frontends.cntk.ops.functions.python_arguments import annotations_for
+from gradloom.frontends.cntk.variables import Record, Variable
 from gradloom.frontends.common.script.location import bad_type
 
 __all__ = [
     "Axis",
     "ParameterTensor",
+    "Record",
     "Sequence",
     "SequenceOver",
     "Signature",
     "SparseTensor",
     "Tensor",
+    "Variable",
     "tensor",
 ]
 

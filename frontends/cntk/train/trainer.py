@@ -223,9 +223,10 @@ class Trainer(Evaluator):
             flat = [ops.full(read_state(state).type, 0) for state in states]
             results = [ops.full(TensorType(self._totals_dtype()), 0)] * 2
         else:
+            watched = lower.inputs_of_users(self._graph.outputs)
             found = differentiate(
-                lambda _: self._trace_forward(lower, variant.outputs),
-                [],
+                lambda values: self._trace_forward(lower.fed(watched, values), variant.outputs),
+                list(watched.values()),
                 states,
                 lambda outputs: [ops.constant(1, outputs[0].dtype)],
             )

@@ -98,7 +98,6 @@ def test_free_extents_follow_the_data():
     [
         (lambda: C.ops.native_user_function("op", []), "native user functions"),
         (lambda: C.ops.register_native_user_function("op", "a", "b"), "native user functions"),
-        (lambda: C.misc.convert(None, None, None), "misc.convert"),
         (lambda: C.lattice_sequence_with_softmax, "cntk.lattice_sequence_with_softmax"),
         (lambda: L.BatchNormalization(blend_time_constant=5), "blend_time_constant"),
     ],
@@ -129,3 +128,29 @@ def test_new_dynamic_axes_are_numbered_as_in_cntk():
     assert [axis.name for axis in axes] == ["turn", "turn1", "turn11", "turn2"]
     assert axes[0] == C.Axis("turn") != axes[1]
     assert C.Axis.new_unique_dynamic_axis(C.Axis("given").name).name == "given1"
+
+
+def test_with_signature_gives_the_types():
+    @C.Function.with_signature(Tensor[2], Tensor[1])
+    def scaled(x, factor):
+        return x * factor
+
+    assert [(x.name, x.shape) for x in scaled.arguments] == [("x", (2,)), ("factor", (1,))]
+    assert scaled([[1, 2]], factor=[[3]]).tolist() == [[3, 6]]
+
+
+@pytest.mark.parametrize("make", [C.tanh, lambda x: L.Dense(2)(x)])
+def test_custom_attributes_are_cloned_and_saved(make, tmp_path):
+    notes = {"labels": ["a", "b"], "limits": {"low": -3, "high": 2.5}, "final": True}
+    model = make(C.input_variable(2))
+    model.custom_attributes = notes
+    model.clone("clone").save(tmp_path / "model")
+    assert C.load_model(tmp_path / "model").custom_attributes == notes
+
+
+def test_a_convolution_of_one_rank_has_its_own_defaults_and_arguments():
+    x = C.input_variable((1, 4, 4))
+    with C.default_options_for(L.ConvolutionTranspose2D, pad=True, output_shape=(8, 8)):
+        assert L.ConvolutionTranspose2D(3, 2, strides=2)(x).shape == (2, 8, 8)
+    with pytest.raises(TypeError, match=r"Convolution2D: .*'size'"):
+        L.Convolution2D(3, 2, size=1)

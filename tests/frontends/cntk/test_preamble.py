@@ -46,6 +46,16 @@ def test_the_first_cell_of_a_tutorial(monkeypatch):
     assert C.cntk_py.is_random_seed_fixed()
 
 
+def test_an_excluded_device_cannot_be_chosen():
+    assert C.DeviceDescriptor.use_default_device() == C.DeviceDescriptor.cpu_device()
+    C.set_excluded_devices([C.gpu(0)])
+    try:
+        assert not C.try_set_default_device(C.gpu(0))
+        assert C.DeviceDescriptor.try_set_default_device(C.cpu())
+    finally:
+        C.set_excluded_devices([])
+
+
 def test_the_betas_read_the_loss_with_functions():
     from cntk.utils import get_train_eval_criterion, get_train_loss
 

@@ -76,3 +76,43 @@ def test_a_result_of_the_wrong_shape_is_named():
 
     with pytest.raises(ValueError, match=r"'largest' gave shape \(1, 2, 3\)"):
         C.user_function(Wrong(C.input_variable((4, 2)), {})).eval(rows(1))
+
+
+class Doubled(UserFunction):
+    def __init__(self, x, name="doubled"):
+        super().__init__([x], name=name)
+        self.gradients = []
+
+    def infer_outputs(self):
+        (x,) = self.inputs
+        return [C.output_variable(x.shape, x.dtype, x.dynamic_axes)]
+
+    def forward(self, x, device=None, outputs_to_retain=None):
+        return None, [2 * part for part in x]
+
+    def backward(self, state, gradient):
+        self.gradients.append(gradient)
+        return [2 * part for part in gradient]
+
+
+@pytest.mark.parametrize("backwards", [False, True])
+def test_in_a_loop_it_has_the_values_and_gradients_of_the_op(device, backwards):
+    x, w = C.sequence.input_variable(2, needs_gradient=True), C.parameter(2, [0.5, -0.25])
+    batch = {x: [np.float32([[1, 2], [3, 4], [5, 6]]), np.float32([[7, 8]])]}
+
+    def results(double):
+        step = C.Function(lambda state, x: double(state * w) + x)
+        y = C.layers.Recurrence(step, backwards, np.float32([1, 1]))(x)
+        grads, values = y.grad(batch, [x, w], [y.output])
+        return np.concatenate([*values, *grads[x], [grads[w]]])
+
+    ours = results(lambda x: C.user_function(Doubled(x)))
+    np.testing.assert_allclose(ours, results(lambda x: 2 * x), rtol=1e-6)
+
+
+def test_a_trainer_calls_backward_for_an_input_that_needs_a_gradient():
+    x, w = C.input_variable(1, needs_gradient=True), C.parameter(1, 3)
+    doubled = Doubled(x)
+    loss = C.user_function(doubled) * w
+    C.Trainer(None, (loss, loss), C.sgd([w], 1)).train_minibatch({x: [[1], [2]]})
+    assert np.ravel(doubled.gradients).tolist() == [3, 3] and w.value == 0

@@ -1,5 +1,6 @@
 """cntk.ops.functions: `Function`, a view of a graph from one of its nodes."""
 
+from gradloom.frontends.cntk.core import Value as Value
 from gradloom.frontends.cntk.ops.functions.building import BlockFunction
 from gradloom.frontends.cntk.ops.functions.building import apply as apply
 from gradloom.frontends.cntk.ops.functions.building import block as block
@@ -14,6 +15,8 @@ from gradloom.frontends.cntk.ops.functions.user_function import (
     native_user_function,
     register_native_user_function,
 )
+from gradloom.frontends.cntk.variables import Record as Record
+from gradloom.frontends.cntk.variables import Variable as Variable
 
 __all__ = [
     "BlockFunction",
