@@ -1,5 +1,6 @@
-"""What the manual's fragments take for granted: a network, a model, and files of images."""
+"""What the manual's fragments take for granted: a network, a model, and files of data."""
 
+import struct
 from pathlib import Path
 
 import cntk
@@ -36,5 +37,9 @@ Path("mean.xml").write_text(
     '<MeanImg type_id="opencv-matrix"><rows>1</rows><cols>3072</cols><dt>f</dt>'
     f"<data>{'1 ' * 3072}</data></MeanImg></opencv_storage>"
 )
+Path("a.htk").write_bytes(struct.pack(">IIHH", 1, 100000, 160, 9) + bytes(160))
+Path("a.scp").write_text("a=a.htk[0,0]\n")
+Path("a.mlf").write_text('#!MLF!#\n"a.lab"\n0 100000 sil\n.\n')
+Path("states.list").write_text("sil\n")
 
 __all__ = ["cntk", "context", "mindspore"]

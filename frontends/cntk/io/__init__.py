@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from gradloom.frontends.cntk.core import Value
 from gradloom.frontends.cntk.io import transforms
 from gradloom.frontends.cntk.io.deserializers import (
     Base64ImageDeserializer,
@@ -9,7 +10,11 @@ from gradloom.frontends.cntk.io.deserializers import (
     CTFDeserializer,
     ImageDeserializer,
 )
-from gradloom.frontends.cntk.io.minibatch_source import MinibatchSource, TraceLevel
+from gradloom.frontends.cntk.io.minibatch_source import (
+    MinibatchSource,
+    TraceLevel,
+    text_format_minibatch_source,
+)
 from gradloom.frontends.cntk.io.python_sources import MinibatchSourceFromData, UserMinibatchSource
 from gradloom.frontends.cntk.io.speech_deserializers import (
     HTKFeatureDeserializer,
@@ -22,12 +27,15 @@ from gradloom.frontends.cntk.io.streams import (
     INFINITE_SAMPLES,
     INFINITELY_REPEAT,
     MinibatchData,
+    StreamConfiguration,
     StreamDef,
     StreamDefs,
     StreamInformation,
 )
+from gradloom.frontends.cntk.io.text_format import _is_tensor as _is_tensor
 from gradloom.frontends.cntk.io.text_format import sequence_to_cntk_text_format
 from gradloom.frontends.cntk.io.user_deserializer import UserDeserializer
+from gradloom.frontends.cntk.variables import Record
 from gradloom.frontends.common.script.location import missing_name
 
 __all__ = [
@@ -45,13 +53,17 @@ __all__ = [
     "MinibatchData",
     "MinibatchSource",
     "MinibatchSourceFromData",
+    "Record",
+    "StreamConfiguration",
     "StreamDef",
     "StreamDefs",
     "StreamInformation",
     "TraceLevel",
     "UserDeserializer",
     "UserMinibatchSource",
+    "Value",
     "sequence_to_cntk_text_format",
+    "text_format_minibatch_source",
     "transforms",
 ]
 

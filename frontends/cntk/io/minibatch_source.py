@@ -3,12 +3,13 @@
 import copy
 import enum
 import math
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gradloom.compiler.errors import notice
 from gradloom.frontends.cntk.core import Value
-from gradloom.frontends.cntk.io.deserializers import Deserializer, FileDeserializer
+from gradloom.frontends.cntk.io.deserializers import CTFDeserializer, Deserializer, FileDeserializer
 from gradloom.frontends.cntk.io.source_config import MinibatchSourceConfig
 from gradloom.frontends.cntk.io.speech_deserializers import SpeechDeserializer, open_utterances
 from gradloom.frontends.cntk.io.streams import (
@@ -17,6 +18,8 @@ from gradloom.frontends.cntk.io.streams import (
     INFINITELY_REPEAT,
     HasStreams,
     MinibatchData,
+    StreamConfiguration,
+    StreamDef,
     StreamInformation,
     check_request,
 )
@@ -170,6 +173,24 @@ def create_composite_minibatch_source(config: MinibatchSourceConfig) -> Minibatc
     source = MinibatchSource.__new__(MinibatchSource)
     source._configure(config, INFINITELY_REPEAT)
     return source
+
+
+def text_format_minibatch_source(
+    path: str | os.PathLike[str],
+    stream_configs: Sequence[StreamConfiguration],
+    epoch_size: int = INFINITELY_REPEAT,
+    randomize: bool = True,
+) -> MinibatchSource:
+    """The betas' way to read a CTF file."""
+    if not all(isinstance(x, StreamConfiguration) for x in stream_configs):
+        raise bad_type("stream_configs must be a list of StreamConfiguration")
+    streams = {
+        x.m_stream_name: StreamDef(
+            x.m_stream_alias, x.m_dim, x.m_is_sparse, defines_mb_size=x.m_defines_mb_size
+        )
+        for x in stream_configs
+    }
+    return MinibatchSource(CTFDeserializer(path, streams), epoch_size, randomize=randomize)
 
 
 def _limits(sweeps: int, samples: int) -> tuple[float, float]:

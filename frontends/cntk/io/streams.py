@@ -1,7 +1,7 @@
 """What describes a stream, and one stream's share of a minibatch."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import numpy as np
@@ -29,7 +29,9 @@ class Named(dict[str, T]):
         return self[name]
 
 
-class StreamDef:
+class StreamDef(Mapping[str, Any]):
+    """As in CNTK, the settings that it was given are its entries too."""
+
     # The values in pickles made before there were speech readers.
     scp: Any = None
     mlf: Any = None
@@ -60,6 +62,19 @@ class StreamDef:
         self.max_sequence_length = max_sequence_length
         self.transforms, self.defines_mb_size = list(transforms or ()), defines_mb_size
 
+    def __getitem__(self, key: str) -> Any:
+        return self._given()[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._given())
+
+    def __len__(self) -> int:
+        return len(self._given())
+
+    def _given(self) -> dict[str, Any]:
+        given = vars(self) | {"transforms": self.transforms or None}
+        return {key: x for key, x in given.items() if x is not None or key == "stream_alias"}
+
 
 def _context(given: Any) -> tuple[int, int]:
     sides = np.asarray(given)
@@ -69,11 +84,29 @@ def _context(given: Any) -> tuple[int, int]:
 
 
 class StreamDefs(Named[StreamDef]):
-    pass
+    def updated_with(self, **more: StreamDef) -> "StreamDefs":
+        return StreamDefs(self, **more)
+
+
+class StreamConfiguration:
+    """The betas' description of a stream in a CTF file."""
+
+    def __init__(
+        self,
+        name: str,
+        dim: int,
+        is_sparse: bool = False,
+        stream_alias: str = "",
+        defines_mb_size: bool = False,
+    ) -> None:
+        self.m_stream_name, self.m_stream_alias = name, stream_alias
+        self.m_dim, self.m_is_sparse, self.m_defines_mb_size = dim, is_sparse, defines_mb_size
 
 
 class StreamInformation:
     """Compared by identity, because scripts give several streams one id."""
+
+    m_is_binary = False
 
     def __init__(
         self,

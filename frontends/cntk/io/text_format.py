@@ -1,6 +1,7 @@
 """Writes the CNTK text format."""
 
 import itertools
+import numbers
 from collections.abc import Mapping
 from typing import Any
 
@@ -26,3 +27,14 @@ def _step(name: str, step: Any) -> str:
     if values.dtype.kind not in "iuf":
         raise bad_value(f"the steps of '{name}' must be arrays of numbers or dicts, not {step!r}")
     return " ".join(map(str, values))
+
+
+def _is_tensor(data: Any) -> bool:
+    """Whether it is an array, or lists within lists of plain numbers."""
+    return isinstance(data, np.ndarray) or (isinstance(data, list) and _holds_numbers(data))
+
+
+def _holds_numbers(items: list[Any]) -> bool:
+    return all(
+        _holds_numbers(x) if isinstance(x, list) else isinstance(x, numbers.Number) for x in items
+    )

@@ -68,7 +68,9 @@ class Base64File:
         head, _, image = line.rstrip().replace("\t", " ").rpartition(" ")
         start, image = offset + len(head) + 1 + image.startswith('"'), image.strip('"')
         columns = line[: len(head)].removeprefix(_BYTE_ORDER_MARK).strip().rsplit(None, 1)
-        if not columns:
+        # With an empty cell, the id would pass for the label.
+        lacks_label = len(columns) == 1 and line[: len(head) + 1].endswith("\t\t")
+        if not columns or lacks_label or image.isdecimal():
             raise self.fault(number, f"expected a label, a tab and an image, not {line[:40]!r}")
         name = None
         if len(columns) == 2:

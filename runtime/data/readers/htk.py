@@ -82,9 +82,11 @@ class FeatureScript(Listing, FrameStream):
     ) -> None:
         super().__init__(path)
         self.name, self.is_broadcast = str(path), is_broadcast
-        listed = [self._entry(number, line.strip()) for number, line in self._read_lines()]
-        if not listed:
+        lines = list(self._read_lines())
+        if not lines:
             raise DataError(f"{path} is empty: expected lines such as 'name=path[first,last]'")
+        self._require_whole(lines)
+        listed = [self._entry(number, line.strip()) for number, line in lines]
         self._entries = self._usable(listed, longest)
         self.keys = list(self._entries)
         self._width, self._context = self._shape(listed[0][1], width, context)
@@ -96,6 +98,13 @@ class FeatureScript(Listing, FrameStream):
         lengths = np.array([self.length(key) for key in keys])
         frames = np.concatenate([self._frames(self._entries[key]) for key in keys])
         return _HeldFeatures(frames, lengths, self._context)
+
+    def _require_whole(self, lines: Sequence[tuple[int, str]]) -> None:
+        """A line that has lost its range would stand for all of an archive's frames."""
+        *earlier, (number, last) = lines
+        lacks_range = earlier and "]" not in last and all("]" in line for _, line in earlier)
+        if lacks_range and not self._has_last_newline:
+            raise self.fault(number, f"the file seems cut short: {last[:200]!r} has no range")
 
     def _entry(self, number: int, line: str) -> tuple[str, _ScriptEntry]:
         if not (match := _ENTRY.fullmatch(line.strip('"'))):

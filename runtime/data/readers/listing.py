@@ -22,13 +22,14 @@ class Listing:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._folder, self._working_folder = str(path.absolute().parent), os.getcwd()
-        self._is_unicode = True
+        self._is_unicode = self._has_last_newline = True
 
     def fault(self, line: int, problem: str) -> DataError:
         return line_fault(self.path, line, problem)
 
     def _read_lines(self) -> Iterator[tuple[int, str]]:
         text, self._is_unicode = read_text(self.path, _MOST_BYTES)
+        self._has_last_newline = not text.rpartition("\n")[2].strip()
         return ((number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip())
 
     def _missing(self, line: int, path: str) -> DataError:

@@ -93,6 +93,8 @@ class TextLabels(_Labels[_TextEntry]):
 
     def _index(self, path: Path) -> Iterator[tuple[str, _TextEntry]]:
         text, line = read_text(path, _MOST_BYTES)[0], 1
+        if not text:
+            raise DataError(f"{path} is empty: expected {_HEADER} and then the utterances")
         if not text.lstrip().startswith(_HEADER):
             raise DataError(f"{path} is not a master label file: expected {_HEADER} at its start")
         parts = _CLOSING.split(text)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image, ImageOps
 
 from gradloom.compiler.errors import GradloomError
 from gradloom.frontends import cntk as C
@@ -209,3 +209,80 @@ def test_a_user_source_with_shared_ids_a_wrong_shape_and_no_batch_axis():
 def test_a_refusal_names_the_argument_and_the_line(call, named):
     with pytest.raises(GradloomError, match=rf"test_readers.py:\d+.*{named}"):
         call()
+
+
+def test_the_betas_way_to_read_a_text_file():
+    streams = [C.StreamConfiguration("n", 1), io.StreamConfiguration("m", 1, stream_alias="n")]
+    source = C.text_format_minibatch_source("n.ctf", streams, 12, randomize=False)
+    assert numbers(source, 7) == list(range(7))
+    assert take(source, 99, "m").ravel().tolist() == [7, 8, 9, 0, 1]
+
+
+def test_a_stream_s_settings_are_entries():
+    stream = StreamDef(shape=3, scp="a.scp", context=(1, 2))
+    assert (stream["dim"], stream["context"], stream.get("broadcast", 7)) == (3, (1, 2), 7)
+    assert "scp" in stream and "mlf" not in stream and "transforms" not in stream
+    assert list(StreamDefs(x=stream).updated_with(y=stream)) == ["x", "y"]
+
+
+def test_what_counts_as_a_tensor():
+    assert all(map(io._is_tensor, [np.ones(2), [0.5], [[1], [2]]]))
+    assert not any(map(io._is_tensor, [3, [{0: 1}], [np.ones(2)], [["a"]]]))
+
+
+def test_a_text_file_that_ends_within_a_dense_row_is_mentioned(capsys):
+    for name, text in [("short.ctf", "|x 1 2 3\n|x 4\n"), ("cut.ctf", "|x 1 2 3\n|x 4")]:
+        Path(name).write_text(text)
+        source = MinibatchSource(CTFDeserializer(name, {"x": StreamDef("x", 3)}), randomize=False)
+        assert take(source, 2).tolist() == [[1, 2, 3], [4, 0, 0]]
+        assert (name in capsys.readouterr().err) == (name == "cut.ctf")
+
+
+def test_a_crop_without_a_size_keeps_an_oblong_image_whole():
+    Image.fromarray(PIXELS[:4, :12]).save("a.png")
+    assert np.array_equal(take(image_source(xforms.crop("center")), 1)[0], PLANES[:, :4, :12])
+    square = take(image_source(xforms.crop("center", side_ratio=1.0)), 1)[0]
+    assert np.array_equal(square, PLANES[:, :4, 4:8])
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_photo_is_turned_upright(orientation):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    Image.fromarray(PIXELS[:8]).save("a.jpg", exif=exif)
+    Path("map.txt").write_text("a.jpg\t0\n")
+    with Image.open("a.jpg") as photo:
+        upright = np.asarray(ImageOps.exif_transpose(photo))
+    assert np.array_equal(take(image_source(), 1)[0], upright[..., ::-1].transpose(2, 0, 1))
+
+
+def test_a_cut_jpeg_is_read_as_far_as_it_goes(capsys):
+    Image.fromarray(np.tile(PIXELS, (4, 1, 1))).save("a.jpg")
+    Path("map.txt").write_text("a.jpg\t0\n")
+    whole, content = take(image_source(), 1), Path("a.jpg").read_bytes()
+    for lost, rows in [(2, 64), (200, 15)]:
+        Path("a.jpg").write_bytes(content[:-lost])
+        cut = take(image_source(), 1)
+        assert cut.shape == whole.shape and np.array_equal(cut[:, :, :rows], whole[:, :, :rows])
+    assert "map.txt, line 1: a.jpg: the JPEG is cut short" in capsys.readouterr().err
+    Path("a.jpg").write_bytes(content[:100])
+    with pytest.raises(GradloomError, match=r"a\.jpg: cannot decode"):
+        take(image_source(), 1)
+
+
+def test_the_grayscale_switch():
+    Image.fromarray(np.uint8([[10, 20], [30, 40]])).save("a.png")
+    file = ImageDeserializer("map.txt", StreamDefs(x=StreamDef("image")))
+    file["grayscale"] = True
+    assert take(MinibatchSource(file), 1).tolist() == [[[[10, 20], [30, 40]]]]
+    with pytest.raises(GradloomError, match="setting 'greyscale'"):
+        file["greyscale"] = True
+
+
+def test_max_errors_skips_that_many_bad_images(capsys):
+    Path("map.txt").write_text("a.png\t1\ngone.png\t0\na.png\t1\nn.ctf\t0\n")
+    options = {"randomize": False, "max_sweeps": 1}
+    assert len(take(image_source(max_errors=2, **options), 9)) == 2
+    assert "skipped: map.txt, line 2" in capsys.readouterr().err
+    with pytest.raises(GradloomError, match=r"map\.txt, line 4"):
+        take(image_source(max_errors=1, **options), 9)
