@@ -49,6 +49,9 @@ class Schedule:
     def is_minibatch_size_explicitly_specified(self) -> bool:
         return self.stated_size is not None
 
+    def is_sweep_based(self) -> bool:
+        return self.epoch_size is None
+
     def __getitem__(self, count: int) -> float:
         entry = bisect_right(self.ends, count // (self.epoch_size or 1))
         return self.values[min(entry, len(self.values) - 1)]

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from enum import IntEnum
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -73,6 +74,10 @@ class Alone:
         """Whether the next step is one that all ranks take together."""
         return False
 
+    def gets_sums(self, learner: AnyLearner | None = None) -> bool:
+        """Whether a shared step sums its figures over the ranks. By default, the Trainer's own."""
+        return isinstance(learner or self._counting, DataParallelLearner)
+
     def exchange(self, grads: Gradients, totals: list[Value]) -> tuple[Gradients, list[Value]]:
         """Trace the sums over the ranks of the gradients, and of the loss and metric."""
         return grads, totals
@@ -85,7 +90,7 @@ class Alone:
         """A step with data is about to change the weights."""
 
     def after_step(self, samples: int) -> None:
-        """A step has used this many samples."""
+        """A step has used this many of this rank's samples."""
 
     def out_of_data(self) -> bool:
         """Whether training goes on, now that a step has found no samples."""
@@ -153,15 +158,14 @@ class _Request(IntEnum):
 class BlockMomentum(Alone):
     """Ranks stop at different steps and for different reasons, so each says why when they meet."""
 
-    def __init__(
-        self, learners: Sequence[BlockMomentumLearner], writers: Sequence[ProgressWriter]
-    ) -> None:
+    def __init__(self, learners: Sequence[AnyLearner], writers: Sequence[ProgressWriter]) -> None:
         super().__init__(learners)
-        self._learners, self._writers = learners, writers
+        self._learners = [x for x in learners if isinstance(x, BlockMomentumLearner)]
+        self._writers = writers
         self._in_block = 0
         self._unreported = 0
         """This rank's samples since the ranks last met."""
-        self._agreed_samples = self.samples_seen
+        self._agreed_samples = int(self._learners[0].total_number_of_samples_seen)
         self._summoned = False
         """Whether other ranks wait for this one to pause."""
         self._runner = Runner("block", self._trace_block)
@@ -177,8 +181,11 @@ class BlockMomentum(Alone):
         self._unreported += samples
         if self.samples_seen >= self._after:
             self._in_block += samples
-        if self._in_block >= self._learners[0].block_size // self.ranks:
+        if self._is_block_full():
             self._vote(_Request.BLOCK)
+
+    def _is_block_full(self) -> bool:
+        return self._in_block >= self._learners[0].block_size // self.ranks
 
     def out_of_data(self) -> bool:
         if self._summoned:
@@ -196,7 +203,7 @@ class BlockMomentum(Alone):
 
     def after_restoring(self) -> None:
         self._in_block = self._unreported = 0
-        self._agreed_samples = self.samples_seen
+        self._agreed_samples = int(self._learners[0].total_number_of_samples_seen)
 
     def epoch_averages(self, own: Totals) -> tuple[float, float] | None:
         while (outcome := self._vote(_Request.AVERAGES, own))[0] is not _Request.AVERAGES:
@@ -250,14 +257,53 @@ class BlockMomentum(Alone):
         return []
 
 
+class BlockAndParallel(BlockMomentum):
+    """The data-parallel learners keep the ranks in step, so all must stop at the same steps."""
+
+    def __init__(self, learners: Sequence[AnyLearner], writers: Sequence[ProgressWriter]) -> None:
+        super().__init__(learners, writers)
+        self._is_parallel = list(map(self.gets_sums, learners))
+        self._parallel = DataParallel([x for x in learners if isinstance(x, DataParallelLearner)])
+
+    @property
+    def shares_gradients(self) -> bool:
+        return self.partitions > 1
+
+    def exchange(self, grads: Gradients, totals: list[Value]) -> tuple[Gradients, list[Value]]:
+        shared, sums = self._parallel.exchange(list(compress(grads, self._is_parallel)), totals)
+        pairs = zip(grads, self._is_parallel, strict=True)
+        merged = [shared.pop(0) if is_parallel else own for own, is_parallel in pairs]
+        return merged, sums if self.gets_sums() else totals
+
+    def minibatch_scale(self) -> int:
+        """As in CNTK, the last learner decides."""
+        return 1 if self._is_parallel[-1] else self.partitions
+
+    def _is_block_full(self) -> bool:
+        is_full = super()._is_block_full()
+        return any(over_ranks([is_full])) if self.shares_gradients else is_full
+
+    def epoch_averages(self, own: Totals) -> tuple[float, float] | None:
+        return None if self.gets_sums() else super().epoch_averages(own)
+
+    def agreed(self, counts: list[int], *, due: bool, may_differ: bool) -> list[int] | None:
+        if not self.shares_gradients:
+            return counts
+        *largest, most, least = _largest([*counts, self.samples_seen, -self.samples_seen])
+        if most != -least:
+            self.pause()  # It gives every rank the true count of samples.
+        return largest
+
+
 def strategy_for(learners: Sequence[Any], writers: Sequence[ProgressWriter]) -> Alone:
     if all(isinstance(learner, Learner) for learner in learners):
         return Alone(learners)
-    if len({type(learner) for learner in learners}) > 1:
-        raise bad_value("a Trainer's learners must be all local, all data-parallel or all block")
-    for option in ("distributed_after", "block_size"):
-        if len({getattr(learner, option, None) for learner in learners}) > 1:
+    if any(isinstance(learner, Learner) for learner in learners):
+        raise bad_value("a Trainer's learners must be all local or all distributed")
+    blocks = [learner for learner in learners if isinstance(learner, BlockMomentumLearner)]
+    for option, group in (("distributed_after", learners), ("block_size", blocks)):
+        if len({getattr(learner, option) for learner in group}) > 1:
             raise bad_value(f"a Trainer's distributed learners must have the same {option}")
-    if isinstance(learners[0], DataParallelLearner):
+    if not blocks:
         return DataParallel(learners)
-    return BlockMomentum(learners, writers)
+    return (BlockMomentum if len(blocks) == len(learners) else BlockAndParallel)(learners, writers)

@@ -192,7 +192,8 @@ class Trainer(Evaluator):
         if fed is None or not own:
             fed, outputs = feed([], {}), ()
         strategy.before_step()
-        updates = [learner._prepare(samples) for learner in self._locals]
+        sizes = [samples if strategy.gets_sums(x) else own for x in self.parameter_learners]
+        updates = [x._prepare(n) if n else None for x, n in zip(self._locals, sizes, strict=True)]
         names = tuple(update.names if update else None for update in updates)
         numbers = [update.numbers for update in updates if update]
         loss, metric, *values = self._runner.run(
@@ -201,18 +202,20 @@ class Trainer(Evaluator):
         ends_sweep = fed.sweep_end if sweep_end is None else sweep_end
         for_learners = iter(values[len(outputs) :])
         updated = [
-            learner._conclude(for_learners, samples, ends_sweep)
-            for learner, update in zip(self._locals, updates, strict=True)
+            learner._conclude(for_learners, size, ends_sweep)
+            for learner, size, update in zip(self._locals, sizes, updates, strict=True)
             if update
         ]
         # The end of a block comes first, so that writers see the weights that it leaves.
-        strategy.after_step(samples)
-        self._record(samples, float(loss), float(metric))
+        strategy.after_step(own)
+        self._record(samples if strategy.gets_sums() else own, float(loss), float(metric))
         return any(updated), [fed.result(*pair) for pair in zip(outputs, values, strict=False)]
 
     def _record(self, samples: int, loss: float, metric: float) -> None:
-        self._previous = Totals(samples, 1, loss, metric)
         self.previous_minibatch_sample_count = samples
+        if not samples:
+            return
+        self._previous = Totals(samples, 1, loss, metric)
         self._epoch.add(samples, loss, metric)
         for writer in self._writers:
             writer.update_training(samples, loss, metric)
@@ -238,10 +241,14 @@ class Trainer(Evaluator):
             grads, totals = self._strategy.exchange(grads, totals)
         numbers, returned = iter(extras), [*totals, *results[2:]]
         # CNTK makes a gradient dense to exchange it, so its learners then follow their dense rules.
-        row_uses = {} if variant.shared else lower.sparse.row_uses(lower.nodes)
-        for learner, own, names in zip(self._locals, grads, variant.updates, strict=True):
+        for learner, own, names in zip(
+            self.parameter_learners, grads, variant.updates, strict=True
+        ):
             if names:
-                returned += learner._apply(TracedUpdate(names, next(numbers), own, lower, row_uses))
+                is_dense = variant.shared and self._strategy.gets_sums(learner)
+                row_uses = {} if is_dense else lower.sparse.row_uses(lower.nodes)
+                update = TracedUpdate(names, next(numbers), own, lower, row_uses)
+                returned += _local(learner)._apply(update)
         return returned
 
     def _totals_dtype(self) -> DType:

@@ -115,9 +115,13 @@ def test_each_rank_gets_its_own_external_state_back(ranks):
     assert [rank["blocks/external"] for rank in ranks] == [{"rank": 0}, {"rank": 1}]
 
 
-@pytest.mark.parametrize("name", ["parallel_session", "block_session"])
+@pytest.mark.parametrize("name", ["parallel_session", "block_session", "both_session"])
 def test_a_session_outlasts_a_rank_whose_source_ends_early(ranks, name):
     assert [rank[name] for rank in ranks] == [[36, [0]]] * 2
+
+
+def test_beside_block_momentum_an_idle_rank_still_gets_the_parallel_updates(ranks):
+    assert ranks[0]["both_session/biases"] == ranks[1]["both_session/biases"] != [0, 0, 0]
 
 
 @pytest.mark.parametrize(("bits", "levels"), [(1, 2), (4, 1)])
@@ -158,11 +162,8 @@ def trainer(*learners):
             "the same distributed_after",
         ),
         (
-            lambda: trainer(
-                data_parallel_distributed_learner(local()),
-                block_momentum_distributed_learner(local(), 8),
-            ),
-            "all data-parallel or all block",
+            lambda: trainer(local(), block_momentum_distributed_learner(local(), 8)),
+            "all local or all distributed",
         ),
     ],
 )

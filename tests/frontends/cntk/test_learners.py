@@ -100,6 +100,11 @@ def test_a_schedule_can_be_zipped():
     assert [rate for rate, _ in zip(schedule, range(5), strict=False)] == [3, 3, 2, 2, 2]
 
 
+def test_a_schedule_without_an_epoch_size_goes_by_sweeps():
+    schedules = [C.learning_parameter_schedule([3, 2], epoch_size=size) for size in (None, 2)]
+    assert [schedule.is_sweep_based() for schedule in schedules] == [True, False]
+
+
 def test_an_epoch_size_for_one_number_is_a_warning_at_the_script():
     with pytest.warns(RuntimeWarning, match="epoch_size") as caught:
         C.learning_rate_schedule(0.1, "sample", epoch_size=5)

@@ -87,8 +87,12 @@ class Short(C.io.UserMinibatchSource):
         return {info: C.io.MinibatchData(C.Value(a), 4, 4, not self.left) for info, a in pairs}
 
 
-for name, wrap in {"parallel_session": parallel(32), "block_session": blocks}.items():
-    trainer, source, validations = build(wrap), Short(), []
+for name, wrappers in {
+    "parallel_session": [parallel(32)],
+    "block_session": [blocks],
+    "both_session": [blocks, parallel(32)],
+}.items():
+    trainer, source, validations = build(*wrappers), Short(), []
     C.training_session(
         trainer,
         source,
@@ -102,6 +106,8 @@ for name, wrap in {"parallel_session": parallel(32), "block_session": blocks}.it
         ),
     ).train()
     found[name] = [trainer.total_number_of_samples_seen, validations]
+    (biases,) = (p for p in trainer.model.parameters if p.shape == (3,))
+    found[f"{name}/biases"] = biases.value.tolist()
 
 for bits in (32, 4, 1):
     wide = C.input_variable((8, 512))
