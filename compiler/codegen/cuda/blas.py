@@ -7,16 +7,19 @@ is then linear in the three coordinates. Any other is staged as one.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+from gradloom.compiler.codegen.cuda.blas_epilogue import epilogue_of
 from gradloom.compiler.codegen.cuda.block_reduce import ENOUGH_BLOCKS
 from gradloom.compiler.codegen.cuda.draft import Draft
 from gradloom.compiler.codegen.cuda.library_steps import Gemm, Matrices
 from gradloom.compiler.codegen.cuda.staging import Coordinate, as_operand, finish, sums_for
 from gradloom.compiler.codegen.loops.accesses import Memory
 from gradloom.compiler.codegen.loops.index import ZERO, Index, Position, unflatten
-from gradloom.compiler.codegen.loops.instructions import Place
+from gradloom.compiler.codegen.loops.instructions import Operand, Place, Result
+from gradloom.compiler.codegen.regions.arithmetic import cast
 from gradloom.compiler.codegen.regions.correlation import Correlation, SpatialAxis, TensorView
-from gradloom.compiler.codegen.regions.elements import Elements, offset_of
+from gradloom.compiler.codegen.regions.elements import Elements, broadcast_position, offset_of
 from gradloom.compiler.ir import Value, dims
+from gradloom.compiler.ir.types import same_memory
 from gradloom.compiler.ops.elementwise import unwidened
 
 _MOST_INT = 2**31 - 1
@@ -51,6 +54,9 @@ class _Batch:
                 return Matrices(place, factors[None], transposed, leading, batch)
         return None
 
+    def dense_in(self, place: Place) -> Matrices | None:
+        return self.lying(place, lambda at: offset_of(self.value, at))
+
 
 def _batches(problem: Correlation) -> tuple[_Batch, _Batch, _Batch]:
     """a, b and c."""
@@ -80,25 +86,80 @@ def is_product(problem: Correlation) -> bool:
 
 def by_blas(draft: Draft, problem: Correlation, shares: int = 1) -> bool:
     """Generate the kernel, if the problem is a product that cuBLAS can take."""
-    if not is_product(problem):
+    if not is_product(problem) or not (batches := _oriented(problem)):
         return False
-    a, b, c = _batches(problem)
+    a, b, c = batches
     sums = sums_for(draft, c.value, shares)
-    target = c.lying(sums.place, lambda at: offset_of(sums.value, at))
-    if target is None:
-        return False
-    if target.transposed:
-        # cuBLAS writes no transpose, but c' = b' a'.
-        a, b, c = b.transposed(), a.transposed(), c.transposed()
-        target = Matrices(target.place, target.start, False, target.leading, target.batch_stride)
-    if narrow := unwidened([a.value, b.value]):
-        a, b = replace(a, value=narrow[0]), replace(b, value=narrow[1])
-    factors = _in_memory(draft, a), _in_memory(draft, b)
-    count, m, n = c.shape
-    gemm = Gemm(a.value.dtype, m, n, a.shape[2], count, *factors, target, bool(narrow))
+    gemm = _gemm(draft, a, b, c, sums.place)
     draft.kernel.steps.append(_in_shares(gemm, shares) if shares > 1 else gemm)
     finish(draft, sums)
     return True
+
+
+def by_blas_with_epilogue(draft: Draft, problem: Correlation) -> bool:
+    """If cuBLASLt can also do the ops that follow, which spares a pass over the result."""
+    if problem.groups != 1 or not (batches := _oriented(problem)):
+        return False
+    a, b, c = batches
+    ending = epilogue_of(draft.body, c.value, a.value.dtype)
+    if not ending or not same_memory(c.value.shape, c.value.layout, ending.value.layout):
+        return False
+    c, has_terms = replace(c, value=ending.value), a.value.type.size != 0
+    addend = ending.addend and _addend(draft, c, ending.addend)
+    bias = ending.bias and _bias(draft, c, ending.bias)
+    if not has_terms or (ending.addend and not addend) or (ending.bias and not bias):
+        return False
+    sums = sums_for(draft, c.value)
+    gemm = _gemm(draft, a, b, c, sums.place)
+    draft.kernel.steps.append(replace(gemm, addend=addend, bias=bias, rectifies=ending.rectifies))
+    finish(draft, sums)
+    return True
+
+
+def _oriented(problem: Correlation) -> tuple[_Batch, _Batch, _Batch] | None:
+    """a, b and c as cuBLAS is to see them, unless c does not lie as matrices."""
+    a, b, c = _batches(problem)
+    if not (target := c.dense_in(Result(0))):
+        return None
+    if target.transposed:
+        # cuBLAS writes no transpose, but c' = b' a'.
+        a, b, c = b.transposed(), a.transposed(), c.transposed()
+    if narrow := unwidened([a.value, b.value]):
+        a, b = replace(a, value=narrow[0]), replace(b, value=narrow[1])
+    return a, b, c
+
+
+def _gemm(draft: Draft, a: _Batch, b: _Batch, c: _Batch, place: Place) -> Gemm:
+    (count, m, n), dtype, target = c.shape, a.value.dtype, c.dense_in(place)
+    assert target and not target.transposed
+    factors = _in_memory(draft, a), _in_memory(draft, b)
+    return Gemm(dtype, m, n, a.shape[2], count, *factors, target, c.value.dtype is not dtype)
+
+
+def _addend(draft: Draft, c: _Batch, value: Value) -> Matrices | None:
+    """Where it lies, if that is as `c` does."""
+    is_alike = value.dtype is c.value.dtype and value.node is None
+    if not is_alike or not same_memory(value.shape, value.layout, c.value.layout):
+        return None
+    return c.dense_in(Operand(draft.body.params.index(value)))
+
+
+def _bias(draft: Draft, c: _Batch, value: Value) -> Place | None:
+    """Where it lies in the type of `c`, if it has one element for each row."""
+
+    def position(row: Index, column: Index) -> Position:
+        return broadcast_position(c.at(ZERO, row, column), value)
+
+    row, column = (Coordinate(extent).index for extent in c.shape[1:])
+    if value.type.size != c.shape[1] or offset_of(value, position(row, column)) != row:
+        return None
+    if value.node is None and value.dtype is c.value.dtype:
+        return Operand(draft.body.params.index(value))
+    place = draft.workspace(c.value.dtype, c.shape[1])
+    for k, number in draft.each("stage", c.shape[1]):
+        element = Elements(k, draft.body).read(value, position(number, ZERO))
+        Memory.at(k, place, c.value.dtype).store(number, cast(element, c.value.dtype))
+    return place
 
 
 def by_blas_in_shares(draft: Draft, problem: Correlation) -> bool:

@@ -5,7 +5,12 @@ from dataclasses import replace
 from functools import partial
 
 from gradloom.compiler import ops
-from gradloom.compiler.codegen.cuda.blas import by_blas, by_blas_in_shares, is_product
+from gradloom.compiler.codegen.cuda.blas import (
+    by_blas,
+    by_blas_in_shares,
+    by_blas_with_epilogue,
+    is_product,
+)
 from gradloom.compiler.codegen.cuda.depthwise import (
     depthwise_result,
     depthwise_weights,
@@ -55,6 +60,7 @@ def _correlation(draft: Draft, node: Node) -> None:
     if is_product(flat):
         # cuBLAS refuses nothing at run time, so it needs no other behind it.
         generators = {
+            "cuBLASLt with an epilogue": partial(by_blas_with_epilogue, problem=flat),
             "cuBLAS": lambda part: by_blas(part, flat) or _by_own_kernels(part, node),
             "cuBLAS in shares": partial(by_blas_in_shares, problem=flat),
             **generators,

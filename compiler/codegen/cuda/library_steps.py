@@ -25,7 +25,7 @@ class Matrices:
 
 @dataclass(frozen=True)
 class Gemm:
-    """c = a b, for each of a batch. `c` has m rows and n columns."""
+    """c = a b + addend + bias, for each of a batch. `c` has m rows and n columns."""
 
     dtype: DType
     m: int
@@ -37,10 +37,25 @@ class Gemm:
     c: Matrices
     widens: bool = False
     """Whether `c` is float32, although the factors have 16 bits."""
+    addend: Matrices | None = None
+    bias: Place | None = None
+    """An element for each row, from its start. Like the addend, it has the type of `c`."""
+    rectifies: bool = False
+    """Whether a ReLU comes last."""
+
+    @property
+    def result_dtype(self) -> DType:
+        return DType.F32 if self.widens else self.dtype
+
+    @property
+    def is_plain(self) -> bool:
+        return not (self.addend or self.bias or self.rectifies)
 
     @property
     def elements(self) -> int:
-        return self.batch * (self.m * self.k + self.k * self.n + self.m * self.n)
+        """Read and written, counted in the size of the factors'."""
+        results = self.m * self.n * (1 + self.widens) * (1 + bool(self.addend))
+        return self.batch * (self.m * self.k + self.k * self.n + results)
 
 
 @dataclass(frozen=True)

@@ -109,7 +109,7 @@ element_rules.exempt(Kind.REDUCTION, Kind.PRODUCT, Kind.OPAQUE)
 
 @element_rules.on(Kind.ELEMENTWISE)
 def _elementwise(op: Op, elements: Elements, node: Node, at: Position, guards: Guards) -> Exprs:
-    operands = [elements.read(x, _broadcast(at, x), guards) for x in node.inputs]
+    operands = [elements.read(x, broadcast_position(at, x), guards) for x in node.inputs]
     return [arithmetic.elementwise_rules(op, *operands)]
 
 
@@ -232,7 +232,7 @@ def _unpool(op: ops.Unpool, elements: Elements, node: Node, at: Position, guards
     return elements.fold(counts, [k.constant(0, pooled.dtype)], step)
 
 
-def _broadcast(at: Position, operand: Value) -> Position:
+def broadcast_position(at: Position, operand: Value) -> Position:
     tail = at[len(at) - operand.rank :]
     return tuple(ZERO if n == 1 else index for index, n in zip(tail, operand.shape, strict=True))
 
@@ -252,7 +252,7 @@ view_rules.exempt(*(kind for kind in Kind if kind is not Kind.VIEW))
 
 @view_rules.on(ops.Broadcast, ops.Copy)
 def _aligned(op: Op, x: Value, at: Position) -> Position:
-    return _broadcast(at, x)
+    return broadcast_position(at, x)
 
 
 @view_rules.on(ops.Transpose)

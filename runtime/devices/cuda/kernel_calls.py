@@ -9,7 +9,7 @@ import numpy as np
 
 from gradloom.compiler.codegen.cuda.draft import Choice, GpuKernel, KernelStep
 from gradloom.compiler.codegen.cuda.generate import generate
-from gradloom.compiler.codegen.cuda.library_steps import LibraryStep
+from gradloom.compiler.codegen.cuda.library_steps import Gemm, LibraryStep
 from gradloom.compiler.codegen.cuda.source import CudaFunction, to_cuda
 from gradloom.compiler.codegen.loops.instructions import Expr, Launch, Operand, Place, Result
 from gradloom.compiler.errors import DeviceError
@@ -87,9 +87,7 @@ class Binder:
 
     def _fastest(self, kernel: GpuKernel, step: Choice | LibraryStep) -> Enqueue:
         options = self._options(kernel, step)
-        trials = (
-            partial(self._trials, kernel, step) if isinstance(step, Choice) else lambda: options
-        )
+        trials = partial(self._trials, kernel, step)
         favourite = self.vendor.tuner.favourite(f"{self.tf32} {self._outline(step)}", trials)
         for name in sorted(options, key=lambda name: name != favourite):
             if call := options[name]():
@@ -109,8 +107,10 @@ class Binder:
                 return None
         return partial(_one_by_one, self.calls(kernel))
 
-    def _trials(self, kernel: GpuKernel, choice: Choice) -> Options:
+    def _trials(self, kernel: GpuKernel, step: Choice | LibraryStep) -> Options:
         """Candidates that may be repeated: a result that would overwrite an operand goes aside."""
+        if not isinstance(step, Choice) and not (isinstance(step, Gemm) and step.addend):
+            return self._options(kernel, step)
         try:
             results = [
                 self.vendor.gpu.allocate(x.nbytes)
@@ -120,7 +120,7 @@ class Binder:
             ]
         except GpuMemoryError:
             return {}
-        return replace(self, results=results)._options(kernel, choice)
+        return replace(self, results=results)._options(kernel, step)
 
     def _outline(self, step: KernelStep) -> object:
         """All that its speed depends on. Sizes that vary count only by their magnitude."""

@@ -15,7 +15,7 @@ Enqueue = Callable[[], None]
 Options = Mapping[str, Callable[[], Enqueue | None]]
 """By name, the likeliest first. Each prepares a call that may be repeated, or refuses."""
 
-_MOST_TIMED, _ROUNDS = 5, 4
+_MOST_TIMED, _ROUNDS = 7, 4
 _HOPELESS, _NOISE = 3, 1.02
 """Times as long as the best."""
 

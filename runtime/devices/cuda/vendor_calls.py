@@ -7,11 +7,14 @@ from gradloom.compiler.codegen.cuda.library_steps import Gemm, LibraryStep
 from gradloom.compiler.codegen.loops.instructions import Place
 from gradloom.compiler.errors import DeviceError, notice
 from gradloom.runtime.devices.cuda.cublas import Cublas
+from gradloom.runtime.devices.cuda.cublas_lt import CublasLt
 from gradloom.runtime.devices.cuda.cudnn import Cudnn
 from gradloom.runtime.devices.cuda.driver import Block, Gpu
 from gradloom.runtime.devices.cuda.tuner import Options, Tuner
 
 WORKSPACE_BYTES = 32 << 20
+_WORTH_TIMING = 1 << 24
+"""Multiplications. Fewer take about as long as a launch, whichever kernel does them."""
 
 
 class Vendor:
@@ -30,6 +33,10 @@ class Vendor:
         return Cublas(self.gpu, self._workspace)
 
     @cached_property
+    def _cublas_lt(self) -> CublasLt:
+        return CublasLt(self.gpu, self._workspace)
+
+    @cached_property
     def cudnn(self) -> Cudnn | None:
         try:
             return Cudnn(self.gpu, self._workspace)
@@ -44,5 +51,8 @@ class Vendor:
 
     def options(self, step: LibraryStep, block: Callable[[Place], Block], tf32: bool) -> Options:
         if isinstance(step, Gemm):
-            return self.cublas.options(step, block, tf32)
+            plain = self.cublas.options(step, block, tf32)
+            if plain and step.batch * step.m * step.n * step.k < _WORTH_TIMING:
+                return plain
+            return {**plain, **self._cublas_lt.options(step, block, tf32)}
         return self.cudnn.options(step, block, tf32) if self.cudnn else {}

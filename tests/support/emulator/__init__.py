@@ -29,13 +29,15 @@ def launcher():
 def install(setattr=setattr, setitem=dict.__setitem__):
     """Pass pytest's `monkeypatch` methods to have it undone."""
     from gradloom.runtime.devices.cuda import cublas, cudnn, nvrtc, tuner
-    from support.emulator import blas, compiler, cupy, dnn
+    from support.emulator import blas, blas_lt, compiler, cupy, dnn
 
     _luck.seed(os.environ.get("PYTEST_CURRENT_TEST", ""))
     setitem(sys.modules, "cupy", cupy)
     setitem(sys.modules, "cupy.cuda", cupy.cuda)
     setattr(nvrtc, "compile_cubin", compiler.compile_for_all)
-    setattr(cublas, "load_library", blas.library)
+    setattr(
+        cublas, "load_library", lambda name: {"cublas": blas, "cublasLt": blas_lt}[name].library()
+    )
     setattr(cudnn, "load_frontend", lambda: dnn)
     setattr(tuner, "race", _lottery)
 

@@ -9,37 +9,37 @@ from ml_dtypes import bfloat16
 
 from support.emulator import machine
 
-_SUCCESS, _INVALID_VALUE = 0, 7
-_TYPES = {(0, 68): np.float32, (0, 77): np.float32, (1, 70): np.float64}
-_TYPES |= {(2, 68): np.float16, (14, 68): bfloat16}
+SUCCESS, INVALID_VALUE = 0, 7
+TYPES = {(0, 68): np.float32, (0, 77): np.float32, (1, 70): np.float64}
+TYPES |= {(2, 68): np.float16, (14, 68): bfloat16}
 _handles = {}
 
 
 def _create(handle):
     handle[0] = len(_handles) + 1
     _handles[handle[0]] = SimpleNamespace(stream=None, workspace=None)
-    return _SUCCESS
+    return SUCCESS
 
 
 def _get_version(handle, version):
     version[0] = 130000
-    return _SUCCESS
+    return SUCCESS
 
 
 def _set_stream(handle, stream):
     _handles[handle] = SimpleNamespace(stream=machine.streams[stream], workspace=None)
-    return _SUCCESS
+    return SUCCESS
 
 
 def _set_workspace(handle, address, size):
     _handles[handle].workspace = address
-    return _SUCCESS if address % 256 == 0 and machine.is_on_gpu(address, size) else _INVALID_VALUE
+    return SUCCESS if address % 256 == 0 and machine.is_on_gpu(address, size) else INVALID_VALUE
 
 
-def _matrices(address, leading, stride, count, rows, columns, transposed, dtype):
+def matrices_at(address, leading, stride, count, rows, columns, transposed, dtype):
     """None if cuBLAS would refuse them, or read outside the GPU's memory."""
     if transposed:
-        stored = _matrices(address, leading, stride, count, columns, rows, False, dtype)
+        stored = matrices_at(address, leading, stride, count, columns, rows, False, dtype)
         return None if stored is None else stored.transpose(0, 2, 1)
     size = np.dtype(dtype).itemsize
     nbytes = size * ((count - 1) * stride + (columns - 1) * leading + rows)
@@ -52,19 +52,19 @@ def _matrices(address, leading, stride, count, rows, columns, transposed, dtype)
 def _gemm(handle, flip_a, flip_b, m, n, k, alpha, *rest):
     a, a_type, lda, a_stride, b, b_type, ldb, b_stride, beta, c, c_type, ldc, c_stride = rest[:13]
     (count, compute, algorithm), state = rest[13:], _handles[handle]
-    dtype = _TYPES.get((a_type, compute))
+    dtype = TYPES.get((a_type, compute))
     widens = c_type == 0 and compute == 68
     fits = a_type == b_type and (c_type == a_type or widens)
     if not (dtype and fits and algorithm == -1 and state.workspace):
-        return _INVALID_VALUE
+        return INVALID_VALUE
     wide = np.float64 if dtype is np.float64 else np.float32
     scalar = np.ctypeslib.as_ctypes_type(wide)
-    a = _matrices(a, lda, a_stride, count, m, k, flip_a, dtype)
-    b = _matrices(b, ldb, b_stride, count, k, n, flip_b, dtype)
-    c = _matrices(c, ldc, c_stride, count, m, n, False, np.float32 if widens else dtype)
+    a = matrices_at(a, lda, a_stride, count, m, k, flip_a, dtype)
+    b = matrices_at(b, ldb, b_stride, count, k, n, flip_b, dtype)
+    c = matrices_at(c, ldc, c_stride, count, m, n, False, np.float32 if widens else dtype)
     factors = [ctypes.cast(x, POINTER(scalar))[0] for x in (alpha, beta)]
     if a is None or b is None or c is None or factors != [1, 0]:
-        return _INVALID_VALUE
+        return INVALID_VALUE
     machine.calls["TF32 product" if compute == 77 else "product"] += 1
 
     def multiply():
@@ -72,7 +72,7 @@ def _gemm(handle, flip_a, flip_b, m, n, k, alpha, *rest):
             c[...] = np.ascontiguousarray(a, wide) @ np.ascontiguousarray(b, wide)
 
     state.stream.enqueue(multiply)
-    return _SUCCESS
+    return SUCCESS
 
 
 def library():
@@ -82,7 +82,7 @@ def library():
         cublasCreate_v2=CFUNCTYPE(c_int, POINTER(c_void_p))(_create),
         cublasGetVersion_v2=CFUNCTYPE(c_int, c_void_p, POINTER(c_int))(_get_version),
         cublasSetStream_v2=CFUNCTYPE(c_int, c_void_p, c_void_p)(_set_stream),
-        cublasSetMathMode=CFUNCTYPE(c_int, c_void_p, c_int)(lambda handle, mode: _SUCCESS),
+        cublasSetMathMode=CFUNCTYPE(c_int, c_void_p, c_int)(lambda handle, mode: SUCCESS),
         cublasSetWorkspace_v2=CFUNCTYPE(c_int, c_void_p, c_void_p, c_size_t)(_set_workspace),
         cublasGemmStridedBatchedEx=CFUNCTYPE(c_int, *gemm)(_gemm),
     )

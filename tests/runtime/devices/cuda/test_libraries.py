@@ -7,7 +7,7 @@ from importlib.util import find_spec
 import numpy as np
 import pytest
 from support import cudnn_offline, emulator
-from support.compare import assert_devices_agree, trace
+from support.compare import assert_devices_agree, run_on, trace
 from support.emulator.machine import calls
 from support.random_layers import convolution, with_gradients
 
@@ -119,6 +119,45 @@ def test_without_cudnn_there_is_a_notice_and_the_same_result(winner, monkeypatch
     monkeypatch.setattr("gradloom.compiler.errors._given", set())
     assert_devices_agree(convolution((2, 8, 5, 5), (8, 8, 3, 3)), device="cuda")
     assert "slower, because cuDNN cannot be loaded" in capsys.readouterr().err
+
+
+def dense_layers(x, weights, bias, skip):
+    first = ops.Relu()(ops.Matmul(transpose_b=True)(x, weights) + bias)
+    second = ops.Matmul()(first, weights) + x
+    return first, second, ops.Matmul(transpose_b=True)(second, weights) + bias + -skip
+
+
+@pytest.mark.parametrize("dtype", [DType.F32, DType.F16, DType.F64])
+def test_cublas_lt_adds_a_bias_and_an_addend_and_rectifies(winner, dtype):
+    winner("cuBLASLt with an epilogue", "Lt 1")
+    graph = trace(
+        dense_layers, *(TensorType(dtype, x) for x in ((9, 16), (24, 16), (24,), (9, 24)))
+    )
+    assert_devices_agree(graph, device="cuda")
+    if not emulator.on_a_real_gpu():
+        assert calls["epilogue"] == (1 if dtype is DType.F64 else 2)
+
+
+def test_nan_passes_through_the_relu_of_cublas_lt(winner):
+    winner("cuBLASLt with an epilogue")
+    x = np.ones((64, 64), np.float32)
+    x[3, 5] = np.nan
+    (y,) = run_on("cuda", trace(lambda x: ops.Relu()(ops.Matmul()(x, x)), x), [x])
+    np.testing.assert_array_equal(y, x @ x)
+
+
+def test_timing_a_product_that_adds_to_state_adds_once(winner, monkeypatch):
+    graph = trace(lambda x, total: total + ops.Matmul()(x, x), *[TensorType(DType.F32, (8, 8))] * 2)
+    graph.state.add(graph.params[1])
+    graph.updates, graph.results = {graph.params[1]: graph.results[0]}, []
+
+    def race(gpu, candidates):
+        times = real_race(gpu, candidates)
+        return {name: 0 if "epilogue" in name else times[name] for name in times}
+
+    winner()
+    monkeypatch.setattr(tuner, "race", race)
+    assert_devices_agree(graph, device="cuda")
 
 
 def test_candidates_are_timed_once_and_a_trial_updates_no_state(winner, monkeypatch):
