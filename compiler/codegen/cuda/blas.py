@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 from gradloom.compiler.codegen.cuda.blas_epilogue import epilogue_of
 from gradloom.compiler.codegen.cuda.block_reduce import ENOUGH_BLOCKS
+from gradloom.compiler.codegen.cuda.cover import lanes_to_copy
 from gradloom.compiler.codegen.cuda.draft import Draft
 from gradloom.compiler.codegen.cuda.library_steps import Gemm, Matrices
 from gradloom.compiler.codegen.cuda.staging import Coordinate, as_operand, finish, sums_for
@@ -190,7 +191,8 @@ def _in_memory(draft: Draft, batch: _Batch) -> Matrices:
     runs = batch if transposed else batch.transposed()
     count, outer, length = runs.shape
     place = draft.workspace(batch.value.dtype, count * outer * length)
-    for k, number in draft.each("stage", count * outer * length):
+    lanes = lanes_to_copy(batch.value.dtype, length)
+    for k, number in draft.each("stage", count * outer * length, lanes):
         at = (
             unflatten(number, runs.shape)
             if count != 1

@@ -1,9 +1,15 @@
-"""Convolutions whose groups are too small to fill a tile. Neighbouring threads take channels."""
+"""Convolutions whose groups are too small to fill a tile. Lanes and threads take channels."""
 
-from gradloom.compiler.codegen.cuda.block_reduce import Partials, Reduction
+import math
+from collections.abc import Iterator, Mapping
+from functools import partial, reduce
+from itertools import product
+
+from gradloom.compiler.codegen.cuda.block_reduce import Reduction, Total
+from gradloom.compiler.codegen.cuda.cover import Cover
 from gradloom.compiler.codegen.cuda.draft import Draft
 from gradloom.compiler.codegen.cuda.staging import finish, sums_for
-from gradloom.compiler.codegen.cuda.sweep import sweep
+from gradloom.compiler.codegen.cuda.sweep import LANES_IN_A_PATCH, SQUARE, sweep
 from gradloom.compiler.codegen.cuda.windows import Windows, multiply_add
 from gradloom.compiler.codegen.loops.index import Index, Position, unflatten
 from gradloom.compiler.codegen.loops.instructions import Expr
@@ -11,9 +17,12 @@ from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
 from gradloom.compiler.codegen.regions.correlation import Correlation
 from gradloom.compiler.codegen.regions.elements import offset_of
 from gradloom.compiler.ir import Value
+from gradloom.compiler.ir.dims import content, is_symbolic
 
 _LARGEST_GROUP = 16
 """Channels times columns."""
+_MOST_UNROLLED = 9
+"""Terms of a window."""
 
 
 def is_depthwise(problem: Correlation) -> bool:
@@ -22,40 +31,71 @@ def is_depthwise(problem: Correlation) -> bool:
     return problem.channels == 1 or problem.channels * problem.columns <= _LARGEST_GROUP
 
 
+def _unrolled(problem: Correlation) -> list[Position]:
+    """Each term of a window, if they are few."""
+    extents = problem.y.taps, problem.x.taps, problem.channels
+    if any(map(is_symbolic, extents)) or problem.taps * problem.channels > _MOST_UNROLLED:
+        return []
+    return [tuple(map(Index.of, term)) for term in product(*map(range, extents))]
+
+
+def _patch(problem: Correlation) -> Mapping[int, int]:
+    return SQUARE if _unrolled(problem) else {}
+
+
+def _terms(k: LoopBuilder, problem: Correlation) -> Iterator[Position]:
+    if terms := _unrolled(problem):
+        yield from terms
+        return
+    for tap_y in k.range(0, problem.y.taps):
+        for tap_x in k.range(0, problem.x.taps):
+            for channel in k.range(0, problem.channels):
+                yield tap_y, tap_x, channel
+
+
 def depthwise_result(draft: Draft, problem: Correlation) -> None:
-    """A thread sums one window, and goes on to the ops that follow."""
+    """A thread sums the windows of a patch, and goes on to the ops that follow."""
     windows = Windows.staged(draft, problem)
 
     def given(k: LoopBuilder, at: Position) -> dict[Value, Expr]:
         group, column = unflatten(at[1], (problem.groups, problem.columns))
-        total = k.variable(k.constant(0, problem.dtype))
-        for tap_y in k.range(0, problem.y.taps):
-            for tap_x in k.range(0, problem.x.taps):
-                for channel in k.range(0, problem.channels):
-                    term = tap_y, tap_x, channel
-                    source = windows.source_at(k, group, (at[0], at[2], at[3]), term)
-                    weight = windows.other_at(k, group, term, column)
-                    total.set(multiply_add(source, weight, total.get()))
+        total, pixel = k.variable(k.constant(0, problem.dtype), k.width), (at[0], at[2], at[3])
+        for term in _terms(k, problem):
+            if windows.may_use(pixel, term):
+                source = windows.source_at(k, group, pixel, term)
+                weight = windows.other_at(k, group, term, column)
+                total.set(multiply_add(source, weight, total.get()))
         return {problem.result.value: total.get()}
 
-    sweep(draft, given, "depthwise")
+    sweep(draft, given, "depthwise", _patch(problem))
 
 
 def depthwise_weights(draft: Draft, problem: Correlation) -> None:
-    """Each weight is a reduction over the pixels."""
+    """Each weight is a reduction over the pixels. One thread takes all of a small window's."""
     windows, weights = Windows.staged(draft, problem), problem.weights
-    extents = problem.y.taps, problem.x.taps, problem.channels, problem.groups, problem.columns
-    reduction = Reduction(problem.pixels, weights.value.type.size, columns_are_adjacent=True)
-    sums = sums_for(draft, weights.value, reduction.slots)
+    sums, own = sums_for(draft, weights.value), _unrolled(problem)
+    shared = () if own else (problem.y.taps, problem.x.taps, problem.channels)
+    extents = *shared, problem.groups, problem.columns
+    cover = Cover(problem.result.value, _patch(problem))
+    pixels = 0, 2, 3
 
     def terms(k: LoopBuilder, number: Index, weight: Index) -> list[Expr]:
-        (*term, group, column), pixel = unflatten(weight, extents), problem.pixel(number)
-        source = windows.source_at(k, group, pixel, tuple(term))
-        return [source * windows.other_at(k, group, pixel, column)]
+        *rest, group, column = unflatten(weight, extents)
+        patch = [(at[0], at[2], at[3]) for at in cover.positions((number, pixels))]
 
-    def offset(target: Partials, weight: Index) -> Index:
-        tap_y, tap_x, channel, group, column = unflatten(weight, extents)
+        def term_at(term: Position, pixel: Position) -> Expr:
+            source = windows.source_at(k, group, pixel, term)
+            return source * windows.other_at(k, group, pixel, column)
+
+        return [reduce(Expr.__add__, (term_at((*x, *rest), y) for y in patch)) for x in own or [()]]
+
+    def offset(term: Position, weight: Index) -> Index:
+        *rest, group, column = unflatten(weight, extents)
+        tap_y, tap_x, channel = *term, *rest
         return offset_of(weights.value, weights.at(group, tap_y, tap_x, channel, column))
 
-    reduction.generate(draft, "depthwise_weights", [sums], terms, offset)
+    totals = [Total(sums.op, problem.dtype, sums.place, partial(offset, x)) for x in own or [()]]
+    lanes = math.gcd(content(problem.groups * problem.columns), LANES_IN_A_PATCH)
+    reduction = Reduction(cover.count(pixels), math.prod(extents), lanes, along_rows=False)
+    reduction.generate(draft, "depthwise_weights", totals, terms)
     finish(draft, sums)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from gradloom.compiler import ops
+from gradloom.compiler.codegen.cuda.cover import lanes_to_copy
 from gradloom.compiler.codegen.cuda.draft import Draft
 from gradloom.compiler.codegen.cuda.library_steps import OPERAND_ALIGNMENT, Convolve, Interleaved
 from gradloom.compiler.codegen.cuda.staging import (
@@ -154,7 +155,7 @@ def _in_memory(draft: Draft, seen: _Seen) -> Interleaved:
         return tensor
     count, dtype = math.prod(seen.shape), seen.value.dtype
     place = draft.workspace(dtype, count)
-    for k, number in draft.each("stage", count):
+    for k, number in draft.each("stage", count, lanes_to_copy(dtype, seen.shape[1])):
         first, y, x, channel = unflatten(number, [seen.shape[a] for a in CHANNELS_LAST])
         at, guards = (seen.source or (lambda at: (at, ())))((first, channel, y, x))
         element = Elements(k, draft.body).read_or(0, seen.value, at, guards)

@@ -119,17 +119,18 @@ class Draft(BaseDraft):
             self.kernel.steps += only.steps
             self.kernel.workspace = only.workspace
 
-    def launch(self, name: str, blocks: int, threads: int = BLOCK) -> GridBuilder:
+    def launch(self, name: str, blocks: int, threads: int = BLOCK, lanes: int = 1) -> GridBuilder:
         launch = Launch(name, blocks, threads=threads)
         self.kernel.steps.append(launch)
-        return GridBuilder(launch, self._index_type)
+        return GridBuilder(launch, self._index_type, lanes)
 
-    def each(self, name: str, count: int) -> Iterator[tuple[GridBuilder, Index]]:
-        """Add a launch with a thread for each number below `count`. Like a loop, it yields once."""
-        k = self.launch(name, ceil_div(count, BLOCK))
+    def each(self, name: str, count: int, lanes: int = 1) -> Iterator[tuple[GridBuilder, Index]]:
+        """Add a launch with a lane for each number below `count`. Like a loop, it yields once."""
+        threads = count // lanes
+        k = self.launch(name, ceil_div(threads, BLOCK), lanes=lanes)
         number = k.task * BLOCK + k.thread
-        for _ in k.when((k.argument(count) - 1 - number,)):
-            yield k, number
+        for _ in k.when((k.argument(threads) - 1 - number,)):
+            yield k, k.vector(number)
 
     def workspace(self, dtype: DType, elements: int) -> Workspace:
         place = Workspace(self.kernel.own_bytes)

@@ -1,26 +1,44 @@
-"""Builds the loop IR that each thread of a grid runs. It is scalar, and a task is a block.
+"""Builds the loop IR that each thread of a grid runs. A task is a block.
 
 thread shared local                 a thread's number in its block; arrays of a block, a thread
 barrier exchange                    between the threads of a block, a warp
-atomic_add atomic_min               between those of the grid
+atomic_add atomic_min is_last       between those of the grid
+
+A vector's lanes all belong to one thread, which moves them with one access of up to 16 bytes.
 """
 
+import math
 import struct
 
 from gradloom.compiler.codegen.loops.accesses import Memory
-from gradloom.compiler.codegen.loops.index import Index
+from gradloom.compiler.codegen.loops.index import Guards, Index
 from gradloom.compiler.codegen.loops.instructions import Expr, Launch
 from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
 from gradloom.compiler.ir import DType
-from gradloom.compiler.ir.dims import Dim
+from gradloom.compiler.ir.dims import Dim, content
 
 WARP, BLOCK = 32, 256
+MOST_LANES = 8
+TICKETS = 1024
+"""Counters for `is_last`, which the prelude declares."""
 
 
 class GridBuilder(LoopBuilder):
-    def __init__(self, launch: Launch, index_type: DType) -> None:
-        super().__init__(launch, 1, index_type)
+    has_fast_library = True
+
+    def __init__(self, launch: Launch, index_type: DType, lanes: int = 1) -> None:
+        super().__init__(launch, lanes, index_type)
         self.thread = self.index(self.pure("thread", index_type, 1), (0, launch.threads - 1))
+
+    def vector(self, number: Index) -> Index:
+        """The elements of a vector, where vectors lie side by side."""
+        return number * self.width + self.lane() if self.width > 1 else number
+
+    def _extent(self, extent: Dim) -> Expr:
+        """A factor stays in the code, where it shows that a stride keeps vectors aligned."""
+        factor = math.gcd(content(extent), self.width)
+        rest = super()._extent(extent // factor)
+        return rest * factor if factor > 1 else rest
 
     def float_argument(self, value: float, dtype: DType = DType.F64) -> Expr:
         """Most GPUs are slow at float64, even to convert it."""
@@ -54,7 +72,15 @@ class GridBuilder(LoopBuilder):
 
     def exchange(self, value: Expr, distance: int) -> Expr:
         """The value of the thread whose number differs in this bit. The whole warp takes part."""
-        return self.emit("exchange", value.dtype, 1, value, detail=distance)
+        return self.emit("exchange", value.dtype, value.lanes, value, detail=distance)
+
+    def is_last(self, ticket: Index, blocks: Index) -> Guards:
+        """Holds in the last of the blocks that draw this ticket, which sees what all have stored.
+
+        It is a barrier too.
+        """
+        last = self.emit("is_last", self.index_type, 1, self.value(ticket), self.value(blocks))
+        return (self.index(last, (0, 1)) - 1,)
 
     def atomic_add(self, memory: Memory, offset: Index, value: Expr) -> None:
         self.emit("atomic_add", value.dtype, 1, memory.address(offset), value)

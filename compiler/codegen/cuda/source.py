@@ -1,13 +1,14 @@
 """Prints a launch as CUDA C."""
 
 import hashlib
-import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib import resources
 
 import numpy as np
 
+from gradloom.compiler.codegen.cuda.packets import Alignment
+from gradloom.compiler.codegen.cuda.spelling import STORED, TYPES, literal, loaded, stored
 from gradloom.compiler.codegen.loops.instructions import (
     ROUNDING,
     Expr,
@@ -18,24 +19,6 @@ from gradloom.compiler.codegen.loops.instructions import (
 )
 from gradloom.compiler.ir import DType
 
-_TYPES = {
-    DType.BOOL: "bool",
-    DType.I8: "signed char",
-    DType.I16: "short",
-    DType.I32: "int",
-    DType.I64: "long long",
-    DType.U8: "unsigned char",
-    DType.U16: "unsigned short",
-    DType.U32: "unsigned",
-    DType.U64: "unsigned long long",
-    DType.F16: "float",
-    DType.BF16: "float",
-    DType.F32: "float",
-    DType.F64: "double",
-}
-_NARROW = {DType.F16: "half", DType.BF16: "bfloat"}
-"""What the prelude's conversions call each."""
-_STORED = _TYPES | {DType.BOOL: "unsigned char"} | dict.fromkeys(_NARROW, "unsigned short")
 _OPERATORS = {
     **{"add": "+", "sub": "-", "mul": "*", "div": "/", "rem": "%", "shl": "<<", "shr": ">>"},
     **{"and": "&", "or": "|", "xor": "^", "lt": "<", "le": "<=", "eq": "==", "ne": "!="},
@@ -43,6 +26,7 @@ _OPERATORS = {
 _FUNCTIONS = {"fma": "fma", "sqrt": "sqrt", "floor": "floor", "round": "rint", "abs": "fabs"}
 _MAY_OVERFLOW = ("add", "sub", "mul", "shl")
 _PARAMETERS = ("argument", "pointer")
+_SPELLED_IN_PLACE = (*_PARAMETERS, "address", "splat", "ramp")
 _LONGEST_UNROLLED = 8
 
 
@@ -74,21 +58,17 @@ def module_source(functions: Iterable[CudaFunction]) -> str:
 
 def _declaration(parameter: Expr, launch: Launch, name: str) -> str:
     if parameter.op == "argument":
-        return f"{_TYPES[parameter.dtype]} {name}"
+        return f"{TYPES[parameter.dtype]} {name}"
     const = "const " * isinstance(launch.arguments[parameter.detail], Operand)
-    return f"Memory<{const}{_STORED[parameter.dtype]}> {name}"
+    return f"Memory<{const}{STORED[parameter.dtype]}> {name}"
 
 
-def _literal(value: float, dtype: DType) -> str:
-    if dtype is DType.BOOL:
-        return str(bool(value)).lower()
-    if not dtype.is_float:
-        if dtype is DType.I32 and abs(value) < 2**31:
-            return str(value)
-        return f"({_TYPES[dtype]}){value if 0 <= value < 2**31 else f'{int(value) % 2**64}ull'}"
-    if not math.isfinite(value):
-        return f"({_TYPES[dtype]})__int_as_float({np.float32(value).view(np.int32)})"
-    return repr(value) + "f" * (dtype is not DType.F64)
+def _each_lane(expr: Expr) -> str:
+    return f"LANES({expr.lanes}) " * (expr.lanes > 1)
+
+
+def _packet_type(access: Expr) -> str:
+    return f"Packet<{STORED[access.dtype]}, {access.lanes}>"
 
 
 class _Printer:
@@ -97,11 +77,21 @@ class _Printer:
     def __init__(self) -> None:
         self.parameters: dict[Expr, None] = {}
         self._names: dict[Expr, str] = {}
+        self._alignment = Alignment()
 
-    def name(self, expr: Expr) -> str:
-        if expr.op == "constant":
-            text = _literal(expr.detail, expr.dtype)
-            return f"({text})" if text[0] == "-" else text
+    def name(self, expr: Expr, lane: str | int = "l") -> str:
+        """Of a scalar, or of one lane of a vector. The prelude's `LANES` counts with `l`."""
+        match expr.op:
+            case "constant":
+                text = literal(expr.detail, expr.dtype)
+                return f"({text})" if text[0] == "-" else text
+            case "splat":
+                return self.name(expr.args[0])
+            case "ramp":
+                return f"({TYPES[expr.dtype]}){lane}"
+        return self._whole(expr) + f"[{lane}]" * (expr.lanes > 1)
+
+    def _whole(self, expr: Expr) -> str:
         if expr.op in _PARAMETERS:
             self.parameters[expr] = None
         return self._names.setdefault(expr, f"v{len(self._names)}")
@@ -109,7 +99,7 @@ class _Printer:
     def lines(self, body: Sequence[Statement], indent: str) -> Iterator[str]:
         for statement in body:
             if isinstance(statement, Expr):
-                if statement.op not in (*_PARAMETERS, "address"):
+                if statement.op not in _SPELLED_IN_PLACE:
                     yield f"{indent}{self._statement(statement)};"
                 continue
             if isinstance(statement, For):
@@ -123,26 +113,28 @@ class _Printer:
         start, stop, counter = map(self.name, (loop.start, loop.stop, loop.counter))
         if loop.stop.op == "constant" and loop.stop.detail <= _LONGEST_UNROLLED:
             yield "#pragma unroll"
-        type = _TYPES[loop.counter.dtype]
+        type = TYPES[loop.counter.dtype]
         yield f"for ({type} {counter} = {start}; {counter} < {stop}; ++{counter}) {{"
 
     def _statement(self, expr: Expr) -> str:
-        type, args = _TYPES[expr.dtype], expr.args
+        type, args = TYPES[expr.dtype], expr.args
         match expr.op:
             case "shared":
-                return f"__shared__ __align__(16) {_STORED[expr.dtype]} {self._array(expr)}"
+                return f"__shared__ __align__(16) {STORED[expr.dtype]} {self._array(expr)}"
             case "local":
-                return f"{_STORED[expr.dtype]} {self._array(expr)}"
+                return f"{STORED[expr.dtype]} {self._array(expr)}"
             case "variable":
-                return f"{type} {self.name(expr)}"
+                return self._declared(expr)
             case "set":
-                return f"{self.name(args[0])} = {self.name(args[1])}"
+                return f"{_each_lane(expr)}{self.name(args[0])} = {self.name(args[1])}"
+            case "load" if self._alignment.moves_a_packet(expr):
+                return self._load_packet(expr)
             case "store":
-                value = self.name(args[1])
-                stored = f"to_{_NARROW[expr.dtype]}({value})" if expr.dtype in _NARROW else value
-                return f"{self._element(args[0])} = {stored}"
+                return self._store(expr)
+            case "pack" | "shuffle":
+                return f"const {self._declared(expr)} = {{{', '.join(self._gathered(expr))}}}"
             case "atomic_add":
-                type = _TYPES[DType.U64] if expr.dtype is DType.I64 else type
+                type = TYPES[DType.U64] if expr.dtype is DType.I64 else type
                 return (
                     f"atomicAdd(({type}*)&{self._element(args[0])}, ({type}){self.name(args[1])})"
                 )
@@ -151,28 +143,65 @@ class _Printer:
             case "barrier":
                 return "__syncthreads()"
         text = self._value(expr)
-        if expr.op in ROUNDING and (narrow := _NARROW.get(expr.dtype)):
-            text = f"from_{narrow}(to_{narrow}({text}))"
-        return f"const {type} {self.name(expr)} = {text}"
+        rounds = expr.op in ROUNDING
+        return self._defined(expr, loaded(stored(text, expr.dtype), expr.dtype) if rounds else text)
+
+    def _declared(self, expr: Expr) -> str:
+        return f"{TYPES[expr.dtype]} {self.name(expr, expr.lanes)}"
+
+    def _defined(self, expr: Expr, text: str) -> str:
+        if expr.lanes == 1:
+            return f"const {self._declared(expr)} = {text}"
+        return f"{self._declared(expr)}; {_each_lane(expr)}{self.name(expr)} = {text}"
+
+    def _gathered(self, expr: Expr) -> list[str]:
+        if expr.op == "pack":
+            return [self.name(x) for x in expr.args]
+        places = (divmod(n, expr.args[0].lanes) for n in expr.detail)
+        return [self.name(expr.args[operand], lane) for operand, lane in places]
+
+    def _load_packet(self, load: Expr) -> str:
+        packet, mask = (
+            f"{self._whole(load)}_",
+            "".join(f"if ({self.name(x)}) " for x in load.args[1:]),
+        )
+        read = f"{_packet_type(load)} {packet} = {{}}; {mask}{packet} = {self._packet(load)}"
+        return f"{read}; {self._defined(load, loaded(f'{packet}.lanes[l]', load.dtype))}"
+
+    def _store(self, store: Expr) -> str:
+        value, masks = stored(self.name(store.args[1]), store.dtype), store.args[2:]
+        if masks or not self._alignment.moves_a_packet(store):
+            mask = "".join(f"if ({self.name(x)}) " for x in masks)
+            return f"{_each_lane(store)}{mask}{self._element(store.args[0], store.lanes)} = {value}"
+        filled = f"{_packet_type(store)} p; {_each_lane(store)}p.lanes[l] = {value}"
+        return f"{{ {filled}; {self._packet(store)} = p; }}"
+
+    def _packet(self, access: Expr) -> str:
+        return "packet_at<{}>({}, {})".format(_packet_type(access), *self._place(access.args[0]))
 
     def _array(self, expr: Expr) -> str:
         return f"{self.name(expr)}[{expr.detail}]"
 
-    def _element(self, address: Expr) -> str:
+    def _element(self, address: Expr, lanes: int = 1) -> str:
+        """A vector's lanes follow one another, unless each has an address."""
+        array, offset = self._place(address)
+        return f"{array}[{offset}{' + l' * (lanes > address.lanes)}]"
+
+    def _place(self, address: Expr) -> tuple[str, str]:
         offsets = []
         while address.op == "address":
             offsets.append(self.name(address.args[1]))
             address = address.args[0]
-        return f"{self.name(address)}[{' + '.join(offsets[::-1]) or 0}]"
+        return self.name(address), " + ".join(offsets[::-1]) or "0"
 
     def _value(self, expr: Expr) -> str:
         op, dtype = expr.op, expr.dtype
         if op == "load":
-            element = self._element(expr.args[0])
-            return f"from_{_NARROW[dtype]}({element})" if dtype in _NARROW else element
+            element = loaded(self._element(expr.args[0], expr.lanes), dtype)
+            return f"{self.name(expr.args[1])} ? {element} : 0" if expr.args[1:] else element
         names = [self.name(x) for x in expr.args]
         # Signed overflow is undefined in C. Data must wrap, and so must an index's partial sums.
-        wrapping = f"({_TYPES[DType.U64 if dtype.itemsize == 8 else DType.U32]})"
+        wrapping = f"({TYPES[DType.U64 if dtype.itemsize == 8 else DType.U32]})"
         wrapping *= dtype.is_integer
         if op in _OPERATORS:
             return f"{wrapping * (op in _MAY_OVERFLOW)}{names[0]} {_OPERATORS[op]} {names[1]}"
@@ -184,6 +213,10 @@ class _Printer:
                 return "blockIdx.x" if op == "task" else "threadIdx.x"
             case "get":
                 return names[0]
+            case "extract":
+                return self.name(expr.args[0], 0)
+            case "is_last":
+                return "is_last({}, {})".format(*names)
             case "neg":
                 return f"-{wrapping}{names[0]}"
             case "abs":
@@ -191,11 +224,11 @@ class _Printer:
             case "select":
                 return "{} ? {} : {}".format(*names)
             case "convert":
-                return f"({_TYPES[dtype]}){names[0]}"
+                return f"({TYPES[dtype]}){names[0]}"
             case "saturate":
                 limits = np.iinfo(dtype.numpy)
-                ends = ", ".join(_literal(end, dtype) for end in (limits.min, limits.max))
-                return f"saturate<{_TYPES[dtype]}>({names[0]}, {ends})"
+                ends = ", ".join(literal(end, dtype) for end in (limits.min, limits.max))
+                return f"saturate<{TYPES[dtype]}>({names[0]}, {ends})"
             case "exchange":
                 return f"__shfl_xor_sync(0xffffffffu, {names[0]}, {expr.detail})"
         raise NotImplementedError(f"CUDA C has no form of {op}")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from gradloom.compiler.codegen.cuda.block_reduce import Partials
 from gradloom.compiler.codegen.cuda.draft import Draft
-from gradloom.compiler.codegen.cuda.sweep import in_memory_order, sweep
+from gradloom.compiler.codegen.cuda.sweep import each_position, sweep
 from gradloom.compiler.codegen.loops.accesses import Memory
 from gradloom.compiler.codegen.loops.index import ZERO, Atom, Bounds, Guards, Index, Position
 from gradloom.compiler.codegen.loops.instructions import Expr, Operand, Place, Result
@@ -61,9 +61,9 @@ def staged(draft: Draft, value: Value) -> Stored:
     if stored := as_operand(draft.body, value):
         return stored
     place = draft.workspace(value.dtype, value.type.size)
-    for k, number in draft.each("stage", value.type.size):
-        element = Elements(k, draft.body).read(value, in_memory_order(value, number))
-        Memory.at(k, place, value.dtype).store(number, element)
+    for k, at in each_position(draft, "stage", value):
+        element = Elements(k, draft.body).read(value, at)
+        Memory.at(k, place, value.dtype).store(offset_of(value, at), element)
     return Stored(value, place, lambda at: offset_of(value, at))
 
 

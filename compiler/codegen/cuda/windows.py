@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from gradloom.compiler.codegen.cuda.draft import Draft
 from gradloom.compiler.codegen.cuda.staging import Stored, staged
-from gradloom.compiler.codegen.loops.index import Guards, Index, Position, inside
+from gradloom.compiler.codegen.loops.index import Guards, Index, Position, inside, never
 from gradloom.compiler.codegen.loops.instructions import Expr
 from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
 from gradloom.compiler.codegen.regions.correlation import Correlation, SpatialAxis
@@ -29,6 +29,11 @@ class Windows:
         other = problem.result if problem.locate_weight else problem.weights
         operands = (staged(draft, x.value) for x in (problem.source, other))
         return Windows(problem, *operands, problem.fill and staged(draft, problem.fill))  # type: ignore[call-arg]
+
+    def may_use(self, pixel: Position, term: Position) -> bool:
+        """Going backward through a stride, a phase that is known uses only some taps."""
+        along = zip((self.problem.y, self.problem.x), pixel[1:], term[:2], strict=True)
+        return not any(never(axis.reach(at % axis.phases, tap)[1]) for axis, at, tap in along)
 
     def source_at(
         self, k: LoopBuilder, group: Index, pixel: Position, term: Position, guards: Guards = ()

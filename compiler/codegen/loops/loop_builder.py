@@ -76,6 +76,8 @@ class Register:
 class LoopBuilder:
     has_wide_multiply = False
     """Whether the target has `mulhi`."""
+    has_fast_library = False
+    """Whether `library` is as fast for a vector as a polynomial is."""
 
     def __init__(self, launch: Launch, width: int, index_type: DType = DType.I64) -> None:
         self.launch = launch
@@ -242,13 +244,13 @@ class LoopBuilder:
 
     def _atom(self, atom: Atom) -> Expr:
         if isinstance(atom, Lane):
-            return self.pure("ramp", DType.I64, atom.width)
+            return self.pure("ramp", self.index_type, atom.width)
         if isinstance(atom, Quotient):
             return self._divide(atom.dividend, atom.divisor)
         if isinstance(atom, PerLane):
             atom = atom.vector
         assert isinstance(atom, Expr)
-        return atom
+        return self.convert(atom, self.index_type)
 
     def _divide(self, dividend: Index, divisor: Dim) -> Expr:
         if is_symbolic(divisor):

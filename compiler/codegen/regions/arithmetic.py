@@ -84,8 +84,7 @@ def _function(name: str, operands: Sequence[Expr]) -> Expr:
     x = operands[0]
     if x.dtype.is_narrow_float:
         return cast(_function(name, [cast(y, DType.F32) for y in operands]), x.dtype)
-    # A GPU's own library is as fast. A processor's works on one lane at a time.
-    if x.dtype is DType.F32 and name in _POLYNOMIALS and x.builder.width > 1:
+    if x.dtype is DType.F32 and name in _POLYNOMIALS and not x.builder.has_fast_library:
         return _POLYNOMIALS[name](x)
     if name == "sigmoid":
         return 1 / (_function("exp", [-x]) + 1)

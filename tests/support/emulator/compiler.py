@@ -18,6 +18,7 @@ ARCHITECTURES = ("sm_80", "sm_90")
 _COMMAND = [os.environ.get("CXX", "g++"), "-shared", "-fPIC", "-O1", "-march=native", "-w"]
 _CHECKED = ["-ffp-contract=off", "-fno-math-errno", "-fsanitize=bounds", "-fno-sanitize-recover"]
 _KERNEL = re.compile(r"__launch_bounds__\((\d+)\)\s+(\w+)\((.*?)\) \{(.*?)\n\}", re.DOTALL)
+_WAITS = re.compile("__syncthreads|__shfl|is_last")
 _SCALARS = {"int": np.int32, "long long": np.int64, "float": np.float32, "double": np.float64}
 
 
@@ -44,7 +45,7 @@ def compile_for_host(source):
     table, entries = {}, []
     for threads, name, declared, body in _KERNEL.findall(source):
         types = [x.rpartition(" ")[0] for x in declared.split(", ") if x]
-        table[name] = int(threads), types, "__syncthreads" in body or "__shfl" in body
+        table[name] = int(threads), types, bool(_WAITS.search(body))
         values = [f"a[{n}]" if "<" in x else f"*({x}*)(a + {n})" for n, x in enumerate(types)]
         entries.append(
             f'extern "C" void run_{name}(Argument* a) {{ {name}({", ".join(values)}); }}'

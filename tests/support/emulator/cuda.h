@@ -17,6 +17,7 @@ void emulate_barrier(int line);
 #define __syncthreads() emulate_barrier(__LINE__)
 unsigned long long emulate_shuffle(unsigned mask, unsigned long long bits, int distance);
 [[noreturn]] void emulate_out_of_bounds(long long index, long long size);
+[[noreturn]] void emulate_misaligned();
 
 #define UNARY(name) float name##f(float); double name(double);
 UNARY(exp) UNARY(expm1) UNARY(log) UNARY(log1p) UNARY(tanh) UNARY(erf) UNARY(sin) UNARY(cos)
@@ -36,6 +37,13 @@ template <class T> struct Memory {
   }
 };
 
+template <class P, class M> inline P& packet_at(M& memory, long long index) {
+  constexpr int lanes = sizeof(P) / sizeof(memory[0]);
+  const auto* first = &memory[index + lanes - 1] - (lanes - 1);
+  if ((unsigned long long)&memory[index] % alignof(P)) emulate_misaligned();
+  return *(P*)first;
+}
+
 template <class To, class From> inline To bits_as(From from) {
   To to = 0;
   __builtin_memcpy(&to, &from, sizeof(To) < sizeof(From) ? sizeof(To) : sizeof(From));
@@ -52,6 +60,9 @@ inline unsigned short to_half(float value) { return bits_as<unsigned short>((_Fl
   return bits_as<T>(emulate_shuffle(mask, bits_as<unsigned long long>(value), distance)); }
 #define ATOMIC(T) inline T atomicAdd(T* address, T value) { \
   T old = *address; *address = old + value; return old; }
+inline void __threadfence() {}
+inline unsigned atomicInc(unsigned* address, unsigned most) {
+  unsigned old = *address; *address = old >= most ? 0 : old + 1; return old; }
 inline int atomicMin(int* address, int value) {
   int old = *address; *address = value < old ? value : old; return old; }
 #define BOTH(T) SHUFFLE(T) ATOMIC(T)

@@ -115,6 +115,8 @@ unsigned long long emulate_shuffle(unsigned mask, unsigned long long bits, int d
   fail(what);
 }
 
+[[noreturn]] void emulate_misaligned() { fail("a vector is not aligned"); }
+
 [[noreturn]] void __ubsan_handle_out_of_bounds_abort(void*, void*) {
   fail("an index is outside a shared or local array");
 }

@@ -112,13 +112,42 @@ def test_pools_with_gradients(cuda):
     assert_devices_agree(with_gradients(pools, (2, 19, 11, 12)), device=cuda)
 
 
-@pytest.mark.parametrize("shape", [(37, 50, 301), (700, 3, 5)])
+@pytest.mark.parametrize("shape", [(37, 50, 301), (700, 3, 5), (90, 11, 72)])
 def test_reductions_over_warps_and_blocks(cuda, shape):
     def reductions(x):
         choices = (0,), (1,), (2,), (0, 2), (0, 1), (0, 1, 2)
         return [y for a in choices for y in (ops.reduce_mean(x * x, a), ops.ReduceMax(a)(x))]
 
     assert_devices_agree(trace(reductions, TensorType(DType.F32, shape)), device=cuda)
+
+
+def test_sums_take_turns_in_shared_memory(cuda):
+    x = TensorType(DType.F64, (600, 32))
+    graph = trace(lambda x: [ops.reduce_sum(x * n, (0,)) for n in range(2, 10)], x)
+    ((launch,),) = (kernel.steps for kernel in kernels_of(graph))
+    assert to_cuda(launch).text.count("__shared__") == 1
+    assert_devices_agree(graph, device=cuda)
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+def test_depthwise_layers_by_patches(cuda, stride):
+    geometry = {"stride": (stride, stride), "padding": SAME, "groups": 24}
+    assert_devices_agree(convolution((3, 24, 12, 8), (24, 1, 3, 3), **geometry), device=cuda)
+
+
+def test_unpooling_by_patches(cuda):
+    pool = ops.MaxPool((3, 3), (2, 2), SAME)
+    assert_devices_agree(with_gradients(lambda x: pool.emit(x)[0], (2, 8, 10, 6)), device=cuda)
+
+
+def test_vectors_that_are_not_aligned_or_not_adjacent(cuda):
+    def function(x, rows):
+        shifted = ops.Slice((0, 1), (1, 1), (6, 8))(x)
+        spread = ops.Slice((0, 0), (1, 2), (6, 8))(x)
+        return shifted + spread, ops.Gather(1)(x, rows), ops.Concat(1)(shifted, x) * 2
+
+    x, rows = np.arange(96, dtype=np.float16).reshape(6, 16), np.int32([3, -1, 15, 16] * 2)
+    assert_devices_agree(trace(function, x, rows), [x, rows], device=cuda)
 
 
 def test_nan_passes_through_comparing_ops(cuda):
