@@ -79,13 +79,14 @@ class Utterances(Records):
     def _read(self, keys: Sequence[str]) -> dict[str, "_HeldStream"]:
         held = {name: stream.read(keys) for name, stream in self._streams.items()}
         first, found = next(iter(held.values())).lengths, {}
+        leader = next(iter(self._streams.values()))
         for name, frames in held.items():
             stream = self._streams[name]
             lengths = first if stream.is_broadcast else frames.lengths
             if self._by_frame and (short := np.flatnonzero((lengths > 0) & (lengths < first))).size:
                 raise DataError(
                     f"{stream.name}: the utterance {keys[short[0]][:200]!r} has "
-                    f"{lengths[short[0]]} frames, but {first[short[0]]} in the first stream"
+                    f"{lengths[short[0]]} frames, but {first[short[0]]} in {leader.name}"
                 )
             found[name] = _HeldStream(frames, np.maximum(lengths, 1))
         return found

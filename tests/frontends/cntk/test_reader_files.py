@@ -132,6 +132,12 @@ def test_shuffled_frames_keep_their_labels():
     assert sorted(found) == frames != found
 
 
+def test_frames_without_labels_name_both_files():
+    write("a.scp", "u1.mfc=a.htk[0,4]\n")
+    with pytest.raises(DataError, match=r"a\.mlf: .*'u1' has 2 frames, but 5 in a\.scp"):
+        sweep(deserializers("a.mlf"), frame_mode=True)
+
+
 def test_a_binary_file_that_is_written_anew_is_noticed():
     source = MinibatchSource(deserializers("a.cbf"))
     write("a.cbf", b"")
