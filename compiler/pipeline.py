@@ -32,6 +32,7 @@ from gradloom.compiler.passes.lowering.save_bytes import save_bytes
 from gradloom.compiler.passes.lowering.schedule import schedule
 from gradloom.compiler.passes.lowering.split_complex import has_complex_values, split_complex
 from gradloom.compiler.passes.products.fold_moments import fold_moments
+from gradloom.compiler.passes.products.fuse_attention import fuse_attention
 from gradloom.compiler.passes.products.join_products import join_products
 from gradloom.compiler.passes.quantization.fold_batch_norm import fold_batch_norm, leave_unfolded
 from gradloom.compiler.passes.quantization.insert_fake_quant import insert_fake_quant
@@ -52,6 +53,7 @@ PASSES: dict[str, Pass] = {
     "optimize-scans": optimize_scans,
     "fold-moments": fold_moments,
     "join-products": join_products,
+    "fuse-attention": fuse_attention,
     "autodiff": autodiff,
     "partition": partition,
     "sparse-rows": sparse_rows,
@@ -134,6 +136,7 @@ def graph_passes(*, sink: bool = False, target: TargetInfo = CPU) -> list[str]:
         "mixed-precision",
         "vmap",
         *(["fold-moments", "join-products"] if target.bound_by_memory else []),
+        *(["fuse-attention"] if target.fuses_attention else []),
         "optimize-scans",
         "autodiff",
         "optimize-scans",

@@ -21,6 +21,7 @@ may_round = OpTable(lambda op: False)
 """Whether a right kernel may differ from the reference in its last bits."""
 may_round.on(ops.Add, ops.Sub, ops.Mul, ops.Div, ops.Pow, ops.Sqrt, Transcendental)(lambda op: True)
 may_round.on(Kind.PRODUCT, ops.ReduceSum, ops.SumPool, Normalization)(lambda op: True)
+may_round.on(ops.Attending)(lambda op: True)
 may_round.exempt(*(kind for kind in Kind if kind not in (Kind.ELEMENTWISE, Kind.PRODUCT)))
 may_round.exempt(ops.Comparison, ops.Select, ops.Maximum, ops.Minimum, ops.Clamp, ops.Relu)
 may_round.exempt(ops.And, ops.Or, ops.Xor, ops.Not, ops.ShiftRight, ops.FloorDiv, ops.Cast)

@@ -83,6 +83,7 @@ from gradloom.compiler.ops.elementwise import (
     sqrt,
     stop_gradient,
 )
+from gradloom.compiler.ops.fused_attention import Attending, Attention, AttentionGrad
 from gradloom.compiler.ops.gather_scatter import Gather, Scatter, ScatterAdd, one_hot, positions
 from gradloom.compiler.ops.host_call import HostCall, HostFunction
 from gradloom.compiler.ops.integer import ConvInteger, MatmulInteger

@@ -41,6 +41,14 @@ def _filter_gradient(op: Op, node: Node) -> int:
     return 2 * node.inputs[1].type.size * math.prod(node.output.shape[1:])
 
 
+@flop_rules.on(ops.Attending)
+def _attention(op: ops.Attending, node: Node) -> int:
+    """A product with the keys and one with the values, or two of each for the gradients."""
+    query, key, value = (x.shape for x in node.inputs[:3])
+    forward = 2 * math.prod(query[:3]) * key[2] * (key[3] + value[3])
+    return forward if isinstance(op, ops.Attention) else 2 * forward
+
+
 def turns(graph: Graph, outer: int = 1) -> Iterator[tuple[Node, int]]:
     """Every node, with how often the scans around it run it."""
     for node in graph.nodes:

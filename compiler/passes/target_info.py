@@ -14,6 +14,8 @@ class TargetInfo:
     """Whether one kernel can make both gradients of a convolution in one pass over memory."""
     multiplies_halves: bool = False
     """Whether products take and give 16-bit floats as they are, and keep their sums in float32."""
+    fuses_attention: bool = False
+    """Whether it has a fast kernel for the `attention` op in 16 bits."""
     bound_by_memory: bool = False
     """Whether a kernel's time is its bytes, so that any saved are worth some arithmetic."""
     launch_bytes: int = 0
@@ -26,6 +28,7 @@ CUDA = TargetInfo(
     fuses_into_products=False,
     pairs_gradients=False,
     multiplies_halves=True,
+    fuses_attention=True,
     bound_by_memory=True,
     launch_bytes=8 << 20,
 )

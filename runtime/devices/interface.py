@@ -5,7 +5,6 @@ import threading
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
 
 import numpy as np
 
@@ -170,7 +169,7 @@ class Wrapper(Executable):
 
 
 class Device(ABC):
-    target: ClassVar[TargetInfo] = REFERENCE
+    target: TargetInfo = REFERENCE
 
     def __init__(self) -> None:
         self.statistics = Statistics()

@@ -75,7 +75,7 @@ def test_the_generator_is_repeatable_and_reaches_every_op():
     seen |= {node.op.name for seed in range(60) for node in symbolic_case(seed).graph.walk()}
     made_by_passes = {"copy", "fused", "queue_has", "dequeue", "tape_push", "tape_pop"}
     need_ranks = {name for name, op in OPS.items() if issubclass(op, ops.GroupOp)}
-    made_by_passes |= {"conv_integer", "matmul_integer"}
+    made_by_passes |= {"conv_integer", "matmul_integer", "attention", "attention_grad"}
     made_by_passes |= {"first_positions", "put_rows", "to_host", "to_device"}
     marks = {"quantizer", "batch_norm_folding", "shard", "held", "vmap", "recompute", "barrier"}
     on_host = {"all_reduce_wait", "host_call", "library_call"}

@@ -106,8 +106,8 @@ def by_blas_with_epilogue(draft: Draft, problem: Correlation) -> bool:
     if not ending or not same_memory(c.value.shape, c.value.layout, ending.value.layout):
         return False
     c, has_terms = replace(c, value=ending.value), a.value.type.size != 0
-    addend = ending.addend and _addend(draft, c, ending.addend)
-    bias = ending.bias and _bias(draft, c, ending.bias)
+    addend = _addend(draft, c, ending.addend) if ending.addend else None
+    bias = _bias(draft, c, ending.bias) if ending.bias else None
     if not has_terms or (ending.addend and not addend) or (ending.bias and not bias):
         return False
     sums = sums_for(draft, c.value)

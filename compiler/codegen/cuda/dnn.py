@@ -12,14 +12,7 @@ from gradloom.compiler import ops
 from gradloom.compiler.codegen.cuda.cover import lanes_to_copy
 from gradloom.compiler.codegen.cuda.draft import Draft
 from gradloom.compiler.codegen.cuda.library_steps import OPERAND_ALIGNMENT, Convolve, Interleaved
-from gradloom.compiler.codegen.cuda.staging import (
-    Coordinate,
-    Stored,
-    as_operand,
-    finish,
-    finish_from,
-    sums_for,
-)
+from gradloom.compiler.codegen.cuda.staging import Stored, as_operand, finish, finish_from, sums_for
 from gradloom.compiler.codegen.loops.accesses import Memory
 from gradloom.compiler.codegen.loops.index import (
     Guards,
@@ -140,11 +133,11 @@ def _offset(shape: Shape, at: Position) -> Index:
 
 def _lying(stored: Stored) -> Interleaved | None:
     """How cuDNN is to read it where it is, if it can."""
-    shape = stored.value.shape
-    atoms = [Coordinate(extent) for extent in shape]
-    factors = stored.offset(tuple(atom.index for atom in atoms)).coefficients()
-    start, strides = factors.pop(None), zip(atoms, strides_of(shape, CHANNELS_LAST), strict=True)
-    is_dense = factors == {atom: stride for atom, stride in strides if atom.extent != 1}
+    if not (lying := stored.linear()):
+        return None
+    (start, strides), shape = lying, stored.value.shape
+    axes = zip(shape, strides, strides_of(shape, CHANNELS_LAST), strict=True)
+    is_dense = all(extent == 1 or found == wanted for extent, found, wanted in axes)
     is_aligned = exact_quotient(start * stored.value.dtype.itemsize, OPERAND_ALIGNMENT) is not None
     return Interleaved(stored.place, start, shape) if is_dense and is_aligned else None
 

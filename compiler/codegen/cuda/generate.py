@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 from gradloom.compiler import ops
+from gradloom.compiler.codegen.cuda.attending import attend
 from gradloom.compiler.codegen.cuda.blas import (
     by_blas,
     by_blas_in_shares,
@@ -34,6 +35,8 @@ def generate(body: Graph) -> GpuKernel:
     if draft.products:
         for part, product in draft.by_product():
             _correlation(part, product)
+    elif isinstance(last.op, ops.Attending):
+        attend(draft, last, last.op)
     elif isinstance(last.op, ops.Scatter):
         scatter(draft, last, last.op)
     elif isinstance(last.op, ops.PutRows):

@@ -1,11 +1,13 @@
 """The steps of a GPU kernel that are calls of NVIDIA's libraries. Distances are in elements."""
 
 import math
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Callable
+from dataclasses import dataclass, fields, is_dataclass, replace
+from typing import Any, Literal
 
 from gradloom.compiler.codegen.loops.instructions import Place, Workspace
 from gradloom.compiler.ir import DType, Shape
+from gradloom.compiler.ir.types import CHANNELS_LAST, strides_of
 from gradloom.compiler.ops.window import Padding, Pair
 
 OPERAND_ALIGNMENT = 16
@@ -82,8 +84,51 @@ class Convolve:
     scratch: Workspace
 
     @property
+    def tensors(self) -> tuple["Strided", ...]:
+        return tuple(
+            Strided(x.place, x.start, self.dtype, x.shape, strides_of(x.shape, CHANNELS_LAST))
+            for x in (self.image, self.filter, self.result)
+        )
+
+    @property
     def elements(self) -> int:
         return sum(math.prod(x.shape) for x in (self.image, self.filter, self.result))
 
 
-LibraryStep = Gemm | Convolve
+@dataclass(frozen=True)
+class Strided:
+    place: Place
+    start: int
+    dtype: DType
+    shape: Shape
+    strides: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Attend:
+    """Attention, or its gradients."""
+
+    dtype: DType
+    scale: float
+    is_causal: bool
+    tensors: tuple[Strided, ...]
+    """The op's operands, and then its results."""
+    scratch: Workspace
+
+    @property
+    def elements(self) -> int:
+        return sum(math.prod(x.shape) for x in self.tensors)
+
+
+LibraryStep = Gemm | Convolve | Attend
+
+
+def mapped(item: Any, function: Callable[[Any], Any]) -> Any:
+    """A library's step with the function applied to each of its places and numbers."""
+    if type(item) is tuple:
+        return tuple(mapped(part, function) for part in item)
+    if is_dataclass(item) and not isinstance(item, Place | type):
+        return replace(
+            item, **{x.name: mapped(getattr(item, x.name), function) for x in fields(item)}
+        )
+    return function(item)

@@ -44,6 +44,14 @@ class Stored:
         memory = Memory.at(k, self.place, self.value.dtype, constant=True)
         return k.select(k.holds(guards), memory.load(self.offset(at), guards), fill)
 
+    def linear(self) -> tuple[int, list[int]] | None:
+        """Its start and its strides, if it has any. An axis of one element has a stride of 0."""
+        atoms = [Coordinate(extent) for extent in self.value.shape]
+        factors = self.offset(tuple(atom.index for atom in atoms)).coefficients()
+        if set(factors) - {None, *atoms}:
+            return None
+        return factors[None], [factors.get(atom, 0) for atom in atoms]
+
 
 def as_operand(body: Graph, value: Value) -> Stored | None:
     """Where a value lies, if it is one of the kernel's operands or a view of one."""

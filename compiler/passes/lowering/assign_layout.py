@@ -19,6 +19,7 @@ from gradloom.compiler.ir.types import (
     state_layout,
 )
 from gradloom.compiler.passes.context import PassContext
+from gradloom.compiler.passes.target_info import TargetInfo
 
 _FEW_CHANNELS = 4
 """A convolution reads this many planes as fast as it reads interleaved channels."""
@@ -27,7 +28,7 @@ _FEW_CHANNELS = 4
 def assign_layout(graph: Graph, context: PassContext) -> None:
     for param in graph.state:
         param.layout = state_layout(param.type)
-    assigner = _Assigner(graph)
+    assigner = _Assigner(graph, context.target)
     graph.updates = {
         param: assigner.convert(new, param.layout) for param, new in graph.updates.items()
     }
@@ -39,8 +40,8 @@ def assign_layout(graph: Graph, context: PassContext) -> None:
 class _Assigner:
     """One pass forward, in which each result follows its operands unless its op has a need."""
 
-    def __init__(self, graph: Graph) -> None:
-        self._graph = graph
+    def __init__(self, graph: Graph, target: TargetInfo) -> None:
+        self._graph, self.target = graph, target
         self.free: set[Value] = set()
         """Values made from no stored tensor of their own size. The first consumer decides."""
         self._copies: dict[tuple[Value, Layout], Value] = {}
@@ -99,7 +100,7 @@ def _default(op: Op, node: Node, assigner: _Assigner) -> None:
 
 layout_rules = OpTable(_default)
 layout_rules.exempt(Kind.COMPOSITE, Kind.MARK, Kind.KERNEL, Kind.RUNTIME)
-layout_rules.exempt(Kind.OPAQUE, ops.Gather, ops.Matmul)
+layout_rules.exempt(Kind.OPAQUE, ops.Gather)
 
 
 @layout_rules.on(Kind.SOURCE, ops.Broadcast)
@@ -164,6 +165,32 @@ def _convolution(op: ops.Convolution, node: Node, assigner: _Assigner) -> None:
     node.output.layout = FILTER_LAYOUT if to_filter else CHANNELS_LAST
 
 
+@layout_rules.on(ops.Matmul)
+def _matmul(op: ops.Matmul, node: Node, assigner: _Assigner) -> None:
+    """A library takes matrices at one distance from each other, which attention's heads are not.
+
+    A copy that is made here serves the gradients too, and joins the ops before it.
+    """
+    rank, flips = node.output.rank, [op.transpose_a, op.transpose_b]
+    batch = [axis for axis in range(rank - 2) if node.output.shape[axis] != 1]
+    if assigner.target.fuses_into_products or len(batch) < 2:
+        return
+    swap = ops.Transpose((*range(rank - 2), rank - 1, rank - 2))
+    for number, x in enumerate(node.inputs):
+        if list(moving_axes(x.shape, x.layout)[: len(batch)]) != batch:
+            if x.node and x.op == swap:
+                x, flips[number] = x.node.inputs[0], not flips[number]
+            node.inputs[number] = assigner.convert(x, row_major(rank))
+    node.op = ops.Matmul(*flips)
+
+
+@layout_rules.on(ops.Attending)
+def _attention(op: Op, node: Node, assigner: _Assigner) -> None:
+    """The heads of a position lie together, as the dense layers around attention want them."""
+    for value in node.outputs[:1] if isinstance(op, ops.Attention) else node.outputs:
+        value.layout = 0, 2, 1, 3
+
+
 @layout_rules.on(ops.Bucket, ops.AllReduceWait)
 def _as_operands(op: Op, node: Node, assigner: _Assigner) -> None:
     assigner.free.difference_update(node.inputs)
@@ -185,7 +212,7 @@ def _control(op: Op, node: Node, assigner: _Assigner) -> None:
     for region, arguments, outputs, repeats in node.bindings:
         for param, argument in zip(region.params, arguments, strict=False):
             param.layout = argument.layout
-        inner = _Assigner(region)
+        inner = _Assigner(region, assigner.target)
         for number, output in enumerate(outputs):
             source = (arguments if repeats else region.results)[number]
             if repeats or output in decided:
@@ -202,19 +229,19 @@ def _scan(op: ops.Scan, node: Node, assigner: _Assigner) -> None:
         param.layout = tuple(axis - 1 for axis in node.inputs[number].layout if axis)
         node.inputs[number] = assigner.convert(node.inputs[number], _stacked(param.layout))
     if any(isinstance(inner.op, ops.Convolution) for inner in body.nodes):
-        for number, layout in enumerate(_layouts_made(op, node)):
+        for number, layout in enumerate(_layouts_made(op, node, assigner.target)):
             node.inputs[number] = assigner.convert(node.inputs[number], layout)
     _control(op, node, assigner)
     for result, stack in op.rows(node)[1]:
         stack.layout = _stacked(result.layout)
 
 
-def _layouts_made(op: ops.Scan, node: Node) -> list[Layout]:
+def _layouts_made(op: ops.Scan, node: Node, target: TargetInfo) -> list[Layout]:
     """Those in which a turn gives its carried values. Starting in them spares each turn a copy."""
     trial = node.regions[0].clone()
     for param, argument in zip(trial.params, node.bindings[0].arguments, strict=False):
         param.layout = argument.layout
-    _Assigner(trial)
+    _Assigner(trial, target)
     return [value.layout for value in trial.results[: op.carried]]
 
 

@@ -131,6 +131,8 @@ class Materializer:
             return True  # A large table's rows are seldom in the cache, so they are read once.
         if len(recipe.nodes) > _LONGEST_CHAIN:
             return True
+        if not value.made_by(Kind.VIEW) and self._is_attended(value):
+            return True
         if recipe.cost == 0 or self._is_widened_on_reading(value):
             return False
         if value.dtype in (DType.U8, DType.I8) and isinstance(value.op, ops.Cast):
@@ -153,6 +155,13 @@ class Materializer:
         # at 2 storing wins because it also ends the streams' lives.
         streams = sum(_is_smaller(value.type.size, 4 * leaf.type.size) for leaf in recipe.leaves)
         return (streams - 1) * (len(users) - 1) > 1 or streams > _MOST_STREAMS
+
+    def _is_attended(self, value: Value) -> bool:
+        """Attention reads its operands from memory, where they may be views of one tensor."""
+        return any(
+            isinstance(x.op, ops.Attending) or (x.kind is Kind.VIEW and self._is_attended(x.output))
+            for x in self._users[value]
+        )
 
     def _is_widened_on_reading(self, value: Value) -> bool:
         """What is stored is the narrow side of a cast, unless a product needs the wide one."""

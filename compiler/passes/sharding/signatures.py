@@ -37,7 +37,7 @@ def _whole(op: Op, node: Node) -> Signature:
 
 signature = OpTable(_whole)
 signature.exempt(Kind.SOURCE, Kind.COMPOSITE, Kind.MARK, Kind.CONTROL, Kind.KERNEL, Kind.RUNTIME)
-signature.exempt(ops.FirstPositions, ops.PutRows, ops.ScatterReduce)
+signature.exempt(ops.FirstPositions, ops.PutRows, ops.ScatterReduce, ops.Attending)
 
 
 @signature.on(Kind.ELEMENTWISE, ops.Broadcast, ops.Copy, ops.Barrier, ops.Shard, ops.RandomUniform)

@@ -70,7 +70,7 @@ class _Described:
             (gemm.c, gemm.result_dtype, gemm.m, gemm.n),
         ]
         self._starts = [start_of(x, dtype, block) for x, dtype, _, _ in self._matrices]
-        self._bias = gemm.bias and address(block(gemm.bias))
+        self._bias = address(block(gemm.bias)) if gemm.bias else None
 
     def _create(self, kind: str, arguments: tuple[int, ...], attributes: dict[int, Any]) -> Any:
         call, made = self._lt.call, c_void_p()

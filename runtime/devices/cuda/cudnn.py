@@ -2,25 +2,27 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
+from importlib.util import find_spec
 from typing import Any
 
 from cachetools import LRUCache
 
-from gradloom.compiler.codegen.cuda.library_steps import OPERAND_ALIGNMENT, Convolve, Interleaved
-from gradloom.compiler.codegen.loops.instructions import Place, Workspace
+from gradloom.compiler.codegen.cuda.library_steps import OPERAND_ALIGNMENT, Attend, Convolve, mapped
+from gradloom.compiler.codegen.loops.instructions import Place
 from gradloom.compiler.errors import DeviceError
 from gradloom.compiler.ir import DType
-from gradloom.compiler.ir.types import CHANNELS_LAST, strides_of
 from gradloom.runtime.devices.cuda.driver import INSTALL, Block, Gpu, address
 from gradloom.runtime.devices.cuda.tuner import Enqueue, Options
 
 _ELEMENTS = {DType.F16: "HALF", DType.BF16: "BFLOAT16", DType.F32: "FLOAT"}
 _INEXACT = "NONDETERMINISTIC", "FFT", "WINOGRAD", "REDUCED_PRECISION_REDUCTION"
 _TF32 = "TENSOR_CORE", "DOWN_CONVERT_INPUTS"
-_ROLES = "image", "filter", "result"
 _MOST_GRAPHS = 1024
+
+
+def is_installed() -> bool:
+    return find_spec("cudnn") is not None
 
 
 def load_frontend() -> Any:
@@ -43,17 +45,17 @@ def load_frontend() -> Any:
 class Plans:
     """The ways in which cuDNN offers to compute a step. Finding them needs no GPU."""
 
-    def __init__(self, frontend: Any, step: Convolve, tf32: bool, **where: Any) -> None:
+    def __init__(self, frontend: Any, step: Convolve | Attend, tf32: bool, **where: Any) -> None:
         """`where` is a handle, or the description of a GPU."""
         self._refusals = frontend.cudnnGraphNotSupportedError, RuntimeError, ValueError
         types, notes = frontend.data_type, frontend.numerical_note
         self.graph = graph = frontend.pygraph(
-            io_data_type=getattr(types, _ELEMENTS[step.dtype]),
+            io_data_type=_type(frontend, step.dtype),
             intermediate_data_type=types.FLOAT,
             compute_data_type=types.FLOAT,
             **where,
         )
-        self.tensors = _describe(graph, step)
+        self.tensors = _describe(frontend, graph, step)
         self.numbers: dict[str, int] = {}
         """Each plan's, by its name, in the order of cuDNN's estimates."""
         self._workspaces: dict[int, int | None] = {}
@@ -63,8 +65,9 @@ class Plans:
             graph.build_operation_graph()
             graph.create_execution_plans([frontend.heur_mode.A, frontend.heur_mode.FALLBACK])
             graph.deselect_numeric_notes([getattr(notes, name) for name in barred])
-            # These take a second each to build, and gain only where ops are fused.
-            graph.deselect_behavior_notes([frontend.behavior_note.RUNTIME_COMPILATION])
+            if isinstance(step, Convolve):
+                # These take a second each to build, and gain only where ops are fused.
+                graph.deselect_behavior_notes([frontend.behavior_note.RUNTIME_COMPILATION])
             for number in range(graph.get_execution_plan_count()):
                 self.numbers.setdefault(graph.get_plan_name_at_index(number), number)
 
@@ -78,12 +81,38 @@ class Plans:
         return self._workspaces[number]
 
 
-def _describe(graph: Any, step: Convolve) -> list[Any]:
-    """Gives the graph's tensors, in the order of `_ROLES`."""
-    shapes = {role: getattr(step, role).shape for role in _ROLES}
-    strides = {role: list(strides_of(shape, CHANNELS_LAST)) for role, shape in shapes.items()}
-    given = [role for role in _ROLES if role != step.computes]
-    x = {role: graph.tensor(dim=list(shapes[role]), stride=strides[role]) for role in given}
+def _describe(frontend: Any, graph: Any, step: Convolve | Attend) -> list[Any]:
+    """Gives the graph's tensors, in the order of the step's."""
+    described: dict[int, Any] = {}
+
+    def given(number: int) -> Any:
+        x = step.tensors[number]
+        type = _type(frontend, x.dtype)
+        described[number] = graph.tensor(dim=list(x.shape), stride=list(x.strides), data_type=type)
+        return described[number]
+
+    made = (_attention if isinstance(step, Attend) else _convolution)(graph, step, given)
+    rest = [number for number in range(len(step.tensors)) if number not in described]
+    for number, tensor in zip(rest, made, strict=True):
+        x, described[number] = step.tensors[number], tensor
+        tensor.set_output(True).set_dim(list(x.shape)).set_stride(list(x.strides))
+        tensor.set_data_type(_type(frontend, x.dtype))
+    return [described[number] for number in sorted(described)]
+
+
+def _type(frontend: Any, dtype: DType) -> Any:
+    return getattr(frontend.data_type, _ELEMENTS[dtype])
+
+
+def _attention(graph: Any, step: Any, given: Callable[[int], Any]) -> Any:
+    manner = {"attn_scale": step.scale, "use_causal_mask": step.is_causal}
+    if len(step.tensors) == 5:
+        return graph.sdpa(*map(given, range(3)), generate_stats=True, **manner)
+    return graph.sdpa_backward(*map(given, range(6)), use_deterministic_algorithm=True, **manner)
+
+
+def _convolution(graph: Any, step: Any, given: Callable[[int], Any]) -> Any:
+    image, filter, result = (partial(given, number) for number in range(3))
     window = {
         "pre_padding": [before for before, _ in step.padding],
         "post_padding": [_padding_after(step, axis) for axis in range(2)],
@@ -91,13 +120,10 @@ def _describe(graph: Any, step: Convolve) -> list[Any]:
         "dilation": list(step.dilation),
     }
     if step.computes == "result":
-        made = graph.conv_fprop(x["image"], x["filter"], **window)
-    elif step.computes == "image":
-        made = graph.conv_dgrad(x["result"], x["filter"], **window)
-    else:
-        made = graph.conv_wgrad(image=x["image"], loss=x["result"], **window)
-    made.set_output(True).set_dim(list(shapes[step.computes])).set_stride(strides[step.computes])
-    return [x.get(role, made) for role in _ROLES]
+        return [graph.conv_fprop(image(), filter(), **window)]
+    if step.computes == "image":
+        return [graph.conv_dgrad(result(), filter(), **window)]
+    return [graph.conv_wgrad(image=image(), loss=result(), **window)]
 
 
 def _padding_after(step: Convolve, axis: int) -> int:
@@ -120,11 +146,12 @@ class Cudnn:
             self._frontend.set_stream(handle=self._handle, stream=gpu.stream.ptr)
         except RuntimeError as error:
             raise DeviceError(f"cuDNN cannot use {gpu.name} ({error})") from None
-        self._plans = LRUCache[tuple[Convolve, bool], Plans](_MOST_GRAPHS)
+        self._plans = LRUCache[tuple[Convolve | Attend, bool], Plans](_MOST_GRAPHS)
 
-    def options(self, step: Convolve, block: Callable[[Place], Block], tf32: bool) -> Options:
-        tensors: list[Interleaved] = [getattr(step, role) for role in _ROLES]
-        addresses = [address(block(x.place)) + x.start * step.dtype.itemsize for x in tensors]
+    def options(
+        self, step: Convolve | Attend, block: Callable[[Place], Block], tf32: bool
+    ) -> Options:
+        addresses = [address(block(x.place)) + x.start * x.dtype.itemsize for x in step.tensors]
         if any(start % OPERAND_ALIGNMENT for start in addresses):
             return {}
         plans = self._plans_for(step, tf32)
@@ -137,13 +164,14 @@ class Cudnn:
             execute = plans.graph.execute_plan_at_index
             return partial(execute, operands, address(workspace), number, handle=self._handle)
 
+        if isinstance(step, Attend):
+            # Each of these plans takes seconds to compile.
+            return {"first": lambda: next(filter(None, map(prepare, plans.numbers.values())), None)}
         return {name: partial(prepare, number) for name, number in plans.numbers.items()}
 
-    def _plans_for(self, step: Convolve, tf32: bool) -> Plans:
+    def _plans_for(self, step: Convolve | Attend, tf32: bool) -> Plans:
         """Layers of one shape share them."""
-        nowhere = Workspace(0)
-        image, filter, result = (Interleaved(nowhere, 0, getattr(step, x).shape) for x in _ROLES)
-        key = replace(step, image=image, filter=filter, result=result, scratch=nowhere), tf32
+        key = mapped(step, lambda x: None if isinstance(x, Place) else x), tf32
         if key not in self._plans:
             self._plans[key] = Plans(self._frontend, step, tf32, handle=self._handle)
         return self._plans[key]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -20,6 +21,7 @@ from gradloom.compiler.plan.sharing import restricted
 from gradloom.compiler.plan.steps import Buffer, Run
 from gradloom.runtime.devices import gpu_number
 from gradloom.runtime.devices.arenas import ArenaPool
+from gradloom.runtime.devices.cuda import cudnn
 from gradloom.runtime.devices.cuda.buckets import Links, Reducer
 from gradloom.runtime.devices.cuda.command_list import CommandList, runs_script_code
 from gradloom.runtime.devices.cuda.driver import Block, Gpu, GpuMemoryError, gpu_count
@@ -50,8 +52,6 @@ _MOST_PROGRAMS = 64
 
 
 class CudaDevice(Device):
-    target = CUDA
-
     def __init__(self) -> None:
         super().__init__()
         job = current_job()
@@ -61,6 +61,8 @@ class CudaDevice(Device):
         with self.gpu.current():
             self.links, self.transfers = Links(self.gpu), Transfers(self.gpu)
         self.vendor = Vendor(self.gpu)
+        has_attention = cudnn.is_installed() and int(self.gpu.architecture[3:]) >= 80
+        self.target = replace(CUDA, fuses_attention=has_attention)
         self.gpu.make_room = self.transfers.kept.evict
         watch_forks(self.gpu, self.transfers.kept)
 

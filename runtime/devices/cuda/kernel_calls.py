@@ -1,7 +1,7 @@
 """Binds a kernel's steps to the memory of one node."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -9,7 +9,7 @@ import numpy as np
 
 from gradloom.compiler.codegen.cuda.draft import Choice, GpuKernel, KernelStep
 from gradloom.compiler.codegen.cuda.generate import generate
-from gradloom.compiler.codegen.cuda.library_steps import Gemm, LibraryStep
+from gradloom.compiler.codegen.cuda.library_steps import Gemm, LibraryStep, mapped
 from gradloom.compiler.codegen.cuda.source import CudaFunction, to_cuda
 from gradloom.compiler.codegen.loops.instructions import Expr, Launch, Operand, Place, Result
 from gradloom.compiler.errors import DeviceError
@@ -97,7 +97,7 @@ class Binder:
     def _options(self, kernel: GpuKernel, step: Choice | LibraryStep) -> Options:
         if isinstance(step, Choice):
             return {name: partial(self._candidate, x) for name, x in step.candidates.items()}
-        exact = _mapped(step, lambda x: self.number(x) if is_symbolic(x) else x)
+        exact = mapped(step, lambda x: self.number(x) if is_symbolic(x) else x)
         return self.vendor.options(exact, partial(self._block, kernel), self.tf32)
 
     def _candidate(self, kernel: GpuKernel) -> Enqueue | None:
@@ -138,18 +138,7 @@ class Binder:
                 rough(step.tasks),
                 *map(rough, step.arguments),
             )
-        return self.vendor.version(step), _mapped(step, rough)
-
-
-def _mapped(item: Any, function: Callable[[Any], Any]) -> Any:
-    """A library's step with the function applied to each of its places and numbers."""
-    if type(item) is tuple:
-        return tuple(_mapped(part, function) for part in item)
-    if is_dataclass(item) and not isinstance(item, Place | type):
-        return replace(
-            item, **{x.name: _mapped(getattr(item, x.name), function) for x in fields(item)}
-        )
-    return function(item)
+        return self.vendor.version(step), mapped(step, rough)
 
 
 def _overlap(a: Block, b: Block) -> bool:

@@ -41,7 +41,7 @@ class Vendor:
         try:
             return Cudnn(self.gpu, self._workspace)
         except DeviceError as error:
-            notice(f"convolutions will be slower, because {error}")
+            notice(f"convolutions and attention will be slower, because {error}")
             return None
 
     def version(self, step: LibraryStep) -> int:

@@ -187,6 +187,7 @@ WITHOUT_A_SLOPE = {
     *("equal", "less", "less_equal"),  # No float result.
     "host_call",  # Its caller supplies one, with custom_gradient.
     *("fused", "tape_push", "tape_pop"),  # Made by autodiff or after it.
+    *("attention", "attention_grad"),  # test_fuse_attention.py compares them with their parts.
     *("shard", "held"),  # Marks, which test_sharding.py differentiates.
     *("grad", "stop_gradient"),  # Tested on their own below.
 }

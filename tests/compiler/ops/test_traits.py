@@ -30,7 +30,7 @@ TABLES = {
 NOT_IN_ONNX = {
     *("batch_norm", "conv_grad_filter", "max_unpool", "pick_pool", "sum_unpool", "random_uniform"),
     *("softmax_cross_entropy", "quantizer", "batch_norm_folding", "conv_integer", "matmul_integer"),
-    *("constant", "copy", "first_positions", "put_rows"),
+    *("constant", "copy", "first_positions", "put_rows", "attention", "attention_grad"),
 }
 """Those that only training or lowering makes, or that export removes first."""
 

@@ -38,6 +38,7 @@ def install(setattr=setattr, setitem=dict.__setitem__):
     setattr(
         cublas, "load_library", lambda name: {"cublas": blas, "cublasLt": blas_lt}[name].library()
     )
+    setattr(cudnn, "is_installed", lambda: True)
     setattr(cudnn, "load_frontend", lambda: dnn)
     setattr(tuner, "race", _lottery)
 

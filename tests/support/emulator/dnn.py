@@ -44,8 +44,8 @@ def set_stream(handle, stream):
 
 
 class _Tensor:
-    def __init__(self, dim=None, stride=None):
-        self.dim, self.stride, self.is_output = dim, stride, False
+    def __init__(self, dim=None, stride=None, dtype=None):
+        self.dim, self.stride, self.dtype, self.is_output = dim, stride, dtype, False
 
     def set_output(self, is_output):
         self.is_output = is_output
@@ -59,28 +59,45 @@ class _Tensor:
         self.stride = stride
         return self
 
-    def check(self):
-        assert all(type(n) is int and n > 0 for n in (*self.dim, *self.stride))
-        _, channels, height, width = self.dim
-        assert self.stride == [height * width * channels, 1, width * channels, channels]
+    def set_data_type(self, dtype):
+        self.dtype = dtype
+        return self
 
-    def at(self, address, dtype):
-        size = np.dtype(dtype).itemsize
-        nbytes = self.dim[0] * self.stride[0] * size
+    @property
+    def type(self):
+        assert all(type(n) is int and n > 0 for n in (*self.dim, *self.stride))
+        return TensorType(DType.of(np.dtype(self.dtype)), tuple(self.dim))
+
+    def at(self, address):
+        size = np.dtype(self.dtype).itemsize
+        last = sum((n - 1) * step for n, step in zip(self.dim, self.stride, strict=True))
+        nbytes, strides = size * (last + 1), [size * step for step in self.stride]
         assert type(address) is int and address % 16 == 0 and machine.is_on_gpu(address, nbytes)
-        strides = [size * step for step in self.stride]
-        return np.ndarray(self.dim, dtype, machine.host_view(address, nbytes), 0, strides)
+        return np.ndarray(self.dim, self.dtype, machine.host_view(address, nbytes), 0, strides)
 
 
 class pygraph:
-    """One convolution. As with some of the real engines, float32 needs even padding."""
+    """One convolution or attention. As with some real engines, float32 needs even padding."""
 
     def __init__(self, *, io_data_type, intermediate_data_type, compute_data_type, handle):
         assert intermediate_data_type is compute_data_type is np.float32 and handle.stream
         self._dtype, self._stage, self._barred, self._built = io_data_type, 0, set(), set()
 
-    def tensor(self, *, dim, stride):
-        return _Tensor(dim, stride)
+    def tensor(self, *, dim, stride, data_type):
+        return _Tensor(dim, stride, data_type)
+
+    def sdpa(self, q, k, v, *, generate_stats, attn_scale, use_causal_mask):
+        assert generate_stats
+        return self._attention(ops.Attention(attn_scale, use_causal_mask), [q, k, v], 2)
+
+    def sdpa_backward(self, *operands, use_deterministic_algorithm, attn_scale, use_causal_mask):
+        assert use_deterministic_algorithm
+        return self._attention(ops.AttentionGrad(attn_scale, use_causal_mask), operands, 3)
+
+    def _attention(self, op, operands, count):
+        self._op, self._kind = op, None
+        self._operands, self._results = operands, [_Tensor() for _ in range(count)]
+        return self._results
 
     def conv_fprop(self, image, weight, **window):
         return self._convolution(ops.Conv, window, image, weight)
@@ -92,8 +109,9 @@ class pygraph:
         return self._convolution(ops.ConvGradFilter, window, image, loss)
 
     def _convolution(self, kind, window, *operands):
-        self._kind, self._window, self._tensors = kind, window, [*operands, _Tensor()]
-        return self._tensors[2]
+        self._kind, self._window = kind, window
+        self._operands, self._results = operands, [_Tensor()]
+        return self._results[0]
 
     def _advance(self, stage):
         assert self._stage == stage - 1, "a graph's calls are out of order"
@@ -101,9 +119,22 @@ class pygraph:
 
     def validate(self):
         self._advance(1)
-        (first, second, made), window = self._tensors, self._window
-        for tensor in self._tensors:
-            tensor.check()
+        (self._validate_convolution if self._kind else self._validate_attention)()
+        inferred = self._op.result_types([x.type for x in self._operands])
+        assert list(inferred) == [x.type for x in self._results]
+        assert all(x.is_output for x in self._results) and self._operands[0].dtype is self._dtype
+
+    def _validate_attention(self):
+        assert self._dtype is not np.float32
+        for x in (*self._operands, *self._results):
+            is_aligned = all(n % 8 == 0 for n in (x.dim[3], *x.stride[:3]))
+            assert x.stride[3] == 1 and (is_aligned or x.dtype is np.float32)
+
+    def _validate_convolution(self):
+        (first, second), (made,), window = self._operands, self._results, self._window
+        for tensor in (first, second, made):
+            _, channels, height, width = tensor.dim
+            assert tensor.stride == [height * width * channels, 1, width * channels, channels]
         image, filter, more = {
             ops.Conv: (first, second, {}),
             ops.ConvGradInput: (made, second, {"size": tuple(made.dim[2:])}),
@@ -112,8 +143,6 @@ class pygraph:
         padding = tuple(zip(window["pre_padding"], window["post_padding"], strict=True))
         geometry = tuple(window["stride"]), padding, tuple(window["dilation"])
         self._op = self._kind(*geometry, image.dim[1] // filter.dim[1], **more)
-        types = [TensorType(DType.F32, tuple(x.dim)) for x in self._tensors]
-        assert made.is_output and self._op.infer(*types[:2]) == types[2]
 
     def build_operation_graph(self):
         self._advance(2)
@@ -147,18 +176,22 @@ class pygraph:
 
     def execute_plan_at_index(self, addresses, workspace, index, *, handle):
         name, nbytes = list(_PLANS)[index], self.get_workspace_size_plan_at_index(index)
-        assert name not in ("atomic", "winograd") and len(addresses) == 3
+        assert name not in ("atomic", "winograd")
         assert workspace % 256 == 0 and machine.is_on_gpu(workspace, nbytes)
-        *operands, result = (x.at(addresses[x], self._dtype) for x in self._tensors)
+        operands, results = (
+            [x.at(addresses[x]) for x in y] for y in (self._operands, self._results)
+        )
         scratch = machine.host_view(workspace, nbytes)
-        assert not any(np.shares_memory(x, y) for x in operands for y in (result, scratch))
-        assert not np.shares_memory(result, scratch)
+        assert not any(np.may_share_memory(x, y) for x in operands for y in (*results, scratch))
+        assert not any(np.may_share_memory(x, scratch) for x in results)
         is_tf32 = name == "tensor core" and self._dtype is np.float32
-        machine.calls["TF32 convolution" if is_tf32 else "convolution"] += 1
+        machine.calls["TF32 " * is_tf32 + ("convolution" if self._kind else "attention")] += 1
 
-        def convolve():
+        def compute():
             scratch[:] = 255
             with np.errstate(all="ignore"):
-                result[...] = self._op.reference(*operands)
+                found = self._op.evaluate(None, operands, None)
+            for result, array in zip(results, found, strict=True):
+                result[...] = array
 
-        handle.stream.enqueue(convolve)
+        handle.stream.enqueue(compute)

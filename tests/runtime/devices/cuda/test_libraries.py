@@ -6,12 +6,14 @@ from importlib.util import find_spec
 
 import numpy as np
 import pytest
+from ml_dtypes import finfo
 from support import cudnn_offline, emulator
-from support.compare import assert_devices_agree, run_on, trace
+from support.compare import assert_devices_agree, random_arguments, run_on, trace
 from support.emulator.machine import calls
 from support.random_layers import convolution, with_gradients
 
 from gradloom.compiler import ops
+from gradloom.compiler.codegen.cuda.generate import generate
 from gradloom.compiler.errors import DeviceError
 from gradloom.compiler.ir import DType, Kind, TensorType
 from gradloom.compiler.passes.target_info import CUDA
@@ -158,6 +160,43 @@ def test_timing_a_product_that_adds_to_state_adds_once(winner, monkeypatch):
     winner()
     monkeypatch.setattr(tuner, "race", race)
     assert_devices_agree(graph, device="cuda")
+
+
+@pytest.mark.parametrize("way", ["cuDNN", "the plain kernels"])
+@pytest.mark.parametrize(("dtype", "is_causal"), [(DType.F16, True), (DType.BF16, False)])
+def test_attention_reads_its_heads_where_they_lie(winner, way, dtype, is_causal):
+    def attention(packed, weights):
+        whole = ops.transpose(ops.reshape(ops.Tanh()(packed), (2, 21, 3, 2, 16)), (2, 0, 3, 1, 4))
+        parts = (ops.Slice((n, 0, 0, 0, 0), (1,) * 5, (1, 2, 2, 21, 16))(whole) for n in range(3))
+        query, key, value = (ops.reshape(x, (2, 2, 21, 16)) for x in parts)
+        mixed, log_sums = ops.Attention(0.25, is_causal).emit(query, key, value)
+        grads = ops.AttentionGrad(0.25, is_causal).emit(query, key, value, mixed, weights, log_sums)
+        return mixed, *grads
+
+    winner(way)
+    graph = trace(attention, TensorType(dtype, (42, 96)), TensorType(dtype, (2, 2, 21, 16)))
+    arguments = random_arguments(graph)
+    for found, exact in zip(
+        *(run_on(x, graph, arguments) for x in ("cuda", "reference")), strict=True
+    ):
+        bound = 2 * float(finfo(dtype.numpy).eps) * np.abs(exact.astype(float)).max()
+        np.testing.assert_allclose(found.astype(float), exact.astype(float), rtol=0, atol=bound)
+    regions = [node.regions[0] for node in lowered(graph).nodes]
+    assert "stage" not in {x.name for region in regions for x in generate(region).launches}
+    if not emulator.on_a_real_gpu():
+        assert calls["attention"] == (2 if way == "cuDNN" else 0)
+
+
+def test_heads_in_float32_are_copied_once_for_all_their_products(cuda):
+    def attention(*parts):
+        query, key, value = (ops.transpose(ops.Tanh()(x), (0, 2, 1, 3)) for x in parts)
+        scores = ops.Matmul()(query, ops.transpose(key, (0, 1, 3, 2)))
+        return ops.Matmul()(ops.softmax(scores, 3), value)
+
+    graph = with_gradients(attention, *[(2, 5, 3, 4)] * 3)
+    regions = [node.regions[0] for node in lowered(graph).nodes if node.regions]
+    assert "stage" not in {x.name for region in regions for x in generate(region).launches}
+    assert_devices_agree(graph, device=cuda)
 
 
 def test_candidates_are_timed_once_and_a_trial_updates_no_state(winner, monkeypatch):
