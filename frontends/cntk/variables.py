@@ -192,6 +192,8 @@ class _Stored(Variable):
     """Its value is drawn once its shape is known."""
 
     _exact: Array | None = None
+    _may_narrow = False
+    """Whether it is float64 only because its first value was, and no op has used it yet."""
 
     def __init__(self, shape: Any, init: Any, dtype: Any, name: str, kind: str) -> None:
         if isinstance(init, _Stored):
@@ -229,6 +231,9 @@ class _Stored(Variable):
                     self._init.draw(shape) if isinstance(self._init, Initializer) else self._init
                 )
                 self._held, self._init = State(self._fitted(start)), None
+
+    def _narrow(self) -> None:
+        self._dtype, self._held = None, State(self.value.astype(np.float32))
 
     def _fitted(self, value: Any) -> Array:
         array = np.asarray(value, self.dtype)

@@ -153,8 +153,19 @@ def _copy_facts(source: Variable, target: Variable) -> None:
     target._spare_axes = source._spare_axes
 
 
+def _agree_on_type(operands: Sequence[Variable]) -> None:
+    """CNTK refuses a float64 array beside float32 operands. Here it takes their type."""
+    unused = [x for x in operands if isinstance(x, _Stored) and x._may_narrow]
+    others = {x.dtype for x in operands if x not in unused and not is_unsettled(x)}
+    for x in unused:
+        x._may_narrow = False
+        if others == {np.float32}:
+            x._narrow()
+
+
 def infer(node: FunctionNode, *, guessing: bool = False) -> None:
-    is_ready = all(map(_is_known, node.inputs))
+    if is_ready := all(map(_is_known, node.inputs)):
+        _agree_on_type(node.inputs)
     if node.body and (is_ready or guessing):
         for operand, hole in zip(node.inputs, node.body.placeholders, strict=True):
             _copy_facts(operand, hole)

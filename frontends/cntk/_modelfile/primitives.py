@@ -226,6 +226,8 @@ def _read_stream(stored: Attributes) -> Attributes:
 
 def _write_stream(node: FunctionNode) -> Attributes:
     seed, drawn = stream_of(node).position()
+    if (given := node.attributes["seed"]) is not None and given % 2**32 == seed:
+        seed = given  # The stream keeps only its low bits.
     return {"rngSeed": seed, "rngOffset": drawn}
 
 

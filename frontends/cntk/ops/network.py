@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -55,7 +55,29 @@ __all__ = [
 
 TIMES_NO_INFERRED_INPUT_RANK = -1
 TIMES_REDUCE_SEQUENCE_AXIS_WITHOUT_INFERRED_INPUT_RANK = -2
-parameter, constant = Parameter, Constant
+_Leaf = TypeVar("_Leaf", Parameter, Constant)
+
+
+def _stored(kind: type[_Leaf], start: Any, shape: Any, dtype: Any, name: str) -> _Leaf:
+    """An array gives its shape whatever was asked for, as in CNTK, and float64 its type."""
+    is_array = isinstance(start, list) or (isinstance(start, np.ndarray) and start.ndim > 0)
+    is_wide = dtype is None and isinstance(start, np.ndarray) and start.dtype == np.float64
+    given = {"init" if kind is Parameter else "value": start, "shape": None if is_array else shape}
+    made = kind(**given, dtype=np.float64 if is_wide else dtype, name=name)
+    made._may_narrow = is_wide
+    return made
+
+
+def parameter(
+    shape: Any = None, init: Any = None, dtype: Any = None, device: Any = None, name: str = ""
+) -> Parameter:
+    return _stored(Parameter, init, shape, dtype, name)
+
+
+def constant(
+    value: Any = None, shape: Any = None, dtype: Any = None, device: Any = None, name: str = ""
+) -> Constant:
+    return _stored(Constant, value, shape, dtype, name)
 
 
 def input_variable(

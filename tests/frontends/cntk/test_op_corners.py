@@ -29,6 +29,27 @@ def test_values_outside_a_domain():
     assert C.cosine_distance([0, 0], [1, 2]).eval() == 0
 
 
+def test_the_logarithm_keeps_its_slope_where_it_is_cut_off(device):
+    y = C.log(C.input_variable(4, needs_gradient=True))
+    grad, value = y.grad(np.float32([[0, -1, 2, -np.inf]]), outputs=[y])
+    np.testing.assert_allclose(value, [[-85.1, -85.1, np.log(2), -85.1]], 1e-6)
+    np.testing.assert_allclose(grad[0, :3], [9.08782e36, 9.08782e36, 0.5], 1e-5)
+
+
+@pytest.mark.parametrize("make", [lambda x: C.parameter(init=x), C.constant])
+def test_a_float64_array_keeps_its_digits_unless_it_meets_float32(make):
+    tenth = np.array([0.1])
+    assert make(tenth).dtype is np.float64
+    for dtype in (np.float64, np.float32):
+        leaf = make(tenth)
+        product = (leaf * C.input_variable(1, dtype)).eval(np.ones((1, 1), dtype))
+        assert (product.item(), product.dtype, leaf.dtype) == (float(dtype(0.1)), dtype, dtype)
+
+
+def test_an_array_gives_its_own_shape():
+    assert C.parameter((1, 3), np.ones(3)).shape == C.constant([1, 2, 3], (2, 3)).shape == (3,)
+
+
 def test_a_vector_on_the_right_gives_an_outer_product():
     product = C.times(np.array([1.0, 2.0]), np.array([3.0, 4.0])).eval()
     assert (product.tolist(), product.dtype) == ([[3, 4], [6, 8]], np.float64)

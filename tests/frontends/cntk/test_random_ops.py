@@ -82,6 +82,18 @@ def test_classes_are_drawn_by_their_weights(device):
     np.testing.assert_allclose(drawn.toarray().mean(0), [0.125, 0, 0.375, 0.5], atol=0.03)
 
 
+def test_each_sample_may_have_weights_of_its_own():
+    weights, given = C.input_variable(3), np.float32([[1, 0, 2], [0, 5, 1]])
+    drawn = C.times(C.random_sample(weights, 2, False), np.eye(3)).eval(given)
+    np.testing.assert_array_equal(drawn.sum(1), given > 0)
+    expected = C.random_sample_inclusion_frequency(weights, 2, False).eval(given)
+    np.testing.assert_allclose(expected, given > 0, atol=1e-5)
+
+
+def test_a_long_seed_is_shown_whole():
+    assert C.random.normal(2, seed=2**63 + 5).attributes["rngSeed"] == 2**63 + 5
+
+
 def test_inclusion_without_duplicates_is_near_what_is_drawn(device):
     weights = 1 / np.arange(1, 41, dtype=np.float32)
     sample = C.random_sample(weights, 10, False, seed=1)

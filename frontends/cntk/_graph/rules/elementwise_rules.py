@@ -1,5 +1,6 @@
 """Functions of single elements, with CNTK's values outside their domains."""
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -13,7 +14,10 @@ _LOG_OF_NOTHING, _TINY = -85.1, 1e-37
 
 
 def _log(x: Value) -> Value:
-    return ops.select(x < _TINY, _LOG_OF_NOTHING, ops.log(ops.select(x < _TINY, 1, x)))
+    """Where it is cut off, it keeps the slope that it had there."""
+    finite = ops.select(ops.Abs()(x) < math.inf, x, 0)
+    floor = (finite - ops.stop_gradient(finite)) * math.exp(-_LOG_OF_NOTHING) + _LOG_OF_NOTHING
+    return ops.select(x < _TINY, floor, ops.log(ops.select(x < _TINY, 1, x)))
 
 
 def _power(base: Value, exponent: Value) -> Value:

@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import DType, Shape, Value
+from gradloom.compiler.ir import DType, Shape, TensorType, Value
 from gradloom.compiler.ops.type_rules import require
-from gradloom.frontends.cntk._graph.rules.registry import Context, rule, unbatched
+from gradloom.frontends.cntk._graph.rules.registry import Context, rule
 from gradloom.frontends.common.arrays.basics.requirements import check_all
 from gradloom.frontends.common.arrays.sampling.random_choices import multinomial
 
@@ -53,25 +53,29 @@ def distribution(
     return ops.cast(_STANDARD[kind](context, shape), dtype) * scale + location
 
 
+def _row_sums(x: Value) -> Value:
+    return ops.ReduceSum((1,)).keeping_axes(x)
+
+
 def _chances(weights: Value, count: int, duplicates: bool) -> Value:
-    """That each class comes up in one draw, as a float64 vector."""
-    classes = weights.shape[-1]
-    require(unbatched(weights).type.size == classes, "the weights must be one vector")
+    """That each class comes up in one draw, as a float64 row for each sample."""
+    rows, classes = weights.shape[0], weights.shape[-1]
+    require(weights.rank > 1 and math.prod(weights.shape[1:-1]) == 1, "needs a vector of weights")
     require(count > 0, "num_samples must be positive")
     require(duplicates or count <= classes, f"cannot draw {count} distinct classes of {classes}")
-    weights = ops.cast(ops.stop_gradient(ops.reshape(weights, (classes,))), DType.F64)
-    positive = ops.reduce_sum(ops.cast(weights > 0, DType.I32))
+    weights = ops.cast(ops.stop_gradient(ops.reshape(weights, (rows, classes))), DType.F64)
+    positive = _row_sums(ops.cast(weights > 0, DType.I32))
     check_all(
         (weights >= 0) & (positive >= (1 if duplicates else count)),
         "the sampling weights must not be negative, and must be positive for enough classes",
     )
-    return weights / ops.reduce_sum(weights)
+    return weights / _row_sums(weights)
 
 
 @rule("RandomSample")
 def sample(context: Context, weights: Value, count: int, duplicates: bool, **_: Any) -> Value:
     drawn = multinomial(context.stream(), _chances(weights, count, duplicates), count, duplicates)
-    return context.one_hot(ops.reshape(drawn, (1, count)), weights.shape[-1])
+    return context.one_hot(drawn, weights.shape[-1])
 
 
 @rule("RandomSampleInclusionFrequency")
@@ -93,9 +97,10 @@ def _among_distinct(chances: Value, count: int) -> Value:
 
     def halve(bounds: list[Value], _: list[Value]) -> tuple[list[Value], list[Value]]:
         low, width = bounds[0], bounds[1] / 2
-        is_too_few = ops.reduce_sum(seen(low + width)) < count
+        is_too_few = _row_sums(seen(low + width)) < count
         return [ops.select(is_too_few, low + width, low), width], []
 
-    start = [ops.constant(x, DType.F64) for x in (math.log(count), _WIDEST_LOG_RATIO)]
+    column = TensorType(DType.F64, (chances.shape[0], 1))
+    start = [ops.full(column, x) for x in (math.log(count), _WIDEST_LOG_RATIO)]
     (log_draws, _), _ = ops.scan(halve, start, [], length=_BISECTIONS)
     return seen(log_draws)

@@ -162,7 +162,7 @@ def convolved_lengths(
 
 
 def _transposed(x: Value, kernel: Value, axes: Sequence[Any], output_shape: Shape | None) -> Value:
-    require(len(axes) in (1, 2), "a transposed convolution takes one or two axes")
+    require(len(axes) > 0, "a transposed convolution needs an axis to slide along")
     sizes = [
         (n - 1) * s + (1 if pad is True else (k - 1) * d + 1 - sum(pad or ()))
         for n, k, s, pad, d in axes
@@ -171,6 +171,14 @@ def _transposed(x: Value, kernel: Value, axes: Sequence[Any], output_shape: Shap
     slides = [slide_of(size, *axis[1:]) for size, axis in zip(sizes, axes, strict=True)]
     fits = tuple(slide.outputs for slide in slides) == x.shape[2:]
     require(fits, f"no convolution of an image of size {tuple(sizes)} gives this operand")
+    return _spread(x, kernel, slides)
+
+
+def _spread(x: Value, kernel: Value, slides: Sequence[_Slide]) -> Value:
+    """x is (batch, channels, *windows) and the kernel (channels, maps, *taps)."""
+    if len(slides) > 2:
+        return _spread_by_slices(x, kernel, slides)
+    sizes = [slide.size for slide in slides]
     slides = [*[_Slide()] * (2 - len(slides)), *slides]
     x = ops.reshape(x, (*x.shape[:2], *(slide.outputs for slide in slides)))
     kernel = ops.reshape(kernel, (*kernel.shape[:2], *(slide.taps for slide in slides)))
@@ -178,6 +186,22 @@ def _transposed(x: Value, kernel: Value, axes: Sequence[Any], output_shape: Shap
     y = ops.ConvGradInput(size=(height, width), **_geometry(slides))(x, kernel)
     y = ops.pad(y, [(0, 0), (0, 0), *((max(-slide.low, 0), 0) for slide in slides)])
     return ops.reshape(y, (*y.shape[:2], *sizes))
+
+
+def _spread_by_slices(x: Value, kernel: Value, slides: Sequence[_Slide]) -> Value:
+    """The first axis joins the batch and its taps the maps. Each plane is then added in place."""
+    first, batch, (channels, maps), rest = slides[0], x.shape[0], kernel.shape[:2], range(3, x.rank)
+    planes = ops.transpose(x, [2, 0, 1, *rest])
+    y = _spread(
+        ops.reshape(planes, (first.outputs * batch, *planes.shape[2:])),
+        ops.reshape(kernel, (channels, maps * first.taps, *kernel.shape[3:])),
+        slides[1:],
+    )
+    y = ops.reshape(y, (first.outputs, batch, maps, first.taps, *y.shape[2:]))
+    starts = ops.positions(first.outputs, 0, 2) * first.stride - first.low
+    cells = starts + ops.positions(first.taps, 1, 2) * first.dilation
+    total = ops.ScatterAdd(first.size)(ops.transpose(y, [0, 3, 1, 2, *range(4, y.rank)]), cells)
+    return ops.transpose(total, [1, 2, 0, *rest])
 
 
 def _pool_slides(

@@ -139,6 +139,8 @@ GRAPHS = {
     "convolution op": lambda: C.convolution(w(4, 2, 3, 3), x(2, 6, 6), auto_padding=[False, True, True]),
     "convolution in groups": lambda: C.convolution(w(4, 2, 3, 3), x(4, 6, 6), groups=2, auto_padding=[False, True, True]),
     "transposed": lambda: L.ConvolutionTranspose((3, 2), 4, strides=2)(x(2, 4, 3)),
+    "transposed volume": lambda: L.ConvolutionTranspose3D((3, 2, 2), 2, strides=(2, 1, 2))(x(2, 2, 3, 2)),
+    "transposed padded volume": lambda: L.ConvolutionTranspose3D(3, 2, strides=2, pad=True, output_shape=(4, 5, 4))(x(3, 2, 3, 2)),
     "transposed to a size": lambda: L.ConvolutionTranspose2D(3, 3, strides=2, pad=True, output_shape=(8, 6))(x(2, 4, 3)),
     "pooling": lambda: L.MaxPooling((3, 2), strides=2, pad=True)(x(2, 6, 5)),
     "pooling along one axis": lambda: L.AveragePooling((3,), strides=2, pad=True)(x(2, 7)),
