@@ -15,6 +15,8 @@ from gradloom.frontends.cntk.io.minibatch_source import (
 )
 from gradloom.frontends.cntk.io.source_config import MinibatchSourceConfig, to_dictionary
 from gradloom.frontends.cntk.learners import Learner
+from gradloom.frontends.cntk.learners import learner as _learner
+from gradloom.frontends.cntk.learners import user_learners as _user_learners
 from gradloom.frontends.cntk.logging import ProgressWriter
 from gradloom.frontends.cntk.ops import Function, PoolingType_Average, PoolingType_Max
 from gradloom.frontends.cntk.train import Trainer
@@ -56,6 +58,16 @@ def _tune(setting: Any = None) -> None:
 
 
 globals().update(dict.fromkeys(_TUNING, _tune))
+
+
+def constant_initializer(value: float = 0.0) -> float:
+    return float(value)
+
+
+def universal_learner(parameters: Any, gradients: Any, update_function: Function) -> Learner:
+    """`gradients` are the constants that the function reads each parameter's gradient from."""
+    pairs = _learner.checked_parameters(parameters), list(gradients)
+    return _user_learners.UniversalLearner(*pairs, update_function)
 
 
 def is_native_user_function_registered(op_id: str) -> bool:

@@ -179,19 +179,19 @@ def _as_array(data: Any) -> Array:
     return np.asarray(data.toarray() if hasattr(data, "toarray") else data)
 
 
-def _spells(given: Shape, declared: Shape) -> bool:
+def _spells(given: Shape, shape: Any) -> bool:
     """Whether an array is the declared one laid flat, or but for axes of one.
 
-    Any other array keeps its own shape, as in CNTK.
+    Any other array keeps its own shape, as in CNTK, which never looks at what was declared.
     """
-    own, wanted = ([n for n in shape if n != 1] for shape in (given, declared))
+    declared = as_shape(shape) if np.ndim(shape) <= 1 else UNKNOWN
+    own, wanted = ([n for n in side if n != 1] for side in (given, declared))
     return min(declared, default=0) >= 0 and own in (wanted, [math.prod(declared)])
 
 
 class _Stored(Variable):
     """Its value is drawn once its shape is known."""
 
-    _exact: Array | None = None
     _may_narrow = False
     """Whether it is float64 only because its first value was, and no op has used it yet."""
 
@@ -204,21 +204,12 @@ class _Stored(Variable):
             init = _as_array(init)
             if init.dtype.kind not in "biuf":
                 raise bad_type(f"a {kind.lower()} cannot start from {init.tolist()!r:.60}")
-            if shape is None or (init.ndim and not _spells(init.shape, as_shape(shape))):
+            if shape is None or (init.ndim and not _spells(init.shape, shape)):
                 shape = init.shape
         super().__init__(shape, dtype, kind == "Parameter", False, (), name, kind=kind)
         self._init: Any = init
         self._held: State | None = None
         self._settle(self.shape)
-        is_wide = isinstance(init, np.ndarray) and init.ndim and init.dtype == np.float64
-        self._exact = init.copy() if is_wide and self._dtype is None and self._held else None
-
-    def _first_used_with(self, dtype: Any) -> None:
-        """One that was given doubles and no type takes that of the other operands."""
-        exact, self._exact = self._exact, None
-        if exact is not None and dtype is np.float64:
-            self._dtype = dtype
-            self._held = State(self._fitted(exact))
 
     _awaits_shape = property(lambda self: self._held is None)
 
@@ -261,7 +252,6 @@ class _Stored(Variable):
         if value.ndim and np.squeeze(value).shape != tuple(n for n in self.shape if n != 1):
             raise bad_value(f"{self} cannot take a value of shape {value.shape}")
         self._state.write(self._fitted(value))
-        self._exact = None
 
     def set_value(self, value: Any) -> None:
         self.value = value

@@ -203,9 +203,6 @@ def _infer_primitive(node: FunctionNode) -> None:
     for variable, shape in inferred_shapes(node):
         if isinstance(variable, _Stored):
             variable._settle(shape, dtype)
-    for variable in node.inputs:
-        if isinstance(variable, _Stored):
-            variable._first_used_with(dtype)
     learns = node.op not in _NO_GRADIENT and any(x.needs_gradient for x in node.inputs)
     for output in node.outputs:
         output._dtype, output.needs_gradient = dtype, learns

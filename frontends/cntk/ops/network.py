@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -58,12 +59,10 @@ TIMES_REDUCE_SEQUENCE_AXIS_WITHOUT_INFERRED_INPUT_RANK = -2
 _Leaf = TypeVar("_Leaf", Parameter, Constant)
 
 
-def _stored(kind: type[_Leaf], start: Any, shape: Any, dtype: Any, name: str) -> _Leaf:
-    """An array gives its shape whatever was asked for, as in CNTK, and float64 its type."""
-    is_array = isinstance(start, list) or (isinstance(start, np.ndarray) and start.ndim > 0)
+def _typed_by(start: Any, dtype: Any, make: Callable[..., _Leaf]) -> _Leaf:
+    """Unlike the classes, the two functions take the type of a float64 array."""
     is_wide = dtype is None and isinstance(start, np.ndarray) and start.dtype == np.float64
-    given = {"init" if kind is Parameter else "value": start, "shape": None if is_array else shape}
-    made = kind(**given, dtype=np.float64 if is_wide else dtype, name=name)
+    made = make(dtype=np.float64 if is_wide else dtype)
     made._may_narrow = is_wide
     return made
 
@@ -71,13 +70,13 @@ def _stored(kind: type[_Leaf], start: Any, shape: Any, dtype: Any, name: str) ->
 def parameter(
     shape: Any = None, init: Any = None, dtype: Any = None, device: Any = None, name: str = ""
 ) -> Parameter:
-    return _stored(Parameter, init, shape, dtype, name)
+    return _typed_by(init, dtype, partial(Parameter, shape, init, name=name))
 
 
 def constant(
     value: Any = None, shape: Any = None, dtype: Any = None, device: Any = None, name: str = ""
 ) -> Constant:
-    return _stored(Constant, value, shape, dtype, name)
+    return _typed_by(value, dtype, partial(Constant, value, shape, name=name))
 
 
 def input_variable(

@@ -49,6 +49,14 @@ def test_a_learner_updates_what_was_assigned(device):
     assert steps.value == 2
 
 
+def test_the_native_universal_learner_takes_a_ready_function():
+    x, grad = C.input_variable(2), C.constant(0, 2)
+    w = C.parameter(2, C.cntk_py.constant_initializer(3))
+    learner = C.cntk_py.universal_learner([w], [grad], C.assign(w, w - 2 * grad))
+    C.Trainer(None, (C.reduce_sum(w * x), None), learner).train_minibatch({x: np.float32([[1, 2]])})
+    assert w.value.tolist() == [1, -1]
+
+
 @pytest.mark.parametrize(
     ("operands", "message"),
     [

@@ -46,8 +46,8 @@ def test_a_float64_array_keeps_its_digits_unless_it_meets_float32(make):
         assert (product.item(), product.dtype, leaf.dtype) == (float(dtype(0.1)), dtype, dtype)
 
 
-def test_an_array_gives_its_own_shape():
-    assert C.parameter((1, 3), np.ones(3)).shape == C.constant([1, 2, 3], (2, 3)).shape == (3,)
+def test_beside_an_array_the_shape_need_not_be_one():
+    assert C.parameter(np.ones((2, 3)), np.ones((2, 3))).shape == (2, 3)
 
 
 def test_a_vector_on_the_right_gives_an_outer_product():
