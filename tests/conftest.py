@@ -16,6 +16,7 @@ SLOW = [
     "*test_on_the_cuda_device[[]*/net_resnet*]",
     "*test_on_the_cuda_device[[]*/*_adaptive]",
     "*test_on_the_cuda_device[[]cntk/learner_regularization]",
+    "*test_on_the_cuda_device[[]cntk/learner_user_defined]",
     "*test_on_the_cuda_device[[]cntk/learner_*_schedules]",
     "*test_on_the_cuda_device[[]cntk/distributed_one_bit]",
     "*test_on_the_cuda_device[[]mindspore/quant_inverted_residual]",

@@ -23,6 +23,7 @@ ON_BOTH_DEVICES = [
 ]
 
 ON_THE_REFERENCE_ONLY = [
+    "cntk/contrib_netopt",
     "cntk/sequence_cells",
     "cntk/sequence_delay",
     "cntk/sequence_layers",
