@@ -11,12 +11,20 @@ from gradloom.compiler.codegen.cuda.grid import GridBuilder
 from gradloom.compiler.codegen.cuda.library_steps import OPERAND_ALIGNMENT, Attend, Strided
 from gradloom.compiler.codegen.cuda.staging import Stored, as_operand
 from gradloom.compiler.codegen.loops.accesses import Memory
-from gradloom.compiler.codegen.loops.index import ZERO, Index, Position, flatten, unflatten
+from gradloom.compiler.codegen.loops.index import (
+    ZERO,
+    Index,
+    Position,
+    flatten,
+    round_up,
+    unflatten,
+)
 from gradloom.compiler.codegen.loops.instructions import Expr
 from gradloom.compiler.codegen.regions.arithmetic import cast, compute_named
 from gradloom.compiler.codegen.regions.elements import Elements, offset_of
 from gradloom.compiler.ir import DType, Node, Value
 
+_TILE = 128
 _RUN = 8
 """Features that a thread makes."""
 
@@ -65,13 +73,17 @@ def _by_cudnn(draft: Draft, op: ops.Attending, tensors: list[Stored]) -> bool:
     strided = tuple(filter(None, map(_strided, tensors)))
     if len(strided) < len(tensors) or not strided[0].dtype.is_narrow_float:
         return False
-    # The gradients are summed in float32, in tiles of positions and features.
-    padded = sum((n + 128) * 128 for n in (strided[0].shape[2], *[strided[1].shape[2]] * 2))
-    is_forward = isinstance(op, ops.Attention)
-    room = 1 if is_forward else strided[0].shape[0] * strided[0].shape[1] * padded
-    scratch = draft.workspace(DType.F32, room)
+    room = 1 if isinstance(op, ops.Attention) else _room_for_gradients(*strided[:2])
+    scratch = draft.workspace(DType.U8, room)
     draft.kernel.steps.append(Attend(strided[0].dtype, op.scale, op.is_causal, strided, scratch))
     return True
+
+
+def _room_for_gradients(query: Strided, key: Strided) -> int:
+    """Bytes. To sum in a fixed order, cuDNN stores the scores' gradient in 16 bits, by tiles."""
+    rows, columns = (round_up(x.shape[2], _TILE) for x in (query, key))
+    sums = 4 * rows * (query.shape[3] + 2)
+    return math.prod(query.shape[:2]) * (2 * rows * columns + sums)
 
 
 _Weight = Callable[[GridBuilder, Position, Position], Expr]

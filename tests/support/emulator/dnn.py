@@ -172,7 +172,12 @@ class pygraph:
 
     def get_workspace_size_plan_at_index(self, index):
         assert index in self._built
-        return list(_PLANS.values())[index][1]
+        if not isinstance(self._op, ops.AttentionGrad):
+            return list(_PLANS.values())[index][1]
+        # As cuDNN 9.19 asks for an H100.
+        (batch, heads, rows, _), columns = self._operands[0].dim, self._operands[1].dim[2]
+        tiles = -(-rows // 64) * -(-columns // 128)
+        return batch * heads * (tiles * 64 * 128 * 2 + 4 * rows) + 256
 
     def execute_plan_at_index(self, addresses, workspace, index, *, handle):
         name, nbytes = list(_PLANS)[index], self.get_workspace_size_plan_at_index(index)

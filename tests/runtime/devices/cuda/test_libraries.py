@@ -187,6 +187,13 @@ def test_attention_reads_its_heads_where_they_lie(winner, way, dtype, is_causal)
         assert calls["attention"] == (2 if way == "cuDNN" else 0)
 
 
+def test_long_attention_has_the_workspace_that_cudnn_asks_for():
+    """The figure is that of cuDNN 9.19 for an H100."""
+    heads, sums = TensorType(DType.F16, (8, 4, 2048, 64)), TensorType(DType.F32, (8, 4, 2048, 1))
+    graph = lowered(trace(ops.AttentionGrad(0.125, True).emit, *[heads] * 5, sums))
+    assert 1 <= generate(graph.nodes[0].regions[0]).workspace_bytes / 268_697_856 < 1.1
+
+
 def test_heads_in_float32_are_copied_once_for_all_their_products(cuda):
     def attention(*parts):
         query, key, value = (ops.transpose(ops.Tanh()(x), (0, 2, 1, 3)) for x in parts)
