@@ -112,7 +112,7 @@ def by_blas_with_epilogue(draft: Draft, problem: Correlation) -> bool:
         return False
     sums = sums_for(draft, c.value)
     gemm = _gemm(draft, a, b, c, sums.place)
-    draft.kernel.steps.append(replace(gemm, addend=addend, bias=bias, rectifies=ending.rectifies))
+    draft.kernel.steps.append(replace(gemm, addend=addend, bias=bias))
     finish(draft, sums)
     return True
 

@@ -1,6 +1,8 @@
-"""Finds the ops after a product that cuBLASLt can do as it stores: a bias, an addend, a ReLU."""
+"""Finds the ops after a product that cuBLASLt can do as it stores: a bias and an addend.
 
-import math
+It has a ReLU too, but does not promise that NaN passes through it.
+"""
+
 from dataclasses import dataclass, replace
 
 from gradloom.compiler import ops
@@ -14,7 +16,6 @@ class Epilogue:
     bias: Value | None = None
     """It is smaller than the product."""
     addend: Value | None = None
-    rectifies: bool = False
 
 
 def epilogue_of(body: Graph, product: Value, factors: DType) -> Epilogue | None:
@@ -37,9 +38,7 @@ def _extended(found: Epilogue, node: Node, factors: DType) -> Epilogue | None:
     if isinstance(node.op, ops.Cast):
         is_storage = factors.is_narrow_float and node.op.to in (factors, DType.F32)
         return replace(found, value=node.output) if is_storage else None
-    if node.op == ops.Relu(math.inf):
-        return replace(found, value=node.output, rectifies=True)
-    if not isinstance(node.op, ops.Add) or len(others) != 1 or found.rectifies:
+    if not isinstance(node.op, ops.Add) or len(others) != 1:
         return None
     (other,) = others
     if other.shape == found.value.shape:

@@ -42,8 +42,6 @@ class Gemm:
     addend: Matrices | None = None
     bias: Place | None = None
     """An element for each row, from its start. Like the addend, it has the type of `c`."""
-    rectifies: bool = False
-    """Whether a ReLU comes last."""
 
     @property
     def result_dtype(self) -> DType:
@@ -51,7 +49,7 @@ class Gemm:
 
     @property
     def is_plain(self) -> bool:
-        return not (self.addend or self.bias or self.rectifies)
+        return not (self.addend or self.bias)
 
     @property
     def elements(self) -> int:

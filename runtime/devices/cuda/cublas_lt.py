@@ -30,7 +30,7 @@ _PROTOTYPES: dict[str, list[Any]] = {
 _TRANSA, _TRANSB, _EPILOGUE, _BIAS_POINTER = 3, 4, 7, 8
 _BATCH_COUNT, _BATCH_OFFSET = 5, 6
 _MAX_WORKSPACE, _REDUCTION_SCHEMES, _FIRST_ALIGNMENT = 1, 3, 5
-_PLAIN, _RELU, _BIAS, _REDUCE_IN_COMPUTE_TYPE = 1, 2, 4, 2
+_PLAIN, _BIAS, _REDUCE_IN_COMPUTE_TYPE = 1, 4, 2
 _MOST_ALGORITHMS, _MOST_ALIGNMENT = 6, 256
 
 
@@ -86,7 +86,7 @@ class _Described:
         attributes: dict[int, Any] = {
             _TRANSA: c_int(gemm.a.transposed),
             _TRANSB: c_int(gemm.b.transposed),
-            _EPILOGUE: c_int(_BIAS * bool(gemm.bias) | _RELU * gemm.rectifies or _PLAIN),
+            _EPILOGUE: c_int(_BIAS if gemm.bias else _PLAIN),
             _BIAS_POINTER: c_void_p(self._bias),
         }
         scale = ELEMENTS[DType.F64 if gemm.dtype is DType.F64 else DType.F32]

@@ -88,7 +88,7 @@ def _matmul(handle, operation, alpha, *rest):
     a, b, c, d = map(_read, starts, layouts, flips, [operation.compute] * 4)
     wide = np.float64 if operation.scale == 1 else np.float32
     alpha, beta = (machine.host_view(x, wide().itemsize).view(wide)[0] for x in (alpha, beta))
-    if any(x is None for x in (a, b, c, d)) or alpha != 1 or operation.epilogue not in (1, 2, 4, 6):
+    if any(x is None for x in (a, b, c, d)) or alpha != 1 or operation.epilogue not in (1, 4):
         return INVALID_VALUE
     if np.shares_memory(c, d) and (starts[2], c.strides) != (starts[3], d.strides):
         return INVALID_VALUE
@@ -103,8 +103,7 @@ def _matmul(handle, operation, alpha, *rest):
     def multiply():
         with np.errstate(all="ignore"):
             total = np.ascontiguousarray(a, wide) @ np.ascontiguousarray(b, wide) + bias
-            total = total + beta * c.astype(wide) if beta else total
-            d[...] = np.maximum(total, 0) if epilogue & 2 else total
+            d[...] = total + beta * c.astype(wide) if beta else total
 
     machine.streams[stream].enqueue(multiply)
     return SUCCESS

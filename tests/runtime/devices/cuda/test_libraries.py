@@ -124,13 +124,13 @@ def test_without_cudnn_there_is_a_notice_and_the_same_result(winner, monkeypatch
 
 
 def dense_layers(x, weights, bias, skip):
-    first = ops.Relu()(ops.Matmul(transpose_b=True)(x, weights) + bias)
+    first = ops.Matmul(transpose_b=True)(x, weights) + bias
     second = ops.Matmul()(first, weights) + x
     return first, second, ops.Matmul(transpose_b=True)(second, weights) + bias + -skip
 
 
 @pytest.mark.parametrize("dtype", [DType.F32, DType.F16, DType.F64])
-def test_cublas_lt_adds_a_bias_and_an_addend_and_rectifies(winner, dtype):
+def test_cublas_lt_adds_a_bias_and_an_addend(winner, dtype):
     winner("cuBLASLt with an epilogue", "Lt 1")
     graph = trace(
         dense_layers, *(TensorType(dtype, x) for x in ((9, 16), (24, 16), (24,), (9, 24)))
@@ -138,14 +138,6 @@ def test_cublas_lt_adds_a_bias_and_an_addend_and_rectifies(winner, dtype):
     assert_devices_agree(graph, device="cuda")
     if not emulator.on_a_real_gpu():
         assert calls["epilogue"] == (1 if dtype is DType.F64 else 2)
-
-
-def test_nan_passes_through_the_relu_of_cublas_lt(winner):
-    winner("cuBLASLt with an epilogue")
-    x = np.ones((64, 64), np.float32)
-    x[3, 5] = np.nan
-    (y,) = run_on("cuda", trace(lambda x: ops.Relu()(ops.Matmul()(x, x)), x), [x])
-    np.testing.assert_array_equal(y, x @ x)
 
 
 def test_timing_a_product_that_adds_to_state_adds_once(winner, monkeypatch):
