@@ -4,15 +4,17 @@ A band of columns is shared among blocks, each of which leaves its results in a 
 to finish reduces the slots, so the whole takes one launch.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from typing import NamedTuple
 
 from gradloom.compiler import ops
 from gradloom.compiler.codegen.cuda.draft import Draft
 from gradloom.compiler.codegen.cuda.grid import BLOCK, TICKETS, WARP, GridBuilder
 from gradloom.compiler.codegen.loops.accesses import Memory
-from gradloom.compiler.codegen.loops.index import ZERO, Index, ceil_div
+from gradloom.compiler.codegen.loops.index import ZERO, Index, ceil_div, round_up, unflatten
 from gradloom.compiler.codegen.loops.instructions import Expr, Place
 from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
 from gradloom.compiler.codegen.regions.arithmetic import compute_named
@@ -21,6 +23,8 @@ from gradloom.compiler.ir.dims import Dim, hint, is_symbolic
 
 ENOUGH_BLOCKS = 512
 """To fill a large GPU. It is the same for all, so that they all add in the same order."""
+_BLOCKS = 2 * ENOUGH_BLOCKS
+"""Several waves, so that a thin last one costs little."""
 _FEWEST_TERMS, _MOST_SLOTS_FOR_A_THREAD, _TERMS_ALONG_A_ROW = 8, 32, 4
 
 
@@ -79,71 +83,113 @@ def _band_width(columns: int, lanes: int) -> int:
     return next((n for n in widths if 4 * ceil_div(columns, n) * n <= 5 * columns), widest >> 1)
 
 
+class Arrangement(NamedTuple):
+    """How a block's threads lie in a table, as powers of two. The first varies fastest."""
+
+    near_columns: int
+    near_rows: int
+    far_columns: int = 1
+    far_rows: int = 1
+
+    @property
+    def width(self) -> int:
+        return self.near_columns * self.far_columns
+
+    @property
+    def height(self) -> int:
+        return self.near_rows * self.far_rows
+
+    def place(self, thread: Index) -> tuple[Index, Index]:
+        far_row, far_column, near_row, near_column = unflatten(thread, self[::-1])
+        return far_row * self.near_rows + near_row, far_column * self.near_columns + near_column
+
+    @property
+    def distances(self) -> list[int]:
+        """Between the threads of a column, one for each bit of their row."""
+        runs = (self.near_columns, self.near_rows), (self.width * self.near_rows, self.far_rows)
+        return [step << bit for step, count in runs for bit in range(count.bit_length() - 1)]
+
+
 Terms = Callable[[GridBuilder, Index, Index], Sequence[Expr]]
 """Gives one for each total, at a row and a column."""
+Together = Callable[[GridBuilder, Index, Index], None]
+"""What whole warps do before the terms, even where the table ends within them."""
 
 
+@dataclass(frozen=True)
 class Reduction:
-    """Of a table's rows, for each column. Lanes, and then threads, read neighbouring memory."""
+    """Of a table's rows, for each column. Rows or columns are counted in vectors."""
 
-    def __init__(self, rows: Dim, columns: Dim, lanes: int, *, along_rows: bool) -> None:
-        """`along_rows` says that it is the rows that are neighbours, and not the columns."""
-        self._lanes, self._along_rows = lanes, along_rows
-        self._rows, self._columns = (
-            (rows // lanes, columns) if along_rows else (rows, columns // lanes)
-        )
-        # The shape of a block suits the example sizes, and is right for any.
-        rows, columns = typical(self._rows), typical(self._columns)
+    rows: Dim
+    columns: Dim
+    lanes: int
+    threads: Arrangement
+    along_rows: bool = False
+    """Whether it is the rows that are neighbours in memory, and so fill the lanes."""
+
+    @staticmethod
+    def of(rows: Dim, columns: Dim, lanes: int, *, along_rows: bool = False) -> "Reduction":
+        """From counts of elements. A block suits the example sizes, and is right for any."""
+        rows, columns = (rows // lanes, columns) if along_rows else (rows, columns // lanes)
+        down, across = _power_of_two(typical(rows)), _power_of_two(typical(columns))
         if along_rows:
-            tallest = min(max(_power_of_two(rows) // _TERMS_ALONG_A_ROW, WARP), BLOCK)
+            height = min(down, max(down // _TERMS_ALONG_A_ROW, WARP), BLOCK)
         else:
-            tallest = BLOCK // _band_width(columns, lanes)
-        self._height = min(_power_of_two(rows), tallest)
-        self._width = max(min(_power_of_two(columns), BLOCK // self._height), WARP // self._height)
-        self._bands = ceil_div(self._columns, self._width)
-        wanted = 2 * ENOUGH_BLOCKS // max(ceil_div(columns, self._width), 1)
-        worth = rows // (self._height * _FEWEST_TERMS)
-        self._slots = max(min(wanted, worth, self._height * _MOST_SLOTS_FOR_A_THREAD), 1)
+            height = min(down, BLOCK // _band_width(typical(columns), lanes))
+        width = max(min(across, BLOCK // height), WARP // height)
+        threads = Arrangement(1, height, width) if along_rows else Arrangement(width, height)
+        return Reduction(rows, columns, lanes, threads, along_rows)
 
-    def generate(self, draft: Draft, name: str, totals: Sequence[Total], terms: Terms) -> None:
-        threads = self._height * self._width
-        k = draft.launch(name, self._bands * self._slots, threads, self._lanes)
+    @property
+    def _bands(self) -> Dim:
+        return ceil_div(self.columns, self.threads.width)
+
+    @property
+    def _slots(self) -> int:
+        height, bands = self.threads.height, ceil_div(typical(self.columns), self.threads.width)
+        worth = typical(self.rows) // (height * _FEWEST_TERMS)
+        return max(min(_BLOCKS // max(bands, 1), worth, height * _MOST_SLOTS_FOR_A_THREAD), 1)
+
+    def generate(
+        self,
+        draft: Draft,
+        name: str,
+        totals: Sequence[Total],
+        terms: Terms,
+        together: Together | None = None,
+    ) -> None:
+        k = draft.launch(name, self._bands * self._slots, math.prod(self.threads), self.lanes)
         slot, band = k.divmod(k.task, k.argument(self._bands))
-        block = _Block(k, totals, self._height, self._width, self._columns, self._along_rows)
-        length = k.argument(ceil_div(self._rows, self._slots))
+        block = _Block(k, self, totals)
+        length = k.argument(round_up(ceil_div(self.rows, self._slots), self.threads.height))
         start = k.product(slot, length)
+        stop = k.min(start + length, k.argument(self.rows))
 
         def own_terms(row: Index, column: Index) -> Sequence[Expr]:
-            return terms(k, k.vector(row) if self._along_rows else row, block.elements(column))
+            return terms(k, k.vector(row) if self.along_rows else row, block.elements(column))
 
         def store(number: int, column: Index, value: Expr) -> None:
             total = totals[number]
-            Memory.at(k, total.place, total.dtype).store(
-                total.offset(block.elements(column)), value
-            )
+            offset = total.offset(block.elements(column))
+            Memory.at(k, total.place, total.dtype).store(offset, value)
 
-        rows = start, k.min(start + length, k.argument(self._rows))
-        if self._slots == 1:
-            block.reduce(band, rows, self._lanes, own_terms, store)
+        own_rows = block.rows(band, start, stop, together)
+        if self._slots == 1 or not totals:
+            block.reduce(band, own_rows, self.lanes, own_terms, store)
             return
-        lanes = 1 if self._along_rows else self._lanes
-        size = self._slots * self._columns * lanes
+        lanes, pitch = 1 if self.along_rows else self.lanes, k.argument(self.columns)
+        size = self._slots * self.columns * lanes
         slots = [Memory.at(k, draft.workspace(x.dtype, size), x.dtype) for x in totals]
-        pitch = k.argument(self._columns)
 
-        def at(slot: Index, column: Index) -> Index:
-            return block.elements(k.product(slot, pitch) + column)
+        def leave(number: int, column: Index, value: Expr) -> None:
+            slots[number].store(block.elements(k.product(slot, pitch) + column), value)
 
-        block.reduce(
-            band,
-            rows,
-            self._lanes,
-            own_terms,
-            lambda n, x, value: slots[n].store(at(slot, x), value),
-        )
-        every = ZERO, k.argument(self._slots)
-        for finished in self._bands_to_finish(k, band):
-            block.reduce(finished, every, lanes, lambda *x: [y.load(at(*x)) for y in slots], store)
+        def left(slot: Index, column: Index) -> list[Expr]:
+            return [x.load(block.elements(k.product(slot, pitch) + column)) for x in slots]
+
+        block.reduce(band, own_rows, self.lanes, own_terms, leave)
+        for done in self._bands_to_finish(k, band):
+            block.reduce(done, block.rows(done, ZERO, k.argument(self._slots)), lanes, left, store)
 
     def _bands_to_finish(self, k: GridBuilder, band: Index) -> Iterator[Index]:
         """Only a size far above the example's makes bands share a ticket."""
@@ -154,49 +200,49 @@ class Reduction:
 
 
 class _Block:
-    """Threads in `height` rows and `width` columns."""
-
-    def __init__(
-        self,
-        k: GridBuilder,
-        totals: Sequence[Total],
-        height: int,
-        width: int,
-        columns: Dim,
-        along_rows: bool,
-    ) -> None:
-        self._k, self._totals, self._along_rows = k, totals, along_rows
-        self._height, self._width, self._columns = height, width, k.argument(columns)
-        if along_rows:
-            self._row, self._column = k.thread % height, k.thread // height
-        else:
-            self._row, self._column = k.thread // width, k.thread % width
-        step = 1 if along_rows else width
-        self._distances = [step << bit for bit in range(height.bit_length() - 1)]
-        """Between the threads of a column, one for each bit of their row."""
+    def __init__(self, k: GridBuilder, reduction: Reduction, totals: Sequence[Total]) -> None:
+        self._k, self._totals, self._threads = k, totals, reduction.threads
+        self._along_rows, self._columns = reduction.along_rows, k.argument(reduction.columns)
+        self._row, self._column = self._threads.place(k.thread)
         self._shared: dict[DType, Memory] = {}
 
     def elements(self, column: Index) -> Index:
         return column if self._along_rows else self._k.vector(column)
 
+    def _column_in(self, band: Index) -> tuple[Index, Index]:
+        """The thread's, and the guard that it exists."""
+        column = band * self._threads.width + self._column
+        return column, self._columns - 1 - column
+
+    def rows(
+        self, band: Index, start: Index, stop: Index, together: Together | None = None
+    ) -> Iterator[Index]:
+        """The loop over the thread's."""
+        k, (column, exists) = self._k, self._column_in(band)
+        if not together:
+            for _ in k.when((exists,)):
+                yield from k.range(start + self._row, stop, self._threads.height)
+            return
+        for first in k.range(start, stop, self._threads.height):
+            row = k.min(first + self._row, stop - 1)
+            together(k, row, self.elements(column))
+            for _ in k.when((exists, stop - 1 - first - self._row)):
+                yield row
+
     def reduce(
         self,
         band: Index,
-        rows: tuple[Index, Index],
+        rows: Iterator[Index],
         lanes: int,
         terms: Callable[[Index, Index], Sequence[Expr]],
         store: Callable[[int, Index, Expr], None],
     ) -> None:
-        k, column = self._k, band * self._width + self._column
-        exists = self._columns - 1 - column
-        sums = [
-            k.variable(k.constant(x.op.identity(x.dtype), x.dtype, lanes)) for x in self._totals
-        ]
-        for _ in k.when((exists,)):
-            for row in k.range(rows[0] + self._row, rows[1], self._height):
-                for total, so_far, term in zip(self._totals, sums, terms(row, column), strict=True):
-                    so_far.set(total.combine(so_far.get(), term))
-        for number, (total, own) in enumerate(zip(self._totals, sums, strict=True)):
+        k, totals, (column, exists) = self._k, self._totals, self._column_in(band)
+        sums = [k.variable(k.constant(x.op.identity(x.dtype), x.dtype, lanes)) for x in totals]
+        for row in rows:
+            for total, so_far, term in zip(totals, sums, terms(row, column), strict=True):
+                so_far.set(total.combine(so_far.get(), term))
+        for number, (total, own) in enumerate(zip(totals, sums, strict=True)):
             finish = self._across_warps(total, self._across_warp(total, own.get()))
             for _ in k.when((exists, -self._row)):
                 store(number, column, finish())
@@ -205,13 +251,13 @@ class _Block:
         k = self._k
         if self._along_rows and own.lanes > 1:
             own = reduce(total.combine, [k.shuffle(own, own, [n]) for n in range(own.lanes)])
-        for distance in (x for x in self._distances if x < WARP):
+        for distance in (x for x in self._threads.distances if x < WARP):
             own = total.combine(own, k.exchange(own, distance))
         return own
 
     def _across_warps(self, total: Total, own: Expr) -> Callable[[], Expr]:
         """Gives what a column's first thread does to take in the other warps."""
-        k, distances = self._k, [x for x in self._distances if x >= WARP]
+        k, distances = self._k, [x for x in self._threads.distances if x >= WARP]
         if not distances:
             return lambda: own
         # The totals take turns, so that any number of them fits.

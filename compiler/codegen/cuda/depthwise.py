@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from functools import partial, reduce
+from functools import partial
 from itertools import product
 
 from gradloom.compiler.codegen.cuda.block_reduce import Reduction, Total
@@ -83,11 +83,15 @@ def depthwise_weights(draft: Draft, problem: Correlation) -> None:
         *rest, group, column = unflatten(weight, extents)
         patch = [(at[0], at[2], at[3]) for at in cover.positions((number, pixels))]
 
-        def term_at(term: Position, pixel: Position) -> Expr:
-            source = windows.source_at(k, group, pixel, term)
-            return source * windows.other_at(k, group, pixel, column)
+        def over_patch(term: Position) -> Expr:
+            sources = [windows.source_at(k, group, pixel, term) for pixel in patch]
+            gradients = [windows.other_at(k, group, pixel, column) for pixel in patch]
+            total = sources[0] * gradients[0]
+            for factors in zip(sources[1:], gradients[1:], strict=True):
+                total = multiply_add(*factors, total)
+            return total
 
-        return [reduce(Expr.__add__, (term_at((*x, *rest), y) for y in patch)) for x in own or [()]]
+        return [over_patch((*term, *rest)) for term in own or [()]]
 
     def offset(term: Position, weight: Index) -> Index:
         *rest, group, column = unflatten(weight, extents)
@@ -96,6 +100,6 @@ def depthwise_weights(draft: Draft, problem: Correlation) -> None:
 
     totals = [Total(sums.op, problem.dtype, sums.place, partial(offset, x)) for x in own or [()]]
     lanes = math.gcd(content(problem.groups * problem.columns), LANES_IN_A_PATCH)
-    reduction = Reduction(cover.count(pixels), math.prod(extents), lanes, along_rows=False)
+    reduction = Reduction.of(cover.count(pixels), math.prod(extents), lanes)
     reduction.generate(draft, "depthwise_weights", totals, terms)
     finish(draft, sums)

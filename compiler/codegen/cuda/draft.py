@@ -1,6 +1,6 @@
 """A GPU kernel under construction."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from copy import copy
 from dataclasses import dataclass, field
 from functools import reduce
@@ -71,8 +71,9 @@ class GpuKernel:
 
 
 class Draft(BaseDraft):
-    def __init__(self, body: Graph) -> None:
+    def __init__(self, body: Graph, tensor_core_types: Collection[DType] = ()) -> None:
         super().__init__(body)
+        self.tensor_core_types = tensor_core_types
         self.kernel = GpuKernel()
         values = [*body.params, *(value for node in body.nodes for value in node.outputs)]
         # A GPU does 64-bit arithmetic in several instructions.

@@ -1,6 +1,6 @@
 """Picks the generator for a fused region."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from functools import partial
 
@@ -23,12 +23,14 @@ from gradloom.compiler.codegen.cuda.implicit_gemm import tiled_result, tiled_wei
 from gradloom.compiler.codegen.cuda.put_rows import first_positions, put_rows
 from gradloom.compiler.codegen.cuda.scatter import scatter
 from gradloom.compiler.codegen.cuda.sweep import sweep
+from gradloom.compiler.codegen.cuda.tensor_cores import by_tensor_cores
 from gradloom.compiler.codegen.regions.correlation import Correlation, describe, flattened
-from gradloom.compiler.ir import Graph, Node
+from gradloom.compiler.ir import DType, Graph, Node
 
 
-def generate(body: Graph) -> GpuKernel:
-    draft = Draft(body)
+def generate(body: Graph, tensor_core_types: Collection[DType] = ()) -> GpuKernel:
+    """`tensor_core_types` are those that the GPU can multiply there, and the user lets it."""
+    draft = Draft(body, tensor_core_types)
     if not any(value.type.size for value in body.results):
         return draft.kernel
     last = body.nodes[-1]
@@ -66,6 +68,7 @@ def _correlation(draft: Draft, node: Node) -> None:
             "cuBLASLt with an epilogue": partial(by_blas_with_epilogue, problem=flat),
             "cuBLAS": lambda part: by_blas(part, flat) or _by_own_kernels(part, node),
             "cuBLAS in shares": partial(by_blas_in_shares, problem=flat),
+            "the fused kernel": partial(by_tensor_cores, problem=flat),
             **generators,
         }
     else:

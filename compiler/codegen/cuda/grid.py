@@ -1,7 +1,7 @@
 """Builds the loop IR that each thread of a grid runs. A task is a block.
 
 thread shared local                 a thread's number in its block; arrays of a block, a thread
-barrier exchange                    between the threads of a block, a warp
+barrier exchange mma                between the threads of a block, a warp
 atomic_add atomic_min is_last       between those of the grid
 
 A vector's lanes all belong to one thread, which moves them with one access of up to 16 bytes.
@@ -13,7 +13,7 @@ import struct
 from gradloom.compiler.codegen.loops.accesses import Memory
 from gradloom.compiler.codegen.loops.index import Guards, Index
 from gradloom.compiler.codegen.loops.instructions import Expr, Launch
-from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
+from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder, Register
 from gradloom.compiler.ir import DType
 from gradloom.compiler.ir.dims import Dim, content
 
@@ -73,6 +73,12 @@ class GridBuilder(LoopBuilder):
     def exchange(self, value: Expr, distance: int) -> Expr:
         """The value of the thread whose number differs in this bit. The whole warp takes part."""
         return self.emit("exchange", value.dtype, value.lanes, value, detail=distance)
+
+    def multiply_tiles(self, sums: Register, upper: Expr, lower: Expr, weights: Expr) -> None:
+        """The warp adds a product to its sums on tensor cores. The prelude says who holds what."""
+        vectors = (self.splat(x, self.width) for x in (upper, lower, weights))
+        packets = [self.pure("packet", x.dtype, x.lanes, x) for x in vectors]
+        self.emit("mma", upper.dtype, 1, sums.cell, *packets)
 
     def is_last(self, ticket: Index, blocks: Index) -> Guards:
         """Holds in the last of the blocks that draw this ticket, which sees what all have stored.

@@ -8,7 +8,7 @@ from importlib import resources
 import numpy as np
 
 from gradloom.compiler.codegen.cuda.packets import Alignment
-from gradloom.compiler.codegen.cuda.spelling import STORED, TYPES, literal, loaded, stored
+from gradloom.compiler.codegen.cuda.spelling import NARROW, STORED, TYPES, literal, loaded, stored
 from gradloom.compiler.codegen.loops.instructions import (
     ROUNDING,
     Expr,
@@ -131,6 +131,11 @@ class _Printer:
                 return self._load_packet(expr)
             case "store":
                 return self._store(expr)
+            case "packet":
+                return self._as_packet(expr)
+            case "mma":
+                function = f"multiply_{NARROW.get(expr.dtype, 'tf32')}"
+                return f"{function}({', '.join(map(self._whole, args))})"
             case "pack" | "shuffle":
                 return f"const {self._declared(expr)} = {{{', '.join(self._gathered(expr))}}}"
             case "atomic_add":
@@ -173,8 +178,18 @@ class _Printer:
         if masks or not self._alignment.moves_a_packet(store):
             mask = "".join(f"if ({self.name(x)}) " for x in masks)
             return f"{_each_lane(store)}{mask}{self._element(store.args[0], store.lanes)} = {value}"
-        filled = f"{_packet_type(store)} p; {_each_lane(store)}p.lanes[l] = {value}"
-        return f"{{ {filled}; {self._packet(store)} = p; }}"
+        return f"{{ {self._filled('p', store.args[1])}; {self._packet(store)} = p; }}"
+
+    def _as_packet(self, packet: Expr) -> str:
+        """What was loaded as one is not converted there and back."""
+        (vector,), name = packet.args, self._whole(packet)
+        if vector.op == "load" and self._alignment.moves_a_packet(vector):
+            return f"const {_packet_type(vector)} {name} = {self._whole(vector)}_"
+        return self._filled(name, vector)
+
+    def _filled(self, name: str, vector: Expr) -> str:
+        value = stored(self.name(vector), vector.dtype)
+        return f"{_packet_type(vector)} {name}; {_each_lane(vector)}{name}.lanes[l] = {value}"
 
     def _packet(self, access: Expr) -> str:
         return "packet_at<{}>({}, {})".format(_packet_type(access), *self._place(access.args[0]))

@@ -1,7 +1,7 @@
 """The kernel for elementwise ops, pools, gathers and reductions, and every other kernel's end."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from functools import partial, reduce
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 
 from gradloom.compiler import ops
 from gradloom.compiler.codegen.cuda.block_reduce import Reduction, Total
@@ -10,7 +10,8 @@ from gradloom.compiler.codegen.cuda.draft import Draft
 from gradloom.compiler.codegen.cuda.grid import GridBuilder
 from gradloom.compiler.codegen.loops.accesses import Memory
 from gradloom.compiler.codegen.loops.index import Index, Position
-from gradloom.compiler.codegen.loops.instructions import Expr
+from gradloom.compiler.codegen.loops.instructions import Expr, Result
+from gradloom.compiler.codegen.regions.arithmetic import compute_named
 from gradloom.compiler.codegen.regions.base_draft import Given
 from gradloom.compiler.codegen.regions.elements import Elements, offset_of
 from gradloom.compiler.ir import Value
@@ -48,7 +49,7 @@ def sweep(
     cover = Cover(draft.domain, patch)
     lanes = cover.lanes(most, across_axes=not patch)
     for k, number in draft.each(name, cover.count(cover.axes), lanes):
-        _visit(draft, k, cover.positions((number, cover.axes)), given)
+        visit(draft, k, cover.positions((number, cover.axes)), given)
 
 
 def _patch_for_unpooling(draft: Draft) -> Mapping[int, int]:
@@ -56,20 +57,21 @@ def _patch_for_unpooling(draft: Draft) -> Mapping[int, int]:
     return SQUARE if any(x.output.shape == draft.domain.shape for x in halved) else {}
 
 
-def _visit(
-    draft: Draft, k: GridBuilder, positions: Sequence[Position], given: Given | None
-) -> list[list[Expr]]:
-    """Store the results at some positions, and return each reduction's operands there.
+def visit(
+    draft: Draft, k: GridBuilder, positions: Iterable[Position], given: Given | None
+) -> list[Expr]:
+    """Store the results at some positions, and give each reduction of its operands there.
 
     All is computed before anything is stored, since a result may share an operand's buffer.
     """
-    terms: dict[int, list[Expr]] = {}
+    terms: dict[Result, Expr] = {}
     stores = []
     for at in positions:
         elements = Elements(k, draft.body, given(k, at) if given else None)
         for value, place in draft.results:
             if value.node and isinstance(value.op, ops.Reduce):
-                terms.setdefault(place.number, []).append(elements.read(value.node.inputs[0], at))
+                term, so_far = elements.read(value.node.inputs[0], at), terms.get(place)
+                terms[place] = compute_named(value.op.combiner, so_far, term) if so_far else term
                 continue
             memory = Memory.at(k, place, value.dtype)
             for part, target in draft.stores(value, at):
@@ -79,24 +81,27 @@ def _visit(
     return list(terms.values())
 
 
-def _sweep_and_reduce(draft: Draft, given: Given | None, cover: Cover, lanes: int) -> None:
-    axes, reduced = cover.axes, draft.reduced_axes
-    rows, columns = [a for a in axes if a in reduced], [a for a in axes if a not in reduced]
+def totals_of(draft: Draft, position: Callable[[Index], Position]) -> list[Total]:
+    """The region's reductions. `position` gives one of a column's places in the domain."""
 
     def offset(result: Value, column: Index) -> Index:
-        at = cover.positions((column, columns))[0]
-        return offset_of(result, tuple(x for a, x in enumerate(at) if a not in reduced))
+        kept = (x for axis, x in enumerate(position(column)) if axis not in draft.reduced_axes)
+        return offset_of(result, tuple(kept))
 
-    totals = [
+    return [
         Total(value.op, value.dtype, place, partial(offset, value))
         for value, place in draft.results
         if isinstance(value.op, ops.Reduce)
     ]
 
-    def terms(k: GridBuilder, row: Index, column: Index) -> list[Expr]:
-        found = _visit(draft, k, cover.positions((row, rows), (column, columns)), given)
-        return [reduce(total.combine, x) for total, x in zip(totals, found, strict=True)]
 
-    adjacent = not axes or axes[-1] in columns
-    reduction = Reduction(cover.count(rows), cover.count(columns), lanes, along_rows=not adjacent)
-    reduction.generate(draft, "reduce", totals, terms)
+def _sweep_and_reduce(draft: Draft, given: Given | None, cover: Cover, lanes: int) -> None:
+    axes, reduced = cover.axes, draft.reduced_axes
+    rows, columns = [a for a in axes if a in reduced], [a for a in axes if a not in reduced]
+    totals = totals_of(draft, lambda column: cover.positions((column, columns))[0])
+
+    def terms(k: GridBuilder, row: Index, column: Index) -> list[Expr]:
+        return visit(draft, k, cover.positions((row, rows), (column, columns)), given)
+
+    counts, along_rows = (cover.count(rows), cover.count(columns)), bool(axes) and axes[-1] in rows
+    Reduction.of(*counts, lanes, along_rows=along_rows).generate(draft, "reduce", totals, terms)

@@ -10,6 +10,7 @@ from cachetools import LRUCache
 
 from gradloom.compiler.codegen.cuda.library_steps import Gemm, Matrices
 from gradloom.compiler.codegen.cuda.source import module_source
+from gradloom.compiler.codegen.cuda.tensor_cores import tensor_core_types
 from gradloom.compiler.codegen.loops.instructions import Operand, Place
 from gradloom.compiler.errors import DeviceError, TooLargeError
 from gradloom.compiler.ir import Array, DType, Graph, Node
@@ -114,7 +115,8 @@ class CudaExecutable(Planned[_Binding]):
         on_gpu = restricted(self._shared, lambda node: node not in host.nodes)
         on_host = restricted(self._shared, host.nodes.__contains__)
         self._shared = {**on_gpu, **{f"host {key}": x for key, x in on_host.items()}}
-        self._kernels = [(x, Printed.of(x.region)) for x in on_gpu.values()]
+        types = tensor_core_types(gpu.architecture, tf32=tf32)
+        self._kernels = [(x, Printed.of(x.region, types)) for x in on_gpu.values()]
         self._starts = {node: at for x in on_gpu.values() for node, at in x.starts.items()}
         device.library.load(x for _, printed in self._kernels for x in printed.functions.values())
         self._by_node = self._timed_kernels()

@@ -1,6 +1,6 @@
 """Binds a kernel's steps to the memory of one node."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -13,7 +13,7 @@ from gradloom.compiler.codegen.cuda.library_steps import Gemm, LibraryStep, mapp
 from gradloom.compiler.codegen.cuda.source import CudaFunction, to_cuda
 from gradloom.compiler.codegen.loops.instructions import Expr, Launch, Operand, Place, Result
 from gradloom.compiler.errors import DeviceError
-from gradloom.compiler.ir import Array, Graph
+from gradloom.compiler.ir import Array, DType, Graph
 from gradloom.compiler.ir.dims import Dim, is_symbolic
 from gradloom.runtime.devices.cuda.driver import Block, Function, Gpu, GpuMemoryError, address
 from gradloom.runtime.devices.cuda.tuner import Deferred, Enqueue, Options, seconds_of
@@ -27,8 +27,8 @@ class Printed:
     """By the `id` of each launch."""
 
     @staticmethod
-    def of(region: Graph) -> "Printed":
-        kernel = generate(region)
+    def of(region: Graph, tensor_core_types: Collection[DType]) -> "Printed":
+        kernel = generate(region, tensor_core_types)
         return Printed(kernel, {id(launch): to_cuda(launch) for launch in kernel.launches})
 
     def listing(self, kernel: GpuKernel | None = None) -> str:

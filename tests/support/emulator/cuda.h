@@ -67,3 +67,27 @@ inline int atomicMin(int* address, int value) {
   int old = *address; *address = value < old ? value : old; return old; }
 #define BOTH(T) SHUFFLE(T) ATOMIC(T)
 BOTH(int) BOTH(unsigned) BOTH(unsigned long long) BOTH(float) BOTH(double) SHUFFLE(long long)
+
+// The tensor cores' instruction, with its operands spread over a warp as the PTX manual has them.
+// `part` reads one of the `parts` elements in a register.
+inline void emulate_mma(float* c, const unsigned (&own)[6], int parts, float (*part)(unsigned, int)) {
+  static unsigned registers[1024][6];
+  __builtin_memcpy(registers[threadIdx.x], own, sizeof own);
+  emulate_shuffle(~0u, 0, 1);
+  const auto* warp = registers + threadIdx.x / 32 * 32;
+  const int quad = threadIdx.x % 32 / 4, place = threadIdx.x % 4;
+  for (int n = 0; n < 4; ++n)
+    for (int term = 0; term < 8 * parts; ++term) {
+      const int half = term / (4 * parts), holder = term / parts % 4, column = 2 * place + n % 2;
+      c[n] += part(warp[4 * quad + holder][2 * half + n / 2], term % parts)
+          * part(warp[4 * column + holder][4 + half], term % parts);
+    }
+  emulate_shuffle(~0u, 0, 1);
+}
+
+#define MMA(name, parts, element) template <class... A> inline void name(float* c, A... operands) { \
+  emulate_mma(c, {operands...}, parts, [](unsigned word, int n) { return element; }); }
+MMA(mma_half, 2, from_half(word >> 16 * n))
+MMA(mma_bfloat, 2, bits_as<float>(word >> 16 * n << 16))
+MMA(mma_tf32, 1, bits_as<float>(word >> 13 << 13))
+inline unsigned to_tf32(float x) { return x != x ? ~0u : bits_as<unsigned>(x) + 0x1000; }
