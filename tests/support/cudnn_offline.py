@@ -6,12 +6,10 @@ It prints each that has no plan within its workspace, and then how many there ar
 """
 
 import json
-import runpy
 import sys
-from pathlib import Path
-from unittest import mock
 
-from gradloom.compiler.codegen.cuda import generate as generating
+from benchmark_kernels import kernels_of
+
 from gradloom.compiler.codegen.cuda.draft import Choice
 from gradloom.compiler.codegen.cuda.library_steps import Convolve
 from gradloom.runtime.devices.cuda.cudnn import Plans, load_frontend
@@ -28,19 +26,6 @@ H100 = {
     "smClockRateKHz": 1980000, "memClockRateKHz": 2619000, "memoryBusWidth": 5120,
     "l2CacheSize": 50 << 20, "totalGlobalMem": 80 << 30,
 }  # fmt: skip
-
-
-def kernels_of(workload, precision):
-    kernels, generate = [], generating.generate
-
-    def noted(region):
-        kernels.append(generate(region))
-        return kernels[-1]
-
-    with mock.patch.object(generating, "generate", noted):
-        counts = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "gpu_counts"))
-        counts["count"](workload, None, precision)
-    return kernels
 
 
 def convolutions(kernel):
