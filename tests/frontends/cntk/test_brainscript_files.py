@@ -1,5 +1,6 @@
 """CNTK 1's format. The conformance cases compare what CNTK 2.7 can load of it."""
 
+import struct
 from pathlib import Path
 
 import cntk as C
@@ -60,6 +61,27 @@ def test_nodes_that_cntk_2_dropped(last, expected):
     model = C.load_model(network(last))
     found = model.eval([X])
     np.testing.assert_allclose(found[0] if model.dynamic_axes else found, expected, rtol=1e-6)
+
+
+def test_a_file_of_version_10_written_byte_by_byte():
+    def words(*texts):
+        return b"".join(text.encode("utf-16-le") + b"\0\0" for text in texts)
+
+    def size(*numbers):
+        return struct.pack(f"<{len(numbers)}Q", *numbers)
+
+    data = words("BCN", "BVersion") + size(10) + words("EVersion") + size(3) + words("BNodeList")
+    data += words("float", "LearnableParameter", "w") + struct.pack("<f3I", 1, 2, 1, 2) + b"d"
+    data += words("BMAT") + size(4) + words("unnamed") + struct.pack("<I2Q2f", 0, 1, 2, 3, 5)
+    data += words("EMAT", "float", "InputValue", "x") + struct.pack("<2Q2IQH", 0, 0, 1, 2, 1, 0)
+    data += words("float", "Times", "z") + size(1) + words("ENodeList", "BRelation")
+    data += words("w") + size(0) + words("x") + size(0) + words("z") + size(2) + words("w", "x")
+    data += words("ERelation", "BRootNodes")
+    roots = {"Feature": "x", "Label": "", "Criterion": "", "Eval": "", "Output": "z"}
+    for group, members in roots.items():
+        data += words(f"B{group}Nodes") + size(len(members)) + words(*members, f"E{group}Nodes")
+    model = C.load_model(data + words("ERootNodes", "ECN"))
+    assert model.eval([np.float32([[1, 10]])])[0].tolist() == [[53]]
 
 
 def test_a_window_may_slide_along_the_channels():

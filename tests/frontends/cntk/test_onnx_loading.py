@@ -152,6 +152,11 @@ def test_ops_mean_what_they_do_in_onnx_runtime(name):
     np.testing.assert_allclose(loaded(GRAPHS[name]).eval(x), expected, atol=1e-5)
 
 
+def test_bfloat16_rounds_inside_a_model():
+    model = loaded(written("h = Cast<to = 16>(x) y = Cast<to = 1>(h)", "float[2] x", "float[2] y"))
+    assert model.eval(np.float32([257, 1.5])).tolist() == [256, 1.5]
+
+
 def with_weights_outside():
     model = written("y = Add(x, w)", w=normal(4))
     onnx.external_data_helper.set_external_data(model.graph.initializer[0], "weights.bin")

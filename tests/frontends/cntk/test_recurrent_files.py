@@ -31,6 +31,9 @@ EXPORTABLE = {
     "reductions": lambda x: S.reduce_max(x) + S.reduce_sum(S.softmax(x) * x) + S.first(x),
     "slices": lambda x: S.slice(x, 1, 0) - S.slice(S.past_value(x, 2, 2), 0, -1),
     "convolution": lambda x: L.SequentialConvolution(2, 3)(x),
+    "an image at each step": lambda x: L.Dense(3)(
+        L.Convolution2D((1, 2), 2, activation=C.relu)(C.reshape(x, (1, 1, 2)))
+    ),
     "no loop": lambda x: L.Dense(3)(x),
 }
 MODELS = EXPORTABLE | {"chosen steps": picked_and_put_back}

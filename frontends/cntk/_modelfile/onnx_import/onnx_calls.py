@@ -47,7 +47,8 @@ def stored_array(tensor: TensorProto) -> Array:
 
 
 def element_type(number: int) -> DType:
-    if number in (TensorProto.UNDEFINED, TensorProto.STRING) or number > TensorProto.UINT64:
+    is_plain = TensorProto.FLOAT <= number <= TensorProto.UINT64 and number != TensorProto.STRING
+    if not (is_plain or number == TensorProto.BFLOAT16):
         raise unsupported(f"the ONNX type {TensorProto.DataType.Name(number)}")
     if number == TensorProto.FLOAT16:  # As everywhere in this frontend.
         return DType.F32
