@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np  # Scripts rely on getting this from a star import.
+
 from gradloom.frontends.cntk.core import Value
 from gradloom.frontends.cntk.io import transforms
 from gradloom.frontends.cntk.io.deserializers import (
@@ -62,6 +64,7 @@ __all__ = [
     "UserDeserializer",
     "UserMinibatchSource",
     "Value",
+    "np",
     "sequence_to_cntk_text_format",
     "text_format_minibatch_source",
     "transforms",

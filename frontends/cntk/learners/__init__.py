@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np  # Scripts rely on getting this from a star import.
+
 from gradloom.frontends.cntk.learners.factories import (
     adadelta,
     adagrad,
@@ -49,6 +51,7 @@ __all__ = [
     "momentum_schedule_per_sample",
     "momentum_sgd",
     "nesterov",
+    "np",
     "rmsprop",
     "set_default_unit_gain_value",
     "sgd",

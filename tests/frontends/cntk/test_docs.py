@@ -23,7 +23,12 @@ def offered_by(path):
         module = getattr(module, name)
     borrowed = {*cntk.ops.__dict__, *cntk.initializer.__all__, *cntk.variables.__all__}
     borrowed -= {"Constant", "Parameter", "placeholder"}
-    return set(module.__all__) - REFUSED - {"sys", "np"} - (borrowed if path == "layers" else set())
+    return (
+        set(module.__all__)
+        - REFUSED
+        - {"sys", "np", "cntk"}
+        - (borrowed if path == "layers" else set())
+    )
 
 
 def current_page():

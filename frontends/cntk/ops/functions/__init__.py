@@ -1,5 +1,7 @@
 """cntk.ops.functions: `Function`, a view of a graph from one of its nodes."""
 
+import sys
+
 from gradloom.frontends.cntk.core import Value as Value
 from gradloom.frontends.cntk.ops.functions.building import BlockFunction
 from gradloom.frontends.cntk.ops.functions.building import apply as apply
@@ -24,6 +26,7 @@ __all__ = [
     "Function",
     "ModelFormat",
     "UserFunction",
+    "cntk",
     "load_model",
     "native_user_function",
     "placeholder",
@@ -31,3 +34,5 @@ __all__ = [
 ]
 
 load_model = Function.load
+cntk = sys.modules[__name__.removesuffix(".ops.functions")]
+"""Scripts rely on getting this from a star import."""
