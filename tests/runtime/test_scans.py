@@ -93,6 +93,15 @@ def test_a_gpu_runs_all_turns_from_one_graph_launch(cuda):
     assert (calls["graph launch"], calls["kernel launch"], calls["bytes to the host"]) == (1, 0, 4)
 
 
+def test_a_gpu_copies_only_the_unaligned_rows_of_a_scan_of_fixed_length(cuda, monkeypatch):
+    copied, copies = [], command_list._copies
+    monkeypatch.setattr(command_list, "_copies", lambda *x: copied.extend(x[2]) or copies(*x))
+    graph = network("lstm", 4)
+    arguments = random_arguments(graph)
+    assert_same(run_on(cuda, graph, arguments), interpret(graph, arguments))
+    assert {x.type.nbytes % 16 for x in copied} == {8}
+
+
 def test_a_gpu_launches_a_long_scan_turn_by_turn(cuda, monkeypatch):
     monkeypatch.setattr(command_list, "_MOST_CAPTURED", 10)
     assert_serves_lengths(compile_graph(network("lstm"), device=cuda).run, "lstm", (6, 6))

@@ -1,12 +1,13 @@
 """Runs a plan's steps. Each stretch that needs nothing from the host becomes one CUDA graph."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby
 from typing import TypeGuard
 
 from gradloom.compiler import ops
+from gradloom.compiler.codegen.cuda.library_steps import OPERAND_ALIGNMENT
 from gradloom.compiler.ir import Kind, Op
 from gradloom.compiler.ir.sizing import has_symbols
 from gradloom.compiler.plan.steps import (
@@ -42,7 +43,7 @@ _MOST_CAPTURED = 4096
 class CommandList:
     links: Links
     storage: Storage
-    kernel: Callable[[Run], Sequence[Enqueue]]
+    kernel: Callable[[Storage, Run], Sequence[Enqueue]]
     transfers: Transfers
     residents: Residents
     host: HostSide
@@ -95,19 +96,36 @@ class CommandList:
         """A long scan is not. Its body is captured once, and launched for each turn."""
         if isinstance(step, Repeat):
             is_plain = all(_is_work(x) and not self.host.runs(x) for x in step.body)
-            calls = self.storage.number(step.count) * (len(step.body) + len(step.wholes))
+            copies = len(step.wholes) - len(_worked_in_place(self.storage, step))
+            calls = self.storage.number(step.count) * (len(step.body) + copies)
             return is_plain and calls <= _MOST_CAPTURED
         return _is_work(step) or self._is_check(step)
 
     def _calls(self, step: Step) -> Sequence[Enqueue]:
-        if isinstance(step, Run):
-            return [self._senders[id(step)]] if self._is_check(step) else self.kernel(step)
-        if isinstance(step, Repeat):
-            body = [call for inner in step.body for call in self._calls(inner)]
-            turns = _turns(self.storage, step)
-            return [call for before, after in turns for call in (*before, *body, *after)]
-        assert isinstance(step, Move)
-        return [partial(self.links.gpu.copy, *map(self.storage.block, (step.target, step.source)))]
+        if self._is_check(step):
+            return [self._senders[id(step)]]
+        if not isinstance(step, Repeat):
+            return self._work([step], self.storage)
+        in_place, body = _worked_in_place(self.storage, step), list[Enqueue]()
+        calls: list[Enqueue] = []
+        for rows in _turns(self.storage, step):
+            if in_place or not body:
+                body = self._work(step.body, self.storage.moving({x: rows[x] for x in in_place}))
+            copied = {x: row for x, row in rows.items() if x not in in_place}
+            before, after = _copies(self.storage, step, copied)
+            calls += *before, *body, *after
+        return calls
+
+    def _work(self, steps: Sequence[Step], storage: Storage) -> list[Enqueue]:
+        calls: list[Enqueue] = []
+        for step in steps:
+            if isinstance(step, Move):
+                ends = map(storage.block, (step.target, step.source))
+                calls.append(partial(storage.gpu.copy, *ends))
+            else:
+                assert isinstance(step, Run)
+                calls += self.kernel(storage, step)
+        return calls
 
     def _host_action(self, step: Step) -> Action:
         storage = self.storage
@@ -185,23 +203,37 @@ def _loop(storage: Storage, flag: Buffer, test: Action, body: Action, run: HostO
         test(run)
 
 
-def _turns(storage: Storage, step: Repeat) -> Iterator[tuple[list[Enqueue], list[Enqueue]]]:
-    """The copies of rows before and after each turn. So the body is bound once for them all."""
-    copy, block = storage.gpu.copy, storage.block
+def _worked_in_place(storage: Storage, step: Repeat) -> set[Buffer]:
+    """The slices whose rows are not copied. The body must then be bound again for each turn.
 
-    def row(whole: Buffer, part: Buffer, number: int) -> Block:
-        nbytes = block(part).nbytes
-        return block(whole)[number * nbytes : (number + 1) * nbytes]
+    That takes the host longer than the copies do, so it is not done for sizes that may not recur.
+    """
+    if storage.sizes:
+        return set()
+    return {x for x in step.wholes if x.type.nbytes % OPERAND_ALIGNMENT == 0}
 
+
+def _turns(storage: Storage, step: Repeat) -> Iterator[dict[Buffer, Block]]:
+    """For each turn, the row of each slice."""
+    wholes = [(x, storage.block(x).nbytes, storage.block(y)) for x, y in step.wholes.items()]
     for number in range(storage.number(step.count))[:: -1 if step.reverse else 1]:
-        yield (
-            [partial(copy, block(x), row(whole, x, number)) for x, whole in step.sequences.items()],
-            [partial(copy, row(whole, x, number), block(x)) for x, whole in step.stacks.items()],
-        )
+        yield {x: whole[number * nbytes : (number + 1) * nbytes] for x, nbytes, whole in wholes}
+
+
+def _copies(
+    storage: Storage, step: Repeat, rows: Mapping[Buffer, Block]
+) -> tuple[list[Enqueue], list[Enqueue]]:
+    """Those of some rows, before a turn and after it."""
+    copy, block = storage.gpu.copy, storage.block
+    return (
+        [partial(copy, block(x), rows[x]) for x in step.sequences if x in rows],
+        [partial(copy, rows[x], block(x)) for x in step.stacks if x in rows],
+    )
 
 
 def _repeat(storage: Storage, step: Repeat, body: Action, run: HostOfRun) -> None:
-    for before, after in _turns(storage, step):
+    for rows in _turns(storage, step):
+        before, after = _copies(storage, step, rows)
         for copy in before:
             copy()
         body(run)

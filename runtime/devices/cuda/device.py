@@ -188,7 +188,7 @@ class CudaExecutable(Planned[_Binding]):
             commands = CommandList(
                 device.links,
                 storage,
-                partial(self._calls, storage),
+                self._calls,
                 device.transfers,
                 self._residents,
                 self._host,

@@ -35,6 +35,7 @@ class Storage:
         self.sizes: Sizes = {}
         self._known: dict[str, Dim] = {}
         self._starts: dict[Buffer, int] = {}
+        self._moved: Mapping[Buffer, Block] = {}
         self._arena: Block = None
         self.workspace: Block = None
         self.nbytes = size
@@ -62,6 +63,12 @@ class Storage:
         bound._starts = {buffer: buffer.offset or 0 for buffer in lifetimes(self._plan)}
         return bound
 
+    def moving(self, blocks: Mapping[Buffer, Block]) -> "Storage":
+        """With some buffers elsewhere, as a scan's slices are in each of its turns."""
+        moved = shallow_copy(self)
+        moved._moved = blocks
+        return moved
+
     def number(self, extent: Dim) -> int:
         return substitute(extent, self.sizes, self._known)
 
@@ -72,6 +79,8 @@ class Storage:
         return specialized_node(node, self.sizes) if self.sizes else node
 
     def block(self, buffer: Buffer) -> Block:
+        if buffer in self._moved:
+            return self._moved[buffer]
         if buffer not in self._blocks:
             whole, offset = buffer.within or (buffer, 0)
             start = self._starts[whole] + self.number(offset)
