@@ -18,6 +18,8 @@ from gradloom.runtime.devices.cuda.tuner import Enqueue, Options
 _ELEMENTS = {DType.F16: "HALF", DType.BF16: "BFLOAT16", DType.F32: "FLOAT"}
 _INEXACT = "NONDETERMINISTIC", "FFT", "WINOGRAD", "REDUCED_PRECISION_REDUCTION"
 _TF32 = "TENSOR_CORE", "DOWN_CONVERT_INPUTS"
+_LAST_RESORT = "eng0"
+"""The plan that takes any convolution. It has no tiles, so even to time it would take long."""
 _MOST_GRAPHS = 1024
 
 
@@ -70,6 +72,8 @@ class Plans:
                 graph.deselect_behavior_notes([frontend.behavior_note.RUNTIME_COMPILATION])
             for number in range(graph.get_execution_plan_count()):
                 self.numbers.setdefault(graph.get_plan_name_at_index(number), number)
+        if isinstance(step, Convolve):
+            self.numbers.pop(_LAST_RESORT, None)
 
     def build(self, number: int) -> int | None:
         """The bytes of workspace that a plan needs. None if it is barred, or cannot be built."""

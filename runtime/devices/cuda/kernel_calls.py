@@ -16,7 +16,7 @@ from gradloom.compiler.errors import DeviceError
 from gradloom.compiler.ir import Array, DType, Graph
 from gradloom.compiler.ir.dims import Dim, is_symbolic
 from gradloom.runtime.devices.cuda.driver import Block, Function, Gpu, GpuMemoryError, address
-from gradloom.runtime.devices.cuda.tuner import Deferred, Enqueue, Options, seconds_of
+from gradloom.runtime.devices.cuda.tuner import Deferred, Enqueue, Options, one_by_one, seconds_of
 from gradloom.runtime.devices.cuda.vendor_calls import Vendor
 
 
@@ -105,7 +105,7 @@ class Binder:
         for step in kernel.library_steps:
             if not any(prepare() for prepare in self._options(kernel, step).values()):
                 return None
-        return partial(_one_by_one, self.calls(kernel))
+        return partial(one_by_one, self.calls(kernel))
 
     def _trials(self, kernel: GpuKernel, step: Choice | LibraryStep) -> Options:
         """Candidates that may be repeated: a result that would overwrite an operand goes aside."""
@@ -143,11 +143,6 @@ class Binder:
 
 def _overlap(a: Block, b: Block) -> bool:
     return bool(address(a) < address(b) + b.nbytes and address(b) < address(a) + a.nbytes)
-
-
-def _one_by_one(calls: Sequence[Enqueue]) -> None:
-    for call in calls:
-        call()
 
 
 def timed(gpu: Gpu, calls: Sequence[Enqueue], counters: Array) -> list[Enqueue]:

@@ -4,7 +4,9 @@ They round differently, so the choice is kept on disk: a second run then gives t
 """
 
 import hashlib
+import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from itertools import islice
 
 from gradloom.runtime.devices.cuda.driver import Gpu
@@ -15,16 +17,21 @@ Enqueue = Callable[[], None]
 Options = Mapping[str, Callable[[], Enqueue | None]]
 """By name, the likeliest first. Each prepares a call that may be repeated, or refuses."""
 
-_MOST_TIMED, _ROUNDS = 7, 4
+_MOST_TIMED, _ROUNDS, _MOST_REPEATS = 7, 3, 16
+_SHORTEST_TRIAL = 5e-4
 _HOPELESS, _NOISE = 3, 1.02
 """Times as long as the best."""
+
+
+def one_by_one(calls: Sequence[Enqueue]) -> None:
+    for call in calls:
+        call()
 
 
 def seconds_of(gpu: Gpu, calls: Sequence[Enqueue]) -> float:
     start, end = gpu.new_event(timed=True), gpu.new_event(timed=True)
     start.record(gpu.stream)
-    for call in calls:
-        call()
+    one_by_one(calls)
     end.record(gpu.stream)
     return gpu.seconds_between(start, end)
 
@@ -33,14 +40,19 @@ def race(gpu: Gpu, calls: Mapping[str, Enqueue]) -> dict[str, float]:
     """Each call's least time. They take turns, so that another user of the GPU slows all alike."""
     for call in calls.values():
         call()  # It may load code, or make choices of its own.
-    # Captured, as they will run: the host's share of a call can be most of it.
-    replays = {name: gpu.capture(call) for name, call in calls.items()}
-    best = {name: seconds_of(gpu, [replay]) for name, replay in replays.items()}
-    for round in range(1, _ROUNDS):
+    times = {name: seconds_of(gpu, [call]) for name, call in calls.items()}
+    least = min(times.values())
+    # Captured, as they will run, and repeated: the host's share of one short call is most of it.
+    repeats = min(math.ceil(_SHORTEST_TRIAL / max(least, 1e-9)), _MOST_REPEATS)
+    replays = {
+        name: gpu.capture(partial(one_by_one, [call] * repeats))
+        for name, call in calls.items()
+        if times[name] < _HOPELESS * least + _SHORTEST_TRIAL
+    }
+    for _ in range(_ROUNDS):
         for name, replay in replays.items():
-            if round == 1 or best[name] < _HOPELESS * min(best.values()):
-                best[name] = min(best[name], seconds_of(gpu, [replay]))
-    return best
+            times[name] = min(times[name], seconds_of(gpu, [replay]) / repeats)
+    return times
 
 
 def _disk() -> DiskCache:
