@@ -64,8 +64,9 @@ def by_cudnn(draft: Draft, node: Node) -> bool:
         seen, op = _folded(op, seen), ops.Conv()
     tensors = {role: _in_memory(draft, seen[role]) for role in roles[:2]}
     tensors[roles[2]], conclude = _target(draft, seen[roles[2]])
-    # Its exact float32 kernels work on transposed copies of all three.
-    scratch = draft.workspace(node.output.dtype, sum(math.prod(x.shape) for x in seen.values()))
+    # Its exact float32 kernels work on transposed copies of all three, and need a little more.
+    copies = sum(math.prod(x.shape) for x in seen.values())
+    scratch = draft.workspace(node.output.dtype, copies + copies // 8)
     operands = tensors["image"], tensors["filter"], tensors["result"]
     geometry = op.stride, op.padding, op.dilation
     draft.kernel.steps.append(Convolve(node.output.dtype, roles[2], *operands, *geometry, scratch))
