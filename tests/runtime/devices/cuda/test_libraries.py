@@ -3,11 +3,12 @@
 import subprocess
 import sys
 from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import pytest
 from ml_dtypes import finfo
-from support import cudnn_offline, emulator
+from support import emulator
 from support.compare import assert_devices_agree, random_arguments, run_on, trace
 from support.emulator.machine import calls
 from support.random_layers import convolution, with_gradients
@@ -226,6 +227,11 @@ def test_candidates_are_timed_once_and_a_trial_updates_no_state(winner, monkeypa
 def test_the_real_cudnn_plans_every_convolution_for_an_h100(name, precision):
     if emulator.on_a_real_gpu():
         pytest.skip("the benchmarks themselves show it")
-    command = [sys.executable, cudnn_offline.__file__, name, precision]
+    command = [
+        sys.executable,
+        Path(emulator.__file__).parents[1] / "cudnn_offline.py",
+        name,
+        precision,
+    ]
     *refused, count = subprocess.check_output(command, text=True).splitlines()
     assert not refused and int(count) > 3
