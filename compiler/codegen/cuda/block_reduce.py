@@ -70,7 +70,7 @@ def typical(extent: Dim) -> int:
     return max(hint(extent), WARP) if is_symbolic(extent) else extent
 
 
-def _power_of_two(count: int) -> int:
+def power_of_two(count: int) -> int:
     return 1 << (count - 1).bit_length()
 
 
@@ -78,7 +78,7 @@ def _band_width(columns: int, lanes: int) -> int:
     """A line of the cache or two, unless that would leave a fifth of the threads idle."""
     widest = WARP if lanes == 1 else 16 if columns >= 64 else 8
     if columns <= widest:
-        return _power_of_two(columns)
+        return power_of_two(columns)
     widths = (widest >> n for n in range(3))
     return next((n for n in widths if 4 * ceil_div(columns, n) * n <= 5 * columns), widest >> 1)
 
@@ -126,12 +126,14 @@ class Reduction:
     threads: Arrangement
     along_rows: bool = False
     """Whether it is the rows that are neighbours in memory, and so fill the lanes."""
+    has_slots: bool = True
+    """Whether blocks may share a column, and so draw tickets."""
 
     @staticmethod
     def of(rows: Dim, columns: Dim, lanes: int, *, along_rows: bool = False) -> "Reduction":
         """From counts of elements. A block suits the example sizes, and is right for any."""
         rows, columns = (rows // lanes, columns) if along_rows else (rows, columns // lanes)
-        down, across = _power_of_two(typical(rows)), _power_of_two(typical(columns))
+        down, across = power_of_two(typical(rows)), power_of_two(typical(columns))
         if along_rows:
             height = min(down, max(down // _TERMS_ALONG_A_ROW, WARP), BLOCK)
         else:
@@ -140,6 +142,13 @@ class Reduction:
         threads = Arrangement(1, height, width) if along_rows else Arrangement(width, height)
         return Reduction(rows, columns, lanes, threads, along_rows)
 
+    @staticmethod
+    def by_warps(rows: int, columns: int, lanes: int) -> "Reduction":
+        """In whole blocks, where no column has more than a warp. It needs no shared memory."""
+        height = min(power_of_two(rows // lanes), WARP)
+        threads = Arrangement(1, height, BLOCK // height)
+        return Reduction(rows // lanes, columns, lanes, threads, along_rows=True, has_slots=False)
+
     @property
     def _bands(self) -> Dim:
         return ceil_div(self.columns, self.threads.width)
@@ -147,7 +156,7 @@ class Reduction:
     @property
     def _slots(self) -> int:
         height, bands = self.threads.height, ceil_div(typical(self.columns), self.threads.width)
-        worth = typical(self.rows) // (height * _FEWEST_TERMS)
+        worth = typical(self.rows) // (height * _FEWEST_TERMS) if self.has_slots else 1
         return max(min(_BLOCKS // max(bands, 1), worth, height * _MOST_SLOTS_FOR_A_THREAD), 1)
 
     def generate(

@@ -1,7 +1,7 @@
 """Convolutions whose groups are too small to fill a tile. Lanes and threads take channels."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import product
 
@@ -53,11 +53,19 @@ def _terms(k: LoopBuilder, problem: Correlation) -> Iterator[Position]:
                 yield tap_y, tap_x, channel
 
 
-def depthwise_result(draft: Draft, problem: Correlation) -> None:
-    """A thread sums the windows of a patch, and goes on to the ops that follow."""
-    windows = Windows.staged(draft, problem)
+def _windows(draft: Draft, problem: Correlation) -> Windows:
+    """In a patch, an element is read only a few times."""
+    return (Windows.recomputed if _unrolled(problem) else Windows.staged)(draft, problem)
 
-    def given(k: LoopBuilder, at: Position) -> dict[Value, Expr]:
+
+def depthwise_result(draft: Draft, twins: Sequence[Correlation]) -> None:
+    """A thread sums the windows of a patch, and goes on to the ops that follow.
+
+    Twins differ only in their operands. What they have in common is read once.
+    """
+    problem, every = twins[0], [_windows(draft, x) for x in twins]
+
+    def summed(k: LoopBuilder, windows: Windows, at: Position) -> Expr:
         group, column = unflatten(at[1], (problem.groups, problem.columns))
         total, pixel = k.variable(k.constant(0, problem.dtype), k.width), (at[0], at[2], at[3])
         for term in _terms(k, problem):
@@ -65,16 +73,19 @@ def depthwise_result(draft: Draft, problem: Correlation) -> None:
                 source = windows.source_at(k, group, pixel, term)
                 weight = windows.other_at(k, group, term, column)
                 total.set(multiply_add(source, weight, total.get()))
-        return {problem.result.value: total.get()}
+        return total.get()
 
-    sweep(draft, given, "depthwise", _patch(problem))
+    def given(k: LoopBuilder, at: Position) -> dict[Value, Expr]:
+        return {x.problem.result.value: summed(k, x, at) for x in every}
+
+    sweep(draft, given, "depthwise", _patch(problem), LANES_IN_A_PATCH // len(twins))
 
 
-def depthwise_weights(draft: Draft, problem: Correlation) -> None:
+def depthwise_weights(draft: Draft, twins: Sequence[Correlation]) -> None:
     """Each weight is a reduction over the pixels. One thread takes all of a small window's."""
-    windows, weights = Windows.staged(draft, problem), problem.weights
-    sums, own = sums_for(draft, weights.value), _unrolled(problem)
-    shared = () if own else (problem.y.taps, problem.x.taps, problem.channels)
+    problem, every = twins[0], [_windows(draft, x) for x in twins]
+    sums, own = [sums_for(draft, x.weights.value) for x in twins], _unrolled(problem) or [()]
+    shared = () if own[0] else (problem.y.taps, problem.x.taps, problem.channels)
     extents = *shared, problem.groups, problem.columns
     cover = Cover(problem.result.value, _patch(problem))
     pixels = 0, 2, 3
@@ -83,7 +94,7 @@ def depthwise_weights(draft: Draft, problem: Correlation) -> None:
         *rest, group, column = unflatten(weight, extents)
         patch = [(at[0], at[2], at[3]) for at in cover.positions((number, pixels))]
 
-        def over_patch(term: Position) -> Expr:
+        def over_patch(windows: Windows, term: Position) -> Expr:
             sources = [windows.source_at(k, group, pixel, term) for pixel in patch]
             gradients = [windows.other_at(k, group, pixel, column) for pixel in patch]
             total = sources[0] * gradients[0]
@@ -91,15 +102,18 @@ def depthwise_weights(draft: Draft, problem: Correlation) -> None:
                 total = multiply_add(*factors, total)
             return total
 
-        return [over_patch((*term, *rest)) for term in own or [()]]
+        return [over_patch(windows, (*term, *rest)) for windows, term in product(every, own)]
 
-    def offset(term: Position, weight: Index) -> Index:
+    def offset(weights: Value, term: Position, weight: Index) -> Index:
         *rest, group, column = unflatten(weight, extents)
         tap_y, tap_x, channel = *term, *rest
-        return offset_of(weights.value, weights.at(group, tap_y, tap_x, channel, column))
+        return offset_of(weights, problem.weights.at(group, tap_y, tap_x, channel, column))
 
-    totals = [Total(sums.op, problem.dtype, sums.place, partial(offset, x)) for x in own or [()]]
-    lanes = math.gcd(content(problem.groups * problem.columns), LANES_IN_A_PATCH)
+    totals = [
+        Total(x.op, problem.dtype, x.place, partial(offset, x.value, term))
+        for x, term in product(sums, own)
+    ]
+    lanes = math.gcd(content(problem.groups * problem.columns), LANES_IN_A_PATCH // len(twins))
     reduction = Reduction.of(cover.count(pixels), math.prod(extents), lanes)
     reduction.generate(draft, "depthwise_weights", totals, terms)
-    finish(draft, sums)
+    finish(draft, *sums)

@@ -71,9 +71,13 @@ class GpuKernel:
 
 
 class Draft(BaseDraft):
-    def __init__(self, body: Graph, tensor_core_types: Collection[DType] = ()) -> None:
+    def __init__(
+        self, body: Graph, tensor_core_types: Collection[DType] = (), *, is_part: bool = False
+    ) -> None:
         super().__init__(body)
         self.tensor_core_types = tensor_core_types
+        self.is_part = is_part
+        """Of a merged kernel. Its blocks must be whole, and may not wait or share memory."""
         self.kernel = GpuKernel()
         values = [*body.params, *(value for node in body.nodes for value in node.outputs)]
         # A GPU does 64-bit arithmetic in several instructions.

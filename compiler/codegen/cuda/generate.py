@@ -20,12 +20,17 @@ from gradloom.compiler.codegen.cuda.depthwise import (
 from gradloom.compiler.codegen.cuda.dnn import by_cudnn
 from gradloom.compiler.codegen.cuda.draft import Draft, GpuKernel
 from gradloom.compiler.codegen.cuda.implicit_gemm import tiled_result, tiled_weights
+from gradloom.compiler.codegen.cuda.merged import merged
 from gradloom.compiler.codegen.cuda.put_rows import first_positions, put_rows
+from gradloom.compiler.codegen.cuda.row_kernel import RowKernel
 from gradloom.compiler.codegen.cuda.scatter import scatter
+from gradloom.compiler.codegen.cuda.short_product import by_short_product
 from gradloom.compiler.codegen.cuda.sweep import sweep
 from gradloom.compiler.codegen.cuda.tensor_cores import by_tensor_cores
 from gradloom.compiler.codegen.regions.correlation import Correlation, describe, flattened
 from gradloom.compiler.ir import DType, Graph, Node
+from gradloom.compiler.ops.kernel_parts import is_merged
+from gradloom.compiler.ops.row_space import row_space_of
 
 
 def generate(body: Graph, tensor_core_types: Collection[DType] = ()) -> GpuKernel:
@@ -34,7 +39,13 @@ def generate(body: Graph, tensor_core_types: Collection[DType] = ()) -> GpuKerne
     if not any(value.type.size for value in body.results):
         return draft.kernel
     last = body.nodes[-1]
-    if draft.products:
+    if is_merged(body):
+        merged(draft)
+    elif space := row_space_of(body):
+        RowKernel(draft, space).generate()
+    elif len(draft.products) == 2 and len({x.op for x in draft.products}) == 1:
+        _depthwise(draft, *map(_described, draft.products))
+    elif draft.products:
         for part, product in draft.by_product():
             _correlation(part, product)
     elif isinstance(last.op, ops.Attending):
@@ -66,9 +77,10 @@ def _correlation(draft: Draft, node: Node) -> None:
         # cuBLAS refuses nothing at run time, so it needs no other behind it.
         generators = {
             "cuBLASLt with an epilogue": partial(by_blas_with_epilogue, problem=flat),
+            "the fused kernel": partial(by_tensor_cores, problem=flat),
+            "the short product": partial(by_short_product, problem=flat),
             "cuBLAS": lambda part: by_blas(part, flat) or _by_own_kernels(part, node),
             "cuBLAS in shares": partial(by_blas_in_shares, problem=flat),
-            "the fused kernel": partial(by_tensor_cores, problem=flat),
             **generators,
         }
     else:
@@ -80,7 +92,11 @@ def _by_own_kernels(draft: Draft, node: Node) -> bool:
     draft, node = draft.widened(node)
     problem = _described(node)
     if is_depthwise(problem):
-        (depthwise_weights if problem.locate_weight else depthwise_result)(draft, problem)
+        _depthwise(draft, problem)
     else:
         (tiled_weights if problem.locate_weight else tiled_result)(draft, problem)
     return True
+
+
+def _depthwise(draft: Draft, *twins: Correlation) -> None:
+    (depthwise_weights if twins[0].locate_weight else depthwise_result)(draft, twins)

@@ -1,6 +1,7 @@
 """Builds the loop IR that each thread of a grid runs. A task is a block.
 
 thread shared local                 a thread's number in its block; arrays of a block, a thread
+call                                of a part of a merged kernel, by a whole block
 barrier exchange mma                between the threads of a block, a warp
 atomic_add atomic_min is_last       between those of the grid
 
@@ -9,16 +10,18 @@ A vector's lanes all belong to one thread, which moves them with one access of u
 
 import math
 import struct
+from collections.abc import Mapping
 
 from gradloom.compiler.codegen.loops.accesses import Memory
 from gradloom.compiler.codegen.loops.index import Guards, Index
-from gradloom.compiler.codegen.loops.instructions import Expr, Launch
+from gradloom.compiler.codegen.loops.instructions import Expr, Launch, Place
 from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder, Register
 from gradloom.compiler.ir import DType
 from gradloom.compiler.ir.dims import Dim, content
 
 WARP, BLOCK = 32, 256
 MOST_LANES = 8
+PARAMETERS = ("argument", "pointer")
 TICKETS = 1024
 """Counters for `is_last`, which the prelude declares."""
 
@@ -29,6 +32,7 @@ class GridBuilder(LoopBuilder):
     def __init__(self, launch: Launch, index_type: DType, lanes: int = 1) -> None:
         super().__init__(launch, lanes, index_type)
         self.thread = self.index(self.pure("thread", index_type, 1), (0, launch.threads - 1))
+        self._numbers: dict[tuple[str, DType], Expr] = {}
 
     def vector(self, number: Index) -> Index:
         """The elements of a vector, where vectors lie side by side."""
@@ -79,6 +83,23 @@ class GridBuilder(LoopBuilder):
         vectors = (self.splat(x, self.width) for x in (upper, lower, weights))
         packets = [self.pure("packet", x.dtype, x.lanes, x) for x in vectors]
         self.emit("mma", upper.dtype, 1, sums.cell, *packets)
+
+    def call(self, part: Launch, places: Mapping[Place, Place], task: Index) -> None:
+        """Run one task of another launch. `places` has this one's names for that one's memory."""
+        arguments = []
+        for parameter in (x for x in part.body if isinstance(x, Expr) and x.op in PARAMETERS):
+            value = part.arguments[parameter.detail]
+            if isinstance(value, int):
+                arguments.append(self._number(value, parameter.dtype))
+            else:
+                arguments.append(self.pointer(places[value], parameter.dtype))
+        self.emit("call", DType.BOOL, 1, self.value(task), *arguments, detail=part)
+
+    def _number(self, value: int, dtype: DType) -> Expr:
+        """Parts have many in common, and a launch has little room for arguments."""
+        if (key := (repr(value), dtype)) not in self._numbers:
+            self._numbers[key] = self._argument(value, "argument", dtype)
+        return self._numbers[key]
 
     def is_last(self, ticket: Index, blocks: Index) -> Guards:
         """Holds in the last of the blocks that draw this ticket, which sees what all have stored.

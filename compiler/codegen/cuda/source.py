@@ -7,6 +7,7 @@ from importlib import resources
 
 import numpy as np
 
+from gradloom.compiler.codegen.cuda.grid import PARAMETERS
 from gradloom.compiler.codegen.cuda.packets import Alignment
 from gradloom.compiler.codegen.cuda.spelling import NARROW, STORED, TYPES, literal, loaded, stored
 from gradloom.compiler.codegen.loops.instructions import (
@@ -25,8 +26,7 @@ _OPERATORS = {
 }
 _FUNCTIONS = {"fma": "fma", "sqrt": "sqrt", "floor": "floor", "round": "rint", "abs": "fabs"}
 _MAY_OVERFLOW = ("add", "sub", "mul", "shl")
-_PARAMETERS = ("argument", "pointer")
-_SPELLED_IN_PLACE = (*_PARAMETERS, "address", "splat", "ramp")
+_SPELLED_IN_PLACE = (*PARAMETERS, "address", "splat", "ramp")
 _LONGEST_UNROLLED = 8
 
 
@@ -37,23 +37,31 @@ class CudaFunction:
     text: str
     parameters: Sequence[Expr]
     """Those that it reads. Each one's `detail` is its number among the launch's arguments."""
+    parts: Sequence["CudaFunction"] = ()
+    """The device functions that it calls."""
 
 
-def to_cuda(launch: Launch) -> CudaFunction:
-    printer = _Printer()
+def to_cuda(launch: Launch, *, is_part: bool = False) -> CudaFunction:
+    """A part takes its task's number first. It may read what an earlier part has just written."""
+    printer = _Printer("task" if is_part else "blockIdx.x")
     body = "\n".join(printer.lines(launch.body, "  "))
     parameters = list(printer.parameters)
     declared = ", ".join(_declaration(x, launch, printer.name(x)) for x in parameters)
+    if is_part:
+        declared = f"int task, {declared}"
     rest = f"({declared}) {{\n{body}\n}}\n"
     digest = hashlib.sha256(f"{launch.threads}{rest}".encode()).hexdigest()[:20]
     name = f"{launch.name}_{digest}"
     head = f'extern "C" __global__ void __launch_bounds__({launch.threads})\n{name}'
-    return CudaFunction(name, head + rest, parameters)
+    if is_part:
+        head = f"static __device__ __noinline__ void\n{(name := f'part_{digest}')}"
+    return CudaFunction(name, head + rest, parameters, list(printer.parts.values()))
 
 
 def module_source(functions: Iterable[CudaFunction]) -> str:
     prelude = resources.files(__package__).joinpath("prelude.cuh").read_text()
-    return "\n".join([prelude, *(function.text for function in functions)])
+    texts = {x.name: x.text for function in functions for x in (*function.parts, function)}
+    return "\n".join([prelude, *texts.values()])
 
 
 def _declaration(parameter: Expr, launch: Launch, name: str) -> str:
@@ -74,7 +82,9 @@ def _packet_type(access: Expr) -> str:
 class _Printer:
     """Values are numbered as they are met, so that equal code has equal text."""
 
-    def __init__(self) -> None:
+    def __init__(self, task: str) -> None:
+        self._task = task
+        self.parts: dict[str, CudaFunction] = {}
         self.parameters: dict[Expr, None] = {}
         self._names: dict[Expr, str] = {}
         self._alignment = Alignment()
@@ -92,7 +102,7 @@ class _Printer:
         return self._whole(expr) + f"[{lane}]" * (expr.lanes > 1)
 
     def _whole(self, expr: Expr) -> str:
-        if expr.op in _PARAMETERS:
+        if expr.op in PARAMETERS:
             self.parameters[expr] = None
         return self._names.setdefault(expr, f"v{len(self._names)}")
 
@@ -145,11 +155,19 @@ class _Printer:
                 )
             case "atomic_min":
                 return f"atomicMin(&{self._element(args[0])}, {self.name(args[1])})"
+            case "call":
+                return self._call(expr)
             case "barrier":
                 return "__syncthreads()"
         text = self._value(expr)
         rounds = expr.op in ROUNDING
         return self._defined(expr, loaded(stored(text, expr.dtype), expr.dtype) if rounds else text)
+
+    def _call(self, call: Expr) -> str:
+        part, (task, *arguments) = to_cuda(call.detail, is_part=True), call.args
+        self.parts[part.name] = part
+        used = [task, *(arguments[parameter.detail] for parameter in part.parameters)]
+        return f"{part.name}({', '.join(map(self.name, used))})"
 
     def _declared(self, expr: Expr) -> str:
         return f"{TYPES[expr.dtype]} {self.name(expr, expr.lanes)}"
@@ -225,7 +243,7 @@ class _Printer:
             return f"{function}({', '.join(names)})"
         match op:
             case "task" | "thread":
-                return "blockIdx.x" if op == "task" else "threadIdx.x"
+                return self._task if op == "task" else "threadIdx.x"
             case "get":
                 return names[0]
             case "extract":

@@ -53,6 +53,17 @@ class Stored:
         return factors[None], [factors.get(atom, 0) for atom in atoms]
 
 
+@dataclass(frozen=True)
+class Recomputed:
+    """An operand that is so cheap to compute that each reading does."""
+
+    body: Graph
+    value: Value
+
+    def read(self, k: LoopBuilder, at: Position, guards: Guards, fill: Expr | float = 0) -> Expr:
+        return k.select(k.holds(guards), Elements(k, self.body).read(self.value, at, guards), fill)
+
+
 def as_operand(body: Graph, value: Value) -> Stored | None:
     """Where a value lies, if it is one of the kernel's operands or a view of one."""
     node = value.node
@@ -97,17 +108,17 @@ def _may_share_a_buffer(body: Graph, value: Value) -> bool:
     return any(param.type == value.type and param not in upstream for param in body.params)
 
 
-def finish(draft: Draft, sums: Partials) -> None:
-    value = sums.value
-    rest = draft.without(value) if isinstance(sums.place, Result) else draft
+def finish(draft: Draft, *products: Partials) -> None:
+    for sums in products:
+        draft = draft.without(sums.value) if isinstance(sums.place, Result) else draft
 
-    def given(k: LoopBuilder, at: Position) -> dict[Value, Expr]:
-        offset = offset_of(value, at)
+    def total(k: LoopBuilder, sums: Partials, at: Position) -> Expr:
+        offset = offset_of(sums.value, at)
         if sums.slots > 1:
-            return {value: sums.total(k, offset)}
-        return {value: Memory.at(k, sums.place, value.dtype, constant=True).load(offset)}
+            return sums.total(k, offset)
+        return Memory.at(k, sums.place, sums.value.dtype, constant=True).load(offset)
 
-    sweep(rest, given, "epilogue")
+    sweep(draft, lambda k, at: {x.value: total(k, x, at) for x in products}, "epilogue")
 
 
 def finish_from(draft: Draft, sums: Stored) -> None:

@@ -35,12 +35,13 @@ def sweep(
     given: Given | None = None,
     name: str = "elementwise",
     patch: Mapping[int, int] | None = None,
+    lanes_in_a_patch: int = LANES_IN_A_PATCH,
 ) -> None:
     """Store and reduce the region's results."""
     if not draft.results:
         return
     patch, most = patch or _patch_for_unpooling(draft), most_lanes(draft.body, draft.domain)
-    most = min(most, LANES_IN_A_PATCH) if patch else most
+    most = min(most, lanes_in_a_patch) if patch else most
     if any(isinstance(value.op, ops.Reduce) for value, _ in draft.results):
         reduced = draft.reduced_axes
         cover = Cover(draft.domain, {a: n for a, n in patch.items() if a in reduced})
@@ -104,4 +105,8 @@ def _sweep_and_reduce(draft: Draft, given: Given | None, cover: Cover, lanes: in
         return visit(draft, k, cover.positions((row, rows), (column, columns)), given)
 
     counts, along_rows = (cover.count(rows), cover.count(columns)), bool(axes) and axes[-1] in rows
-    Reduction.of(*counts, lanes, along_rows=along_rows).generate(draft, "reduce", totals, terms)
+    if draft.is_part:
+        reduction = Reduction.by_warps(*counts, lanes if along_rows else 1)
+    else:
+        reduction = Reduction.of(*counts, lanes, along_rows=along_rows)
+    reduction.generate(draft, "reduce", totals, terms)

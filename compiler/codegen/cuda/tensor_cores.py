@@ -51,7 +51,7 @@ def by_tensor_cores(draft: Draft, problem: Correlation) -> bool:
     """Generate the kernel, if the problem, which has one tap, suits it."""
     operands = [problem.source.value, problem.weights.value]
     source, weights = unwidened(operands) or operands
-    if source.dtype not in draft.tensor_core_types or not _suits(draft, problem):
+    if source.dtype not in draft.tensor_core_types or not is_worth_fusing(draft, problem):
         return False
     chunks, strips = ceil_div(problem.channels, _SIDE), ceil_div(problem.columns, _SIDE)
     packed = _pack(draft, problem, weights, strips, chunks)
@@ -64,13 +64,15 @@ def by_tensor_cores(draft: Draft, problem: Correlation) -> bool:
     return True
 
 
-def _suits(draft: Draft, problem: Correlation) -> bool:
+def is_worth_fusing(draft: Draft, problem: Correlation) -> bool:
     widths, result = (problem.channels, problem.columns), problem.result.value
     if problem.locate_weight or problem.groups != 1 or any(map(is_symbolic, widths)):
         return False
     if any(n % _LANES for n in widths) or content(problem.images) % _ROWS:
         return False
-    if hint(problem.images) < _FEWEST_PIXELS or not 0 < math.prod(widths) <= _MOST_WEIGHTS:
+    # The wider the result is beside the source, the more it is that is spared.
+    most = _MOST_WEIGHTS * (2 if problem.columns > problem.channels else 1)
+    if hint(problem.images) < _FEWEST_PIXELS or not 0 < math.prod(widths) <= most:
         return False
     *pixels, last = moving_axes(result.shape, result.layout)
     if problem.result.at(ZERO, ZERO, ZERO, ZERO, Index.of(1))[last] == ZERO:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from gradloom.compiler.codegen.cuda.draft import Draft
-from gradloom.compiler.codegen.cuda.staging import Stored, staged
+from gradloom.compiler.codegen.cuda.staging import Recomputed, Stored, staged
 from gradloom.compiler.codegen.loops.index import Guards, Index, Position, inside, never
 from gradloom.compiler.codegen.loops.instructions import Expr
 from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
@@ -19,8 +19,8 @@ def _source_along(axis: SpatialAxis, result: Index, tap: Index) -> tuple[Index, 
 @dataclass(frozen=True)
 class Windows:
     problem: Correlation
-    source: Stored
-    other: Stored
+    source: Stored | Recomputed
+    other: Stored | Recomputed
     """The weights, or the result's gradient if the weights are what is computed."""
     fill: Stored | None
 
@@ -29,6 +29,14 @@ class Windows:
         other = problem.result if problem.locate_weight else problem.weights
         operands = (staged(draft, x.value) for x in (problem.source, other))
         return Windows(problem, *operands, problem.fill and staged(draft, problem.fill))  # type: ignore[call-arg]
+
+    @staticmethod
+    def recomputed(draft: Draft, problem: Correlation) -> "Windows":
+        other = problem.result if problem.locate_weight else problem.weights
+        first, second = (Recomputed(draft.body, x.value) for x in (problem.source, other))
+        return Windows(
+            problem, first, second, staged(draft, problem.fill) if problem.fill else None
+        )
 
     def may_use(self, pixel: Position, term: Position) -> bool:
         """Going backward through a stride, a phase that is known uses only some taps."""

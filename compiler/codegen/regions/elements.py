@@ -51,7 +51,7 @@ class Elements:
     ) -> None:
         self.k = k
         self._body = body
-        self._given = given or {}
+        self._given = {} if given is None else given
         """Values that the caller has computed, and that are read only at the caller's position."""
         self.known: dict[tuple[Node, Position, Guards], Exprs] = {}
 

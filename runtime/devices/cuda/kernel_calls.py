@@ -35,7 +35,9 @@ class Printed:
         parts = []
         for step in (kernel or self.kernel).steps:
             if isinstance(step, Launch):
-                parts.append(f"// {step.tasks} blocks\n{self.functions[id(step)].text}")
+                function = self.functions[id(step)]
+                parts += [x.text for x in function.parts]
+                parts.append(f"// {step.tasks} blocks\n{function.text}")
             elif isinstance(step, Choice):
                 parts += [
                     f"// If {name} is fastest:\n{self.listing(x)}"

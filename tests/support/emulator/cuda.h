@@ -2,6 +2,7 @@
 
 #define __global__
 #define __device__
+#define __noinline__
 #define __forceinline__ inline
 #define __launch_bounds__(threads)
 #define __align__(bytes) __attribute__((aligned(bytes)))
@@ -31,6 +32,7 @@ template <class T> struct Memory {
   T* data;
   unsigned long long size;
   Memory(Argument argument) : data((T*)argument.data), size(argument.bytes / sizeof(T)) {}
+  template <class U> Memory(Memory<U> other) : data(other.data), size(other.size) {}
   __attribute__((always_inline)) T& operator[](long long index) const {
     if ((unsigned long long)index >= size) emulate_out_of_bounds(index, size);
     return data[index];
