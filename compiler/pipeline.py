@@ -26,6 +26,7 @@ from gradloom.compiler.passes.loops.reroll_loops import has_repeats, reroll_loop
 from gradloom.compiler.passes.loops.vectorize import has_vmaps, vectorize
 from gradloom.compiler.passes.lowering.assign_layout import assign_layout
 from gradloom.compiler.passes.lowering.fuse_kernels import fuse_kernels, kernel_for_each_node
+from gradloom.compiler.passes.lowering.merge_kernels import merge_kernels
 from gradloom.compiler.passes.lowering.move_views import move_views
 from gradloom.compiler.passes.lowering.place_on_host import place_on_host
 from gradloom.compiler.passes.lowering.save_bytes import save_bytes
@@ -75,6 +76,7 @@ PASSES: dict[str, Pass] = {
     "assign-layout": assign_layout,
     "fuse-kernels": fuse_kernels,
     "schedule": schedule,
+    "merge-kernels": merge_kernels,
 }
 
 FORWARD = ("canonicalize", "fold-batch-norm", "insert-fake-quant")
@@ -156,6 +158,7 @@ def device_passes(target: TargetInfo) -> list[str]:
     after = {
         "decompose": ["save-bytes"] if target.bound_by_memory else [],
         "split-complex": ["place-on-host"] if target.has_own_memory else [],
+        "schedule": ["merge-kernels"] if target.launch_bytes else [],
     }
     return [name for common in LOWERING for name in (common, *after.get(common, ()))]
 

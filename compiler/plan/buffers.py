@@ -8,6 +8,8 @@ from gradloom.compiler import ops
 from gradloom.compiler.ir import Graph, Kind, Node, TensorType, Value
 from gradloom.compiler.ir.sizing import assuming, depends_on_sizes
 from gradloom.compiler.ir.types import ALIGNMENT, same_memory
+from gradloom.compiler.ops.in_place import works_in_place
+from gradloom.compiler.ops.kernel_parts import is_merged
 from gradloom.compiler.ops.scan import is_scanned_reshape
 from gradloom.compiler.plan.arena import aligned, assign_offsets
 from gradloom.compiler.plan.steps import Branch, Buffer, Loop, Move, Plan, Repeat, Run, Step
@@ -184,6 +186,8 @@ class _Planner:
         """The value's target if that is free by now, or a dying operand's buffer, or a new one."""
         if value in self._preferred:
             candidates = [self._preferred[value]]
+        elif node.kind is Kind.KERNEL and is_merged(node.regions[0]):
+            candidates = []  # Its many operands are small, and not worth the search.
         else:
             candidates = [
                 self.buffers[x] for x in node.inputs if self.buffers[x] in self._temporaries
@@ -196,15 +200,17 @@ class _Planner:
         return buffer
 
     def _may_overwrite(self, node: Node, value: Value, buffer: Buffer) -> bool:
+        if not _fits(value, buffer):
+            return False
         for holder in self._holders.get(buffer, []):
             if holder in self._exits or holder.node is node:
                 return False
             reader = self._last_reader.get(holder)
             if reader and self._position[reader] > self._position[node]:
                 return False
-            if reader is node and not _works_in_place(node, holder, value):
+            if reader is node and not works_in_place(node, holder, value):
                 return False
-        return _fits(value, buffer)
+        return True
 
     def _move(self, moves: Sequence[tuple[Buffer, Buffer]]) -> None:
         """Copy as if all at once: a source that is also a target is saved first."""
@@ -215,31 +221,3 @@ class _Planner:
         }
         self.steps += [Move(source, copy) for source, copy in saved.items()]
         self.steps += [Move(saved.get(source, source), target) for source, target in moves]
-
-
-def _works_in_place(node: Node, operand: Value, result: Value) -> bool:
-    """Whether the node is done with each element of an operand when it writes that of a result."""
-    if node.inputs.count(operand) > 1:
-        return False
-    source, target = node.inputs.index(operand), node.outputs.index(result)
-    if node.kind is Kind.CONTROL:
-        return all(source == target < len(x.outputs) for x in node.bindings if x.repeats)
-    if node.kind is not Kind.KERNEL:
-        return False
-    body = node.regions[0]
-    if table := node.overwritten:
-        return operand is table and body.nodes[-1].inputs.count(body.params[source]) == 1
-    if body.results[target].made_by(Kind.REDUCTION, Kind.OPAQUE):
-        return False
-    # A kernel computes everything at a position before it stores there. So it is enough that
-    # the operand reaches the stores and reductions through elementwise ops of its own shape.
-    tainted = {body.params[source]}
-    for inner in body.nodes:
-        if tainted.isdisjoint(inner.inputs) or inner.kind is Kind.REDUCTION:
-            continue
-        if isinstance(inner.op, ops.Concat) and inner.op.by_parts:
-            continue
-        if inner.kind is not Kind.ELEMENTWISE or inner.output.shape != operand.shape:
-            return False
-        tainted.add(inner.output)
-    return True

@@ -5,7 +5,7 @@ slices start, so their kernel has symbols there, which each node fills in with i
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from gradloom.compiler import ops
@@ -32,10 +32,11 @@ Kernels = Mapping[str, SharedKernel]
 
 def shared_kernels(graph: Graph) -> Kernels:
     families: dict[Hashable, list[Node]] = defaultdict(list)
-    nodes = [node for node in graph.walk() if isinstance(node.op, ops.Fused)]
+    nodes = list(_kernels_in(graph))
     for node in nodes:
         numbers = (x.op for x in node.regions[0].nodes if outlines.is_number(x.op))
-        families[outlines.kernel_outline(node.regions[0]), *numbers].append(node)
+        parts = (structure(x) for part in node.regions[0].nodes for x in part.regions)
+        families[outlines.kernel_outline(node.regions[0]), *numbers, *parts].append(node)
     kernels = [kernel for family in families.values() for kernel in _shared(family)]
     position = {node: number for number, node in enumerate(nodes)}
     kernels.sort(key=lambda kernel: position[next(iter(kernel.starts))])
@@ -43,6 +44,15 @@ def shared_kernels(graph: Graph) -> Kernels:
     for kernel in kernels:  # Attributes that are NaN differ, and have the same text.
         found.setdefault(structure(kernel.region), kernel).starts.update(kernel.starts)
     return found
+
+
+def _kernels_in(graph: Graph) -> Iterator[Node]:
+    """Without the parts of merged ones."""
+    for node in graph.nodes:
+        if isinstance(node.op, ops.Fused):
+            yield node
+        else:
+            yield from (kernel for region in node.regions for kernel in _kernels_in(region))
 
 
 def restricted(kernels: Kernels, keeps: Callable[[Node], bool]) -> Kernels:

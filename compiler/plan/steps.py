@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from gradloom.compiler import ops
-from gradloom.compiler.ir import Array, Layout, Node, TensorType
+from gradloom.compiler.ir import Array, Kind, Layout, Node, TensorType
 from gradloom.compiler.ir.dims import hint
 from gradloom.compiler.ir.types import ALIGNMENT
 from gradloom.compiler.ops.cost import flops
+from gradloom.compiler.ops.kernel_parts import is_merged
 
 
 @dataclass(eq=False)
@@ -163,15 +164,19 @@ def title(node: Node) -> str:
     """An op's name, or for a kernel the names of the ops that compute in it."""
     if not node.regions:
         return node.op.name
+    if node.kind is Kind.KERNEL and is_merged(node.regions[0]):
+        return headline(node)
     names = dict.fromkeys(inner.op.name for inner in node.regions[0].nodes)
     return "+".join([name for name in names if name not in ("constant", "reshape")] or names)
 
 
 def headline(node: Node) -> str:
     """A kernel's main op with its shapes, and how many ops it has in all."""
+    if is_merged(node.regions[0]):
+        return f"{len(node.regions[0].nodes)} small kernels"
     nodes = [inner for inner in node.regions[0].nodes if inner.inputs] or node.regions[0].nodes
     main = max(reversed(nodes), key=lambda n: (flops(n) != 0, n.op.accumulates))
     shapes = " ".join("x".join(map(str, x.shape)) or "scalar" for x in main.inputs[:2])
-    is_pair = sum(isinstance(inner.op, ops.Convolution) for inner in nodes) > 1
+    is_pair = len({inner.op for inner in nodes if isinstance(inner.op, ops.Convolution)}) > 1
     name = "conv_grad_input+filter" if is_pair else main.op.name
     return f"{name} {shapes}" + (f" +{len(nodes) - 1} ops" if len(nodes) > 1 else "")

@@ -10,7 +10,7 @@ from gradloom.compiler.codegen.cuda import generate as generating
 def kernels_of(workload, precision, tensor_core_types=()):
     kernels, generate = [], generating.generate
 
-    def noted(region):
+    def noted(region, _):
         kernels.append(generate(region, tensor_core_types))
         return kernels[-1]
 

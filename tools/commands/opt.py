@@ -9,7 +9,10 @@ from gradloom.compiler.errors import GradloomError, MismatchError
 from gradloom.compiler.ir import Graph, print_graph
 from gradloom.compiler.ir.parser import load_graph
 from gradloom.compiler.passes.context import PassContext
+from gradloom.compiler.passes.target_info import CPU, CUDA
 from gradloom.compiler.pipeline import PASSES, run_passes, verify_after
+
+_TARGETS = {"cpu": CPU, "cuda": CUDA}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,6 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help=f"the passes to run, in order, from: {', '.join(PASSES)}",
     )
     parser.add_argument(
+        "--target", choices=_TARGETS, default="cpu", help="the device that the passes are to suit"
+    )
+    parser.add_argument(
         "--check-values",
         action="store_true",
         help="run the graph before and after each pass on seeded inputs, and compare",
@@ -34,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> int:
     graph = load_graph(args.file, locate=True)
-    graph = run_passes(graph, args.passes, _Inspector(graph, args))
+    graph = run_passes(graph, args.passes, _Inspector(graph, args), target=_TARGETS[args.target])
     # Lines of the input serve messages, but would make the output differ from it.
     for node in graph.walk():
         if node.location and node.location.file == str(args.file):

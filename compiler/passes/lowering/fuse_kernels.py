@@ -6,7 +6,7 @@ operand. Each group has a level above that of every group that it reads, which r
 """
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import Graph, Kind, Node, Value
@@ -14,8 +14,14 @@ from gradloom.compiler.ir import digraphs as nx
 from gradloom.compiler.ir.ordering import eager_order
 from gradloom.compiler.ir.types import other_axes, same_memory
 from gradloom.compiler.passes.context import PassContext
+from gradloom.compiler.passes.lowering.group_rows import group_rows
 from gradloom.compiler.passes.lowering.kernel_group import LARGEST_KERNEL, KernelGroup
-from gradloom.compiler.passes.lowering.materialize import Materializer, Recipe, sweeps_operands
+from gradloom.compiler.passes.lowering.materialize import (
+    Materializer,
+    Recipe,
+    is_channelwise,
+    sweeps_operands,
+)
 from gradloom.compiler.passes.lowering.rematerialize import rematerialize
 from gradloom.compiler.passes.lowering.share_numbers import share_numbers
 from gradloom.compiler.passes.lowering.stacked_carries import copy_stacked_carries
@@ -34,13 +40,14 @@ def _fuse(graph: Graph, context: PassContext, partners: Mapping[Node, Value]) ->
         for region in node.regions if node.kind is Kind.CONTROL else ():
             is_scan = isinstance(node.op, ops.Scan)
             _fuse(region, context, copy_stacked_carries(node) if is_scan else {})
-    grouper = _Grouper(context)
+    grouper = _Grouper(graph, context)
     for root, recipe in Materializer(graph, context.target).roots.items():
         grouper.place(root, recipe, partners.get(root))
-    if context.target.bound_by_memory:
-        rematerialize(grouper.groups, set(graph.exits))
-    shared = {leaf for group in grouper.groups for leaf in group.leaves} | set(graph.exits)
     position = {node: number for number, node in enumerate(graph.nodes)}
+    if context.target.bound_by_memory:
+        rematerialize(grouper.groups, set(graph.exits), context.target.launch_bytes)
+        grouper.groups = group_rows(eager_order(grouper.dependencies()), position)
+    shared = {leaf for group in grouper.groups for leaf in group.leaves} | set(graph.exits)
     order = eager_order(grouper.dependencies())
     graph.nodes = [_as_node(group, shared, position) for group in order]
     share_numbers(graph)
@@ -101,9 +108,11 @@ def _pairs_with(to_filter: Node, to_image: Node) -> bool:
 
 
 class _Grouper:
-    def __init__(self, context: PassContext) -> None:
+    def __init__(self, graph: Graph, context: PassContext) -> None:
         self.groups: list[KernelGroup] = []
-        self._context = context
+        self._context, self._users = context, graph.users()
+        self._single: dict[Hashable, KernelGroup] = {}
+        """The kernels of depthwise products, by what a twin would have in common with them."""
         self._maker: dict[Value, KernelGroup] = {}
         self._readers: dict[Value, list[KernelGroup]] = defaultdict(list)
         self._effects: list[KernelGroup] = []
@@ -117,7 +126,7 @@ class _Grouper:
         group = self._maker.get(beside) if beside else None
         if not group or self._obstacle(group, root, root.output, recipe):
             group = self._partner(root, recipe) or self._existing(root, recipe)
-        group = group or self._open(root, recipe)
+        group = group or self._twin(root, recipe) or self._open(root, recipe)
         if isinstance(root.op, ops.ConvGradInput):
             self._unpaired[root.inputs[0]] = group
         group.roots.append(root)
@@ -137,7 +146,7 @@ class _Grouper:
     def dependencies(self) -> "nx.DiGraph[KernelGroup]":
         dag: nx.DiGraph[KernelGroup] = nx.DiGraph()
         dag.add_nodes_from(self.groups)
-        maker = {x: group for group in self.groups for root in group.roots for x in root.outputs}
+        maker = {x: group for group in self.groups for x in group.made}
         for group in self.groups:
             dag.add_edges_from((maker[x], group) for x in group.leaves if x in maker)
         nx.add_path(dag, self._effects)
@@ -165,6 +174,26 @@ class _Grouper:
         if group in self._makers(recipe):
             return None
         self._paired_filters.add(root.output)
+        return group
+
+    def _twin(self, root: Node, recipe: Recipe) -> KernelGroup | None:
+        """Two depthwise layers on one image share kernels, as when a quantizer folds a norm.
+
+        The image is then read once, and the sum of their gradients is all that is written.
+        """
+        if not (self._context.target.bound_by_memory and is_channelwise(root)):
+            return None
+        common: Hashable = root.inputs[0]
+        if isinstance(root.op, ops.ConvGradInput):
+            common = tuple(self._users[root.output]) or root
+        key = root.op, common, *(x.type for x in root.inputs)
+        group = self._single.pop(key, None)
+        if (
+            not group
+            or group in self._makers(recipe)
+            or self._obstacle(group, root, root.output, recipe)
+        ):
+            group = self._single[key] = self._open(root, recipe)
         return group
 
     def _existing(self, root: Node, recipe: Recipe) -> KernelGroup | None:
@@ -217,6 +246,6 @@ def _as_node(group: KernelGroup, shared: set[Value], position: dict[Node, int]) 
     mapping = {leaf: leaf.clone() for leaf in group.leaves}
     body = Graph("kernel", list(mapping.values()))
     body.nodes = [node.clone(mapping) for node in sorted(group.nodes, key=position.__getitem__)]
-    outputs = [value for root in group.roots for value in root.outputs if value in shared]
+    outputs = [value for value in group.made if value in shared]
     body.results = [mapping[value] for value in outputs]
     return Node(ops.Fused(), list(group.leaves), outputs, [body], first.location, first.placement)

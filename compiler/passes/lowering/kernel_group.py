@@ -19,3 +19,13 @@ class KernelGroup:
     leaves: dict[Value, None] = field(default_factory=dict)
     is_read: bool = False
     """Until another group reads it, a group can still be put off to a later level."""
+
+    @property
+    def made(self) -> list[Value]:
+        return [value for root in self.roots for value in root.outputs]
+
+    def take_in(self, other: "KernelGroup") -> None:
+        self.roots += other.roots
+        self.nodes.update(other.nodes)
+        made = set(self.made)
+        self.leaves = {x: None for x in (*self.leaves, *other.leaves) if x not in made}

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Graph, Kind, Node, Value
-from gradloom.compiler.ir.dims import Dim, hint
+from gradloom.compiler.ir.dims import Dim, bounds, hint
 from gradloom.compiler.ops.elementwise import unwidened
 from gradloom.compiler.ops.scan import is_scanned_reshape
 from gradloom.compiler.passes.target_info import TargetInfo
@@ -12,6 +12,7 @@ from gradloom.compiler.passes.target_info import TargetInfo
 _RECOMPUTABLE = (Kind.SOURCE, Kind.VIEW, Kind.ELEMENTWISE, Kind.JOIN, Kind.GATHER)
 _CHEAP = 12
 """Instructions per element that hide behind the memory traffic of reading the operands."""
+_CHEAP_FOR_EACH_TAP, _FEW_TAPS = 4, 9
 _LONGEST_CHAIN = 40
 _MOST_STREAMS = 6
 _MOST_GUARDED_PARTS = 4
@@ -60,6 +61,16 @@ def _growth(node: Node | None) -> int:
     if node is None or not isinstance(node.op, ops.Cast):
         return 0
     return node.output.dtype.itemsize - node.inputs[0].dtype.itemsize
+
+
+def is_channelwise(node: Node) -> bool:
+    """A small depthwise convolution or gradient. No library makes it, so other ops can join it."""
+    op = node.op
+    if not isinstance(op, ops.Convolution) or op.groups == 1 or node.output.dtype is not DType.F32:
+        return False
+    filter = node.output if isinstance(op, ops.ConvGradFilter) else node.inputs[1]
+    is_small = bounds(filter.shape[2] * filter.shape[3])[1] <= _FEW_TAPS
+    return is_small and filter.shape[:2] == (op.groups, 1)
 
 
 def sweeps_operands(root: Node) -> bool:
@@ -116,6 +127,7 @@ class Materializer:
                 recipe.leaves[leaf] = recipe.leaves.get(leaf, True) and aligned and in_step
             recipe.nodes.update(part.nodes)
             recipe.cost += part.cost
+        recipe.ends_product &= not (self._target.bound_by_memory and _growth(node) > 0)
         recipe.nodes[node] = None
         return recipe
 
@@ -145,15 +157,18 @@ class Materializer:
         users, is_repeated = self._readers(value)
         if is_repeated and not value.made_by(Kind.VIEW):
             return True
-        if not self._target.fuses_into_products and any(x.kind is Kind.PRODUCT for x in users):
-            return True
+        streams = sum(_is_smaller(value.type.size, 4 * leaf.type.size) for leaf in recipe.leaves)
+        products = [user for user in users if user.kind is Kind.PRODUCT]
+        if not self._target.fuses_into_products and products:
+            is_light = recipe.cost <= _CHEAP_FOR_EACH_TAP and streams == 1
+            if not (is_light and all(map(is_channelwise, products))):
+                return True
         rereads = len(users) > 1 or any(_rereads(user) for user in users)
         if rereads and (recipe.cost > _CHEAP or recipe.ends_product):
             return True
         # Recomputing reads every stream once per use. Storing reads them once, writes once, and
         # reads once per use. That is more traffic unless (streams - 1) * (uses - 1) exceeds 2;
         # at 2 storing wins because it also ends the streams' lives.
-        streams = sum(_is_smaller(value.type.size, 4 * leaf.type.size) for leaf in recipe.leaves)
         return (streams - 1) * (len(users) - 1) > 1 or streams > _MOST_STREAMS
 
     def _is_attended(self, value: Value) -> bool:

@@ -19,23 +19,26 @@ from gradloom.compiler.passes.lowering.materialize import is_recomputable, reads
 
 _HIDDEN_COST = 48
 """Instructions per element that a GPU runs in the time that one more stream would take."""
+_UPDATE_BYTES = 32
+"""The bytes that an optimizer moves for each weight."""
 
 
-def rematerialize(groups: list[KernelGroup], exits: Container[Value]) -> None:
+def rematerialize(groups: list[KernelGroup], exits: Container[Value], launch_bytes: int) -> None:
     traffic = _Traffic(groups, exits)
     for value in traffic.movable():
         traffic.recompute(value)
     traffic.pass_on_masks(groups)
-    groups[:] = [part for group in groups for part in traffic.parts(group) if part.roots]
+    groups[:] = [x for group in groups for x in traffic.parts(group, launch_bytes) if x.roots]
 
 
 def _nbytes(values: Iterable[Value]) -> int:
     return sum(hint(value.type.nbytes) for value in values)
 
 
-def _is_in_library(value: Value) -> bool:
-    """Such a product stores its result, whatever follows it in its group."""
-    return value.made_by(Kind.PRODUCT) and getattr(value.op, "groups", 1) == 1
+def _is_stored_anyway(value: Value) -> bool:
+    """A library's product or a filter's gradient is, whatever follows it in its group."""
+    is_dense = value.made_by(Kind.PRODUCT) and getattr(value.op, "groups", 1) == 1
+    return is_dense or isinstance(value.op, ops.ConvGradFilter)
 
 
 @dataclass
@@ -69,7 +72,7 @@ class _Cone:
 class _Traffic:
     def __init__(self, groups: list[KernelGroup], exits: Container[Value]) -> None:
         self._exits = exits
-        self._maker = {x: group for group in groups for root in group.roots for x in root.outputs}
+        self._maker = {x: group for group in groups for x in group.made}
         """Of each root's result."""
         self.readers: dict[Value, dict[KernelGroup, None]] = defaultdict(dict)
         for group in groups:
@@ -85,7 +88,7 @@ class _Traffic:
         """In each reader that then reads less, or in all if that and the spared store gain."""
         assert value.node
         maker, size = self._maker[value], _nbytes([value])
-        stored = {*maker.leaves, *(x for root in maker.roots for x in root.outputs)}
+        stored = {*maker.leaves, *maker.made}
         cone = _Cone.of([value.node], stored)
         able = [group for group in self.readers[value] if self._can_recompute(group, value, cone)]
         unwritten = _nbytes(x for x in cone.leaves if not self._is_written(x))
@@ -108,7 +111,7 @@ class _Traffic:
 
     def _is_written(self, value: Value) -> bool:
         is_given = value not in self._maker or value in self._exits
-        return is_given or bool(self.readers[value]) or _is_in_library(value)
+        return is_given or bool(self.readers[value]) or _is_stored_anyway(value)
 
     def _swap(self, group: KernelGroup, old: Value, new: Iterable[Value]) -> None:
         self._start_from(group, {*group.leaves, *new} - {old})
@@ -151,24 +154,37 @@ class _Traffic:
             self._start_from(maker, maker.leaves)
         self._start_from(reader, rest)
 
-    def parts(self, group: KernelGroup) -> list[KernelGroup]:
-        """A library's product is parted from ops that read another tensor like its result.
+    def parts(self, group: KernelGroup, launch_bytes: int) -> list[KernelGroup]:
+        """A product that is stored anyway is parted from ops that read another tensor like it.
 
         The plan might give the two one buffer, so the kernel would have to work from a copy.
+        A small gradient of weights is parted from what follows too, which can then share a launch.
         """
-        product = next(iter(group.roots), None)
-        if not product or len(group.roots) == 1 or product.kind is not Kind.PRODUCT:
+        if len(group.roots) < 2 or not _is_stored_anyway(result := group.made[0]):
             return [group]
-        result, operands = product.output, _Cone.of([product], group.leaves)
-        others = (x for x in group.leaves if x not in operands.leaves)
-        is_stored = _is_in_library(result) and self.readers[result]
-        if not is_stored or all(x.type != result.type for x in others):
-            return [group]
-        group.roots.remove(product)
-        self._start_from(group, {*group.leaves, result})
-        alone = KernelGroup(group.level, result, roots=[product])
-        self._start_from(alone, operands.leaves)
-        return [alone, group]
+        operands = _Cone.of(group.roots[:1], group.leaves).leaves
+        others = [x for x in group.leaves if x not in operands]
+        is_read = bool(self.readers[result]) and any(x.type == result.type for x in others)
+        updates = all(x in self._exits for x in group.made[1:])
+        updates &= any(x.shape == result.shape for x in others)
+        is_gradient = updates or isinstance(result.op, ops.ConvGradFilter)
+        is_small = _UPDATE_BYTES * hint(result.type.size) < launch_bytes
+        product = apart_from_product(group) if is_read or (is_gradient and is_small) else None
+        return [product, group] if product else [group]
+
+
+def apart_from_product(group: KernelGroup) -> KernelGroup | None:
+    """Takes the products out of a group, if they would be stored before the rest could run."""
+    if not _is_stored_anyway(group.made[0]):
+        return None
+    products = [root for root in group.roots if root.kind is Kind.PRODUCT]
+    operands = _Cone.of(products, group.leaves)
+    alone = KernelGroup(group.level, group.domain, None, products, operands.nodes)
+    alone.leaves = dict.fromkeys(operands.leaves)
+    group.roots = [root for root in group.roots if root not in products]
+    rest = _Cone.of(group.roots, {*group.leaves, *alone.made})
+    group.nodes, group.leaves = rest.nodes, dict.fromkeys(rest.leaves)
+    return alone
 
 
 def _tested(node: Node) -> Value | None:

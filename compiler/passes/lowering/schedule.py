@@ -15,17 +15,21 @@ def schedule(graph: Graph, context: PassContext) -> None:
     _reorder(graph, graph.updates.items(), context)
 
 
-def _reorder(graph: Graph, ties: Collection[tuple[Value, Value]], context: PassContext) -> None:
+def tied_regions(graph: Graph) -> Iterator[tuple[Graph, list[tuple[Value, Value]]]]:
+    """Each control region, with a loop's variables and the results that replace them."""
     for node in graph.nodes:
         for region, _, outputs, repeats in node.bindings if node.kind is Kind.CONTROL else ():
-            carried = zip(
-                region.params, region.results[: len(outputs)] if repeats else (), strict=False
-            )
-            _reorder(region, list(carried), context)
+            carried = region.results[: len(outputs)] if repeats else ()
+            yield region, list(zip(region.params, carried, strict=False))
+
+
+def _reorder(graph: Graph, ties: Collection[tuple[Value, Value]], context: PassContext) -> None:
+    for region, carried in tied_regions(graph):
+        _reorder(region, carried, context)
     _remove_barriers(graph, ties)
     dag = dependencies(graph)
     users = graph.users()
-    ties = [*ties, *_overwritten_tables(graph, ties)]
+    ties = [*ties, *overwritten_tables(graph, ties)]
     anti_dependences = dict.fromkeys(
         (reader, new.node)
         for old, new in ties
@@ -90,7 +94,7 @@ def _last_checks_before(
     return [(x, checks[first_needing[x] - 1]) for x in writers if first_needing[x]]
 
 
-def _overwritten_tables(
+def overwritten_tables(
     graph: Graph, ties: Collection[tuple[Value, Value]]
 ) -> Iterator[tuple[Value, Value]]:
     """An operand that is overwritten is best made where the result is to lie."""

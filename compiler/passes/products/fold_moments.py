@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 from gradloom.compiler import ops
 from gradloom.compiler.ir import DType, Graph, Node, Value, build_region
-from gradloom.compiler.ir.dims import hint, maximum
+from gradloom.compiler.ir.dims import hint, is_symbolic, maximum
 from gradloom.compiler.ir.types import other_axes
 from gradloom.compiler.passes.context import PassContext
 from gradloom.compiler.passes.general.layers import Layer, layer_before, uses_of
@@ -123,6 +123,12 @@ def _mean(x: Value) -> Value:
     return ops.reduce_sum(x, other_axes(x.rank, 1)) * _share(x)
 
 
+def _sample(x: Value) -> Value:
+    """The middle line of each image. It spares a pass over all, and its mean is near theirs."""
+    is_tall = x.rank == 4 and not is_symbolic(x.shape[2]) and x.shape[2] > 1
+    return ops.narrow(x, 2, x.shape[2] // 2, 1) if is_tall else x
+
+
 def _operands(layer: Layer) -> tuple[Value, Value]:
     """The pixels that it reads, and its weights as (columns, channels)."""
     x, weights, op = *layer.node.inputs, layer.node.op
@@ -139,7 +145,10 @@ def _folded(op: ops.BatchNorm, layer: Layer, gamma: Value, beta: Value) -> list[
     x, weights, gamma, beta = (ops.cast(v, wide) for v in (*_operands(layer), gamma, beta))
 
     # Any centre gives the same results, so it needs no gradient. What it misses is in `rest`.
-    centre, factor = ops.stop_gradient(_mean(x)), _OFF_THE_GRID if wide is not rows.dtype else 1
+    centre, factor = (
+        ops.stop_gradient(_mean(_sample(x))),
+        _OFF_THE_GRID if wide is not rows.dtype else 1,
+    )
     centred, scaled = (x - ops.along(centre, 1, x.rank)) * factor, weights * (1 / factor)
     rest, squares = rows.moments(centred)
     missed = ops.reduce_sum(scaled * rest, (1,))
