@@ -15,6 +15,7 @@ SLOW = [
     "*test_on_the_cuda_device[[]*/net_shufflenetv2]",
     "*test_on_the_cuda_device[[]*/net_resnet*]",
     "*test_on_the_cuda_device[[]*/*_adaptive]",
+    "*test_on_the_cuda_device[[]*/sequence_*]",
     "*test_on_the_cuda_device[[]cntk/learner_regularization]",
     "*test_on_the_cuda_device[[]cntk/learner_user_defined]",
     "*test_on_the_cuda_device[[]cntk/learner_*_schedules]",

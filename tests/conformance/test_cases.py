@@ -36,6 +36,7 @@ EMULATED = [
     "*/quant_*",
     "*/optim_*",
     "*/learner_*",
+    "*/sequence_*",
     "cntk/distributed_one_bit",
     "mindspore/sink_train",
 ]

@@ -178,6 +178,8 @@ class Nccl:
     def __init__(self, ranks: int, name: str, rank: int) -> None:
         self._module = _nccl()
         self._communicator = self._module.NcclCommunicator(ranks, bytes.fromhex(name), rank)
+        # Never freed, even at exit: that would wait for ever on the graphs that have captured it.
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._communicator))
 
     @staticmethod
     def new_name() -> str | None:

@@ -28,5 +28,8 @@ assert train(4, 4, 4) == ((3, 0), -40) and calls["NCCL allreduce in a graph"] ==
 # While one rank is at a new size, the other must not launch the graph that they captured.
 assert train(4 + get_rank())[1] == -49 and not calls["NCCL allreduce in a graph"]
 assert train(4)[1] == -57
+for _ in range(2):
+    output = step(Tensor(np.ones((4, 3)), ms.float32))
+    assert get_rank() or output.asnumpy().max() < 0  # Only one rank waits for its GPU.
 print("all good")
 train(*[4] * get_rank())

@@ -28,6 +28,7 @@ def launcher():
 
 def install(setattr=setattr, setitem=dict.__setitem__):
     """Pass pytest's `monkeypatch` methods to have it undone."""
+    from gradloom.runtime.comm.world import World
     from gradloom.runtime.devices.cuda import cublas, cudnn, nvrtc, tuner
     from support.emulator import blas, blas_lt, compiler, cupy, dnn
 
@@ -41,6 +42,7 @@ def install(setattr=setattr, setitem=dict.__setitem__):
     setattr(cudnn, "is_installed", lambda: True)
     setattr(cudnn, "load_frontend", lambda: dnn)
     setattr(tuner, "race", _lottery)
+    setattr(World, "finish", cupy.after_nccl(World.finish))
 
 
 def _lottery(gpu, calls):

@@ -75,6 +75,20 @@ class RawModule:
         return launch
 
 
+_nccl_streams = set()
+
+
+def after_nccl(wait):
+    """A real GPU goes on while its host waits for another rank, which may be waiting for NCCL."""
+
+    def finish(*args, **kwargs):
+        for stream in _nccl_streams:
+            stream.mark()()
+        return wait(*args, **kwargs)
+
+    return finish
+
+
 class NcclCommunicator:
     """Over MPI, when its stream gets there."""
 
@@ -93,6 +107,7 @@ class NcclCommunicator:
         assert machine.streams[stream] is not machine.current[-1], "it would hold up the kernels"
         machine.calls["NCCL allreduce"] += 1
         data = machine.host_view(sendbuf, nbytes).view(datatype)
+        _nccl_streams.add(machine.streams[stream])
         capture = machine.streams[stream].captured
         # Calls are numbered as they are captured, which all ranks must do together or not at all.
         occasion = next(self._captured) if capture else 0
