@@ -11,7 +11,7 @@ from gradloom.compiler.errors import CheckError
 from gradloom.compiler.plan.buffers import plan_memory
 from gradloom.compiler.plan.steps import Move, Run, flatten
 from gradloom.frontends.common.tracing import executables
-from gradloom.runtime.devices.cuda import cublas
+from gradloom.runtime.devices.cuda import vendor_calls
 from gradloom.runtime.devices.cuda.driver import Gpu
 
 ROWS, WIDTH = 50_021, 4
@@ -214,7 +214,7 @@ def largest_on_gpu(cuda, monkeypatch):
             patch.setenv("GRADLOOM_DEVICE", cuda)
             patch.setattr(Gpu, "allocate", lambda gpu, n: sizes.append(n) or allocate(gpu, n))
             patch.setattr(Gpu, "copy", lambda g, x, *a: sizes.append(x.nbytes) or copy(g, x, *a))
-            return function(), max(set(sizes) - {cublas.WORKSPACE_BYTES})
+            return function(), max(set(sizes) - {vendor_calls.WORKSPACE_BYTES})
 
     return run
 

@@ -1,5 +1,6 @@
 """The host runs ahead of the GPU, and bad data still stops a step before it changes the state."""
 
+import gc
 import itertools
 
 import numpy as np
@@ -31,6 +32,7 @@ def selected(cuda, monkeypatch):
 
 def classifier():
     """Its step checks the labels, and that the schedule has a rate left."""
+    gc.collect()  # An earlier test's arena must not be taken, and then die with that test's graph.
     net = nn.SequentialCell(nn.Dense(4, 5), nn.BatchNorm1d(5), nn.Dense(5, 3))
     loss = nn.SoftmaxCrossEntropyWithLogits(sparse=True, reduction="mean")
     return net, loss, nn.Momentum(net.trainable_params(), [0.1] * 3 * STEPS, 0.9)
