@@ -10,7 +10,7 @@ import sys
 
 from benchmark_kernels import kernels_of
 
-from gradloom.compiler.codegen.cuda.draft import Choice
+from gradloom.compiler.codegen.cuda.draft import TimedChoice
 from gradloom.compiler.codegen.cuda.library_steps import Convolve
 from gradloom.runtime.devices.cuda.cudnn import Plans, load_frontend
 from gradloom.runtime.devices.cuda.vendor_calls import WORKSPACE_BYTES
@@ -31,7 +31,7 @@ H100 = {
 def convolutions(kernel):
     """Each with the bytes of workspace that it may use."""
     for step in kernel.steps:
-        if isinstance(step, Choice):
+        if isinstance(step, TimedChoice):
             for candidate in step.candidates.values():
                 yield from convolutions(candidate)
         elif isinstance(step, Convolve):

@@ -18,7 +18,7 @@ _MOST_NARROW = 1 << 29
 
 
 @dataclass(frozen=True)
-class Choice:
+class TimedChoice:
     """Ways to the same results, the likeliest first. The device times them when it first can.
 
     A library may refuse its steps. Their parts of the workspace overlap, and die with the choice.
@@ -27,7 +27,7 @@ class Choice:
     candidates: Mapping[str, "GpuKernel"]
 
 
-KernelStep = Launch | LibraryStep | Choice
+KernelStep = Launch | LibraryStep | TimedChoice
 
 
 @dataclass
@@ -40,7 +40,7 @@ class GpuKernel:
 
     @property
     def _candidates(self) -> list["GpuKernel"]:
-        choices = (step for step in self.steps if isinstance(step, Choice))
+        choices = (step for step in self.steps if isinstance(step, TimedChoice))
         return [kernel for choice in choices for kernel in choice.candidates.values()]
 
     @property
@@ -64,7 +64,7 @@ class GpuKernel:
     def likeliest(self) -> Iterator[tuple["GpuKernel", Launch | LibraryStep]]:
         """The steps if each choice falls on its first candidate, and whose workspace they use."""
         for step in self.steps:
-            if isinstance(step, Choice):
+            if isinstance(step, TimedChoice):
                 yield from next(iter(step.candidates.values())).likeliest()
             else:
                 yield self, step
@@ -118,7 +118,7 @@ class Draft(BaseDraft):
             if generate(draft):
                 candidates[name] = draft.kernel
         if len(candidates) > 1:
-            self.kernel.steps.append(Choice(candidates))
+            self.kernel.steps.append(TimedChoice(candidates))
         else:
             (only,) = candidates.values()
             self.kernel.steps += only.steps

@@ -1,6 +1,6 @@
 """Everything that touches cuDNN, through NVIDIA's frontend for its graph API."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
@@ -10,7 +10,7 @@ from cachetools import LRUCache
 
 from gradloom.compiler.codegen.cuda.library_steps import OPERAND_ALIGNMENT, Attend, Convolve, mapped
 from gradloom.compiler.codegen.loops.instructions import Place
-from gradloom.compiler.errors import DeviceError
+from gradloom.compiler.errors import DeviceError, notice
 from gradloom.compiler.ir import DType
 from gradloom.runtime.devices.cuda.driver import INSTALL, Block, Gpu, address
 from gradloom.runtime.devices.cuda.tuner import Enqueue, Options
@@ -138,6 +138,15 @@ def _padding_after(step: Convolve, axis: int) -> int:
     return before if (room + before) // stride == (room + after) // stride else after
 
 
+def _first_for_attention(calls: Iterable[Enqueue | None]) -> Enqueue | None:
+    if not (call := next(filter(None, calls), None)):
+        notice(
+            "cuDNN refuses a layer of attention, so slow kernels compute it. "
+            "--disable-pass fuse-attention would leave it to cuBLAS"
+        )
+    return call
+
+
 class Cudnn:
     """A handle on the GPU's stream."""
 
@@ -170,7 +179,7 @@ class Cudnn:
 
         if isinstance(step, Attend):
             # Each of these plans takes seconds to compile.
-            return {"first": lambda: next(filter(None, map(prepare, plans.numbers.values())), None)}
+            return {"first": lambda: _first_for_attention(map(prepare, plans.numbers.values()))}
         return {name: partial(prepare, number) for name, number in plans.numbers.items()}
 
     def _plans_for(self, step: Convolve | Attend, tf32: bool) -> Plans:

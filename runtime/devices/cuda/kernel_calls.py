@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gradloom.compiler.codegen.cuda.draft import Choice, GpuKernel, KernelStep
+from gradloom.compiler.codegen.cuda.draft import GpuKernel, KernelStep, TimedChoice
 from gradloom.compiler.codegen.cuda.generate import generate
 from gradloom.compiler.codegen.cuda.library_steps import Gemm, LibraryStep, mapped
 from gradloom.compiler.codegen.cuda.source import CudaFunction, to_cuda
@@ -16,7 +16,13 @@ from gradloom.compiler.errors import DeviceError
 from gradloom.compiler.ir import Array, DType, Graph
 from gradloom.compiler.ir.dims import Dim, is_symbolic
 from gradloom.runtime.devices.cuda.driver import Block, Function, Gpu, GpuMemoryError, address
-from gradloom.runtime.devices.cuda.tuner import Deferred, Enqueue, Options, one_by_one, seconds_of
+from gradloom.runtime.devices.cuda.tuner import (
+    DeferredCall,
+    Enqueue,
+    Options,
+    one_by_one,
+    seconds_of,
+)
 from gradloom.runtime.devices.cuda.vendor_calls import Vendor
 
 
@@ -38,7 +44,7 @@ class Printed:
                 function = self.functions[id(step)]
                 parts += [x.text for x in function.parts]
                 parts.append(f"// {step.tasks} blocks\n{function.text}")
-            elif isinstance(step, Choice):
+            elif isinstance(step, TimedChoice):
                 parts += [
                     f"// If {name} is fastest:\n{self.listing(x)}"
                     for name, x in step.candidates.items()
@@ -66,7 +72,7 @@ class Binder:
         calls: list[Enqueue] = []
         for step in kernel.steps:
             if not isinstance(step, Launch):
-                calls.append(Deferred(partial(self._fastest, kernel, step)))
+                calls.append(DeferredCall(partial(self._fastest, kernel, step)))
             elif blocks := self.number(step.tasks):
                 function = self.printed.functions[id(step)]
                 arguments = [self._argument(kernel, step, x) for x in function.parameters]
@@ -87,7 +93,7 @@ class Binder:
         start = self.number(place.offset)
         return self.workspace[start : start + self.number(kernel.workspace[place])]
 
-    def _fastest(self, kernel: GpuKernel, step: Choice | LibraryStep) -> Enqueue:
+    def _fastest(self, kernel: GpuKernel, step: TimedChoice | LibraryStep) -> Enqueue:
         options = self._options(kernel, step)
         trials = partial(self._trials, kernel, step)
         favourite = self.vendor.tuner.favourite(f"{self.tf32} {self._outline(step)}", trials)
@@ -96,8 +102,8 @@ class Binder:
                 return call
         raise DeviceError(f"NVIDIA's libraries cannot compute {step}")
 
-    def _options(self, kernel: GpuKernel, step: Choice | LibraryStep) -> Options:
-        if isinstance(step, Choice):
+    def _options(self, kernel: GpuKernel, step: TimedChoice | LibraryStep) -> Options:
+        if isinstance(step, TimedChoice):
             return {name: partial(self._candidate, x) for name, x in step.candidates.items()}
         exact = mapped(step, lambda x: self.number(x) if is_symbolic(x) else x)
         return self.vendor.options(exact, partial(self._block, kernel), self.tf32)
@@ -109,9 +115,9 @@ class Binder:
                 return None
         return partial(one_by_one, self.calls(kernel))
 
-    def _trials(self, kernel: GpuKernel, step: Choice | LibraryStep) -> Options:
+    def _trials(self, kernel: GpuKernel, step: TimedChoice | LibraryStep) -> Options:
         """Candidates that may be repeated: a result that would overwrite an operand goes aside."""
-        if not isinstance(step, Choice) and not (isinstance(step, Gemm) and step.addend):
+        if not isinstance(step, TimedChoice) and not (isinstance(step, Gemm) and step.addend):
             return self._options(kernel, step)
         try:
             results = [
@@ -132,7 +138,7 @@ class Binder:
                 return f"2^{self.number(item).bit_length()}"
             return None if isinstance(item, Place) else item
 
-        if isinstance(step, Choice):
+        if isinstance(step, TimedChoice):
             return [(name, *map(self._outline, x.steps)) for name, x in step.candidates.items()]
         if isinstance(step, Launch):
             return (
@@ -151,7 +157,7 @@ def timed(gpu: Gpu, calls: Sequence[Enqueue], counters: Array) -> list[Enqueue]:
     """The calls as one, which adds its nanoseconds and a count to a profile's counters."""
 
     def run() -> None:
-        settled = [call.settled() if isinstance(call, Deferred) else call for call in calls]
+        settled = [call.settled() if isinstance(call, DeferredCall) else call for call in calls]
         counters[0] += round(1e9 * seconds_of(gpu, settled)), 1
 
     return [run]

@@ -86,7 +86,7 @@ class Tuner:
         return known or fastest
 
 
-class Deferred:
+class DeferredCall:
     """A call that is prepared when it is first made, which is never while a stream is captured."""
 
     def __init__(self, prepare: Callable[[], Enqueue]) -> None:

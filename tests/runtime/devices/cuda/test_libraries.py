@@ -127,7 +127,7 @@ def test_without_cudnn_there_is_a_notice_and_the_same_result(winner, monkeypatch
 def dense_layers(x, weights, bias, skip):
     first = ops.Matmul(transpose_b=True)(x, weights) + bias
     second = ops.Matmul()(first, weights) + x
-    return first, second, ops.Matmul(transpose_b=True)(second, weights) + bias + -skip
+    return first, ops.Matmul(transpose_b=True)(second, weights) + bias + -skip
 
 
 @pytest.mark.parametrize("dtype", [DType.F32, DType.F16, DType.F64])
@@ -178,6 +178,16 @@ def test_attention_reads_its_heads_where_they_lie(winner, way, dtype, is_causal)
     assert "stage" not in {x.name for region in regions for x in generate(region).launches}
     if not emulator.on_a_real_gpu():
         assert calls["attention"] == (2 if way == "cuDNN" else 0)
+
+
+@emulated
+def test_attention_that_cudnn_refuses_is_computed_with_a_notice(winner, monkeypatch, capsys):
+    winner("cuDNN")
+    monkeypatch.setattr(cudnn.Plans, "build", lambda plans, number: None)
+    monkeypatch.setattr("gradloom.compiler.errors._given", set())
+    graph = trace(ops.Attention(0.5).emit, *[TensorType(DType.F16, (1, 1, 3, 8))] * 3)
+    assert_devices_agree(graph, device="cuda")
+    assert "--disable-pass fuse-attention" in capsys.readouterr().err
 
 
 def test_long_attention_has_the_workspace_that_cudnn_asks_for():
