@@ -32,6 +32,7 @@ from gradloom.compiler.passes.lowering.place_on_host import place_on_host
 from gradloom.compiler.passes.lowering.save_bytes import save_bytes
 from gradloom.compiler.passes.lowering.schedule import schedule
 from gradloom.compiler.passes.lowering.split_complex import has_complex_values, split_complex
+from gradloom.compiler.passes.products.add_products import add_products
 from gradloom.compiler.passes.products.fold_moments import fold_moments
 from gradloom.compiler.passes.products.fuse_attention import fuse_attention
 from gradloom.compiler.passes.products.join_products import join_products
@@ -54,6 +55,7 @@ PASSES: dict[str, Pass] = {
     "optimize-scans": optimize_scans,
     "fold-moments": fold_moments,
     "join-products": join_products,
+    "add-products": add_products,
     "fuse-attention": fuse_attention,
     "autodiff": autodiff,
     "partition": partition,
@@ -137,7 +139,7 @@ def graph_passes(*, sink: bool = False, target: TargetInfo = CPU) -> list[str]:
         "lower-to-int8",
         "mixed-precision",
         "vmap",
-        *(["fold-moments", "join-products"] if target.bound_by_memory else []),
+        *(["fold-moments", "join-products", "add-products"] if target.bound_by_memory else []),
         *(["fuse-attention"] if target.fuses_attention else []),
         "optimize-scans",
         "autodiff",
