@@ -55,13 +55,25 @@ class Stored:
 
 @dataclass(frozen=True)
 class Recomputed:
-    """An operand that is so cheap to compute that each reading does."""
+    """An image that is so cheap to compute that each reading does."""
 
     body: Graph
     value: Value
 
     def read(self, k: LoopBuilder, at: Position, guards: Guards, fill: Expr | float = 0) -> Expr:
-        return k.select(k.holds(guards), Elements(k, self.body).read(self.value, at, guards), fill)
+        """In the padding it reads the nearest pixel. Guards would keep taps from sharing loads."""
+        pixel = (
+            k.max(k.min(x, Index.of(n) - 1), 0)
+            for x, n in zip(at[2:], self.value.shape[2:], strict=True)
+        )
+        element = Elements(k, self.body).read(self.value, (*at[:2], *pixel))
+        return k.select(k.holds(guards), element, fill)
+
+
+def recomputed(draft: Draft, image: Value) -> Stored | Recomputed:
+    if not image.made_by(Kind.ELEMENTWISE) or dims.bounds(image.type.size)[0] < 1:
+        return staged(draft, image)
+    return Recomputed(draft.body, image)
 
 
 def as_operand(body: Graph, value: Value) -> Stored | None:

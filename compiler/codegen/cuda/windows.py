@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from gradloom.compiler.codegen.cuda.draft import Draft
-from gradloom.compiler.codegen.cuda.staging import Recomputed, Stored, staged
+from gradloom.compiler.codegen.cuda.staging import Recomputed, Stored, recomputed, staged
 from gradloom.compiler.codegen.loops.index import Guards, Index, Position, inside, never
 from gradloom.compiler.codegen.loops.instructions import Expr
 from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
@@ -32,11 +32,12 @@ class Windows:
 
     @staticmethod
     def recomputed(draft: Draft, problem: Correlation) -> "Windows":
-        other = problem.result if problem.locate_weight else problem.weights
-        first, second = (Recomputed(draft.body, x.value) for x in (problem.source, other))
-        return Windows(
-            problem, first, second, staged(draft, problem.fill) if problem.fill else None
-        )
+        if problem.locate_weight:
+            other = recomputed(draft, problem.result.value)
+        else:
+            other = staged(draft, problem.weights.value)
+        fill = staged(draft, problem.fill) if problem.fill else None
+        return Windows(problem, recomputed(draft, problem.source.value), other, fill)
 
     def may_use(self, pixel: Position, term: Position) -> bool:
         """Going backward through a stride, a phase that is known uses only some taps."""

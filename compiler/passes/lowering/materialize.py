@@ -119,7 +119,7 @@ class Materializer:
         recipe = Recipe(cost=node.op.element_cost)
         for value in node.inputs:
             in_step = reads_in_step(node, value)
-            is_product = value.made_by(Kind.PRODUCT)
+            is_product = value.made_by(Kind.PRODUCT) and self._target.fuses_into_products
             part = self._inlined.get(value) or Recipe({value: True}, ends_product=is_product)
             only_use = len(self._users[value]) == 1 and value not in self._exits
             recipe.ends_product |= part.ends_product and in_step and only_use
@@ -127,7 +127,6 @@ class Materializer:
                 recipe.leaves[leaf] = recipe.leaves.get(leaf, True) and aligned and in_step
             recipe.nodes.update(part.nodes)
             recipe.cost += part.cost
-        recipe.ends_product &= not (self._target.bound_by_memory and _growth(node) > 0)
         recipe.nodes[node] = None
         return recipe
 

@@ -165,9 +165,7 @@ class _Traffic:
         operands = _Cone.of(group.roots[:1], group.leaves).leaves
         others = [x for x in group.leaves if x not in operands]
         is_read = bool(self.readers[result]) and any(x.type == result.type for x in others)
-        updates = all(x in self._exits for x in group.made[1:])
-        updates &= any(x.shape == result.shape for x in others)
-        is_gradient = updates or isinstance(result.op, ops.ConvGradFilter)
+        is_gradient = isinstance(result.op, ops.ConvGradFilter) or result.op == ops.Matmul(True)
         is_small = _UPDATE_BYTES * hint(result.type.size) < launch_bytes
         product = apart_from_product(group) if is_read or (is_gradient and is_small) else None
         return [product, group] if product else [group]
