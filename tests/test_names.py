@@ -17,7 +17,7 @@ SOURCE = [
 TARGETS = [("cpu", "cuda"), ("mindspore", "cntk")]
 ORIGINAL_MODULES = re.compile(
     r"""frontends/(
-        cntk/(device | io/transforms | logging/graph | random)
+        cntk/(contrib/netopt/quantization | device | io/transforms | logging/graph | random)
         | mindspore/(
             context | nn/layer/(normalization | pooling) | ops/composite/base
             | train/(model | summary) | (mint | scipy)/(\w+/)*\w+

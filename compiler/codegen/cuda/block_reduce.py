@@ -25,7 +25,9 @@ ENOUGH_BLOCKS = 512
 """To fill a large GPU. It is the same for all, so that they all add in the same order."""
 _BLOCKS = 2 * ENOUGH_BLOCKS
 """Several waves, so that a thin last one costs little."""
-_FEWEST_TERMS, _MOST_SLOTS_FOR_A_THREAD, _TERMS_ALONG_A_ROW = 8, 32, 4
+_MOST_IN_SLOTS = 8192
+"""Vectors for a band. The GPU waits while one block reads them."""
+_FEWEST_TERMS, _TERMS_ALONG_A_ROW = 8, 4
 
 
 @dataclass(frozen=True)
@@ -130,15 +132,17 @@ class Reduction:
     """Whether blocks may share a column, and so draw tickets."""
 
     @staticmethod
-    def of(rows: Dim, columns: Dim, lanes: int, *, along_rows: bool = False) -> "Reduction":
+    def of(
+        rows: Dim, columns: Dim, lanes: int, block: int = BLOCK, *, along_rows: bool = False
+    ) -> "Reduction":
         """From counts of elements. A block suits the example sizes, and is right for any."""
         rows, columns = (rows // lanes, columns) if along_rows else (rows, columns // lanes)
         down, across = power_of_two(typical(rows)), power_of_two(typical(columns))
         if along_rows:
-            height = min(down, max(down // _TERMS_ALONG_A_ROW, WARP), BLOCK)
+            height = min(down, max(down // _TERMS_ALONG_A_ROW, WARP), block)
         else:
-            height = min(down, BLOCK // _band_width(typical(columns), lanes))
-        width = max(min(across, BLOCK // height), WARP // height)
+            height = min(down, block // _band_width(typical(columns), lanes))
+        width = max(min(across, block // height), WARP // height)
         threads = Arrangement(1, height, width) if along_rows else Arrangement(width, height)
         return Reduction(rows, columns, lanes, threads, along_rows)
 
@@ -157,7 +161,7 @@ class Reduction:
     def _slots(self) -> int:
         height, bands = self.threads.height, ceil_div(typical(self.columns), self.threads.width)
         worth = typical(self.rows) // (height * _FEWEST_TERMS) if self.has_slots else 1
-        return max(min(_BLOCKS // max(bands, 1), worth, height * _MOST_SLOTS_FOR_A_THREAD), 1)
+        return max(min(_BLOCKS // max(bands, 1), worth, _MOST_IN_SLOTS // self.threads.width), 1)
 
     def generate(
         self,
@@ -169,7 +173,7 @@ class Reduction:
     ) -> None:
         k = draft.launch(name, self._bands * self._slots, math.prod(self.threads), self.lanes)
         slot, band = k.divmod(k.task, k.argument(self._bands))
-        block = _Block(k, self, totals)
+        block = _BlockReducer(k, self, totals)
         length = k.argument(round_up(ceil_div(self.rows, self._slots), self.threads.height))
         start = k.product(slot, length)
         stop = k.min(start + length, k.argument(self.rows))
@@ -208,7 +212,7 @@ class Reduction:
             yield from k.range(ticket, bands, TICKETS)
 
 
-class _Block:
+class _BlockReducer:
     def __init__(self, k: GridBuilder, reduction: Reduction, totals: Sequence[Total]) -> None:
         self._k, self._totals, self._threads = k, totals, reduction.threads
         self._along_rows, self._columns = reduction.along_rows, k.argument(reduction.columns)

@@ -39,6 +39,7 @@ class Cover:
             wanted[a] if a in wanted and content(extent) % wanted[a] == 0 else 1
             for a, extent in enumerate(value.shape)
         ]
+        self.has_patches = math.prod(self._patch) > 1
         self._shape = [extent // n for extent, n in zip(value.shape, self._patch, strict=True)]
 
     def count(self, axes: Iterable[int]) -> Dim:

@@ -8,6 +8,7 @@ from itertools import product
 from gradloom.compiler.codegen.cuda.block_reduce import Reduction, Total
 from gradloom.compiler.codegen.cuda.cover import Cover
 from gradloom.compiler.codegen.cuda.draft import Draft
+from gradloom.compiler.codegen.cuda.grid import SMALL_BLOCK
 from gradloom.compiler.codegen.cuda.staging import finish, sums_for
 from gradloom.compiler.codegen.cuda.sweep import LANES_IN_A_PATCH, SQUARE, sweep
 from gradloom.compiler.codegen.cuda.windows import Windows, multiply_add
@@ -114,6 +115,6 @@ def depthwise_weights(draft: Draft, twins: Sequence[Correlation]) -> None:
         for x, term in product(sums, own)
     ]
     lanes = math.gcd(content(problem.groups * problem.columns), LANES_IN_A_PATCH // len(twins))
-    reduction = Reduction.of(cover.count(pixels), math.prod(extents), lanes)
+    reduction = Reduction.of(cover.count(pixels), math.prod(extents), lanes, SMALL_BLOCK)
     reduction.generate(draft, "depthwise_weights", totals, terms)
     finish(draft, *sums)

@@ -20,6 +20,8 @@ from gradloom.compiler.ir import DType
 from gradloom.compiler.ir.dims import Dim, content
 
 WARP, BLOCK = 32, 256
+SMALL_BLOCK = 128
+"""For threads of over 128 registers. A multiprocessor holds three of these, or one `BLOCK`."""
 MOST_LANES = 8
 PARAMETERS = ("argument", "pointer")
 TICKETS = 1024

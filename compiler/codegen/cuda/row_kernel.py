@@ -35,7 +35,7 @@ _SHARE = 16
 _Stored = tuple[Value, Place]
 
 
-class _Piece(NamedTuple):
+class _RowPiece(NamedTuple):
     """One of a thread's vectors. If it does not exist, it repeats the row's last."""
 
     elements: Elements
@@ -145,15 +145,17 @@ class RowKernel:
             self._store(self._computed(Role.ELEMENT, piece.elements, piece.column), piece.exists)
         self._store(for_rows, (-self._member,))
 
-    def _pieces(self) -> Iterator[_Piece]:
+    def _pieces(self) -> Iterator[_RowPiece]:
         k, vectors = self._k, self._vectors
         if not self._is_held:
             for number in k.range(self._member, Index.of(vectors), self._team):
-                yield _Piece(Elements(k, self._draft.body, self._given), k.vector(number), ())
+                yield _RowPiece(Elements(k, self._draft.body, self._given), k.vector(number), ())
             return
         for first in range(0, vectors, self._team):
             number = self._member + first
-            yield _Piece(self._whole, k.vector(k.min(number, vectors - 1)), (vectors - 1 - number,))
+            yield _RowPiece(
+                self._whole, k.vector(k.min(number, vectors - 1)), (vectors - 1 - number,)
+            )
 
     def _at(self, value: Value, column: Index | None) -> Position:
         """`column` is None for a value that has an element for each row."""
@@ -161,7 +163,7 @@ class RowKernel:
         leading = unflatten(self._row, shape) if shape else ()
         return (*leading, *(() if column is None else (column,)))
 
-    def _add(self, so_far: Register, total: Value, piece: _Piece, exists: Guards) -> None:
+    def _add(self, so_far: Register, total: Value, piece: _RowPiece, exists: Guards) -> None:
         x, op = _operand(total), _op(total)
         term = piece.elements.read(x, self._at(x, piece.column))
         term = self._k.select(self._k.holds(exists), term, op.identity(total.dtype))

@@ -52,7 +52,8 @@ def to_cuda(launch: Launch, *, is_part: bool = False) -> CudaFunction:
     rest = f"({declared}) {{\n{body}\n}}\n"
     digest = hashlib.sha256(f"{launch.threads}{rest}".encode()).hexdigest()[:20]
     name = f"{launch.name}_{digest}"
-    head = f'extern "C" __global__ void __launch_bounds__({launch.threads})\n{name}'
+    # Blocks are small enough for any number of registers. Given bounds, ptxas spills to fit more.
+    head = f'extern "C" __global__ void /* {launch.threads} threads */\n{name}'
     if is_part:
         head = f"static __device__ __noinline__ void\n{(name := f'part_{digest}')}"
     return CudaFunction(name, head + rest, parameters, list(printer.parts.values()))

@@ -7,7 +7,7 @@ from gradloom.compiler import ops
 from gradloom.compiler.codegen.cuda.block_reduce import Reduction, Total
 from gradloom.compiler.codegen.cuda.cover import Cover, most_lanes
 from gradloom.compiler.codegen.cuda.draft import Draft
-from gradloom.compiler.codegen.cuda.grid import GridBuilder
+from gradloom.compiler.codegen.cuda.grid import BLOCK, SMALL_BLOCK, GridBuilder
 from gradloom.compiler.codegen.loops.accesses import Memory
 from gradloom.compiler.codegen.loops.index import Index, Position
 from gradloom.compiler.codegen.loops.instructions import Expr, Result
@@ -108,5 +108,6 @@ def _sweep_and_reduce(draft: Draft, given: Given | None, cover: Cover, lanes: in
     if draft.is_part:
         reduction = Reduction.by_warps(*counts, lanes if along_rows else 1)
     else:
-        reduction = Reduction.of(*counts, lanes, along_rows=along_rows)
+        block = SMALL_BLOCK if cover.has_patches else BLOCK
+        reduction = Reduction.of(*counts, lanes, block, along_rows=along_rows)
     reduction.generate(draft, "reduce", totals, terms)

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from gradloom.compiler import ops
 from gradloom.compiler.codegen.cuda.block_reduce import Arrangement, Reduction, Total
 from gradloom.compiler.codegen.cuda.draft import Draft
-from gradloom.compiler.codegen.cuda.grid import BLOCK, WARP, GridBuilder
+from gradloom.compiler.codegen.cuda.grid import SMALL_BLOCK, WARP, GridBuilder
 from gradloom.compiler.codegen.cuda.sweep import totals_of, visit
 from gradloom.compiler.codegen.loops.accesses import Memory
 from gradloom.compiler.codegen.loops.index import ZERO, Index, ceil_div, inside, unflatten
@@ -55,8 +55,8 @@ def by_tensor_cores(draft: Draft, problem: Correlation) -> bool:
         return False
     chunks, strips = ceil_div(problem.channels, _SIDE), ceil_div(problem.columns, _SIDE)
     packed = _pack(draft, problem, weights, strips, chunks)
-    across = math.gcd(strips, BLOCK // WARP)
-    threads = Arrangement(_QUAD, _QUADS, across, BLOCK // WARP // across)
+    across = math.gcd(strips, SMALL_BLOCK // WARP)
+    threads = Arrangement(_QUAD, _QUADS, across, SMALL_BLOCK // WARP // across)
     reduction = Reduction(problem.images // _ROWS, problem.columns // _LANES, _LANES, threads)
     totals = totals_of(draft, lambda column: problem.result.at(ZERO, ZERO, ZERO, ZERO, column))
     warp = _Warp(draft, problem, source, packed, totals)

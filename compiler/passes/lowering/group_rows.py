@@ -25,7 +25,7 @@ def group_rows(order: list[KernelGroup], position: Mapping[Node, int]) -> list[K
     spaces = {group: space for group in order if (space := _own_space(group))}
     if not spaces:
         return order
-    groups = _Groups(order, position)
+    groups = _RowGroups(order, position)
     parted = groups.part_products(set(spaces.values()))
     for group, space in spaces.items():
         if group in groups.place:
@@ -87,7 +87,7 @@ def _is_local(nodes: Sequence[Node], roots: Container[Node], space: RowSpace) ->
     return True
 
 
-class _Groups:
+class _RowGroups:
     """Keeps them in an order in which they can run, which bounds the search for a cycle."""
 
     def __init__(self, order: Iterable[KernelGroup], position: Mapping[Node, int]) -> None:

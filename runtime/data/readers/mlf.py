@@ -32,7 +32,7 @@ class _Runs(NamedTuple):
     lengths: Array
 
 
-class _Labels(FrameStream, Generic[Entry]):
+class _FrameLabels(FrameStream, Generic[Entry]):
     """Opening finds the utterances. Each is parsed when it is first read, and then kept.
 
     With `boundaries`, the first frame of each run has the value 2.
@@ -81,7 +81,7 @@ class _TextEntry(NamedTuple):
     body: str
 
 
-class TextLabels(_Labels[_TextEntry]):
+class TextLabels(_FrameLabels[_TextEntry]):
     """An utterance is a quoted name, lines of `start end state`, and a dot.
 
     A state's class is its place in the file `states`.
@@ -172,7 +172,7 @@ class _BinaryEntry(NamedTuple):
     runs: bytes
 
 
-class BinaryLabels(_Labels[_BinaryEntry]):
+class BinaryLabels(_FrameLabels[_BinaryEntry]):
     """An utterance is a name, its numbers of frames and of runs, and each run's class and length.
 
     The name is a number in version 1, and counted text in version 2.

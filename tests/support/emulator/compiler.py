@@ -17,7 +17,7 @@ HERE = Path(__file__).parent
 ARCHITECTURES = ("sm_80", "sm_90")
 _COMMAND = [os.environ.get("CXX", "g++"), "-shared", "-fPIC", "-O1", "-march=native", "-w"]
 _CHECKED = ["-ffp-contract=off", "-fno-math-errno", "-fsanitize=bounds", "-fno-sanitize-recover"]
-_KERNEL = re.compile(r"__launch_bounds__\((\d+)\)\s+(\w+)\((.*?)\) \{(.*?)\n\}", re.DOTALL)
+_KERNEL = re.compile(r"/\* (\d+) threads \*/\s+(\w+)\((.*?)\) \{(.*?)\n\}", re.DOTALL)
 _WAITS = re.compile("__syncthreads|__shfl|is_last|multiply_|part_")
 _SCALARS = {"int": np.int32, "long long": np.int64, "float": np.float32, "double": np.float64}
 

@@ -16,7 +16,7 @@ BODIES = {
     "half_a_barrier": "if (t < 32) __syncthreads();",
     "half_a_shuffle": "if (t % 2) x[i] = __shfl_xor_sync(0xffffffffu, t, 2);",
 }
-KERNEL = """extern "C" __global__ void __launch_bounds__(64)
+KERNEL = """extern "C" __global__ void /* 64 threads */
 {}(Memory<int> x, int n) {{
   __shared__ int s[64]; int t = threadIdx.x, i = blockIdx.x * 64 + t; {}
 }}
