@@ -7,7 +7,7 @@ from importlib import resources
 
 import numpy as np
 
-from gradloom.compiler.codegen.cuda.grid import PARAMETERS
+from gradloom.compiler.codegen.cuda.grid import BLOCK, PARAMETERS
 from gradloom.compiler.codegen.cuda.packets import Alignment
 from gradloom.compiler.codegen.cuda.spelling import NARROW, STORED, TYPES, literal, loaded, stored
 from gradloom.compiler.codegen.loops.instructions import (
@@ -52,8 +52,9 @@ def to_cuda(launch: Launch, *, is_part: bool = False) -> CudaFunction:
     rest = f"({declared}) {{\n{body}\n}}\n"
     digest = hashlib.sha256(f"{launch.threads}{rest}".encode()).hexdigest()[:20]
     name = f"{launch.name}_{digest}"
-    # Blocks are small enough for any number of registers. Given bounds, ptxas spills to fit more.
-    head = f'extern "C" __global__ void /* {launch.threads} threads */\n{name}'
+    # Given bounds, ptxas spills to fit one more block. Only a large one can run out of registers.
+    bounds = f"__launch_bounds__({launch.threads}) " * (launch.threads > BLOCK)
+    head = f'extern "C" __global__ void {bounds}/* {launch.threads} threads */\n{name}'
     if is_part:
         head = f"static __device__ __noinline__ void\n{(name := f'part_{digest}')}"
     return CudaFunction(name, head + rest, parameters, list(printer.parts.values()))

@@ -178,6 +178,8 @@ def test_right_passes_raise_no_alarm(seed, capsys):
 OPTIONAL = "canonicalize fold-batch-norm lower-to-int8 fuse-allreduce fold-constants cse simplify"
 OPTIONAL = [*OPTIONAL.split(), "overlap-allreduce", "fuse-kernels", "schedule"]
 OPTIONAL += ["sparse-rows", "serve-tables", "optimize-scans", "move-views", "reroll-loops"]
+OPTIONAL += ["mixed-precision", "fold-moments", "join-products", "add-products", "fuse-attention"]
+OPTIONAL += ["save-bytes", "merge-kernels"]
 
 
 @pytest.mark.parametrize("seed", range(12))

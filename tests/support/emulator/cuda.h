@@ -4,6 +4,7 @@
 #define __device__
 #define __noinline__
 #define __forceinline__ inline
+#define __launch_bounds__(threads)
 #define __align__(bytes) __attribute__((aligned(bytes)))
 // Blocks run one at a time. -fsanitize=bounds guards shared and local arrays.
 #define __shared__ static
