@@ -18,6 +18,7 @@ DISABLED_PASSES = "GRADLOOM_DISABLE_PASSES"
 DUMP_IR = "GRADLOOM_DUMP_IR"
 EXPLAIN_RECOMPILES = "GRADLOOM_EXPLAIN_RECOMPILES"
 MINDSPORE = "GRADLOOM_MINDSPORE"
+NO_OLD_SPELLINGS = "GRADLOOM_NO_OLD_SPELLINGS"
 PROFILE = "GRADLOOM_PROFILE"
 TARGET = "GRADLOOM_CPU_TARGET"
 TF32 = "GRADLOOM_TF32"
@@ -40,6 +41,7 @@ class Settings(NamedTuple):
     explain_recompiles: bool = False
     mindspore: int | None = None
     """The major release whose defaults apply."""
+    no_old_spellings: bool = False
     profile: bool = False
     tf32: bool = False
     threads: int | None = None
@@ -71,6 +73,7 @@ VARIABLES = {
     "dump_ir": EnvVar(DUMP_IR, Path),
     "explain_recompiles": EnvVar(EXPLAIN_RECOMPILES, _switch),
     "mindspore": EnvVar(MINDSPORE, int, "[12]", "1 or 2"),
+    "no_old_spellings": EnvVar(NO_OLD_SPELLINGS, _switch),
     "profile": EnvVar(PROFILE, _switch),
     "tf32": EnvVar(TF32, _switch),
     "threads": EnvVar(

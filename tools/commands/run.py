@@ -26,6 +26,12 @@ def add_settings(parser: argparse.ArgumentParser) -> None:
         help="whose defaults to use where MindSpore 1.0 and 2.x differ (default: from the script)",
     )
     parser.add_argument(
+        "--no-old-spellings",
+        action="store_const",
+        const="1",
+        help="do not restore np.int and the other spellings that libraries have dropped",
+    )
+    parser.add_argument(
         "--profile", action="store_const", const="1", help="report where the time went, at exit"
     )
     parser.add_argument(

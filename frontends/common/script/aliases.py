@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 
+from gradloom.frontends.common.script.restoring import restore_spellings
 from gradloom.runtime.launch import faults
 from gradloom.runtime.system import job
 
@@ -25,6 +26,7 @@ _STARTUP = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__
 def install() -> None:
     """Make `import mindspore` and `import cntk` load Gradloom, here and in child processes."""
     alias_imports()
+    restore_spellings()
     prepare_environment()
     take_place_in_job()
 

@@ -2,7 +2,6 @@
 
 import dis
 import inspect
-import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,7 +11,7 @@ from typing import Any
 
 from gradloom.compiler.errors import GradloomError, UnsupportedError
 from gradloom.compiler.ir import Location, located
-from gradloom.frontends.common.script.tracebacks import is_ours
+from gradloom.frontends.common.script.own_code import is_ours, is_standard_library
 
 
 class ArgumentError(GradloomError, ValueError):
@@ -35,7 +34,6 @@ class MissingNameError(UnsupportedError, AttributeError):
     """A script named a part of the API that the frontend lacks. `hasattr` answers False."""
 
 
-_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
 _has_script = ContextVar("has_script", default=True)
 
 
@@ -47,11 +45,6 @@ def without_script() -> Iterator[None]:
         yield
     finally:
         _has_script.reset(token)
-
-
-def is_standard_library(file: str) -> bool:
-    inside = file.startswith((_STANDARD_LIBRARY, "<frozen "))
-    return inside and "site-packages" not in file
 
 
 def is_scripts(frame: FrameType) -> bool:

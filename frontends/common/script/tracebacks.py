@@ -1,11 +1,10 @@
 """Prints an uncaught exception as Python does, less Gradloom's own frames."""
 
 import sys
+from contextlib import suppress
 from types import FrameType, TracebackType
 
-
-def is_ours(frame: FrameType) -> bool:
-    return str(frame.f_globals.get("__name__")).startswith("gradloom.")
+from gradloom.frontends.common.script.own_code import is_ours
 
 
 def report(kind: type[BaseException], error: BaseException, trace: TracebackType | None) -> None:
@@ -13,6 +12,15 @@ def report(kind: type[BaseException], error: BaseException, trace: TracebackType
     if not sys.flags.dev_mode:
         _hide_our_frames(error, set())
     sys.__excepthook__(kind, error, error.__traceback__)
+    _advise(error)
+
+
+def _advise(error: BaseException) -> None:
+    from gradloom.frontends.common.script.version_advice import advice_for
+
+    with suppress(Exception):  # A script's own kind of error may fail to give its text.
+        if advice := advice_for(f"{error}\n{error.__cause__ or ''}"):
+            sys.stderr.write(f"gradloom: {advice}\n")
 
 
 def _hide_our_frames(error: BaseException | None, seen: set[int]) -> None:
@@ -35,7 +43,7 @@ def _hide_our_frames(error: BaseException | None, seen: set[int]) -> None:
 
 def _is_our_bug(error: BaseException, origin: FrameType) -> bool:
     """Whoever reports an error that Gradloom did not mean to raise needs its frames."""
-    if not is_ours(origin):
+    if not is_ours(origin) or origin.f_globals.get("_passes_on_errors"):
         return False
     from gradloom.compiler.errors import GradloomError
 

@@ -13,9 +13,10 @@ def _start() -> None:
     here = os.path.dirname(os.path.abspath(__file__))
     sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != here]
     if importlib.util.find_spec("gradloom"):
-        from gradloom.frontends.common.script import aliases, tracebacks
+        from gradloom.frontends.common.script import aliases, restoring, tracebacks
 
         aliases.alias_imports()
+        restoring.restore_spellings()
         sys.excepthook = tracebacks.report
         aliases.take_place_in_job()
 

@@ -25,7 +25,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gradloom.frontends.common.script.location import is_standard_library
+from gradloom.frontends.common.script.own_code import is_standard_library
 
 
 class Origin(Enum):

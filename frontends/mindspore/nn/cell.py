@@ -17,7 +17,7 @@ from gradloom.frontends.common.compiled.ast_transform import traceable
 from gradloom.frontends.common.compiled.control_flow import refuse_under_condition
 from gradloom.frontends.common.compiled.variant import PreparedCall, Variant
 from gradloom.frontends.common.script.location import bad_type, bad_usage, bad_value, missing_name
-from gradloom.frontends.common.script.tracebacks import is_ours
+from gradloom.frontends.common.script.own_code import is_ours
 from gradloom.frontends.common.tracing.spreading import Spread
 from gradloom.frontends.common.tracing.symbols import FreeAxes
 from gradloom.frontends.common.tracing.trace import Trace, current_frame
