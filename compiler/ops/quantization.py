@@ -28,11 +28,12 @@ from gradloom.compiler.ops.elementwise import (
     stop_gradient,
 )
 from gradloom.compiler.ops.normalization import BatchNorm, BatchNormInference, Normalization
-from gradloom.compiler.ops.reduction import ReduceExtreme, ReduceMax, ReduceMin
+from gradloom.compiler.ops.reduction import ReduceExtreme, ReduceMax, ReduceMin, reduce_sum
 from gradloom.compiler.ops.shape import along, full, reshape
 from gradloom.compiler.ops.type_rules import float_dtype, require, require_axes
 
 BITS = (4, 7, 8)
+LEARNED_BITS = tuple(range(2, 9))
 
 
 class Grid(NamedTuple):
@@ -68,6 +69,8 @@ class Rounding(CompositeOp):
     """The axis that has a range for each position, or -1 if one range serves the whole tensor."""
     integer: bool = False
     """Asks lower-to-int8 to compute with the levels themselves."""
+    learned: bool = False
+    """Only the range's upper end counts, and it has a gradient. The other is its negative, or 0."""
 
     @property
     def steps(self) -> int:
@@ -75,11 +78,16 @@ class Rounding(CompositeOp):
 
     @property
     def rounding(self) -> dict[str, Any]:
-        names = "bits", "symmetric", "narrow", "axis", "integer"
+        names = "bits", "symmetric", "narrow", "axis", "integer", "learned"
         return {name: getattr(self, name) for name in names}
 
     def _check(self, x: TensorType, low: TensorType, high: TensorType) -> None:
-        require(self.bits in BITS, f"the number of bits must be one of {BITS}")
+        allowed = LEARNED_BITS if self.learned else BITS
+        require(self.bits in allowed, f"the number of bits must be one of {allowed}")
+        require(
+            not self.learned or self.symmetric == self.narrow,
+            "a learned range is both symmetric and narrow, or neither",
+        )
         require_axes(x, [self.axis] * (self.axis != -1))
         float_dtype(x, low, high)
         count = 1 if self.axis == -1 else x.shape[self.axis]
@@ -88,6 +96,8 @@ class Rounding(CompositeOp):
     def grid(self, low: Any, high: Any) -> Grid:
         """For arrays or values. Zero is always a level, and an empty range has no other."""
         do = _ON_VALUES if isinstance(low, Value) else _ON_ARRAYS
+        if self.learned:  # A symmetric grid is the same if training has turned the end's sign.
+            low = high if self.symmetric else high * 0
         width = do.maximum(-low, high) * 2 if self.symmetric else high - low
         wide = width > 0
         safe = do.select(wide, width, 1)
@@ -111,7 +121,7 @@ class Rounding(CompositeOp):
 
     def position(self, x: Any, grid: Grid) -> Any:
         """x in steps. A symmetric range's ends are exact ties, which only a true division keeps."""
-        if self.symmetric or self.axis != -1:
+        if self.symmetric or self.learned or self.axis != -1:
             return x / grid.width * self.steps
         return x * (self.steps / grid.width)
 
@@ -143,11 +153,23 @@ class FakeQuant(Rounding):
 
     def gradient(self, node: Node, grad: Value) -> Gradients:
         x, low, high = node.inputs
+        if self.learned:
+            return self._learned_gradient(x, high, grad)
         told = self.symmetric and self.axis != -1
         judge = FakeQuant(self.bits, told, told, self.axis)
         grid = judge.spread(judge.grid(low, high), x.rank)
         position = judge.position(x, grid)
         return select((position >= grid.first) & (position <= grid.last), grad, 0), None, None
+
+    def _learned_gradient(self, x: Value, high: Value, grad: Value) -> Gradients:
+        """The end gets the rounding error inside the range, and 1 or -1 beyond it."""
+        end = reshape(high, ()) if self.axis == -1 else along(high, self.axis, x.rank)
+        ratio, top = x / end, self.steps // 2 if self.symmetric else self.steps
+        inside = (ratio >= -int(self.symmetric)) & (ratio <= 1)
+        error = Floor()(ratio * top + 0.5) / top - ratio
+        terms = select(inside, grad * error, select(ratio > 1, grad, -grad))
+        total = reduce_sum(terms, other_axes(x.rank, self.axis))
+        return select(inside, grad, 0), None, reshape(total, high.shape)
 
 
 @register_op("quantizer")
@@ -177,10 +199,13 @@ class Quantizer(Rounding):
         rounding = FakeQuant(**self.rounding)
         if not self.training:
             return [rounding.reference(x, low, high), low, high, calls]
-        axes = other_axes(x.ndim, self.axis)
-        least, most = x.min(axes, initial=np.inf), x.max(axes, initial=-np.inf)
-        low = np.minimum(self.follow(low, least.reshape(low.shape)), 0)
-        high = np.maximum(self.follow(high, most.reshape(high.shape)), 0)
+        if self.learned:
+            low = -high if self.symmetric else low
+        else:
+            axes = other_axes(x.ndim, self.axis)
+            least, most = x.min(axes, initial=np.inf), x.max(axes, initial=-np.inf)
+            low = np.minimum(self.follow(low, least.reshape(low.shape)), 0)
+            high = np.maximum(self.follow(high, most.reshape(high.shape)), 0)
         y = x if calls < self.delay else rounding.reference(x, low, high)
         return [y, low, high, np.asarray(calls + (calls < self.delay), np.int32)]
 
@@ -191,15 +216,20 @@ class Quantizer(Rounding):
         rounding = FakeQuant(**self.rounding)
         if not self.training:
             return [rounding(x, low, high), low, high, calls]
-        least, most = (
-            reshape(self._extreme(kind, x), low.shape) for kind in (ReduceMin, ReduceMax)
-        )
-        low, high = minimum(self.follow(low, least), 0), maximum(self.follow(high, most), 0)
+        low, high = self._next_range(x, low, high)
         y = rounding(x, low, high)
         if not self.delay:
             return [y, low, high, calls]
         waiting = calls < self.delay
         return [select(waiting, x, y), low, high, calls + cast(waiting, DType.I32)]
+
+    def _next_range(self, x: Value, low: Value, high: Value) -> tuple[Value, Value]:
+        if self.learned:
+            return -stop_gradient(high) if self.symmetric else low, high
+        least, most = (
+            reshape(self._extreme(kind, x), low.shape) for kind in (ReduceMin, ReduceMax)
+        )
+        return minimum(self.follow(low, least), 0), maximum(self.follow(high, most), 0)
 
     def _extreme(self, kind: type[ReduceExtreme], x: Value) -> Value:
         """Channel by channel first, because the kernel that makes x can do that as it goes."""

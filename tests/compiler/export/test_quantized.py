@@ -10,6 +10,7 @@ from gradloom.compiler import ops
 from gradloom.compiler.export import Traced, to_onnx
 
 GRIDS = list(itertools.product((4, 7, 8), (False, True), (False, True)))
+LEARNED = [ops.FakeQuant(bits, x, x, learned=True) for bits in (2, 8) for x in (False, True)]
 
 
 def normal(*shape, seed=0):
@@ -53,6 +54,16 @@ def test_weights_are_stored_as_their_levels(grid, axis):
     np.testing.assert_array_equal(found, expected)
     stored = [numpy_helper.to_array(x) for x in model.graph.initializer if x.dims == [5, 40]]
     assert [x.dtype for x in stored] == [np.int8]
+
+
+@pytest.mark.parametrize("op", LEARNED)
+def test_a_learned_grid_goes_by_its_upper_end(op):
+    weights = normal(200, seed=1)
+    model, found, expected = both(
+        lambda x: rounded(x, -9, 1.3, op) * rounded(ops.constant(weights), 5, 0.7, op), normal(200)
+    )
+    np.testing.assert_array_equal(found, expected)
+    assert op_counts(model)["DequantizeLinear"] == 2
 
 
 def layer(weights, bias, op, activations):

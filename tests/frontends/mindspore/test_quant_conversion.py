@@ -188,7 +188,7 @@ def test_a_refused_network_is_left_as_it_was():
         (quant.convert_quant_network, {"per_channel": True}, "per_channel"),
         (quant.convert_quant_network, {"num_bits": (8, 2)}, "num_bits"),
         (quant.convert_quant_network, {"symmetric": "yes"}, "symmetric"),
-        (later, {"optimize_option": OptimizeOption.LEARNED_SCALE}, "LEARNED_SCALE"),
+        (later, {"optimize_option": OptimizeOption.LEARNED_SCALE}, "LEARNED_SCALE needs symm"),
         (later, {"optimize_option": "QAT"}, "optimize_option"),
         (later, {"quant_dtype": QuantDtype.INT2}, "quant_dtype"),
         (later, {"freeze_bn": -1}, "freeze_bn"),

@@ -18,6 +18,8 @@ from gradloom.frontends.mindspore.ops.primitive import Primitive
 
 T = TypeVar("T")
 _OPERATORS = ("TensorAdd", "Add", "Sub", "Mul", "RealDiv")
+_RESULT_LIMIT = 16
+"""Where the learned range of a result with no activation starts."""
 _AFTER_ONLY = (plain.ReLU, plain.ReLU6, plain.Sigmoid)
 _BOTH_SIDES = {
     plain.LeakyReLU: activations.LeakyReLUQuant,
@@ -68,6 +70,8 @@ class Conversion:
     later: bool = False
     """Follow the releases after 1.0."""
     one_convolution: bool = False
+    learned: bool = False
+    """The quantizers learn their ranges, so it matters where those start."""
 
     def apply(self, network: Cell) -> Cell:
         if not isinstance(network, Cell):
@@ -95,14 +99,20 @@ class Conversion:
         """The new children of a combined layer."""
         parts: dict[str, Cell] = {}
         if isinstance(cell, Conv2dBnAct) and not isinstance(cell.conv, _QuantCell):
-            parts["conv"] = self._convolution(cell.conv, cell.batchnorm if cell.has_bn else None)
+            norm = cell.batchnorm if cell.has_bn else None
+            parts["conv"] = self._fitted(self._convolution(cell.conv, norm), cell.conv, norm)
         if isinstance(cell, DenseBnAct) and not isinstance(cell.dense, _QuantCell):
-            parts["dense"] = self._dense(cell.dense)
+            parts["dense"] = self._fitted(self._dense(cell.dense), cell.dense, None)
         if cell.has_act and not isinstance(cell.activation, _QuantCell):
             parts["activation"] = self._activation(path, cell.activation)
         elif not cell.has_act and cell.after_fake:
             parts["activation"] = self._quantized(Identity())
         return parts
+
+    def _fitted(self, new: Cell, old: Any, norm: Any) -> Cell:
+        if self.learned:
+            new.fake_quant_weight._fit(old.weight, norm)
+        return new
 
     def _install(self, path: str, cell: Conv2dBnAct | DenseBnAct, parts: dict[str, Cell]) -> None:
         for name, part in parts.items():
@@ -145,7 +155,11 @@ class Conversion:
         return _BOTH_SIDES[kind](activation, **options)
 
     def _quantized(self, function: Callable[..., Any]) -> Cell:
-        return activations._QuantizedResult(function, 0.999, (), self.for_activations)
+        cell = activations._QuantizedResult(function, 0.999, (), self.for_activations)
+        if self.learned:
+            quantizer = cell.fake_quant_act
+            quantizer.reset(quantizer.quant_dtype, -_RESULT_LIMIT, _RESULT_LIMIT)
+        return cell
 
     def _wrap_operators(self, prefix: str, cell: Cell) -> None:
         """1.0 names an operator's range after the operator; a second one would collide."""
@@ -161,6 +175,12 @@ class Conversion:
             label = name if self.later or label in taken else label
             taken.add(label)
             _place(cell, name, self._quantized(operator), f"{prefix}{label}.")
+
+
+def restart_range(layer: Any, quant_dtype: Any = None) -> None:
+    """Fits a quantized layer's learned range to its weights as they now are."""
+    norm = layer if isinstance(layer, weights._FoldingConv) else None
+    layer.fake_quant_weight._fit(layer.weight, norm, quant_dtype)
 
 
 def _take_parameters(new: Cell, old: Any) -> None:

@@ -35,8 +35,10 @@ class ActQuant(_QuantCell):
         self.fake_before = checks.flag("fake_before", given.pop("fake_before", False))
         if self.fake_before:
             self.fake_quant_act_before = quant_config.activation_quantizer(given, decay, ema=ema)
-        low = -6 if later else 0
-        self.fake_quant_act = quant_config.activation_quantizer(given, decay, ema=ema, low=low)
+        rectified = type(activation) in (activations.ReLU, activations.ReLU6)
+        self.fake_quant_act = quant_config.activation_quantizer(
+            given, decay, ema=ema, low=-6 if later else 0, rectified=rectified
+        )
         self.act = activation
 
     def construct(self, x: Tensor) -> Any:

@@ -35,9 +35,9 @@ def checked_bits(num_bits: Any) -> int:
     return int(num_bits)
 
 
-def bits_of(quant_dtype: Any) -> int:
+def bits_of(quant_dtype: Any, learned: bool = False) -> int:
     if not isinstance(quant_dtype, QuantDtype):
         raise bad_type(f"'quant_dtype' must be a QuantDtype, not {quant_dtype!r}")
-    if quant_dtype.num_bits not in BITS:
+    if quant_dtype.num_bits not in BITS and not learned:
         raise bad_value(f"'quant_dtype' must have 4, 7 or 8 bits, not be {quant_dtype}")
     return quant_dtype.num_bits

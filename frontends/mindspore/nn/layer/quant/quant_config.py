@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.frontends.mindspore.nn.layer.quant.quantizers import (
+    LEARNED,
     FakeQuantWithMinMax,
     FakeQuantWithMinMaxObserver,
 )
@@ -64,9 +65,18 @@ def weight_quantizer(given: dict[str, Any], channels: int) -> FakeQuantWithMinMa
 
 
 def activation_quantizer(
-    given: dict[str, Any], ema_decay: float, *, ema: bool = True, low: float = -6
+    given: dict[str, Any],
+    ema_decay: float,
+    *,
+    ema: bool = True,
+    low: float = -6,
+    rectified: bool = False,
 ) -> FakeQuantWithMinMax:
-    quantizer = _factory("activation", given)(min_init=low, ema=ema, ema_decay=ema_decay)
+    """A learned grid spends no levels below zero on `rectified` values."""
+    make = functools.partial(_factory("activation", given), min_init=low)
+    if rectified and make.keywords.get("mode") == LEARNED:
+        make = functools.partial(make, neg_trunc=True, narrow_range=False)
+    quantizer = make(ema=ema, ema_decay=ema_decay)
     refuse_per_channel_activations(quantizer.per_channel)
     return quantizer
 

@@ -13,7 +13,11 @@ from gradloom.frontends.mindspore.nn.layer.activation import _activation
 from gradloom.frontends.mindspore.nn.layer.conv import _Conv
 from gradloom.frontends.mindspore.nn.layer.normalization import BatchNorm2d
 from gradloom.frontends.mindspore.nn.layer.quant import quant_config
-from gradloom.frontends.mindspore.nn.layer.quant.quantizers import _LARGEST_COUNT, _QuantCell
+from gradloom.frontends.mindspore.nn.layer.quant.quantizers import (
+    _LARGEST_COUNT,
+    LEARNED,
+    _QuantCell,
+)
 from gradloom.frontends.mindspore.ops import function as F
 
 
@@ -171,9 +175,14 @@ Conv2dBatchNormQuant = Conv2dBnFoldQuant
 
 
 class Conv2dBnFoldQuantOneConv(_FoldingConv):
-    """Takes the batch's statistics from the quantized convolution, and never freezes."""
+    """Takes the batch's statistics from the quantized convolution, and never freezes.
+
+    With a learned range it is frozen from the start, and as in MindSpore it then has no bias.
+    """
 
     def construct(self, x: Tensor) -> Tensor:
+        if self.fake_quant_weight.mode == LEARNED:
+            return self._by_moving_statistics(self._convolve(x))
         y = self._biased(self._convolve(x))
         if not self.training:
             return self._by_moving_statistics(y)
