@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import os
-import struct
 import time
 from pathlib import Path
 from typing import Any
@@ -18,8 +17,8 @@ from gradloom.frontends.cntk.logging.progress_writer import (
 )
 from gradloom.frontends.common.script.location import at_script, bad_usage, unsupported
 from gradloom.frontends.common.training.messages import message_class
+from gradloom.runtime.data.readers.tfrecord import framed
 
-_CHECKSUM_OFFSET = 0xA282EAD8
 _LAYOUT = {
     "Event": {
         1: "wall_time double",
@@ -32,15 +31,6 @@ _LAYOUT = {
 }
 
 
-def _checksum(data: bytes) -> bytes:
-    """CRC-32C, rotated and offset as TensorFlow's record files have it."""
-    # Imported here, so that a script without such files does not wait for it.
-    import google_crc32c
-
-    crc = google_crc32c.value(data)
-    return struct.pack("<I", ((crc >> 15 | crc << 17) + _CHECKSUM_OFFSET) & 0xFFFFFFFF)
-
-
 @functools.cache
 def _event_class() -> Any:
     return message_class("Event", _LAYOUT)
@@ -49,8 +39,7 @@ def _event_class() -> Any:
 def _record(**fields: Any) -> bytes:
     """An event in its frame."""
     event: bytes = _event_class()(wall_time=time.time(), **fields).SerializeToString()
-    length = struct.pack("<Q", len(event))
-    return length + _checksum(length) + event + _checksum(event)
+    return framed(event)
 
 
 class TensorBoardProgressWriter(ProgressWriter):

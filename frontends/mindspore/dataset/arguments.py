@@ -9,6 +9,7 @@ from typing import Any, TypeGuard
 import numpy as np
 
 from gradloom.frontends.common.script.location import bad_type, bad_value, unsupported
+from gradloom.frontends.mindspore._core.checks import choice as choice
 from gradloom.frontends.mindspore._core.checks import flag as flag
 
 Names = str | Sequence[str]
@@ -73,6 +74,13 @@ def folder(value: str | os.PathLike[str]) -> Path:
     path = Path(value).absolute()
     if not path.is_dir():
         raise bad_value(f"the folder {path} does not exist or is not a directory")
+    return path
+
+
+def file(value: str | os.PathLike[str]) -> Path:
+    path = Path(value).absolute()
+    if not path.is_file():
+        raise bad_value(f"the file {path} does not exist")
     return path
 
 

@@ -11,14 +11,6 @@ from gradloom.frontends.mindspore._core.exports import refuse_others
 _FORMATS = {
     "MindDataset": "MindRecord files",
     "OBSMindDataset": "MindRecord files",
-    "TFRecordDataset": "TFRecord files",
-    "CSVDataset": "CSV files",
-    "CLUEDataset": "CLUE files",
-    "ManifestDataset": "manifest files",
-    "TextFileDataset": "text files",
-    "CocoDataset": "COCO annotations",
-    "VOCDataset": "VOC annotations",
-    "CelebADataset": "CelebA annotations",
 }
 
 
@@ -39,7 +31,7 @@ def _refusing(module: str, names: str, home: str) -> Callable[[str], Any]:
 
 
 sources = partial(
-    _refusing, "mindspore.dataset", r"[A-Z]\w*Dataset|DatasetCache|GraphData|Schema|(de)?serialize"
+    _refusing, "mindspore.dataset", r"[A-Z]\w*Dataset|DatasetCache|GraphData|(de)?serialize"
 )
 image_transforms = partial(
     _refusing,

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from gradloom.compiler.errors import DataError
+from gradloom.compiler.errors import DataError, notice
 from gradloom.compiler.ir import Array
 
 FORMATS = ("JPEG", "PNG", "BMP", "GIF", "TIFF", "WEBP", "PPM", "JPEG2000")
@@ -49,13 +49,19 @@ class Decoded(NamedTuple):
     """Whether it is a JPEG that ends early. What is missing of it is grey or blurred."""
 
 
-def decode(content: Array) -> Image.Image:
-    """Grey, palette, transparent, CMYK and 16-bit images all become 8-bit RGB."""
+def decode(content: Array, *, whole: bool = False) -> Image.Image:
+    """Grey, palette, transparent, CMYK and 16-bit images all become 8-bit RGB.
+
+    A JPEG that ends early is filled in, unless it must be `whole`.
+    """
     if content.dtype.kind != "S" and content.ndim != 1:
         raise DataError(f"expected an image file's bytes, not an array of shape {content.shape}")
     image, is_cut = decode_bytes(content.tobytes())
-    if is_cut:
+    if is_cut and whole:
         raise DataError("cannot decode the image: the JPEG is truncated")
+    if is_cut:
+        # The bytes of a file know its path.
+        notice(f"{getattr(content, 'path', '') or 'a JPEG'} is cut short; the rest is filled in")
     return image
 
 

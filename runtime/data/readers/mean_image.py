@@ -8,14 +8,14 @@ import numpy as np
 
 from gradloom.compiler.errors import DataError
 from gradloom.compiler.ir import Array
-from gradloom.runtime.data.readers.text import read_text
+from gradloom.runtime.data.readers.text import read_xml
 
 _MOST_BYTES = 256 << 20
 
 
 def read_mean_image(path: Path) -> Array:
     """float32 of (height, width, channels)."""
-    root = _parse(path)
+    root = read_xml(path, _MOST_BYTES, "OpenCV's XML")
     shape = tuple(_size(path, root, tag) for tag in ("Row", "Col", "Channel"))
     words = _text(path, root, "MeanImg/data").split()
     if len(words) != math.prod(shape):
@@ -24,21 +24,6 @@ def read_mean_image(path: Path) -> Array:
             f"not {len(words)}"
         )
     return np.array([_number(path, word) for word in words], np.float32).reshape(shape)
-
-
-def _parse(path: Path) -> ElementTree.Element:
-    # Only the tags and the numbers matter, and those are ASCII in any code page.
-    text = read_text(path, _MOST_BYTES)[0].encode(errors="replace").decode()
-    if "<!ENTITY" in text:
-        raise DataError(f"{path} declares XML entities, which a mean file has no use for")
-    # XML allows nothing before its declaration, but editors leave blank lines there.
-    body = text.lstrip()
-    try:
-        return ElementTree.fromstring(body)
-    except ElementTree.ParseError as error:
-        line = error.position[0] + text.count("\n", 0, len(text) - len(body))
-        cause = str(error).partition(":")[0]
-        raise DataError(f"{path}, line {line}: expected OpenCV's XML ({cause})") from None
 
 
 def _text(path: Path, root: ElementTree.Element, tag: str) -> str:

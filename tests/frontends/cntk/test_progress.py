@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from cntk.logging import ProgressPrinter, TensorBoardProgressWriter, TrainingSummaryProgressCallback
 
-from gradloom.frontends.cntk.logging.tensorboard import _checksum
+from gradloom.runtime.data.readers.tfrecord import _checksum
 
 
 def trained(*writers):

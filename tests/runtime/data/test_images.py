@@ -40,7 +40,7 @@ def test_every_mode_decodes_to_rgb(image, kind, expected):
 def test_a_cut_image_is_refused(kind, share):
     content = encoded(Image.fromarray(RGB), kind)
     with pytest.raises(DataError, match="cannot decode"):
-        decode(content[: int(len(content) * share)])
+        decode(content[: int(len(content) * share)], whole=True)
 
 
 @pytest.mark.parametrize("size", [(5, 7), (30, 11), (1, 1), (13, 40)])

@@ -12,6 +12,9 @@ from gradloom.frontends.mindspore.dataset import arguments
 from gradloom.frontends.mindspore.dataset.arguments import Names
 from gradloom.runtime.data.readers.image_folder import FileBytes
 
+HIDDEN = "_meta-"
+"""Iterators leave out a column whose name begins so."""
+
 
 def positions(columns: Sequence[str], wanted: Sequence[str]) -> list[int]:
     for name in wanted:

@@ -12,7 +12,7 @@ from gradloom.frontends.common.script.location import bad_type, bad_usage, bad_v
 from gradloom.frontends.mindspore.dataset import arguments, config
 from gradloom.frontends.mindspore.dataset.arguments import Names
 from gradloom.frontends.mindspore.dataset.engine import batching, mapping
-from gradloom.frontends.mindspore.dataset.engine.columns import positions
+from gradloom.frontends.mindspore.dataset.engine.columns import HIDDEN, positions
 from gradloom.frontends.mindspore.dataset.engine.iterators import DictIterator, TupleIterator
 from gradloom.frontends.mindspore.dataset.engine.samplers import DistributedSampler
 from gradloom.frontends.mindspore.dataset.transforms.transform_base import name_of
@@ -159,13 +159,14 @@ class Dataset:
         do_copy: bool = True,
     ) -> TupleIterator:
         """What an iterator yields is always its caller's own, whatever `do_copy` says."""
-        shown = self if columns is None else self.project(columns)
+        shown = (self if columns is None else self.project(columns))._shown()
         return TupleIterator(shown._stream, shown._columns, num_epochs, output_numpy)
 
     def create_dict_iterator(
         self, num_epochs: int = -1, output_numpy: bool = False, do_copy: bool = True
     ) -> DictIterator:
-        return DictIterator(self._stream, self._columns, num_epochs, output_numpy)
+        shown = self._shown()
+        return DictIterator(shown._stream, shown._columns, num_epochs, output_numpy)
 
     def __iter__(self) -> TupleIterator:
         return self.create_tuple_iterator(num_epochs=1)
@@ -229,6 +230,10 @@ class Dataset:
             for row in rows:
                 return row
         raise bad_usage("the dataset is empty; is it smaller than one batch, with drop_remainder?")
+
+    def _shown(self) -> "Dataset":
+        names = [name for name in self._columns if not name.startswith(HIDDEN)]
+        return self if len(names) == len(self._columns) else self.project(names)
 
     def _then(self, stream: Stream[Row]) -> "Dataset":
         return Dataset(stream, self._columns, [self])

@@ -10,6 +10,19 @@ from gradloom.frontends.mindspore.dataset.engine.dataset_base import (
     RepeatDataset,
 )
 from gradloom.frontends.mindspore.dataset.engine.dataset_base import zip_datasets as zip
+from gradloom.frontends.mindspore.dataset.engine.datasets_annotated import (
+    CelebADataset,
+    CocoDataset,
+    ManifestDataset,
+    VOCDataset,
+)
+from gradloom.frontends.mindspore.dataset.engine.datasets_text import (
+    CLUEDataset,
+    CSVDataset,
+    SourceDataset,
+    TextFileDataset,
+    TFRecordDataset,
+)
 from gradloom.frontends.mindspore.dataset.engine.datasets_user_defined import (
     GeneratorDataset,
     NumpySlicesDataset,
@@ -25,12 +38,17 @@ from gradloom.frontends.mindspore.dataset.engine.datasets_vision import (
     MnistDataset,
 )
 from gradloom.frontends.mindspore.dataset.engine.mappable import MappableDataset, Shuffle
+from gradloom.frontends.mindspore.dataset.engine.schemas import Schema
 
 __all__ = [
     "BatchDataset",
     "BatchInfo",
+    "CLUEDataset",
+    "CSVDataset",
+    "CelebADataset",
     "Cifar10Dataset",
     "Cifar100Dataset",
+    "CocoDataset",
     "ConcatDataset",
     "Dataset",
     "FashionMnistDataset",
@@ -38,13 +56,19 @@ __all__ = [
     "ImageFolderDataset",
     "ImageFolderDatasetV2",
     "KMnistDataset",
+    "ManifestDataset",
     "MapDataset",
     "MappableDataset",
     "MnistDataset",
     "NumpySlicesDataset",
     "PaddedDataset",
     "RepeatDataset",
+    "Schema",
     "Shuffle",
+    "SourceDataset",
+    "TFRecordDataset",
+    "TextFileDataset",
+    "VOCDataset",
     "zip",
 ]
 

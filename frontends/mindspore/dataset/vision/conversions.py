@@ -35,7 +35,7 @@ class Decode(Transform):
         self.to_pil = self.needs_python = arguments.flag("to_pil", to_pil)
 
     def apply(self, value: Any) -> Picture:
-        return decode(value) if self.to_pil else np.array(decode(value))
+        return decode(value, whole=True) if self.to_pil else np.array(decode(value))
 
 
 class ToPIL(Transform):

@@ -153,6 +153,19 @@ def test_augmentation_depends_on_the_seed_and_not_on_the_workers(photos):
 )
 def test_a_corrupt_image_is_named(photos, read):
     path = photos / "cat" / "5.jpg"
-    path.write_bytes(path.read_bytes()[:2000])
-    with pytest.raises(RuntimeError, match=r"5\.jpg.*truncated"):
+    path.write_bytes(path.read_bytes()[:300])
+    with pytest.raises(RuntimeError, match=r"5\.jpg.*(?i:truncated)"):
         list(read(photos))
+
+
+def test_a_jpeg_that_lacks_its_end_is_read_and_mentioned(photos, capsys):
+    path = photos / "cat" / "0.jpg"
+    whole = np.array(Image.open(path))
+    path.write_bytes(path.read_bytes()[:-40])
+    first = ds.ImageFolderDataset(photos, 1, shuffle=False)
+    (cut,) = next(first.map(vision.Decode()).create_tuple_iterator(["image"], output_numpy=True))
+    assert cut.shape == whole.shape
+    np.testing.assert_array_equal(cut[:176], whole[:176])
+    assert "0.jpg is cut short" in capsys.readouterr().err
+    with pytest.raises(RuntimeError, match=r"0\.jpg.*truncated"):
+        list(first.map(vision.Decode(to_pil=True)))
