@@ -14,7 +14,7 @@ _COMMANDS = {
     "opt": "run passes on an IR file and print the result",
     "inspect": "describe or compare IR files, dumps, checkpoints and CNTK models",
     "export": "write a CNTK model or an IR file as ONNX",
-    "doctor": "report what this machine has, and test that kernels run on it",
+    "doctor": "test this machine, or list what a project uses that Gradloom lacks",
 }
 
 

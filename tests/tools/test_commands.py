@@ -55,7 +55,8 @@ def test_the_reference_has_the_flags_of_gradloom_itself(capsys):
 
 
 def test_the_reference_has_the_lines_of_doctor():
-    assert re.findall(r"`(.*?)`", first_column(SECTIONS["doctor"])) == list(doctor.CHECKS)
+    machine = SECTIONS["doctor"].partition("###")[0]
+    assert re.findall(r"`(\w.*?)`", first_column(machine)) == list(doctor.CHECKS)
 
 
 @pytest.mark.parametrize("words", READERS)

@@ -1,5 +1,7 @@
 """`gradloom doctor`: what this machine has, what it lacks, and whether kernels run on it.
 
+Given a path, it examines that project instead.
+
 It must work when the rest does not. So each check imports what it needs itself, and whatever could
 crash or hang runs in a process of its own.
 """
@@ -15,6 +17,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from importlib import metadata
 from importlib.util import find_spec
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from gradloom.runtime.system import resources
@@ -46,10 +49,33 @@ class ProbeError(Exception):
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "path",
+        nargs="?",
+        type=Path,
+        metavar="PATH",
+        help="a script or a project's folder: list what it uses that Gradloom lacks",
+    )
+    parser.add_argument(
+        "--mindspore", type=int, choices=(1, 2), help="the release to check PATH against"
+    )
     parser.epilog = "The status is 1 if something is broken, and 0 if only options are absent."
 
 
 def main(args: argparse.Namespace) -> int:
+    return _examine_project(args.path, args.mindspore) if args.path else _examine_machine()
+
+
+def _examine_project(path: Path, major: int | None) -> int:
+    from gradloom.runtime.system import settings
+    from gradloom.tools.inspection.project_report import examine
+
+    report = examine(path, major or settings.current().mindspore)
+    print(*map(printable, report.lines()), sep="\n")
+    return 1 if report.fault_count else 0
+
+
+def _examine_machine() -> int:
     healthy = True
     for name, check in CHECKS.items():
         try:

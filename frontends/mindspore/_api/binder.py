@@ -39,7 +39,7 @@ def _function(spellings: Sequence[Spelling], module: str) -> Callable[..., Any]:
     first = dispatcher.overloads[0]
     call.__name__ = call.__qualname__ = first.spelling.name
     call.__module__, call.__doc__ = module, first.spelling.meaning.__doc__
-    vars(call)["__signature__"] = _unguarded(first.signature)
+    vars(call).update(__signature__=_unguarded(first.signature), _rows=dispatcher)
     return call
 
 
@@ -65,9 +65,9 @@ class BoundClass:
     """What a primitive or a layer does. It keeps its settings as attributes, which may change."""
 
     def __init__(self, spellings: Sequence[Spelling]) -> None:
-        self._constructors = Dispatcher(spellings, lambda overload: overload.settings)
+        self.constructors = Dispatcher(spellings, lambda overload: overload.settings)
         self._function = _giving_views(spellings, FRONTEND)
-        overloads = self._constructors.overloads
+        overloads = self.constructors.overloads
         self.names = tuple(dict.fromkeys(name for x in overloads for name in x.settings.parameters))
         self.signature = _unguarded(overloads[0].settings)
 
@@ -75,7 +75,7 @@ class BoundClass:
         """From a constructor's arguments. A `padding` that is a word is the mode."""
         if isinstance(kwargs.get("padding"), str) and {"pad", "pad_mode"} <= {*self.names}:
             kwargs = {"pad_mode" if key == "padding" else key: x for key, x in kwargs.items()}
-        match = self._constructors.choose(args, kwargs)
+        match = self.constructors.choose(args, kwargs)
         bound = bind(match.overload.settings, args, match.renamed(kwargs))
         bound.apply_defaults()
         return bound.arguments

@@ -79,11 +79,27 @@ class Dispatcher:
                     names.setdefault(usual_word(name), sources[target])
         return tuple(x if x in own else names.get(usual_word(x), x) for x in keywords)
 
+    def _knows(self, word: str) -> bool:
+        known = {name for x in self.overloads for name in self._signature_of(x).parameters}
+        return any({*self._own_keywords(x, {word: None})} & known for x in self.overloads)
+
+    def takes(self, word: str) -> bool:
+        """Whether some form has this keyword."""
+        parameters = (p for x in self.overloads for p in self._signature_of(x).parameters.values())
+        return self._knows(word) or any(p.kind is p.VAR_KEYWORD for p in parameters)
+
+    def refuses(self, word: str, value: Any) -> bool:
+        """Whether every form that has this keyword supports only some other value of it."""
+        forms = [x for x in self.overloads if word in self._signature_of(x).parameters]
+        plain = tuple(value) if isinstance(value, list) else value
+        return bool(forms) and all(
+            word in x.only_default and plain != x.signature.parameters[word].default for x in forms
+        )
+
     def _refusal(self, args: Sequence[Any], kwargs: dict[str, Any]) -> Exception:
         name = self.overloads[0].spelling.name
-        known = {word for x in self.overloads for word in self._signature_of(x).parameters}
         for word in kwargs:
-            if not any({*self._own_keywords(x, {word: None})} & known for x in self.overloads):
+            if not self._knows(word):
                 return bad_type(f"{name}: got an unexpected keyword argument '{word}'")
         if all(len({*self._own_keywords(x, kwargs)}) < len(kwargs) for x in self.overloads):
             return bad_type(f"{name}: one argument is given twice among {', '.join(kwargs)}")

@@ -93,7 +93,7 @@ def _body(overload: Overload) -> Iterator[str]:
     }
     if spelling.namespace == "numpy":
         endings["dtype"] = "if dtype is not None: result = _cast(result, dtype)"
-    for name in (name for name in untaken if name not in endings):
+    for name in overload.only_default:
         is_open = overload.signature.parameters[name].kind is inspect.Parameter.VAR_KEYWORD
         default = "{}" if is_open else f"_given[{name!r}].default"
         check = f"_require({spelling.name!r}, {name!r}, {name}, {default})"

@@ -148,6 +148,12 @@ class Overload:
         read = {*self.targets, *self._mentioned, *self._hints}
         return [name for name in self.signature.parameters if name not in read]
 
+    @property
+    def only_default(self) -> list[str]:
+        """The untaken parameters, less those that mean the same everywhere."""
+        common = {"out", "inplace", *["dtype"] * (self.spelling.namespace == "numpy")}
+        return [name for name in self.untaken if name not in common]
+
     def __str__(self) -> str:
         return f"{self.spelling.namespace}.{self.spelling.name}"
 

@@ -42,20 +42,29 @@ def choose_from_program() -> None:
     if _searched == (files, texts, sys.path):
         return
     if found := evidence_in(files, texts):
-        best, against = weigh(found)
-        message = f"using MindSpore {best.major}'s defaults, because {best.reason}"
-        if against:
-            message += f", although {against.reason}; --mindspore {against.major} overrides this"
-        _choose(best.major)
-        _say(message)
+        major, why = verdict(found)
+        _choose(major)
+        _say(f"using MindSpore {major}'s defaults, {why}")
     _searched = files, texts, list(sys.path)
 
 
-def evidence_in(files: Sequence[Path], texts: dict[str, str]) -> list[Evidence]:
+def verdict(found: Sequence[Evidence]) -> tuple[int, str]:
+    """The release, and a clause that says why."""
+    best, against = weigh(found)
+    why = f"because {best.reason}"
+    if against:
+        why += f", although {against.reason}; --mindspore {against.major} overrides this"
+    return best.major, why
+
+
+def evidence_in(
+    files: Sequence[Path], texts: dict[str, str], import_path: Sequence[str] | None = None
+) -> list[Evidence]:
     """Of the running code. The first project among them that pins a version speaks for all."""
     folders = [file.parent for file in files] + ([Path.cwd()] if texts else [])
     pins: list[Evidence] = next(filter(None, map(pins_for, dict.fromkeys(folders))), [])
-    names = (evidence_of(name, place) for name, place in user_code.names_used(files, texts))
+    used = user_code.names_used(files, texts, import_path or sys.path)
+    names = (evidence_of(name, place) for name, place in used)
     return [*pins, *filter(None, names)]
 
 

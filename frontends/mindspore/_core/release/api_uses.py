@@ -29,6 +29,9 @@ class UseFinder(ast.NodeVisitor):
     no evidence where it is called, while `ms.jit` is, however `ms` was imported.
     """
 
+    packages = frozenset({"mindspore"})
+    """Those whose names are followed."""
+
     def __init__(self) -> None:
         self.uses: dict[str, int] = {}
         """Each name's first line."""
@@ -50,9 +53,9 @@ class UseFinder(ast.NodeVisitor):
         self._aliases[variable] = None if is_one_of_two else name
 
     def _import(self, name: str, line: int, level: int = 0) -> bool:
-        """Whether it is MindSpore's."""
+        """Whether its names are followed."""
         parts = name.split(".")
-        if level or parts[0] != "mindspore":
+        if level or parts[0] not in self.packages:
             if not self._probing:
                 self.imports.append(ModuleImport(name, level))
             return False

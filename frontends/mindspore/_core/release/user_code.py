@@ -90,15 +90,22 @@ def running_texts() -> dict[str, str]:
     return texts
 
 
-def names_used(files: Sequence[Path], texts: dict[str, str]) -> Iterator[tuple[str, str]]:
+def search_path(files: Sequence[Path], import_path: Sequence[str]) -> list[Path]:
+    """The folders in which these files find their local modules."""
+    local = [folder for folder in map(_real, import_path) if _is_local(folder)]
+    return list(dict.fromkeys([*local, *map(_import_root, files)]))
+
+
+def names_used(
+    files: Sequence[Path], texts: dict[str, str], import_path: Sequence[str]
+) -> Iterator[tuple[str, str]]:
     """Each name of MindSpore's that the code or its local imports use, with its file and line."""
-    search_path = [folder for folder in map(_real, sys.path) if _is_local(folder)]
-    search_path = list(dict.fromkeys([*search_path, *map(_import_root, files)]))
+    folders = search_path(files, import_path)
     waiting, seen, size = deque(files), set[Path](), 0
     cells = UseFinder()  # One cell uses what another has imported.
     for label, text in texts.items():
         yield from _read(cells, label, text)
-    waiting += _imported_files(cells.imports, None, search_path)
+    waiting += imported_files(cells.imports, None, folders)
     while waiting and len(seen) < MAX_FILES and size < MAX_BYTES:
         file = waiting.popleft()
         if file not in seen:
@@ -106,7 +113,7 @@ def names_used(files: Sequence[Path], texts: dict[str, str]) -> Iterator[tuple[s
             finder, source = UseFinder(), read_file(file)
             size += len(source)
             yield from _read(finder, shown_path(file), source)
-            waiting += _imported_files(finder.imports, file, search_path)
+            waiting += imported_files(finder.imports, file, folders)
 
 
 def _read(finder: UseFinder, label: str, source: str | bytes) -> list[tuple[str, str]]:
@@ -124,14 +131,14 @@ def _import_root(file: Path) -> Path:
     return next((x for x in file.parents if not os.path.isfile(x / "__init__.py")), file.parent)
 
 
-def _imported_files(
-    imports: list[ModuleImport], importer: Path | None, search_path: list[Path]
+def imported_files(
+    imports: list[ModuleImport], importer: Path | None, folders: list[Path]
 ) -> Iterator[Path]:
     for name, level in dict.fromkeys(imports):
         if level and importer and level <= len(importer.parents):
             yield from _module_files(name or "__init__", [importer.parents[level - 1]])
         elif not level and name.partition(".")[0] not in _NEVER_LOCAL:
-            for file in _module_files(name, search_path):
+            for file in _module_files(name, folders):
                 if _is_local(file) or (importer and _in_one_package(file, importer)):
                     yield file
 
