@@ -13,10 +13,15 @@ _TEMPORARY = re.compile(r"\..*\.[0-9a-f]{12}\.part")
 _ABANDONED_SECONDS = 24 * 3600
 
 
+def temporary_beside(path: Path) -> Path:
+    """A new name, of the kind that later writers clear away if it is abandoned."""
+    return path.with_name(f".{path.name[:50]}.{secrets.token_hex(6)}.part")
+
+
 @contextmanager
 def atomic_writer(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
     """Replaces `path` when the block ends without error. `durable` also waits for the disk."""
-    temporary = path.with_name(f".{path.name[:50]}.{secrets.token_hex(6)}.part")
+    temporary = temporary_beside(path)
     try:
         with temporary.open("xb") as file:
             yield file

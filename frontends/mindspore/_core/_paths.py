@@ -8,6 +8,7 @@ _GROUPS = {
     "_hints": "_extends _extends.utils ops._primitive_cache",
     "common.dtype": "_c_expression.typing",
     "hal": "runtime",
+    "mindrecord.filereader": "mindrecord.mindpage",
     "common.api": "common.lazy_inline common.recompute",
     "compression.common": "compression.common.constant",
     "compression.quant.qat": "compression.quant.quantizer",

@@ -9,7 +9,6 @@ from gradloom.frontends.common.script.location import unsupported
 from gradloom.frontends.mindspore._core.exports import refuse_others
 
 _FORMATS = {
-    "MindDataset": "MindRecord files",
     "OBSMindDataset": "MindRecord files",
 }
 

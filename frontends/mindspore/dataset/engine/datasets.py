@@ -38,6 +38,7 @@ from gradloom.frontends.mindspore.dataset.engine.datasets_vision import (
     MnistDataset,
 )
 from gradloom.frontends.mindspore.dataset.engine.mappable import MappableDataset, Shuffle
+from gradloom.frontends.mindspore.dataset.engine.mind_dataset import MindDataset
 from gradloom.frontends.mindspore.dataset.engine.schemas import Schema
 
 __all__ = [
@@ -59,6 +60,7 @@ __all__ = [
     "ManifestDataset",
     "MapDataset",
     "MappableDataset",
+    "MindDataset",
     "MnistDataset",
     "NumpySlicesDataset",
     "PaddedDataset",

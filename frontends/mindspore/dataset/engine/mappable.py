@@ -20,6 +20,8 @@ class Shuffle(enum.StrEnum):
     GLOBAL = "global"
     FILES = "files"
     INFILE = "infile"
+    ADAPTIVE = "adaptive"
+    PARTIAL = "partial"
 
 
 @dataclass

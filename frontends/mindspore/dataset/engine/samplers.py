@@ -152,8 +152,8 @@ class PKSampler(BuiltinSampler):
         num_samples: int | None = None,
     ) -> None:
         super().__init__(num_samples)
-        other_column = None if class_column == "label" else class_column
-        arguments.refuse("PKSampler", num_class=num_class, class_column=other_column)
+        arguments.refuse("PKSampler", num_class=num_class)
+        self.class_column = class_column  # Only MindDataset has a choice of columns.
         self.num_val = arguments.integer("num_val", num_val)
         self.shuffle = arguments.flag("shuffle", shuffle)
 

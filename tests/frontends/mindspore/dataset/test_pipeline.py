@@ -145,7 +145,11 @@ def test_asking_for_shapes_does_not_fill_a_shuffle_buffer():
         (RuntimeError, "empty", lambda d: d.batch(7, True).output_shapes()),
         (UnsupportedError, "'callbacks' of map", lambda d: d.map(abs, callbacks=[abs])),
         (UnsupportedError, "MindRecord", lambda d: d.save("file")),
-        (UnsupportedError, "MindDataset.*MindRecord", lambda d: ds.engine.MindDataset("file")),
+        (
+            UnsupportedError,
+            "OBSMindDataset.*MindRecord",
+            lambda d: ds.engine.OBSMindDataset("file"),
+        ),
         (UnsupportedError, "RandomCropWithBBox", lambda d: ds.vision.RandomCropWithBBox(3)),
     ],
 )

@@ -1,0 +1,1 @@
+"""What the parts of `mindspore.mindrecord` share."""
