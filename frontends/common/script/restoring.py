@@ -22,8 +22,8 @@ from gradloom.frontends.common.script.dropped_spellings import (
 from gradloom.frontends.common.script.own_code import is_users
 from gradloom.runtime.system import job, settings
 
-_passes_on_errors = True
-"""Read by `tracebacks`: an error from here is a library's, and no bug of Gradloom's."""
+NO_VERSION_HELPS = "_gradloom_no_version_helps"
+"""An attribute of an error that only looks like that of a dropped spelling."""
 _IMMUTABLE_TYPE = 1 << 8
 _WORDS_BEFORE_FLAGS = 19
 """In CPython's PyTypeObject, after the header of every object."""
@@ -123,9 +123,12 @@ def _retrying(function: Callable[..., Any], row: Dropped) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
         try:
             return function(*args, **kwargs)
-        except (TypeError, ValueError):
-            frame = _users_frame()
-            if not frame or not (retry := _retry(row, function, args, kwargs)):
+        except (TypeError, ValueError) as error:
+            if not (retry := _retry(row, function, args, kwargs)):
+                # NumPy has the same words for an array of many elements.
+                vars(error)[NO_VERSION_HELPS] = True
+                raise
+            if not (frame := _users_frame()):
                 raise
         _notice(row, frame)
         return retry()

@@ -4,6 +4,7 @@ import sys
 from contextlib import suppress
 from types import FrameType, TracebackType
 
+from gradloom.frontends.common.script import restoring
 from gradloom.frontends.common.script.own_code import is_ours
 
 
@@ -12,7 +13,8 @@ def report(kind: type[BaseException], error: BaseException, trace: TracebackType
     if not sys.flags.dev_mode:
         _hide_our_frames(error, set())
     sys.__excepthook__(kind, error, error.__traceback__)
-    _advise(error)
+    if restoring.NO_VERSION_HELPS not in vars(error):
+        _advise(error)
 
 
 def _advise(error: BaseException) -> None:
@@ -29,7 +31,8 @@ def _hide_our_frames(error: BaseException | None, seen: set[int]) -> None:
     seen.add(id(error))
     entries, entry = [], error.__traceback__
     while entry:
-        entries.append(entry)
+        if entry.tb_frame.f_globals is not vars(restoring):  # It passes on a library's errors.
+            entries.append(entry)
         entry = entry.tb_next
     if entries and not _is_our_bug(error, entries[-1].tb_frame):
         kept = None
@@ -43,7 +46,7 @@ def _hide_our_frames(error: BaseException | None, seen: set[int]) -> None:
 
 def _is_our_bug(error: BaseException, origin: FrameType) -> bool:
     """Whoever reports an error that Gradloom did not mean to raise needs its frames."""
-    if not is_ours(origin) or origin.f_globals.get("_passes_on_errors"):
+    if not is_ours(origin):
         return False
     from gradloom.compiler.errors import GradloomError
 

@@ -78,6 +78,11 @@ def test_the_script_gets_them_with_one_notice_and_an_installed_package_does_not(
     assert advice.startswith("gradloom: Python 3.10 dropped collections.Mapping.")
 
 
+def test_an_array_of_many_elements_gets_no_advice(run):
+    lines = run("import numpy\nfloat(numpy.ones(2))").stderr.splitlines()
+    assert lines[-1].startswith("TypeError") and sum("File" in line for line in lines) == 1
+
+
 def test_the_option_turns_them_off(run):
     done = run("from collections import Iterable", "--no-old-spellings")
     assert done.returncode == 1 and "ImportError" in done.stderr
