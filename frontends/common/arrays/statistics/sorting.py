@@ -9,8 +9,10 @@ from gradloom.compiler.ir import Value, dims
 from gradloom.frontends.common.arrays.basics import numeric
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.common.tracing.known import Known
+from gradloom.frontends.common.tracing.trace import current_frame
 
 _MOST_PICKED_ONE_BY_ONE = 16
+_LONGEST_WRITTEN_OUT = 16
 _LONGEST_SYMBOLIC = 1 << 29
 
 
@@ -49,6 +51,35 @@ def _ranked(keys: Value, axis: int, descending: bool) -> tuple[Value, Value]:
     return ops.select(is_number, keys, math.inf), ops.select(is_number, ranks, beyond)
 
 
+def _exchanged(pairs: list[Value], partner: Value, flips: Value, descending: bool) -> list[Value]:
+    """One stage of the network. Of two partners, the one that flips takes the later pair."""
+    (keys, ranks), gather = pairs, ops.Gather(pairs[0].rank - 1)
+    other, other_ranks = gather(keys, partner), gather(ranks, partner)
+    ahead = other > keys if descending else other < keys
+    swap = (ahead | (ops.equal(other, keys) & (other_ranks < ranks))) ^ flips
+    return [ops.select(swap, other, keys), ops.select(swap, other_ranks, ranks)]
+
+
+def _network(keys: Value, ranks: Value, descending: bool) -> Value:
+    """The sorted ranks. In a graph a long network is a loop, or it would be slow to compile."""
+    size, pairs = keys.shape[-1], [keys, ranks]
+    stages = [(2 << n, 1 << n - m) for n in range(size.bit_length() - 1) for m in range(n + 1)]
+    if size <= _LONGEST_WRITTEN_OUT or not current_frame():
+        lanes = np.arange(size, dtype=np.int32)
+        for block, gap in stages:
+            flips = Known(((lanes & block) == 0) != ((lanes & gap) == 0))
+            pairs = _exchanged(pairs, Known(lanes ^ np.int32(gap)), flips, descending)
+        return pairs[1]
+
+    def turn(pairs: list[Value], stage: list[Value]) -> tuple[list[Value], list[Value]]:
+        lanes, (block, gap) = ops.Iota(size)(), stage
+        flips = ops.equal(lanes & block, 0) ^ ops.equal(lanes & gap, 0)
+        return _exchanged(pairs, lanes ^ gap, flips, descending), []
+
+    columns = [Known(np.array(column, np.int32)) for column in zip(*stages, strict=True)]
+    return ops.scan(turn, pairs, columns)[0][1]
+
+
 def argsort(x: Value, axis: int, descending: bool) -> Value:
     """As int32. A bitonic network sorts (key, rank) pairs along the last axis."""
     keys = numeric.move_axis(ops.stop_gradient(numeric.numbers(x)[0]), axis, x.rank - 1)
@@ -57,15 +88,7 @@ def argsort(x: Value, axis: int, descending: bool) -> Value:
     last = (ops.ReduceMax(()) if descending else ops.ReduceMin(())).identity(keys.dtype)
     last = math.nan if last == math.inf else last
     keys, ranks = _ranked(_extended(keys, size, last), len(batch), descending)
-    lanes = np.arange(size, dtype=np.int32)
-    for block in (2 << n for n in range(size.bit_length() - 1)):
-        for gap in (block >> n for n in range(1, block.bit_length())):
-            partner, gather = Known(lanes ^ np.int32(gap)), ops.Gather(len(batch))
-            other, other_ranks = gather(keys, partner), gather(ranks, partner)
-            ahead = other > keys if descending else other < keys
-            ahead = ahead | (ops.equal(other, keys) & (other_ranks < ranks))
-            swap = ahead ^ Known(((lanes & block) == 0) != ((lanes & gap) == 0))
-            keys, ranks = ops.select(swap, other, keys), ops.select(swap, other_ranks, ranks)
+    ranks = _network(keys, ranks, descending)
     places = ops.narrow(ranks, len(batch), 0, length) & size - 1
     return numeric.move_axis(places, len(batch), axis)
 
