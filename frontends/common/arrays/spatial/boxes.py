@@ -40,9 +40,10 @@ def shared_area(a: _Corners, b: _Corners, margin: int = 0) -> Value:
 def overlaps(anchors: Value, truths: Value, mode: Literal["iou", "iof"] = "iou") -> Value:
     """For each truth and anchor, their intersection over their union, or over the truth.
 
-    The boxes are of pixels, and include their second corner.
+    The boxes are of pixels, and include their second corner. The gradient is zero: detectors make
+    their targets of overlaps, and count on that.
     """
-    anchors, truths = numeric.floats(anchors, truths)
+    anchors, truths = map(ops.stop_gradient, numeric.floats(anchors, truths))
     a, (first, second) = corners_of(anchors), corners_of(truths)
     b = numeric.expand(first, 1), numeric.expand(second, 1)
     shared, whole = shared_area(a, b, 1), area_of(b[1] - b[0] + 1)

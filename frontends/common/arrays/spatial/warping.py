@@ -236,6 +236,10 @@ def align_regions(
     return sliding.channels_first(ops.reduce_sum(ops.reshape(y, by_bin), (2, 4)), "NHWC")
 
 
+def _towards_zero(x: Value) -> Value:
+    return ops.cast(ops.cast(x, DType.I32), x.dtype)
+
+
 def crop_and_resize(
     x: Value,
     boxes: Value,
@@ -246,7 +250,8 @@ def crop_and_resize(
 ) -> Value:
     """Of NHWC images, as float32. A box is (top, left, bottom, right), from 0 to 1.
 
-    "bilinear_v2" cuts out whole pixels, and aligns their centres with the result's.
+    "bilinear_v2" cuts out whole pixels, and aligns their centres with the result's. Beyond the
+    image it repeats the edge, where the others give `extrapolation_value`.
     """
     sliding.require_batch("crop_and_resize", 2, x)
     if boxes.rank != 2 or boxes.shape[1] != 4 or indices.shape != boxes.shape[:1]:
@@ -262,16 +267,18 @@ def crop_and_resize(
         points = points if count > 1 else (first + last) * 0.5 * (extent - 1)
         are_inside.append((points >= 0) & (points <= extent - 1))
         if method == "bilinear_v2":
-            start = ops.Floor()(first * extent)
-            length = ops.maximum(ops.Floor()(last * extent) - start + 1, 1)
+            start, end = (_towards_zero(edge * extent) for edge in (first, last))
+            length = ops.maximum(end - start + 1, 1)
             points = start + ops.Clamp()((steps + 0.5) * length / count - 0.5, 0, length - 1)
             points = _clipped(points, extent)
         nearest = ops.stop_gradient(ops.Floor()(points + 0.5))
         axes.append([(nearest, nearest * 0 + 1)] if method == "nearest" else _linear_taps(points))
     image = ops.along(indexing.strict_positions(indices, x.shape[0], "crop_and_resize"), 0, 3)
     y = _sampled(x, image, _along_rows_and_columns(*axes))
-    is_inside = numeric.expand(are_inside[0], 2) & numeric.expand(are_inside[1], 1)
-    return ops.cast(ops.select(numeric.expand(is_inside, 3), y, extrapolation_value), DType.F32)
+    if method != "bilinear_v2":
+        is_inside = numeric.expand(are_inside[0], 2) & numeric.expand(are_inside[1], 1)
+        y = ops.select(numeric.expand(is_inside, 3), y, extrapolation_value)
+    return ops.cast(y, DType.F32)
 
 
 def central_crop(x: Value, central_fraction: float) -> Value:
