@@ -21,7 +21,7 @@ ORIGINAL_MODULES = re.compile(
         | mindspore/(
             context | nn/layer/(normalization | pooling) | ops/composite/base
             | train/(model | summary) | (mint | scipy)/(\w+/)*\w+
-            | dataset/(core/config | (transforms | vision)/(\w*transforms | utils))
+            | dataset/(core/config | (text | transforms | vision)/(\w*transforms | utils))
         )
     )\.py""",
     re.VERBOSE,

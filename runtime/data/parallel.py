@@ -143,6 +143,8 @@ def _move_generators(keys: draws.KeySequence) -> None:
 
 
 def _bytes_in(value: Any) -> int:
+    if isinstance(value, dict):
+        return sum(map(_bytes_in, value.values()))
     if isinstance(value, tuple | list):
         return sum(map(_bytes_in, value))
     return value.nbytes if isinstance(value, np.ndarray) else 0

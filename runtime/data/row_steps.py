@@ -152,7 +152,10 @@ class Batches(DerivedStream[Row]):
                     yield self._table.take(np.array(group.items, np.intp))
 
 
-def stack(name: str, values: Sequence[Any]) -> Array:
+def stack(name: str, values: Sequence[Any]) -> Any:
+    """Dicts give a dict of stacks."""
+    if len(values) and isinstance(values[0], dict):
+        return _stack_entries(name, values)
     try:
         return np.array(values, order="C")
     except ValueError:
@@ -161,6 +164,17 @@ def stack(name: str, values: Sequence[Any]) -> Array:
             f"cannot batch the column '{name}': its rows have different shapes, "
             f"such as {shapes[0]} and {shapes[-1]}"
         ) from None
+
+
+def _stack_entries(name: str, values: Sequence[Any]) -> dict[Any, Any]:
+    keys = values[0].keys()
+    if not all(isinstance(value, dict) and value.keys() == keys for value in values):
+        raise DataError(f"cannot batch the column '{name}': not all its rows have {list(keys)}")
+    stacks = {key: stack(f"{name}[{key}]", [value[key] for value in values]) for key in keys}
+    for key, entry in stacks.items():
+        if isinstance(entry, np.ndarray) and entry.dtype.kind == "O":
+            raise DataError(f"cannot batch '{name}[{key}]': it holds neither numbers nor strings")
+    return stacks
 
 
 def pad_end(array: Array, shape: Sequence[int | None], value: Any) -> Array:

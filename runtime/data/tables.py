@@ -13,7 +13,10 @@ from gradloom.runtime.data.parallel import ParallelMap, Workers
 from gradloom.runtime.data.stream import DerivedStream, Reading, Stream, Sweep
 
 Row = tuple[Array, ...]
-"""A sample or a batch: an array per column, which nothing else refers to."""
+"""A sample or a batch: an array per column, which nothing else refers to.
+
+A user's code may put a dict in place of an array.
+"""
 
 
 class Table(ABC):

@@ -45,6 +45,7 @@ from gradloom.frontends.cntk.train import state_file
 from gradloom.frontends.mindspore.train import _ckpt_format, _resume, load_checkpoint
 from gradloom.runtime.data.readers.cifar import read_cifar
 from gradloom.runtime.data.readers.idx import read_idx
+from gradloom.runtime.data.readers.word_list import read_words
 
 TESTS = Path(__file__).resolve().parents[1]
 CPU_SECONDS, SPARE_MEMORY, LONGEST_MESSAGE = 10, 1 << 30, 1000
@@ -329,6 +330,10 @@ def make_mean(rng):
     return damaged_text(rng, f"{head}\n<opencv_storage>\n{sizes}\n{image}\n</opencv_storage>\n")
 
 
+def make_vocabulary(rng):
+    return damaged_text(rng, "[PAD]\n[UNK]\nthe\n##ing\n中\n1\n2\n")
+
+
 def make_cbf(rng):
     steps = [np.eye(rng.choice([1, 1, 3]), 4, shift) for shift in range(5)]
     streams, element = [("x", False, steps), ("y", True, steps)], rng.choice(["<f4", "<f8"])
@@ -411,6 +416,7 @@ FORMATS = {
     "mlf": (make_mlf, lambda path: read_speech(path.parent, mlf=path)),
     "binary_mlf": (make_binary_mlf, lambda x: read_speech(x.parent, mlf=x, is_binary=True)),
     "states": (make_states, lambda path: read_speech(path.parent, states=path)),
+    "vocab": (make_vocabulary, read_words),
     "idx": (make_idx, read_idx),
     "cifar": (make_cifar, lambda path: read_cifar(path.parent, [path.name], [10])),
 }

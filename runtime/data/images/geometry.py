@@ -95,11 +95,15 @@ def random_area(
     return None
 
 
-def central_area(within: tuple[int, int], ratio: tuple[float, float]) -> Box:
+def central_area(
+    within: tuple[int, int], ratio: tuple[float, float], round_up: bool = False
+) -> Box:
     """The largest central box whose width over height is in `ratio`."""
     height = max(min(within[0], round(within[1] / ratio[0])), 1)
     width = max(min(within[1], round(within[0] * ratio[1])), 1)
-    return Box((within[0] - height) // 2, (within[1] - width) // 2, height, width)
+    return Box(
+        (within[0] - height + round_up) // 2, (within[1] - width + round_up) // 2, height, width
+    )
 
 
 def rotate(

@@ -53,6 +53,7 @@ def dataset_lists():
     """The steps that only raise an error are left out."""
     modules = {"dataset": dataset, "dataset.config": dataset.config}
     modules |= {"dataset.transforms": dataset.transforms, "dataset.vision": dataset.vision}
+    modules["dataset.text"] = dataset.text
     lists = {title: set(module.__all__) for title, module in modules.items()}
     older = {*dataset.transforms.py_transforms.__all__, *classes_of(dataset.vision.py_transforms)}
     lists["py_transforms, besides"] = older - lists["dataset.transforms"] - lists["dataset.vision"]

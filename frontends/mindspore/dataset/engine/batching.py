@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from gradloom.compiler.errors import DataError
 from gradloom.compiler.ir import Array
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore.dataset import arguments, config
@@ -94,8 +95,11 @@ def _rows_of(result: Any) -> Any:
 
 def _stack_all(columns: Sequence[str], lists: Sequence[Any], pad_info: PadInfo | None) -> Row:
     """An empty `pad_info` pads every column."""
-    stacks = []
+    stacks: list[Any] = []
     for name, values in zip(columns, lists, strict=True):
+        if isinstance(values, dict):  # `per_batch_map` has made a whole batch of it.
+            stacks.append(values)
+            continue
         if pad_info is not None and (name in pad_info or not pad_info):
             values = _padded(values, *(pad_info.get(name) or (None, None)))
         stacks.append(stack(name, values))
@@ -103,6 +107,8 @@ def _stack_all(columns: Sequence[str], lists: Sequence[Any], pad_info: PadInfo |
 
 
 def _padded(values: Sequence[Array], shape: Sequence[int | None] | None, fill: Any) -> list[Array]:
+    if isinstance(values[0], dict):
+        raise DataError("cannot pad a column that holds dicts")
     largest = np.max([value.shape for value in values], axis=0).astype(int).tolist()
     if shape is not None:
         largest = [most if n is None else n for most, n in zip(largest, shape, strict=True)]

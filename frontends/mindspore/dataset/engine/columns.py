@@ -1,12 +1,11 @@
 """From the names of columns to their positions in a row, and from a user's values to columns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from gradloom.compiler.errors import DataError
-from gradloom.compiler.ir import Array
 from gradloom.frontends.common.script.location import bad_usage
 from gradloom.frontends.mindspore.dataset import arguments
 from gradloom.frontends.mindspore.dataset.arguments import Names
@@ -23,8 +22,13 @@ def positions(columns: Sequence[str], wanted: Sequence[str]) -> list[int]:
     return [columns.index(name) for name in wanted]
 
 
-def to_column(value: Any) -> Array:
-    """Always a copy, because a user's code may fill the same buffer for its next row."""
+def to_column(value: Any) -> Any:
+    """Always a copy, because a user's code may fill the same buffer for its next row.
+
+    A dict stays one, and may hold anything.
+    """
+    if isinstance(value, dict):
+        return within(value, _copied)
     if hasattr(value, "asnumpy"):
         value = value.asnumpy()
     column = np.array(value, order="C")
@@ -36,6 +40,19 @@ def to_column(value: Any) -> Array:
         column = column.view(FileBytes)
         vars(column).update(vars(value))
     return column
+
+
+def within(value: Any, change: Callable[[Any], Any]) -> Any:
+    """`value` with each leaf of its dicts, lists and tuples changed."""
+    if isinstance(value, dict):
+        return {key: within(item, change) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(within(item, change) for item in value)
+    return change(value)
+
+
+def _copied(leaf: Any) -> Any:
+    return leaf.copy() if isinstance(leaf, np.ndarray) else leaf
 
 
 def as_tuple(result: Any) -> tuple[Any, ...]:

@@ -15,6 +15,7 @@ from gradloom.frontends.mindspore.dataset.engine import batching, mapping
 from gradloom.frontends.mindspore.dataset.engine.columns import HIDDEN, positions
 from gradloom.frontends.mindspore.dataset.engine.iterators import DictIterator, TupleIterator
 from gradloom.frontends.mindspore.dataset.engine.samplers import DistributedSampler
+from gradloom.frontends.mindspore.dataset.text.utils import Vocab
 from gradloom.frontends.mindspore.dataset.transforms.transform_base import name_of
 from gradloom.runtime.data.parallel import ParallelMap, Workers
 from gradloom.runtime.data.row_steps import Filter, FlatMap, Zip, map_rows
@@ -151,6 +152,9 @@ class Dataset:
             parts = [part.reorder(partial(Shuffled, capacity=capacity)) for part in parts]
         return tuple(self._then(part) for part in parts)
 
+    def build_vocab(self, *args: Any, **kwargs: Any) -> Vocab:
+        return Vocab.from_dataset(self, *args, **kwargs)
+
     def create_tuple_iterator(
         self,
         columns: Names | None = None,
@@ -190,10 +194,12 @@ class Dataset:
 
     def output_shapes(self, estimate: bool = False) -> list[list[int]]:
         arguments.refuse("output_shapes", estimate=estimate or None)
-        return [list(column.shape) for column in self._first_row]
+        return [
+            [0] if isinstance(column, dict) else list(column.shape) for column in self._first_row
+        ]
 
     def output_types(self) -> list[np.dtype[Any]]:
-        return [column.dtype for column in self._first_row]
+        return [np.asarray(column).dtype for column in self._first_row]
 
     def get_batch_size(self) -> int:
         return self.children[0].get_batch_size() if self.children else 1

@@ -9,6 +9,7 @@ import numpy as np
 from gradloom.compiler.ir import Array
 from gradloom.frontends.common.script.location import bad_value, unsupported
 from gradloom.frontends.mindspore.dataset import arguments, config
+from gradloom.frontends.mindspore.dataset.engine.cache_client import check_cache
 from gradloom.frontends.mindspore.dataset.engine.columns import HIDDEN
 from gradloom.frontends.mindspore.dataset.engine.mappable import MappableDataset, Selection
 from gradloom.frontends.mindspore.dataset.engine.samplers import PKSampler
@@ -63,7 +64,8 @@ class CocoDataset(_AnnotatedDataset):
         extra_metadata: bool = False,
         decrypt: Any = None,
     ) -> None:
-        arguments.refuse("CocoDataset", cache=cache, decrypt=decrypt)
+        check_cache(cache)
+        arguments.refuse("CocoDataset", decrypt=decrypt)
         self.dataset_dir, self.annotation_file, self.task = dataset_dir, annotation_file, task
         selection = Selection(num_samples, shuffle, sampler, num_shards, shard_id)
         columns = COCO_COLUMNS[arguments.choice("task", task, COCO_COLUMNS)]
@@ -93,7 +95,8 @@ class VOCDataset(_AnnotatedDataset):
         extra_metadata: bool = False,
         decrypt: Any = None,
     ) -> None:
-        arguments.refuse("VOCDataset", cache=cache, decrypt=decrypt)
+        check_cache(cache)
+        arguments.refuse("VOCDataset", decrypt=decrypt)
         self.dataset_dir, self.task, self.usage = dataset_dir, task, usage
         selection = Selection(num_samples, shuffle, sampler, num_shards, shard_id)
         folder = arguments.folder(dataset_dir)
@@ -126,7 +129,7 @@ class ManifestDataset(_AnnotatedDataset):
         shard_id: int | None = None,
         cache: Any = None,
     ) -> None:
-        arguments.refuse("ManifestDataset", cache=cache)
+        check_cache(cache)
         self.dataset_file, self.usage = dataset_file, usage
         selection = Selection(num_samples, shuffle, sampler, num_shards, shard_id)
         path = arguments.file(dataset_file)
@@ -159,7 +162,8 @@ class CelebADataset(_AnnotatedDataset):
         cache: Any = None,
         decrypt: Any = None,
     ) -> None:
-        arguments.refuse("CelebADataset", cache=cache, decrypt=decrypt)
+        check_cache(cache)
+        arguments.refuse("CelebADataset", decrypt=decrypt)
         self.dataset_dir, self.usage, self._classes = dataset_dir, usage, {}
         selection = Selection(num_samples, shuffle, sampler, num_shards, shard_id)
         folder = arguments.folder(dataset_dir)

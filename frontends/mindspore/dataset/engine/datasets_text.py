@@ -8,6 +8,7 @@ from typing import Any
 
 from gradloom.frontends.common.script.location import bad_type, bad_usage, bad_value
 from gradloom.frontends.mindspore.dataset import arguments, config
+from gradloom.frontends.mindspore.dataset.engine.cache_client import check_cache
 from gradloom.frontends.mindspore.dataset.engine.dataset_base import Dataset
 from gradloom.frontends.mindspore.dataset.engine.mappable import Selection, Shuffle
 from gradloom.frontends.mindspore.dataset.engine.schemas import Schema, SchemaColumn, as_schema
@@ -85,7 +86,7 @@ class TFRecordDataset(SourceDataset):
         cache: Any = None,
         compression_type: str | None = None,
     ) -> None:
-        arguments.refuse("TFRecordDataset", cache=cache)
+        check_cache(cache)
         compression = arguments.choice(
             "compression_type", compression_type or "", ("", "GZIP", "ZLIB")
         )
@@ -115,7 +116,7 @@ class TextFileDataset(SourceDataset):
         shard_id: int | None = None,
         cache: Any = None,
     ) -> None:
-        arguments.refuse("TextFileDataset", cache=cache)
+        check_cache(cache)
         selection = Selection(num_samples, num_shards=num_shards, shard_id=shard_id)
         paths = _matching(dataset_files)
         super().__init__(paths, PlainLines(), ["text"], selection, shuffle, num_parallel_workers)
@@ -136,7 +137,7 @@ class CSVDataset(SourceDataset):
         cache: Any = None,
     ) -> None:
         """`column_defaults` only gives the columns their types, as in MindSpore."""
-        arguments.refuse("CSVDataset", cache=cache)
+        check_cache(cache)
         if not isinstance(field_delim, str) or len(field_delim) != 1 or field_delim in '"\r\n':
             raise bad_value(f"field_delim must be one character, and no quote: {field_delim!r}")
         selection = Selection(num_samples, num_shards=num_shards, shard_id=shard_id)
@@ -159,7 +160,7 @@ class CLUEDataset(SourceDataset):
         shard_id: int | None = None,
         cache: Any = None,
     ) -> None:
-        arguments.refuse("CLUEDataset", cache=cache)
+        check_cache(cache)
         always, labelled, tested = _CLUE_KEYS[arguments.choice("task", task, _CLUE_KEYS)]
         is_test = arguments.choice("usage", usage, ("train", "test", "eval")) == "test"
         keys = f"{always} {tested if is_test else labelled}".split()

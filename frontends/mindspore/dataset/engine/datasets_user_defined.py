@@ -25,6 +25,8 @@ from gradloom.runtime.data.tables import Arrays, Row, Table
 class GeneratorDataset(MappableDataset):
     """Rows from something that can be indexed, from an iterable, or from a generator function."""
 
+    _takes_any_key = True
+
     def __init__(
         self,
         source: Any,
@@ -208,7 +210,8 @@ def _table_of(values: Sequence[Any], names: Sequence[str]) -> Table:
 
 def _snapshot(value: Any) -> Array:
     """A mapped file stays mapped: it may well be larger than memory."""
-    return np.asarray(value) if isinstance(value, np.memmap) else to_column(value)
+    column: Array = np.asarray(value) if isinstance(value, np.memmap) else to_column(value)
+    return column
 
 
 class PaddedDataset(GeneratorDataset):

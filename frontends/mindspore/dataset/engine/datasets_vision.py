@@ -10,6 +10,7 @@ import numpy as np
 from gradloom.compiler.errors import failure
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore.dataset import arguments, config
+from gradloom.frontends.mindspore.dataset.engine.cache_client import check_cache
 from gradloom.frontends.mindspore.dataset.engine.mappable import MappableDataset, Selection
 from gradloom.runtime.data.images.decode import decode
 from gradloom.runtime.data.readers.cifar import read_cifar
@@ -36,7 +37,7 @@ class _PackedDataset(MappableDataset, ABC):
         shard_id: int | None = None,
         cache: Any = None,
     ) -> None:
-        arguments.refuse(type(self).__name__, cache=cache)
+        check_cache(cache)
         if usage not in (None, "all", "train", "test"):
             raise bad_value(f"usage must be 'train', 'test' or 'all', not {usage!r}")
         self.dataset_dir, self.usage = dataset_dir, usage
@@ -100,7 +101,8 @@ class ImageFolderDataset(MappableDataset):
         cache: Any = None,
         decrypt: Any = None,
     ) -> None:
-        arguments.refuse("ImageFolderDataset", cache=cache, decrypt=decrypt)
+        check_cache(cache)
+        arguments.refuse("ImageFolderDataset", decrypt=decrypt)
         self.dataset_dir = dataset_dir
         selection = Selection(num_samples, shuffle, sampler, num_shards, shard_id)
         kind = _DecodedFolder if arguments.flag("decode", decode) else ImageFolder

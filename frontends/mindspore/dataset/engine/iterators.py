@@ -9,6 +9,7 @@ import numpy as np
 from gradloom.frontends.common.script.location import bad_usage, bad_value
 from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore.dataset import arguments, config
+from gradloom.frontends.mindspore.dataset.engine.columns import within
 from gradloom.runtime.data import draws
 from gradloom.runtime.data.stream import Reading, Stream, Sweep
 from gradloom.runtime.data.tables import Row
@@ -49,10 +50,15 @@ class Iterator:
         except BaseException:
             self.close()
             raise
-        arrays = [np.asarray(column, order="C") for column in row]
-        if self._output_numpy:
-            return self._pack(arrays)
-        return self._pack([a if a.dtype.kind in "SU" else Tensor.from_numpy(a) for a in arrays])
+        return self._pack([within(column, self._handed_out) for column in row])
+
+    def _handed_out(self, value: Any) -> Any:
+        if not isinstance(value, np.ndarray | np.generic | int | float | str | bytes):
+            return value
+        array = np.asarray(value, order="C")
+        return (
+            array if self._output_numpy or array.dtype.kind in "SUO" else Tensor.from_numpy(array)
+        )
 
     def get_next(self) -> Any:
         return next(self)

@@ -58,6 +58,7 @@ class Selection:
 class MappableDataset(Dataset):
     sampler: Any = None
     _table: Table | None = None
+    _takes_any_key = False
 
     def __init__(
         self,
@@ -88,7 +89,9 @@ class MappableDataset(Dataset):
     def _lookup(self) -> Lookup:
         if self._table is None:
             raise unsupported("a sampler for a source that cannot be indexed")
-        indices = samplers.index_stream(self.sampler, len(self._table), self._labels)
+        indices = samplers.index_stream(
+            self.sampler, len(self._table), self._labels, any_key=self._takes_any_key
+        )
         if self.num_samples:
             indices = Sliced(indices, 0, self.num_samples)
         return Lookup(indices, self._table, self._workers)

@@ -7,6 +7,7 @@ import numpy as np
 
 from gradloom.frontends.common.script.location import bad_type
 from gradloom.frontends.mindspore.dataset import arguments, config
+from gradloom.frontends.mindspore.dataset.engine.cache_client import remembering
 from gradloom.frontends.mindspore.dataset.engine.columns import Exchange, to_column
 from gradloom.frontends.mindspore.dataset.transforms.transform_base import (
     StackTransform,
@@ -56,15 +57,19 @@ def map(
     offload: Any = None,
 ) -> tuple[Stream[Row], Sequence[str]]:
     """`max_rowsize` and `offload` only say where MindSpore does the work."""
-    arguments.refuse("map", cache=cache, callbacks=callbacks)
+    arguments.refuse("map", callbacks=callbacks)
     steps = flatten(arguments.callables("operations", operations))
     exchange = Exchange(columns, input_columns or columns[0], output_columns, column_order)
     user_code = not all(is_built_in(step) for step in steps)
     finish: Any = to_column if user_code else np.asanyarray
 
+    def work_out(values: Sequence[Any]) -> list[Any]:
+        return [finish(result) for result in apply_all(steps, values)]
+
+    results_of = work_out if cache is None else remembering(cache, steps, work_out)
+
     def on_row(row: Row) -> Row:
-        results = apply_all(steps, [row[at] for at in exchange.taken])
-        return exchange.merge(row, [finish(result) for result in results])
+        return exchange.merge(row, results_of([row[at] for at in exchange.taken]))
 
     def on_stack(row: Row) -> Row:
         stack = row[exchange.taken[0]]
@@ -74,11 +79,13 @@ def map(
         return exchange.merge(row, [np.ascontiguousarray(stack)])
 
     stacks = len(exchange.inputs) == 1 and all(isinstance(s, StackTransform) for s in steps)
+    # What a forked worker remembered would be lost with it.
+    processes = python_multiprocessing and cache is None
     stream = map_rows(
         source,
         f"map({', '.join(name_of(step) for step in steps)}) failed",
         on_row,
-        config.workers(num_parallel_workers, user_code=user_code, processes=python_multiprocessing),
-        on_stack if stacks and not user_code else None,
+        config.workers(num_parallel_workers, user_code=user_code, processes=processes),
+        on_stack if stacks and not user_code and cache is None else None,
     )
     return stream, exchange.columns

@@ -13,6 +13,7 @@ from gradloom.frontends.common.script.location import bad_type, bad_usage, bad_v
 from gradloom.frontends.mindspore._core import release
 from gradloom.frontends.mindspore.dataset import arguments, config
 from gradloom.frontends.mindspore.dataset.engine import samplers
+from gradloom.frontends.mindspore.dataset.engine.cache_client import check_cache
 from gradloom.frontends.mindspore.dataset.engine.mappable import MappableDataset, Selection, Shuffle
 from gradloom.runtime.data.mindrecord.record_fields import RecordField
 from gradloom.runtime.data.mindrecord.record_table import RecordTable
@@ -38,7 +39,7 @@ class MindDataset(MappableDataset):
         *,
         dataset_file: str | Sequence[str] | None = None,
     ) -> None:
-        arguments.refuse("MindDataset", cache=cache)
+        check_cache(cache)
         self.dataset_files = self.dataset_file = dataset_files or dataset_file
         self._files = RecordFiles(_paths(self.dataset_files))
         names = arguments.names("columns_list", columns_list) if columns_list else None

@@ -1,5 +1,6 @@
 """Which rows of a source are read, and in what order."""
 
+import copy
 import itertools
 import math
 from abc import ABC, abstractmethod
@@ -177,15 +178,20 @@ def is_sharding(sampler: Any) -> bool:
     return isinstance(sampler, Sampler) and is_sharding(sampler.child_sampler)
 
 
-def index_stream(sampler: Any, count: int, labels: Array | None) -> Stream[int]:
-    """The indices that a built-in sampler, a user's, or any iterable of numbers gives."""
+def index_stream(
+    sampler: Any, count: int, labels: Array | None, *, any_key: bool = False
+) -> Stream[int]:
+    """The indices that a built-in sampler, a user's, or any iterable of numbers gives.
+
+    With `any_key`, the source is a user's too, and may take a list or an array of them at once.
+    """
     if not isinstance(sampler, BuiltinSampler | Iterable):
         raise bad_type(f"sampler must be a Sampler or an iterable of indices, not {sampler!r}")
     if arguments.runs_once(sampler):
         sampler = list(sampler)
     child = sampler.child_sampler if isinstance(sampler, Sampler) else None
     if child is None:
-        return _own_indices(sampler, count, labels)
+        return _own_indices(sampler, count, labels, any_key)
     below = index_stream(child, count, labels)
 
     def chosen(sweep: Sweep) -> Iterator[int]:
@@ -196,7 +202,9 @@ def index_stream(sampler: Any, count: int, labels: Array | None) -> Stream[int]:
     return Generated(chosen)
 
 
-def _own_indices(sampler: Any, count: int, labels: Array | None) -> Stream[int]:
+def _own_indices(
+    sampler: Any, count: int, labels: Array | None, any_key: bool = False
+) -> Stream[int]:
     limit = sampler.num_samples or None if isinstance(sampler, Sampler) else None
 
     def built_in(sweep: Sweep) -> Iterator[int]:
@@ -205,7 +213,11 @@ def _own_indices(sampler: Any, count: int, labels: Array | None) -> Stream[int]:
         return itertools.chain.from_iterable(pieces)
 
     def users(sweep: Sweep) -> Iterator[int]:
-        yield from (_checked_index(index, count) for index in itertools.islice(sampler, limit))
+        for index in itertools.islice(sampler, limit):
+            # A copy, because rows are read ahead and the sampler may fill the same array again.
+            yield (
+                copy.copy(index) if any_key and _is_several(index) else _checked_index(index, count)
+            )
         if isinstance(sampler, Sampler):
             sampler.reset()
 
@@ -218,7 +230,15 @@ def _own_indices(sampler: Any, count: int, labels: Array | None) -> Stream[int]:
     return Generated(users, size)
 
 
+def _is_several(index: Any) -> bool:
+    return isinstance(index, list | tuple) or np.ndim(index) > 0
+
+
 def _checked_index(index: Any, count: int) -> int:
+    if _is_several(index):
+        raise DataError(
+            f"the sampler asks for the rows {index!r:.60} at once, which needs a GeneratorDataset"
+        )
     if int(index) != index or not 0 <= index < count:
         raise DataError(f"the sampler asks for row {index}, but the source has {count} rows")
     return int(index)

@@ -6,12 +6,22 @@ from gradloom.compiler.ir import Array
 from gradloom.frontends.mindspore.dataset.transforms.transform_base import Chain
 from gradloom.frontends.mindspore.dataset.transforms.transforms import (
     OneHot,
+    PyTensorOperation,
     RandomApply,
     RandomChoice,
     RandomOrder,
+    not_random,
 )
 
-__all__ = ["Compose", "OneHotOp", "RandomApply", "RandomChoice", "RandomOrder"]
+__all__ = [
+    "Compose",
+    "OneHotOp",
+    "PyTensorOperation",
+    "RandomApply",
+    "RandomChoice",
+    "RandomOrder",
+    "not_random",
+]
 
 
 class Compose(Chain):

@@ -1,6 +1,7 @@
 """What all built-in transforms share, and how a list of transforms is applied."""
 
 import random
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -14,6 +15,9 @@ from gradloom.frontends.mindspore.dataset import arguments
 from gradloom.runtime.data import draws
 
 Operation = Callable[..., Any]
+
+_RANDOM_NAMES = re.compile("^Rand|Augment|Cut[Oo]ut|Mix")
+"""A fixed transform may be a random one with its range closed, so only the name tells."""
 
 
 class Transform(ABC):
@@ -115,6 +119,15 @@ def flatten(operations: Sequence[Operation]) -> list[Any]:
 def is_built_in(operation: Operation) -> bool:
     inner = operation.transforms if isinstance(operation, Container) else ()
     return isinstance(operation, Transform) and _is_ours(operation) and all(map(is_built_in, inner))
+
+
+def may_draw(operation: Operation) -> bool:
+    """A user's function may, unless it says that it does not."""
+    if not (isinstance(operation, Transform) and _is_ours(operation)):
+        return getattr(operation, "random", True) is not False
+    if isinstance(operation, Chain):
+        return any(map(may_draw, operation.transforms))
+    return _RANDOM_NAMES.search(type(operation).__name__) is not None
 
 
 def _is_ours(operation: Operation) -> bool:

@@ -30,6 +30,7 @@ __all__ = [
     "Mask",
     "OneHot",
     "PadEnd",
+    "PyTensorOperation",
     "RandomApply",
     "RandomChoice",
     "RandomOrder",
@@ -37,7 +38,22 @@ __all__ = [
     "Slice",
     "TypeCast",
     "Unique",
+    "not_random",
 ]
+
+
+class PyTensorOperation:
+    """A base for a user's transform, which defines `__call__` or `_execute_py`."""
+
+    def __call__(self, *values: Any) -> Any:
+        subclass: Any = self
+        return subclass._execute_py(*values)
+
+
+def not_random(function: Any) -> Any:
+    """Mark a user's transform as one whose results a cache may keep."""
+    function.random = False
+    return function
 
 
 def numpy_type(kind: Any) -> np.dtype[Any]:

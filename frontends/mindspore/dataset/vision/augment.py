@@ -11,6 +11,7 @@ from gradloom.compiler.ir import Array
 from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore.dataset import arguments
 from gradloom.frontends.mindspore.dataset.transforms.transform_base import Transform
+from gradloom.frontends.mindspore.dataset.vision import utils
 from gradloom.frontends.mindspore.dataset.vision.utils import ImageBatchFormat
 from gradloom.runtime.data.images import geometry
 from gradloom.runtime.data.images.geometry import Box
@@ -19,6 +20,8 @@ from gradloom.runtime.data.images.pictures import like, size_of
 __all__ = [
     "CutMixBatch",
     "CutOut",
+    "Erase",
+    "MixUp",
     "MixUpBatch",
     "RandomErasing",
 ]
@@ -38,6 +41,23 @@ class CutOut(Transform):
         for _ in range(self.num_patches):
             top, left = (self.random.randrange(n) - self.length // 2 for n in size_of(pixels))
             pixels[Box(top, left, self.length, self.length).slices] = 0
+        return result
+
+
+class Erase(Transform):
+    """Fills a box. It returns a new array, whatever `inplace` says."""
+
+    def __init__(
+        self, top: int, left: int, height: int, width: int, value: Any = 0, inplace: bool = False
+    ) -> None:
+        corner = utils.pair("top and left", (top, left), 0)
+        self.box, self.value = Box(*corner, *utils.pair("height and width", (height, width))), value
+
+    def apply(self, value: Any) -> Array:
+        result = np.array(value)
+        if not np.less_equal(self.box[2:], size_of(result)).all():
+            raise bad_value(f"cannot erase {self.box} from an image of {size_of(result)}")
+        result[self.box.slices] = self.value
         return result
 
 
@@ -102,6 +122,30 @@ class _BatchMixer(Transform):
     @abstractmethod
     def _mix(self, images: Array, others: Array) -> tuple[Array, Array]:
         """The mixed images, and the share of each that is still its own."""
+
+
+class MixUp:
+    """Mixes each sample with the next, or else with the mixed batch before, by a share of its own.
+
+    It keeps state, so `map` treats it as it does a script's own code.
+    """
+
+    def __init__(self, batch_size: int, alpha: float, is_single: bool = True) -> None:
+        self.batch_size = arguments.integer("batch_size", batch_size)
+        self.alpha = arguments.number("alpha", alpha, 1e-9)
+        self.is_single = arguments.flag("is_single", is_single)
+        self._before: tuple[Array, Array] | None = None
+
+    def __call__(self, image: Array, label: Array) -> tuple[Array, Array]:
+        others = (np.roll(image, -1, 0), np.roll(label, -1, 0)) if self.is_single else self._before
+        kept = np.random.beta(self.alpha, self.alpha, self.batch_size)
+        if others is not None:
+            image, label = (
+                (kept * own.T + (1 - kept) * other.T).T
+                for own, other in zip((image, label), others, strict=True)
+            )
+        self._before = image, label
+        return image, label
 
 
 class MixUpBatch(_BatchMixer):

@@ -12,7 +12,7 @@ from gradloom.frontends.mindspore.dataset import arguments
 from gradloom.frontends.mindspore.dataset.transforms.transform_base import Sometimes, Transform
 from gradloom.frontends.mindspore.dataset.vision import utils
 from gradloom.runtime.data.images import color
-from gradloom.runtime.data.images.pictures import Picture, to_pillow
+from gradloom.runtime.data.images.pictures import Picture, like, to_pillow
 
 __all__ = [
     "AdjustBrightness",
@@ -34,6 +34,7 @@ __all__ = [
     "RandomEqualize",
     "RandomGrayscale",
     "RandomInvert",
+    "RandomLighting",
     "RandomPosterize",
     "RandomSharpness",
     "RandomSolarize",
@@ -90,6 +91,26 @@ class AdjustHue(RandomColorAdjust):
 class RandomColor(RandomColorAdjust):
     def __init__(self, degrees: Sequence[float] = (0.1, 1.9)) -> None:
         super().__init__(saturation=arguments.span("degrees", degrees, 0))
+
+
+class RandomLighting(Transform):
+    """AlexNet's noise, along the principal components of ImageNet's colours."""
+
+    _COMPONENTS = np.array(
+        [[-0.5675, 0.7192, 0.4009], [-0.5808, -0.0045, -0.8140], [-0.5836, -0.6948, 0.4203]]
+    ) * [55.46, 4.794, 1.148]
+
+    def __init__(self, alpha: float = 0.05) -> None:
+        self.alpha = arguments.number("alpha", alpha, 0)
+
+    def apply(self, value: Picture) -> Picture:
+        pixels = np.asarray(value)
+        if pixels.shape[2:] != (3,) or pixels.dtype != np.uint8:
+            raise bad_value(f"RandomLighting needs RGB bytes, not {pixels.dtype} {pixels.shape}")
+        lit = like(
+            pixels, pixels + self._COMPONENTS @ [self.random.gauss(0, self.alpha) for _ in "RGB"]
+        )
+        return to_pillow(lit) if isinstance(value, Image.Image) else lit
 
 
 class RandomSharpness(Transform):

@@ -11,14 +11,17 @@ from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore.dataset import arguments
 from gradloom.frontends.mindspore.dataset.transforms.transform_base import StackTransform, Transform
 from gradloom.frontends.mindspore.dataset.transforms.transforms import TypeCast, numpy_type
+from gradloom.frontends.mindspore.dataset.vision.utils import ConvertMode
 from gradloom.runtime.data.images import color
 from gradloom.runtime.data.images.decode import decode
-from gradloom.runtime.data.images.pictures import Picture, size_of, to_pillow
+from gradloom.runtime.data.images.pictures import Picture, like, size_of, to_pillow
 
 __all__ = [
     "HWC2CHW",
+    "ConvertColor",
     "Decode",
     "HsvToRgb",
+    "LinearTransformation",
     "Normalize",
     "NormalizePad",
     "Rescale",
@@ -118,6 +121,38 @@ class ToTensor(StackTransform):
         values = planes.astype(np.result_type(self.output_type, np.float32), order="C")
         values /= 255
         return values.astype(self.output_type, copy=False)
+
+
+class LinearTransformation(Transform):
+    """Flattens an image, subtracts a mean and multiplies by a matrix, as whitening does."""
+
+    needs_python = True
+
+    def __init__(self, transformation_matrix: Array, mean_vector: Array) -> None:
+        self.matrix, self.mean = np.asarray(transformation_matrix), np.asarray(mean_vector)
+        if self.matrix.shape != (self.mean.size,) * 2:
+            raise bad_value(f"a matrix of {self.matrix.shape} does not fit {self.mean.size} means")
+
+    def apply(self, value: Any) -> Array:
+        return np.reshape((np.ravel(value) - self.mean) @ self.matrix, np.shape(value))
+
+
+class ConvertColor(Transform):
+    def __init__(self, convert_mode: ConvertMode) -> None:
+        self.convert_mode = ConvertMode(convert_mode)
+        before, self._after = self.convert_mode.name.removeprefix("COLOR_").split("2")
+        self._before = "Y" if before == "GRAY" else before
+
+    def apply(self, value: Any) -> Array:
+        pixels = np.asarray(value).reshape(*size_of(value), -1)
+        if pixels.shape[2] != len(self._before):
+            raise bad_value(f"{self.convert_mode.name} cannot take an image of {pixels.shape}")
+        planes = dict(zip(self._before, np.moveaxis(pixels, 2, 0), strict=True))
+        if self._after == "GRAY":
+            return like(pixels, 0.299 * planes["R"] + 0.587 * planes["G"] + 0.114 * planes["B"])
+        opaque = 1 if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max
+        planes.setdefault("A", np.full_like(pixels[..., 0], opaque))
+        return np.dstack([planes[name if name in planes else "Y"] for name in self._after])
 
 
 class RgbToHsv(StackTransform):

@@ -15,7 +15,7 @@ from gradloom.frontends.mindspore.dataset.transforms.transform_base import (
     Transform,
 )
 from gradloom.frontends.mindspore.dataset.vision import utils
-from gradloom.frontends.mindspore.dataset.vision.utils import Border, Inter
+from gradloom.frontends.mindspore.dataset.vision.utils import Border, Inter, SliceMode
 from gradloom.runtime.data.images import geometry
 from gradloom.runtime.data.images.decode import decode
 from gradloom.runtime.data.images.geometry import Box, Margins
@@ -28,6 +28,7 @@ __all__ = [
     "FiveCrop",
     "HorizontalFlip",
     "Pad",
+    "PadToSize",
     "RandomCrop",
     "RandomCropDecodeResize",
     "RandomHorizontalFlip",
@@ -36,6 +37,7 @@ __all__ = [
     "RandomVerticalFlip",
     "Resize",
     "ResizedCrop",
+    "SlicePatches",
     "TenCrop",
     "VerticalFlip",
 ]
@@ -169,6 +171,58 @@ class Pad(Transform):
         return geometry.pad(picture, margins, self._border, self._fill) if any(margins) else picture
 
 
+class PadToSize(Pad):
+    """`offset` is the (top, left) of the image, which is otherwise centred."""
+
+    def __init__(
+        self,
+        size: Size,
+        offset: Size | None = None,
+        fill_value: Size = 0,
+        padding_mode: Border = Border.CONSTANT,
+    ) -> None:
+        super().__init__(0, fill_value, padding_mode)
+        self.size = utils.pair("size", size)
+        self.offset = None if offset in (None, [], ()) else utils.pair("offset", offset, 0)
+
+    def apply(self, value: Picture) -> Picture:
+        rows, columns = (new - old for old, new in zip(size_of(value), self.size, strict=True))
+        top, left = self.offset or (rows // 2, columns // 2)
+        margins = Margins(left, top, columns - left, rows - top)
+        if min(margins) < 0:
+            raise bad_value(f"an image of {size_of(value)} at {top, left} exceeds {self.size}")
+        return self._pad(value, margins)
+
+
+class SlicePatches(Transform):
+    """A grid of patches, each as a column. The image is first padded or cut to a multiple."""
+
+    def __init__(
+        self,
+        num_height: int = 1,
+        num_width: int = 1,
+        slice_mode: SliceMode = SliceMode.PAD,
+        fill_value: int = 0,
+    ) -> None:
+        self.rows = arguments.integer("num_height", num_height)
+        self.columns = arguments.integer("num_width", num_width)
+        self.slice_mode, self._fill = SliceMode(slice_mode), utils.fill(fill_value)
+
+    def apply(self, value: Picture) -> Any:
+        height, width = size_of(value)
+        if self.rows > height or self.columns > width:
+            raise bad_value(f"{height} by {width} pixels are too few for {self.rows, self.columns}")
+        if self.slice_mode is SliceMode.PAD:
+            margins = Margins(0, 0, -width % self.columns, -height % self.rows)
+            value = geometry.pad(value, margins, fill=self._fill)
+        height, width = size_of(value)[0] // self.rows, size_of(value)[1] // self.columns
+        patches = tuple(
+            np.array(geometry.crop(value, Box(row * height, column * width, height, width)))
+            for row, column in np.ndindex(self.rows, self.columns)
+        )
+        return patches if len(patches) > 1 else patches[0]
+
+
 class RandomCrop(Pad):
     takes_frames = True
 
@@ -185,12 +239,17 @@ class RandomCrop(Pad):
         self.pad_if_needed = arguments.flag("pad_if_needed", pad_if_needed)
 
     def apply(self, value: Picture) -> Picture:
-        value = super().apply(value)
-        if self.pad_if_needed:
-            sides = zip(size_of(value), self.size, strict=True)
-            rows, columns = (max(new - old, 0) for old, new in sides)
-            value = self._pad(value, Margins(columns, rows, columns, rows))
+        value, _ = self.padded(value)
         return geometry.crop(value, geometry.random_box(size_of(value), *self.size, self.random))
+
+    def padded(self, picture: Picture) -> tuple[Picture, tuple[int, int]]:
+        """What is cropped from, and the (left, top) of the picture in it."""
+        picture, rows, columns = super().apply(picture), 0, 0
+        if self.pad_if_needed:
+            sides = zip(size_of(picture), self.size, strict=True)
+            rows, columns = (max(new - old, 0) for old, new in sides)
+            picture = self._pad(picture, Margins(columns, rows, columns, rows))
+        return picture, (self.margins.left + columns, self.margins.top + rows)
 
 
 class RandomResizedCrop(Transform):
@@ -214,9 +273,12 @@ class RandomResizedCrop(Transform):
         return resize(self._crop(value), *self.size, self._method)
 
     def _crop(self, picture: Picture) -> Picture:
+        return geometry.crop(picture, self.window(picture))
+
+    def window(self, picture: Picture) -> Box:
         size = size_of(picture)
         box = geometry.random_area(size, self.scale, self.ratio, self.max_attempts, self.random)
-        return geometry.crop(picture, box or geometry.central_area(size, self.ratio))
+        return box or geometry.central_area(size, self.ratio, isinstance(picture, np.ndarray))
 
 
 class RandomCropDecodeResize(RandomResizedCrop):

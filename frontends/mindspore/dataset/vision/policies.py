@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from gradloom.frontends.common.script.location import bad_type
 from gradloom.frontends.mindspore.dataset import arguments
 from gradloom.frontends.mindspore.dataset.transforms.transform_base import (
     Container,
@@ -11,11 +12,18 @@ from gradloom.frontends.mindspore.dataset.transforms.transform_base import (
     Transform,
 )
 from gradloom.frontends.mindspore.dataset.vision import utils
-from gradloom.frontends.mindspore.dataset.vision.utils import Inter
+from gradloom.frontends.mindspore.dataset.vision.learned_policies import POLICIES
+from gradloom.frontends.mindspore.dataset.vision.utils import AutoAugmentPolicy, Inter
 from gradloom.runtime.data.images import color, geometry
 from gradloom.runtime.data.images.pictures import Picture, size_of
 
-__all__ = ["RandAugment", "RandomSelectSubpolicy", "TrivialAugmentWide", "UniformAugment"]
+__all__ = [
+    "AutoAugment",
+    "RandAugment",
+    "RandomSelectSubpolicy",
+    "TrivialAugmentWide",
+    "UniformAugment",
+]
 
 
 class UniformAugment(Container):
@@ -70,7 +78,8 @@ class RandAugment(Transform):
 
     def apply(self, value: Picture) -> Picture:
         for _ in range(self.num_ops):
-            value = self._change(value, self._magnitude() / self._highest)
+            changes = self._changes(value, self._magnitude() / self._highest)
+            value = self.random.choice(list(changes.values()))()
         return value
 
     def _magnitude(self) -> int:
@@ -79,7 +88,7 @@ class RandAugment(Transform):
     def _reach(self, height: int, width: int) -> _Reach:
         return _Reach(0.3, (width * 150 / 331, height * 150 / 331), 30, 0.9, 4)
 
-    def _change(self, picture: Picture, level: float) -> Picture:
+    def _changes(self, picture: Picture, level: float) -> dict[str, Callable[[], Picture]]:
         reach, signed = self._reach(*size_of(picture)), level * self.random.choice((-1, 1))
         slant, factor = (
             math.degrees(math.atan(reach.shear * signed)),
@@ -91,23 +100,48 @@ class RandAugment(Transform):
         ) -> Picture:
             return geometry.affine(picture, degrees, shift, 1, shear, self._filter, self._fill)
 
-        changes: list[Callable[[], Picture]] = [
-            lambda: picture,
-            lambda: warp(shear=(slant, 0)),
-            lambda: warp(shear=(0, slant)),
-            lambda: warp(shift=(int(reach.shift[0] * signed), 0)),
-            lambda: warp(shift=(0, int(reach.shift[1] * signed))),
-            lambda: warp(degrees=reach.degrees * signed),
-            lambda: color.brightness(picture, factor),
-            lambda: color.saturation(picture, factor),
-            lambda: color.contrast(picture, factor),
-            lambda: color.sharpness(picture, factor),
-            lambda: color.posterize(picture, 8 - round(reach.dropped_bits * level)),
-            lambda: color.solarize(picture, 255 * (1 - level), 255),
-            lambda: color.auto_contrast(picture, 0, None),
-            lambda: color.equalize(picture),
-        ]
-        return self.random.choice(changes)()
+        changes: dict[str, Callable[[], Picture]] = {
+            "none": lambda: picture,
+            "shear_x": lambda: warp(shear=(slant, 0)),
+            "shear_y": lambda: warp(shear=(0, slant)),
+            "shift_x": lambda: warp(shift=(int(reach.shift[0] * signed), 0)),
+            "shift_y": lambda: warp(shift=(0, int(reach.shift[1] * signed))),
+            "rotate": lambda: warp(degrees=reach.degrees * signed),
+            "brightness": lambda: color.brightness(picture, factor),
+            "color": lambda: color.saturation(picture, factor),
+            "contrast": lambda: color.contrast(picture, factor),
+            "sharpness": lambda: color.sharpness(picture, factor),
+            "posterize": lambda: color.posterize(picture, 8 - round(reach.dropped_bits * level)),
+            "solarize": lambda: color.solarize(picture, 255 * (1 - level), 255),
+            "auto_contrast": lambda: color.auto_contrast(picture, 0, None),
+            "equalize": lambda: color.equalize(picture),
+        }
+        return changes
+
+
+class AutoAugment(RandAugment):
+    """A random one of a learned policy's pairs of changes."""
+
+    def __init__(
+        self,
+        policy: AutoAugmentPolicy = AutoAugmentPolicy.IMAGENET,
+        interpolation: Inter = Inter.NEAREST,
+        fill_value: Any = 0,
+    ) -> None:
+        super().__init__(2, 0, 10, interpolation, fill_value)
+        if not isinstance(policy, AutoAugmentPolicy):
+            raise bad_type(f"policy must be a member of AutoAugmentPolicy, not {policy!r}")
+        self.policy = policy
+
+    def apply(self, value: Picture) -> Picture:
+        for step in self.random.choice(POLICIES[self.policy]):
+            if self.random.random() >= step.chance:
+                continue
+            if step.change == "invert":
+                value = color.invert(value)
+            else:
+                value = self._changes(value, step.level / self._highest)[step.change]()
+        return value
 
 
 class TrivialAugmentWide(RandAugment):

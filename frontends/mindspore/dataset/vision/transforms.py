@@ -9,6 +9,7 @@ from gradloom.frontends.mindspore.dataset.vision import (
     policies,
     utils,
     warps,
+    with_boxes,
 )
 from gradloom.frontends.mindspore.dataset.vision.augment import *  # noqa: F403
 from gradloom.frontends.mindspore.dataset.vision.colors import *  # noqa: F403
@@ -17,6 +18,7 @@ from gradloom.frontends.mindspore.dataset.vision.framing import *  # noqa: F403
 from gradloom.frontends.mindspore.dataset.vision.policies import *  # noqa: F403
 from gradloom.frontends.mindspore.dataset.vision.utils import *  # noqa: F403
 from gradloom.frontends.mindspore.dataset.vision.warps import *  # noqa: F403
+from gradloom.frontends.mindspore.dataset.vision.with_boxes import *  # noqa: F403
 
 __all__ = []
 __all__ += augment.__all__
@@ -26,5 +28,6 @@ __all__ += framing.__all__
 __all__ += policies.__all__
 __all__ += utils.__all__
 __all__ += warps.__all__
+__all__ += with_boxes.__all__
 
 __getattr__ = refused.image_transforms(__name__)

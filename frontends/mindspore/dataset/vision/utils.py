@@ -7,10 +7,19 @@ from PIL import Image
 
 from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.frontends.mindspore.dataset import arguments
-from gradloom.runtime.data.images.pictures import Fill
+from gradloom.runtime.data.images.pictures import Fill, Picture, size_of
 from gradloom.runtime.data.images.resize import PILLOW_FILTERS, Method
 
-__all__ = ["Border", "ImageBatchFormat", "Inter"]
+__all__ = [
+    "AutoAugmentPolicy",
+    "Border",
+    "ConvertMode",
+    "ImageBatchFormat",
+    "Inter",
+    "SliceMode",
+    "get_image_num_channels",
+    "get_image_size",
+]
 
 
 class Inter(enum.IntEnum):
@@ -32,6 +41,44 @@ class Border(enum.StrEnum):
 class ImageBatchFormat(enum.IntEnum):
     NHWC = 0
     NCHW = 1
+
+
+class SliceMode(enum.IntEnum):
+    PAD = 0
+    DROP = 1
+
+
+class AutoAugmentPolicy(enum.StrEnum):
+    IMAGENET = "imagenet"
+    CIFAR10 = "cifar10"
+    SVHN = "svhn"
+
+
+class ConvertMode(enum.IntEnum):
+    """With OpenCV's numbers, which are alike for changes that move the same channels."""
+
+    COLOR_BGR2BGRA = COLOR_RGB2RGBA = 0
+    COLOR_BGRA2BGR = COLOR_RGBA2RGB = 1
+    COLOR_BGR2RGBA = COLOR_RGB2BGRA = 2
+    COLOR_RGBA2BGR = COLOR_BGRA2RGB = 3
+    COLOR_BGR2RGB = COLOR_RGB2BGR = 4
+    COLOR_BGRA2RGBA = COLOR_RGBA2BGRA = 5
+    COLOR_BGR2GRAY = 6
+    COLOR_RGB2GRAY = 7
+    COLOR_GRAY2BGR = COLOR_GRAY2RGB = 8
+    COLOR_GRAY2BGRA = COLOR_GRAY2RGBA = 9
+    COLOR_BGRA2GRAY = 10
+    COLOR_RGBA2GRAY = 11
+
+
+def get_image_size(image: Picture) -> list[int]:
+    return list(size_of(image))
+
+
+def get_image_num_channels(image: Picture) -> int:
+    if isinstance(image, Image.Image):
+        return len(image.getbands())
+    return int(image.shape[-1]) if image.ndim > 2 else 1
 
 
 _METHODS: tuple[Method, ...] = ("nearest", "lanczos", "linear", "cubic", "area", "pillow-cubic")

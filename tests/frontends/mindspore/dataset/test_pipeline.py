@@ -150,7 +150,7 @@ def test_asking_for_shapes_does_not_fill_a_shuffle_buffer():
             "OBSMindDataset.*MindRecord",
             lambda d: ds.engine.OBSMindDataset("file"),
         ),
-        (UnsupportedError, "RandomCropWithBBox", lambda d: ds.vision.RandomCropWithBBox(3)),
+        (UnsupportedError, "JiebaTokenizer", lambda d: ds.text.JiebaTokenizer("a", "b")),
     ],
 )
 def test_mistakes_name_the_cause_and_the_line(error, message, build):
