@@ -22,6 +22,7 @@ import threading
 import traceback
 import warnings
 import zipfile
+import zlib
 from collections import Counter
 from pathlib import Path
 from unittest import mock
@@ -32,6 +33,7 @@ from PIL import Image
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
+from conformance import source_files
 from conformance.cntk import reader_tools
 
 from gradloom.compiler.errors import GradloomError
@@ -42,6 +44,7 @@ from gradloom.frontends.cntk._modelfile import dictionary
 from gradloom.frontends.cntk._modelfile.brainscript import node_layouts, stored_network
 from gradloom.frontends.cntk._modelfile.survey import survey
 from gradloom.frontends.cntk.train import state_file
+from gradloom.frontends.mindspore import dataset as ds
 from gradloom.frontends.mindspore.train import _ckpt_format, _resume, load_checkpoint
 from gradloom.runtime.data.readers.cifar import read_cifar
 from gradloom.runtime.data.readers.idx import read_idx
@@ -395,6 +398,89 @@ def make_cifar(rng):
     return b"".join(bytes([rng.randrange(11)]) + bytes(3072) for _ in range(rng.randrange(3)))
 
 
+EXAMPLE = {"a": [1, -2, 300, 4], "b": [b"x", b"yz"], "c": [0.5]}
+
+
+def drain(dataset):
+    dataset.get_dataset_size()
+    for _ in dataset.create_tuple_iterator(num_epochs=1, output_numpy=True):
+        pass
+
+
+def make_tfrecord(rng):
+    """The checksums are right, so that the damage reaches the messages."""
+    good = source_files.example(EXAMPLE)
+    messages = [rng.choice([good, damaged_bytes(rng, good)]) for _ in range(3)]
+    lengths = [rng.choice([None] * 9 + [rng.choice(NUMBERS) % 2**64]) for _ in messages]
+    return b"".join(map(source_files.frame, messages, lengths))
+
+
+def packed_tfrecord(kind, pack):
+    return (
+        lambda rng: pack(make_tfrecord(rng)),
+        lambda path: drain(ds.TFRecordDataset(path, compression_type=kind)),
+    )
+
+
+def make_schema(rng):
+    columns = {"a": {"type": "int32", "rank": 2, "shape": [-1, 2]}, "b": {"type": "string"}}
+    listed = [{"name": "c", "type": "float16", "rank": 0}]
+    return damaged_json(rng, {"numRows": 3, "columns": rng.choice([columns, listed])})
+
+
+def read_schema(path):
+    records = path.with_name(f"{path.name}.records")
+    records.write_bytes(source_files.tfrecord([EXAMPLE]))
+    drain(ds.TFRecordDataset(records, path))
+
+
+def make_csv(rng):
+    return damaged_text(rng, 'n,x,s\n1,2.5,"a, ""b""\nc"\n-3,1e2,\n')
+
+
+def make_clue(rng):
+    return damaged_json(rng, json.loads(json.dumps(source_files.CLUE)))
+
+
+def read_clue(path):
+    for task in ("WSC", "CSL"):
+        drain(ds.CLUEDataset(path, task))
+
+
+def coco_format(task, *more):
+    def read(path):
+        for each in (task, *more):
+            ds.CocoDataset(path.parent, path, each)
+
+    return lambda rng: damaged_json(rng, json.loads(source_files.coco(task))), read
+
+
+def make_voc(rng):
+    return damaged_text(rng, source_files.voc(("a", "<difficult>1</difficult>"), ("b", "")))
+
+
+def read_voc(path):
+    source_files.write(path.parent / f"ImageSets/Main/{path.name}.txt", path.name)
+    source_files.write(path.parent / f"Annotations/{path.name}.xml", path.read_bytes())
+    ds.VOCDataset(path.parent, "Detection", path.name)
+
+
+def make_manifest(rng):
+    return damaged_json(rng, json.loads(source_files.manifest(("a.png", "train", "a", "b"))))
+
+
+def celeba_format(name):
+    good = {"attr_celeba": source_files.ATTRIBUTES, "eval_partition": source_files.PARTITION}
+
+    def read(path):
+        folder = path.with_name(f"{path.name}.folder")
+        for list_name, content in (good | {name: path.read_bytes()}).items():
+            source_files.write(folder / f"list_{list_name}.txt", content)
+        ds.CelebADataset(folder, usage="train")
+
+    return lambda rng: damaged_text(rng, good[name]), read
+
+
 FORMATS = {
     "ir": (make_ir, read_ir),
     "ckpt": (make_ckpt, read_ckpt),
@@ -417,6 +503,19 @@ FORMATS = {
     "binary_mlf": (make_binary_mlf, lambda x: read_speech(x.parent, mlf=x, is_binary=True)),
     "states": (make_states, lambda path: read_speech(path.parent, states=path)),
     "vocab": (make_vocabulary, read_words),
+    "tfrecord": (make_tfrecord, lambda path: drain(ds.TFRecordDataset(path))),
+    "tfrecord_gzip": packed_tfrecord("GZIP", lambda data: gzip.compress(data, mtime=0)),
+    "tfrecord_zlib": packed_tfrecord("ZLIB", zlib.compress),
+    "schema": (make_schema, read_schema),
+    "lines": (make_csv, lambda path: drain(ds.TextFileDataset(path))),
+    "csv": (make_csv, lambda path: drain(ds.CSVDataset(path, column_defaults=[0, 0.0]))),
+    "clue": (make_clue, read_clue),
+    "coco": coco_format("Detection", "Stuff", "Keypoint", "Captioning"),
+    "panoptic": coco_format("Panoptic"),
+    "voc": (make_voc, read_voc),
+    "manifest": (make_manifest, ds.ManifestDataset),
+    "celeba": celeba_format("attr_celeba"),
+    "partition": celeba_format("eval_partition"),
     "idx": (make_idx, read_idx),
     "cifar": (make_cifar, lambda path: read_cifar(path.parent, [path.name], [10])),
 }

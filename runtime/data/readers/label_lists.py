@@ -6,11 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from gradloom.compiler.errors import DataError
+from gradloom.compiler.errors import DataError, notice
 from gradloom.runtime.data.readers.annotated import Annotated
 from gradloom.runtime.data.readers.json_values import blaming, member, parse_json
 from gradloom.runtime.data.readers.text import line_fault, read_lines
 
+MANIFEST_USAGES = ("train", "eval", "inference")
 CELEBA_PARTS = {"train": "0", "valid": "1", "test": "2"}
 _ATTRIBUTES = {"1": 1, "+1": 1, "-1": 0, "0": 0}
 
@@ -25,7 +26,10 @@ def read_manifest(
             continue
         with blaming(f"{path}, line {number}"):
             entry = parse_json(line.rstrip())
-            if member(entry, "usage", str).lower() == usage:
+            own_usage = member(entry, "usage", str).strip().lower()
+            if own_usage not in MANIFEST_USAGES:
+                notice(f"{path}: lines with the unknown usage {own_usage!r:.40} are passed over")
+            if own_usage == usage:
                 names = [member(item, "name", str) for item in member(entry, "annotation", list)]
                 found.append((member(entry, "source", str), names))
     present = sorted({name for _, names in found for name in names})

@@ -72,6 +72,7 @@ class CsvLines(RowFormat):
         # The limit is the process's, so a higher one of the script's own is left as it is.
         csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_FIELD))
         self._delimiter, self._has_header = delimiter, not names
+        self._has_numbers = any(kind is not str for kind in kinds)
         self.names = list(names) or self._header(paths[0])
         self._kinds = [*kinds, *[str] * (len(self.names) - len(kinds))]
         if len(kinds) > len(self.names):
@@ -114,14 +115,19 @@ class CsvLines(RowFormat):
             number = 1
             try:
                 for fields in reader:
-                    # Spaces alone are a blank line, where they could not be a row.
-                    if fields and not (len(fields) == 1 and fields[0].isspace()):
+                    if not self._is_blank(fields):
                         yield number, fields
                     number = reader.line_num + 1
             except csv.Error as error:
                 raise line_fault(
                     path, number, f"a quoted field is not well formed ({error})"
                 ) from None
+
+    def _is_blank(self, fields: Sequence[str]) -> bool:
+        """A spreadsheet saves an empty row as delimiters alone, which only text columns can be."""
+        if len(fields) == 1:
+            return fields[0].isspace()
+        return not (any(fields) if self._has_numbers else fields)
 
     def _hint(self, fields: Sequence[str]) -> str:
         others = [mark for mark in ",;\t|" if mark != self._delimiter and mark in fields[0]]

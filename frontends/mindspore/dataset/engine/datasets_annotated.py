@@ -15,7 +15,12 @@ from gradloom.frontends.mindspore.dataset.engine.mappable import MappableDataset
 from gradloom.frontends.mindspore.dataset.engine.samplers import PKSampler
 from gradloom.runtime.data.readers.annotated import Annotated, AnnotatedImages
 from gradloom.runtime.data.readers.coco import COCO_COLUMNS, read_coco
-from gradloom.runtime.data.readers.label_lists import CELEBA_PARTS, read_celeba, read_manifest
+from gradloom.runtime.data.readers.label_lists import (
+    CELEBA_PARTS,
+    MANIFEST_USAGES,
+    read_celeba,
+    read_manifest,
+)
 from gradloom.runtime.data.readers.voc import read_voc_boxes, read_voc_masks
 
 
@@ -133,13 +138,14 @@ class ManifestDataset(_AnnotatedDataset):
         self.dataset_file, self.usage = dataset_file, usage
         selection = Selection(num_samples, shuffle, sampler, num_shards, shard_id)
         path = arguments.file(dataset_file)
-        usage = arguments.choice("usage", usage, ("train", "eval", "inference"))
+        usage = arguments.choice("usage", usage, MANIFEST_USAGES)
         rows, self._classes = read_manifest(path, usage, class_indexing)
         labels = [row.columns[0].ravel().tolist() for row in rows]
         self._num_classes = len(set().union(*labels))
-        first = np.array([own[0] for own in labels])
+        most = max(map(len, labels), default=0)
+        filled = np.array([own + own[:1] * (most - len(own)) for own in labels])
         super().__init__(
-            path, rows, ["label"], selection, num_parallel_workers, decode, labels=first
+            path, rows, ["label"], selection, num_parallel_workers, decode, labels=filled
         )
 
     def num_classes(self) -> int:

@@ -163,7 +163,8 @@ class PKSampler(BuiltinSampler):
             raise unsupported("PKSampler on a source that has no classes")
         random = sweep.ordering(b"sampler")
         classes = random.permutation(np.unique(labels)) if self.shuffle else np.unique(labels)
-        members = (np.flatnonzero(labels == label) for label in classes)
+        by_row = labels.reshape(len(labels), -1)  # A row may be of several classes.
+        members = (np.flatnonzero((by_row == label).any(axis=1)) for label in classes)
         return np.concatenate([random.choice(rows, self.num_val) for rows in members])
 
 

@@ -63,20 +63,22 @@ class ExampleRecords(RowFormat):
         elif kind == "uint8" and column.type == "string":
             flat = np.array([value.decode() for value in values], str)
         elif kind == "uint8" and column.type in ("uint8", "int8"):
-            flat = np.frombuffer(self._joined(values), column.dtype)
+            flat = np.frombuffer(self._joined(values, column.shape or ()), column.dtype)
         else:
             held = "bytes" if kind == "uint8" else kind
             raise ValueError(f"{column.name!r:.60} holds {held}, which cannot be {column.type}")
         return flat if column.shape is None else _shaped(column.name, flat, column.shape)
 
-    def _joined(self, values: Sequence[bytes]) -> bytearray:
-        lengths = set(map(len, values))
-        if len(lengths) > 1 and not (
+    def _joined(self, values: Sequence[bytes], shape: tuple[int, ...]) -> bytearray:
+        """Short ones get spaces, up to the longest or to a row of the shape, except under 2.x."""
+        has_rows = len(shape) > 1 and shape[0] == -1
+        width = math.prod(shape[1:]) if has_rows else max(map(len, values), default=0)
+        if any(len(value) < width for value in values) and not (
             self.columns_are_named and release.is_2("a TFRecord's bytes of several lengths")
         ):
-            if max(lengths) * len(values) > _LARGEST_PADDED:
+            if width * len(values) > _LARGEST_PADDED:
                 raise ValueError("a list of bytes would be padded to more than 1 GiB")
-            values = [value.ljust(max(lengths)) for value in values]
+            values = [value.ljust(width) for value in values]
         return bytearray().join(values)
 
 
