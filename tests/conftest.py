@@ -22,6 +22,7 @@ SLOW = [
     "*test_on_the_cuda_device[[]cntk/distributed_one_bit]",
     "*test_on_the_cuda_device[[]mindspore/quant_inverted_residual]",
     "*/test_counts.py::*",
+    "*/test_fusion.py::test_random_rows[[][1-5]]",
     "*/test_fusion.py::test_a_short_product*[[]2400-*",
     "*/test_fusion.py::test_a_layer_norm*[[]([125],*",
     "*/test_fusion.py::test_a_residual_block_in_16_bits*",

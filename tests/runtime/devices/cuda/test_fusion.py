@@ -7,6 +7,7 @@ import pytest
 from support.compare import assert_devices_agree, assert_same, random_arguments, trace
 from support.random_graphs import REAL_TYPES, random_case
 from support.random_layers import with_gradients
+from support.random_rows import random_rows
 
 from gradloom.compiler import ops
 from gradloom.compiler.codegen.cuda import row_kernel, tensor_cores
@@ -148,3 +149,8 @@ def test_a_short_product_goes_on_from_its_sums(as_if_large, monkeypatch, rows, d
     graph = trace(layer, *(TensorType(DType.F32, shape) for shape in shapes))
     assert launches(graph) == ["pack", "short_product"]
     assert_devices_agree(graph, device=as_if_large)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_random_rows(cuda, seed):
+    assert_devices_agree(random_rows(seed), device=cuda)
