@@ -88,6 +88,7 @@ class GridBuilder(LoopBuilder):
 
     def call(self, part: Launch, places: Mapping[Place, Place], task: Index) -> None:
         """Run one task of another launch. `places` has this one's names for that one's memory."""
+        assert part.threads == self.launch.threads
         arguments = []
         for parameter in (x for x in part.body if isinstance(x, Expr) and x.op in PARAMETERS):
             value = part.arguments[parameter.detail]

@@ -11,7 +11,7 @@ from functools import reduce
 
 from gradloom.compiler.codegen.cuda.block_reduce import Arrangement, Reduction
 from gradloom.compiler.codegen.cuda.draft import Draft
-from gradloom.compiler.codegen.cuda.grid import BLOCK, WARP, GridBuilder
+from gradloom.compiler.codegen.cuda.grid import BLOCK, SMALL_BLOCK, WARP, GridBuilder
 from gradloom.compiler.codegen.cuda.staging import as_operand
 from gradloom.compiler.codegen.cuda.sweep import totals_of, visit
 from gradloom.compiler.codegen.cuda.tensor_cores import is_worth_fusing
@@ -56,7 +56,8 @@ def by_short_product(draft: Draft, problem: Correlation) -> bool:
     vectors = problem.columns // _LANES
     near = 4 if vectors % 8 else 8
     across = math.gcd(ceil_div(vectors, near), 4)
-    threads = Arrangement(near, WARP // near, across, BLOCK // WARP // across)
+    block = SMALL_BLOCK if rows == 8 else BLOCK
+    threads = Arrangement(near, WARP // near, across, block // WARP // across)
     reduction = Reduction(problem.images // rows, vectors, _LANES, threads)
     reduction.generate(draft, "short_product", totals, terms)
     return True
