@@ -10,6 +10,7 @@ import pytest
 from support import emulator
 
 SLOW = [
+    "*/test_thor.py::test_a_converted_model_*",
     "*test_on_the_cuda_device[[]*/net_alexnet_vgg]",
     "*test_on_the_cuda_device[[]*/net_*inception]",
     "*test_on_the_cuda_device[[]*/net_shufflenetv2]",

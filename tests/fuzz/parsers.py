@@ -45,7 +45,7 @@ from gradloom.frontends.cntk._modelfile.brainscript import node_layouts, stored_
 from gradloom.frontends.cntk._modelfile.survey import survey
 from gradloom.frontends.cntk.train import state_file
 from gradloom.frontends.mindspore import dataset as ds
-from gradloom.frontends.mindspore.train import _ckpt_format, _resume, load_checkpoint
+from gradloom.frontends.mindspore.train import _ckpt_format, _ckpt_slices, _resume, load_checkpoint
 from gradloom.runtime.data.readers.cifar import read_cifar
 from gradloom.runtime.data.readers.idx import read_idx
 from gradloom.runtime.data.readers.word_list import read_words
@@ -180,6 +180,17 @@ def read_ckpt(path):
     with contextlib.suppress(_ckpt_format.CheckpointError):
         _ckpt_format.read_lazily(path)
     load_checkpoint(path)
+
+
+def make_strategy_json(rng):
+    layout = {"dev_matrix": [2, 2], "tensor_map": [1, -1], "field": 0, "opt_weight_shard_size": 0}
+    return damaged_json(rng, {"current_stage": 0, "parallel_layout_item": {"weight": layout}})
+
+
+def make_strategy(rng):
+    layout = {"dev_matrix": [{"dim": [2, 2]}], "tensor_map": [{"dim": rng.choices(NUMBERS, k=2)}]}
+    message = _ckpt_slices._message_class()(items=[{"name": "weight", "layout": layout}])
+    return message.SerializeToString()
 
 
 def make_resume(rng):
@@ -484,6 +495,8 @@ def celeba_format(name):
 FORMATS = {
     "ir": (make_ir, read_ir),
     "ckpt": (make_ckpt, read_ckpt),
+    "strategy": (make_strategy, _ckpt_slices.build_searched_strategy),
+    "json": (make_strategy_json, _ckpt_slices.build_searched_strategy),
     "resume": (make_resume, lambda path: _resume.Sidecar(path).matching()),
     "model": (make_model, read_model),
     "large": (make_large_model, read_model),

@@ -2,6 +2,7 @@
 
 The statements stay in the function's own frame, with their line numbers. `break`, `continue` and
 `return` set flags, and the statements after them run under an `if` on those flags.
+Graph mode's code is always rewritten, if only where its Python differs from Python's own.
 """
 
 import __future__
@@ -16,13 +17,16 @@ from collections.abc import Iterable, Sequence
 from types import CellType, CodeType, FunctionType, MethodType
 from typing import Any
 
-from gradloom.frontends.common.compiled import control_flow
+from gradloom.frontends.common.compiled import control_flow, graph_python
 from gradloom.frontends.common.compiled.control_flow import RESULT, RETURNED
 from gradloom.frontends.common.tracing.trace import Strategy, current_frame
 from gradloom.frontends.common.watching.understood import is_users
 
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Lambda)
 _NOT_REWRITTEN = (ast.Yield, ast.YieldFrom, ast.Await, ast.Global, ast.Nonlocal, ast.NamedExpr)
+
+_PLAIN = "_gl_is_plain_python"
+_HELPERS = ("_gl_flow", "_gl_call", "_gl_graph")
 
 _BRANCH = """
 with _gl_flow.TracedBranch({names}, {saved}) as {it}:
@@ -49,7 +53,10 @@ with _gl_flow.TracedLoop({names}) as {it}:
 def traceable(function: Any) -> Any:
     """The function as the running trace should call it."""
     frame = current_frame()
-    if frame is None or frame.trace.strategy is not Strategy.REGIONS:
+    if frame is None:
+        return function
+    with_regions = frame.trace.strategy is Strategy.REGIONS
+    if frame.trace.python and not with_regions:
         return function
     if isinstance(function, MethodType):
         return MethodType(traceable(function.__func__), function.__self__)
@@ -57,19 +64,29 @@ def traceable(function: Any) -> Any:
         return functools.partial(traceable(function.func), *function.args, **function.keywords)
     if not isinstance(function, FunctionType) or not is_users(function):
         return function
-    code = _rewritten(function.__code__, function.__code__.co_filename)
+    if vars(function).get(_PLAIN) and not frame.trace.python:
+        return function
+    code = _rewritten(function.__code__, function.__code__.co_filename, with_regions)
     if code is None:
         return function
     cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
     cells.update(_gl_flow=CellType(control_flow), _gl_call=CellType(traceable))
+    cells.update(_gl_graph=CellType(graph_python))
     closure = tuple(cells[name] for name in code.co_freevars)
     result = FunctionType(code, function.__globals__, None, function.__defaults__, closure)
     result.__kwdefaults__ = function.__kwdefaults__
     return result
 
 
+def as_plain_python(function: Any) -> Any:
+    """Mark a function that even graph mode leaves to Python."""
+    if isinstance(function, FunctionType):
+        vars(function)[_PLAIN] = True
+    return function
+
+
 @functools.lru_cache(maxsize=1024)
-def _rewritten(code: CodeType, file: str) -> CodeType | None:
+def _rewritten(code: CodeType, file: str, with_regions: bool) -> CodeType | None:
     """None if the function must run as it is. Its conditions are then followed step by step."""
     definition = _definition(code)
     if definition is None or any(isinstance(n, _NOT_REWRITTEN) for n in ast.walk(definition)):
@@ -77,7 +94,11 @@ def _rewritten(code: CodeType, file: str) -> CodeType | None:
     definition.decorator_list = []
     if _gist(_compiled(definition, code, file)) != _gist(code):
         return None  # The file has been edited since it was imported.
-    _Statements(_Expressions().visit(definition)).rewrite()
+    if with_regions:
+        definition = _Expressions().visit(definition)
+        _Statements(definition).rewrite()
+    else:
+        definition = _GraphPython().visit(definition)
     return _compiled(definition, code, file).replace(
         co_name=code.co_name, co_qualname=code.co_qualname
     )
@@ -88,7 +109,7 @@ def _compiled(definition: ast.FunctionDef, code: CodeType, file: str) -> CodeTyp
     scopes = code.co_qualname.split(".")
     classes = [x for x, inner in itertools.pairwise(scopes) if "<locals>" not in (x, inner)]
     owner = classes[-1] if classes else "_"
-    free = ", ".join(["_gl_flow", "_gl_call", *code.co_freevars])
+    free = ", ".join([*_HELPERS, *code.co_freevars])
     module: Any = ast.parse(f"class {owner}:\n def _gl_outer({free}): pass")
     module.body[0].body[0].body = [definition]
     definition.name = "_gl_function"
@@ -113,7 +134,7 @@ def _gist(code: CodeType) -> list[Any]:
 
 
 def _definition(code: CodeType) -> ast.FunctionDef | None:
-    if "_gl_flow" in code.co_freevars or "_gl_call" in code.co_freevars:
+    if any(name in code.co_freevars for name in _HELPERS):
         return None
     try:
         lines, first = inspect.getsourcelines(code)
@@ -150,7 +171,43 @@ def _expression(text: str, at: ast.AST, **parts: ast.expr) -> Any:
     return _template(f"({text},)", at, **parts)[0].value.elts[0]
 
 
-class _Expressions(ast.NodeTransformer):
+def _targets(node: ast.expr) -> graph_python.Targets | None:
+    """None for a variable, and for an unpacking with a star, which takes any length."""
+    if not isinstance(node, ast.Tuple | ast.List):
+        return None
+    is_open = any(isinstance(part, ast.Starred) for part in node.elts)
+    return None if is_open else tuple(map(_targets, node.elts))
+
+
+class _GraphPython(ast.NodeTransformer):
+    """Division and unpacking, here and in all that is called from here."""
+
+    def visit_BinOp(self, node: ast.BinOp) -> Any:
+        self.generic_visit(node)
+        if not isinstance(node.op, ast.Div):
+            return node
+        return _expression("_gl_graph.divide(A, B)", node, A=node.left, B=node.right)
+
+    def visit_AugAssign(self, node: ast.AugAssign) -> Any:
+        self.generic_visit(node)
+        if not (isinstance(node.op, ast.Div) and isinstance(node.target, ast.Name)):
+            return node
+        old = ast.copy_location(ast.Name(node.target.id, ast.Load()), node)
+        text = "NEW = _gl_graph.divide(A, B, True)"
+        return _template(text, node, NEW=node.target, A=old, B=node.value)
+
+    def visit_Assign(self, node: ast.Assign) -> Any:
+        self.generic_visit(node)
+        if len(node.targets) == 1 and (targets := _targets(node.targets[0])):
+            node.value = _expression(f"_gl_graph.prefix(A, {targets})", node.value, A=node.value)
+        return node
+
+    def visit_For(self, node: ast.For) -> Any:
+        self.generic_visit(node)
+        if targets := _targets(node.target):
+            node.iter = _expression(f"_gl_graph.prefixes(A, {targets})", node.iter, A=node.iter)
+        return node
+
     def visit_FunctionDef(self, node: ast.FunctionDef) -> Any:
         arguments = [*node.args.posonlyargs, *node.args.args]
         self._self = getattr(self, "_self", arguments[0].arg if arguments else "None")
@@ -164,6 +221,8 @@ class _Expressions(ast.NodeTransformer):
         node.func = _expression("_gl_call(CALLEE)", node.func, CALLEE=node.func)
         return node
 
+
+class _Expressions(_GraphPython):
     def visit_Subscript(self, node: ast.Subscript) -> Any:
         self.generic_visit(node)
         if isinstance(node.ctx, ast.Store):

@@ -40,6 +40,8 @@ class Dialect:
     wrap: Callable[[Value], Any]
     repeats_side_effects: Callable[[], bool]
     """Whether every call must do all that its Python does."""
+    truncates: Callable[[], bool] = bool
+    """Whether otherwise `/` between integers gives an integer. Older pickles lack this."""
 
     def share(self, array: Array) -> Any:
         tensor = self.wrap(Known(array))
@@ -163,7 +165,7 @@ class TraceCache:
         while True:
             trace = Trace(self._name, history.strategy, python=key.python)
             trace.is_spread, trace.host_rules = spread is not None, history.host_rules
-            trace.turnover = history.turnover
+            trace.turnover, trace.truncates = history.turnover, self._dialect.truncates
             scalars = numbers_vary or (generalizes and history.axes.has_pinned)
             trace.lifter = history.lifter(signature, scalars=scalars, tensors=unstable)
             if not (refusal or spread) and (runs or free):

@@ -46,7 +46,8 @@ def differentiate(
         finally:
             outer.trace.no_grad = blocks
         frame.graph.results = [frame.own(x) for x in (*outputs, *frame.written.values())]
-    request = ops.Grad(tuple(range(len(operands))))
+    probes = map(frame.graph.params.index, frame.measured.values())
+    request = ops.Grad((*range(len(operands)), *probes))
     frame.request = outer.emit(
         request, [*operands, *frame.captures, *seeds_for(outputs)], [frame.graph]
     )
@@ -54,10 +55,30 @@ def differentiate(
     for state, value in zip(frame.written, results[len(outputs) :], strict=False):
         outer.write(state, value)
     grads = results[len(frame.graph.results) :]
+    for state in reversed(frame.measured):
+        outer.write(state, grads.pop())
     outer.trace.gradients += grads
     by_state = dict(zip(distinct, grads[len(inputs) :], strict=True))
     of_states = [by_state[state] for state in states]
     return Differentiated(results[: len(outputs)], grads[: len(inputs)], of_states, frame.request)
+
+
+def measuring_gradient(
+    value: Value, states: Sequence[State], measure: Callable[[Value], Sequence[Value]]
+) -> Value:
+    """The same value. A request stores in the states what `measure` makes of its gradient.
+
+    A backward pass cannot assign, so the measures leave it as the states' own gradients.
+    """
+    frame = current_frame()
+    while frame and not frame.differentiates:
+        frame = frame.parent
+    if not (frame and frame.parent):
+        return value
+    for state in states:
+        frame.measured[state] = frame.own(frame.parent.own(frame.parent.read(state)))
+    operands = [value, *(frame.measured[state] for state in states)]
+    return with_gradient(lambda x: x[:1], lambda _, __, dy: [*dy, *measure(*dy)], operands)[0]
 
 
 def with_gradient(

@@ -100,6 +100,8 @@ class Trace:
         self.strategy = strategy
         self.python = python
         """Whether a call must do all that its Python does. In graph mode, effects happen once."""
+        self.truncates: Callable[[], bool] = lambda: False
+        """Whether, in graph mode, `/` between integers gives an integer."""
         self.observer = Observer(self.note_effect)
         self.outer = OuterTensors(self)
         self.symbols = TraceSymbols()
@@ -211,6 +213,8 @@ class Frame(Builder):
         self.bound: dict[State, Value] = {}
         """The parameters that stand for state when the region starts."""
         self.written: dict[State, Value] = {}
+        self.measured: dict[State, Value] = {}
+        """The parameters of a gradient request whose gradients are to be stored in that state."""
         self._constants: dict[Value, Value] = {}
         self._overwritten: list[tuple[State, Value]] = []
         self._calls: dict[Hashable, slice] = {}

@@ -19,9 +19,15 @@ _COPYING = {"ops.flatten", "ops.Flatten", "nn.Flatten", "ops.expand", "numpy.bro
 """These always copy, unlike others with their names."""
 
 
-def _unguarded(signature: inspect.Signature) -> inspect.Signature:
-    plain = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
-    return inspect.Signature(plain)
+def _shown(forms: Sequence[inspect.Signature]) -> inspect.Signature:
+    """The first form without its guards, and then the keywords that only the others take."""
+    shown = dict(forms[0].parameters)
+    for p in (p for form in forms[1:] for p in form.parameters.values()):
+        if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY):
+            default = None if p.default is p.empty else p.default
+            shown.setdefault(p.name, p.replace(kind=p.KEYWORD_ONLY, default=default))
+    in_order = sorted(shown.values(), key=lambda p: p.kind)
+    return inspect.Signature([p.replace(annotation=p.empty) for p in in_order])
 
 
 def _function(spellings: Sequence[Spelling], module: str) -> Callable[..., Any]:
@@ -39,7 +45,8 @@ def _function(spellings: Sequence[Spelling], module: str) -> Callable[..., Any]:
     first = dispatcher.overloads[0]
     call.__name__ = call.__qualname__ = first.spelling.name
     call.__module__, call.__doc__ = module, first.spelling.meaning.__doc__
-    vars(call).update(__signature__=_unguarded(first.signature), _rows=dispatcher)
+    signature = _shown([x.signature for x in dispatcher.overloads])
+    vars(call).update(__signature__=signature, _rows=dispatcher)
     return call
 
 
@@ -69,7 +76,7 @@ class BoundClass:
         self._function = _giving_views(spellings, FRONTEND)
         overloads = self.constructors.overloads
         self.names = tuple(dict.fromkeys(name for x in overloads for name in x.settings.parameters))
-        self.signature = _unguarded(overloads[0].settings)
+        self.signature = _shown([x.settings for x in overloads])
 
     def settings(self, args: Sequence[Any], kwargs: dict[str, Any]) -> dict[str, Any]:
         """From a constructor's arguments. A `padding` that is a word is the mode."""

@@ -14,7 +14,7 @@ from gradloom.frontends.common.script.location import bad_type, unsupported
 from gradloom.frontends.common.tracing.trace import current_frame
 from gradloom.frontends.common.tracing.transforms import recomputed
 from gradloom.frontends.common.watching.understood import is_users
-from gradloom.frontends.mindspore._core import run_context
+from gradloom.frontends.mindspore._core import release, run_context
 from gradloom.frontends.mindspore._core.exports import refuse_others
 from gradloom.frontends.mindspore._core.no_grad import _no_grad as _no_grad
 from gradloom.frontends.mindspore._core.placeholders import (
@@ -28,7 +28,14 @@ from gradloom.frontends.mindspore._core.pynative_executor import (
 from gradloom.frontends.mindspore._core.tensors import wrap
 from gradloom.frontends.mindspore.parallel._partitioning import spread_for
 
-_DIALECT = Dialect(wrap, run_context._repeats_side_effects)
+
+def _truncates() -> bool:
+    return not release.is_2("`/` between integers")
+
+
+_DIALECT = Dialect(wrap, run_context._repeats_side_effects, _truncates)
+cells_compile_cache: dict[int, set[str]] = {}
+"""Scripts that copy a cell enter its `compile_cache` here. A cell's graphs go with it anyway."""
 _histories: WeakKeyDictionary[CodeType, History] = WeakKeyDictionary()
 
 

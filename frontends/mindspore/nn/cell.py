@@ -42,7 +42,7 @@ _TABLES = "_params", "_cells", "_buffers"
 _PRECISION_FLAGS = {"fp16": mstype.float16, "bf16": mstype.bfloat16, "fp32": mstype.float32}
 _LACKING = {
     *("shard", "set_boost", "register_saved_tensors_hooks", "get_func_graph_proto"),
-    *("get_scope", "generate_scope", "cell_init_args", "compile_cache", "phase_cache"),
+    *("get_scope", "generate_scope", "cell_init_args", "phase_cache"),
 }
 """Members of MindSpore's class, which a script's own cell is told are not supported."""
 
@@ -120,6 +120,7 @@ class Cell(CellState):
             requires_grad=False,
             phase="train",
             param_prefix=None,
+            compile_cache=set(),
         )
         self.add_flags(**flags or {})
 

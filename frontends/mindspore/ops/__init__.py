@@ -10,3 +10,4 @@ from gradloom.frontends.mindspore.ops.primitive import primitive_class as _primi
 
 _binder.add_methods()
 _binder.offer(globals(), "ops", function, operations, classes=_primitive_class)
+del globals()["identity"]  # Here it is the function, and in `operations` the primitive.

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, ClassVar, Self
 
+from gradloom.frontends.common.compiled.ast_transform import as_plain_python
 from gradloom.frontends.common.script.location import unsupported
 from gradloom.frontends.common.tracing.trace import on_host
 from gradloom.frontends.common.tracing.transforms import recomputed
@@ -128,8 +129,8 @@ prim_arg_register = prim_attr_register
 
 
 def constexpr(fn: Callable[..., Any] | None = None, **options: Any) -> Any:
-    """All Python code runs while tracing, so there is nothing to mark."""
-    return fn or constexpr
+    """All code runs while tracing, but this keeps Python's meaning in graph mode too."""
+    return as_plain_python(fn) if fn else constexpr
 
 
 _primexpr = constexpr

@@ -27,6 +27,12 @@ from gradloom.frontends.mindspore.train import (
     _ckpt_safetensors,
     _resume,
 )
+from gradloom.frontends.mindspore.train._ckpt_slices import (
+    build_searched_strategy as build_searched_strategy,
+)
+from gradloom.frontends.mindspore.train._ckpt_slices import (
+    merge_sliced_parameter as merge_sliced_parameter,
+)
 from gradloom.frontends.mindspore.train._export import export as export
 from gradloom.runtime.state.served import ServedState
 from gradloom.runtime.system.job import current_job
@@ -254,6 +260,11 @@ def _load(
     return missing, [key for key in values if key not in used]
 
 
+def _update_param(param: Parameter, new_param: Parameter, strict_load: bool = False) -> None:
+    """Scripts that match the names themselves load one parameter at a time with this."""
+    param.set_data(checked_for(param, new_param, strict_load, "the checkpoint"))
+
+
 def load_param_into_net(
     net: Cell,
     parameter_dict: Mapping[str, Any],
@@ -266,4 +277,4 @@ def load_param_into_net(
     return (missing, unused) if both else missing
 
 
-publish(globals(), "export")
+publish(globals(), "export", "build_searched_strategy", "merge_sliced_parameter")

@@ -14,6 +14,9 @@ SECTIONS = {
     "nn: losses": "nn.loss",
     "nn: optimizers": "nn.optim",
     "nn: learning rates": "nn.dynamic_lr nn.learning_rate_schedule",
+    "nn.probability.distribution": "nn.probability.distribution",
+    "train.train_thor": "train.train_thor",
+    "parallel": "parallel",
     "nn: wrappers": "nn.wrap",
     "nn and train: metrics": "nn.metrics",
     "ops.operations": "ops.operations",
@@ -39,7 +42,7 @@ def offered_by(path):
     module = importlib.import_module(f"gradloom.frontends.mindspore.{path}")
     homes = [module.__name__]
     if path == "train.serialization":
-        homes.append("gradloom.frontends.mindspore.train._export")
+        homes += [f"gradloom.frontends.mindspore.train.{x}" for x in ("_export", "_ckpt_slices")]
     if path in ("ops.composite", "numpy"):
         homes.append("gradloom.frontends.mindspore.ops.function")
     return {
@@ -86,6 +89,7 @@ def current_page():
         for name, (first, *_) in rows.items():
             lists.setdefault(section_of(namespace, first), set()).add(name)
     lists["nn: losses"].add("LossBase")
+    lists["nn: optimizers"].add("thor")  # Importing the module of that name hides it.
     lists["Tensor"] = set(dir(Tensor))
     lists["Parameter, besides"] = set(dir(Parameter)) - lists["Tensor"]
     lists["Cell"] = set(dir(nn.Cell))

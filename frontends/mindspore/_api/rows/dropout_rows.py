@@ -54,6 +54,7 @@ expose(
     _dropout_with_mask,
     ops="""Dropout(keep_prob=0.5, Seed0=0, Seed1=0)(x) -> seed=Seed0, seed2=Seed1;
         Dropout(keep_prob=0.5)(x); also: Dropout(keep_prob=0.5, seed=0, seed2=0)(x);
+        also: Dropout(*, p)(x) -> keep_prob=1 - p;
         Dropout2D(keep_prob=0.5)(x) -> spatial_rank=2;
         Dropout3D(keep_prob=0.5)(x) -> spatial_rank=3""",
 )

@@ -33,6 +33,8 @@ _GRID_SAMPLE = "grid_sample(input, grid, mode='bilinear', padding_mode='zeros', 
 expose(
     warping.grid_sample,
     ops=f"""{_GRID_SAMPLE};
+        also: grid_sample(input_x, grid, interpolation_mode='bilinear', padding_mode='zeros',
+            align_corners=False) -> mode=interpolation_mode;
         GridSampler2D|GridSampler3D(interpolation_mode='bilinear', padding_mode='zeros',
             align_corners=False)(input_x, grid) -> mode=interpolation_mode""",
     mint_functional=_GRID_SAMPLE,

@@ -84,6 +84,19 @@ def _momentum(
 
 
 @_step(
+    2,
+    f"""FusedWeightScaleApplyMomentum()(weight_decay, loss_scale, variable, accumulation,
+    learning_rate, gradient, momentum) {_FIRST}, var=variable, accum=accumulation""",
+)
+def _decayed_momentum(
+    var: Value, accum: Value, lr: Value, grad: Value, momentum: Value, weight_decay: Value,
+    loss_scale: Value,
+) -> _Step:  # fmt: skip
+    """`loss_scale` is the factor that takes the scale out, of the decay too."""
+    return rules.momentum(var, (grad + var * weight_decay) * loss_scale, accum, lr, momentum, False)
+
+
+@_step(
     2, "ApplyKerasMomentum(use_locking=False, use_nesterov=False)(var, accum, lr, grad, momentum)"
 )
 def _keras_momentum(

@@ -37,7 +37,7 @@ expose(_of_matrices, ops="MatMul(transpose_a=False, transpose_b=False)(input, ma
 expose(_matrix_by_vector, ops="mv(mat, vec)", mint="mv(input, vec)")
 expose(
     products.dot,
-    ops="dot(input, other)",
+    ops="dot(input, other); also: dot(x1, x2)",
     mint="dot(input, other)",
     method="dot(other)",
     numpy="dot(a, b)",

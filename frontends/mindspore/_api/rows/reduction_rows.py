@@ -195,6 +195,7 @@ _expose_positions(
     reductions.LARGEST,
     "index_type=position_type()",
     """argmax(input, dim=None, keepdim=False) -> index_type=position_type();
+    also: argmax(x, axis=None, keepdims=False) -> index_type=position_type();
     argmax_ext(input, dim=None, keepdim=False) -> index_type=int64;
     Argmax(axis=-1, output_type=int32)(input_x) -> index_type=output_type""",
 )

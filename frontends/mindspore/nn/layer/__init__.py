@@ -17,6 +17,7 @@ from gradloom.frontends.mindspore.nn.layer.quant.quantizers import *
 from gradloom.frontends.mindspore.nn.layer.quant.weights import *
 from gradloom.frontends.mindspore.nn.layer.rnn_cells import *
 from gradloom.frontends.mindspore.nn.layer.rnns import *
+from gradloom.frontends.mindspore.nn.layer.thor_layer import *
 from gradloom.frontends.mindspore.nn.layer.timedistributed import *
 from gradloom.frontends.mindspore.nn.layer.transformer import *
 

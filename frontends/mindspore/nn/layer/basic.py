@@ -3,6 +3,7 @@
 from typing import Any
 
 from gradloom.frontends.common.arrays.networks import dropping
+from gradloom.frontends.common.script.location import bad_value
 from gradloom.frontends.mindspore._api.forwarding import store
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core import element_types as mstype
@@ -16,6 +17,12 @@ from gradloom.frontends.mindspore.nn.layer.activation import _activation
 from gradloom.frontends.mindspore.ops import function as F
 from gradloom.frontends.mindspore.ops import operations as P
 from gradloom.frontends.mindspore.parallel._strategies import strategy_of
+
+
+def check_dense_input_shape(x: tuple[int, ...], prim_name: str | None = None) -> None:
+    """For scripts' own copies of `Dense`."""
+    if len(x) < 2:
+        raise bad_value(f"{prim_name or 'Dense'} needs two axes or more, not shape {list(x)}")
 
 
 class Dense(Cell):

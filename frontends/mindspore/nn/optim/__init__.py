@@ -2,6 +2,7 @@
 # ruff: noqa: F403
 
 from gradloom.frontends.mindspore._core.exports import refuse_others
+from gradloom.frontends.mindspore.nn.optim._second_order import *
 from gradloom.frontends.mindspore.nn.optim.adafactor import *
 from gradloom.frontends.mindspore.nn.optim.adam import *
 from gradloom.frontends.mindspore.nn.optim.optimizer import *

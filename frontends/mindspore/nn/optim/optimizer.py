@@ -51,10 +51,13 @@ def _like(x: Any, weight: Value) -> Value:
 
 
 class _Setting(Tensor):
-    """A decay or a beta, which scripts find as a tensor. The built-in rules fold in its number."""
+    """A decay or a beta, which scripts find as a tensor. The built-in rules fold in its number.
 
-    def __init__(self, number: float) -> None:
-        super().__init__(np.float32(number))
+    Scripts find a decay with the loss scale in it, to add to gradients that still have that too.
+    """
+
+    def __init__(self, number: float, scale: float = 1) -> None:
+        super().__init__(np.float32(number * scale))
         self.number = number
 
 
@@ -189,7 +192,9 @@ class Optimizer(Cell):
         )
         if not self.is_group:
             self.decay_flags = tuple(not _is_norm_vector(p) for p in weights)
-        held = tuple(x if isinstance(x, Cell) else _Setting(float(x)) for x in decays)
+        held = tuple(
+            x if isinstance(x, Cell) else _Setting(float(x), self.loss_scale) for x in decays
+        )
         self.weight_decay: Any = held if self.is_group else held[0]
         self._centralized = tuple(bool(group_of[id(p)].get("grad_centralization")) for p in weights)
         self._target: str | None = None

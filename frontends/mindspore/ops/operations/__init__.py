@@ -12,6 +12,7 @@ from gradloom.frontends.mindspore.ops.primitive import Primitive as _Primitive
 from gradloom.frontends.mindspore.ops.primitive import primitive_class as _primitive_class
 
 _binder.offer(globals(), "ops", classes=_primitive_class, with_functions=False)
+identity = _primitive_class("ops", "Identity")
 
 if _TYPE_CHECKING:
 
