@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gradloom.compiler.errors import DataError
+from gradloom.compiler.errors import DataError, notice
 from gradloom.runtime.data.readers.text import line_fault, read_text
 
 _MOST_BYTES = 256 << 20
@@ -24,4 +24,6 @@ def read_words(path: Path, delimiter: str = "", most: int | None = None) -> list
         word = entry.partition(delimiter)[0] if delimiter else entry
         if first_lines.setdefault(word, number) != number:
             raise line_fault(path, number, f"line {first_lines[word]} already has {word!r}")
+    if all(word[-1].isspace() for word in first_lines if word):
+        notice(f"every word in {path} ends in a space, which counts as part of it")
     return list(first_lines)

@@ -14,10 +14,11 @@ from gradloom.frontends.mindspore._core import release
 from gradloom.frontends.mindspore._core.element_types import dtype_to_nptype
 from gradloom.frontends.mindspore.dataset import arguments, config
 from gradloom.frontends.mindspore.dataset.arguments import Names
-from gradloom.frontends.mindspore.dataset.engine.columns import to_column
+from gradloom.frontends.mindspore.dataset.engine.columns import as_tuple, to_column
 from gradloom.frontends.mindspore.dataset.engine.dataset_base import Dataset
 from gradloom.frontends.mindspore.dataset.engine.mappable import MappableDataset, Selection
 from gradloom.frontends.mindspore.dataset.transforms.transform_base import name_of
+from gradloom.runtime.data.row_steps import stack
 from gradloom.runtime.data.stream import Generated, Sliced, Stream, Sweep
 from gradloom.runtime.data.tables import Arrays, Row, Table
 
@@ -44,9 +45,7 @@ class GeneratorDataset(MappableDataset):
         batch_sampler: Any = None,
         collate_fn: Any = None,
     ) -> None:
-        arguments.refuse(
-            "GeneratorDataset", schema=schema, batch_sampler=batch_sampler, collate_fn=collate_fn
-        )
+        arguments.refuse("GeneratorDataset", schema=schema)
         if column_names is None:
             raise bad_value("GeneratorDataset needs column_names")
         self.source = source
@@ -56,13 +55,25 @@ class GeneratorDataset(MappableDataset):
         workers = config.workers(
             num_parallel_workers, user_code=True, processes=python_multiprocessing
         )
+        self._is_batched = batch_sampler is not None
+        if self._is_batched and selection != Selection():
+            raise bad_value("batch_sampler excludes num_samples, shuffle, sampler and num_shards")
+        if collate_fn is not None and not self._is_batched:
+            raise bad_value("collate_fn needs a batch_sampler")
         if hasattr(source, "__getitem__") and isinstance(source, Sized):
-            super().__init__(_Indexed(source, to_row), self.column_names, selection, workers)
-        elif sampler is not None or (num_shards or 1) > 1:
+            table: Table = _Indexed(source, to_row)
+            if self._is_batched:
+                table = _Collated(table, self.column_names, collate_fn)
+                selection = Selection(sampler=batch_sampler)
+            super().__init__(table, self.column_names, selection, workers)
+        elif sampler is not None or self._is_batched or (num_shards or 1) > 1:
             raise bad_value("sampler and num_shards need a source with __getitem__ and __len__")
         else:
             stream = Sliced(_in_order(source, to_row), 0, selection.num_samples)
             Dataset.__init__(self, stream, self.column_names)
+
+    def get_batch_size(self) -> int:
+        return -1 if self._is_batched else 1
 
 
 class _Indexed(Table):
@@ -75,6 +86,25 @@ class _Indexed(Table):
 
     def row(self, index: int) -> Row:
         return self._to_row(self._source[index])
+
+
+class _Collated(Table):
+    """Gives a batch for a list of indices. `collate` takes a list of values for each column."""
+
+    def __init__(self, rows: Table, names: Sequence[str], collate: Any) -> None:
+        self.name, self._rows, self._names = rows.name, rows, names
+        self._collate, self._to_row = collate, _row_maker(names, None)
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def row(self, index: Any) -> Row:
+        if np.ndim(index) != 1 or not len(index):
+            raise DataError(f"batch_sampler must yield lists of indices, not {index!r:.60}")
+        lists = [list(column) for column in zip(*map(self._rows.row, index), strict=True)]
+        if self._collate is None:
+            return tuple(map(stack, self._names, lists))
+        return self._to_row(as_tuple(self._collate(*lists)))
 
 
 def _in_order(source: Any, to_row: Callable[[Any], Row]) -> Stream[Row]:

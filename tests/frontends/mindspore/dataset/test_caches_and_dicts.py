@@ -83,6 +83,24 @@ def test_other_sources_say_that_they_cannot_take_several():
         epochs(ds.NumpySlicesDataset({"x": np.arange(6)}, sampler=Batches()))
 
 
+@pytest.mark.parametrize(
+    ("collate", "expected"), [(None, [[11, 10], [15]]), (lambda x: sum(x), [21, 15])]
+)
+def test_a_batch_sampler(collate, expected):
+    rows = ds.GeneratorDataset(Rows(), ["x"], batch_sampler=[[1, 0], [5]], collate_fn=collate)
+    assert (rows.get_dataset_size(), rows.get_batch_size()) == (2, -1)
+    assert [x.tolist() for (x,) in epochs(rows)[0]] == expected
+
+
+def test_mistakes_with_a_batch_sampler():
+    with pytest.raises(ValueError, match="batch_sampler excludes"):
+        ds.GeneratorDataset(Rows(), ["x"], batch_sampler=[[0]], shuffle=False)
+    with pytest.raises(ValueError, match="needs a batch_sampler"):
+        ds.GeneratorDataset(Rows(), ["x"], collate_fn=sum)
+    with pytest.raises(RuntimeError, match="must yield lists"):
+        epochs(ds.GeneratorDataset(Rows(), ["x"], batch_sampler=[0, 1]))
+
+
 def test_a_dict_is_copied_and_its_other_objects_pass_through():
     entry, marker = {"a": np.zeros(2), "inner": {"k": 1.5}, "none": None}, object()
 

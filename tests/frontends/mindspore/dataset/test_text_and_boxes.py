@@ -31,6 +31,12 @@ def test_a_bad_vocabulary(tmp_path, data, message):
         text.Vocab.from_file(path)
 
 
+def test_spaces_after_every_word_get_a_notice(tmp_path, capsys):
+    (path := tmp_path / "v.txt").write_text("a \nb \n")
+    assert text.Vocab.from_file(path).vocab() == {"a ": 0, "b ": 1}
+    assert "v.txt ends in a space" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("kind", [str, bytes])
 def test_from_sentences_to_padded_ids(kind):
     rows = ds.NumpySlicesDataset({"t": np.array(["b a b", "c"], kind)}, shuffle=False)
