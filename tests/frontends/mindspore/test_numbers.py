@@ -318,6 +318,14 @@ def test_a_bad_index_is_an_error(name):
                 call(Tensor([0, bad]))
 
 
+def test_the_padding_label_has_no_loss_unless_losses_are_reduced():
+    logits, labels = Tensor([[1.0, 2, 3], [1, 0, 0]]), Tensor([1, -100])
+    each = nn.SoftmaxCrossEntropyWithLogits(sparse=True)(logits, labels)
+    assert each.asnumpy() == pytest.approx([1.4076059, 0])
+    with pytest.raises(ValueError, match="a label is negative"):
+        float(nn.SoftmaxCrossEntropyWithLogits(True, "mean")(logits, labels))
+
+
 def test_indices_and_masks_must_fit_the_other_axes():
     with pytest.raises(ValueError, match="reach outside"):
         ops.gather_elements(square(), 0, Tensor([[0, 0, 0]]))

@@ -29,9 +29,9 @@ def class_mask(logits: Value, labels: Value, axis: int, ignored: int | None = No
     return hot
 
 
-def class_targets(logits: Value, labels: Value) -> Value:
+def class_targets(logits: Value, labels: Value, ignored: int | None = None) -> Value:
     """Shares along the last axis."""
-    return ops.cast(class_mask(logits, labels, -1), logits.dtype)
+    return ops.cast(class_mask(logits, labels, -1, ignored), logits.dtype)
 
 
 def softmax_cross_entropy(logits: Value, targets: Value) -> Value:

@@ -15,6 +15,8 @@ from gradloom.frontends.mindspore.nn._row_layers import layer_class
 from gradloom.frontends.mindspore.nn.layer.activation import _activation
 from gradloom.frontends.mindspore.ops import function as F
 
+_PADDING_LABEL = -100
+
 _Loss = LossBase
 _class_targets = operation(class_losses.class_targets)
 _softmax_cross_entropy = operation(class_losses.softmax_cross_entropy)
@@ -50,7 +52,9 @@ class SoftmaxCrossEntropyWithLogits(LossBase):
         if not isinstance(logits, Tensor) or not isinstance(labels, Tensor):
             given = f"{type(logits).__name__} and {type(labels).__name__}"
             raise bad_type(f"{self.cls_name} needs two tensors, not {given}")
-        labels = _class_targets(logits, labels) if self.sparse else F.stop_gradient(labels)
+        # A script that keeps each row's loss may mask those of its padding afterwards.
+        ignored = None if self.reduce else _PADDING_LABEL
+        labels = _class_targets(logits, labels, ignored) if self.sparse else F.stop_gradient(labels)
         if self.sparse and self.smooth_factor:
             off = self.smooth_factor / (self.num_classes - 1)
             labels = labels * (1 - self.smooth_factor - off) + off
