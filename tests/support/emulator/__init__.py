@@ -35,7 +35,7 @@ def install(setattr=setattr, setitem=dict.__setitem__):
     _luck.seed(os.environ.get("PYTEST_CURRENT_TEST", ""))
     setitem(sys.modules, "cupy", cupy)
     setitem(sys.modules, "cupy.cuda", cupy.cuda)
-    setattr(nvrtc, "compile_cubin", compiler.compile_for_all)
+    setattr(nvrtc, "compile_cubin", compiler.compile_for_both)
     setattr(
         cublas, "load_library", lambda name: {"cublas": blas, "cublasLt": blas_lt}[name].library()
     )

@@ -1,4 +1,4 @@
-"""Compiles CUDA C for real GPUs, to show that it can be, and for the host, to run it."""
+"""Compiles CUDA C for a real GPU, to show that it can be, and for the host, to run it."""
 
 import ctypes
 import json
@@ -14,7 +14,6 @@ import numpy as np
 from gradloom.runtime.devices.cuda.nvrtc import compile_cubin
 
 HERE = Path(__file__).parent
-ARCHITECTURES = ("sm_80", "sm_90")
 _COMMAND = [os.environ.get("CXX", "g++"), "-shared", "-fPIC", "-O1", "-march=native", "-w"]
 _CHECKED = ["-ffp-contract=off", "-fno-math-errno", "-fsanitize=bounds", "-fno-sanitize-recover"]
 _KERNEL = re.compile(r"/\* (\d+) threads \*/\s+(\w+)\((.*?)\) \{(.*?)\n\}", re.DOTALL)
@@ -34,9 +33,8 @@ def _build(source, *options):
         return (Path(folder) / "a.so").read_bytes()
 
 
-def compile_for_all(source, architecture):
-    for each in ARCHITECTURES:
-        assert compile_cubin(source, each).startswith(b"\x7fELF")
+def compile_for_both(source, architecture):
+    assert compile_cubin(source, architecture).startswith(b"\x7fELF")
     return compile_for_host(source)
 
 

@@ -7,10 +7,12 @@ from support.compare import run_on, trace
 from gradloom.compiler import ops
 from gradloom.compiler.codegen.cuda import tensor_cores
 from gradloom.compiler.codegen.cuda.generate import generate
+from gradloom.compiler.codegen.cuda.source import module_source, to_cuda
 from gradloom.compiler.ir import DType, TensorType
 from gradloom.compiler.passes.target_info import CUDA
 from gradloom.compiler.pipeline import device_passes, graph_passes, run_passes
 from gradloom.runtime.devices.cuda import tuner
+from gradloom.runtime.devices.cuda.nvrtc import compile_cubin
 from gradloom.runtime.system import settings
 from gradloom.runtime.system.cache import DiskCache
 
@@ -58,15 +60,28 @@ def test_whole_numbers_come_out_exactly(cuda, races, case):
         np.testing.assert_array_equal(a, b)
 
 
-def test_only_the_user_lets_float32_onto_tensor_cores():
-    graph = layer(DType.F32, 128, 32, 32)
+def launches_of(graph, tensor_core_types):
     lowered = run_passes(graph, [*graph_passes(), *device_passes(CUDA)], target=CUDA)
+    kernels = (generate(x.regions[0], tensor_core_types) for x in lowered.nodes if x.regions)
+    return [launch for kernel in kernels for launch in kernel.launches]
 
+
+def test_only_the_user_lets_float32_onto_tensor_cores():
     def is_offered(architecture, tf32):
         types = tensor_cores.tensor_core_types(architecture, tf32=tf32)
-        kernels = (generate(x.regions[0], types) for x in lowered.nodes if x.regions)
-        return any(x.name == "tensor_cores" for kernel in kernels for x in kernel.launches)
+        launches = launches_of(layer(DType.F32, 128, 32, 32), types)
+        return any(x.name == "tensor_cores" for x in launches)
 
     assert is_offered("sm_90", True)
     assert not is_offered("sm_90", False)
     assert not is_offered("sm_75", True)
+
+
+@pytest.mark.parametrize("architecture", ["sm_75", "sm_80"])
+def test_older_gpus_are_given_only_instructions_that_they_have(architecture):
+    types, functions = tensor_cores.tensor_core_types(architecture, tf32=True), []
+    for dtype in (DType.F16, DType.BF16, DType.F32):
+        launches = launches_of(layer(dtype, 128, 8, 8), types)
+        functions += [to_cuda(x) for x in launches if x.name in ("reduce", "tensor_cores")]
+    assert len(functions) >= 3
+    assert compile_cubin(module_source(functions), architecture).startswith(b"\x7fELF")
