@@ -1,7 +1,7 @@
 """What rewritten code calls where graph mode's Python differs from Python's own."""
 
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 from gradloom.compiler.errors import notice
@@ -29,8 +29,8 @@ def prefix(items: Any, targets: Targets | None) -> Any:
     return [prefix(items[n], inner) for n, inner in enumerate(targets)]
 
 
-def prefixes(rows: Iterable[Any], targets: Targets) -> Iterator[Any]:
-    return (prefix(row, targets) for row in rows)
+def prefixes(rows: Iterable[Any], targets: Targets) -> Iterable[Any]:
+    return (prefix(row, targets) for row in rows) if _graph_trace() else rows
 
 
 def _is_whole(item: Any) -> bool:
@@ -39,8 +39,8 @@ def _is_whole(item: Any) -> bool:
 
 def divide(a: Any, b: Any, in_place: bool = False) -> Any:
     """A dialect may divide integers as C does, towards zero."""
-    trace = _is_whole(a) and _is_whole(b) and _graph_trace()
-    if not (trace and trace.truncates()):
+    trace = _graph_trace()
+    if not (trace and _is_whole(a) and _is_whole(b) and trace.truncates()):
         plain: Any = operator.itruediv if in_place else operator.truediv
         return plain(a, b)
     if a % b == 0:

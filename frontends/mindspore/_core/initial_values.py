@@ -43,6 +43,12 @@ def _init_random_normal(mean: float, sigma: float, shape: Shape) -> Array:
     return draw.normal(shape, sigma, mean)
 
 
+def random_normal(shape: Shape, seed: int, seed2: int, output: Tensor) -> None:
+    """Fill a tensor with standard normal numbers, for a script's own initializer."""
+    numbers = np.random.default_rng((seed, seed2)).standard_normal(checks.integers(shape))
+    output.assign_value(Tensor(numbers, output.dtype))
+
+
 def _calculate_in_and_out(arr: Array) -> tuple[int, int]:
     return draw.fans(arr.shape)
 
@@ -64,6 +70,18 @@ class Initializer:
 
     def __init__(self, **kwargs: Any) -> None:
         self._kwargs = kwargs
+
+    @property
+    def seed(self) -> Any:
+        """A pair for `random_normal`. It is a new one each time, unless the script has set it."""
+        given = vars(self).get("_seed")
+        if given is None:
+            return tuple(int(x) for x in _init_random_uniform(0, 2**31, (2,)))
+        return given
+
+    @seed.setter
+    def seed(self, value: Any) -> None:
+        self._seed = value
 
     def _initialize(self, arr: Array) -> Any:
         arr[...] = self._draw(arr.shape)

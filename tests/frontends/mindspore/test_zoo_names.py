@@ -7,6 +7,7 @@ import mindspore as ms
 import numpy as np
 import pytest
 from mindspore import Parameter, Tensor, nn, ops, parallel
+from mindspore.common import initializer
 from mindspore.train import serialization
 
 from gradloom.compiler.errors import GradloomError
@@ -85,3 +86,27 @@ def test_a_strategy_file_of_mindspores_is_read_and_a_cut_one_named(tmp_path):
     file.write_bytes(data[:-3])
     with pytest.raises(GradloomError, match=r"strategy\.ckpt is no strategy file"):
         ms.build_searched_strategy(str(file))
+
+
+def test_a_scripts_initializer_draws_new_normal_numbers_that_a_seed_repeats():
+    class Own(initializer.Initializer):
+        def _initialize(self, arr):
+            drawn = Tensor(np.zeros_like(arr))
+            initializer.random_normal(arr.shape, *self.seed, drawn)
+            arr[...] = drawn.asnumpy()
+
+    def two(rule):
+        ms.set_seed(3)
+        return [initializer.initializer(rule, (2000,)).asnumpy() for _ in range(2)]
+
+    first, second = two(Own())
+    np.testing.assert_allclose([first.mean(), first.std()], [0, 1], atol=0.1)
+    np.testing.assert_array_equal(two(Own()), [first, second])
+    assert not np.array_equal(first, second)
+
+
+def test_a_scripts_optimizer_finds_its_groups_and_no_server():
+    net = nn.Dense(1, 1)
+    optimizer = nn.Optimizer(0.1, [{"params": [net.weight]}, {"params": [net.bias]}])
+    assert [x.name for x in optimizer.group_params] == ["weight", "bias"]
+    assert optimizer.ps_parameters == optimizer.cache_enable == (False, False)

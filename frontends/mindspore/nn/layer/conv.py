@@ -25,6 +25,12 @@ _convolve = operation(convolutions.convolve)
 _convolve_transposed = operation(convolutions.convolve_transposed)
 
 
+def _check_input_3d(input_shape: tuple[int, ...], op_name: str = "Conv1d") -> None:
+    """For scripts' own copies of the layers for sequences."""
+    if len(input_shape) != 3:
+        raise bad_value(f"{op_name} needs three axes, not shape {list(input_shape)}")
+
+
 class _Conv(Cell):
     """A sequence is an image of one row, in the attributes and in the weight."""
 

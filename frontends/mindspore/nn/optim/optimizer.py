@@ -200,6 +200,8 @@ class Optimizer(Cell):
         self._target: str | None = None
         self.is_group_params_ordered = any("order_params" in x for x in items if self.is_group)
         self._equip_subclasses(held)
+        if self.is_group:
+            vars(self)["group_params"] = list(weights)
 
     def _equip_subclasses(self, decays: Sequence[Any]) -> None:
         """What a script's subclass finds on MindSpore's base class."""
@@ -209,6 +211,9 @@ class Optimizer(Cell):
         # Every rank updates every parameter.
         self.use_parallel, self.param_rank, self.unique = False, None, True
         self.optim_filter = (True,) * self.param_length
+        # A served table takes the same update as any other.
+        self.ps_parameters = self.cache_enable = (False,) * self.param_length
+        self.weight_decay_tensor = None if self.is_group else self.weight_decay
         self.grad_centralization, self.grad_centralization_flags = False, self._centralized
         scheduled = tuple(isinstance(x, Cell) for x in decays)
         self.dynamic_weight_decay = any(scheduled)
