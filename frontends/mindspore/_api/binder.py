@@ -11,6 +11,7 @@ from gradloom.frontends.mindspore._api.dispatch import Dispatcher
 from gradloom.frontends.mindspore._api.forwarding import forwarder
 from gradloom.frontends.mindspore._api.overloads import bind
 from gradloom.frontends.mindspore._api.spellings import SPELLINGS, Spelling
+from gradloom.frontends.mindspore._api.unused_results import NoTensorsError, postponed
 from gradloom.frontends.mindspore._core.exports import FRONTEND, offering
 from gradloom.frontends.mindspore._core.tensors import Tensor
 from gradloom.frontends.mindspore._core.view_functions import as_view
@@ -35,12 +36,15 @@ def _function(spellings: Sequence[Spelling], module: str) -> Callable[..., Any]:
     by_types: dict[tuple[type, ...], Callable[..., Any]] = {}
 
     def call(*args: Any, **kwargs: Any) -> Any:
-        if not kwargs and (forward := by_types.get((*map(type, args),))):
-            return forward(*args)
-        match = dispatcher.choose(args, kwargs)
-        if not (kwargs or dispatcher.depends_on_release):
-            by_types[(*map(type, args),)] = forwarder(match.overload)
-        return forwarder(match.overload)(*args, **(kwargs and match.renamed(kwargs)))
+        try:
+            if not kwargs and (forward := by_types.get((*map(type, args),))):
+                return forward(*args)
+            match = dispatcher.choose(args, kwargs)
+            if not (kwargs or dispatcher.depends_on_release):
+                by_types[(*map(type, args),)] = forwarder(match.overload)
+            return forwarder(match.overload)(*args, **(kwargs and match.renamed(kwargs)))
+        except NoTensorsError as error:
+            return postponed(error, (args, kwargs))
 
     first = dispatcher.overloads[0]
     call.__name__ = call.__qualname__ = first.spelling.name

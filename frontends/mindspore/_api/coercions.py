@@ -11,9 +11,10 @@ from gradloom.compiler.ir import DType, Value
 from gradloom.frontends.common.arrays.basics import numeric
 from gradloom.frontends.common.arrays.basics.argument_types import Extent, Values
 from gradloom.frontends.common.arrays.shapes import join_split
-from gradloom.frontends.common.script.location import bad_type, bad_value
+from gradloom.frontends.common.script.location import ArgumentError, at_script, bad_type
 from gradloom.frontends.common.tracing.executables import contents
 from gradloom.frontends.mindspore._api.spellings import Meaning, Spelling
+from gradloom.frontends.mindspore._api.unused_results import NoTensorsError
 from gradloom.frontends.mindspore._core import checks
 from gradloom.frontends.mindspore._core import element_types as mstype
 from gradloom.frontends.mindspore._core.tensors import Tensor
@@ -129,7 +130,8 @@ def _operands(function: str, takes_lists: bool) -> _Coercion:
         if (takes_lists or function.lower() in ("stack", "pack")) and isinstance(given, Value):
             given = join_split.unstack(given)
         if not isinstance(given, tuple | list) or not given:
-            raise bad_value(f"{function} needs a tuple or list with at least one tensor")
+            kind = NoTensorsError if isinstance(given, tuple | list) else ArgumentError
+            raise kind(at_script(f"{function} needs a tuple or list with at least one tensor"))
         return list(map(each, given))
 
     return coerce

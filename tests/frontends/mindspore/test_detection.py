@@ -61,3 +61,35 @@ def test_a_long_sort_is_stable_and_passes_gradients_back(device, descending):
     gradient, (places,) = ms.jit(ms.grad(weighted, has_aux=True))(Tensor(x))
     np.testing.assert_array_equal(places.asnumpy(), order)
     np.testing.assert_array_equal(gradient.asnumpy(), np.argsort(order))
+
+
+class JoinsNothing(nn.Cell):
+    def __init__(self, ending):
+        super().__init__()
+        self.ending = ending
+
+    def construct(self, x):
+        masks = ops.stop_gradient(ops.Concat()(()))
+        return self.ending(x, ops.Squeeze()(ops.Cast()(masks, ms.bool_)))
+
+
+def test_graph_mode_lets_an_unused_result_join_nothing():
+    ms.set_context(mode=ms.GRAPH_MODE)
+    assert JoinsNothing(lambda x, _: x + x)(Tensor([1.0])).item() == 2
+
+
+@pytest.mark.parametrize(
+    ("mode", "ending"),
+    [
+        (ms.PYNATIVE_MODE, lambda x, _: x),
+        (ms.GRAPH_MODE, lambda x, masks: (x, masks)),
+        (ms.GRAPH_MODE, lambda x, masks: x * masks),
+        (ms.GRAPH_MODE, lambda x, masks: x * masks.shape[0]),
+        (ms.GRAPH_MODE, lambda x, masks: [ops.assign(x, masks), x][1]),
+    ],
+)
+def test_otherwise_joining_nothing_is_an_error_at_its_line(mode, ending):
+    ms.set_context(mode=mode)
+    line = JoinsNothing.construct.__code__.co_firstlineno + 1
+    with pytest.raises(ValueError, match=f"test_detection.py:{line}: Concat needs"):
+        JoinsNothing(ending)(Tensor([1.0]))
