@@ -29,5 +29,5 @@ def _refusing(module: str, names: str, home: str) -> Callable[[str], Any]:
     return look_up
 
 
-sources = partial(_refusing, "mindspore.dataset", r"[A-Z]\w*Dataset|GraphData|(de)?serialize")
+sources = partial(_refusing, "mindspore.dataset", r"[A-Z]\w*Dataset|(de)?serialize")
 image_transforms = partial(_refusing, "mindspore.dataset.vision", r"SoftDvpp\w+")

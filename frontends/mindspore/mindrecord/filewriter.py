@@ -4,13 +4,12 @@ import enum
 import os
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from gradloom.compiler.errors import notice
-from gradloom.frontends.common.script.location import at_script, bad_usage, unsupported
+from gradloom.frontends.common.script.location import at_script, bad_usage
 from gradloom.frontends.mindspore._core import release
 from gradloom.frontends.mindspore._core.checks import flag
 from gradloom.frontends.mindspore.mindrecord._record_arguments import file_path, int_from
@@ -23,9 +22,10 @@ from gradloom.frontends.mindspore.mindrecord.common.exceptions import (
 from gradloom.runtime.data.mindrecord import shard_header
 from gradloom.runtime.data.mindrecord.record_fields import RecordField, RecordSchema
 from gradloom.runtime.data.mindrecord.shard_header import FileHeader
-from gradloom.runtime.data.mindrecord.shard_index import index_of, read_places
+from gradloom.runtime.data.mindrecord.shard_index import read_places
 from gradloom.runtime.data.mindrecord.shard_reading import open_shards
-from gradloom.runtime.data.mindrecord.shard_writing import ShardDraft, shard_paths
+from gradloom.runtime.data.mindrecord.shard_writing import ShardDraft, new_drafts, shard_paths
+from gradloom.runtime.data.mindrecord.spool import Spool
 
 
 class MSRStatus(enum.IntEnum):
@@ -57,6 +57,7 @@ class FileWriter:
         self._sizes: dict[str, Any] = {}
         self._drafts: list[ShardDraft] = []
         self._committed, self._process = False, os.getpid()
+        self._spool = Spool(self._paths[0])
 
     @classmethod
     def open_for_append(cls, file_name: str) -> Self:
@@ -106,38 +107,35 @@ class FileWriter:
             raise ParamTypeError("raw_data must be a list of dicts")
         if self._committed:
             raise bad_usage("write_raw_data cannot follow commit; use FileWriter.open_for_append")
-        if os.getpid() != self._process:
-            raise unsupported("writing through a FileWriter that another process made")
-        apart = flag("parallel_writer", parallel_writer) and release.is_2("parallel_writer")
-        self._open(apart=apart)
         schema = self._required_schema()
         rows = _fitting_rows(schema, raw_data)
+        if os.getpid() != self._process:
+            self._spool.add(map(schema.encode, rows))
+            return SUCCESS
+        apart = flag("parallel_writer", parallel_writer) and release.is_2("parallel_writer")
+        self._open(apart=apart)
         for draft, share in self._shares(rows, whole=apart):
             for row in share:
                 draft.add(*schema.encode(row), row)
         return SUCCESS
 
     def commit(self) -> MSRStatus:
+        if os.getpid() != self._process:
+            raise bad_usage("only the process that made a FileWriter can commit it")
         if not self._committed:
             self._open()
+            self._spool.empty_into(self._drafts)
             for draft in self._drafts:
                 draft.commit()
             self._committed = True
         return SUCCESS
 
     def _open(self, *, apart: bool = False) -> None:
-        """Files that are written `apart` do not name each other."""
-        if self._drafts:
-            return
-        schema = self._required_schema()
-        indexed = self._indexed or [field.name for field in schema.scalars]
-        names = [path.name for path in self._paths]
-        for path in self._paths:
-            _require_free(path, self._overwrite)
-        for at, path in enumerate(self._paths):
-            shards, number = ([path.name], 0) if apart else (names, at)
-            header = FileHeader(schema, indexed, shards, number, **self._sizes)
-            self._drafts.append(ShardDraft(path, header))
+        if not self._drafts:
+            schema = self._required_schema()
+            indexed = self._indexed or [field.name for field in schema.scalars]
+            header = FileHeader(schema, indexed, **self._sizes)
+            self._drafts = new_drafts(self._paths, header, overwrite=self._overwrite, apart=apart)
 
     def _shares(self, rows: list[Any], *, whole: bool) -> list[tuple[ShardDraft, list[Any]]]:
         """A run of the rows for each file. The emptiest files get what is left over."""
@@ -167,15 +165,6 @@ class FileWriter:
         if self._schema is None:
             raise bad_usage("a FileWriter needs add_schema first")
         return self._schema
-
-
-def _require_free(path: Path, overwrite: bool) -> None:
-    if not path.parent.is_dir():
-        raise bad_usage(f"cannot write {path}: its folder does not exist")
-    if path.is_dir():
-        raise bad_usage(f"cannot write {path}: it is a folder")
-    if not overwrite and (path.exists() or index_of(path).exists()):
-        raise bad_usage(f"{path} or its .db file exists; remove them, or pass overwrite=True")
 
 
 def _fitting_rows(schema: RecordSchema, rows: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:

@@ -59,6 +59,12 @@ class RecordField:
         return matrix if self.shape is None else matrix.reshape(len(values), *self.shape)
 
 
+def stored_type(dtype: np.dtype[np.generic]) -> str:
+    """The type of field for numbers of any type."""
+    narrow, wide = ("float32", "float64") if dtype.kind == "f" else ("int32", "int64")
+    return narrow if np.can_cast(dtype, narrow) else wide
+
+
 def _is_shape(shape: Any) -> bool:
     return (
         isinstance(shape, list)

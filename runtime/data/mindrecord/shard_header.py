@@ -19,7 +19,7 @@ BLOB_PAGE, RAW_PAGE = "BLOB_DATA", "RAW_DATA"
 class FileHeader:
     schema: RecordSchema
     indexed: list[str]
-    shards: list[str]
+    shards: list[str] = field(default_factory=list)
     """The names of all the files that were written together."""
     number: int = 0
     header_size: int = DEFAULT_HEADER_SIZE

@@ -4,6 +4,7 @@ import os
 import shutil
 import weakref
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,25 @@ def shard_paths(path: Path, count: int) -> list[Path]:
     digits = len(str(count - 1))
     numbered = [path.with_name(f"{path.name}{at:0{digits}}") for at in range(count)]
     return numbered if count > 1 else [path]
+
+
+def new_drafts(
+    paths: Sequence[Path], like: FileHeader, *, overwrite: bool = False, apart: bool = False
+) -> list["ShardDraft"]:
+    """Files that are written `apart` do not name each other."""
+    for path in paths:
+        if not path.parent.is_dir():
+            raise DataError(f"cannot write {path}: its folder does not exist")
+        if path.is_dir():
+            raise DataError(f"cannot write {path}: it is a folder")
+        if not overwrite and (path.exists() or index_of(path).exists()):
+            raise DataError(f"cannot write {path}: it or its .db file exists; remove them first")
+    names = [path.name for path in paths]
+    places = [([name], 0) if apart else (names, at) for at, name in enumerate(names)]
+    return [
+        ShardDraft(path, replace(like, shards=shards, number=number, pages=[]))
+        for path, (shards, number) in zip(paths, places, strict=True)
+    ]
 
 
 class ShardDraft:

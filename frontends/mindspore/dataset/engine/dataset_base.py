@@ -15,6 +15,7 @@ from gradloom.frontends.mindspore.dataset.engine import batching, mapping
 from gradloom.frontends.mindspore.dataset.engine.columns import HIDDEN, positions
 from gradloom.frontends.mindspore.dataset.engine.iterators import DictIterator, TupleIterator
 from gradloom.frontends.mindspore.dataset.engine.samplers import DistributedSampler
+from gradloom.frontends.mindspore.dataset.engine.saving_rows import save_rows
 from gradloom.frontends.mindspore.dataset.text.utils import Vocab
 from gradloom.frontends.mindspore.dataset.transforms.transform_base import name_of
 from gradloom.runtime.data.parallel import ParallelMap, Workers
@@ -219,8 +220,10 @@ class Dataset:
     def reset(self) -> None:
         """A dataset has no position to forget: each iterator has its own."""
 
-    def save(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise unsupported("Dataset.save (writing MindRecord files)")
+    def save(self, file_name: str, num_files: int = 1, file_type: str = "mindrecord") -> None:
+        if file_type != "mindrecord":
+            raise bad_value(f"file_type must be 'mindrecord', not {file_type!r}")
+        save_rows(self._stream, self._columns, file_name, num_files)
 
     def sync_wait(self, *args: Any, **kwargs: Any) -> NoReturn:
         raise unsupported("Dataset.sync_wait")

@@ -37,6 +37,11 @@ from gradloom.frontends.mindspore.dataset.engine.datasets_vision import (
     KMnistDataset,
     MnistDataset,
 )
+from gradloom.frontends.mindspore.dataset.engine.graphdata import (
+    GraphData,
+    OutputFormat,
+    SamplingStrategy,
+)
 from gradloom.frontends.mindspore.dataset.engine.mappable import MappableDataset, Shuffle
 from gradloom.frontends.mindspore.dataset.engine.mind_dataset import MindDataset
 from gradloom.frontends.mindspore.dataset.engine.schemas import Schema
@@ -54,6 +59,7 @@ __all__ = [
     "Dataset",
     "FashionMnistDataset",
     "GeneratorDataset",
+    "GraphData",
     "ImageFolderDataset",
     "ImageFolderDatasetV2",
     "KMnistDataset",
@@ -63,8 +69,10 @@ __all__ = [
     "MindDataset",
     "MnistDataset",
     "NumpySlicesDataset",
+    "OutputFormat",
     "PaddedDataset",
     "RepeatDataset",
+    "SamplingStrategy",
     "Schema",
     "Shuffle",
     "SourceDataset",

@@ -41,7 +41,7 @@ class MindDataset(MappableDataset):
     ) -> None:
         check_cache(cache)
         self.dataset_files = self.dataset_file = dataset_files or dataset_file
-        self._files = RecordFiles(_paths(self.dataset_files))
+        self._files = RecordFiles(record_paths(self.dataset_files))
         names = arguments.names("columns_list", columns_list) if columns_list else None
         fields = self._files.fields(names)
         self.columns_list = [field.name for field in fields]
@@ -124,7 +124,7 @@ def _shards_by_block() -> bool:
     return asked or not release.is_2("the rows in a shard of a MindDataset")
 
 
-def _paths(files: Any) -> Path | list[Path]:
+def record_paths(files: Any) -> Path | list[Path]:
     if isinstance(files, list | tuple):
         return [_path(name) for name in files]
     if not files:

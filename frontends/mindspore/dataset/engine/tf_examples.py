@@ -52,11 +52,11 @@ class ExampleRecords(RowFormat):
         return count_records(path, self._compression)
 
     def row(self, record: bytes) -> Row:
-        features = _features(record)
+        features = features_of(record)
         return tuple([self._column(column, features) for column in self.columns])
 
     def _column(self, column: SchemaColumn, features: dict[str, Any]) -> Array:
-        kind, values = _values(column.name, features)
+        kind, values = feature_values(column.name, features)
         if kind != "uint8" and column.type != "string":
             with np.errstate(all="ignore"):
                 flat = np.array(values, kind).astype(column.dtype, copy=False)
@@ -85,13 +85,15 @@ class ExampleRecords(RowFormat):
 def columns_of(record: FoundRecord, names: Sequence[str]) -> list[SchemaColumn]:
     """Those named, or else all in sorted order, with the types that this record gives them."""
     with blaming(place := f"{record.path}, record {record.number}"):
-        features = _features(record.content)
+        features = features_of(record.content)
         if not features:
             raise DataError(f"{place}: expected an Example with features")
-        return [SchemaColumn(n, _values(n, features)[0], None) for n in names or sorted(features)]
+        return [
+            SchemaColumn(n, feature_values(n, features)[0], None) for n in names or sorted(features)
+        ]
 
 
-def _features(record: bytes) -> dict[str, Any]:
+def features_of(record: bytes) -> dict[str, Any]:
     example = _example_class()()
     try:
         example.ParseFromString(record)
@@ -100,7 +102,7 @@ def _features(record: bytes) -> dict[str, Any]:
     return {entry.name.decode(): entry.feature for entry in example.features.entries}
 
 
-def _values(name: str, features: dict[str, Any]) -> tuple[str, Any]:
+def feature_values(name: str, features: dict[str, Any]) -> tuple[str, Any]:
     if name not in features:
         raise ValueError(f"there is no feature {name!r:.60} among {sorted(features)!r:.300}")
     for field, held in features[name].ListFields():

@@ -144,7 +144,7 @@ def test_asking_for_shapes_does_not_fill_a_shuffle_buffer():
         (RuntimeError, "do not add up", lambda d: d.split([1, 2])),
         (RuntimeError, "empty", lambda d: d.batch(7, True).output_shapes()),
         (UnsupportedError, "'callbacks' of map", lambda d: d.map(abs, callbacks=[abs])),
-        (UnsupportedError, "MindRecord", lambda d: d.save("file")),
+        (ValueError, "file_type", lambda d: d.save("file", 1, "tfrecord")),
         (
             UnsupportedError,
             "OBSMindDataset.*MindRecord",
