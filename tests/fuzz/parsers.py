@@ -11,6 +11,7 @@ import gc
 import gzip
 import io
 import json
+import pickle
 import random
 import re
 import resource
@@ -46,7 +47,9 @@ from gradloom.frontends.cntk._modelfile.survey import survey
 from gradloom.frontends.cntk.train import state_file
 from gradloom.frontends.mindspore import dataset as ds
 from gradloom.frontends.mindspore.train import _ckpt_format, _ckpt_slices, _resume, load_checkpoint
-from gradloom.runtime.data.readers.cifar import read_cifar
+from gradloom.runtime.data.mindrecord.record_table import RecordTable
+from gradloom.runtime.data.mindrecord.shard_reading import RecordFiles
+from gradloom.runtime.data.readers.cifar import read_cifar, read_pickled_cifar
 from gradloom.runtime.data.readers.idx import read_idx
 from gradloom.runtime.data.readers.word_list import read_words
 
@@ -492,7 +495,59 @@ def celeba_format(name):
     return lambda rng: damaged_text(rng, good[name]), read
 
 
+def good_mindrecord():
+    folder = TESTS / "frontends/mindspore/files"
+    return (folder / "kinds.mindrecord").read_bytes(), (folder / "kinds.mindrecord.db").read_bytes()
+
+
+def make_mindrecord(rng):
+    """Most of a file is padding, so one part is damaged and then padded again."""
+    data, _ = good_mindrecord()
+    header = json.loads(data[8 : 8 + int.from_bytes(data[:8], "little")])
+    if rng.random() < 0.4:
+        start, size, text = 0, header["header_size"], damaged_json(rng, header)
+        part = len(text).to_bytes(8, "little") + text
+    else:
+        page = rng.choice(header["page"])
+        start = (1 << 14) + page["page_id"] * header["page_size"]
+        size = page["page_size"]
+        part = damaged_bytes(rng, data[start : start + size])
+    return data[:start] + part.ljust(size, b"\0")[:size] + data[start + size :]
+
+
+def make_record_index(rng):
+    _, index = good_mindrecord()
+    at = rng.choice([at for at, byte in enumerate(index) if byte])
+    return index[:at] + rng.randbytes(1) + index[at + 1 :]
+
+
+def read_mindrecord(path):
+    if path.suffix == ".db":
+        path = path.with_suffix("")
+        path.write_bytes(good_mindrecord()[0])
+    else:
+        Path(f"{path}.db").write_bytes(good_mindrecord()[1])
+    try:
+        files = RecordFiles(path)
+        table = RecordTable(files, files.fields(None))
+        for index in range(len(table)):
+            table.row(index)
+            table.take(np.array([index, index]))
+    except GradloomError as error:
+        # A wrong place in the index shows as a damaged record of the file.
+        assert path.name in str(error), error
+        raise GradloomError(f"{path}.db: {error}") from None
+
+
+def make_pickled_cifar(rng):
+    batch = {b"labels": [3], b"data": np.zeros((1, 3072), np.uint8), b"filenames": [b"a.png"]}
+    return damaged_bytes(rng, pickle.dumps(batch, rng.choice([2, 3, 4])))
+
+
 FORMATS = {
+    "mindrecord": (make_mindrecord, read_mindrecord),
+    "db": (make_record_index, read_mindrecord),
+    "pickled_cifar": (make_pickled_cifar, lambda path: read_pickled_cifar(path, ["labels"])),
     "ir": (make_ir, read_ir),
     "ckpt": (make_ckpt, read_ckpt),
     "strategy": (make_strategy, _ckpt_slices.build_searched_strategy),

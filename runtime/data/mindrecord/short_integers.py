@@ -12,6 +12,8 @@ from gradloom.compiler.ir import Array
 _BITS = np.array([6, 4, 2, 0], np.uint8)
 _WIDTHS = (1 << (np.arange(256)[:, np.newaxis] >> _BITS & 3)).astype(np.uint8)
 """The four widths that each byte of the map stands for."""
+_AT_ONCE = 1 << 14
+"""Numbers whose working arrays stay in the cache."""
 _LIMITS = np.array([2**7, 2**15, 2**31])
 _BYTES_KEPT = np.arange(8) < np.array([[1], [2], [4], [8]])
 
@@ -31,15 +33,20 @@ def widen(arrays: Sequence[bytes], dtype: np.dtype[np.generic]) -> Array:
     start = 4 + -(-count // 4)
     if len(arrays[0]) < start + count:
         raise ValueError("an array of integers is cut short")
+    if len(arrays) > (most := max(_AT_ONCE // max(count, 1), 1)):
+        parts = [widen(arrays[at : at + most], dtype) for at in range(0, len(arrays), most)]
+        return np.concatenate(parts)
     maps = b"".join([array[4:start] for array in arrays])
-    # Each number is read as the top of the 8 bytes that end with it, so 8 go before the first.
+    # Each number is read as the top of the word that ends with it, so a word goes before the first.
     numbers = b"".join([bytes(8), *[array[start:] for array in arrays]])
     if len(numbers) == 8 + count * len(arrays) and maps.count(0) == len(maps):
         return np.frombuffer(numbers, np.int8)[8:].astype(dtype).reshape(len(arrays), count)
     widths = _WIDTHS.take(np.frombuffer(maps, np.uint8), axis=0).reshape(len(arrays), -1)[:, :count]
-    ends = widths.cumsum(dtype=np.intp)
+    ends = widths.astype(np.intp).cumsum()
     if not count or ends[-1] != len(numbers) - 8:
         raise ValueError("an array of integers does not fill its space")
-    words: Array = np.ndarray((len(numbers) - 7,), "<i8", numbers, strides=(1,))
-    values: Array = words[ends].reshape(widths.shape) >> (64 - (widths << 3))
-    return values.astype(dtype, copy=False)
+    size = dtype.itemsize
+    words: Array = np.ndarray((len(numbers) - 7,), f"<i{size}", numbers, 8 - size, (1,))
+    values: Array = words.take(ends).reshape(widths.shape)
+    values >>= 8 * (size - widths)
+    return values

@@ -35,9 +35,7 @@ class GraphElements:
             raise DataError(f"{self._file} has no field '{name}', which its records refer to")
         rows = [np.ravel(records[place][name]) for place in places]
         if len(sizes := {row.size for row in rows}) > 1:
-            raise DataError(
-                f"'{name}' in {self._file} has {min(sizes)} to {max(sizes)} values"
-            )
+            raise DataError(f"'{name}' in {self._file} has {min(sizes)} to {max(sizes)} values")
         table = np.zeros((len(records) + 1, rows[0].size), rows[0].dtype)
         table[places] = rows
         return table
