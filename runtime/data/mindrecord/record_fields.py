@@ -40,17 +40,23 @@ class RecordField:
         known = math.prod(self.shape or ())
         return bool(size % known == 0 if known < 0 else size == known)
 
-    def array(self, data: bytes) -> Array:
+    def array(self, data: memoryview) -> Array:
         flat = (
             widen([data], self.dtype) if self.is_short else np.frombuffer(data, self.dtype).copy()
         )
         return flat if self.shape is None else flat.reshape(self.shape)
 
+    def given(self, stored: Any) -> Any:
+        """The value as a writer is given it."""
+        if self.shape is not None:
+            return self.array(stored)
+        return bytes(stored) if self.in_blob else stored
+
     def stacked(self, values: Sequence[Any]) -> Array:
         """From the field of many records, as it is stored."""
         if not self.in_blob:
             return np.array(values, self.dtype)
-        if len({data[:4] if self.is_short else len(data) for data in values}) > 1:
+        if len({bytes(data[:4]) if self.is_short else len(data) for data in values}) > 1:
             raise ValueError("the records differ in size")
         if self.is_short:
             matrix = widen(values, self.dtype)
@@ -95,7 +101,8 @@ class RecordSchema:
             return raw, parts[0]
         return raw, b"".join([piece for part in parts for piece in (len(part).to_bytes(8), part)])
 
-    def split(self, blob: bytes) -> dict[str, bytes]:
+    def split(self, data: bytes) -> dict[str, memoryview]:
+        blob = memoryview(data)
         if len(self.blobs) == 1:
             return {self.blobs[0].name: blob}
         parts, at = {}, 0

@@ -138,8 +138,7 @@ class RecordFiles:
         values = self.stored(index, fields)
         try:
             return {
-                field.name: value if field.shape is None else field.array(value)
-                for field, value in zip(fields, values, strict=True)
+                field.name: field.given(value) for field, value in zip(fields, values, strict=True)
             }
         except DAMAGE as error:
             raise self.damaged(index, error) from None
