@@ -11,13 +11,14 @@ from gradloom.compiler.errors import DataError, failure, notice
 from gradloom.compiler.ir import Array
 from gradloom.frontends.common.script.location import bad_type, bad_value
 from gradloom.frontends.mindspore._core import release
-from gradloom.frontends.mindspore._core.element_types import dtype_to_nptype
 from gradloom.frontends.mindspore.dataset import arguments, config
 from gradloom.frontends.mindspore.dataset.arguments import Names
 from gradloom.frontends.mindspore.dataset.engine.columns import as_tuple, to_column
 from gradloom.frontends.mindspore.dataset.engine.dataset_base import Dataset
 from gradloom.frontends.mindspore.dataset.engine.mappable import MappableDataset, Selection
+from gradloom.frontends.mindspore.dataset.engine.schemas import as_schema
 from gradloom.frontends.mindspore.dataset.transforms.transform_base import name_of
+from gradloom.frontends.mindspore.dataset.transforms.transforms import numpy_type
 from gradloom.runtime.data.row_steps import stack
 from gradloom.runtime.data.stream import Generated, Sliced, Stream, Sweep
 from gradloom.runtime.data.tables import Arrays, Row, Table
@@ -45,9 +46,12 @@ class GeneratorDataset(MappableDataset):
         batch_sampler: Any = None,
         collate_fn: Any = None,
     ) -> None:
-        arguments.refuse("GeneratorDataset", schema=schema)
+        if schema is not None:
+            columns = as_schema(schema).columns
+            column_names = [column.name for column in columns]
+            column_types = [column.dtype for column in columns]
         if column_names is None:
-            raise bad_value("GeneratorDataset needs column_names")
+            raise bad_value("GeneratorDataset needs column_names or a schema")
         self.source = source
         self.column_names = list(arguments.names("column_names", column_names))
         to_row = _row_maker(self.column_names, column_types)
@@ -177,7 +181,7 @@ class _Recording:
 
 
 def _row_maker(names: Sequence[str], types: Sequence[Any] | None) -> Callable[[Any], Row]:
-    dtypes = [np.dtype(dtype_to_nptype(kind)) for kind in types or ()]
+    dtypes = [numpy_type(kind) for kind in types or ()]
     if dtypes and len(dtypes) != len(names):
         raise bad_value(f"there are {len(dtypes)} column_types for the columns {names}")
 
@@ -187,7 +191,7 @@ def _row_maker(names: Sequence[str], types: Sequence[Any] | None) -> Callable[[A
             raise DataError(f"got {len(values)} values for the columns {names}")
         row = tuple([to_column(value) for value in values])
         for at, dtype in enumerate(dtypes):
-            if row[at].dtype != dtype:
+            if row[at].dtype != dtype and not row[at].dtype.kind == dtype.kind == "U":
                 raise DataError(f"'{names[at]}' is {row[at].dtype}, but column_types says {dtype}")
         return row
 

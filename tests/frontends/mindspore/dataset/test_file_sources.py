@@ -159,3 +159,13 @@ def test_bad_lists_and_boxes():
     write("list_attr_celeba.txt", files.ATTRIBUTES.partition("4.jpg")[0])
     with pytest.raises(DataError, match="cut short: it lists 3 of 4"):
         ds.CelebADataset(".")
+
+
+def test_a_schema_names_a_generators_columns_and_checks_their_types():
+    schema = ds.Schema()
+    schema.add_column("b", "int64", [3])
+    schema.add_column("a", "string")
+    dataset = ds.GeneratorDataset([([0, 1], "xy")], ["p", "q"], schema=schema)
+    assert (dataset.get_col_names(), rows(dataset)) == (["b", "a"], [[[0, 1], "xy"]])
+    with pytest.raises(RuntimeError, match="int64"):
+        rows(ds.GeneratorDataset([([0.5], "x")], schema=schema))
