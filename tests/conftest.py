@@ -10,6 +10,8 @@ import pytest
 from support import emulator
 
 SLOW = [
+    "*/test_detection.py::test_proposals_are_*[[]cpu]",
+    "*/test_learned_scale.py::test_it_trains_*[[]options1]",
     "*/test_thor.py::test_a_converted_model_*",
     "*test_on_the_cuda_device[[]*/net_alexnet_vgg]",
     "*test_on_the_cuda_device[[]*/net_*inception]",
