@@ -2,6 +2,7 @@
 
 import io
 import itertools
+import math
 import os
 import re
 from abc import ABC, abstractmethod
@@ -163,32 +164,50 @@ class CsvToMR(_Converter):
         self._writer = FileWriter(destination, partition_number)
 
     def run(self) -> MSRStatus:
-        lines = CsvLines([self._path], ",", [], [])
-        for name in self._wanted or lines.names:
-            if name not in lines.names:
-                raise bad_value(f"{self._path} has no column {name!r} among {lines.names!r:.300}")
+        # No field's name can hold a separator, so the header shows which one the file has.
+        header = next((line for _, line in read_lines(self._path) if line.strip()), "")
+        lines = CsvLines([self._path], next((x for x in ",;\t" if x in header), ","), [], [])
+        known = [name.strip() for name in lines.names]
+        names = self._wanted or known[: -1 if known[-1] == "" else None]
+        for name in names:
+            if known.count(name) != 1:
+                raise bad_value(f"{self._path} needs one column {name!r} among {known!r:.300}")
             if not re.fullmatch(r"\w+", name, re.ASCII):
-                raise line_fault(self._path, 1, f"{name!r} has more than letters, digits and _")
-        possible = {name: list(_CELL_TYPES) for name in self._wanted or lines.names}
-        for cells in self._cells(lines):
-            for name, kinds in possible.items():
-                kinds[:] = [kind for kind in kinds if _CELL_TYPES[kind](cells[name]) is not None]
-        schema = {name: kinds[0] for name, kinds in possible.items()}
+                problem = f"a column's name may have only letters, digits and _, unlike {name!r}"
+                raise line_fault(self._path, 1, problem)
+        schema = self._types(names, self._cells(lines, known))
         rows = (
             {name: _CELL_TYPES[kind](cells[name]) for name, kind in schema.items()}
-            for cells in self._cells(lines)
+            for _, cells in self._cells(lines, known)
         )
         _write(self._writer, schema, "csv_schema", rows)
         return SUCCESS
 
-    def _cells(self, lines: CsvLines) -> Iterator[dict[str, str]]:
+    def _cells(self, lines: CsvLines, names: list[str]) -> Iterator[tuple[int, dict[str, str]]]:
         for number, cells in lines.records(self._path):
-            if len(cells) != len(lines.names):
-                problem = f"expected {len(lines.names)} fields, not {len(cells)}"
+            if len(cells) != len(names):
+                problem = f"expected {len(names)} fields, not {len(cells)}"
                 raise line_fault(self._path, number, problem)
             # A spreadsheet saves an empty row as its commas.
             if any(cells):
-                yield dict(zip(lines.names, cells, strict=True))
+                yield number, dict(zip(names, cells, strict=True))
+
+    def _types(
+        self, names: Sequence[str], rows: Iterable[tuple[int, dict[str, str]]]
+    ) -> dict[str, str]:
+        possible = {name: list(_CELL_TYPES) for name in names}
+        with_numbers: set[str] = set()
+        first_text: dict[str, str] = {}
+        for number, cells in rows:
+            for name, kinds in possible.items():
+                kinds[:] = [kind for kind in kinds if _CELL_TYPES[kind](cells[name]) is not None]
+                if (value := _real(cells[name])) is None:
+                    first_text.setdefault(name, f"line {number} has {cells[name]!r:.60}")
+                elif math.isfinite(value):
+                    with_numbers.add(name)
+        for name in sorted(with_numbers & set(first_text)):
+            notice(f"{self._path}: the numbers in '{name}' become text, as {first_text[name]}")
+        return {name: kinds[0] for name, kinds in possible.items()}
 
 
 def _whole(cell: str) -> int | None:

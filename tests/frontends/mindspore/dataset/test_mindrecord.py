@@ -293,7 +293,7 @@ def test_mnist_and_imagenet():
     assert records("photos") == [{"file_name": "n01/a.JPEG", "label": 4, "image": b"photo"}]
 
 
-def test_csv():
+def test_csv(capsys):
     Path("a.csv").write_bytes(
         b'\xef\xbb\xbfn,x,ok,name\r\n1,2,True,"a,b"\r\n,,,\r\n-3,,false,4\r\n'
     )
@@ -303,6 +303,14 @@ def test_csv():
         {"n": -3, "x": np.nan, "ok": 0, "name": "4"},
     ]
     np.testing.assert_equal(records("a"), expected)
+    assert "numbers in 'name' become text, as line 2 has 'a,b'" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("text", ["n;x\n1;2.5\n", "n\tx\n1\t2.5\n", " n, x,\n1, 2.5,\n"])
+def test_csv_as_people_save_it(text):
+    Path("a.csv").write_text(text)
+    mindrecord.CsvToMR("a.csv", "a").transform()
+    assert records("a") == [{"n": 1, "x": 2.5}]
 
 
 def test_tfrecord():
