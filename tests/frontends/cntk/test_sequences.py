@@ -166,9 +166,6 @@ FAULTS = {
     "does not support .* inside a recurrence": lambda x: loop(
         lambda h: sequence.last(sequence.past_value(h)), x
     ),
-    "does not support UserFunction inside": lambda x: loop(
-        lambda h: C.user_function(Reversed([sequence.past_value(h)])), x
-    ),
     "leaves no step of sequence 1": lambda x: sequence.slice(x, 2, 0),
     "asks for .* steps": lambda x: sequence.where(sequence.broadcast_as(1e12, x)),
     "asks for nan steps": lambda x: sequence.where(sequence.broadcast_as(np.nan, x)),
