@@ -180,9 +180,10 @@ def _gpu() -> Finding:
 
 
 def _cudnn() -> Finding:
+    from gradloom.runtime.devices.cuda.cudnn import is_installed
     from gradloom.runtime.devices.cuda.driver import INSTALL, has_driver
 
-    if find_spec("cudnn") is None:
+    if not is_installed():
         advice = f"Convolutions on a GPU are slower without it. {INSTALL}" if has_driver() else ""
         return Finding("absent", "no nvidia-cudnn-frontend", advice)
     try:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
+from pkgutil import resolve_name
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -18,6 +19,22 @@ from gradloom.frontends.cntk.learners.schedules import IGNORE, Schedule, whole_n
 from gradloom.frontends.cntk.variables import Parameter, Variable, _as_array
 from gradloom.frontends.common.script.location import at_script, bad_type, bad_value
 from gradloom.runtime import State
+
+_RULE_LEARNER = f"{__package__}.rule_learner"
+"""Pickles of earlier releases look here for what is now there. It imports this module."""
+_FORMER_FIELDS = {
+    "parameters": "_parameters",
+    "total_number_of_samples_seen": "_samples",
+    "total_number_of_minibatches_seen": "_minibatches",
+    "total_number_of_sweeps_seen": "_sweeps",
+    "_rate": "_learning_rate_schedule",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name != "Regularization":
+        raise AttributeError(f"module '{__name__}' has no attribute '{name}'")
+    return resolve_name(f"{_RULE_LEARNER}:{name}")
 
 
 class Update(NamedTuple):
@@ -91,6 +108,12 @@ class Learner:
         self._writers: list[Any] = []
         self._reported: dict[str, float] = {}
         self._runner = Runner("update", self._trace_update)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if type(self) is Learner and "_rule" in state:
+            self.__class__ = resolve_name(f"{_RULE_LEARNER}:RuleLearner")
+            state = {_FORMER_FIELDS.get(name, name): value for name, value in state.items()}
+        vars(self).update(state)
 
     @cached_property
     def parameters(self) -> LearnedParameters:

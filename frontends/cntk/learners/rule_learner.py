@@ -41,9 +41,12 @@ class RuleLearner(Learner):
     ) -> None:
         super().__init__(parameters, rate, minibatch_size)
         self._rule, self._regularization = rule, regularization
-        self._is_noisy = any(regularization.noise.values)
         # Seeded as initial values are, so that ranks add equal noise and two learners do not.
         self._noise = RandomStream(int(_next_generator().integers(2**32)) if self._is_noisy else 0)
+
+    @cached_property
+    def _is_noisy(self) -> bool:
+        return any(self._regularization.noise.values)
 
     def reset_smoothed_gradients(self) -> None:
         super().reset_smoothed_gradients()

@@ -24,7 +24,9 @@ _MOST_GRAPHS = 1024
 
 
 def is_installed() -> bool:
-    return find_spec("cudnn") is not None
+    """A mere folder of that name, as NVIDIA's archives unpack to, has no origin."""
+    spec = find_spec("cudnn")
+    return bool(spec and spec.origin)
 
 
 def load_frontend() -> Any:
@@ -38,7 +40,7 @@ def load_frontend() -> Any:
         import cudnn
 
         cudnn.backend_version()
-    except (ImportError, OSError, RuntimeError) as error:
+    except (AttributeError, ImportError, OSError, RuntimeError) as error:
         reason = str(error).partition("\n")[0]
         raise DeviceError(f"cuDNN cannot be loaded ({reason}). {INSTALL}") from None
     return cudnn

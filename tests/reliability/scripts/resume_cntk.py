@@ -18,7 +18,8 @@ WAYS = {
 }
 
 
-def train(way, name, samples):
+def train(way, name, samples, noise_seed=1):
+    C.cntk_py.set_fixed_random_seed(noise_seed)
     x, y = C.input_variable(4), C.input_variable(2)
     dense = (C.layers.Dense(n, init=C.glorot_uniform(seed=n)) for n in (6, 2))
     z = C.layers.Sequential([next(dense), C.tanh, C.layers.Dropout(0.3, seed=1), next(dense)])(x)
@@ -40,6 +41,6 @@ def train(way, name, samples):
 
 for way in WAYS:
     whole, early = train(way, "whole", 192), train(way, "parts", 64)
-    assert early != whole == train(way, "parts", 192), way
+    assert early != whole == train(way, "parts", 192, noise_seed=2), way
 print("resumed exactly")
 distributed.Communicator.finalize()

@@ -38,7 +38,8 @@ def test_every_stage_is_written_and_runs(tmp_path, monkeypatch):
         patch.setenv(settings.DUMP_IR, str(tmp_path / "not" / "there"))
         run_on("reference", graph, arguments)
     files = sorted((tmp_path / "not" / "there" / "000-main").glob("*.ir"))
-    stages = ["traced", *(name for name in graph_passes() if name not in ("reroll-loops", "vmap"))]
+    needless = "reroll-loops", "mixed-precision", "vmap"
+    stages = ["traced", *(name for name in graph_passes() if name not in needless)]
     assert [file.name for file in files] == [f"{n:02}-{name}.ir" for n, name in enumerate(stages)]
     for file in files:
         assert_same(run_on("reference", load_graph(file), arguments), interpret(graph, arguments))
