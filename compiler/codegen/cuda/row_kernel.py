@@ -17,7 +17,7 @@ from gradloom.compiler.codegen.cuda.block_reduce import (
     power_of_two,
     typical,
 )
-from gradloom.compiler.codegen.cuda.cover import most_lanes
+from gradloom.compiler.codegen.cuda.cover import lanes_to_copy, most_lanes
 from gradloom.compiler.codegen.cuda.draft import Draft
 from gradloom.compiler.codegen.cuda.grid import BLOCK, WARP, GridBuilder
 from gradloom.compiler.codegen.loops.accesses import Memory
@@ -82,7 +82,8 @@ def _reduce_slots(draft: Draft, stored: Sequence[_Stored], count: int, length: i
         slots = (Memory.at(k, place, total.dtype, constant=True) for place, total in pairs)
         return [memory.load(slot * length + column) for memory in slots]
 
-    Reduction.of(count, length, 1).generate(draft, "reduce", totals, terms)
+    lanes = min(lanes_to_copy(total.dtype, length) for total in totals)
+    Reduction.of(count, length, lanes).generate(draft, "reduce", totals, terms)
     return places
 
 
