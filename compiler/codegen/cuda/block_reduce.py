@@ -7,18 +7,17 @@ to finish reduces the slots, so the whole takes one launch.
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from typing import NamedTuple
 
 from gradloom.compiler import ops
 from gradloom.compiler.codegen.cuda.draft import Draft
 from gradloom.compiler.codegen.cuda.grid import BLOCK, TICKETS, WARP, GridBuilder
+from gradloom.compiler.codegen.cuda.teamwork import SharedTurns, across_lanes, across_warp
 from gradloom.compiler.codegen.loops.accesses import Memory
 from gradloom.compiler.codegen.loops.index import ZERO, Index, ceil_div, round_up, unflatten
 from gradloom.compiler.codegen.loops.instructions import Expr, Place
-from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
 from gradloom.compiler.codegen.regions.arithmetic import compute_named
-from gradloom.compiler.ir import DType, Value
+from gradloom.compiler.ir import DType
 from gradloom.compiler.ir.dims import Dim, hint, is_symbolic
 
 ENOUGH_BLOCKS = 512
@@ -28,30 +27,6 @@ _BLOCKS = 2 * ENOUGH_BLOCKS
 _MOST_IN_SLOTS = 8192
 """Vectors for a band. The GPU waits while one block reads them."""
 _FEWEST_TERMS, _TERMS_ALONG_A_ROW = 8, 4
-
-
-@dataclass(frozen=True)
-class Partials:
-    """Slots, each of which holds a partial result in the layout of `value`."""
-
-    value: Value
-    place: Place
-    slots: int
-    op: ops.Reduce
-
-    def store(self, k: LoopBuilder, slot: Index, offset: Index, element: Expr) -> None:
-        start = k.product(slot, k.argument(self.value.type.size))
-        Memory.at(k, self.place, self.value.dtype).store(start + offset, element)
-
-    def total(self, k: LoopBuilder, offset: Index) -> Expr:
-        memory = Memory.at(k, self.place, self.value.dtype, constant=True)
-        size, total = k.argument(self.value.type.size), k.variable(memory.load(offset))
-        for slot in k.range(1, k.argument(self.slots)):
-            total.set(self.combine(total.get(), memory.load(k.product(slot, size) + offset)))
-        return total.get()
-
-    def combine(self, a: Expr, b: Expr) -> Expr:
-        return compute_named(self.op.combiner, a, b)
 
 
 @dataclass(frozen=True)
@@ -217,7 +192,7 @@ class _BlockReducer:
         self._k, self._totals, self._threads = k, totals, reduction.threads
         self._along_rows, self._columns = reduction.along_rows, k.argument(reduction.columns)
         self._row, self._column = self._threads.place(k.thread)
-        self._shared: dict[DType, Memory] = {}
+        self._turns = SharedTurns(k)
 
     def elements(self, column: Index) -> Index:
         return column if self._along_rows else self._k.vector(column)
@@ -256,30 +231,14 @@ class _BlockReducer:
             for total, so_far, term in zip(totals, sums, terms(row, column), strict=True):
                 so_far.set(total.combine(so_far.get(), term))
         for number, (total, own) in enumerate(zip(totals, sums, strict=True)):
-            finish = self._across_warps(total, self._across_warp(total, own.get()))
+            finish = self._across_rows(total, own.get())
             for _ in k.when((exists, -self._row)):
                 store(number, column, finish())
 
-    def _across_warp(self, total: Total, own: Expr) -> Expr:
-        k = self._k
-        if self._along_rows and own.lanes > 1:
-            own = reduce(total.combine, [k.shuffle(own, own, [n]) for n in range(own.lanes)])
-        for distance in (x for x in self._threads.distances if x < WARP):
-            own = total.combine(own, k.exchange(own, distance))
-        return own
-
-    def _across_warps(self, total: Total, own: Expr) -> Callable[[], Expr]:
-        """Gives what a column's first thread does to take in the other warps."""
-        k, distances = self._k, [x for x in self._threads.distances if x >= WARP]
-        if not distances:
-            return lambda: own
-        # The totals take turns, so that any number of them fits.
-        if own.dtype in self._shared:
-            k.barrier()
-        else:
-            self._shared[own.dtype] = k.shared(own.dtype, k.launch.threads * own.lanes)
-        shared = self._shared[own.dtype]
-        shared.store(self.elements(k.thread), own)
-        k.barrier()
-        others = (k.thread + n * distances[0] for n in range(1, 1 << len(distances)))
-        return lambda: reduce(total.combine, (shared.load(self.elements(x)) for x in others), own)
+    def _across_rows(self, total: Total, own: Expr) -> Callable[[], Expr]:
+        """Gives what a column's first thread does to have the whole."""
+        k, distances = self._k, self._threads.distances
+        own = across_lanes(k, total.combine, own) if self._along_rows else own
+        own = across_warp(k, total.combine, own, (x for x in distances if x < WARP))
+        far = [x for x in distances if x >= WARP]
+        return self._turns.across_block(total.combine, own, 1 << len(far), min(far, default=0))

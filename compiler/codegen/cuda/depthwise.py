@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import product
 
+from gradloom.compiler import ops
 from gradloom.compiler.codegen.cuda.block_reduce import Reduction, Total
 from gradloom.compiler.codegen.cuda.cover import Cover
 from gradloom.compiler.codegen.cuda.draft import Draft
@@ -111,7 +112,7 @@ def depthwise_weights(draft: Draft, twins: Sequence[Correlation]) -> None:
         return offset_of(weights, problem.weights.at(group, tap_y, tap_x, channel, column))
 
     totals = [
-        Total(x.op, problem.dtype, x.place, partial(offset, x.value, term))
+        Total(ops.ReduceSum(()), problem.dtype, x.place, partial(offset, x.value, term))
         for x, term in product(sums, own)
     ]
     lanes = math.gcd(content(problem.groups * problem.columns), LANES_IN_A_PATCH // len(twins))

@@ -5,7 +5,7 @@ out. Only a row that is too long for that, or of a symbolic length, is read agai
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial, reduce
 from typing import NamedTuple
 
@@ -20,13 +20,14 @@ from gradloom.compiler.codegen.cuda.block_reduce import (
 from gradloom.compiler.codegen.cuda.cover import lanes_to_copy, most_lanes
 from gradloom.compiler.codegen.cuda.draft import Draft
 from gradloom.compiler.codegen.cuda.grid import BLOCK, WARP, GridBuilder
+from gradloom.compiler.codegen.cuda.teamwork import SharedTurns, across_lanes, across_warp
 from gradloom.compiler.codegen.loops.accesses import Memory
 from gradloom.compiler.codegen.loops.index import Guards, Index, Position, ceil_div, unflatten
 from gradloom.compiler.codegen.loops.instructions import Expr, Place
 from gradloom.compiler.codegen.loops.loop_builder import Register
 from gradloom.compiler.codegen.regions.arithmetic import compute_named
 from gradloom.compiler.codegen.regions.elements import Elements, offset_of
-from gradloom.compiler.ir import DType, Graph, Value
+from gradloom.compiler.ir import Graph, Value
 from gradloom.compiler.ir.dims import content, is_symbolic
 from gradloom.compiler.ops.row_space import LONGEST_HELD, Role, RowSpace
 
@@ -188,10 +189,8 @@ class RowKernel:
         """Every member gets the same bits."""
         k, warps = self._k, self._team // WARP
         combine = partial(compute_named, _op(total).combiner)
-        if own.lanes > 1:
-            own = reduce(combine, [k.shuffle(own, own, [n]) for n in range(own.lanes)])
-        for bit in range(min(self._team, WARP).bit_length() - 1):
-            own = combine(own, k.exchange(own, 1 << bit))
+        distances = (1 << bit for bit in range(min(self._team, WARP).bit_length() - 1))
+        own = across_warp(k, combine, across_lanes(k, combine, own), distances)
         if warps <= 1:
             return own
         shared = k.shared(own.dtype, self._teams * warps)
@@ -207,24 +206,10 @@ class RowKernel:
         """Each block leaves its sums in a slot, and a second launch reduces the slots."""
         k, length, stored = self._k, self._space.length, self._stored[Role.COLUMN]
         slots = _reduce_slots(self._draft, stored, blocks, length)
-        self._shared: dict[DType, Memory] = {}
+        turns = SharedTurns(k)
         for (total, _), slot, own in zip(stored, slots, sums, strict=True):
+            combine = partial(compute_named, _op(total).combiner)
             for piece, so_far in zip(self._pieces(), own, strict=True):
-                finish = self._across_teams(total, so_far.get())
+                finish = turns.across_block(combine, so_far.get(), self._teams, self._team)
                 for _ in k.when((*piece.exists, -self._own_team)):
                     Memory.at(k, slot, total.dtype).store(k.task * length + piece.column, finish())
-
-    def _across_teams(self, total: Value, own: Expr) -> Callable[[], Expr]:
-        """Gives what the first team does to take in the others."""
-        k = self._k
-        if self._teams == 1:
-            return lambda: own
-        if own.dtype not in self._shared:
-            self._shared[own.dtype] = k.shared(own.dtype, BLOCK * self._lanes)
-        shared = self._shared[own.dtype]
-        k.barrier()
-        shared.store(k.vector(k.thread), own)
-        k.barrier()
-        others = (k.vector(k.thread + n * self._team) for n in range(1, self._teams))
-        combine = partial(compute_named, _op(total).combiner)
-        return lambda: reduce(combine, map(shared.load, others), own)

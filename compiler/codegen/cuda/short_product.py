@@ -7,14 +7,17 @@ reads through the cache.
 
 import math
 from collections.abc import Sequence
-from functools import reduce
 
 from gradloom.compiler.codegen.cuda.block_reduce import Arrangement, Reduction
 from gradloom.compiler.codegen.cuda.draft import Draft
+from gradloom.compiler.codegen.cuda.fused_products import (
+    LANES,
+    column_totals,
+    is_worth_fusing,
+    visit_rows,
+)
 from gradloom.compiler.codegen.cuda.grid import BLOCK, SMALL_BLOCK, WARP, GridBuilder
 from gradloom.compiler.codegen.cuda.staging import as_operand
-from gradloom.compiler.codegen.cuda.sweep import totals_of, visit
-from gradloom.compiler.codegen.cuda.tensor_cores import is_worth_fusing
 from gradloom.compiler.codegen.loops.accesses import Memory
 from gradloom.compiler.codegen.loops.index import ZERO, Index, Lane, ceil_div, unflatten
 from gradloom.compiler.codegen.loops.instructions import Expr, Workspace
@@ -23,8 +26,8 @@ from gradloom.compiler.ir import DType
 from gradloom.compiler.ir.dims import content
 from gradloom.compiler.ops.elementwise import unwidened
 
-_LANES, _PACKET = 8, 4
-"""A thread's columns, and the floats that one access moves."""
+_PACKET = 4
+"""The floats that one access moves."""
 _IN_A_PACKET = Index.of(Lane(_PACKET, Index.of(_PACKET)))
 _LONGEST_SUM, _BOUND_BY_MEMORY = 256, 64
 """Up to the second, a thread has half as many rows, so that twice as many threads fit."""
@@ -41,35 +44,30 @@ def by_short_product(draft: Draft, problem: Correlation) -> bool:
     if not as_operand(draft.body, source):
         return False
     rows = math.gcd(content(problem.images), 4 if problem.channels <= _BOUND_BY_MEMORY else 8)
-    packed, result = _pack(draft, problem), problem.result
-    totals = totals_of(draft, lambda column: result.at(ZERO, ZERO, ZERO, ZERO, column))
+    packed, totals = _pack(draft, problem), column_totals(draft, problem)
 
     def terms(k: GridBuilder, number: Index, column: Index) -> list[Expr]:
         own = [number * rows + n for n in range(rows)]
-        places = [result.at(ZERO, row, ZERO, ZERO, column) for row in own]
-        made = dict(zip(places, _sums(k, draft, problem, packed, own, column), strict=True))
-        # A pair of rows at a time, since more would not fit in registers.
-        pairs = (places[n : n + 2] for n in range(0, rows, 2))
-        found = [visit(draft, k, pair, lambda k, at: {result.value: made[at]}) for pair in pairs]
-        return [reduce(total.combine, x) for total, *x in zip(totals, *found, strict=True)]
+        sums = _sums(k, draft, problem, packed, own, column)
+        return visit_rows(draft, k, problem, column, dict(zip(own, sums, strict=True)))
 
-    vectors = problem.columns // _LANES
+    vectors = problem.columns // LANES
     near = 4 if vectors % 8 else 8
     across = math.gcd(ceil_div(vectors, near), 4)
     block = SMALL_BLOCK if rows == 8 else BLOCK
     threads = Arrangement(near, WARP // near, across, block // WARP // across)
-    reduction = Reduction(problem.images // rows, vectors, _LANES, threads)
+    reduction = Reduction(problem.images // rows, vectors, LANES, threads)
     reduction.generate(draft, "short_product", totals, terms)
     return True
 
 
 def _pack(draft: Draft, problem: Correlation) -> Workspace:
     """The first halves of all vectors, and then the second, so that a warp reads whole lines."""
-    extents = problem.channels, 2, problem.columns // _LANES, _PACKET
+    extents = problem.channels, 2, problem.columns // LANES, _PACKET
     place = draft.workspace(DType.F32, math.prod(extents))
     for k, number in draft.each("pack", math.prod(extents)):
         channel, half, vector, lane = unflatten(number, extents)
-        column = vector * _LANES + half * _PACKET + lane
+        column = vector * LANES + half * _PACKET + lane
         weight = problem.weights.read(k, draft.body, ZERO, ZERO, ZERO, channel, column)
         Memory.at(k, place, DType.F32).store(number, weight)
     return place
@@ -83,16 +81,16 @@ def _sums(
     rows: Sequence[Index],
     column: Index,
 ) -> list[Expr]:
-    sums = [k.variable(k.constant(0, DType.F32, _LANES)) for _ in rows]
+    sums = [k.variable(k.constant(0, DType.F32, LANES)) for _ in rows]
     memory, width = Memory.at(k, packed, DType.F32, constant=True), problem.columns
-    start = column // _LANES * _PACKET + _IN_A_PACKET
+    start = column // LANES * _PACKET + _IN_A_PACKET
     # A count that is an argument keeps NVRTC from writing the whole loop out.
     for first in k.range(0, k.argument(problem.channels), _PACKET):
         channels = first + _IN_A_PACKET
         sources = [problem.source.read(k, draft.body, ZERO, x, ZERO, ZERO, channels) for x in rows]
         for n in range(_PACKET):
             low, high = (memory.load((first + n) * width + x + start) for x in (0, width // 2))
-            weights = k.shuffle(low, high, range(_LANES))
+            weights = k.shuffle(low, high, range(LANES))
             for source, total in zip(sources, sums, strict=True):
                 total.set(k.apply("fma", k.shuffle(source, source, [n]), weights, total.get()))
     return [total.get() for total in sums]

@@ -7,7 +7,6 @@ own. It then knows nothing of the region around it, and layers of one shape shar
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from gradloom.compiler.codegen.cuda.block_reduce import Partials
 from gradloom.compiler.codegen.cuda.draft import Draft
 from gradloom.compiler.codegen.cuda.sweep import each_position, sweep
 from gradloom.compiler.codegen.loops.accesses import Memory
@@ -16,7 +15,7 @@ from gradloom.compiler.codegen.loops.instructions import Expr, Operand, Place, R
 from gradloom.compiler.codegen.loops.loop_builder import LoopBuilder
 from gradloom.compiler.codegen.regions.elements import Elements, offset_of, viewed
 from gradloom.compiler.ir import DType, Graph, Kind, Value, dims
-from gradloom.compiler.ops import Cast, ReduceSum
+from gradloom.compiler.ops import Cast
 
 
 @dataclass(frozen=True, eq=False)
@@ -98,15 +97,35 @@ def staged(draft: Draft, value: Value) -> Stored:
     return Stored(value, place, lambda at: offset_of(value, at))
 
 
+@dataclass(frozen=True)
+class Partials:
+    """Slots, each of which holds a part of a product's sums in the layout of `value`."""
+
+    value: Value
+    place: Place
+    slots: int
+
+    def store(self, k: LoopBuilder, slot: Index, offset: Index, element: Expr) -> None:
+        start = k.product(slot, k.argument(self.value.type.size))
+        Memory.at(k, self.place, self.value.dtype).store(start + offset, element)
+
+    def total(self, k: LoopBuilder, at: Position) -> Expr:
+        memory = Memory.at(k, self.place, self.value.dtype, constant=True)
+        offset = offset_of(self.value, at)
+        if self.slots == 1:
+            return memory.load(offset)
+        size, total = k.argument(self.value.type.size), k.variable(memory.load(offset))
+        for slot in k.range(1, k.argument(self.slots)):
+            total.set(total.get() + memory.load(k.product(slot, size) + offset))
+        return total.get()
+
+
 def sums_for(draft: Draft, value: Value, slots: int = 1) -> Partials:
     """Where a product is to leave its result. `finish` takes it from there."""
     place = dict(draft.results).get(value) if slots == 1 else None
     if place is None or _may_share_a_buffer(draft.body, value):
-        return Partials(value, draft.workspace(value.dtype, slots * value.type.size), slots, _SUM)
-    return Partials(value, place, slots, _SUM)
-
-
-_SUM = ReduceSum(())
+        return Partials(value, draft.workspace(value.dtype, slots * value.type.size), slots)
+    return Partials(value, place, slots)
 
 
 def _may_share_a_buffer(body: Graph, value: Value) -> bool:
@@ -123,14 +142,7 @@ def _may_share_a_buffer(body: Graph, value: Value) -> bool:
 def finish(draft: Draft, *products: Partials) -> None:
     for sums in products:
         draft = draft.without(sums.value) if isinstance(sums.place, Result) else draft
-
-    def total(k: LoopBuilder, sums: Partials, at: Position) -> Expr:
-        offset = offset_of(sums.value, at)
-        if sums.slots > 1:
-            return sums.total(k, offset)
-        return Memory.at(k, sums.place, sums.value.dtype, constant=True).load(offset)
-
-    sweep(draft, lambda k, at: {x.value: total(k, x, at) for x in products}, "epilogue")
+    sweep(draft, lambda k, at: {x.value: x.total(k, at) for x in products}, "epilogue")
 
 
 def finish_from(draft: Draft, sums: Stored) -> None:

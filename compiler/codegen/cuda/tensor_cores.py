@@ -9,14 +9,18 @@ through shared memory. Those warps of a block that take the same pixels meet in 
 """
 
 import math
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from gradloom.compiler import ops
-from gradloom.compiler.codegen.cuda.block_reduce import Arrangement, Reduction, Total
+from gradloom.compiler.codegen.cuda.block_reduce import Arrangement, Reduction
 from gradloom.compiler.codegen.cuda.draft import Draft
+from gradloom.compiler.codegen.cuda.fused_products import (
+    LANES,
+    ROWS,
+    column_totals,
+    is_worth_fusing,
+    visit_rows,
+)
 from gradloom.compiler.codegen.cuda.grid import SMALL_BLOCK, WARP, GridBuilder
-from gradloom.compiler.codegen.cuda.sweep import totals_of, visit
 from gradloom.compiler.codegen.loops.accesses import Memory
 from gradloom.compiler.codegen.loops.index import ZERO, Index, ceil_div, inside, unflatten
 from gradloom.compiler.codegen.loops.instructions import Expr, Workspace
@@ -25,20 +29,14 @@ from gradloom.compiler.codegen.regions.arithmetic import cast
 from gradloom.compiler.codegen.regions.correlation import Correlation
 from gradloom.compiler.codegen.regions.elements import Elements
 from gradloom.compiler.ir import DType, Value
-from gradloom.compiler.ir.dims import content, hint, is_symbolic
-from gradloom.compiler.ir.types import moving_axes
 from gradloom.compiler.ops.elementwise import unwidened
 
-_LANES, _QUAD, _QUADS = 8, 4, 8
+_QUAD, _QUADS = 4, 8
 """A warp is eight quads of threads. A quad has a row of the source, and of the result."""
-_SIDE = _QUAD * _LANES
+_SIDE = _QUAD * LANES
 """The terms that a warp takes at a time, and the columns that it makes."""
 _TILES = _SIDE // _QUADS
 """One instruction makes eight of those columns, for two rows of each quad."""
-_ROWS = 4
-"""A quad's."""
-_FEWEST_PIXELS, _MOST_WEIGHTS = 4096, 1 << 17
-"""Beyond these, the result stays in the cache or the arithmetic dominates."""
 
 
 def tensor_core_types(architecture: str, *, tf32: bool) -> tuple[DType, ...]:
@@ -57,29 +55,11 @@ def by_tensor_cores(draft: Draft, problem: Correlation) -> bool:
     packed = _pack(draft, problem, weights, strips, chunks)
     across = math.gcd(strips, SMALL_BLOCK // WARP)
     threads = Arrangement(_QUAD, _QUADS, across, SMALL_BLOCK // WARP // across)
-    reduction = Reduction(problem.images // _ROWS, problem.columns // _LANES, _LANES, threads)
-    totals = totals_of(draft, lambda column: problem.result.at(ZERO, ZERO, ZERO, ZERO, column))
-    warp = _Warp(draft, problem, source, packed, totals)
+    reduction = Reduction(problem.images // ROWS, problem.columns // LANES, LANES, threads)
+    totals = column_totals(draft, problem)
+    warp = _Warp(draft, problem, source, packed)
     reduction.generate(draft, "tensor_cores", totals, warp.visit, together=warp.multiply)
     return True
-
-
-def is_worth_fusing(draft: Draft, problem: Correlation) -> bool:
-    widths, result = (problem.channels, problem.columns), problem.result.value
-    if problem.locate_weight or problem.groups != 1 or any(map(is_symbolic, widths)):
-        return False
-    if any(n % _LANES for n in widths) or content(problem.images) % _ROWS:
-        return False
-    # The wider the result is beside the source, the more it is that is spared.
-    most = _MOST_WEIGHTS * (2 if problem.columns > problem.channels else 1)
-    if hint(problem.images) < _FEWEST_PIXELS or not 0 < math.prod(widths) <= most:
-        return False
-    *pixels, last = moving_axes(result.shape, result.layout)
-    if problem.result.at(ZERO, ZERO, ZERO, ZERO, Index.of(1))[last] == ZERO:
-        return False
-    if any(isinstance(value.op, ops.Reduce) for value, _ in draft.results):
-        return {axis for axis in draft.reduced_axes if result.shape[axis] != 1} == {*pixels}
-    return any(value is not result for value, _ in draft.results)
 
 
 def _pack(
@@ -88,10 +68,10 @@ def _pack(
     """In the order in which warps read them, filled up with zeros."""
     extents = strips, chunks, _TILES, _QUADS, _SIDE
     place = draft.workspace(weights.dtype, math.prod(extents))
-    for k, number in draft.each("pack", math.prod(extents), _LANES):
+    for k, number in draft.each("pack", math.prod(extents), LANES):
         strip, chunk, tile, quad, term = unflatten(number, extents)
         # Thread t gets columns 2t and 2t + 1 of each tile, and those are to be neighbours.
-        column = strip * _SIDE + quad // 2 * _LANES + tile * 2 + quad % 2
+        column = strip * _SIDE + quad // 2 * LANES + tile * 2 + quad % 2
         channel = chunk * _SIDE + term
         guards = inside(column, problem.columns) + inside(channel, problem.channels)
         at = problem.weights.at(ZERO, ZERO, ZERO, channel, column)
@@ -106,13 +86,12 @@ class _Warp:
     problem: Correlation
     source: Value
     packed: Workspace
-    totals: Sequence[Total]
     _sums: list[list[Register]] = field(default_factory=list)
     """For each pair of rows and each tile: two columns of one row, then those of the other."""
 
     def multiply(self, k: GridBuilder, rows: Index, column: Index) -> None:
         zero = k.constant(0, DType.F32, 4)
-        self._sums = [[k.variable(zero) for _ in range(_TILES)] for _ in range(_ROWS // 2)]
+        self._sums = [[k.variable(zero) for _ in range(_TILES)] for _ in range(ROWS // 2)]
         whole, rest = divmod(self.problem.channels, _SIDE)
         for chunk in k.range(0, whole):
             self._add_chunk(k, rows, column // _SIDE, chunk)
@@ -121,11 +100,11 @@ class _Warp:
 
     def _add_chunk(self, k: GridBuilder, rows: Index, strip: Index, chunk: Index) -> None:
         problem, elements = self.problem, Elements(k, self.draft.body)
-        first = chunk * _SIDE + k.thread % _QUAD * _LANES
+        first = chunk * _SIDE + k.thread % _QUAD * LANES
         guards = () if first.bounds[1] < problem.channels else (problem.channels - 1 - first,)
         places = (
-            problem.source.at(ZERO, rows * _ROWS + n, ZERO, ZERO, first + k.lane())
-            for n in range(_ROWS)
+            problem.source.at(ZERO, rows * ROWS + n, ZERO, ZERO, first + k.lane())
+            for n in range(ROWS)
         )
         own = [elements.read_or(0, self.source, at, guards) for at in places]
         memory = Memory.at(k, self.packed, self.source.dtype, constant=True)
@@ -136,13 +115,11 @@ class _Warp:
                 k.multiply_tiles(sums[tile], own[2 * pair], own[2 * pair + 1], weights)
 
     def visit(self, k: GridBuilder, rows: Index, column: Index) -> list[Expr]:
-        """A pair of rows at a time, since all four would not fit in registers."""
-        result, terms = self.problem.result, []
+        made = {}
         for pair, tiles in enumerate(self._sums):
-            sums, made = [x.get() for x in tiles], {}
+            sums = [x.get() for x in tiles]
             for row in range(2):
-                at = result.at(ZERO, rows * _ROWS + 2 * pair + row, ZERO, ZERO, column)
                 lanes = [k.shuffle(x, x, [2 * row + n]) for x in sums for n in range(2)]
-                made[at] = cast(k.pure("pack", DType.F32, _LANES, *lanes), result.value.dtype)
-            terms.append(visit(self.draft, k, made, lambda k, at: {result.value: made[at]}))  # noqa: B023
-        return [total.combine(*x) for total, *x in zip(self.totals, *terms, strict=True)]
+                vector = k.pure("pack", DType.F32, LANES, *lanes)
+                made[rows * ROWS + 2 * pair + row] = cast(vector, self.problem.dtype)
+        return visit_rows(self.draft, k, self.problem, column, made)

@@ -10,7 +10,7 @@ from support.random_layers import with_gradients
 from support.random_rows import random_rows
 
 from gradloom.compiler import ops
-from gradloom.compiler.codegen.cuda import row_kernel, tensor_cores
+from gradloom.compiler.codegen.cuda import fused_products, row_kernel
 from gradloom.compiler.codegen.cuda.generate import generate
 from gradloom.compiler.codegen.loops.instructions import Launch
 from gradloom.compiler.ir import DType, TensorType
@@ -138,7 +138,7 @@ def test_twin_depthwise_layers_share_their_kernels(cuda, stride):
 
 @pytest.mark.parametrize(("rows", "depth", "columns"), [(76, 24, 40), (2400, 72, 128)])
 def test_a_short_product_goes_on_from_its_sums(as_if_large, monkeypatch, rows, depth, columns):
-    monkeypatch.setattr(tensor_cores, "_FEWEST_PIXELS", 0)
+    monkeypatch.setattr(fused_products, "_FEWEST_PIXELS", 0)
     monkeypatch.setattr(Tuner, "favourite", lambda *_: "the short product")
 
     def layer(x, weights, residual):

@@ -2,7 +2,6 @@
 
 import subprocess
 import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -231,7 +230,7 @@ def test_candidates_are_timed_once_and_a_trial_updates_no_state(winner, monkeypa
         races.clear()
 
 
-@pytest.mark.skipif(not find_spec("cudnn"), reason="needs nvidia-cudnn-frontend")
+@pytest.mark.skipif(not cudnn.is_installed(), reason="needs nvidia-cudnn-frontend")
 @pytest.mark.parametrize("precision", ["float32", "float16", "bfloat16"])
 @pytest.mark.parametrize("name", ["lenet", "resnet20", "resnet50", "mobilenetv2_qat", "unet"])
 def test_the_real_cudnn_plans_every_convolution_for_an_h100(name, precision):

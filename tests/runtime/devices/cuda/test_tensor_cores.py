@@ -5,7 +5,7 @@ import pytest
 from support.compare import run_on, trace
 
 from gradloom.compiler import ops
-from gradloom.compiler.codegen.cuda import tensor_cores
+from gradloom.compiler.codegen.cuda import fused_products, tensor_cores
 from gradloom.compiler.codegen.cuda.generate import generate
 from gradloom.compiler.codegen.cuda.source import module_source, to_cuda
 from gradloom.compiler.ir import DType, TensorType
@@ -26,7 +26,7 @@ def races(cuda, monkeypatch, tmp_path):
         races.append(list(calls))
         return {name: 2 - (name == "the fused kernel") for name in calls}
 
-    monkeypatch.setattr(tensor_cores, "_FEWEST_PIXELS", 0)
+    monkeypatch.setattr(fused_products, "_FEWEST_PIXELS", 0)
     monkeypatch.setattr(tuner, "_disk", lambda: DiskCache(tmp_path))
     monkeypatch.setattr(tuner, "race", race)
     monkeypatch.setenv(settings.TF32, "1")
